@@ -1,0 +1,155 @@
+// Package config owns the broker's settings: their defaults, and how they are
+// read from a rabbitmq.conf file, the environment and flags.
+//
+// A Config is plain data. It is built before the broker starts and only read
+// afterwards, so any goroutine may use it. No message from this package
+// contains a secret.
+package config
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+)
+
+// Values of Config.CertLoginFrom.
+const (
+	LoginFromDistinguishedName      = "distinguished_name"
+	LoginFromCommonName             = "common_name"
+	LoginFromSubjectAlternativeName = "subject_alternative_name"
+)
+
+// guest is the name and the password of the built-in user.
+const guest = "guest"
+
+// Config is everything that an operator can set.
+type Config struct {
+	DataDir  string
+	NodeName string
+	// ClusterName is empty when the node's name should stand for the cluster.
+	ClusterName string
+
+	// Listeners, as host:port for net.Listen. An empty list turns one off.
+	AMQPAddrs, AMQPSAddrs, HTTPAddrs, HTTPSAddrs []string
+	// TLS serves AMQPSAddrs and ManagementTLS serves HTTPSAddrs.
+	TLS, ManagementTLS TLS
+
+	// AuthMechanisms are the SASL mechanisms on offer, in order.
+	AuthMechanisms []string
+	// CertLoginFrom is the part of a client certificate that names the user
+	// of an EXTERNAL login: one of the LoginFrom constants.
+	CertLoginFrom string
+
+	// The user and vhost that are created in an empty data directory.
+	DefaultUser, DefaultPass, DefaultVHost string
+	DefaultUserTags                        []string
+	DefaultPermissions                     Permissions
+	// LoopbackUsers may log in from a loopback address only.
+	LoopbackUsers []string
+
+	// DefaultQueueType is "classic" or "quorum".
+	DefaultQueueType string
+	// LoadDefinitions is the path of the definitions to import at boot, if any.
+	LoadDefinitions string
+
+	// Heartbeat is the interval proposed to clients; 0 proposes none.
+	Heartbeat        time.Duration
+	HandshakeTimeout time.Duration
+	// ConsumerTimeout is how long a delivery may stay unacked; 0 is for ever.
+	ConsumerTimeout time.Duration
+
+	FrameMax int
+	// ChannelMax is per connection; 0 leaves only the protocol's limit.
+	ChannelMax int
+	// MaxConnections is per node; 0 leaves only the descriptor limit.
+	MaxConnections int
+
+	MaxMessageSize     int64
+	MaxTransactionSize int64
+	// MaxUnfinishedBytes bounds partly received messages across all clients;
+	// 0 derives the bound from MemoryWatermark.
+	MaxUnfinishedBytes int64
+
+	// Publishers are blocked above MemoryWatermark and below DiskFreeLimit.
+	MemoryWatermark, DiskFreeLimit Threshold
+
+	LogLevel slog.Level
+}
+
+// TLS describes the server side of a TLS listener.
+type TLS struct {
+	CertFile, KeyFile string
+	// CAFile holds the authorities that client certificates must chain to.
+	CAFile string
+	// VerifyPeer asks clients for a certificate and verifies one that is given.
+	VerifyPeer bool
+	// RequirePeerCert also refuses clients that give none. It implies VerifyPeer.
+	RequirePeerCert bool
+	// MinVersion, MaxVersion and CipherSuites are as in crypto/tls.Config.
+	MinVersion, MaxVersion uint16
+	CipherSuites           []uint16
+}
+
+// Permissions are the patterns of the names that a user may act on.
+type Permissions struct {
+	Configure, Write, Read string
+}
+
+// Threshold is an amount given either in bytes or as a fraction of the total
+// memory. At most one of the two is not zero.
+type Threshold struct {
+	Bytes    int64
+	Fraction float64
+}
+
+// Resolve returns the threshold in bytes on a machine with totalMemory bytes.
+func (t Threshold) Resolve(totalMemory int64) int64 {
+	if t.Fraction > 0 {
+		return int64(t.Fraction * float64(totalMemory))
+	}
+	return t.Bytes
+}
+
+// Default returns the settings of a broker that was given no configuration.
+func Default() Config {
+	defaultTLS := TLS{MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13}
+	return Config{
+		DataDir:            "./data",
+		NodeName:           "stowmq@" + shortHostname(),
+		AMQPAddrs:          []string{":5672"},
+		HTTPAddrs:          []string{":15672"},
+		TLS:                defaultTLS,
+		ManagementTLS:      defaultTLS,
+		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
+		CertLoginFrom:      LoginFromDistinguishedName,
+		DefaultUser:        guest,
+		DefaultPass:        guest,
+		DefaultVHost:       "/",
+		DefaultUserTags:    []string{"administrator"},
+		DefaultPermissions: Permissions{Configure: ".*", Write: ".*", Read: ".*"},
+		LoopbackUsers:      []string{guest},
+		DefaultQueueType:   "classic",
+		Heartbeat:          60 * time.Second,
+		HandshakeTimeout:   10 * time.Second,
+		ConsumerTimeout:    30 * time.Minute,
+		FrameMax:           128 << 10,
+		ChannelMax:         2047,
+		MaxConnections:     65536,
+		MaxMessageSize:     128 << 20,
+		MaxTransactionSize: 256 << 20,
+		MemoryWatermark:    Threshold{Fraction: 0.6},
+		DiskFreeLimit:      Threshold{Bytes: 256 << 20},
+		LogLevel:           slog.LevelInfo,
+	}
+}
+
+func shortHostname() string {
+	name, err := os.Hostname()
+	if err != nil || name == "" {
+		return "localhost"
+	}
+	short, _, _ := strings.Cut(name, ".")
+	return short
+}
