@@ -1,0 +1,175 @@
+// Package router holds the exchanges and bindings of one virtual host and finds
+// the queues that a message goes to. It does no I/O, and knows queues and
+// exchanges only by name and by the caller's handles, Q and X. Flags,
+// durability and history are the caller's.
+//
+// Both ends of a binding always exist: removing one removes the binding.
+// A route that starts after a change has returned sees that change.
+//
+// Any goroutine may call any method. Changes and listings share one lock that
+// routing never takes. Routing read-locks one shard of the name table or one
+// exchange at a time, and no lock at all when it repeats the last route.
+// A caller that validates, logs and then makes a change must itself keep other
+// changes from coming between; the change then cannot fail.
+package router
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+)
+
+var (
+	// ErrExists reports that a queue or exchange already has the name.
+	ErrExists = errors.New("already exists")
+	// ErrNotFound reports that no queue or exchange has the name.
+	ErrNotFound = errors.New("not found")
+)
+
+// Router is the routing table of one virtual host.
+type Router[Q, X comparable] struct {
+	queues, exchanges names[*node[Q, X]]
+	// generation rises after each change, which makes remembered routes stale.
+	generation atomic.Uint64
+
+	mu       sync.RWMutex
+	lastID   uint64
+	bindings shrinkingMap[string, *binding[Q, X]] // by Binding.ID
+}
+
+// node is a queue or an exchange. Only its lists of bindings change.
+type node[Q, X comparable] struct {
+	id       uint64
+	name     string
+	queue    Q
+	exchange *exchange[Q, X] // nil for a queue
+
+	outgoing, incoming bindingList[Q, X] // guarded by Router.mu
+}
+
+type exchange[Q, X comparable] struct {
+	handle X
+	kind   Type
+
+	mu        sync.RWMutex
+	matcher   matcher[Q, X] // nil for the default exchange
+	alternate *string
+}
+
+// New returns a router that has only the default exchange, which is named ""
+// and routes to the queue that the key names.
+func New[Q, X comparable](defaultExchange X) *Router[Q, X] {
+	r := &Router[Q, X]{}
+	r.exchanges.put("", &node[Q, X]{id: r.newID(), exchange: &exchange[Q, X]{handle: defaultExchange, kind: Direct}})
+	return r
+}
+
+// newID never returns 0, nor the same id twice.
+func (r *Router[Q, X]) newID() uint64 {
+	r.lastID++
+	return r.lastID
+}
+
+// finishChange ends what r.mu.Lock began.
+func (r *Router[Q, X]) finishChange() {
+	r.generation.Add(1)
+	r.mu.Unlock()
+}
+
+// AddQueue adds a queue, or fails with ErrExists.
+func (r *Router[Q, X]) AddQueue(name string, handle Q) error {
+	return r.add(Queue(name), &node[Q, X]{queue: handle})
+}
+
+// AddExchange adds an exchange. It fails with ErrExists, or as ValidateExchange does.
+// It does not read the alternate-exchange argument: see SetAlternate.
+func (r *Router[Q, X]) AddExchange(name string, kind Type, args amqp.Table, handle X) error {
+	m, err := newMatcher[Q, X](kind, args)
+	if err != nil {
+		return err
+	}
+	return r.add(Exchange(name), &node[Q, X]{exchange: &exchange[Q, X]{handle: handle, kind: kind, matcher: m}})
+}
+
+func (r *Router[Q, X]) add(d Destination, n *node[Q, X]) error {
+	r.mu.Lock()
+	defer r.finishChange()
+	if r.find(d) != nil {
+		return fmt.Errorf("%v: %w", d, ErrExists)
+	}
+	n.id, n.name = r.newID(), d.Name
+	r.namesOf(d).put(d.Name, n)
+	return nil
+}
+
+// RemoveQueue removes a queue, if it exists, and returns the bindings that went with it.
+func (r *Router[Q, X]) RemoveQueue(name string) []Binding { return r.remove(Queue(name)) }
+
+// RemoveExchange removes an exchange, if it exists, and returns the bindings
+// from and to it that went with it. The default exchange stays.
+func (r *Router[Q, X]) RemoveExchange(name string) []Binding {
+	if name == "" {
+		return nil
+	}
+	return r.remove(Exchange(name))
+}
+
+func (r *Router[Q, X]) remove(d Destination) (removed []Binding) {
+	r.mu.Lock()
+	defer r.finishChange()
+	n := r.find(d)
+	if n == nil {
+		return nil
+	}
+	r.namesOf(d).delete(d.Name)
+	for _, list := range []*bindingList[Q, X]{&n.outgoing, &n.incoming} {
+		for len(*list) > 0 {
+			b := (*list)[len(*list)-1]
+			r.unlink(b)
+			removed = append(removed, b.Binding)
+		}
+	}
+	return removed
+}
+
+// SetAlternate names the exchange that gets the messages for which an exchange
+// has no matching binding. The alternate need not exist, and "" is the default
+// exchange. It fails with ErrNotFound if the first exchange is missing.
+func (r *Router[Q, X]) SetAlternate(exchange, alternate string) error {
+	return r.setAlternate(exchange, &alternate)
+}
+
+// ClearAlternate undoes SetAlternate.
+func (r *Router[Q, X]) ClearAlternate(exchange string) error { return r.setAlternate(exchange, nil) }
+
+func (r *Router[Q, X]) setAlternate(name string, alternate *string) error {
+	r.mu.Lock()
+	defer r.finishChange()
+	n, err := r.require(Exchange(name))
+	if err != nil {
+		return err
+	}
+	n.exchange.mu.Lock()
+	defer n.exchange.mu.Unlock()
+	n.exchange.alternate = alternate
+	return nil
+}
+
+func (r *Router[Q, X]) namesOf(d Destination) *names[*node[Q, X]] {
+	if d.IsExchange {
+		return &r.exchanges
+	}
+	return &r.queues
+}
+
+func (r *Router[Q, X]) find(d Destination) *node[Q, X] { return r.namesOf(d).get(d.Name) }
+
+func (r *Router[Q, X]) require(d Destination) (*node[Q, X], error) {
+	if n := r.find(d); n != nil {
+		return n, nil
+	}
+	return nil, fmt.Errorf("%v: %w", d, ErrNotFound)
+}

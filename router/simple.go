@@ -1,0 +1,46 @@
+package router
+
+import "math/rand/v2"
+
+type directMatcher[Q, X comparable] struct {
+	byKey shrinkingMap[string, bindingList[Q, X]]
+}
+
+func (d *directMatcher[Q, X]) add(b *binding[Q, X]) {
+	list := d.byKey.m[b.Key]
+	list.add(b, ofMatcher)
+	d.byKey.put(b.Key, list)
+}
+
+func (d *directMatcher[Q, X]) remove(b *binding[Q, X]) {
+	list := d.byKey.m[b.Key]
+	if list.remove(b, ofMatcher); len(list) == 0 {
+		d.byKey.delete(b.Key)
+	} else {
+		d.byKey.put(b.Key, list)
+	}
+}
+
+func (d *directMatcher[Q, X]) match(m Message, w *walk[Q, X]) {
+	for i := range m.keyCount() {
+		w.follow(d.byKey.m[string(m.key(i))])
+	}
+}
+
+type fanoutMatcher[Q, X comparable] struct{ bindings bindingList[Q, X] }
+
+func (f *fanoutMatcher[Q, X]) add(b *binding[Q, X]) { f.bindings.add(b, ofMatcher) }
+
+func (f *fanoutMatcher[Q, X]) remove(b *binding[Q, X]) { f.bindings.remove(b, ofMatcher) }
+
+func (f *fanoutMatcher[Q, X]) match(_ Message, w *walk[Q, X]) { w.follow(f.bindings) }
+
+// randomMatcher follows one of its bindings.
+type randomMatcher[Q, X comparable] struct{ fanoutMatcher[Q, X] }
+
+func (r *randomMatcher[Q, X]) match(_ Message, w *walk[Q, X]) {
+	if len(r.bindings) > 0 {
+		w.repeatable = false
+		w.reach(r.bindings[rand.IntN(len(r.bindings))].target)
+	}
+}
