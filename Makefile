@@ -1,0 +1,50 @@
+# A target followed by "## text" is listed by `make help`.
+# A directory adds targets of its own in a file named targets.mk.
+
+GO ?= go
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS = -X github.com/stowmq/stowmq/internal/version.Version=$(VERSION)
+FUZZTIME ?= 10s
+SOAK_SEEDS ?= 10000
+
+.DEFAULT_GOAL := build
+.PHONY: build run test race lint fuzz soak test-clients clean help
+
+build: ## Build bin/stowmq and bin/loadgen
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+run: build ## Build and serve, with data in ./data
+	exec bin/stowmq serve --data-dir ./data
+
+test: ## Run the tests
+	$(GO) test ./...
+
+race: ## Run the tests under the race detector (needs a C compiler)
+	CGO_ENABLED=1 $(GO) test -race -timeout 30m ./...
+
+lint: ## Run golangci-lint
+	golangci-lint run --allow-serial-runners ./...
+
+fuzz: ## Run each fuzz target for FUZZTIME (10s)
+	@set -e; packages=$$($(GO) list ./...); \
+	for package in $$packages; do \
+		listed=$$($(GO) test -list '^Fuzz' $$package); \
+		for target in $$(echo "$$listed" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+soak: ## Run the simulations with SOAK_SEEDS (10000) seeds
+	STOWMQ_SOAK_SEEDS=$(SOAK_SEEDS) $(GO) test -count 1 -timeout 0 -run Simulation ./...
+
+test-clients: build ## Drive the broker with other languages' AMQP clients
+	clients/run
+
+clean: ## Remove what was built; ./data stays
+	rm -rf bin dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-zA-Z0-9_-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+-include $(wildcard */targets.mk)
