@@ -1,0 +1,172 @@
+package wal
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// vouchAfter idle periods of lazyDelay, an empty commit records that the
+	// last one was synced. Without it, damage there would pass for a torn tail.
+	vouchAfter = 5
+	// A segment also ends once it holds maxExpansion times its size before
+	// compression, which bounds the time to replay it.
+	maxExpansion = 2
+)
+
+// committer is the state that only the committing goroutine touches.
+type committer struct {
+	writer    *Writer
+	timer     *time.Timer
+	rawBytes  int64 // in the current segment
+	unvouched bool
+	blocks    []*Block // reused for the next batch
+	woken     []Waiter
+	report    Commit
+}
+
+func (l *Log) run() {
+	defer close(l.done)
+	c := &l.committer
+	c.timer = time.NewTimer(lazyDelay)
+	defer c.timer.Stop()
+	var err error
+	for err == nil {
+		err = l.commitNext()
+	}
+	_ = c.writer.Close() // whatever matters was synced, or err says why not
+	l.Fail(err)
+}
+
+// commitNext waits for a batch and commits it.
+func (l *Log) commitNext() error {
+	c := &l.committer
+	l.mu.Lock()
+	l.awaitWork()
+	if err := l.Err(); err != nil {
+		l.mu.Unlock()
+		return err
+	}
+	b, closing := l.takeBatch(), l.closing
+	next := l.segment
+	l.mu.Unlock()
+
+	if err := l.commit(&b); err != nil {
+		return fmt.Errorf("committing to %s: %w", l.path(c.writer.segment.Number), err)
+	}
+	switch {
+	case closing:
+		return ErrClosed
+	case b.seal:
+		return l.startSegment(next)
+	}
+	return nil
+}
+
+// awaitWork returns when a commit is due. It releases the lock while it waits.
+func (l *Log) awaitWork() {
+	c := &l.committer
+	for idle := 0; !l.staged.due; {
+		var tick <-chan time.Time
+		if l.asleep = l.staged.bytes == 0 && !c.unvouched; !l.asleep {
+			c.timer.Reset(lazyDelay)
+			tick = c.timer.C
+		}
+		l.mu.Unlock()
+		ticked := false
+		select {
+		case <-l.kick:
+		case <-tick:
+			ticked = true
+			idle++
+		}
+		l.mu.Lock()
+		if ticked && (l.staged.bytes > 0 || idle >= vouchAfter) {
+			break
+		}
+	}
+	l.asleep = false
+}
+
+// takeBatch starts a new batch and returns the staged one. Staging needs to know
+// its segment before the batch ahead is compressed, so a roll is decided here,
+// on the size before compression.
+func (l *Log) takeBatch() batch {
+	c := &l.committer
+	b := l.staged
+	l.staged = batch{ticket: b.ticket + 1, blocks: c.blocks}
+	c.rawBytes += b.bytes
+	if c.writer.Offset()+b.bytes >= l.cfg.SegmentSize || c.rawBytes >= maxExpansion*l.cfg.SegmentSize {
+		b.seal = true
+	}
+	if b.seal {
+		l.segment, l.nextIndex, c.rawBytes = NewSegment(l.segment.Number+1), 0, 0
+		l.cfg.OnRoll(l.segment)
+	}
+	return b
+}
+
+func (l *Log) commit(b *batch) error {
+	c := &l.committer
+	w := c.writer
+	start := w.Offset()
+	if len(b.blocks) > 0 || !b.seal {
+		w.appendCommit(b.blocks)
+	}
+	if b.seal {
+		w.Seal()
+	}
+	if err := w.flush(); err != nil {
+		return err
+	}
+	l.markWritten(b)
+
+	c.report = Commit{
+		Segment: w.segment, Blocks: b.blocks, Items: b.items, RawBytes: b.bytes,
+		FileSize: w.fileSize, Written: w.Offset() - start, Synced: b.sync || b.seal, Sealed: b.seal,
+	}
+	if c.report.Synced {
+		began := time.Now()
+		// This is the sync behind every confirm. It also makes a seal safe
+		// before the next segment exists.
+		if err := w.Sync(); err != nil {
+			return err
+		}
+		c.report.SyncTime = time.Since(began)
+	}
+	c.unvouched = !b.seal && b.sync
+	for _, block := range b.blocks {
+		c.report.StoredBytes += int64(block.Location.Size)
+	}
+	l.cfg.OnCommit(&c.report)
+	l.markDurable(b.ticket)
+
+	for _, block := range b.blocks {
+		block.Release()
+	}
+	clear(b.blocks)
+	c.blocks = b.blocks[:0]
+	return nil
+}
+
+// markWritten lets held-back publishers fill the next batch during the sync.
+func (l *Log) markWritten(b *batch) {
+	c := &l.committer
+	l.mu.Lock()
+	l.backlog.Add(-b.bytes)
+	l.written = b.ticket
+	c.woken = l.onWritten.take(b.ticket, c.woken[:0])
+	l.mu.Unlock()
+	wakeAll(c.woken)
+}
+
+func (l *Log) markDurable(t Ticket) {
+	c := &l.committer
+	l.mu.Lock()
+	if l.Err() == nil {
+		l.durable.Store(uint64(t))
+	}
+	c.woken = l.onDurable.take(t, c.woken[:0])
+	l.mu.Unlock()
+	wakeAll(c.woken)
+}

@@ -1,0 +1,197 @@
+package wal
+
+import (
+	"errors"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/stowmq/stowmq/internal/vfs"
+)
+
+const (
+	maxWriteSize = 1 << 20
+	// A flush of up to smallWrite bytes that grows the file is followed by
+	// zeros. Syncing an overwrite costs about half as much as syncing growth.
+	smallWrite = 128 << 10
+	// maxBackoff bounds how many blocks go uncompressed after one that did not shrink.
+	maxBackoff = 63
+)
+
+// Writer lays out blocks in a segment file. Its first error sticks: later calls
+// do nothing, and Sync and Close return it.
+type Writer struct {
+	file     vfs.File
+	segment  Segment
+	err      error
+	buffer   []byte // aligned; buffer[:buffered] belongs at start
+	buffered int
+	start    int64
+	fileSize int64
+	synced   int64
+	growTo   int64 // zeros are never written past this offset
+
+	header        [blockHeaderSize]byte
+	compressed    []byte
+	backoff, skip int
+}
+
+// NewWriter returns a writer whose buffer suits files of about the given size.
+func NewWriter(size int64) *Writer {
+	return &Writer{buffer: vfs.AlignedBuffer(int(min(pageCeil(size+1), maxWriteSize)))}
+}
+
+// Create starts a new segment file at path.
+func (w *Writer) Create(fs vfs.FS, path string, segment Segment) error {
+	file, err := fs.Create(path)
+	if err != nil {
+		return err
+	}
+	if err := file.Close(); err != nil {
+		return err
+	}
+	return w.overwrite(fs, path, segment)
+}
+
+// overwrite starts a segment in an existing file.
+func (w *Writer) overwrite(fs vfs.FS, path string, segment Segment) error {
+	if err := w.open(fs, path, segment, 0); err != nil {
+		return err
+	}
+	segment.putHeaderPage(w.buffer)
+	w.buffered = PageSize
+	return nil
+}
+
+// open prepares to write at offset, before which the file must be durable.
+func (w *Writer) open(fs vfs.FS, path string, segment Segment, offset int64) error {
+	size, err := fs.Size(path)
+	if err != nil {
+		return err
+	}
+	if w.file, err = fs.OpenWrite(path, vfs.Direct); err != nil {
+		return err
+	}
+	w.segment, w.fileSize, w.err = segment, size, nil
+	w.start, w.synced, w.buffered = offset, offset, 0
+	return nil
+}
+
+// Offset returns where the next block will go.
+func (w *Writer) Offset() int64 { return w.start + int64(w.buffered) }
+
+// Append adds a block that a later one will commit. It keeps no reference to payload.
+func (w *Writer) Append(payload []byte, index uint32) Location {
+	return w.append(payload, index, 0, true)
+}
+
+// Seal ends the segment, committing any blocks that were appended.
+func (w *Writer) Seal() { w.append(nil, 0, flagCommitEnd|flagSeal, false) }
+
+// appendCommit adds blocks as one commit and sets their locations. No blocks
+// make an empty commit.
+func (w *Writer) appendCommit(blocks []*Block) {
+	if len(blocks) == 0 {
+		w.append(nil, 0, flagCommitEnd, false)
+	}
+	for i, b := range blocks {
+		var flags blockFlags
+		if i == len(blocks)-1 {
+			flags = flagCommitEnd
+		}
+		fitsOnePage := len(blocks) == 1 && b.filled <= PageSize-blockHeaderSize
+		b.Location = w.append(b.Data[:b.filled], b.Index, flags, !fitsOnePage)
+	}
+}
+
+func (w *Writer) append(payload []byte, index uint32, flags blockFlags, compress bool) Location {
+	h := blockHeader{flags: flags, index: index, raw: uint32(len(payload)), synced: w.synced}
+	if compress && w.compress(payload) {
+		payload = w.compressed
+		h.flags |= flagCompressed
+	}
+	h.stored, h.sum = uint32(len(payload)), Checksum(payload)
+
+	offset := w.Offset()
+	w.segment.putBlockHeader(w.header[:], h, offset)
+	w.write(w.header[:])
+	w.write(payload)
+	if flags&flagCommitEnd != 0 {
+		w.zeroUpTo(int(pageCeil(int64(w.buffered))))
+	}
+	return Location{Offset: offset, Size: blockHeaderSize + h.stored}
+}
+
+// compress reports whether it left a worthwhile encoding of payload in w.compressed.
+func (w *Writer) compress(payload []byte) bool {
+	if len(payload) > LargeBlock {
+		return false
+	}
+	if w.skip > 0 {
+		w.skip--
+		return false
+	}
+	w.compressed = s2.Encode(w.compressed[:cap(w.compressed)], payload)
+	if len(w.compressed) >= len(payload)-len(payload)/8 {
+		w.backoff = min(2*w.backoff+1, maxBackoff)
+		w.skip = w.backoff
+		return false
+	}
+	w.backoff = 0
+	return true
+}
+
+func (w *Writer) write(data []byte) {
+	for len(data) > 0 {
+		if w.buffered == len(w.buffer) {
+			w.writeBuffer(w.buffered)
+		}
+		n := copy(w.buffer[w.buffered:], data)
+		w.buffered += n
+		data = data[n:]
+	}
+}
+
+func (w *Writer) zeroUpTo(end int) {
+	clear(w.buffer[w.buffered:end])
+	w.buffered = end
+}
+
+// writeBuffer writes the buffered bytes, and zeros after them up to size.
+func (w *Writer) writeBuffer(size int) {
+	next := w.Offset()
+	w.zeroUpTo(size)
+	if w.err == nil && size > 0 {
+		_, w.err = w.file.WriteAt(w.buffer[:size], w.start)
+	}
+	w.fileSize = max(w.fileSize, w.start+int64(size))
+	w.start, w.buffered = next, 0
+}
+
+// flush writes what is buffered. It must follow a whole commit.
+func (w *Writer) flush() error {
+	size := w.buffered
+	if size <= smallWrite && w.Offset() > w.fileSize && w.Offset() < w.growTo {
+		size = int(min(int64(len(w.buffer)), w.growTo-w.start))
+	}
+	w.writeBuffer(size)
+	return w.err
+}
+
+// Sync writes what is buffered and makes it durable. It must follow a whole commit.
+func (w *Writer) Sync() error {
+	if w.flush() == nil {
+		w.err = w.file.Sync() // each caller says what this makes safe
+		w.synced = w.start
+	}
+	return w.err
+}
+
+// Close closes the file, dropping anything buffered. The writer may then start another.
+func (w *Writer) Close() error {
+	if w.file == nil {
+		return nil
+	}
+	err := errors.Join(w.err, w.file.Close())
+	w.file = nil
+	return err
+}
