@@ -118,8 +118,8 @@ func Default() Config {
 	return Config{
 		DataDir:            "./data",
 		NodeName:           "stowmq@" + shortHostname(),
-		AMQPAddrs:          []string{":5672"},
-		HTTPAddrs:          []string{":15672"},
+		AMQPAddrs:          []string{":" + amqpPort},
+		HTTPAddrs:          []string{":" + httpPort},
 		TLS:                defaultTLS,
 		ManagementTLS:      defaultTLS,
 		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},

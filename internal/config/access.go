@@ -1,0 +1,110 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stowmq/stowmq/internal/pattern"
+)
+
+func (l *loader) readAccess() {
+	c := &l.cfg
+	user := set(l, &c.DefaultUser, name, "default_user")
+	set(l, &c.DefaultPass, password, "default_pass")
+	set(l, &c.DefaultVHost, name, "default_vhost")
+	set(l, &c.DefaultPermissions.Configure, permissionPattern, "default_permissions.configure")
+	set(l, &c.DefaultPermissions.Write, permissionPattern, "default_permissions.write")
+	set(l, &c.DefaultPermissions.Read, permissionPattern, "default_permissions.read")
+	l.readDefaultUserTags()
+	l.readLoopbackUsers(user)
+	l.readMechanisms()
+	set(l, &c.CertLoginFrom, oneOf(LoginFromDistinguishedName, LoginFromCommonName, LoginFromSubjectAlternativeName),
+		"ssl_cert_login_from")
+
+	if c.DefaultPass == guest && !slices.Contains(c.LoopbackUsers, c.DefaultUser) {
+		l.warn(Setting{Origin: "default user"},
+			"may log in from anywhere with the well-known password of guest/guest; set RABBITMQ_DEFAULT_PASS or default_pass")
+	}
+}
+
+func (l *loader) readDefaultUserTags() {
+	const prefix = "default_user_tags."
+	tags := map[string]bool{}
+	for _, s := range l.take(func(key string) bool { return strings.HasPrefix(key, prefix) }) {
+		if on, err := boolean(s.Value); l.check(s, err) {
+			tags[memberName(s.Key, prefix)] = on
+		}
+	}
+	if len(tags) > 0 {
+		l.cfg.DefaultUserTags = chosen(tags)
+	}
+}
+
+// readLoopbackUsers keeps guest to loopback unless the operator lets it out,
+// by name, with none, or by choosing it through the environment.
+func (l *loader) readLoopbackUsers(defaultUser Setting) {
+	const family = "loopback_users"
+	restricted := map[string]bool{guest: defaultUser.Origin != defaultUserVariable || defaultUser.Value != guest}
+	for _, s := range l.takeFamily(family) {
+		if s.Key == family {
+			if _, err := oneOf("none")(s.Value); l.check(s, err) {
+				clear(restricted)
+			}
+			continue
+		}
+		on, err := boolean(s.Value)
+		if err != nil {
+			l.warn(s, "is neither true nor false, so as in RabbitMQ this user may log in from anywhere")
+		}
+		restricted[memberName(s.Key, family+".")] = on
+	}
+	l.cfg.LoopbackUsers = chosen(restricted)
+}
+
+func (l *loader) readMechanisms() {
+	c := &l.cfg
+	items, source := l.list("auth_mechanisms")
+	if source.given() {
+		c.AuthMechanisms = parseEach(l, items, oneOf("PLAIN", "AMQPLAIN", "ANONYMOUS", "EXTERNAL"))
+	}
+	anonymousUser := guest
+	switch s := set(l, &anonymousUser, text, "anonymous_login_user"); anonymousUser {
+	case guest:
+	case "none":
+		c.AuthMechanisms = slices.DeleteFunc(c.AuthMechanisms, func(m string) bool { return m == "ANONYMOUS" })
+	default:
+		l.refuse(s, "an ANONYMOUS login is always guest; none turns it off")
+	}
+	if len(c.AuthMechanisms) == 0 {
+		l.fail(source, "no usable mechanism is left, so nobody could log in")
+	}
+	if slices.Contains(c.AuthMechanisms, "EXTERNAL") && !c.TLS.VerifyPeer {
+		l.warn(source, "EXTERNAL logins will fail without ssl_options.verify = verify_peer")
+	}
+}
+
+// memberName returns the NAME of prefix.NAME, in which a dot may be escaped.
+func memberName(key, prefix string) string {
+	return strings.ReplaceAll(strings.TrimPrefix(key, prefix), `\.`, ".")
+}
+
+// chosen returns the names that are switched on, sorted.
+func chosen(switches map[string]bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(switches)), func(key string) bool { return !switches[key] })
+}
+
+func password(value string) (string, error) {
+	if strings.HasPrefix(value, "encrypted:") {
+		return "", errors.New("encrypted values cannot be read; use $(</path/to/file) or RABBITMQ_DEFAULT_PASS")
+	}
+	return text(value)
+}
+
+func permissionPattern(value string) (string, error) {
+	if _, err := pattern.Compile(value); err != nil {
+		return "", errors.New("expected a regular expression")
+	}
+	return value, nil
+}

@@ -1,0 +1,87 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A verdict says what becomes of keys that set nothing in a Config.
+type verdict struct {
+	keys *regexp.Regexp
+	// met are the values that ask for what the broker does anyway.
+	met []string
+	// Any other value is reported for this reason, and stops the start if the
+	// key is about security.
+	reason   string
+	security bool
+}
+
+// tlsOption matches the start of a key in either group of TLS options.
+const tlsOption = `(ssl_options|management\.ssl)\.`
+
+func ignored(keys, reason string, met ...string) verdict {
+	return verdict{keys: regexp.MustCompile(`(?i)^(` + keys + `)$`), met: met, reason: reason}
+}
+
+func refused(keys, reason string, met ...string) verdict {
+	v := ignored(keys, reason, met...)
+	v.security = true
+	return v
+}
+
+// verdicts are tried in order. Whole families are refused near the end, so that
+// a misspelt or newer security key fails safely.
+var verdicts = []verdict{
+	ignored(`log\.console`, "the log always goes to standard error", "true"),
+	ignored(`log\..*`, "there is one log, on standard error"),
+	ignored(`prometheus\.(tcp\.port|path)`, "/metrics is served on the HTTP listener"),
+	ignored(`auth_(ldap|http|oauth2|cache)\..*`, "only the internal user database is used"),
+	ignored(`ssl_handshake_timeout`, "handshake_timeout covers TLS too"),
+	ignored(tlsOption+`honor_(cipher|ecc)_order`, "the server always chooses, in its own order"),
+	ignored(tlsOption+`client_renegotiation`, "renegotiation is never allowed", "false"),
+	ignored(tlsOption+`secure_renegotiate`, "renegotiation is never allowed", "true"),
+	ignored(tlsOption+`(dh|dhfile|log_level|log_alert|bypass_pem_cache|backlog|compress|max_keepalive|\w+_timeout)`,
+		"it tunes the Erlang TLS server"),
+
+	refused(`auth_backends\..*`, "only the internal user database is available", "internal", "rabbit_auth_backend_internal"),
+	refused(`password_hashing_module`, "new passwords are hashed with SHA-256", "rabbit_password_hashing_sha256"),
+	refused(`credential_validator\..*`, "passwords are not checked against rules", "rabbit_credential_validator_accept_everything"),
+	refused(`anonymous_login_pass`, "an ANONYMOUS login is always guest", guest),
+	refused(`default_users\..*`, "create further users with load_definitions"),
+	refused(`definitions\.import_backend`, "definitions are read from local files only",
+		"local_filesystem", "local", "rabbit_definitions_import_local_filesystem"),
+	refused(`proxy_protocol`, "the PROXY protocol is not spoken, so every client would have the proxy's address", "false"),
+	refused(`ssl_cert_login_san_type`, "the first DNS name is the user", "dns"),
+	refused(`ssl_cert_login_san_index`, "the first DNS name is the user", "0"),
+	refused(tlsOption+`password`, "encrypted keys cannot be read; decrypt the key and protect it with file permissions"),
+	refused(tlsOption+`crl_.*`, "revocation lists are not checked", "false"),
+	refused(tlsOption+`reuse_sessions`, "session resumption cannot be turned off", "true"),
+	refused(`ssl_allow_poodle_attack|prometheus\.authentication\.enabled|`+
+		`management\.(oauth_enabled|disable_basic_auth|restrictions\..*)`, "it cannot be turned on", "false"),
+	refused(`management\.(hsts\.policy|login_session_timeout)`, "it is not configurable"),
+	refused(`prometheus\.(ssl\..*|tcp\.(ip|listener))`, "/metrics is served on the HTTP listeners; restrict those instead",
+		"0.0.0.0", "::"),
+	refused(`(ssl|tls|auth|anonymous|listener|loopback|trust_store|default_(user|pass|perm)|management\.(ssl|tcp\.ip)).*`,
+		"the key is unknown; check its spelling"),
+
+	ignored(`.*`, "StowMQ has no such setting"),
+}
+
+// judgeLeftovers reports the settings that no rule took.
+func (l *loader) judgeLeftovers() {
+	for _, s := range l.pending {
+		if !keyPattern.MatchString(s.Key) {
+			l.fail(Setting{Origin: s.Origin}, "expected key=value")
+			continue
+		}
+		v := verdicts[slices.IndexFunc(verdicts, func(v verdict) bool { return v.keys.MatchString(s.Key) })]
+		switch {
+		case slices.Contains(v.met, strings.ToLower(s.Value)):
+		case v.security:
+			l.refuse(s, v.reason)
+		default:
+			l.warn(s, "has no effect: "+v.reason)
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Setting is one key of rabbitmq.conf with its value.
+type Setting struct {
+	Key, Value string
+	// Origin tells the operator where the setting is: a flag, or a file and line.
+	Origin string
+
+	layer layer
+}
+
+// layer ranks the sources: a higher one wins.
+type layer int
+
+const (
+	fileLayer layer = iota + 1
+	environmentLayer
+	flagLayer
+)
+
+// Sources are the places that settings come from, weakest first.
+type Sources struct {
+	// Files are rabbitmq.conf files, or directories of them. Later ones win.
+	Files []string
+	// Getenv is os.Getenv, or a stand-in.
+	Getenv func(name string) string
+	// Flags are the settings from the command line.
+	Flags []Setting
+}
+
+// Load returns the defaults with the sources applied. The warnings are for the
+// operator to read, and are valid with an error too. The error has one line
+// for each mistake.
+func Load(src Sources) (cfg Config, warnings []string, err error) {
+	l := newLoader()
+	files := fileReader{report: &l.report, getenv: src.Getenv}
+	for _, path := range src.Files {
+		l.add(fileLayer, files.read(path, Setting{Origin: "configuration"}))
+	}
+	l.add(environmentLayer, environment(src.Getenv, &l.report))
+	l.add(flagLayer, src.Flags)
+	return l.finish()
+}
+
+// loader turns settings into a Config. Each rule takes the keys that it knows,
+// and what is left at the end does not apply.
+type loader struct {
+	report
+	cfg     Config
+	pending []Setting // weakest first
+}
+
+func newLoader() *loader { return &loader{cfg: Default()} }
+
+func (l *loader) add(from layer, settings []Setting) {
+	for _, s := range settings {
+		s.layer = from
+		l.pending = append(l.pending, s)
+	}
+}
+
+func (l *loader) finish() (Config, []string, error) {
+	l.readNode()
+	l.readLimits()
+	l.readListeners()
+	l.readAccess()
+	l.judgeLeftovers()
+	if len(l.errs) > 0 {
+		return Config{}, l.warnings, errors.Join(l.errs...)
+	}
+	return l.cfg, l.warnings, nil
+}
+
+// take removes and returns the settings whose key matches, weakest first.
+func (l *loader) take(matches func(key string) bool) []Setting {
+	var taken []Setting
+	l.pending = slices.DeleteFunc(l.pending, func(s Setting) bool {
+		if !matches(s.Key) {
+			return false
+		}
+		taken = append(taken, s)
+		return true
+	})
+	return taken
+}
+
+// takeFamily takes the key family itself and every family.NAME.
+func (l *loader) takeFamily(family string) []Setting {
+	return l.take(func(key string) bool { return key == family || strings.HasPrefix(key, family+".") })
+}
+
+// set stores the strongest value of a key in *field and returns its setting,
+// which is zero if there is none. Weaker values must be valid too.
+func set[T any](l *loader, field *T, parse func(string) (T, error), keys ...string) Setting {
+	var winner Setting
+	for _, s := range l.take(func(key string) bool { return slices.Contains(keys, key) }) {
+		if value, err := parse(s.Value); l.check(s, err) {
+			*field, winner = value, s
+		}
+	}
+	return winner
+}
+
+// given says whether s is a real setting and not the zero value.
+func (s Setting) given() bool { return s.layer != 0 }
+
+// list takes a list: either family.NAME keys with one item each, or the key
+// family with items between commas, or none. The strongest layer that mentions
+// the list supplies all of it. Each item is returned as a setting of its own,
+// and source is zero if the list is not mentioned.
+func (l *loader) list(family string) (items []Setting, source Setting) {
+	members := strongest(l.takeFamily(family))
+	if len(members) == 0 {
+		return nil, Setting{}
+	}
+	source = members[0]
+	if source.Key != family {
+		return members, source
+	}
+	for _, s := range members[1:] {
+		l.warn(s, "has no effect, because "+family+" is set")
+	}
+	if source.Value == "none" {
+		return nil, source
+	}
+	for value := range strings.SplitSeq(source.Value, ",") {
+		item := source
+		item.Value = strings.TrimSpace(value)
+		items = append(items, item)
+	}
+	return items, source
+}
+
+// strongest keeps the last value of each key in the strongest layer. Shorter
+// keys come first, so that a family precedes its members and 2 precedes 10.
+func strongest(settings []Setting) []Setting {
+	byKey := map[string]Setting{}
+	for _, s := range settings {
+		if s.layer == settings[len(settings)-1].layer {
+			byKey[s.Key] = s
+		}
+	}
+	return slices.SortedFunc(maps.Values(byKey), func(a, b Setting) int {
+		return cmp.Or(cmp.Compare(len(a.Key), len(b.Key)), cmp.Compare(a.Key, b.Key))
+	})
+}
+
+// parseEach returns the distinct values of items.
+func parseEach[T comparable](l *loader, items []Setting, parse func(string) (T, error)) []T {
+	var values []T
+	seen := map[T]bool{}
+	for _, s := range items {
+		if value, err := parse(s.Value); l.check(s, err) && !seen[value] {
+			seen[value] = true
+			values = append(values, value)
+		}
+	}
+	return values
+}

@@ -1,0 +1,103 @@
+package config
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// includeKey marks a parsed `include PATTERN` line. No real key is empty.
+const includeKey = ""
+
+var (
+	keyPattern     = regexp.MustCompile(`^(\\\.|[\w-])+(\.(\\\.|[\w-])+)*$`)
+	includePattern = regexp.MustCompile(`^include[ \t]+([^\s=#][^=#]*)(#.*)?$`)
+	lineEndings    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
+
+// parse splits the text of a rabbitmq.conf file into settings. It never quotes
+// a line that it cannot understand, since that may be part of a password.
+func parse(name string, data []byte, rep *report) []Setting {
+	var settings []Setting
+	number := 0
+	for line := range strings.Lines(lineEndings.Replace(decode(data))) {
+		number++
+		// Joining files leaves byte order marks on later lines too.
+		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		s := Setting{Origin: fmt.Sprintf("%s:%d", name, number)}
+		if line[0] == '[' || line[0] == '%' {
+			rep.fail(s, "expected key = value; sections and the Erlang format of advanced.config are not read")
+			break
+		}
+		if m := includePattern.FindStringSubmatch(line); m != nil {
+			s.Key, s.Value = includeKey, strings.TrimSpace(m[1])
+			settings = append(settings, s)
+			continue
+		}
+		key, rest, found := strings.Cut(line, "=")
+		if key = strings.TrimSpace(key); !found || !keyPattern.MatchString(key) {
+			rep.fail(s, "expected key = value")
+			continue
+		}
+		s.Key = key
+		if parseValue(&s, strings.TrimSpace(rest), rep) {
+			settings = append(settings, s)
+		}
+	}
+	return settings
+}
+
+// parseValue sets s.Value from the text after the equals sign. As in RabbitMQ,
+// only single quotes quote, and outside them a # starts a comment anywhere.
+func parseValue(s *Setting, text string, rep *report) (ok bool) {
+	if quoted, isQuoted := strings.CutPrefix(text, "'"); isQuoted {
+		value, after, closed := strings.Cut(quoted, "'")
+		if after = strings.TrimSpace(after); !closed || (after != "" && after[0] != '#') {
+			rep.fail(*s, "a value that starts with a single quote must end at the next one")
+			return false
+		}
+		s.Value = value
+	} else {
+		value, _, commented := strings.Cut(text, "#")
+		s.Value = strings.TrimSpace(value)
+		switch {
+		case s.Value == "":
+			rep.fail(*s, "the value is missing")
+			return false
+		case commented && s.Value == value:
+			rep.warn(*s, "the value ends at the #; put it in single quotes if the # is part of it")
+		case s.Value[0] == '"':
+			rep.warn(*s, "the double quotes are part of the value, as in RabbitMQ; only single quotes are removed")
+		}
+	}
+	if !utf8.ValidString(s.Value) {
+		rep.fail(*s, "the value is not valid UTF-8")
+		return false
+	}
+	return true
+}
+
+// decode converts the UTF-16 that some Windows tools save; all else is UTF-8.
+func decode(data []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		order = binary.BigEndian
+	default:
+		return string(data)
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
