@@ -106,6 +106,10 @@ func (s *Set) Add(first, end uint64) (added uint64) {
 			s.members += end - first
 			return end - first
 		}
+	} else if len(s.chunks) > 0 {
+		s.chunks[0] = append(s.chunks[0], Range{first, end})
+		s.members, s.ranges = end-first, 1
+		return end - first
 	}
 	before := s.members
 	s.merge(Range{first, end})
@@ -136,13 +140,18 @@ func (s *Set) Remove(first, end uint64) (removed uint64) {
 	if first >= end || s.ranges == 0 {
 		return 0
 	}
-	if head := &s.chunks[0][0]; first == head.First && end < head.End {
-		head.First = end
-		s.members -= end - first
-		return end - first
-	}
 	before := s.members
-	s.cut(first, end)
+	switch head := &s.chunks[0][0]; {
+	case first <= head.First && head.First <= end && end < head.End:
+		s.members -= end - head.First
+		head.First = end
+	case first <= head.First && end >= head.End && s.ranges == 1:
+		// With one range, rebalance has already shrunk the chunk.
+		s.chunks[0] = s.chunks[0][:0]
+		s.members, s.ranges = 0, 0
+	default:
+		s.cut(first, end)
+	}
 	return before - s.members
 }
 

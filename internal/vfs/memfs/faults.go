@@ -46,19 +46,19 @@ type Op struct {
 // Hook runs before each operation, on the caller's goroutine and with no lock
 // held, so it may block like a slow disk, or use the FS. If it returns an error
 // the operation fails with it and has no effect, with two exceptions: see
-// PartialWrite, and a failed File.Sync marks the file's unsynced data clean, so
+// PartialWriteError, and a failed File.Sync marks the file's unsynced data clean, so
 // that it stays readable but never reaches the disk unless it is written again.
 type Hook func(Op) error
 
-// PartialWrite, returned by a Hook, stores the first Bytes of a write and then fails with Err.
-type PartialWrite struct {
+// PartialWriteError from a Hook stores the first Bytes of a write and then fails with Err.
+type PartialWriteError struct {
 	Bytes int
 	Err   error
 }
 
-func (p *PartialWrite) Error() string { return fmt.Sprintf("%v after %d bytes", p.Err, p.Bytes) }
+func (p *PartialWriteError) Error() string { return fmt.Sprintf("%v after %d bytes", p.Err, p.Bytes) }
 
-func (p *PartialWrite) Unwrap() error { return p.Err }
+func (p *PartialWriteError) Unwrap() error { return p.Err }
 
 // SetHook replaces the hook. Nil removes it.
 func (m *FS) SetHook(hook Hook) {

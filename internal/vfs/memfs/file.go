@@ -60,7 +60,7 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 			return err
 		}
 		n = len(p)
-		if partial, ok := errors.AsType[*PartialWrite](fault); ok {
+		if partial, ok := errors.AsType[*PartialWriteError](fault); ok {
 			n = min(n, partial.Bytes)
 		} else if fault != nil {
 			n = 0

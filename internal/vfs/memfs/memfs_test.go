@@ -225,7 +225,7 @@ func TestASeedRepeats(t *testing.T) {
 
 func TestInjectedErrors(t *testing.T) {
 	m, f := withFile(t, "....")
-	m.SetHook(failing(OpWrite, &PartialWrite{Bytes: 2, Err: syscall.ENOSPC}))
+	m.SetHook(failing(OpWrite, &PartialWriteError{Bytes: 2, Err: syscall.ENOSPC}))
 	n, err := f.WriteAt([]byte("abcd"), 0)
 	require.ErrorIs(t, err, syscall.ENOSPC)
 	require.Equal(t, 2, n)
