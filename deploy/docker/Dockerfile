@@ -1,0 +1,24 @@
+# From the root of the repository: docker build -f deploy/docker/Dockerfile -t stowmq .
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS TARGETARCH VERSION=dev
+RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make build VERSION=$VERSION
+
+FROM debian:trixie-slim
+# 999 is the id in RabbitMQ's image, so that its volumes and key files stay readable.
+RUN groupadd --system --gid 999 stowmq \
+ && useradd --system --uid 999 --gid stowmq --home-dir /var/lib/rabbitmq --no-create-home stowmq \
+ && install -d -o stowmq -g stowmq -m 1777 /var/lib/rabbitmq \
+ && for tool in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins; do ln -s stowmq /usr/local/bin/$tool; done
+COPY --from=build /src/bin/stowmq /usr/local/bin/
+COPY deploy/docker/entrypoint deploy/docker/defaults.conf /usr/local/lib/stowmq/
+
+ENV STOWMQ_DATA_DIR=/var/lib/rabbitmq/stowmq
+VOLUME /var/lib/rabbitmq
+EXPOSE 5671 5672 15671 15672
+HEALTHCHECK --interval=10s --start-period=60s CMD ["stowmq", "ctl", "-q", "ping"]
+ENTRYPOINT ["/usr/local/lib/stowmq/entrypoint"]
+CMD ["serve"]

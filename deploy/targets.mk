@@ -1,0 +1,9 @@
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+.PHONY: dist test-install
+
+dist: ## Build tarballs and .deb packages for PLATFORMS into dist/
+	GO='$(GO)' VERSION='$(VERSION)' GO_LDFLAGS='$(LDFLAGS)' deploy/dist $(PLATFORMS)
+
+test-install: ## Build from a clone, install the .deb, and use each (as root, on a spare machine)
+	deploy/test-install
