@@ -49,8 +49,10 @@ func (l *loader) readLoopbackUsers(defaultUser Setting) {
 	restricted := map[string]bool{guest: defaultUser.Origin != defaultUserVariable || defaultUser.Value != guest}
 	for _, s := range l.takeFamily(family) {
 		if s.Key == family {
-			if _, err := oneOf("none")(s.Value); l.check(s, err) {
+			if s.Value == "none" {
 				clear(restricted)
+			} else {
+				l.fail(s, "expected none; for one user, write loopback_users.NAME = true")
 			}
 			continue
 		}

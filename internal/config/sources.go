@@ -95,7 +95,7 @@ func (f *fileReader) contents(path string) ([]byte, error) {
 	if err != nil {
 		return nil, withoutPath(err)
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // only read
 	data, err := io.ReadAll(io.LimitReader(file, int64(maxTotalBytes-f.bytes)+1))
 	if err != nil {
 		return nil, withoutPath(err)
