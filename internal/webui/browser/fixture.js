@@ -1,0 +1,110 @@
+// One broker and one browser for a file of tests, and a fresh signed-in tab for each test.
+
+/** @import { Page } from "playwright-core" */
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { guest, path, patienceMs, press, signIn, startBroker, startBrowser } from "./harness.js";
+
+export const [broker, browser] = await Promise.all([startBroker(), startBrowser()]);
+after(() => Promise.all([broker.stop(), browser.close()]));
+
+/** The tests' vhost. Its slash and space must survive in every address. */
+export const vhost = "ui/test one";
+await broker.api("PUT", path("vhosts", vhost), {});
+
+/**
+ * Defines a test that starts signed in as guest, and fails on a script error or a CSP violation.
+ * @param {string} name
+ * @param {(page: Page) => Promise<void>} body
+ */
+export function uiTest(name, body) {
+  test(name, async (t) => {
+    const context = await browser.newContext({ viewport: { width: 1360, height: 900 } });
+    t.after(() => context.close());
+    context.setDefaultTimeout(patienceMs);
+    const page = await context.newPage();
+    /** @type {string[]} */
+    const errors = [];
+    page.on("pageerror", (error) => errors.push(error.message));
+    page.on("console", (message) => {
+      // Chromium logs each refusal by the API, and tests ask for those. CSP violations arrive here too.
+      const refusal = /Failed to load resource.*(status of 40[014]|net::ERR_)/.test(message.text()) && message.location().url.includes("/api/");
+      if (message.type() === "error" && !refusal) errors.push(message.text());
+    });
+    try {
+      await page.goto(broker.url);
+      await signIn(page, guest);
+      await page.getByRole("heading", { name: "Overview" }).waitFor();
+      await body(page);
+    } catch (error) {
+      t.diagnostic(`The page showed:\n${await page.locator("body").innerText()}\n${errors.join("\n")}`);
+      throw error;
+    }
+    assert.deepEqual(errors, []);
+  });
+}
+
+/**
+ * @param {Page} page
+ * @param {...string} names
+ */
+export const visit = (page, ...names) => page.goto(`${broker.url}/#/${path(...names)}`);
+
+/**
+ * @param {Page} page
+ * @param {string} text
+ */
+export const row = (page, text) => page.getByRole("row").filter({ hasText: text });
+
+/**
+ * @param {Page} page
+ * @param {string} name
+ */
+export const card = (page, name) => page.getByRole("region", { name, exact: true });
+
+/**
+ * Fills fields of the open dialog by their labels.
+ * @param {Page} page
+ * @param {Record<string, string | boolean>} values
+ */
+export async function fill(page, values) {
+  for (const [label, value] of Object.entries(values)) {
+    const field = page.getByRole("dialog").getByLabel(label, { exact: true }).last();
+    if (typeof value === "boolean") await field.setChecked(value);
+    else if (await field.evaluate((element) => element.tagName === "SELECT")) await field.selectOption(value);
+    else await field.fill(value);
+  }
+}
+
+/**
+ * Presses a button of the open dialog, and waits for the dialog to go.
+ * @param {Page} page
+ * @param {string} name
+ */
+export async function finish(page, name) {
+  await press(page.getByRole("dialog"), name);
+  await page.locator("dialog").waitFor({ state: "detached" });
+}
+
+/**
+ * @param {string} name
+ * @param {object} [args]
+ */
+export const addQueue = (name, args = {}) => broker.api("PUT", path("queues", vhost, name), { durable: true, arguments: args });
+
+/**
+ * @param {string} queue
+ * @param {string} payload
+ * @param {object} [properties]
+ */
+export function publish(queue, payload, properties = {}) {
+  const message = { routing_key: queue, payload, payload_encoding: "string", properties };
+  return broker.api("POST", path("exchanges", vhost, "amq.default", "publish"), message);
+}
+
+/**
+ * Waits for a queue's page to show how many messages are ready.
+ * @param {Page} page
+ * @param {number} count
+ */
+export const seeReady = (page, count) => page.locator(".tile", { hasText: `Ready${count}waiting` }).waitFor();

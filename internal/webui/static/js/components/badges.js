@@ -1,0 +1,59 @@
+/** @import { Declared } from "../types.js" */
+import { h } from "../lib/dom.js";
+import { fieldValue } from "../lib/format.js";
+
+/** Settings that earn a badge. Each is a policy key, and an argument with or without "x-". */
+const settings = [
+  { key: "message-ttl", label: "TTL", meaning: "Message TTL in ms" },
+  { key: "expires", label: "Exp", meaning: "Deleted when unused for this many ms" },
+  { key: "max-length", label: "Lim", meaning: "Most messages" },
+  { key: "max-length-bytes", label: "Lim B", meaning: "Most bytes" },
+  { key: "dead-letter-exchange", label: "DLX", meaning: "Dead-letter exchange" },
+  { key: "dead-letter-routing-key", label: "DLK", meaning: "Dead-letter routing key" },
+  { key: "max-priority", label: "Pri", meaning: "Highest priority" },
+  { key: "single-active-consumer", label: "SAC", meaning: "Single active consumer" },
+  { key: "alternate-exchange", label: "AE", meaning: "Alternate exchange" },
+];
+
+/** The fields that `features` reads, for lists to fetch. */
+export const featureFields = [
+  "durable", "auto_delete", "internal", "exclusive", "arguments", "policy", "effective_policy_definition",
+];
+
+/**
+ * @param {string} label
+ * @param {"plain" | "good" | "info" | "warn"} [tone]
+ * @param {string} [meaning]
+ */
+export function badge(label, tone = "plain", meaning) {
+  return h(meaning ? "abbr" : "span", { class: `badge ${tone}`, title: meaning }, label);
+}
+
+/** @param {...(HTMLElement | false | undefined)} items */
+export const badges = (...items) => h("span", { class: "badges" }, items);
+
+/** @param {Declared} object A queue or an exchange. */
+export function features(object) {
+  const configured = settings.flatMap(({ key, label, meaning }) => {
+    const argument = object.arguments?.[`x-${key}`] ?? object.arguments?.[key];
+    const fromPolicy = object.effective_policy_definition?.[key];
+    const values = [];
+    if (argument !== undefined && argument !== false) values.push(fieldValue(argument));
+    if (fromPolicy !== undefined) values.push(`${fieldValue(fromPolicy)} by policy`);
+    return values.length ? [badge(label, "info", `${meaning}: ${values.join("; ")}`)] : [];
+  });
+  return badges(
+    object.durable && badge("D", "good", "Durable"),
+    object.auto_delete && badge("AD", "warn", "Auto delete"),
+    object.internal && badge("I", "plain", "Internal"),
+    object.exclusive && badge("Excl", "warn", "Exclusive"),
+    ...configured,
+    object.policy ? badge(object.policy, "plain", `Policy: ${object.policy}`) : false,
+  );
+}
+
+/** @param {string} [state] A queue's, connection's or consumer's. */
+export function status(state = "unknown") {
+  const tone = ["running", "active"].includes(state) ? "good" : ["idle", "waiting"].includes(state) ? "" : "warn";
+  return h("span", { class: `status ${tone}` }, state);
+}

@@ -1,0 +1,45 @@
+// Modal forms and confirmations. The browser's dialog element holds the focus, closes on Escape and hands focus back.
+
+/** @import { FormSpec } from "./form.js" */
+import { h, uniqueId } from "../lib/dom.js";
+import { errorText } from "../lib/format.js";
+import { refreshAll } from "../lib/live.js";
+import { form } from "./form.js";
+import { button } from "./layout.js";
+import { toast } from "./notices.js";
+
+/**
+ * Opens a form. When its action succeeds the dialog closes, a toast shows the action's result, and the page refreshes.
+ * @param {string} title
+ * @param {Omit<FormSpec, "action"> & {action: () => Promise<string>}} spec
+ */
+export function formDialog(title, spec) {
+  async function action() {
+    try {
+      toast(await spec.action());
+    } catch (error) {
+      if (!dialog.open) toast(errorText(error), "bad"); // closed while waiting, so nobody would see the form's error
+      throw error;
+    }
+    dialog.close();
+    refreshAll();
+  }
+  const id = uniqueId();
+  /** @type {HTMLDialogElement} */
+  const dialog = h("dialog", { "aria-labelledby": id, onclose: () => dialog.remove() },
+    h("h2", { id }, title),
+    form({ ...spec, action }, button("Cancel", () => dialog.close())));
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/**
+ * Asks before doing something that cannot be undone. Cancel has the focus, so a stray Enter does no harm.
+ * @param {string} verb Such as "Delete queue".
+ * @param {string} consequence
+ * @param {() => Promise<string>} action
+ */
+export function confirmDialog(verb, consequence, action) {
+  const fields = [{ element: h("p", { class: "name" }, consequence) }];
+  formDialog(`${verb}?`, { fields, submit: verb, danger: true, action });
+}

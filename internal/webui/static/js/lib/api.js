@@ -1,0 +1,103 @@
+// The HTTP API's client.
+
+/** @import { Problem } from "../types.js" */
+import { authorization, signOut } from "./session.js";
+
+const readTimeoutMs = 30_000;
+
+/** An answer other than success. */
+export class ApiError extends Error {
+  /**
+   * @param {number} status
+   * @param {{error?: string, reason?: unknown, problems?: Problem[]}} body
+   */
+  constructor(status, { error, reason, problems = [] }) {
+    super(typeof reason === "string" ? reason : (JSON.stringify(reason) ?? `The broker answered with status ${status}.`));
+    this.status = status;
+    this.code = error;
+    this.problems = problems;
+  }
+}
+
+/**
+ * Joins names into an API path.
+ * @param {...string} names
+ */
+export function path(...names) {
+  return names.map(encodeURIComponent).join("/");
+}
+
+/**
+ * Sends a request, and throws unless it succeeds.
+ * @param {"GET" | "PUT" | "POST" | "DELETE"} method
+ * @param {string} target A path under /api/, with any query.
+ * @param {{body?: object | string, signal?: AbortSignal}} [options] A string is sent as it is.
+ */
+export async function send(method, target, { body, signal } = {}) {
+  // A browser resolves these as it would folders: purging the queue "." would delete the queue "contents".
+  if (/\/\.\.?(\/|\?|$)/.test(target)) {
+    throw new Error('A browser cannot address a name that is "." or "..". Use stowmq ctl for this one.');
+  }
+  const response = await fetch(`api/${target}`, {
+    method,
+    signal,
+    body: typeof body === "object" ? JSON.stringify(body) : body,
+    cache: "no-store",
+    credentials: "omit",
+    headers: { Authorization: authorization() ?? "", "Content-Type": "application/json", "X-Requested-With": "stowmq" },
+  }).catch((/** @type {unknown} */ cause) => {
+    throw new Error("The broker is not answering.", { cause });
+  });
+  if (response.ok) return response;
+
+  // A 401 means either a refused operation or credentials that no longer work. Asking who we are tells which.
+  if (response.status === 401 && target !== "whoami") await send("GET", "whoami").catch(signOutIfRefused);
+  throw new ApiError(response.status, await response.json().catch(() => ({})));
+}
+
+/**
+ * @template T
+ * @param {string} target
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<T>}
+ */
+export async function get(target, signal) {
+  const timeout = AbortSignal.timeout(readTimeoutMs);
+  return (await send("GET", target, { signal: signal ? AbortSignal.any([signal, timeout]) : timeout })).json();
+}
+
+/**
+ * @template T
+ * @param {string} target
+ * @param {object | string} body
+ * @returns {Promise<T>}
+ */
+export async function post(target, body) {
+  return (await send("POST", target, { body })).json();
+}
+
+/**
+ * Creates an object. A bare PUT would replace a user, vhost or policy of the same name without a word.
+ * @param {string} target
+ * @param {object} body
+ */
+export async function create(target, body) {
+  const existing = await get(target).catch((/** @type {unknown} */ error) => {
+    if (!hasStatus(error, 404)) throw error;
+  });
+  if (existing) throw new Error("That name is already in use.");
+  await send("PUT", target, { body });
+}
+
+/**
+ * @param {unknown} error
+ * @param {number} status
+ */
+export function hasStatus(error, status) {
+  return error instanceof ApiError && error.status === status;
+}
+
+/** @param {unknown} error */
+function signOutIfRefused(error) {
+  if (hasStatus(error, 401)) signOut();
+}

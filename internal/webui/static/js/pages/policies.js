@@ -1,0 +1,103 @@
+/** @import { ListSpec } from "../components/list.js" */
+/** @import { Preset } from "../components/table-field.js" */
+/** @import { Policy } from "../types.js" */
+import { badge } from "../components/badges.js";
+import { confirmDialog, formDialog } from "../components/dialog.js";
+import { fieldRow, selectField, textField, vhostField } from "../components/form.js";
+import { button, code, pageHeader, pairs } from "../components/layout.js";
+import { pageList } from "../components/list.js";
+import { alternateExchange, queueSettings, tableField } from "../components/table-field.js";
+import { vhostColumn } from "../components/table.js";
+import { figureColumn } from "../components/traffic.js";
+import { create, path, send } from "../lib/api.js";
+import { inChosenVhost } from "../lib/links.js";
+
+/** @typedef {{collection: string, title: string, summary: string, add: string, targets: string[], presets: Preset[]}} Kind */
+
+const queueTargets = ["queues", "classic_queues", "quorum_queues"];
+
+export const policiesPage = pageFor({
+  collection: "policies",
+  title: "Policies",
+  summary: "Settings for the queues and exchanges whose names match. Only the highest priority applies.",
+  add: "Add a policy",
+  targets: [...queueTargets, "exchanges", "all"],
+  presets: [...queueSettings, alternateExchange],
+});
+
+export const operatorPoliciesPage = pageFor({
+  collection: "operator-policies",
+  title: "Operator policies",
+  summary: "Limits on queues that neither arguments nor ordinary policies can raise.",
+  add: "Add an operator policy",
+  targets: queueTargets,
+  presets: queueSettings.filter(([, , valueKind]) => valueKind === "Number"),
+});
+
+/** @param {Kind} kind */
+function pageFor(kind) {
+  return (/** @type {AbortSignal} */ lifetime) => {
+    /** @type {ListSpec<Policy>} */
+    const spec = {
+      source: { path: inChosenVhost(kind.collection), searchIn: (row) => [row.name, row.pattern] },
+      key: (row) => [row.vhost, row.name],
+      columns: [
+        { title: "Name", sort: "name", cell: (row) => row.name },
+        vhostColumn,
+        { title: "Pattern", cell: (row) => code(row.pattern) },
+        { title: "Applies to", cell: (row) => row["apply-to"] },
+        { title: "Definition", cell: definitionOf },
+        figureColumn("Priority", "priority"),
+      ],
+      actions: [{ label: "Edit", run: (row) => policyDialog(kind, row) }, { label: "Delete", run: (row) => remove(kind, row) }],
+      empty: [`No ${kind.title.toLowerCase()} yet`, "They change live queues, with no need to declare them again."],
+    };
+    return [
+      pageHeader(kind.title, kind.summary, button(kind.add, () => policyDialog(kind), "primary")),
+      pageList(lifetime, `Search ${kind.title.toLowerCase()}`, spec),
+    ];
+  };
+}
+
+/** @param {Policy} policy */
+function definitionOf({ definition, not_in_effect: ignored = [] }) {
+  return pairs(definition, (key) =>
+    ignored.includes(key) && badge("not in effect", "warn", "StowMQ stores this key but does not act on it"));
+}
+
+/**
+ * @param {Kind} kind
+ * @param {Policy} [existing]
+ */
+async function policyDialog(kind, existing) {
+  const vhost = existing ? selectField("Virtual host", [existing.vhost]) : await vhostField();
+  const name = textField("Name", { required: true, value: existing?.name, disabled: Boolean(existing) });
+  const pattern = textField("Pattern", { value: existing?.pattern }, "A regular expression, such as ^orders\\. An empty one matches every name.");
+  const applyTo = existing?.["apply-to"] ?? "queues";
+  const targets = selectField("Apply to", [...new Set([...kind.targets, applyTo])], applyTo);
+  const priority = textField("Priority", { type: "number", required: true, value: existing?.priority ?? 0 });
+  const definition = tableField("Definition", kind.presets, existing?.definition);
+  formDialog(existing ? "Edit policy" : kind.add, {
+    fields: [fieldRow(name, vhost), pattern, fieldRow(targets, priority), definition],
+    submit: "Save policy",
+    async action() {
+      const target = path(kind.collection, vhost.value(), existing?.name ?? name.value());
+      const body = {
+        pattern: pattern.value(), "apply-to": targets.value(), priority: Number(priority.value()), definition: definition.value(),
+      };
+      await (existing ? send("PUT", target, { body }) : create(target, body));
+      return "Policy saved.";
+    },
+  });
+}
+
+/**
+ * @param {Kind} kind
+ * @param {Policy} policy
+ */
+function remove(kind, { vhost, name }) {
+  confirmDialog("Delete policy", `“${name}” will stop applying at once.`, async () => {
+    await send("DELETE", path(kind.collection, vhost, name));
+    return "The policy was deleted.";
+  });
+}

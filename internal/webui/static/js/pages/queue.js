@@ -1,0 +1,91 @@
+/** @import { Queue } from "../types.js" */
+import { features, status } from "../components/badges.js";
+import { bindDialog, bindingTable } from "../components/bindings.js";
+import { deleteButton } from "../components/delete-button.js";
+import { detailPage } from "../components/detail.js";
+import { confirmDialog } from "../components/dialog.js";
+import { button, card, columns, facts, pageHeader, pairs, tiles } from "../components/layout.js";
+import { cardList, localList } from "../components/list.js";
+import { getMessagesCard } from "../components/messages.js";
+import { publishDialog } from "../components/publish.js";
+import { backlogChart, ratesChart } from "../components/traffic.js";
+import { send } from "../lib/api.js";
+import { h, update } from "../lib/dom.js";
+import { bytes, count, milliseconds, plural } from "../lib/format.js";
+import { History } from "../lib/history.js";
+import { queuePath } from "../lib/links.js";
+import { consumerTable } from "./consumers.js";
+
+/**
+ * @param {AbortSignal} lifetime
+ * @param {string} vhost
+ * @param {string} name
+ */
+export function queuePage(lifetime, vhost, name) {
+  const target = queuePath({ vhost, name });
+  /** @type {History<Queue>} */
+  const history = new History();
+
+  function purge() {
+    const ready = plural(history.latest?.messages_ready ?? 0, "message");
+    confirmDialog("Purge queue", `All ready messages in “${name}” will be lost for good. It now has ${ready} ready.`, async () => {
+      await send("DELETE", `${target}/contents`);
+      return "The queue was purged.";
+    });
+  }
+  const deletion = () =>
+    `“${name}” and its bindings will be lost for good, with the ${plural(history.latest?.messages ?? 0, "message")} in it.`;
+
+  return detailPage(lifetime, target, `Queue “${name}”`, () => {
+    const summary = h("span", { class: "badges" });
+    const headline = h("div", { class: "tiles" });
+    const settings = h("dl", { class: "facts padded" });
+    const charts = [ratesChart(history), backlogChart(history, (queue) => queue)];
+    const consumers = localList(consumerTable, "No consumers");
+    const bindings = cardList(lifetime, { ...bindingTable, source: { path: `${target}/bindings` }, empty: ["No bindings"] });
+    return {
+      content: [
+        pageHeader(name, summary,
+          button("Publish message", () => publishDialog({ vhost, name: "" }, name), "primary"),
+          button("Purge", purge, "danger"),
+          deleteButton(target, "queue", deletion)),
+        headline,
+        columns(charts.map(({ element }) => element)),
+        getMessagesCard({ vhost, name }),
+        card("Consumers", consumers.parts),
+        card("Bindings", bindings, button("Add a binding", () => bindDialog({ vhost, queue: name }), "small")),
+        card("Settings", settings),
+      ],
+      show(/** @type {Queue} */ queue) {
+        history.add({ ...queue, consumer_details: undefined });
+        update(summary, status(queue.state), h("span", {}, `${queue.type} queue`), features(queue));
+        update(headline, headlineFigures(queue));
+        update(settings, settingFacts(queue));
+        consumers.show(queue.consumer_details ?? []);
+        for (const { draw } of charts) draw();
+      },
+    };
+  });
+}
+
+/** @param {Queue} queue */
+function headlineFigures(queue) {
+  return tiles([
+    ["Ready", count(queue.messages_ready), "waiting for a consumer"],
+    ["Unacked", count(queue.messages_unacknowledged), "delivered, not yet settled"],
+    ["Size", bytes(queue.message_bytes), "of message bodies"],
+    ["Oldest message", milliseconds(queue.oldest_message_age_ms || undefined), "time in the queue"],
+    ["Consumers", count(queue.consumers), "subscribed now"],
+  ]);
+}
+
+/** @param {Queue} queue */
+function settingFacts(queue) {
+  return facts([
+    ["Durability", queue.durable ? "Durable" : "Transient"],
+    ["Arguments", pairs(queue.arguments)],
+    ["Policy", queue.policy],
+    ["Operator policy", queue.operator_policy],
+    ["Set by policies", pairs(queue.effective_policy_definition)],
+  ]);
+}

@@ -1,0 +1,65 @@
+/** @import { ListSpec } from "../components/list.js" */
+/** @import { Preset } from "../components/table-field.js" */
+/** @import { Queue } from "../types.js" */
+import { featureFields, features } from "../components/badges.js";
+import { formDialog } from "../components/dialog.js";
+import { checkField, durabilityField, fieldRow, selectField, textField, vhostField } from "../components/form.js";
+import { button, pageHeader } from "../components/layout.js";
+import { pageList } from "../components/list.js";
+import { queueSettings, tableField } from "../components/table-field.js";
+import { vhostColumn } from "../components/table.js";
+import { figureColumn, rateColumn } from "../components/traffic.js";
+import { create } from "../lib/api.js";
+import { milliseconds } from "../lib/format.js";
+import { inChosenVhost, queueLink, queuePath } from "../lib/links.js";
+
+/** @param {AbortSignal} lifetime */
+export function queuesPage(lifetime) {
+  /** @type {ListSpec<Queue>["columns"]} */
+  const columns = [
+    { title: "Name", sort: "name", cell: queueLink },
+    vhostColumn,
+    { title: "Type", sort: "type", cell: (row) => row.type },
+    { title: "Features", cell: features },
+    figureColumn("Ready", "messages_ready"),
+    figureColumn("Unacked", "messages_unacknowledged"),
+    figureColumn("Oldest", "oldest_message_age_ms", (ms) => milliseconds(ms || undefined)),
+    figureColumn("Consumers", "consumers"),
+    rateColumn("In", "publish"),
+    rateColumn("Out", "deliver_get"),
+  ];
+  return [
+    pageHeader("Queues", "Where messages wait for consumers.", button("Add a new queue", addQueue, "primary")),
+    pageList(lifetime, "Search queues", {
+      source: { path: inChosenVhost("queues"), fields: [...featureFields, ...columns.flatMap(({ sort }) => sort ?? [])] },
+      key: (row) => [row.vhost, row.name],
+      columns,
+      empty: ["No queues yet", "Add one here, or let a client declare it."],
+    }),
+  ];
+}
+
+async function addQueue() {
+  const vhost = await vhostField();
+  const name = textField("Name", { required: true, autofocus: true });
+  const type = selectField("Type", [["", "Default for virtual host"], "classic", "quorum"]);
+  const durable = durabilityField();
+  const autoDelete = checkField("Auto delete", "Delete it when its last consumer leaves.");
+  const args = tableField("Arguments", [
+    ...queueSettings.map(([label, key, kind]) => /** @type {Preset} */ ([label, `x-${key}`, kind])),
+    ["Max priority", "x-max-priority", "Number"],
+    ["Single active consumer", "x-single-active-consumer", "Boolean"],
+  ]);
+  formDialog("Add a new queue", {
+    fields: [fieldRow(name, vhost), fieldRow(type, durable), autoDelete, args],
+    submit: "Add queue",
+    async action() {
+      await create(queuePath({ vhost: vhost.value(), name: name.value() }), {
+        durable: durable.value(),
+        auto_delete: autoDelete.value(),
+        arguments: { "x-queue-type": type.value() || undefined, ...args.value() },
+      });
+      return `Queue “${name.value()}” added.`;
+    },
+  });
+}

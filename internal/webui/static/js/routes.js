@@ -1,0 +1,67 @@
+// Every page. A section here gets its place in the sidebar and its addresses.
+
+/** @import { IconName } from "./components/icons.js" */
+/** @import { Content } from "./lib/dom.js" */
+import { bindingsPage } from "./pages/bindings.js";
+import { connectionPage, connectionsPage } from "./pages/connections.js";
+import { consumersPage } from "./pages/consumers.js";
+import { definitionsPage } from "./pages/definitions.js";
+import { exchangePage } from "./pages/exchange.js";
+import { exchangesPage } from "./pages/exchanges.js";
+import { overviewPage } from "./pages/overview.js";
+import { operatorPoliciesPage, policiesPage } from "./pages/policies.js";
+import { queuePage } from "./pages/queue.js";
+import { queuesPage } from "./pages/queues.js";
+import { userPage, usersPage } from "./pages/users.js";
+import { vhostPage, vhostsPage } from "./pages/vhosts.js";
+
+/**
+ * A page gets a signal that fires when the user leaves it, then the names in its address.
+ * @typedef {(lifetime: AbortSignal, ...names: string[]) => Content} Page
+ */
+
+/**
+ * @typedef {object} Section
+ * @property {string} path The first part of its addresses.
+ * @property {string} title
+ * @property {IconName} icon
+ * @property {Record<number, Page>} pages By how many names follow the path: #/queues has 0, #/queues/VHOST/NAME has 2.
+ * @property {"administrator" | "policymaker"} [needs]
+ * @property {boolean} [byVhost] Whether the vhost filter applies to its list.
+ */
+
+/** @type {Record<string, Section[]>} By sidebar heading. */
+export const groups = {
+  Monitor: [
+    { path: "", title: "Overview", icon: "overview", pages: { 0: overviewPage } },
+    { path: "connections", title: "Connections", icon: "connection", byVhost: true, pages: { 0: connectionsPage, 1: connectionPage } },
+    { path: "consumers", title: "Consumers", icon: "consumer", byVhost: true, pages: { 0: consumersPage } },
+  ],
+  Route: [
+    { path: "queues", title: "Queues", icon: "queue", byVhost: true, pages: { 0: queuesPage, 2: queuePage } },
+    { path: "exchanges", title: "Exchanges", icon: "exchange", byVhost: true, pages: { 0: exchangesPage, 2: exchangePage } },
+    { path: "bindings", title: "Bindings", icon: "binding", byVhost: true, pages: { 0: bindingsPage } },
+  ],
+  Manage: [
+    { path: "users", title: "Users", icon: "user", needs: "administrator", pages: { 0: usersPage, 1: userPage } },
+    { path: "vhosts", title: "Virtual hosts", icon: "vhost", needs: "administrator", pages: { 0: vhostsPage, 1: vhostPage } },
+    { path: "policies", title: "Policies", icon: "policy", needs: "policymaker", byVhost: true, pages: { 0: policiesPage } },
+    { path: "operator-policies", title: "Operator policies", icon: "shield", needs: "administrator", byVhost: true, pages: { 0: operatorPoliciesPage } },
+    { path: "definitions", title: "Definitions", icon: "file", needs: "administrator", pages: { 0: definitionsPage } },
+  ],
+};
+
+/**
+ * Finds the page for an address.
+ * @param {string} target
+ */
+export function resolve(target) {
+  const [path, ...encoded] = target.split("/");
+  const section = Object.values(groups).flat().find((candidate) => candidate.path === path);
+  const page = section?.pages[encoded.length];
+  try {
+    return section && page && { section, page, names: encoded.map(decodeURIComponent) };
+  } catch {
+    return undefined; // a stray % in the address
+  }
+}

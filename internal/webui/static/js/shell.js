@@ -1,0 +1,141 @@
+// The frame around every page: navigation, preferences, alarms and the state of the link to the broker.
+
+/** @import { Choice } from "./components/form.js" */
+/** @import { Section } from "./routes.js" */
+/** @import { Overview } from "./types.js" */
+import { options, selectField } from "./components/form.js";
+import { icon } from "./components/icons.js";
+import { button } from "./components/layout.js";
+import { banner, emptyState, toasts } from "./components/notices.js";
+import { get } from "./lib/api.js";
+import { brokerEvents, namesAt, overviews } from "./lib/broker.js";
+import { h, update } from "./lib/dom.js";
+import { errorText } from "./lib/format.js";
+import { currentAddress, link } from "./lib/links.js";
+import { refreshAll, watch } from "./lib/live.js";
+import { refreshSeconds, theme, vhostFilter } from "./lib/preferences.js";
+import { currentUser, may, signOut } from "./lib/session.js";
+import { groups, resolve } from "./routes.js";
+
+const forever = new AbortController().signal;
+const alarmCauses = { memory: "Memory use is over its limit", disk: "Free disk space is under its limit" };
+
+const main = h("main", { class: "stack", tabindex: -1 });
+const navigation = h("nav", { "aria-label": "Main" });
+const crumbs = h("div", { class: "crumbs" });
+const notices = h("div", { class: "stack" });
+const vhosts = preferenceSelect("Virtual host", vhostFilter, [], showPage);
+let leavePage = new AbortController();
+
+export function showShell() {
+  const user = currentUser();
+  document.body.replaceChildren(
+    button("Skip to content", () => main.focus(), "skip"),
+    h("div", { class: "shell" },
+      h("aside", {},
+        h("a", { class: "brand", href: "#/" }, h("img", { src: "icon.svg", alt: "" }), "StowMQ"),
+        navigation,
+        h("div", { class: "account" },
+          h("div", {}, h("strong", {}, user.name), h("small", {}, user.tags.join(", "))),
+          button("Sign out", signOut, "small"))),
+      h("div", { class: "workspace" }, topBar(), h("div", { class: "content stack" }, notices, main))),
+    toasts);
+
+  window.addEventListener("hashchange", () => {
+    showPage();
+    main.focus({ preventScroll: true });
+    window.scrollTo(0, 0);
+  });
+  document.addEventListener("keydown", searchOnSlash);
+  watchBroker();
+  showPage();
+}
+
+function topBar() {
+  const refresh = preferenceSelect("Refresh", refreshSeconds, [["2", "2 s"], ["5", "5 s"], ["30", "30 s"], ["0", "Paused"]], refreshAll);
+  const themes = preferenceSelect("Theme", theme, [["system", "System"], ["light", "Light"], ["dark", "Dark"]], () => {
+    document.documentElement.dataset.theme = theme.get();
+  });
+  return h("header", { class: "top-bar" }, crumbs, vhosts.element, refresh.element, themes.element);
+}
+
+/**
+ * @param {string} label
+ * @param {typeof theme} preference
+ * @param {Choice[]} choices
+ * @param {() => void} apply
+ */
+function preferenceSelect(label, preference, choices, apply) {
+  const field = selectField(label, choices, preference.get());
+  field.control.addEventListener("change", () => {
+    preference.set(field.value());
+    apply();
+  });
+  return field;
+}
+
+function showPage() {
+  leavePage.abort();
+  leavePage = new AbortController();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+
+  const route = resolve(currentAddress().target);
+  const trail = route ? [route.section.title, ...route.names] : ["Not found"];
+  document.title = `${trail.at(-1)} · StowMQ`;
+  update(crumbs, trail.map((text, i) =>
+    route && i === 0 && trail.length > 1 ? link(route.section.path, text) : h("span", {}, text)));
+  update(navigation, navigationLinks(route?.section));
+  vhosts.element.hidden = !route?.section.byVhost || route.names.length > 0;
+
+  main.replaceChildren();
+  if (!route) update(main, emptyState("There is no such page", link("", "Go to the overview")));
+  else if (!allowed(route.section)) update(main, emptyState(`This page needs the ${route.section.needs} tag`));
+  else update(main, route.page(leavePage.signal, ...route.names));
+}
+
+/** @param {Section} section */
+function allowed({ needs }) {
+  return !needs || may(needs);
+}
+
+/** @param {Section | undefined} current */
+function navigationLinks(current) {
+  return Object.entries(groups).flatMap(([heading, sections]) => {
+    const links = sections.filter(allowed).map((section) =>
+      h("a", { href: `#/${section.path}`, "aria-current": section === current && "page" }, icon(section.icon), section.title));
+    return links.length ? [h("span", {}, heading), ...links] : [];
+  });
+}
+
+function watchBroker() {
+  watch(forever, {
+    load: (signal) => Promise.all([/** @type {Promise<Overview>} */ (get("overview", signal)), namesAt("vhosts", signal)]),
+    show([overview, names]) {
+      overviews.add(overview);
+      update(notices, overview.alarms?.map(({ node, resource }) =>
+        banner("bad", h("strong", {}, `${alarmCauses[resource]} on ${node}. `), "Publishers are blocked until it recovers.")));
+      showVhosts(names);
+      brokerEvents.dispatchEvent(new Event("overview"));
+    },
+    fail: (error) => update(notices, banner("warn", h("strong", {}, `${errorText(error)} `), "What you see may be out of date.")),
+  });
+}
+
+/** @param {string[]} names */
+function showVhosts(names) {
+  update(vhosts.control, options([["", "All"], ...names]));
+  if (vhostFilter.get() && !names.includes(vhostFilter.get())) {
+    vhostFilter.set("");
+    if (!vhosts.element.hidden) showPage();
+  }
+  if (vhosts.value() !== vhostFilter.get()) vhosts.control.value = vhostFilter.get();
+}
+
+/** @param {KeyboardEvent} event */
+function searchOnSlash(event) {
+  const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+  const search = main.querySelector("input[type=search]");
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || typing || !(search instanceof HTMLElement)) return;
+  event.preventDefault();
+  search.focus();
+}

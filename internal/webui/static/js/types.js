@@ -1,0 +1,130 @@
+// The parts of the HTTP API's answers that the pages read. Only the type checker loads this file.
+
+/** @typedef {Record<string, unknown>} Table An AMQP field table or a policy definition. */
+/** @typedef {{rate: number}} Rate */
+/** @typedef {{[counter: `${string}_details`]: Rate | undefined}} MessageStats */
+/** @typedef {{messages?: number, messages_ready?: number, messages_unacknowledged?: number}} Backlog */
+/** @typedef {{vhost: string, name: string}} Named */
+
+/**
+ * @typedef {object} Storage Counters since the broker started, except for disk_bytes.
+ * @property {number} syncs
+ * @property {number} sync_seconds
+ * @property {number} synced_messages
+ * @property {number} raw_bytes
+ * @property {number} stored_bytes
+ * @property {number} disk_bytes
+ */
+
+/**
+ * @typedef {object} Overview
+ * @property {string} product_name
+ * @property {string} product_version
+ * @property {string} cluster_name
+ * @property {{name: string}[]} exchange_types
+ * @property {MessageStats} [message_stats]
+ * @property {Backlog} [queue_totals]
+ * @property {Partial<Record<"connections" | "channels" | "exchanges" | "queues" | "consumers", number>>} object_totals
+ * @property {{protocol: string, ip_address: string, port: number}[]} [listeners]
+ * @property {{node: string, resource: "memory" | "disk"}[]} [alarms]
+ * @property {Storage} [storage]
+ */
+
+/**
+ * @typedef {object} Declared What queues and exchanges have in common.
+ * @property {string} vhost
+ * @property {string} name
+ * @property {string} type
+ * @property {boolean} durable
+ * @property {boolean} auto_delete
+ * @property {boolean} [internal]
+ * @property {boolean} [exclusive]
+ * @property {Table} [arguments]
+ * @property {string | null} [policy]
+ * @property {string | null} [operator_policy]
+ * @property {Table} [effective_policy_definition]
+ * @property {MessageStats} [message_stats]
+ */
+
+/** @typedef {Declared} Exchange */
+/**
+ * @typedef {Declared & Backlog & {
+ *   state?: string, consumers?: number, message_bytes?: number, oldest_message_age_ms?: number | null,
+ *   consumer_details?: Consumer[],
+ * }} Queue
+ */
+
+/**
+ * @typedef {object} Binding
+ * @property {string} vhost
+ * @property {string} source
+ * @property {string} destination
+ * @property {"queue" | "exchange"} destination_type
+ * @property {string} routing_key
+ * @property {Table} arguments
+ * @property {string} properties_key
+ */
+
+/**
+ * @typedef {object} Message
+ * @property {string} exchange
+ * @property {string} routing_key
+ * @property {boolean} redelivered
+ * @property {Table} properties
+ * @property {string} payload
+ * @property {number} payload_bytes
+ * @property {"string" | "base64"} payload_encoding
+ */
+
+/**
+ * @typedef {object} Connection
+ * @property {string} name
+ * @property {string} vhost
+ * @property {string} user
+ * @property {string} [state]
+ * @property {string} [protocol]
+ * @property {boolean} [ssl]
+ * @property {number} [channels]
+ * @property {number} [timeout]
+ * @property {number} [frame_max]
+ * @property {number} [connected_at]
+ * @property {Rate} [recv_oct_details]
+ * @property {Rate} [send_oct_details]
+ * @property {Table} [client_properties]
+ */
+
+/**
+ * @typedef {object} Channel
+ * @property {number} number
+ * @property {boolean} [confirm]
+ * @property {boolean} [transactional]
+ * @property {number} [consumer_count]
+ * @property {number} [prefetch_count]
+ * @property {number} [messages_unacknowledged]
+ * @property {MessageStats} [message_stats]
+ */
+
+/**
+ * @typedef {object} Consumer
+ * @property {string} consumer_tag
+ * @property {Named} queue
+ * @property {{name?: string, connection_name?: string, number?: number}} channel_details
+ * @property {boolean} ack_required
+ * @property {boolean} exclusive
+ * @property {boolean} active
+ * @property {number} prefetch_count
+ */
+
+/** @typedef {{name: string, tags: string[], password_hash?: string, hashing_algorithm?: string}} User */
+/** @typedef {{user: string, vhost: string, configure: string, write: string, read: string}} Permission */
+/** @typedef {Backlog & {name: string, description?: string, tags?: string[], default_queue_type?: string}} Vhost */
+/**
+ * @typedef {Named & {
+ *   pattern: string, "apply-to": string, priority: number, definition: Table, not_in_effect?: string[],
+ * }} Policy
+ */
+
+/** @typedef {{kind: string, vhost?: string, name: string, reason: string}} Problem */
+/** @typedef {{action: string, kind: string, vhost?: string, name: string}} Change */
+
+export {};
