@@ -1,0 +1,113 @@
+package store
+
+import "slices"
+
+// NoTTL is the TTL of a message that has none.
+const NoTTL = -1
+
+// Message is three opaque strings, together under 4 GiB, and a time to live.
+type Message struct {
+	Route, Props, Body []byte
+	TTL                int64 // in milliseconds, or NoTTL
+}
+
+// Batch collects changes for one Commit, which applies them in order. It refers
+// to the callers' bytes until then. The zero value is ready to use, and a batch
+// that is used again allocates nothing.
+type Batch struct {
+	ops      []op
+	targets  []*Stream
+	messages []Message
+}
+
+// op is a change to target, or, if its kind is kindRun, some appends.
+type op struct {
+	change
+	target            *Stream
+	targets, messages span // of the batch's slices
+}
+
+type span struct{ from, to int }
+
+// Empty reports whether the batch holds nothing.
+func (b *Batch) Empty() bool { return len(b.ops) == 0 }
+
+// last returns the latest op if it is of the given kind.
+func (b *Batch) last(kind recordKind) *op {
+	if n := len(b.ops); n > 0 && b.ops[n-1].kind == kind {
+		return &b.ops[n-1]
+	}
+	return nil
+}
+
+// Append adds m to the end of each target, storing it once. It copies the
+// targets slice and *m, but not the bytes. Commit skips targets that have been
+// dropped or released, and counts one that is repeated once.
+func (b *Batch) Append(targets []*Stream, m *Message) {
+	n := len(b.messages)
+	b.messages = append(b.messages, *m)
+	if last := b.last(kindRun); last != nil && b.messages[n-1].TTL == m.TTL &&
+		slices.Equal(b.targets[last.targets.from:], targets) {
+		last.messages.to++
+		return
+	}
+	b.ops = append(b.ops, op{
+		change:   change{kind: kindRun},
+		targets:  span{len(b.targets), len(b.targets) + len(targets)},
+		messages: span{n, n + 1},
+	})
+	b.targets = append(b.targets, targets...)
+}
+
+// Settle ends the life of count messages from first on. The range may include
+// seqs that are not live; bodyBytes is the size of the bodies of those that are.
+func (b *Batch) Settle(st *Stream, first, count uint64, bodyBytes int64) {
+	bodyBytes = max(bodyBytes, 0)
+	if last := b.last(kindSettle); last != nil && last.target == st && last.seq+last.count == first &&
+		last.count+count >= count {
+		last.count += count
+		last.bytes += bodyBytes
+		return
+	}
+	b.add(st, change{kind: kindSettle, seq: first, count: count, bytes: bodyBytes})
+}
+
+// SetAttempts records how often a live message has been delivered, until it is settled.
+func (b *Batch) SetAttempts(st *Stream, seq uint64, n uint32) {
+	b.add(st, change{kind: kindAttempts, seq: seq, count: uint64(n)})
+}
+
+// SetDelivered records that the seqs under below may have been delivered.
+// Recovery lowers the mark to the end of the stream.
+func (b *Batch) SetDelivered(st *Stream, below uint64) {
+	b.add(st, change{kind: kindDelivered, seq: below})
+}
+
+// Create makes a durable stream part of the store.
+func (b *Batch) Create(st *Stream) { b.add(st, change{kind: kindCreate}) }
+
+// Drop removes a stream. It takes no more appends and is gone after a restart,
+// but stays readable until Release.
+func (b *Batch) Drop(st *Stream) { b.add(st, change{kind: kindDrop}) }
+
+// Put sets a catalog entry.
+func (b *Batch) Put(key string, value []byte) {
+	b.ops = append(b.ops, op{change: change{kind: kindPut, key: key, value: value}})
+}
+
+// Delete removes a catalog entry, if it is there.
+func (b *Batch) Delete(key string) {
+	b.ops = append(b.ops, op{change: change{kind: kindDelete, key: key}})
+}
+
+func (b *Batch) add(st *Stream, c change) {
+	c.stream = st.id
+	b.ops = append(b.ops, op{change: c, target: st})
+}
+
+func (b *Batch) reset() {
+	clear(b.ops)
+	clear(b.targets)
+	clear(b.messages)
+	b.ops, b.targets, b.messages = b.ops[:0], b.targets[:0], b.messages[:0]
+}

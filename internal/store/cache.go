@@ -1,0 +1,186 @@
+package store
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/stowmq/stowmq/wal"
+)
+
+// cache holds blocks, hot and cold alike, and the queue of those to be loaded.
+//
+// An entry can be evicted only once it is in the recency list. It joins that
+// when its block has been written, or when its waiters have been woken.
+type cache struct {
+	capacity  int64
+	maxPinned int64
+	pool      *wal.Pool
+
+	mu         sync.Mutex
+	entries    map[blockKey]*cacheEntry
+	recency    cacheEntry // list head; next is the newest
+	free       *cacheEntry
+	bytes      int64
+	largeBytes int64
+	aheadBytes int64 // read ahead and not asked for yet
+
+	work         sync.Cond
+	loads        []load
+	largeLoads   []load
+	loadingLarge bool
+	stopped      bool
+}
+
+type blockKey struct {
+	salt  uint64
+	index uint32
+}
+
+type cacheEntry struct {
+	key        blockKey
+	block      *Block // nil while it is being loaded
+	location   wal.Location
+	waiting    []request
+	aheadBytes int64
+	prev, next *cacheEntry // prev is nil outside the recency list
+}
+
+// request is a Read that found its message cold.
+type request struct {
+	waiter Waiter
+	run    *run
+	seq    uint64
+}
+
+// addRequest adds r unless it has no waiter, or one that is there already for the same run.
+func addRequest(list *[]request, r request) bool {
+	if r.waiter == nil || slices.ContainsFunc(*list, func(o request) bool { return o.waiter == r.waiter && o.run == r.run }) {
+		return false
+	}
+	*list = append(*list, r)
+	return true
+}
+
+func (c *cache) init(capacity, maxPinned int64, pool *wal.Pool) {
+	c.capacity, c.maxPinned, c.pool = capacity, maxPinned, pool
+	c.entries = map[blockKey]*cacheEntry{}
+	c.recency.prev, c.recency.next = &c.recency, &c.recency
+	c.work.L = &c.mu
+	pool.OnLargeFreed = func() {
+		// The release may come from an eviction, which holds the lock.
+		go c.signalWorkers()
+	}
+}
+
+func (c *cache) signalWorkers() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.work.Broadcast()
+}
+
+func (c *cache) size() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bytes
+}
+
+// addStaged makes a block readable while it is still being filled.
+func (c *cache) addStaged(seg *segment, b *Block) {
+	b.Retain()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.fill(c.newEntry(blockKey{seg.Salt, b.Index}), b)
+}
+
+// markWritten records where staged blocks went, after which they may be evicted.
+func (c *cache) markWritten(seg *segment, blocks []*Block) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range blocks {
+		seg.locations = append(seg.locations, b.Location)
+		c.link(c.entries[blockKey{seg.Salt, b.Index}])
+	}
+	c.evict(c.recency.next)
+}
+
+func (c *cache) locations(seg *segment) []wal.Location {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return seg.locations
+}
+
+func (c *cache) forgetLocations(seg *segment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	seg.locations = nil
+}
+
+// trim evicts even the newest block, which may by itself exceed the capacity.
+func (c *cache) trim() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.evict(nil)
+}
+
+// The methods below need the lock.
+
+func (c *cache) newEntry(key blockKey) *cacheEntry {
+	e := c.free
+	if e == nil {
+		e = new(cacheEntry)
+	}
+	c.free = e.next
+	*e = cacheEntry{key: key}
+	c.entries[key] = e
+	return e
+}
+
+// fill gives the entry the caller's reference to b.
+func (c *cache) fill(e *cacheEntry, b *Block) {
+	e.block = b
+	c.account(b, 1)
+}
+
+func (c *cache) account(b *Block, sign int64) {
+	size := sign * int64(cap(b.Data))
+	c.bytes += size
+	if b.Large() {
+		c.largeBytes += size
+	}
+}
+
+func (c *cache) link(e *cacheEntry) {
+	e.prev, e.next = &c.recency, c.recency.next
+	e.prev.next, e.next.prev = e, e
+}
+
+func (e *cacheEntry) unlink() { e.prev.next, e.next.prev = e.next, e.prev }
+
+// claim marks an entry as asked for, and reports whether it had only been read ahead.
+func (c *cache) claim(e *cacheEntry) bool {
+	wasAhead := e.aheadBytes > 0
+	c.aheadBytes -= e.aheadBytes
+	e.aheadBytes = 0
+	return wasAhead
+}
+
+func (c *cache) remove(e *cacheEntry) {
+	c.claim(e)
+	if e.prev != nil {
+		e.unlink()
+	}
+	if e.block != nil {
+		c.account(e.block, -1)
+		e.block.Release()
+	}
+	delete(c.entries, e.key)
+	*e = cacheEntry{next: c.free}
+	c.free = e
+}
+
+// evict removes the least recently used entries, up to spare, until the rest fit.
+func (c *cache) evict(spare *cacheEntry) {
+	for c.bytes > c.capacity && c.recency.prev != &c.recency && c.recency.prev != spare {
+		c.remove(c.recency.prev)
+	}
+}

@@ -1,0 +1,142 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/tidwall/btree"
+
+	"github.com/stowmq/stowmq/wal"
+)
+
+// A checkpoint file is one envelope:
+//
+//	next segment | last stream id | last order | stream count | streams | entry count | entries
+//	stream: id | end | expiring end | live bytes | delivered | range count | ranges | attempt count | attempts
+//	range:  first-previous end | length
+//	attempt: seq | count
+//	entry:  key length | key | value length | value
+const checkpointMagic = "StowMQcp"
+
+// checkpoint is the state before the first record of the segment next.
+type checkpoint struct {
+	next    uint64
+	head    []byte // the file up to the catalog
+	catalog *btree.Map[string, []byte]
+}
+
+// checkpoint captures the state. The catalog, which may be large, is only
+// marked for copy-on-write here and is encoded later.
+func (s *state) checkpoint(next uint64) *checkpoint {
+	b := appendUvarints(beginEnvelope(checkpointMagic), next, s.lastStream.Load(), s.lastOrder, uint64(len(s.streams)))
+	for _, st := range s.streams {
+		b = appendUvarints(b, st.id, st.tail.End, st.tail.ExpiringEnd, uint64(st.liveBytes), st.delivered,
+			uint64(st.live.Ranges()))
+		var previous uint64
+		for r := range st.live.All() {
+			b = appendUvarints(b, r.First-previous, r.End-r.First)
+			previous = r.End
+		}
+		b = appendUvarints(b, uint64(len(st.attempts)))
+		for seq, n := range st.attempts {
+			b = appendUvarints(b, seq, uint64(n))
+		}
+	}
+	return &checkpoint{next: next, head: b, catalog: s.catalog.Copy()}
+}
+
+func (c *checkpoint) encode() []byte {
+	b := appendUvarints(bytes.Clone(c.head), uint64(c.catalog.Len()))
+	c.catalog.Scan(func(key string, value []byte) bool {
+		b = appendBytes(appendBytes(b, key), value)
+		return true
+	})
+	return endEnvelope(b)
+}
+
+func decodeCheckpoint(payload []byte) (s *state, next uint64, err error) {
+	s = newState()
+	d := decoder{rest: payload}
+	next = d.uvarint()
+	s.lastStream.Store(d.uvarint())
+	s.lastOrder = d.uvarint()
+	for n := d.count(); n > 0 && !d.bad; n-- {
+		st := decodeStream(&d)
+		s.streams[st.id] = st
+	}
+	for n := d.count(); n > 0 && !d.bad; n-- {
+		s.catalog.Load(string(d.bytes()), bytes.Clone(d.bytes()))
+	}
+	return s, next, d.err()
+}
+
+func decodeStream(d *decoder) *Stream {
+	st := &Stream{id: d.uvarint(), durable: true, created: true}
+	st.tail.End, st.tail.ExpiringEnd, st.liveBytes, st.delivered = d.uvarint(), d.uvarint(), d.size(), d.uvarint()
+	var end uint64
+	for n := d.count(); n > 0; n-- {
+		first := d.after(end)
+		end = d.after(first)
+		st.live.Add(first, end)
+	}
+	if end > st.tail.End {
+		d.fail()
+	}
+	for n := d.count(); n > 0; n-- {
+		if st.attempts == nil {
+			st.attempts = map[uint64]uint32{}
+		}
+		seq := d.uvarint()
+		st.attempts[seq] = uint32(d.uvarint())
+	}
+	return st
+}
+
+// writeCheckpoint replaces both copies and returns the size of one.
+func (d *directory) writeCheckpoint(c *checkpoint) (size int64, err error) {
+	file := c.encode()
+	for _, name := range checkpointNames {
+		if err := d.replace(name, file); err != nil {
+			return 0, err
+		}
+	}
+	// This makes the checkpoint safe before the segments that it replaces are reclaimed.
+	return int64(len(file)), d.sync()
+}
+
+// savedState is the outcome of reading both copies of the checkpoint.
+type savedState struct {
+	*state           // of the newest good copy; nil if there is none
+	next    uint64   // the first segment to replay
+	damaged []string // copies that are there but unreadable
+	missing []string
+}
+
+func (d *directory) readCheckpoint() (saved savedState, err error) {
+	var newest []byte
+	for _, name := range checkpointNames {
+		err := d.read(name, func(f io.ReaderAt, size int64) error {
+			payload, err := readEnvelope(f, size, checkpointMagic)
+			if err != nil || (saved.state != nil && bytes.Equal(payload, newest)) {
+				return err
+			}
+			s, next, err := decodeCheckpoint(payload)
+			if err == nil && (saved.state == nil || next > saved.next) {
+				saved.state, saved.next, newest = s, next, payload
+			}
+			return err
+		})
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			saved.missing = append(saved.missing, name)
+		case errors.Is(err, wal.ErrDamaged):
+			saved.damaged = append(saved.damaged, name)
+		case err != nil:
+			return saved, fmt.Errorf("%s: %w", d.path(name), err)
+		}
+	}
+	return saved, nil
+}

@@ -1,0 +1,165 @@
+package store
+
+import (
+	"time"
+
+	"github.com/stowmq/stowmq/wal"
+)
+
+// staging is Commit's scratch space.
+type staging struct {
+	targets []*Stream
+	encoded []byte // targets
+	record  []byte
+}
+
+// Commit stages b as one atomic group, applies it and resets b. It never waits
+// for the disk. The ticket is 0 if b holds nothing durable.
+//
+// An append to a durable stream, a catalog change, a Create and a Drop start a
+// commit at once; the rest rides along in a later one. Once the store has
+// stopped, Commit applies nothing and returns a ticket that is never durable.
+func (s *Store) Commit(b *Batch) Ticket {
+	if b.Empty() {
+		return 0
+	}
+	defer b.reset()
+	s.log.Lock()
+	defer s.log.Unlock()
+	if never, stopped := s.log.Stopped(); stopped {
+		return never
+	}
+
+	var now int64
+	if len(b.messages) > 0 {
+		now = time.Now().UnixMilli()
+	}
+	need := wal.NeedWrite
+	for i := range b.ops {
+		if op := &b.ops[i]; op.kind == kindRun {
+			targets := b.targets[op.targets.from:op.targets.to]
+			need = max(need, s.stageAppends(targets, b.messages[op.messages.from:op.messages.to], now))
+		} else {
+			need = max(need, s.stageChange(op.target, &op.change))
+		}
+	}
+	if s.open.weight() >= maxExtents {
+		s.log.Roll()
+	}
+	s.announceEmptied()
+	return s.log.Finish(need, len(b.messages))
+}
+
+// stageChange applies c, and logs it if it altered anything that outlives a restart.
+func (s *Store) stageChange(st *Stream, c *change) wal.Need {
+	durable := st == nil || st.durable
+	logged := durable && (st == nil || !st.dropped)
+	if s.apply(st, c) && logged {
+		s.staging.record = c.append(s.staging.record[:0])
+		block, at := s.reserve(len(s.staging.record))
+		s.log.Fill(copy(block.Data[at:], s.staging.record))
+	}
+	switch {
+	case !durable:
+		return wal.NeedWrite
+	case c.kind == kindSettle || c.kind == kindAttempts || c.kind == kindDelivered:
+		return wal.NeedSync
+	}
+	return wal.NeedSyncNow
+}
+
+func (s *Store) stageAppends(targets []*Stream, messages []Message, now int64) wal.Need {
+	need := wal.NeedWrite
+	accepted := s.staging.targets[:0]
+	for _, st := range targets {
+		if st.durable {
+			need = wal.NeedSyncNow
+		}
+		if st.dropped || st.stagedIn == s.lastOrder+1 {
+			continue
+		}
+		if st.durable && !st.created {
+			s.stageChange(st, &change{kind: kindCreate, stream: st.id}) // replay must know every durable target
+		}
+		st.stagedIn = s.lastOrder + 1
+		accepted = append(accepted, st)
+	}
+	for len(accepted) > 0 && len(messages) > 0 {
+		messages = messages[s.stageRun(accepted, messages, now):]
+	}
+	clear(accepted)
+	s.staging.targets = accepted
+	return need
+}
+
+// stageRun stages one record with as many of the messages as fit a block, and returns how many.
+func (s *Store) stageRun(targets []*Stream, messages []Message, now int64) int {
+	s.lastOrder++
+	run := runRecord{order: s.lastOrder, time: now, ttl: messages[0].TTL, targets: s.staging.encoded[:0]}
+	for _, st := range targets {
+		run.targets = target{stream: st.id, durable: st.durable, first: st.tail.End}.append(run.targets)
+	}
+	header := run.appendHeader(s.staging.record[:0])
+	s.staging.encoded, s.staging.record = run.targets, header
+
+	// A long list of targets is worth repeating only for as many bytes of messages.
+	least := 0
+	for i := 0; i < len(messages) && least < len(run.targets); i++ {
+		least += messages[i].encodedSize()
+	}
+	block, at := s.reserve(len(header) + least)
+	encoded := append(block.Data[at:at], header...)
+	for i := range messages {
+		m := &messages[i]
+		if at+len(encoded)+m.encodedSize() > len(block.Data) {
+			break
+		}
+		encoded = m.append(encoded)
+		run.count++
+		run.bodyBytes += uint32(len(m.Body))
+	}
+	run.end(encoded)
+	s.log.Fill(len(encoded))
+
+	p := placement{run: &run, targets: len(targets), block: block.Index, at: at}
+	for _, st := range targets {
+		s.appendRun(st, st.tail.End, &p)
+	}
+	return int(run.count)
+}
+
+func (s *Store) reserve(size int) (block *Block, at int) {
+	if block, at = s.log.Reserve(size); at == 0 {
+		s.cache.addStaged(s.open, block)
+	}
+	return block, at
+}
+
+// onRoll runs on the committer with the log locked, when the last commit of the open segment is taken.
+func (s *Store) onRoll(next wal.Segment) {
+	s.rolled = s.roll(next)
+	if s.checkpointDue() {
+		s.rolled.checkpoint = s.snapshot()
+	}
+	s.rolled.next = s.open
+}
+
+// onCommit runs on the committer once a commit is written and, if need be, synced.
+func (s *Store) onCommit(c *wal.Commit) {
+	s.cache.markWritten(s.writing, c.Blocks)
+	s.writing.size.Store(c.FileSize)
+	s.writtenBytes.Add(c.Written)
+	s.upkeep.tailBytes.Add(max(c.Written, c.RawBytes))
+	if c.Sealed {
+		s.log.Lock()
+		s.upkeep.add(s.rolled)
+		s.log.Unlock()
+		s.writing, s.rolled = s.rolled.next, rolledSegment{}
+		s.keeper.wake()
+	}
+	if s.opts.OnCommit != nil && c.RawBytes > 0 {
+		s.opts.OnCommit(CommitStats{
+			Messages: c.Items, RawBytes: c.RawBytes, StoredBytes: c.StoredBytes, Synced: c.Synced, SyncTime: c.SyncTime,
+		})
+	}
+}

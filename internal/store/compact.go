@@ -1,0 +1,276 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/rangeset"
+	"github.com/stowmq/stowmq/wal"
+)
+
+const (
+	// segmentOverhead is the room for header, padding and seal that no rewrite can save.
+	segmentOverhead = 4 * wal.PageSize
+	// A segment under this part of the full size is small, and is merged with its like.
+	smallDivisor = 8
+	// A sparse segment is usually one that a consumer is about to finish. It is
+	// left alone for sparseGrace, unless there are sparseLimit of them.
+	sparseGrace = 5 * time.Second
+	sparseLimit = 4
+	// mergeAt small segments in a row are worth merging for their number alone.
+	mergeAt   = 4
+	maxInputs = 64
+)
+
+// candidate is a group of adjacent segments that one file could replace.
+type candidate struct {
+	inputs    []*segment
+	liveBytes int64
+	weight    int
+	sparse    int  // inputs that are under half live
+	ripe      bool // one has been so for sparseGrace
+}
+
+// compact rewrites groups of segments until none is worth it.
+func (s *Store) compact(eager bool) error {
+	for {
+		groups := s.planCompactions(eager)
+		if len(groups) == 0 {
+			return nil
+		}
+		for _, inputs := range groups {
+			if err := s.compactGroup(inputs); err != nil {
+				return fmt.Errorf("compacting %s: %w", s.dir.segmentPath(inputs[0].Number), err)
+			}
+		}
+	}
+}
+
+// planCompactions returns the groups worth rewriting. It takes the log lock for
+// one segment at a time.
+func (s *Store) planCompactions(eager bool) (groups [][]*segment) {
+	s.log.Lock()
+	segments, checkpointed := slices.Clone(s.segments), s.upkeep.checkpointed
+	s.log.Unlock()
+
+	candidates, sparse := []candidate{{}}, 0
+	for _, seg := range segments {
+		if seg.Number >= checkpointed {
+			break
+		}
+		s.log.Lock()
+		dead := len(seg.runs) == 0
+		next, eligible := s.assess(seg)
+		s.log.Unlock()
+		last := &candidates[len(candidates)-1]
+		switch {
+		case dead:
+			continue
+		case !eligible:
+			candidates = append(candidates, candidate{})
+			continue
+		case len(last.inputs) == maxInputs || last.weight+next.weight > maxExtents ||
+			last.liveBytes+next.liveBytes > s.opts.SegmentSize/2:
+			candidates = append(candidates, next)
+		default:
+			last.inputs = append(last.inputs, seg)
+			last.liveBytes += next.liveBytes
+			last.weight += next.weight
+			last.sparse += next.sparse
+			last.ripe = last.ripe || next.ripe
+		}
+		sparse += next.sparse
+	}
+	for _, c := range candidates {
+		if c.ripe || (c.sparse > 0 && (eager || sparse >= sparseLimit)) || len(c.inputs) >= mergeAt {
+			groups = append(groups, c.inputs)
+		}
+	}
+	return groups
+}
+
+// assess describes a segment as a group of one. It needs the log lock.
+func (s *Store) assess(seg *segment) (c candidate, eligible bool) {
+	c = candidate{inputs: []*segment{seg}, liveBytes: seg.liveBytes(), weight: seg.weight()}
+	size := seg.size.Load() - segmentOverhead
+	if size > 2*c.liveBytes {
+		if seg.sparseSince.IsZero() {
+			seg.sparseSince = time.Now()
+		}
+		c.sparse, c.ripe = 1, time.Since(seg.sparseSince) >= sparseGrace
+	}
+	small := max(size, c.liveBytes) < s.opts.SegmentSize/smallDivisor
+	return c, !seg.damaged && (c.sparse > 0 || small)
+}
+
+// compactionInput is a segment, and the seqs in it that were live when the compaction began.
+type compactionInput struct {
+	seg  *segment
+	runs []*run
+	live map[uint64]*rangeset.Set // by stream
+}
+
+// compactGroup replaces adjacent segments with one file under the first one's name.
+func (s *Store) compactGroup(segments []*segment) (err error) {
+	inputs := s.claimInputs(segments)
+	if len(inputs) == 0 {
+		return nil
+	}
+	out := &segment{Segment: wal.NewSegment(inputs[0].seg.Number), compacting: true}
+	temporary := wal.FileName(out.Number) + temporarySuffix
+	swapped := false
+	defer func() {
+		if !swapped {
+			err = errors.Join(err, s.dir.remove(temporary), s.dir.remove(indexName(out.Segment)))
+		}
+		s.log.Lock()
+		defer s.log.Unlock()
+		// If the rename may not be durable, the inputs must stay.
+		if out.compacting = false; !swapped || err == nil {
+			for _, in := range inputs {
+				in.seg.compacting = false
+			}
+		}
+		s.keeper.wake()
+	}()
+
+	// Only a message whose settle is durable may be left out.
+	if err := s.Wait(s.Flush()); err != nil {
+		return err
+	}
+	runs, err := s.rewrite(inputs, out, temporary)
+	if err != nil {
+		return err
+	}
+	if out.indexSize, err = s.dir.writeIndex(out.Segment, runs); err != nil {
+		return err
+	}
+	if err := s.swap(inputs, out, temporary, runs); err != nil {
+		return err
+	}
+	swapped = true
+	// This makes the rename safe before the other inputs are reclaimed.
+	if err := s.dir.sync(); err != nil {
+		return err
+	}
+	s.compactions.Add(1)
+	s.writtenBytes.Add(out.size.Load())
+	return s.dir.remove(indexName(inputs[0].seg.Segment))
+}
+
+// claimInputs shields the segments from reclaim and notes what is live in them.
+func (s *Store) claimInputs(segments []*segment) (inputs []compactionInput) {
+	s.log.Lock()
+	defer s.log.Unlock()
+	for _, seg := range segments {
+		if len(seg.runs) == 0 {
+			continue
+		}
+		seg.compacting = true
+		in := compactionInput{seg: seg, runs: slices.Clone(seg.runs), live: map[uint64]*rangeset.Set{}}
+		for _, r := range in.runs {
+			live := new(rangeset.Set)
+			for seqs := range r.stream.live.Within(r.first, r.end) {
+				live.Add(seqs.First, seqs.End)
+			}
+			in.live[r.streamID] = live
+		}
+		inputs = append(inputs, in)
+	}
+	return inputs
+}
+
+// rewrite copies the live records to a new, synced file and returns its index.
+func (s *Store) rewrite(inputs []compactionInput, out *segment, name string) (runs []runIndex, err error) {
+	p, err := newPacker(s.dir, name, out.Segment, s.opts.SegmentSize)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, p.close()) }()
+	var reader wal.Reader
+	for _, in := range inputs {
+		if err := s.copyLive(&reader, in, p); err != nil {
+			return nil, err
+		}
+	}
+	runs, size, err := p.finish()
+	out.size.Store(size)
+	return runs, err
+}
+
+func (s *Store) copyLive(reader *wal.Reader, in compactionInput, p *packer) (err error) {
+	blocks := map[int64]wal.Location{}
+	var wanted uint64
+	for _, r := range in.runs {
+		extents, err := s.fetchExtents(r)
+		if err != nil {
+			return err
+		}
+		live := in.live[r.streamID]
+		wanted += live.Len()
+		for _, e := range extents {
+			if live.Count(e.first, e.end()) > 0 {
+				blocks[e.offset] = e.location()
+			}
+		}
+	}
+	locations := make([]wal.Location, 0, len(blocks))
+	for _, offset := range slices.Sorted(maps.Keys(blocks)) {
+		locations = append(locations, blocks[offset])
+	}
+
+	before := p.kept
+	s.readBlocks(reader, in.seg, locations, func(_ int, b *Block, readErr error) bool {
+		if err = readErr; err == nil {
+			err = p.addLive(b.Data, in.live)
+			b.Release()
+		}
+		return err == nil
+	})
+	if copied := p.kept - before; err == nil && copied != wanted {
+		err = fmt.Errorf("%w: found %d of %d live messages", wal.ErrDamaged, copied, wanted)
+		return errors.Join(err, s.reportDamage(in.seg, 0, err))
+	}
+	return err
+}
+
+// swap puts the new file in place and moves the streams' runs over to it. The
+// other inputs are left with nothing live, for reclaim to find.
+func (s *Store) swap(inputs []compactionInput, out *segment, name string, runs []runIndex) error {
+	s.swapMu.Lock()
+	defer s.swapMu.Unlock()
+	replaced, streams := map[*segment]bool{}, map[uint64]*Stream{}
+	for _, in := range inputs {
+		if in.seg.damaged { // swapMu keeps it from changing
+			return fmt.Errorf("%s is %w", s.dir.segmentPath(in.seg.Number), wal.ErrDamaged)
+		}
+		replaced[in.seg] = true
+		for _, r := range in.runs {
+			streams[r.streamID] = r.stream
+		}
+	}
+	if err := s.dir.fs.Rename(s.dir.path(name), s.dir.segmentPath(out.Number)); err != nil {
+		return err
+	}
+
+	s.log.Lock()
+	defer s.log.Unlock()
+	inputs[0].seg.retired.Store(true)
+	s.segments[slices.Index(s.segments, inputs[0].seg)] = out
+	for _, x := range runs {
+		st := streams[x.streamID]
+		st.mu.Lock()
+		st.runs = slices.DeleteFunc(st.runs, func(r *run) bool {
+			if replaced[r.seg] {
+				s.detach(r)
+			}
+			return replaced[r.seg]
+		})
+		s.attach(st, out, x)
+		st.mu.Unlock()
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package store
+
+// Entry is a stored message. Its strings point into Block, and stay valid for
+// as long as a reference to that is held.
+type Entry struct {
+	Message
+	Time int64 // of its Commit, in Unix milliseconds
+	// Order is the place of its record in the log. It rises across all streams
+	// and restarts, and survives compaction. Messages that share a record share it.
+	Order uint64
+	Block *Block
+}
+
+// Cursor reads messages, pinning one block at a time. The zero value is ready to use.
+type Cursor struct {
+	entry  Entry // Block is nil while nothing is pinned
+	stream *Stream
+	key    blockKey
+	seq    uint64 // of entry
+	end    uint64 // the block is known to hold the stream up to here
+	// The place in the block: entry starts at from and ends at to, and its
+	// record, with left more messages, ends at recordEnd.
+	from, to, recordEnd uint32
+	left                uint32
+	ahead               readAhead
+}
+
+// Read returns the message seq of st, which may be any that is live. The entry
+// lasts until the next Read or Release. Reading the same seq again, or a later
+// one in the same block, takes no lock.
+//
+// Read never blocks and never calls w. If it returns ErrCold, a read worker
+// calls w.Wake once, however often the Read is repeated, while the block is
+// still pinned; w may be nil. The other errors are ErrGone, ErrClosed and
+// *DamageError.
+func (c *Cursor) Read(st *Stream, seq uint64, w Waiter) (*Entry, error) {
+	if c.stream == st && c.entry.Block != nil && c.seq <= seq && seq < c.end && (seq == c.seq || c.advance(seq)) {
+		return &c.entry, nil
+	}
+	if c.stream != st {
+		c.Release()
+		*c = Cursor{stream: st}
+	}
+	f, err := st.locate(seq, w, &c.ahead)
+	c.Release()
+	if err != nil {
+		return nil, err
+	}
+
+	key := blockKey{f.seg.Salt, f.extent.block}
+	resume := key == c.key && f.first <= c.seq && c.seq <= seq
+	c.entry.Block, c.key, c.end = f.block, key, f.end()
+	var ok bool
+	if resume {
+		ok = c.decodeAt(c.from)
+	} else {
+		ok = c.enterRecord(f.at, &f.first)
+	}
+	if ok && (seq == c.seq || c.advance(seq)) {
+		return &c.entry, nil
+	}
+
+	c.Release()
+	c.key = blockKey{}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if !st.live.Contains(seq) {
+		return nil, ErrGone // a hole left by compaction
+	}
+	return nil, st.damageError(f.seg, f.offset, seq, seq+1, float64(f.bodyBytes)/float64(f.span))
+}
+
+// Release unpins the cursor's block. The cursor keeps its place, so that reading on is cheap.
+func (c *Cursor) Release() {
+	if b := c.entry.Block; b != nil {
+		c.entry.Block, c.entry.Route, c.entry.Props, c.entry.Body = nil, nil, nil, nil
+		b.Release()
+	}
+}
+
+// advance moves on to a later seq in the block. It looks at no record beyond
+// that seq's, since the block may still be filling.
+func (c *Cursor) advance(seq uint64) bool {
+	for c.seq < seq {
+		if seq-c.seq > uint64(c.left) {
+			if !c.enterRecord(c.recordEnd, nil) {
+				return false
+			}
+			continue
+		}
+		if !c.decodeAt(c.to) {
+			return false
+		}
+		c.seq++
+		c.left--
+	}
+	return c.seq == seq
+}
+
+// enterRecord moves to the first message of the stream's next record from the
+// offset at on. A caller that knows the record to be right there passes its
+// first seq, which spares a search of the targets.
+func (c *Cursor) enterRecord(at uint32, knownFirst *uint64) bool {
+	var run runRecord
+	for data := c.entry.Block.Data; int(at) < len(data); {
+		r, err := parseRecord(data[at:])
+		if err != nil || (r.kind == kindRun && run.parse(r) != nil) {
+			return false
+		}
+		at += uint32(r.size())
+		if r.kind != kindRun {
+			continue
+		}
+		if knownFirst != nil {
+			c.seq = *knownFirst
+		} else if first, ok := run.firstSeq(c.stream.id); ok {
+			c.seq = first
+		} else {
+			continue
+		}
+		c.left, c.recordEnd = run.count-1, at
+		c.entry.TTL, c.entry.Time, c.entry.Order = run.ttl, run.time, run.order
+		return c.decodeAt(at - uint32(len(run.messages)))
+	}
+	return false
+}
+
+// decodeAt makes the message at an offset in the current record the entry.
+func (c *Cursor) decodeAt(from uint32) bool {
+	d := decoder{rest: c.entry.Block.Data[from:c.recordEnd]}
+	d.message(&c.entry.Message)
+	c.from, c.to = from, c.recordEnd-uint32(len(d.rest))
+	return !d.bad
+}

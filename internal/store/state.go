@@ -1,0 +1,207 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tidwall/btree"
+
+	"github.com/stowmq/stowmq/wal"
+)
+
+// state is what the log means. Commit and replay change it through the same methods.
+type state struct {
+	catalog    *btree.Map[string, []byte]
+	streams    map[uint64]*Stream // durable, created and not dropped
+	lastStream atomic.Uint64
+	lastOrder  uint64
+
+	segments []*segment // by number; the last is open
+	open     *segment
+	emptied  bool // a sealed segment has lost its last run
+}
+
+func newState() *state {
+	return &state{catalog: new(btree.Map[string, []byte]), streams: map[uint64]*Stream{}}
+}
+
+func (s *state) sortedStreams() []*Stream {
+	return slices.SortedFunc(maps.Values(s.streams), func(a, b *Stream) int { return cmp.Compare(a.id, b.id) })
+}
+
+// apply makes a change to st, or to the catalog, and reports whether it altered anything.
+func (s *state) apply(st *Stream, c *change) bool {
+	switch c.kind {
+	case kindPut:
+		s.catalog.Set(c.key, bytes.Clone(c.value))
+		return true
+	case kindDelete:
+		_, found := s.catalog.Delete(c.key)
+		return found
+	case kindCreate:
+		if !st.durable || st.created || st.dropped {
+			return false
+		}
+		st.created, s.streams[st.id] = true, st
+		return true
+	case kindDrop:
+		delete(s.streams, st.id)
+		st.dropped = true
+		return st.created
+	}
+
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	switch c.kind {
+	case kindSettle:
+		return s.settle(st, c.seq, c.seq+min(c.count, math.MaxUint64-c.seq), c.bytes)
+	case kindAttempts:
+		if !st.live.Contains(c.seq) {
+			return false
+		}
+		if st.attempts == nil {
+			st.attempts = map[uint64]uint32{}
+		}
+		st.attempts[c.seq] = uint32(c.count)
+		return true
+	default:
+		altered := st.delivered != c.seq
+		st.delivered = c.seq
+		return altered
+	}
+}
+
+// appendRun adds a record in the open segment to st, as the seqs from first on.
+func (s *state) appendRun(st *Stream, first uint64, p *placement) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.tail.End = first + uint64(p.run.count)
+	st.tail.Bytes += int64(p.run.bodyBytes)
+	if p.run.ttl != NoTTL {
+		st.tail.ExpiringEnd = st.tail.End
+	}
+	st.live.Add(first, st.tail.End)
+	st.liveBytes += int64(p.run.bodyBytes)
+
+	if n := len(st.runs); n == 0 || st.runs[n-1].seg != s.open {
+		// The hold lasts until the segment has an index file.
+		r := &run{runIndex: runIndex{streamID: st.id}, stream: st, loaded: true, holds: 1}
+		s.open.addRun(r)
+		st.runs = append(st.runs, r)
+	}
+	r := st.runs[len(st.runs)-1]
+	r.live += uint64(p.run.count)
+	if r.add(first, p) {
+		s.open.extents++
+	}
+}
+
+// settle needs st.mu. Its cost depends on the segments and holes in the range, not on its length.
+func (s *state) settle(st *Stream, first, end uint64, bodyBytes int64) bool {
+	from := st.runAfter(first)
+	to, settled, died := from, uint64(0), false
+	for ; to < len(st.runs) && st.runs[to].first < end; to++ {
+		r := st.runs[to]
+		n := st.live.Remove(max(first, r.first), min(end, r.end))
+		settled += n
+		r.live -= n
+		died = died || r.live == 0
+	}
+	// During replay the runs of older segments are not loaded yet.
+	if settled += st.live.Remove(first, end); settled == 0 {
+		return false
+	}
+	if st.liveBytes -= bodyBytes; st.liveBytes < 0 || st.live.Len() == 0 {
+		st.liveBytes = 0
+	}
+	if st.attempts != nil {
+		st.forgetAttempts(first, end)
+	}
+	if died {
+		s.buryRuns(st, from, to)
+	}
+	return true
+}
+
+// buryRuns removes those of st.runs[from:to] that have nothing live. It needs st.mu.
+func (s *state) buryRuns(st *Stream, from, to int) {
+	kept := slices.DeleteFunc(st.runs[from:to], func(r *run) bool {
+		if r.live > 0 {
+			return false
+		}
+		if r.seg == s.open && !st.dropped {
+			// A busy stream will need it again. The settles lie in this same
+			// segment, so its index can do without what they settled.
+			s.open.extents -= r.extentCount
+			r.runIndex = runIndex{streamID: st.id, first: r.end, end: r.end, extents: r.extents[:0]}
+			return false
+		}
+		s.detach(r)
+		return true
+	})
+	st.runs = slices.Delete(st.runs, from+len(kept), to)
+}
+
+// detach takes a run out of its segment. It needs the stream's mutex.
+func (s *state) detach(r *run) {
+	r.stream.forget(r)
+	r.seg.removeRun(r)
+	s.emptied = s.emptied || (len(r.seg.runs) == 0 && r.seg != s.open)
+}
+
+// attach gives st a run in a sealed segment, unless nothing of it is live. It needs st.mu.
+func (s *state) attach(st *Stream, seg *segment, index runIndex) bool {
+	index.extents = nil
+	r := &run{runIndex: index, stream: st, live: st.live.Count(index.first, index.end)}
+	if r.live == 0 {
+		return false
+	}
+	seg.addRun(r)
+	st.runs = slices.Insert(st.runs, st.runAfter(r.first), r)
+	return true
+}
+
+// release forgets all of a stream's messages.
+func (s *state) release(st *Stream) {
+	st.dropped = true
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	for _, r := range st.runs {
+		s.detach(r)
+	}
+	st.runs, st.attempts, st.liveBytes = nil, nil, 0
+	st.live.Clear()
+}
+
+// rolledSegment is a segment that takes no more records and has no index file yet.
+type rolledSegment struct {
+	seg *segment
+	// runs were live at the roll. The index must list even those that have died
+	// since, because a crash can undo the settles.
+	runs       []*run
+	next       *segment
+	checkpoint *checkpoint // as of the roll, if one was due
+}
+
+// roll makes next the open segment.
+func (s *state) roll(next wal.Segment) rolledSegment {
+	rolled := rolledSegment{seg: s.open}
+	s.open = &segment{Segment: next}
+	s.segments = append(s.segments, s.open)
+	if rolled.seg == nil {
+		return rolled
+	}
+	for _, r := range slices.Clone(rolled.seg.runs) {
+		if st := r.stream; r.live == 0 {
+			st.mu.Lock()
+			s.buryRuns(st, len(st.runs)-1, len(st.runs))
+			st.mu.Unlock()
+		}
+	}
+	rolled.runs = slices.Clone(rolled.seg.runs)
+	return rolled
+}

@@ -1,0 +1,126 @@
+package store
+
+import (
+	"maps"
+	"sort"
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/rangeset"
+)
+
+// Stream is a sequence of messages numbered from 0. A message is live from its
+// append until it is settled. A transient stream spills to disk like a durable
+// one, but asks for no sync and is gone after a restart.
+type Stream struct {
+	store   *Store
+	id      uint64
+	durable bool
+
+	// Guarded by the log lock.
+	created  bool
+	dropped  bool
+	stagedIn uint64 // order of the latest record that took it as a target
+
+	// The rest changes under both the log lock and mu, and may be read under either.
+	mu        sync.Mutex
+	tail      Tail
+	live      rangeset.Set
+	liveBytes int64
+	delivered uint64
+	attempts  map[uint64]uint32
+	runs      []*run // by seq; only the last, if in the open segment, can have nothing live
+
+	recent [2]*run // read last, newest first; guarded by mu alone
+}
+
+// Tail describes the end of a stream.
+type Tail struct {
+	End         uint64 // the seq of the next message
+	Bytes       int64  // body bytes appended since Open
+	ExpiringEnd uint64 // one past the last seq that has a TTL
+}
+
+// State is all that the store knows of a stream, apart from its messages.
+type State struct {
+	Tail      Tail
+	Live      rangeset.Set
+	LiveBytes int64 // of bodies
+	Delivered uint64
+	Attempts  map[uint64]uint32 // nil if there are none
+}
+
+// ID returns a number, from 1, that no other stream in the directory has or had.
+func (st *Stream) ID() uint64 { return st.id }
+
+// Durable reports whether the stream outlives a restart.
+func (st *Stream) Durable() bool { return st.durable }
+
+// Tail returns the stream's end.
+func (st *Stream) Tail() Tail {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.tail
+}
+
+// State returns a copy of the stream's state.
+func (st *Stream) State() State {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return State{
+		Tail: st.tail, Live: st.live.Clone(), LiveBytes: st.liveBytes,
+		Delivered: st.delivered, Attempts: maps.Clone(st.attempts),
+	}
+}
+
+// Release frees the messages of a transient or dropped stream, which then takes
+// no more. It does nothing to a durable stream whose Drop has not been committed.
+func (st *Stream) Release() {
+	s := st.store
+	s.log.Lock()
+	defer s.log.Unlock()
+	if st.dropped || !st.durable {
+		s.release(st)
+		s.announceEmptied()
+	}
+}
+
+// runAfter returns the index of the first run that ends after seq.
+func (st *Stream) runAfter(seq uint64) int {
+	return sort.Search(len(st.runs), func(i int) bool { return st.runs[i].end > seq })
+}
+
+// touch keeps a run's extents in memory until two others have been read. mu must be held.
+func (st *Stream) touch(r *run) {
+	if st.recent[0] == r {
+		return
+	}
+	r.holds++
+	if oldest := st.recent[1]; oldest != nil {
+		oldest.letGo()
+	}
+	st.recent[0], st.recent[1] = r, st.recent[0]
+}
+
+// forget undoes touch. mu must be held.
+func (st *Stream) forget(r *run) {
+	for i, recent := range st.recent {
+		if recent == r {
+			st.recent[i] = nil
+			r.letGo()
+		}
+	}
+}
+
+// forgetAttempts drops the counts of the seqs from first up to end.
+func (st *Stream) forgetAttempts(first, end uint64) {
+	if end-first < uint64(len(st.attempts)) {
+		for seq := first; seq < end; seq++ {
+			delete(st.attempts, seq)
+		}
+		return
+	}
+	maps.DeleteFunc(st.attempts, func(seq uint64, _ uint32) bool { return first <= seq && seq < end })
+	if len(st.attempts) == 0 {
+		st.attempts = nil // a map never shrinks
+	}
+}
