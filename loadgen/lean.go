@@ -1,0 +1,210 @@
+package loadgen
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+)
+
+// leanWriteSize is about how many bytes a publisher hands to one write.
+const leanWriteSize = 256 << 10
+
+// leanDriver works on whole socket buffers with the broker's own codec.
+type leanDriver struct{ endpoint }
+
+type leanSender struct {
+	*leanConn
+	publisher *publisher
+	// heads holds, for each routing key, the publish and content header frames.
+	heads [][]byte
+	out   []byte
+}
+
+func (d leanDriver) openSender(ctx context.Context, p *publisher) (sender, error) {
+	var requests []amqp.Method
+	if p.maxUnconfirmed() > 0 {
+		requests = append(requests, &amqp.ConfirmSelect{})
+	}
+	conn, err := d.openLean(ctx, requests...)
+	if err != nil {
+		return nil, err
+	}
+	return newLeanSender(conn, p), nil
+}
+
+func newLeanSender(conn *leanConn, p *publisher) *leanSender {
+	s := &leanSender{leanConn: conn, publisher: p}
+	var properties amqp.Properties
+	properties.SetDeliveryMode(p.deliveryMode())
+	for _, key := range p.keys {
+		head := amqp.AppendPublish(nil, leanChannel, amqp.AppendRoute(nil, p.exchange, key), false)
+		s.heads = append(s.heads, amqp.AppendContentHeader(head, leanChannel, uint64(p.Size), properties.Append(nil)))
+	}
+	return s
+}
+
+func (s *leanSender) batchLimit() int {
+	return 1 + leanWriteSize/(len(s.heads[0])+amqp.FrameOverhead+s.publisher.Size)
+}
+
+func (s *leanSender) send(from, to uint64) error { return s.write(s.encode(from, to)) }
+
+// encode returns frames that are valid until the next call.
+func (s *leanSender) encode(from, to uint64) []byte {
+	p, out, turn := s.publisher, s.out[:0], int(from%uint64(len(s.heads)))
+	for seq := from; seq < to; seq++ {
+		out = append(out, s.heads[turn]...)
+		bodyAt := len(out) + amqp.FrameHeaderSize
+		out = amqp.AppendBody(out, leanChannel, p.bodies.template(p.id, seq), s.frameMax)
+		p.stamp(out[bodyAt:], seq) // the smallest frame still holds the whole stamp
+		if turn++; turn == len(s.heads) {
+			turn = 0
+		}
+	}
+	s.out = out
+	return out
+}
+
+func (s *leanSender) receive(wait time.Duration) error {
+	if err := s.readWithin(wait); err != nil {
+		return err
+	}
+	s.publisher.beginConfirms()
+	for {
+		frame, size, err := amqp.ParseFrame(s.unread, s.frameMax)
+		if size == 0 {
+			return err
+		}
+		if s.unread = s.unread[size:]; frame.Type != amqp.FrameMethod {
+			continue
+		}
+		if err := s.method(frame.Payload); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *leanSender) method(payload []byte) error {
+	if id := amqp.PeekMethod(payload); id != amqp.IDBasicAck && id != amqp.IDBasicNack {
+		_, err := decodeControl(payload)
+		return err
+	}
+	confirm, err := amqp.ParseSettlement(payload)
+	if err != nil {
+		return err
+	}
+	return s.publisher.confirm(confirm.DeliveryTag, confirm.Multiple, !confirm.Rejected)
+}
+
+type leanReceiver struct {
+	*leanConn
+	consumer *consumer
+	acks     []byte
+
+	// The delivery under way, which may span reads.
+	expect      amqp.FrameType
+	tag         uint64
+	redelivered bool
+	bodySize    uint64
+	body        []byte // gathered only if it takes several frames
+}
+
+func (d leanDriver) openReceiver(ctx context.Context, c *consumer) (receiver, error) {
+	conn, err := d.openLean(ctx, &amqp.BasicQos{PrefetchCount: uint16(c.Prefetch)},
+		&amqp.BasicConsume{Queue: c.ledger.queue, ConsumerTag: consumerTag, NoAck: c.AckBatch == 0})
+	if err != nil {
+		return nil, err
+	}
+	return &leanReceiver{leanConn: conn, consumer: c, expect: amqp.FrameMethod}, nil
+}
+
+func (r *leanReceiver) consume() error {
+	for {
+		if err := r.parse(); err != nil {
+			return err
+		}
+		if len(r.acks) > 0 {
+			if err := r.write(r.acks); err != nil {
+				return err
+			}
+		}
+		if err := r.read(); err != nil {
+			return err
+		}
+	}
+}
+
+// parse takes every whole frame that has been read, and leaves the acks that
+// fell due in r.acks.
+func (r *leanReceiver) parse() error {
+	r.acks = r.acks[:0]
+	r.consumer.begin()
+	defer r.consumer.end()
+	for unread := r.unread; ; {
+		frame, size, err := amqp.ParseFrame(unread, r.frameMax)
+		unread = unread[size:]
+		switch {
+		case size == 0, frame.Type == amqp.FrameHeartbeat:
+		case frame.Type == amqp.FrameMethod:
+			err = r.method(frame.Payload)
+		case frame.Type != r.expect:
+			err = errOutOfTurn(frame.Type)
+		case frame.Type == amqp.FrameHeader:
+			err = r.header(frame.Payload)
+		default:
+			r.content(frame.Payload)
+		}
+		if size == 0 || err != nil {
+			r.unread = unread
+			return err
+		}
+	}
+}
+
+func errOutOfTurn(kind amqp.FrameType) error {
+	return fmt.Errorf("the broker sent a frame of type %d out of turn", kind)
+}
+
+func (r *leanReceiver) method(payload []byte) error {
+	if amqp.PeekMethod(payload) != amqp.IDBasicDeliver {
+		_, err := decodeControl(payload)
+		return err
+	}
+	if r.expect != amqp.FrameMethod {
+		return errOutOfTurn(amqp.FrameMethod)
+	}
+	var deliver amqp.Deliver
+	err := deliver.Parse(payload)
+	r.expect, r.tag, r.redelivered = amqp.FrameHeader, deliver.DeliveryTag, deliver.Redelivered
+	return err
+}
+
+func (r *leanReceiver) header(payload []byte) error {
+	header, err := amqp.ParseContentHeader(payload)
+	if err != nil {
+		return err
+	}
+	if header.BodySize > maxSize {
+		return fmt.Errorf("the broker announced a body of %d bytes", header.BodySize)
+	}
+	r.expect, r.bodySize = amqp.FrameBody, header.BodySize
+	if r.bodySize == 0 {
+		r.content(nil)
+	}
+	return nil
+}
+
+func (r *leanReceiver) content(body []byte) {
+	if len(r.body) > 0 || uint64(len(body)) < r.bodySize {
+		if r.body = append(r.body, body...); uint64(len(r.body)) < r.bodySize {
+			return
+		}
+		body, r.body = r.body, r.body[:0]
+	}
+	r.expect = amqp.FrameMethod
+	if r.consumer.deliver(body, r.redelivered) {
+		r.acks = amqp.AppendAck(r.acks, leanChannel, r.tag, r.consumer.AckBatch > 1)
+	}
+}
