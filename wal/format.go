@@ -69,7 +69,7 @@ type Segment struct {
 func NewSegment(number uint64) Segment {
 	// The runtime's generator is ChaCha8, seeded by the system. The low bit
 	// keeps the tag from matching zeros.
-	return Segment{Number: number, Salt: rand.Uint64() | 1} //nolint:gosec // see above
+	return Segment{Number: number, Salt: rand.Uint64() | 1}
 }
 
 // FileName returns the base name of the segment with the given number.

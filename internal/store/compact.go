@@ -114,51 +114,40 @@ type compactionInput struct {
 }
 
 // compactGroup replaces adjacent segments with one file under the first one's name.
-func (s *Store) compactGroup(segments []*segment) (err error) {
+func (s *Store) compactGroup(segments []*segment) error {
 	inputs := s.claimInputs(segments)
 	if len(inputs) == 0 {
 		return nil
 	}
 	out := &segment{Segment: wal.NewSegment(inputs[0].seg.Number), compacting: true}
 	temporary := wal.FileName(out.Number) + temporarySuffix
-	swapped := false
-	defer func() {
-		if !swapped {
-			err = errors.Join(err, s.dir.remove(temporary), s.dir.remove(indexName(out.Segment)))
-		}
-		s.log.Lock()
-		defer s.log.Unlock()
-		// If the rename may not be durable, the inputs must stay.
-		if out.compacting = false; !swapped || err == nil {
-			for _, in := range inputs {
-				in.seg.compacting = false
-			}
-		}
-		s.keeper.wake()
-	}()
-
-	// Only a message whose settle is durable may be left out.
-	if err := s.Wait(s.Flush()); err != nil {
-		return err
-	}
 	runs, err := s.rewrite(inputs, out, temporary)
+	if err == nil {
+		err = s.swap(inputs, out, temporary, runs)
+	}
 	if err != nil {
-		return err
+		s.unclaim(inputs, out)
+		return errors.Join(err, s.dir.remove(temporary), s.dir.remove(indexName(out.Segment)))
 	}
-	if out.indexSize, err = s.dir.writeIndex(out.Segment, runs); err != nil {
-		return err
-	}
-	if err := s.swap(inputs, out, temporary, runs); err != nil {
-		return err
-	}
-	swapped = true
 	// This makes the rename safe before the other inputs are reclaimed.
 	if err := s.dir.sync(); err != nil {
 		return err
 	}
+	s.unclaim(inputs, out)
 	s.compactions.Add(1)
 	s.writtenBytes.Add(out.size.Load())
 	return s.dir.remove(indexName(inputs[0].seg.Segment))
+}
+
+// unclaim hands a compaction's segments back to reclaim.
+func (s *Store) unclaim(inputs []compactionInput, out *segment) {
+	s.log.Lock()
+	defer s.log.Unlock()
+	out.compacting = false
+	for _, in := range inputs {
+		in.seg.compacting = false
+	}
+	s.keeper.wake()
 }
 
 // claimInputs shields the segments from reclaim and notes what is live in them.
@@ -183,8 +172,12 @@ func (s *Store) claimInputs(segments []*segment) (inputs []compactionInput) {
 	return inputs
 }
 
-// rewrite copies the live records to a new, synced file and returns its index.
+// rewrite copies the live records to a new, synced file, and writes and returns its index.
 func (s *Store) rewrite(inputs []compactionInput, out *segment, name string) (runs []runIndex, err error) {
+	// Only a message whose settle is durable may be left out.
+	if err := s.Wait(s.Flush()); err != nil {
+		return nil, err
+	}
 	p, err := newPacker(s.dir, name, out.Segment, s.opts.SegmentSize)
 	if err != nil {
 		return nil, err
@@ -197,7 +190,11 @@ func (s *Store) rewrite(inputs []compactionInput, out *segment, name string) (ru
 		}
 	}
 	runs, size, err := p.finish()
+	if err != nil {
+		return nil, err
+	}
 	out.size.Store(size)
+	out.indexSize, err = s.dir.writeIndex(out.Segment, runs)
 	return runs, err
 }
 

@@ -140,7 +140,7 @@ func (d *directory) keepCopy(name string) (kept string, err error) {
 			return "", err
 		}
 	}
-	return kept, d.read(name, func(src io.ReaderAt, size int64) error {
+	err = d.read(name, func(src io.ReaderAt, size int64) error {
 		return d.write(kept, func(dst vfs.File) error {
 			if _, err := io.Copy(io.NewOffsetWriter(dst, 0), io.NewSectionReader(src, 0, size)); err != nil {
 				return err
@@ -148,6 +148,10 @@ func (d *directory) keepCopy(name string) (kept string, err error) {
 			return dst.Sync() // makes the copy safe before the damaged file is replaced
 		})
 	})
+	if err != nil {
+		return "", err
+	}
+	return kept, d.sync() // does the same for its name
 }
 
 // errDirectorySync marks a failure after which it is unknown which names are durable.

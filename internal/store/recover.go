@@ -38,8 +38,8 @@ func (d *directory) openSegment(r *wal.Reader, number uint64, files *listing, po
 	return faults, nil
 }
 
-// recovery rebuilds a store's state. It first only reads, so that a directory
-// which it refuses is left as it was, and then writes.
+// recovery rebuilds a store's state. Until it has read everything it writes
+// only indexes, so a directory that it refuses loses nothing.
 type recovery struct {
 	*Store
 	files  listing

@@ -148,6 +148,7 @@ func (s *state) buryRuns(st *Stream, from, to int) {
 
 // detach takes a run out of its segment. It needs the stream's mutex.
 func (s *state) detach(r *run) {
+	r.live = 0
 	r.stream.forget(r)
 	r.seg.removeRun(r)
 	s.emptied = s.emptied || (len(r.seg.runs) == 0 && r.seg != s.open)

@@ -1,0 +1,322 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/rangeset"
+	"github.com/stowmq/stowmq/internal/vfs"
+	"github.com/stowmq/stowmq/wal"
+)
+
+// Report is what Verify or Repair found.
+type Report struct {
+	Segments int
+	Messages uint64 // live and readable, counted once for each stream
+	Findings []Finding
+	Losses   []Loss // by stream id
+	// Incomplete is set if records were lost that nothing else describes. Losses
+	// may then omit a stream's newest messages, settled messages may be back, and
+	// the catalog and the list of streams may be out of date or out of step.
+	Incomplete bool
+	Catalog    map[string][]byte
+	Kept       []string // paths of the damaged originals that Repair saved
+}
+
+// Finding is one thing wrong with a file.
+type Finding struct {
+	File    string
+	Offset  int64
+	Problem string
+	// Harmless marks what a crash normally leaves, and the next start puts right.
+	Harmless bool
+}
+
+func (f Finding) String() string {
+	return fmt.Sprintf("%s, offset %d: %s", f.File, f.Offset, f.Problem)
+}
+
+// Loss is the live messages of one stream that cannot be read.
+type Loss struct {
+	Stream uint64
+	Count  uint64
+	Ranges []rangeset.Range
+}
+
+// Damaged reports whether anything needs, or needed, Repair.
+func (r *Report) Damaged() bool {
+	return len(r.Losses) > 0 || slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Harmless })
+}
+
+// Verify reads every block of a data directory that is not in use, and changes nothing.
+func Verify(fsys vfs.FS, dir string) (Report, error) {
+	return audited(fsys, dir, func(*audit) error { return nil })
+}
+
+// audited locks a directory, audits it and passes the outcome to act.
+func audited(fsys vfs.FS, dir string, act func(*audit) error) (Report, error) {
+	a := &audit{dir: newDirectory(fsys, dir), tallies: map[uint64]*tally{}}
+	lock, err := a.dir.lock()
+	if err != nil {
+		return Report{}, err
+	}
+	if err = a.run(); err == nil {
+		err = act(a)
+	}
+	return a.report, errors.Join(err, lock.Close())
+}
+
+// audit works out the best state that a directory's readable bytes support.
+type audit struct {
+	*state
+	dir    *directory
+	files  listing
+	saved  savedState
+	pool   wal.Pool
+	reader wal.Reader
+	report Report
+
+	checked []checkedSegment
+	tallies map[uint64]*tally
+	targets []target
+}
+
+type checkedSegment struct {
+	wal.Segment
+	headless bool       // its identity is unknown, so none of it can be read
+	damaged  bool       // in its header or its blocks
+	unproven bool       // it is the newest, so its end may never have been synced
+	torn     bool       // and it ends as a crash may leave it
+	survey   wal.Survey // of its blocks
+	indexErr error
+}
+
+// tally is what has been found of one stream's live messages.
+type tally struct {
+	end       uint64 // of the last record; anything earlier that follows it is a leftover copy
+	readable  rangeset.Set
+	bodyBytes int64
+}
+
+func (a *audit) find(name string, offset int64, problem string, harmless bool) {
+	a.report.Findings = append(a.report.Findings, Finding{a.dir.path(name), offset, problem, harmless})
+}
+
+func (a *audit) run() (err error) {
+	if a.files, err = a.dir.list(); err != nil {
+		return err
+	}
+	if err := a.readCheckpoint(); err != nil {
+		return err
+	}
+	for i, number := range a.files.segments {
+		if err := a.check(number, i == len(a.files.segments)-1); err != nil {
+			return err
+		}
+	}
+	if err := a.replayTail(); err != nil {
+		return err
+	}
+	for _, seg := range a.checked {
+		if err := a.eachBlock(&seg, a.tallyBlock); err != nil {
+			return err
+		}
+	}
+	a.conclude()
+	return nil
+}
+
+func (a *audit) readCheckpoint() (err error) {
+	if a.saved, err = a.dir.readCheckpoint(); err != nil {
+		return err
+	}
+	if a.state = a.saved.state; a.state == nil {
+		a.state = newState()
+		a.report.Incomplete = len(a.files.segments) > 0 || len(a.saved.damaged) > 0
+	}
+	for _, name := range a.saved.damaged {
+		a.find(name, 0, "the checkpoint is damaged", false)
+	}
+	for _, name := range a.saved.missing {
+		a.find(name, 0, "the checkpoint is missing", !a.report.Incomplete)
+	}
+	return nil
+}
+
+// check looks for faults in a segment and its index.
+func (a *audit) check(number uint64, newest bool) error {
+	name, inTail := wal.FileName(number), number >= a.saved.next
+	faults, err := a.dir.openSegment(&a.reader, number, &a.files, &a.pool)
+	for _, offset := range faults {
+		a.find(name, offset, "a copy of the header is damaged", false)
+	}
+	seg := checkedSegment{Segment: wal.Segment{Number: number}, damaged: len(faults) > 0}
+	switch {
+	case errors.Is(err, errRecycled) && (!inTail || a.saved.state == nil):
+		return nil
+	case errors.Is(err, errRecycled) || errors.Is(err, wal.ErrDamaged):
+		a.find(name, 0, "no block can be read without the header", false)
+		seg.headless, seg.damaged = true, true
+	case err != nil:
+		return err
+	default:
+		defer a.reader.Close()
+		seg.Segment = a.reader.Segment
+		if seg.survey, err = a.reader.Salvage(func(*Block) error { return nil }); err != nil {
+			return err
+		}
+		seg.unproven = newest && inTail && a.saved.state != nil
+		seg.torn = seg.unproven && seg.survey.Torn()
+		a.checkBlocks(&seg)
+		if !inTail {
+			a.checkIndex(&seg)
+		}
+	}
+	if inTail && !seg.torn && (seg.headless || len(seg.survey.Faults) > 0) {
+		a.report.Incomplete = true
+	}
+	if a.files.marked[number] && !seg.damaged {
+		a.find(name, 0, "it could not be read earlier, but can now", false)
+	}
+	a.checked = append(a.checked, seg)
+	return nil
+}
+
+func (a *audit) checkBlocks(seg *checkedSegment) {
+	name := wal.FileName(seg.Number)
+	if seg.torn {
+		a.find(name, seg.survey.End, "the log was not closed; the next start ends it here", true)
+		return
+	}
+	for _, offset := range seg.survey.Faults {
+		seg.damaged = true
+		a.find(name, offset, "a block is damaged or missing", false)
+	}
+}
+
+func (a *audit) checkIndex(seg *checkedSegment) {
+	var offset int64
+	runs, _, err := a.dir.readIndex(seg.Segment)
+	for i := 0; i < len(runs) && err == nil; i++ {
+		offset = runs[i].stored.offset
+		_, err = a.dir.readExtents(seg.Segment, runs[i].stored)
+	}
+	if seg.indexErr = err; errors.Is(err, fs.ErrNotExist) {
+		a.find(indexName(seg.Segment), 0, "the index is missing; the next start rebuilds it", true)
+	} else if err != nil {
+		a.find(indexName(seg.Segment), offset, "the index is damaged; it can be rebuilt", false)
+	}
+}
+
+// eachBlock visits the blocks of a segment that count: all that are readable, short of a torn tail.
+func (a *audit) eachBlock(seg *checkedSegment, visit func(*Block) error) error {
+	if seg.headless {
+		return nil
+	}
+	path := a.dir.segmentPath(seg.Number)
+	a.reader.Segment = seg.Segment
+	if err := a.reader.Open(a.dir.fs, path, vfs.Buffered, &a.pool); err != nil {
+		return err
+	}
+	defer a.reader.Close()
+	scan := a.reader.Salvage
+	if seg.torn {
+		scan = a.reader.Replay
+	}
+	if _, err := scan(visit); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (a *audit) replayTail() error {
+	next := a.saved.next
+	replay := replayer{state: a.state, afterLoss: true}
+	for _, seg := range a.checked {
+		if seg.Number < a.saved.next {
+			continue
+		}
+		if seg.Number != next && a.saved.state != nil {
+			a.find(wal.FileName(next), 0, "the segment is missing", false)
+			a.report.Incomplete = true
+		}
+		next = seg.Number + 1
+		for _, r := range a.roll(seg.Segment).runs {
+			r.letGo()
+		}
+		if err := a.eachBlock(&seg, replay.block); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *audit) tallyBlock(b *Block) error {
+	return eachRun(b.Data, func(run *runRecord, _ int) (err error) {
+		if a.targets, err = run.appendTargets(a.targets[:0]); err != nil {
+			return err
+		}
+		for _, t := range a.targets {
+			if st := a.streams[t.stream]; st != nil {
+				if err := a.tallyOf(st).add(run, t.first, &st.live); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func (a *audit) tallyOf(st *Stream) *tally {
+	if a.tallies[st.id] == nil {
+		a.tallies[st.id] = new(tally)
+	}
+	return a.tallies[st.id]
+}
+
+// add counts the live messages of a run that starts at first.
+func (t *tally) add(run *runRecord, first uint64, live *rangeset.Set) error {
+	end := first + uint64(run.count)
+	d, at := decoder{rest: run.messages}, first
+	for seqs := range live.Within(max(first, t.end), end) {
+		if _, err := run.cut(&d, uint32(seqs.First-at)); err != nil {
+			return err
+		}
+		part, err := run.cut(&d, uint32(seqs.End-seqs.First))
+		if err != nil {
+			return err
+		}
+		at = seqs.End
+		t.readable.Add(seqs.First, seqs.End)
+		t.bodyBytes += int64(part.bodyBytes)
+	}
+	t.end = max(t.end, end)
+	return nil
+}
+
+// conclude reports what is live but unreadable, and takes it out of the state.
+func (a *audit) conclude() {
+	for _, st := range a.sortedStreams() {
+		t, lost := a.tallyOf(st), st.live
+		for seqs := range t.readable.All() {
+			lost.Remove(seqs.First, seqs.End)
+		}
+		st.live, st.liveBytes = t.readable, t.bodyBytes
+		for seqs := range lost.All() {
+			st.forgetAttempts(seqs.First, seqs.End)
+		}
+		a.report.Messages += st.live.Len()
+		// With no checkpoint, a missing message was most likely settled and reclaimed.
+		if lost.Len() > 0 && a.saved.state != nil {
+			a.report.Losses = append(a.report.Losses, Loss{Stream: st.id, Count: lost.Len(), Ranges: slices.Collect(lost.All())})
+		}
+	}
+	a.report.Segments = len(a.checked)
+	a.report.Catalog = make(map[string][]byte, a.catalog.Len())
+	a.catalog.Scan(func(key string, value []byte) bool {
+		a.report.Catalog[key] = value
+		return true
+	})
+}
