@@ -11,7 +11,7 @@ $(WEBUI_MODULES): $(WEBUI)/package.json $(WEBUI)/package-lock.json
 
 check-ui: $(WEBUI_MODULES) ## Check the web UI's types
 	cd $(WEBUI) && node_modules/.bin/tsc
-	@! grep -rnE '(@[a-z]+ \{|^ \*   ).*\bany\b.*[},]|@ts-(ignore|nocheck|expect-error)' $(WEBUI)/static/js $(WEBUI)/browser
+	@! grep -rnE '[{<|[,:>] ?any *[]}>|[,)]|\{\*\}|@ts-(ignore|nocheck|expect-error)' $(WEBUI)/static/js $(WEBUI)/browser
 
 test-ui: ui-prerequisites ## Drive the web UI in Chromium
 	cd $(WEBUI) && STOWMQ_BIN=$(WEBUI_BROKER) node --test --test-concurrency=1 --test-reporter=spec browser/*.test.js

@@ -46,9 +46,13 @@ export function uiTest(name, body) {
 
 /**
  * @param {Page} page
+ * @param {string} section
  * @param {...string} names
  */
-export const visit = (page, ...names) => page.goto(`${broker.url}/#/${path(...names)}`);
+export async function visit(page, section, ...names) {
+  await page.goto(`${broker.url}/#/${path(section, ...names)}`);
+  await page.locator(`[aria-current][href="#/${section}"]`).waitFor();
+}
 
 /**
  * @param {Page} page

@@ -38,7 +38,7 @@ uiTest("a queue is added, published to, read, purged and deleted", async (page) 
   await fill(page, { Name: "orders", "Virtual host": vhost });
   await press(page, "Dead-letter exchange");
   await page.keyboard.type("amq.fanout");
-  await press(page, "Message TTL");
+  await press(page, "Message TTL (ms)");
   await page.keyboard.type("soon");
   await press(page, "Add queue");
   await see(page, "x-message-ttl is not a valid Number");
@@ -148,7 +148,6 @@ uiTest("the overview charts rates, backlog and syncs", async (page) => {
 uiTest("the keyboard alone adds a queue, and refreshes disturb neither focus nor forms", async (page) => {
   /** @param {string} selector */
   const focusOn = (selector) => page.locator(`${selector}:focus`).waitFor();
-  await page.getByLabel("Virtual host").waitFor({ state: "hidden" });
   await page.getByRole("link", { name: "Queues" }).press("Enter");
   await page.getByLabel("Virtual host").selectOption(vhost);
   await page.getByRole("button", { name: "Skip to content" }).press("Enter");

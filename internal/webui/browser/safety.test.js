@@ -27,7 +27,6 @@ uiTest("hostile names and payloads stay text on every page", async (page) => {
   const withPages = ["exchanges", "users", "vhosts", "connections", "queues"];
   for (const section of ["bindings", "consumers", "policies", ...withPages]) {
     await visit(page, section);
-    await main.getByRole("searchbox").waitFor();
     await staysText();
     if (!withPages.includes(section)) continue;
     await main.getByRole("link", { name: hostile }).click();

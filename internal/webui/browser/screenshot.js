@@ -1,5 +1,6 @@
 // Saves a picture of the overview of a real broker under a light order workload: node screenshot.js FILE
 
+/** @import { Message } from "amqplib" */
 import { setTimeout as sleep } from "node:timers/promises";
 import { guest, signIn, startBroker, startBrowser } from "./harness.js";
 
@@ -19,7 +20,7 @@ for (const [queue, perTick] of Object.entries({ billing: 100, shipping: 24 })) {
   await channel.assertQueue(queue);
   await channel.bindQueue(queue, "orders", "order.*");
   await channel.prefetch(200);
-  /** @type {import("amqplib").Message[]} */
+  /** @type {Message[]} */
   const held = [];
   await channel.consume(queue, (message) => message && held.push(message));
   timers.push(setInterval(() => {

@@ -1,7 +1,6 @@
 // The blocks that pages are made of.
 
 /** @import { Content } from "../lib/dom.js" */
-/** @import { Table } from "../types.js" */
 import { h, uniqueId } from "../lib/dom.js";
 import { errorText, fieldValue, missing } from "../lib/format.js";
 import { toast } from "./notices.js";
@@ -79,12 +78,21 @@ export function facts(entries) {
 }
 
 /**
- * Shows a field table, one key a line.
- * @param {Table | undefined} table
+ * Shows a field table, one key a line, with inner tables indented.
+ * @param {unknown} table
  * @param {(key: string) => Content} [remark]
+ * @returns {HTMLElement}
  */
 export function pairs(table, remark) {
-  const lines = Object.entries(table ?? {}).map(([key, value]) =>
-    h("li", {}, h("code", { class: "name" }, muted(`${key}: `), fieldValue(value)), remark?.(key)));
+  const lines = Object.entries(table ?? {}).map(([key, value]) => {
+    const nested = typeof value === "object" && value !== null && Object.values(value).length > 0 && !isFlatArray(value);
+    return h("li", {},
+      h("code", { class: "name" }, muted(`${key}: `), !nested && fieldValue(value)), remark?.(key), nested && pairs(value));
+  });
   return lines.length ? h("ul", { class: "pairs" }, lines) : muted(missing);
+}
+
+/** @param {object} value */
+function isFlatArray(value) {
+  return Array.isArray(value) && value.every((item) => typeof item !== "object");
 }

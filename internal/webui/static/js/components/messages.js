@@ -45,7 +45,8 @@ export function getMessagesCard(queue) {
   }
   const controls = form({ fields: [fieldRow(amount, mode)], submit: "Get messages", action });
   controls.classList.add("inline");
-  return card("Get messages", [padded(controls), results]);
+  const caution = h("p", {}, "This delivers them, so one that is put back counts towards the queue's delivery limit, if it has one.");
+  return card("Get messages", [padded(caution, controls), results]);
 }
 
 /**
@@ -65,7 +66,7 @@ function messageView(vhost, message, position) {
       ["Exchange", exchangeLink({ vhost, name: message.exchange })],
       ["Routing key", code(message.routing_key)],
       ["Properties", pairs(properties)],
-      ["Headers", pairs(typeof headers === "object" ? { ...headers } : undefined)],
+      ["Headers", pairs(headers)],
     ])),
     h("pre", { tabindex: 0 }, message.payload));
 }

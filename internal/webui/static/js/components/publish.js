@@ -22,7 +22,7 @@ export function publishDialog(exchange, fixedKey) {
     ["Correlation ID", "correlation_id", "String"],
     ["Reply to", "reply_to", "String"],
     ["Priority", "priority", "Number"],
-    ["Expiration", "expiration", "String"],
+    ["Expiration (ms)", "expiration", "String"],
   ]);
   formDialog("Publish a message", {
     fields: [...(fixedKey === undefined ? [key] : []), payload, fieldRow(mode, encoding), headers, properties],

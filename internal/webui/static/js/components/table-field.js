@@ -30,14 +30,14 @@ const kindsByType = { string: "String", number: "Number", boolean: "Boolean" };
 
 /** @type {Preset[]} Queue settings by their policy keys. As arguments they start with "x-". */
 export const queueSettings = [
-  ["Message TTL", "message-ttl", "Number"],
+  ["Message TTL (ms)", "message-ttl", "Number"],
   ["Dead-letter exchange", "dead-letter-exchange", "String"],
   ["Dead-letter routing key", "dead-letter-routing-key", "String"],
   ["Max length", "max-length", "Number"],
   ["Max bytes", "max-length-bytes", "Number"],
   ["Overflow", "overflow", "String"],
   ["Delivery limit", "delivery-limit", "Number"],
-  ["Auto expire", "expires", "Number"],
+  ["Auto expire (ms)", "expires", "Number"],
 ];
 
 /** @type {Preset} */
