@@ -1,7 +1,9 @@
 package loadgen
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -13,6 +15,13 @@ const leanWriteSize = 256 << 10
 
 // leanDriver works on whole socket buffers with the broker's own codec.
 type leanDriver struct{ endpoint }
+
+// appendHeader appends the content header frame that every message has.
+func (p *plan) appendHeader(dst []byte) []byte {
+	var properties amqp.Properties
+	properties.SetDeliveryMode(p.deliveryMode())
+	return amqp.AppendContentHeader(dst, leanChannel, uint64(p.Size), properties.Append(nil))
+}
 
 type leanSender struct {
 	*leanConn
@@ -36,11 +45,9 @@ func (d leanDriver) openSender(ctx context.Context, p *publisher) (sender, error
 
 func newLeanSender(conn *leanConn, p *publisher) *leanSender {
 	s := &leanSender{leanConn: conn, publisher: p}
-	var properties amqp.Properties
-	properties.SetDeliveryMode(p.deliveryMode())
 	for _, key := range p.keys {
 		head := amqp.AppendPublish(nil, leanChannel, amqp.AppendRoute(nil, p.exchange, key), false)
-		s.heads = append(s.heads, amqp.AppendContentHeader(head, leanChannel, uint64(p.Size), properties.Append(nil)))
+		s.heads = append(s.heads, p.appendHeader(head))
 	}
 	return s
 }
@@ -102,6 +109,9 @@ type leanReceiver struct {
 	*leanConn
 	consumer *consumer
 	acks     []byte
+	// usual is the frames of a first delivery whose body fits one frame, or nil
+	// if none does. Only the tag and the body differ between such deliveries.
+	usual []byte
 
 	// The delivery under way, which may span reads.
 	expect      amqp.FrameType
@@ -117,7 +127,43 @@ func (d leanDriver) openReceiver(ctx context.Context, c *consumer) (receiver, er
 	if err != nil {
 		return nil, err
 	}
-	return &leanReceiver{leanConn: conn, consumer: c, expect: amqp.FrameMethod}, nil
+	return newLeanReceiver(conn, c), nil
+}
+
+func newLeanReceiver(conn *leanConn, c *consumer) *leanReceiver {
+	r := &leanReceiver{leanConn: conn, consumer: c, expect: amqp.FrameMethod}
+	if c.Size <= conn.frameMax-amqp.FrameOverhead {
+		key := c.ledger.queue
+		if c.Exchange == ExchangeFanout {
+			key = ""
+		}
+		head := amqp.AppendDeliver(nil, leanChannel, consumerTag, 0, false, amqp.AppendRoute(nil, c.exchange, key))
+		r.usual = amqp.AppendBody(c.appendHeader(head), leanChannel, make([]byte, c.Size), conn.frameMax)
+	}
+	return r
+}
+
+// takeUsual takes deliveries from the front of unread for as long as they look
+// as expected, which a comparison shows faster than parsing three frames does.
+func (r *leanReceiver) takeUsual(unread []byte) (rest []byte) {
+	const tagAt = amqp.FrameHeaderSize + 4 + 1 + len(consumerTag) // after the method id and the consumer tag
+	if r.usual == nil {
+		return unread
+	}
+	usual, end := r.usual, len(r.usual)-1
+	bodyAt := end - r.consumer.Size
+	for len(unread) > end && unread[end] == usual[end] &&
+		[tagAt]byte(unread) == [tagAt]byte(usual) && bytes.Equal(unread[tagAt+8:bodyAt], usual[tagAt+8:bodyAt]) {
+		if r.consumer.deliver(unread[bodyAt:end], false) {
+			r.ack(binary.BigEndian.Uint64(unread[tagAt:]))
+		}
+		unread = unread[end+1:]
+	}
+	return unread
+}
+
+func (r *leanReceiver) ack(tag uint64) {
+	r.acks = amqp.AppendAck(r.acks, leanChannel, tag, r.consumer.AckBatch > 1)
 }
 
 func (r *leanReceiver) consume() error {
@@ -143,6 +189,9 @@ func (r *leanReceiver) parse() error {
 	r.consumer.begin()
 	defer r.consumer.end()
 	for unread := r.unread; ; {
+		if r.expect == amqp.FrameMethod {
+			unread = r.takeUsual(unread)
+		}
 		frame, size, err := amqp.ParseFrame(unread, r.frameMax)
 		unread = unread[size:]
 		switch {
@@ -205,6 +254,6 @@ func (r *leanReceiver) content(body []byte) {
 	}
 	r.expect = amqp.FrameMethod
 	if r.consumer.deliver(body, r.redelivered) {
-		r.acks = amqp.AppendAck(r.acks, leanChannel, r.tag, r.consumer.AckBatch > 1)
+		r.ack(r.tag)
 	}
 }

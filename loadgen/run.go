@@ -50,7 +50,7 @@ type Counts struct {
 
 // Sample is the state of a run at one moment of the timed window.
 type Sample struct {
-	Elapsed time.Duration // since the window opened
+	Elapsed time.Duration `json:"elapsed_ns"` // since the window opened
 	Counts                // since the run began
 	cpu     time.Duration
 }

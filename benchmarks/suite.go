@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/stowmq/stowmq/loadgen"
+)
+
+// brokerTimeout is generous, since a peer may be slow to recover from a row.
+const brokerTimeout = time.Minute
+
+// suite is one invocation.
+type suite struct {
+	binary, out                    string
+	peers, rowNames                []string
+	peerPIDs                       []int32
+	rounds                         int
+	duration, warmup, longDuration time.Duration
+	stdout, progress               io.Writer
+}
+
+// measurement is one run of one row on one broker.
+type measurement struct {
+	Row string `json:"row"`
+	// Contestant is 0 for StowMQ, and then each peer in order.
+	Contestant int `json:"contestant"`
+	*loadgen.Result
+	Samples []sample `json:"samples"`
+}
+
+// sample is a moment of the timed window.
+type sample struct {
+	loadgen.Sample
+	usage
+}
+
+func (s *suite) run(ctx context.Context) (err error) {
+	rows, err := s.rows()
+	if err != nil {
+		return err
+	}
+	peers, err := s.peerBrokers()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.out, 0o755); err != nil {
+		return err
+	}
+	stowmq, stop, err := startStowMQ(ctx, s.binary, s.out)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
+
+	measurements, err := s.measureAll(ctx, rows, append([]*broker{stowmq}, peers...))
+	if len(measurements) == 0 {
+		return err
+	}
+	// What was measured before a failure is still worth having.
+	r := report{rows: rows, measurements: measurements, machine: describeMachine(), incomplete: err != nil}
+	return errors.Join(err, r.write(s.out, s.stdout))
+}
+
+func (s *suite) rows() ([]row, error) {
+	if s.rounds < 1 {
+		return nil, fmt.Errorf("rounds must be at least 1, not %d", s.rounds)
+	}
+	rows, err := selectRows(s.rowNames)
+	for i := range rows {
+		w := &rows[i].workload
+		if w.Warmup, w.Duration = s.warmup, s.duration; rows[i].group == groupLong {
+			w.Duration = s.longDuration
+		}
+		if err := w.Validate(); err != nil {
+			return nil, err
+		}
+	}
+	return rows, err
+}
+
+func (s *suite) peerBrokers() (peers []*broker, err error) {
+	if len(s.peerPIDs) > len(s.peers) {
+		return nil, fmt.Errorf("%d process ids were given for %d peers", len(s.peerPIDs), len(s.peers))
+	}
+	for _, url := range s.peers {
+		peers = append(peers, &broker{url: url})
+	}
+	for i, pid := range s.peerPIDs {
+		if peers[i].process, err = process.NewProcess(pid); err != nil {
+			return nil, fmt.Errorf("peer process %d: %w", pid, err)
+		}
+	}
+	return peers, nil
+}
+
+// measureAll has the brokers take turns within each row, and changes who goes
+// first each round, so that a machine whose speed drifts treats them alike. The
+// long row runs once, last, on StowMQ alone.
+func (s *suite) measureAll(ctx context.Context, rows []row, brokers []*broker) (all []measurement, err error) {
+	for round := range s.rounds {
+		for _, r := range rows {
+			for turn := range brokers {
+				contestant := (turn + round) % len(brokers)
+				if r.group == groupLong && (contestant != 0 || round != s.rounds-1) {
+					continue
+				}
+				m, err := measure(ctx, r, brokers[contestant])
+				if err != nil {
+					return all, fmt.Errorf("%s on %s: %w", r.name, contestantName(contestant), err)
+				}
+				m.Contestant = contestant
+				all = append(all, m)
+				_, _ = fmt.Fprintf(s.progress, "round %d/%d  %-18s %-16s %10s msg/s  p99 %s  client %.2f cores\n", round+1, s.rounds,
+					r.name, m.Broker, loadgen.FormatRate(m.Rate), loadgen.FormatLatency(m.P99()), m.ClientCores)
+			}
+		}
+	}
+	return all, nil
+}
+
+func contestantName(contestant int) string {
+	if contestant == 0 {
+		return "StowMQ"
+	}
+	return fmt.Sprintf("peer %d", contestant)
+}
+
+func measure(ctx context.Context, r row, b *broker) (m measurement, err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	m.Row = r.name
+	m.Result, err = loadgen.Run(ctx, loadgen.Options{
+		URL: b.url, Driver: r.driver, Timeout: brokerTimeout,
+		Progress: func(now loadgen.Sample) {
+			used, err := b.usage()
+			if err != nil {
+				fail(err)
+			}
+			m.Samples = append(m.Samples, sample{now, used})
+		},
+	}, r.workload)
+	if err != nil {
+		return m, err
+	}
+	return m, m.Err()
+}
+
+// cpuPerMessage returns the broker's microseconds of CPU for each completed
+// message, or 0 if that is unknown.
+func (m measurement) cpuPerMessage() float64 {
+	first, last := m.Samples[0], m.Samples[len(m.Samples)-1]
+	if last.Completed == first.Completed {
+		return 0
+	}
+	return float64((last.CPU - first.CPU).Microseconds()) / float64(last.Completed-first.Completed)
+}
+
+// peak returns the highest memory and disk use among samples.
+func peak(samples []sample) (u usage) {
+	for _, s := range samples {
+		u.Memory, u.Disk = max(u.Memory, s.Memory), max(u.Disk, s.Disk)
+	}
+	return u
+}
