@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -195,14 +196,14 @@ func settle(count func() uint64) uint64 {
 	}
 }
 
-// pattern is n bytes in which a loss or a swap shows.
-func pattern(n int) []byte {
-	b := make([]byte, n)
-	for i := range b {
-		b[i] = byte(i ^ i>>8 ^ i>>16 ^ i>>24)
-	}
+var noise = sync.OnceValue(func() []byte {
+	b := make([]byte, 48<<20)
+	rand.Read(b)
 	return b
-}
+})
+
+// pattern is n bytes, not to be changed, in which a loss or a swap shows.
+func pattern(n int) []byte { return noise()[:n:n] }
 
 // writeCert writes a self-signed certificate for loopback into dir.
 func writeCert(tb testing.TB, dir, name string) (TLSFiles, *x509.Certificate) {

@@ -155,7 +155,7 @@ func work(ctx context.Context, ch *amqp.Channel, report func(string, ...any)) er
 		return err
 	}
 
-	for settled := 0; settled < len(orders); settled++ {
+	for range orders {
 		if err := settleOne(ctx, live, dead, report); err != nil {
 			return err
 		}
