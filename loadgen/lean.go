@@ -28,7 +28,7 @@ type leanSender struct {
 	publisher *publisher
 	// heads holds, for each routing key, the publish and content header frames.
 	heads [][]byte
-	out   []byte
+	out   []byte // as long as the longest batch so far
 }
 
 func (d leanDriver) openSender(ctx context.Context, p *publisher) (sender, error) {
@@ -61,7 +61,21 @@ func (s *leanSender) send(from, to uint64) error { return s.write(s.encode(from,
 // encode returns frames that are valid until the next call.
 func (s *leanSender) encode(from, to uint64) []byte {
 	p, out, turn := s.publisher, s.out[:0], int(from%uint64(len(s.heads)))
-	for seq := from; seq < to; seq++ {
+	seq := from
+	if len(s.heads) == 1 && p.Size <= s.frameMax-amqp.FrameOverhead {
+		// Messages differ only in their bodies, so the frames that earlier batches
+		// left in the buffer serve again.
+		bodyAt := len(s.heads[0]) + amqp.FrameHeaderSize
+		for size := bodyAt + p.Size + 1; seq < to && len(out) < len(s.out); seq++ {
+			body := s.out[len(out)+bodyAt:]
+			if p.Size > stampSize {
+				copy(body, p.bodies.template(p.id, seq))
+			}
+			p.stamp(body, seq)
+			out = out[:len(out)+size]
+		}
+	}
+	for ; seq < to; seq++ {
 		out = append(out, s.heads[turn]...)
 		bodyAt := len(out) + amqp.FrameHeaderSize
 		out = amqp.AppendBody(out, leanChannel, p.bodies.template(p.id, seq), s.frameMax)
@@ -70,7 +84,9 @@ func (s *leanSender) encode(from, to uint64) []byte {
 			turn = 0
 		}
 	}
-	s.out = out
+	if len(out) > len(s.out) {
+		s.out = out
+	}
 	return out
 }
 

@@ -20,7 +20,7 @@ import (
 const (
 	width       = 640
 	linesHeight = 300
-	legendWidth = 110
+	legendWidth = 130
 	margin      = 10
 	barWidth    = 13
 	fontSize    = 10
@@ -84,6 +84,7 @@ func (b Bars) SVG() ([]byte, error) {
 	}
 	p.NominalY(names...)
 	p.HideX()
+	p.Y.Padding = margin
 	p.X.Max *= 1.05
 	p.Y.Min, p.Y.Max = -0.5, float64(count)-0.5
 	return render(p, vg.Length(60+count*(len(b.Series)+1)*barWidth))
@@ -144,11 +145,12 @@ func logarithmic(axis *plot.Axis) {
 		axis.Min, axis.Max = 1, 1
 	}
 	axis.Min, axis.Max, axis.Scale = axis.Min/1.6, axis.Max*1.6, plot.LogScale{}
+	axis.Tick.Color = color.Transparent // the grid marks the place
 	axis.Tick.Marker = plot.TickerFunc(func(low, high float64) (ticks []plot.Tick) {
 		for exponent := int(math.Floor(math.Log10(low))); math.Pow10(exponent) <= high; exponent++ {
 			for _, step := range []float64{1, 2, 5} {
 				if value := step * math.Pow10(exponent); value >= low && value <= high {
-					ticks = append(ticks, plot.Tick{Value: value, Label: humanize.CommafWithDigits(value, 4)})
+					ticks = append(ticks, plot.Tick{Value: value, Label: humanize.Commaf(math.Round(value*1e6) / 1e6)})
 				}
 			}
 		}
@@ -164,8 +166,6 @@ func newPlot(title string) *plot.Plot {
 		setFont(style)
 	}
 	p.Title.Text, p.Title.Padding, p.Title.TextStyle.Font.Size = title, margin, fontSize+3
-	// The legend goes beside the plot, where it covers nothing.
-	p.Legend.Top, p.Legend.XOffs, p.Legend.Padding = true, legendWidth, 3
 	return p
 }
 
@@ -176,7 +176,11 @@ func render(p *plot.Plot, height vg.Length) ([]byte, error) {
 	page := draw.New(canvas)
 	page.SetColor(color.White) // also on a dark page
 	page.Fill(page.Path())
-	p.Draw(draw.Crop(page, margin, -margin-legendWidth, margin, -margin))
+	// The legend goes beside the plot, where it covers nothing.
+	legend := p.Legend
+	legend.Top, legend.Left, legend.Padding, p.Legend = true, true, 3, plot.NewLegend()
+	legend.Draw(draw.Crop(page, width-legendWidth, 0, 0, -4*margin))
+	p.Draw(draw.Crop(page, margin, -2*margin-legendWidth, margin, -margin))
 	var out bytes.Buffer
 	if _, err := canvas.WriteTo(&out); err != nil {
 		return nil, err
