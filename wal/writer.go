@@ -68,10 +68,11 @@ func (w *Writer) open(fs vfs.FS, path string, segment Segment, offset int64) err
 	if err != nil {
 		return err
 	}
-	if w.file, err = fs.OpenWrite(path, vfs.Direct); err != nil {
+	file, err := fs.OpenWrite(path, vfs.Direct)
+	if err != nil {
 		return err
 	}
-	w.segment, w.fileSize, w.err = segment, size, nil
+	w.file, w.segment, w.fileSize, w.err = file, segment, size, nil
 	w.start, w.synced, w.buffered = offset, offset, 0
 	return nil
 }

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// model is the plainest possible store.
+type model struct {
+	catalog map[string]string
+	streams map[uint64]*modelStream
+}
+
+type modelStream struct {
+	outlivesRestart bool
+	dropped         bool
+	end             uint64
+	expiringEnd     uint64
+	delivered       uint64
+	live            map[uint64]*modelMessage
+	attempts        map[uint64]uint32
+}
+
+type modelMessage struct {
+	Message
+	order uint64 // once it has been read
+	time  int64
+}
+
+// durablePart returns a copy of what a restart would find.
+func (m *model) durablePart() *model {
+	part := &model{catalog: maps.Clone(m.catalog), streams: map[uint64]*modelStream{}}
+	for id, st := range m.streams {
+		if st.outlivesRestart {
+			c := *st
+			c.live, c.attempts, c.delivered = maps.Clone(st.live), maps.Clone(st.attempts), min(st.delivered, st.end)
+			part.streams[id] = &c
+		}
+	}
+	return part
+}
+
+func (st *modelStream) liveSeqs() []uint64 { return slices.Sorted(maps.Keys(st.live)) }
+
+// differs says how a recovered store differs from the model, apart from the messages' contents.
+func (m *model) differs(s *Store) error {
+	catalog := map[string]string{}
+	for key, value := range s.Catalog("") {
+		catalog[key] = string(value)
+	}
+	if !maps.Equal(catalog, m.catalog) {
+		return fmt.Errorf("catalog is %v, not %v", catalog, m.catalog)
+	}
+	streams := s.Streams()
+	if len(streams) != len(m.streams) {
+		return fmt.Errorf("%d streams, not %d", len(streams), len(m.streams))
+	}
+	for _, st := range streams {
+		want := m.streams[st.ID()]
+		if want == nil {
+			return fmt.Errorf("stream %d should not exist", st.ID())
+		}
+		if err := want.differs(st); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (st *modelStream) differs(actual *Stream) error {
+	got := actual.State()
+	var live []uint64
+	for seqs := range got.Live.All() {
+		for seq := seqs.First; seq < seqs.End; seq++ {
+			live = append(live, seq)
+		}
+	}
+	var liveBytes int64
+	for _, m := range st.live {
+		liveBytes += int64(len(m.Body))
+	}
+	if got.Tail.End != st.end || got.Tail.ExpiringEnd != st.expiringEnd || got.Delivered != st.delivered ||
+		got.LiveBytes != liveBytes || !slices.Equal(live, st.liveSeqs()) || !maps.Equal(got.Attempts, st.attempts) {
+		return fmt.Errorf("stream %d has live %v in %+v, not %v (%d bytes) in %+v",
+			actual.ID(), live, got, st.liveSeqs(), liveBytes, st)
+	}
+	return nil
+}
+
+// checkMessages reads the given live seqs.
+func (st *modelStream) checkMessages(c *Cursor, actual *Stream, seqs []uint64) error {
+	var lastOrder uint64
+	for _, seq := range seqs {
+		e, err := read(c, actual, seq)
+		if err != nil {
+			return fmt.Errorf("stream %d, seq %d: %w", actual.ID(), seq, err)
+		}
+		want := st.live[seq]
+		if want.order == 0 {
+			want.order, want.time = e.Order, e.Time
+		}
+		if !bytes.Equal(e.Route, want.Route) || !bytes.Equal(e.Props, want.Props) || !bytes.Equal(e.Body, want.Body) ||
+			e.TTL != want.TTL || e.Order != want.order || e.Time != want.time || e.Order < lastOrder {
+			return fmt.Errorf("stream %d, seq %d: got message %s of order %d, not %s of order %d",
+				actual.ID(), seq, e.Route, e.Order, want.Route, want.order)
+		}
+		lastOrder = e.Order
+	}
+	return nil
+}

@@ -1,0 +1,445 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/vfs"
+	"github.com/stowmq/stowmq/internal/vfs/memfs"
+)
+
+const (
+	livesPerSeed = 5
+	stepsPerLife = 60
+)
+
+// simulation runs random work against a store and a model, through a series of
+// lives that end in faults. The seed fixes the work and the faults, but not how
+// the store's goroutines interleave with them.
+type simulation struct {
+	rng  *rand.Rand
+	disk *memfs.FS
+	wrap func(vfs.FS) vfs.FS
+	opts Options
+
+	store   *Store
+	model   *model
+	streams map[uint64]*Stream
+	cursors [2]Cursor
+	batch   Batch
+	serial  int
+	// history has each durable state that a restart may find, oldest first.
+	history []version
+	stats   Stats // summed over the lives
+}
+
+type version struct {
+	*model
+	ticket Ticket
+}
+
+func newSimulation(seed uint64, wrap func(vfs.FS) vfs.FS) *simulation {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	sim := &simulation{rng: rng, disk: memfs.New(seed), wrap: wrap, opts: tinyOptions(nil)}
+	sim.opts.SegmentSize = int64(32+rng.IntN(64)) << 10
+	sim.opts.CheckpointEvery = sim.opts.SegmentSize * int64(1+rng.IntN(3))
+	sim.opts.CacheSize = int64(1+rng.IntN(256)) << 10
+	sim.history = []version{{model: &model{catalog: map[string]string{}, streams: map[uint64]*modelStream{}}}}
+	return sim
+}
+
+func (sim *simulation) run() error {
+	for life := range livesPerSeed {
+		faulty := sim.planFault()
+		if err := sim.live(faulty, sim.rng.IntN(stepsPerLife)); err != nil {
+			return fmt.Errorf("life %d: %w", life, err)
+		}
+	}
+	return sim.live(sim.disk.PowerIsOff, 0)
+}
+
+// planFault arranges one fault, and returns a function that says whether it has struck.
+func (sim *simulation) planFault() func() bool {
+	disk, struck := sim.disk, new(atomic.Bool)
+	failNth := func(n int64, lasting bool, err error, kinds ...memfs.OpKind) {
+		var seen atomic.Int64
+		disk.SetHook(func(op memfs.Op) error {
+			if !slices.Contains(kinds, op.Kind) {
+				return nil
+			}
+			if i := seen.Add(1); i != n && (!lasting || i < n) {
+				return nil
+			}
+			struck.Store(true)
+			if op.Kind == memfs.OpWrite {
+				return &memfs.PartialWriteError{Bytes: op.Len / 2 &^ (memfs.SectorSize - 1), Err: err}
+			}
+			return err
+		})
+	}
+	switch sim.rng.IntN(10) {
+	case 0:
+		failNth(1+sim.rng.Int64N(40), false, syscall.EIO, memfs.OpSync, memfs.OpSyncDir)
+	case 1:
+		failNth(1+sim.rng.Int64N(40), sim.rng.IntN(2) == 0, syscall.ENOSPC, memfs.OpWrite, memfs.OpCreate)
+	case 2:
+		disk.CutPowerAt(1 + sim.rng.IntN(60)) // mostly in recovery
+	case 3, 4, 5:
+		disk.CutPowerAt(1 + sim.rng.IntN(400))
+	case 6, 7:
+		// Names change at few moments, and those are the delicate ones.
+		var changes atomic.Int64
+		n, delay := 1+sim.rng.Int64N(30), 1+sim.rng.IntN(4)
+		disk.SetHook(func(op memfs.Op) error {
+			if (op.Kind == memfs.OpRename || op.Kind == memfs.OpRemove) && changes.Add(1) == n {
+				disk.CutPowerAt(delay)
+			}
+			return nil
+		})
+	}
+	return func() bool { return struck.Load() || disk.PowerIsOff() }
+}
+
+// live opens the store, checks it, works it, and ends with a crash or a clean stop.
+func (sim *simulation) live(faulty func() bool, steps int) error {
+	sim.opts.FS = sim.wrap(sim.disk)
+	s, err := Open(sim.opts)
+	switch {
+	case err == nil:
+		sim.store = s
+		err = sim.work(faulty, steps)
+		if stopErr := sim.stop(faulty); err == nil {
+			err = stopErr
+		}
+	case faulty() && !errors.Is(err, ErrNeedsRepair):
+		err = nil
+	}
+	if open := sim.disk.OpenFiles(); err == nil && open > 0 {
+		err = fmt.Errorf("%d files were left open", open)
+	}
+	if err != nil {
+		return err
+	}
+	survivals := []memfs.Survival{memfs.KeepRandom, memfs.KeepRandom, memfs.KeepNone, memfs.KeepAll}
+	sim.disk = sim.disk.Crash(survivals[sim.rng.IntN(len(survivals))])
+	if _, err := sim.disk.List(testDir); err == nil && sim.rng.IntN(4) == 0 {
+		if report, err := Verify(sim.disk, testDir); err != nil || report.Damaged() {
+			return errors.Join(fmt.Errorf("a crash passed for damage: %v", report.Findings), err)
+		}
+	}
+	return nil
+}
+
+func (sim *simulation) work(faulty func() bool, steps int) error {
+	if err := sim.adoptRecovered(); err != nil {
+		return err
+	}
+	err := sim.checkAll()
+	for i := 0; i < steps && err == nil && sim.store.Err() == nil; i++ {
+		err = sim.step(faulty)
+	}
+	// With the power off no read can succeed, and a failed store ignores commits.
+	if sim.disk.PowerIsOff() || (faulty() && sim.store.Err() != nil) {
+		return nil
+	}
+	if n := sim.store.Stats().DamagedBlocks; err == nil && n > 0 && !sim.disk.PowerIsOff() {
+		return fmt.Errorf("%d blocks were taken for damaged", n)
+	}
+	return err
+}
+
+func (sim *simulation) stop(faulty func() bool) error {
+	for i := range sim.cursors {
+		sim.cursors[i].Release()
+	}
+	if sim.rng.IntN(4) > 0 {
+		sim.disk.CutPower()
+	}
+	err := sim.store.Close()
+	stats := sim.store.Stats()
+	sim.stats.Compactions += stats.Compactions
+	sim.stats.Checkpoints += stats.Checkpoints
+
+	// What was confirmed rules out the states before it.
+	for i, v := range slices.Backward(sim.history) {
+		if v.ticket <= sim.store.Durable() {
+			sim.history = sim.history[i:]
+			break
+		}
+	}
+	for i := range sim.history[1:] {
+		sim.history[1+i].ticket = math.MaxUint64
+	}
+	if err == nil && len(sim.history) > 1 {
+		return errors.New("a clean stop left commits unconfirmed")
+	}
+	if faulty() {
+		return nil
+	}
+	return err
+}
+
+// adoptRecovered finds the recovered state in the history. Having been served, it must last.
+func (sim *simulation) adoptRecovered() (err error) {
+	for _, v := range slices.Backward(sim.history) {
+		if err = v.differs(sim.store); err == nil {
+			sim.model, sim.history = v.durablePart(), []version{{model: v.model}}
+			sim.streams = map[uint64]*Stream{}
+			for _, st := range sim.store.Streams() {
+				sim.streams[st.ID()] = st
+			}
+			return nil
+		}
+	}
+	return fmt.Errorf("recovered none of %d possible states; against the last one confirmed: %w", len(sim.history), err)
+}
+
+func (sim *simulation) checkAll() error {
+	for id, want := range sim.model.streams {
+		if err := want.differs(sim.streams[id]); err != nil {
+			return err
+		}
+		if err := want.checkMessages(&sim.cursors[0], sim.streams[id], want.liveSeqs()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sim *simulation) step(faulty func() bool) error {
+	switch n := sim.rng.IntN(100); {
+	case n < 7:
+		if err := sim.store.Maintain(); err != nil && !faulty() {
+			return err
+		}
+	case n < 8:
+		sim.store.SetLowDisk(sim.rng.IntN(2) == 0)
+	case n < 10:
+		return sim.checkAll()
+	case n < 13:
+		if st, want := sim.pickStream(); st != nil && !want.outlivesRestart {
+			st.Release()
+			delete(sim.model.streams, st.ID())
+		}
+	case n < 28:
+		if st, want := sim.pickStream(); st != nil {
+			c, seqs := &sim.cursors[sim.rng.IntN(2)], want.liveSeqs()
+			seqs = seqs[sim.rng.IntN(len(seqs)+1):]
+			if sim.rng.IntN(2) == 0 {
+				c.Release()
+			}
+			return want.checkMessages(c, st, seqs[:min(len(seqs), 10)])
+		}
+	default:
+		for range 1 + sim.rng.IntN(4) {
+			sim.addToBatch()
+		}
+		ticket := sim.store.Commit(&sim.batch)
+		if ticket != 0 {
+			sim.history = append(sim.history, version{sim.model.durablePart(), ticket})
+		}
+		if sim.rng.IntN(3) > 0 {
+			if err := sim.store.Wait(ticket); err != nil && !faulty() {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (sim *simulation) pickStream() (*Stream, *modelStream) {
+	ids := slices.Sorted(maps.Keys(sim.model.streams))
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	id := ids[sim.rng.IntN(len(ids))]
+	return sim.streams[id], sim.model.streams[id]
+}
+
+func (sim *simulation) addToBatch() {
+	sim.serial++
+	b, key := &sim.batch, fmt.Sprint("key", sim.rng.IntN(6))
+	st, want := sim.pickStream()
+	switch n := sim.rng.IntN(100); {
+	case st == nil || (n < 8 && len(sim.model.streams) < 6):
+		st = sim.store.NewStream(sim.rng.IntN(4) > 0)
+		b.Create(st)
+		sim.streams[st.ID()] = st
+		sim.model.streams[st.ID()] = &modelStream{
+			outlivesRestart: st.Durable(), live: map[uint64]*modelMessage{}, attempts: map[uint64]uint32{},
+		}
+	case n < 10:
+		b.Drop(st)
+		want.dropped, want.outlivesRestart = true, false
+	case n < 14:
+		sim.model.catalog[key] = fmt.Sprint(sim.serial)
+		b.Put(key, []byte(sim.model.catalog[key]))
+	case n < 16:
+		delete(sim.model.catalog, key)
+		b.Delete(key)
+	case n < 19:
+		want.delivered = []uint64{sim.rng.Uint64N(want.end + 1), math.MaxUint64}[sim.rng.IntN(2)]
+		b.SetDelivered(st, want.delivered)
+	case n < 24:
+		seq := sim.rng.Uint64N(want.end + 1)
+		b.SetAttempts(st, seq, uint32(sim.serial))
+		if want.live[seq] != nil {
+			want.attempts[seq] = uint32(sim.serial)
+		}
+	case n < 58:
+		sim.settle(st, want)
+	default:
+		sim.append(st)
+	}
+}
+
+// settle takes a range from anywhere, or most of the stream but for a straggler.
+func (sim *simulation) settle(st *Stream, want *modelStream) {
+	first, count := sim.rng.Uint64N(want.end+1), sim.rng.Uint64N(6)
+	if seqs := want.liveSeqs(); len(seqs) > 0 && sim.rng.IntN(2) == 0 {
+		first = seqs[sim.rng.IntN(min(len(seqs), 3))]
+		count = want.end - first
+	}
+	var bodyBytes int64
+	for seq := first; seq < first+count; seq++ {
+		if m := want.live[seq]; m != nil {
+			bodyBytes += int64(len(m.Body))
+			delete(want.live, seq)
+			delete(want.attempts, seq)
+		}
+	}
+	sim.batch.Settle(st, first, count, bodyBytes)
+}
+
+func (sim *simulation) append(st *Stream) {
+	targets := []*Stream{st}
+	for sim.rng.IntN(3) == 0 {
+		other, _ := sim.pickStream()
+		targets = append(targets, other)
+	}
+	ttl := []int64{NoTTL, NoTTL, 0, 5000}[sim.rng.IntN(4)]
+	for i := range 1 + sim.rng.IntN(5) {
+		size := sim.rng.IntN([]int{1, 100, 100, 2000, 2000, 2000, 6000, 40000}[sim.rng.IntN(8)])
+		m := &modelMessage{Message: Message{Route: fmt.Appendf(nil, "%d.%d", sim.serial, i), TTL: ttl}}
+		if m.Body = body(uint64(sim.serial), size); sim.rng.IntN(3) == 0 {
+			m.Props, m.Body = m.Route, bytes.Repeat(m.Route[:1], size)
+		}
+		sim.batch.Append(targets, &m.Message)
+		for j, st := range targets {
+			if want := sim.model.streams[st.ID()]; !want.dropped && slices.Index(targets, st) == j {
+				want.live[want.end] = m
+				if want.end++; ttl != NoTTL {
+					want.expiringEnd = want.end
+				}
+			}
+		}
+	}
+}
+
+func TestSimulation(t *testing.T) {
+	seeds := uint64(300)
+	if text := os.Getenv("STOWMQ_SOAK_SEEDS"); text != "" {
+		var err error
+		seeds, err = strconv.ParseUint(text, 10, 64)
+		require.NoError(t, err)
+	}
+	var compactions, checkpoints int64
+	for seed := range seeds {
+		sim := newSimulation(seed, func(fsys vfs.FS) vfs.FS { return fsys })
+		require.NoError(t, sim.run(), "seed %d", seed)
+		compactions += sim.stats.Compactions
+		checkpoints += sim.stats.Checkpoints
+	}
+	t.Logf("%d seeds, %d checkpoints, %d compactions", seeds, checkpoints, compactions)
+	require.GreaterOrEqual(t, compactions, int64(seeds/2), "the workload no longer exercises compaction")
+}
+
+// syncFilter notes the functions that ask for syncs, and ignores one of them.
+// It looks past the helpers that several of them share.
+type syncFilter struct {
+	vfs.FS
+	sites   *sync.Map
+	ignored string
+}
+
+type filteredFile struct {
+	vfs.File
+	filter syncFilter
+}
+
+func (f syncFilter) honours(kind string) bool {
+	var callers [16]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		frame, _ := frames.Next()
+		name := frame.Function[strings.LastIndex(frame.Function, "/")+1:]
+		if !strings.Contains(name, "patientFS") && name != "wal.(*Writer).Sync" && name != "store.(*directory).sync" {
+			site := kind + " in " + name
+			f.sites.Store(site, true)
+			return site != f.ignored
+		}
+	}
+}
+
+func (f syncFilter) SyncDir(dir string) error {
+	if f.honours("directory sync") {
+		return f.FS.SyncDir(dir)
+	}
+	return nil
+}
+
+func (f syncFilter) Create(name string) (vfs.File, error) {
+	file, err := f.FS.Create(name)
+	return filteredFile{file, f}, err
+}
+
+func (f syncFilter) OpenWrite(name string, mode vfs.WriteMode) (vfs.File, error) {
+	file, err := f.FS.OpenWrite(name, mode)
+	return filteredFile{file, f}, err
+}
+
+func (f filteredFile) Sync() error {
+	if f.filter.honours("file sync") {
+		return f.File.Sync()
+	}
+	return nil
+}
+
+func TestEverySyncIsNeeded(t *testing.T) {
+	var sites sync.Map
+	ignoring := func(site string) func(vfs.FS) vfs.FS {
+		return func(fsys vfs.FS) vfs.FS { return syncFilter{fsys, &sites, site} }
+	}
+	for seed := range uint64(20) {
+		require.NoError(t, newSimulation(seed, ignoring("")).run(), "seed %d", seed)
+	}
+	tested := 0
+	for site := range sites.Range {
+		tested++
+		t.Run(site.(string), func(t *testing.T) {
+			for seed := range uint64(20000) {
+				if err := newSimulation(seed, ignoring(site.(string))).run(); err != nil {
+					t.Logf("seed %d: %.200s", seed, err)
+					return
+				}
+			}
+			t.Fatal("the simulation passes without this sync")
+		})
+	}
+	require.Equal(t, 9, tested, "docs/storage.md lists the syncs")
+}
