@@ -17,7 +17,7 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the broker",
 		Long: `Run the broker until SIGTERM or SIGINT, then close the clients, sync and exit.
-A second signal exits at once; nothing that was confirmed is lost.
+A second signal exits at once and loses nothing confirmed. SIGHUP is ignored.
 
 Flags beat the environment, which beats the configuration file. ADDRS is a list
 of HOST:PORT or PORT with commas between them, or none.
@@ -51,6 +51,8 @@ func untilSignal(parent context.Context, logger *slog.Logger) context.Context {
 	ctx, cancel := context.WithCancel(parent)
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	// Scripts send it after renewing certificates, which are reloaded without it.
+	signal.Ignore(syscall.SIGHUP)
 	go func() {
 		first := <-signals
 		cancel()
