@@ -1,0 +1,170 @@
+// Package alarm watches memory and free disk, and says when publishers must be
+// blocked. Each alarm clears at a safer level than it trips at, so that it does
+// not flap.
+//
+// A Monitor has one goroutine. Any goroutine may call it, and reading it costs
+// one atomic load.
+package alarm
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+const (
+	// The monitor looks again before the margin can be used up at these rates,
+	// in bytes a second, but within the two intervals.
+	fastestDisk, fastestMemory = 2 << 30, 4 << 30
+	minInterval, maxInterval   = 10 * time.Millisecond, time.Second
+	// collectEvery limits the collections that are forced to see whether memory
+	// is in use or only garbage.
+	collectEvery = 500 * time.Millisecond
+)
+
+// Options configure a monitor.
+type Options struct {
+	// MemoryLimit and DiskFreeLimit are in bytes.
+	MemoryLimit, DiskFreeLimit int64
+	// FreeDisk measures the data directory's filesystem.
+	FreeDisk func() (uint64, error)
+	Logger   *slog.Logger
+}
+
+// Status is the monitor's latest reading.
+type Status struct {
+	Memory, Disk            bool // the alarms
+	MemoryUsed, MemoryLimit int64
+	DiskFree, DiskFreeLimit int64
+}
+
+// Monitor raises and clears the alarms.
+type Monitor struct {
+	options   Options
+	status    atomic.Pointer[Status]
+	collected time.Time
+
+	mu        sync.Mutex
+	listeners []func()
+}
+
+// TotalMemory returns the memory that the process may use: its cgroup's limit
+// or the machine's, whichever is lower.
+func TotalMemory() (int64, error) {
+	total, err := memlimit.FromSystem()
+	if limit, cgroupErr := memlimit.FromCgroup(); cgroupErr == nil && (err != nil || limit < total) {
+		return int64(limit), nil
+	}
+	return int64(total), err
+}
+
+// New returns a monitor that has taken its first reading.
+func New(options Options) *Monitor {
+	m := &Monitor{options: options}
+	m.status.Store(&Status{DiskFree: options.DiskFreeLimit})
+	m.check()
+	return m
+}
+
+// Run takes readings until ctx ends.
+func (m *Monitor) Run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+			timer.Reset(m.check().nextCheck())
+		}
+	}
+}
+
+// Status returns the latest reading.
+func (m *Monitor) Status() Status { return *m.status.Load() }
+
+// Reason returns why publishers are blocked, or "" if they are not.
+func (m *Monitor) Reason() string {
+	switch s := m.status.Load(); {
+	case s.Memory && s.Disk:
+		return "low on disk & memory"
+	case s.Memory:
+		return "low on memory"
+	case s.Disk:
+		return "low on disk"
+	}
+	return ""
+}
+
+// OnChange has f called, on the monitor's goroutine, whenever an alarm is raised or cleared.
+func (m *Monitor) OnChange(f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.listeners = append(m.listeners, f)
+}
+
+func (m *Monitor) check() *Status {
+	old, o := m.status.Load(), &m.options
+	s := &Status{MemoryLimit: o.MemoryLimit, DiskFreeLimit: o.DiskFreeLimit, DiskFree: old.DiskFree, Disk: old.Disk}
+
+	memoryMark, diskMark := o.MemoryLimit, o.DiskFreeLimit
+	if old.Memory {
+		memoryMark -= memoryMark / 10
+	}
+	if old.Disk {
+		diskMark += diskMark / 10
+	}
+	if s.MemoryUsed = memoryUsed(); s.MemoryUsed > memoryMark && time.Since(m.collected) > collectEvery {
+		debug.FreeOSMemory()
+		s.MemoryUsed, m.collected = memoryUsed(), time.Now()
+	}
+	s.Memory = s.MemoryUsed > memoryMark
+	// If the disk cannot be measured, the last reading stands; a write that
+	// fails is caught by the store.
+	if free, err := o.FreeDisk(); err == nil {
+		s.DiskFree = int64(free)
+		s.Disk = s.DiskFree < diskMark
+	}
+	m.status.Store(s)
+
+	m.logChange("memory", old.Memory, s.Memory, "used", s.MemoryUsed, "limit", s.MemoryLimit)
+	m.logChange("disk", old.Disk, s.Disk, "free", s.DiskFree, "limit", s.DiskFreeLimit)
+	if s.Memory != old.Memory || s.Disk != old.Disk {
+		m.mu.Lock()
+		listeners := m.listeners
+		m.mu.Unlock()
+		for _, f := range listeners {
+			f()
+		}
+	}
+	return s
+}
+
+func (m *Monitor) logChange(resource string, was, is bool, figures ...any) {
+	if log := m.options.Logger.With("resource", resource); is && !was {
+		log.Warn("Alarm raised: publishers are blocked", figures...)
+	} else if was && !is {
+		log.Info("Alarm cleared", figures...)
+	}
+}
+
+func (s *Status) nextCheck() time.Duration {
+	if s.Memory || s.Disk {
+		return maxInterval / 10
+	}
+	seconds := min(float64(s.MemoryLimit-s.MemoryUsed)/fastestMemory, float64(s.DiskFree-s.DiskFreeLimit)/fastestDisk, maxInterval.Seconds())
+	return max(time.Duration(seconds*float64(time.Second)), minInterval)
+}
+
+// memoryUsed is what the Go runtime holds of the system's memory.
+func memoryUsed() int64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}

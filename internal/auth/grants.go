@@ -1,0 +1,91 @@
+package auth
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/stowmq/stowmq/internal/pattern"
+)
+
+// Access is a kind of permission.
+type Access uint8
+
+// The kinds of access.
+const (
+	Configure Access = iota
+	Write
+	Read
+)
+
+func (a Access) String() string { return [...]string{"configure", "write", "read"}[a] }
+
+// Grants are one user's permissions in one vhost. The zero value allows
+// everything. They must not be changed once they are shared.
+type Grants struct {
+	names  [3]pattern.Pattern
+	topics map[string][3]pattern.Pattern
+}
+
+// Nothing allows nothing.
+var Nothing, _ = NewGrants("", "", "")
+
+// NewGrants compiles a user's permissions on queue and exchange names.
+func NewGrants(configure, write, read string) (*Grants, error) {
+	g := new(Grants)
+	for access, expr := range [...]string{configure, write, read} {
+		var err error
+		if g.names[access], err = compile(expr); err != nil {
+			return nil, fmt.Errorf("%s permission: %w", Access(access), err)
+		}
+	}
+	return g, nil
+}
+
+// RestrictTopic limits the routing keys that the user may publish with and
+// bind with on one topic exchange. {username} and {vhost} in the patterns stand
+// for those names.
+func (g *Grants) RestrictTopic(user, vhost, exchange, write, read string) error {
+	expand := strings.NewReplacer("{username}", pattern.Quote(user), "{vhost}", pattern.Quote(vhost))
+	var keys [3]pattern.Pattern
+	for access, expr := range map[Access]string{Write: write, Read: read} {
+		var err error
+		if keys[access], err = compile(expand.Replace(expr)); err != nil {
+			return fmt.Errorf("%s topic permission: %w", access, err)
+		}
+	}
+	if g.topics == nil {
+		g.topics = make(map[string][3]pattern.Pattern)
+	}
+	g.topics[exchange] = keys
+	return nil
+}
+
+// compile reads the empty permission as RabbitMQ does: it grants nothing.
+func compile(expr string) (pattern.Pattern, error) {
+	if expr == "" {
+		expr = "^$"
+	}
+	return pattern.Compile(expr)
+}
+
+// Allows tells whether the user has access to a queue or exchange. A pattern
+// that runs out of time allows nothing.
+func (g *Grants) Allows(access Access, name string) bool {
+	ok, _ := g.names[access].Match(name)
+	return ok
+}
+
+// RestrictsTopic tells whether AllowsTopic can refuse anything on an exchange.
+func (g *Grants) RestrictsTopic(exchange []byte) bool {
+	_, ok := g.topics[string(exchange)]
+	return ok
+}
+
+// AllowsTopic tells whether the user may use a routing key on a topic exchange.
+func (g *Grants) AllowsTopic(access Access, exchange, key string) bool {
+	ok, _ := g.topics[exchange][access].Match(key)
+	return ok
+}
+
+// PublishesFreely tells whether no publish can be refused.
+func (g *Grants) PublishesFreely() bool { return g.names[Write].MatchesAll() && len(g.topics) == 0 }

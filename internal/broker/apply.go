@@ -1,0 +1,215 @@
+package broker
+
+import (
+	"fmt"
+
+	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/router"
+)
+
+// applier makes one plan live, in two steps with the commit between them.
+// prepare stages the records and builds the new objects; install shows them to
+// publishers.
+type applier struct {
+	*Broker
+	plan  *topology.Plan
+	stage *Stage
+	// recovered is set if the plan restores what the store holds already.
+	recovered *recoveredStreams
+
+	newVHosts    map[string]*vhost
+	newQueues    map[string]*Queue // by key
+	newExchanges map[string]*Exchange
+	// rulesChanged lists the vhosts whose policies change.
+	rulesChanged  map[string]bool
+	accessChanged bool
+}
+
+// apply is called with b.changing held.
+func (b *Broker) apply(plan *topology.Plan, recovered *recoveredStreams) {
+	a := applier{
+		Broker: b, plan: plan, stage: b.NewStage(), recovered: recovered,
+		newVHosts:    make(map[string]*vhost),
+		newQueues:    make(map[string]*Queue),
+		newExchanges: make(map[string]*Exchange),
+		rulesChanged: make(map[string]bool),
+	}
+	for _, change := range plan.Changes {
+		if recovered == nil {
+			a.record(change)
+		}
+		a.prepare(change)
+	}
+	a.stage.write()
+	a.install()
+	b.state.Store(plan.State)
+	// This ends the hold on history, so live messages follow a replay directly.
+	b.lastChange = max(b.lastChange, a.stage.Finish())
+	if a.accessChanged {
+		b.clients.review(plan.State)
+	}
+}
+
+func (a *applier) record(c topology.Change) {
+	switch {
+	case c.New != nil && topology.IsDurable(c.New):
+		a.stage.batch.Put(recordPrefix+c.New.Key(), topology.Encode(c.New))
+	case c.Old != nil && topology.IsDurable(c.Old):
+		a.stage.batch.Delete(recordPrefix + c.Old.Key())
+	}
+}
+
+func (a *applier) vhost(name string) *vhost {
+	if v := a.newVHosts[name]; v != nil {
+		return v
+	}
+	return a.vhosts[name]
+}
+
+func (a *applier) queue(vhost, name string) *Queue {
+	if q := a.newQueues[(&topology.Queue{VHost: vhost, Name: name}).Key()]; q != nil {
+		return q
+	}
+	return a.vhost(vhost).queues[name]
+}
+
+func subjectOf(c topology.Change) topology.Record {
+	if c.New != nil {
+		return c.New
+	}
+	return c.Old
+}
+
+func (a *applier) prepare(c topology.Change) {
+	added, removed := c.Old == nil, c.New == nil
+	switch r := subjectOf(c).(type) {
+	case *topology.VHost:
+		if added {
+			a.newVHosts[r.Name] = newVHost(a.Broker, r.Name)
+		}
+		a.accessChanged = a.accessChanged || removed
+	case *topology.User, *topology.Permission, *topology.TopicPermission:
+		a.accessChanged = true
+	case *topology.Policy:
+		a.rulesChanged[r.VHost] = true
+		if keys := policy.NotInEffect(r.Definition.Table()); len(keys) > 0 && !removed {
+			a.log.Warn("Policy keys are stored but not in effect", "vhost", r.VHost, "policy", r.Name, "keys", keys)
+		}
+	case *topology.Queue:
+		if added {
+			a.newQueues[r.Key()] = newQueue(a.vhost(r.VHost), r, a.queueStreams(r))
+		} else if removed {
+			q := a.queue(r.VHost, r.Name)
+			_, _ = q.core.Retire(false, false) // fails only if the caller has retired it
+			a.dropStreams(r, q.streams...)
+		}
+	case *topology.Exchange:
+		if added {
+			a.newExchanges[r.Key()] = a.newExchange(r)
+		} else if x := a.vhost(r.VHost).exchanges[r.Name]; removed && x != nil && x.history != nil {
+			a.dropHistory(r, x.history)
+		}
+	case *topology.Binding:
+		if source := a.vhost(r.VHost).exchanges[r.Source]; added && source != nil && source.history != nil {
+			a.replay(source.history, r)
+		}
+	}
+}
+
+func (a *applier) newExchange(def *topology.Exchange) *Exchange {
+	x := &Exchange{isInternal: def.Internal, isTopic: router.Type(def.Type) == router.Topic}
+	if router.Type(def.Type) == router.RecentHistory {
+		x.history = a.openHistory(def)
+	}
+	return x
+}
+
+func (a *applier) install() {
+	// Policies go first, so that a new queue has its limits before its first message.
+	for name := range a.rulesChanged {
+		a.vhost(name).loadPolicies(a.plan.State)
+	}
+	for _, c := range a.plan.Changes {
+		var err error
+		if c.Old == nil {
+			err = a.add(c.New)
+		} else if c.New == nil {
+			a.remove(c.Old)
+		}
+		if err != nil {
+			// The plan has checked all that the router checks.
+			a.log.Error("Declared object could not be made live", "object", fmt.Sprintf("%+v", c.New), "error", err)
+		}
+	}
+}
+
+func (a *applier) add(record topology.Record) error {
+	switch r := record.(type) {
+	case *topology.VHost:
+		a.publish(func() { a.vhosts[r.Name] = a.newVHosts[r.Name] })
+	case *topology.Exchange:
+		if r.Name == "" {
+			return nil // every router has it
+		}
+		v, x := a.vhost(r.VHost), a.newExchanges[r.Key()]
+		if err := v.router.AddExchange(r.Name, router.Type(r.Type), r.Arguments.Table(), x); err != nil {
+			return err
+		}
+		v.configureExchange(x, r)
+		a.publish(func() { v.exchanges[r.Name] = x })
+	case *topology.Queue:
+		v, q := a.vhost(r.VHost), a.newQueues[r.Key()]
+		q.configure()
+		a.publish(func() { v.queues[r.Name] = q })
+		a.clients.noteOwned(r, true)
+		a.Counters.QueuesCreated.Add(1)
+		return v.router.AddQueue(r.Name, q)
+	case *topology.Binding:
+		_, err := a.vhost(r.VHost).router.Bind(r.ForRouter())
+		return err
+	}
+	return nil
+}
+
+func (a *applier) remove(record topology.Record) {
+	switch r := record.(type) {
+	case *topology.VHost:
+		a.publish(func() { delete(a.vhosts, r.Name) })
+	case *topology.Exchange:
+		v := a.vhost(r.VHost)
+		v.router.RemoveExchange(r.Name)
+		if x := v.exchanges[r.Name]; x.history != nil && x.history.stream != nil {
+			x.history.stream.Release()
+		}
+		a.publish(func() { delete(v.exchanges, r.Name) })
+	case *topology.Queue:
+		v := a.vhost(r.VHost)
+		q := v.queues[r.Name]
+		v.router.RemoveQueue(r.Name)
+		a.publish(func() { delete(v.queues, r.Name) })
+		q.expiry.stop()
+		q.core.Release()
+		a.clients.noteOwned(r, false)
+		a.Counters.QueuesDeleted.Add(1)
+	case *topology.Binding:
+		a.vhost(r.VHost).router.Unbind(r.ForRouter())
+	}
+}
+
+// publish edits the tables that lookups read.
+func (a *applier) publish(edit func()) {
+	a.live.Lock()
+	defer a.live.Unlock()
+	edit()
+}
+
+func (a *applier) dropStreams(owner topology.Record, streams ...*store.Stream) {
+	for _, stream := range streams {
+		a.stage.batch.Drop(stream)
+	}
+	if topology.IsDurable(owner) {
+		a.stage.batch.Delete(streamsPrefix + owner.Key())
+	}
+}

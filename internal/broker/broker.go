@@ -1,0 +1,198 @@
+// Package broker makes a topology live: it joins the store, a router for each
+// vhost and a lazy queue for each queue, and offers the operations that AMQP,
+// HTTP and ctl share. It knows nothing of sockets or frames.
+//
+// There are two kinds of call. Operations on a Broker or a Client wait until
+// their outcome is durable, so they must not run on an event loop. Publishers,
+// Stages and Subscriptions are the message path, and never wait for the disk.
+//
+// A topology change is in the log before any publisher can route by it, so a
+// confirmed message never outlives the record of the queue that holds it.
+//
+// Errors that a client caused are *amqp.Error.
+package broker
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/topology"
+)
+
+// Options configure a broker.
+type Options struct {
+	Store  store.Options
+	Logger *slog.Logger
+	// Seed declares what a new data directory starts with.
+	Seed func(*topology.Plan) error
+	// DefaultQueueType holds in vhosts that name none.
+	DefaultQueueType string
+	// LoopbackUsers may log in from a loopback address only.
+	LoopbackUsers []string
+}
+
+// Broker is a running broker.
+type Broker struct {
+	Counters Counters
+
+	options Options
+	log     *slog.Logger
+	store   *store.Store
+	state   atomic.Pointer[topology.State]
+
+	// changing serialises topology changes. It is not held while they wait to
+	// be durable, so that concurrent ones share a sync.
+	changing sync.Mutex
+	// lastChange covers every change made so far.
+	lastChange store.Ticket
+	closed     bool
+	clients    clientTable
+
+	// live guards vhosts and each vhost's tables. Writers also hold changing.
+	live   sync.RWMutex
+	vhosts map[string]*vhost
+
+	// historyMu orders publishes through recent-history exchanges with the
+	// bindings that replay them.
+	historyMu sync.Mutex
+
+	undertaker       undertaker
+	replies          replyTable
+	warnNoAlternate  rate.Sometimes
+	warnNoDeadLetter rate.Sometimes
+}
+
+const warningInterval = 10 * time.Second
+
+var errClosed = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
+
+// Open recovers a data directory, or starts a new one.
+func Open(options Options) (*Broker, error) {
+	st, err := store.Open(options.Store)
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		options:          options,
+		log:              options.Logger,
+		store:            st,
+		vhosts:           make(map[string]*vhost),
+		warnNoAlternate:  rate.Sometimes{Interval: warningInterval},
+		warnNoDeadLetter: rate.Sometimes{Interval: warningInterval},
+	}
+	b.state.Store(topology.NewState())
+	b.undertaker.init(b)
+	err = b.recover()
+	// Only now, so that what expired meanwhile finds its dead-letter exchange.
+	go b.undertaker.run(err == nil)
+	if err != nil {
+		_ = b.Close() // the first error is the one that explains
+		return nil, err
+	}
+	return b, nil
+}
+
+// Close makes everything durable and releases the data directory. The caller
+// closes its clients first.
+func (b *Broker) Close() error {
+	b.changing.Lock()
+	b.closed = true
+	b.changing.Unlock()
+
+	var batch store.Batch
+	for _, v := range b.vhosts {
+		for _, q := range v.queues {
+			q.expiry.stop()
+			q.core.Close(&batch)
+		}
+	}
+	b.undertaker.finish()
+	b.store.Commit(&batch)
+	return b.store.Close()
+}
+
+// State returns all that is declared.
+func (b *Broker) State() *topology.State { return b.state.Load() }
+
+// Store returns the store, for its figures and for waiting on tickets.
+func (b *Broker) Store() *store.Store { return b.store }
+
+// Change carries out what build plans, as one atomic group, or nothing if build
+// fails. It returns once the outcome is durable, even if build planned nothing,
+// since it may have found what another caller has only just declared.
+func (b *Broker) Change(build func(*topology.Plan) error) error {
+	ticket, err := b.stageChange(build)
+	if err != nil {
+		return err
+	}
+	return b.wait(ticket)
+}
+
+func (b *Broker) stageChange(build func(*topology.Plan) error) (store.Ticket, error) {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if b.closed {
+		return 0, errClosed
+	}
+	plan := b.newPlan()
+	if err := build(plan); err != nil {
+		return 0, err
+	}
+	if len(plan.Changes) > 0 {
+		b.apply(plan, nil)
+	}
+	return b.lastChange, nil
+}
+
+// Preview returns the changes that Change would make.
+func (b *Broker) Preview(build func(*topology.Plan) error) ([]topology.Change, error) {
+	b.changing.Lock()
+	plan := b.newPlan()
+	b.changing.Unlock()
+	err := build(plan)
+	return plan.Changes, err
+}
+
+func (b *Broker) newPlan() *topology.Plan {
+	plan := b.State().Plan()
+	plan.DefaultQueueType = b.options.DefaultQueueType
+	return plan
+}
+
+func (b *Broker) wait(ticket store.Ticket) error {
+	if err := b.store.Wait(ticket); err != nil {
+		return StorageFailure(err)
+	}
+	return nil
+}
+
+// StorageFailure is what clients are told when the store has failed.
+func StorageFailure(cause error) *amqp.Error {
+	return amqp.Errorf(amqp.InternalError, "cannot write to the data directory: %v", cause)
+}
+
+// Queue returns a live queue, or nil.
+func (b *Broker) Queue(vhost, name string) *Queue {
+	b.live.RLock()
+	defer b.live.RUnlock()
+	if v := b.vhosts[vhost]; v != nil {
+		return v.queues[name]
+	}
+	return nil
+}
+
+// Exchange returns a live exchange, or nil.
+func (b *Broker) Exchange(vhost, name string) *Exchange {
+	b.live.RLock()
+	defer b.live.RUnlock()
+	if v := b.vhosts[vhost]; v != nil {
+		return v.exchanges[name]
+	}
+	return nil
+}

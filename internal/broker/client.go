@@ -1,0 +1,174 @@
+package broker
+
+import (
+	"net/netip"
+	"slices"
+	"sync/atomic"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/topology"
+)
+
+// Client is a user at work in a vhost. Its operations enforce the user's
+// permissions as they are at that moment. Any goroutine may call it.
+type Client struct {
+	broker *Broker
+	vhost  *vhost
+	user   string
+	// id owns the client's exclusive queues.
+	id     uint64
+	grants atomic.Pointer[auth.Grants]
+	// isOperator lets it act on the exclusive queues of others.
+	isOperator bool
+
+	// These are set for connected clients only.
+	evict    func(*amqp.Error)
+	channels *atomic.Int64   // of all the user's connections
+	owned    map[string]bool // guarded by Broker.changing
+}
+
+// Authenticate returns the user who has this name and password and may log in
+// from this address, or nil.
+func (b *Broker) Authenticate(name, password string, from netip.Addr) *topology.User {
+	user := b.Identify(name, from)
+	if user == nil || !auth.CheckPassword(user.HashingAlgorithm, user.PasswordHash, password) {
+		return nil
+	}
+	return user
+}
+
+// Identify is Authenticate for a user whose name has been proved otherwise.
+func (b *Broker) Identify(name string, from netip.Addr) *topology.User {
+	if slices.Contains(b.options.LoopbackUsers, name) && !from.Unmap().IsLoopback() {
+		return nil
+	}
+	return b.State().User(name)
+}
+
+// As returns a client for a few operations. It needs no Close, counts against
+// no limit, and cannot declare exclusive queues.
+func (b *Broker) As(user, vhost string) (*Client, error) {
+	c, err := b.AsOperator(vhost)
+	if err != nil {
+		return nil, err
+	}
+	grants, _ := b.State().Grants(vhost, user) // valid when they were set
+	if grants == nil {
+		return nil, amqp.Errorf(amqp.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
+	}
+	c.user, c.isOperator = user, false
+	c.grants.Store(grants)
+	return c, nil
+}
+
+// AsOperator is As for someone who needs no permission.
+func (b *Broker) AsOperator(vhost string) (*Client, error) {
+	b.live.RLock()
+	v := b.vhosts[vhost]
+	b.live.RUnlock()
+	if v == nil {
+		return nil, amqp.Errorf(amqp.NotAllowed, "vhost %s not found", vhost)
+	}
+	c := &Client{broker: b, vhost: v, id: topology.NewID(), isOperator: true}
+	c.grants.Store(new(auth.Grants))
+	return c, nil
+}
+
+// Connect returns the client of a connection, which must be closed. If the user
+// loses their place in the vhost, evict is called; it must not block.
+func (b *Broker) Connect(user, vhost string, evict func(*amqp.Error)) (*Client, error) {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	c, err := b.As(user, vhost)
+	if err != nil {
+		return nil, err
+	}
+	c.evict = evict
+	if err := b.clients.add(c, b.State()); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close deletes a connected client's exclusive queues and forgets it.
+func (c *Client) Close() {
+	b := c.broker
+	b.changing.Lock()
+	hasQueues := len(c.owned) > 0
+	if !hasQueues {
+		b.clients.remove(c)
+	}
+	b.changing.Unlock()
+	if !hasQueues {
+		return
+	}
+	// A failure means that the broker is stopping, and the queues go with it.
+	_ = b.Change(func(plan *topology.Plan) error {
+		for name := range c.owned {
+			plan.Delete(&topology.Queue{VHost: c.vhost.name, Name: name})
+		}
+		b.clients.remove(c)
+		return nil
+	})
+}
+
+// ID is the Owner of the client's exclusive queues.
+func (c *Client) ID() uint64 { return c.id }
+
+// OpenChannel counts a channel against the user's limit. It does not wait.
+func (c *Client) OpenChannel() error {
+	open := c.channels.Add(1)
+	if limit, ok := c.broker.State().UserLimit(c.user, topology.MaxChannels); ok && open > limit {
+		c.channels.Add(-1)
+		return amqp.Errorf(amqp.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", c.user, limit)
+	}
+	return nil
+}
+
+// CloseChannel undoes OpenChannel.
+func (c *Client) CloseChannel() { c.channels.Add(-1) }
+
+func (c *Client) mayUseQueue(access auth.Access, name string) error {
+	if !c.grants.Load().Allows(access, name) {
+		return c.refused(access, c.queueRef(name).String())
+	}
+	return nil
+}
+
+func (c *Client) mayUseExchange(access auth.Access, name string) error {
+	if name == "" {
+		name = "amq.default"
+	}
+	if !c.grants.Load().Allows(access, name) {
+		return c.refused(access, c.exchangeRef(name).String())
+	}
+	return nil
+}
+
+func (c *Client) mayUseTopic(access auth.Access, exchange, key string) error {
+	if !c.grants.Load().AllowsTopic(access, exchange, key) {
+		return c.refused(access, "topic '"+key+"' in "+c.exchangeRef(exchange).String())
+	}
+	return nil
+}
+
+func (c *Client) refused(access auth.Access, subject string) error {
+	return amqp.Errorf(amqp.AccessRefused, "%s access to %s refused for user '%s'", access, subject, c.user)
+}
+
+func (c *Client) queueRef(name string) *topology.Queue {
+	return &topology.Queue{VHost: c.vhost.name, Name: name}
+}
+
+func (c *Client) exchangeRef(name string) *topology.Exchange {
+	return &topology.Exchange{VHost: c.vhost.name, Name: name}
+}
+
+// mayTouch refuses another client's exclusive queue.
+func (c *Client) mayTouch(q *topology.Queue) error {
+	if q != nil && q.Owner != 0 && q.Owner != c.id && !c.isOperator {
+		return topology.Locked(q)
+	}
+	return nil
+}

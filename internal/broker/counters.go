@@ -1,0 +1,66 @@
+package broker
+
+import (
+	"iter"
+	"sync/atomic"
+
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// Counters count what has happened since the broker was opened. The message
+// path adds to them once for each batch.
+type Counters struct {
+	Published, Routed, Confirmed atomic.Uint64
+	// Returned and Refused are the publishes that were given back: as
+	// unroutable, or because a queue was full.
+	Returned, Refused atomic.Uint64
+
+	Delivered, DeliveredNoAck, Redelivered atomic.Uint64
+	Got, GotNoAck, GotEmpty, Acked         atomic.Uint64
+
+	QueuesCreated, QueuesDeleted atomic.Uint64
+
+	deadLettered [lazyqueue.Reasons]atomic.Uint64
+	died         [lazyqueue.Reasons]atomic.Uint64
+	lost         [losses]atomic.Uint64
+}
+
+// loss is a reason, other than a death in a queue, why a message was discarded.
+type loss uint8
+
+const (
+	lostUnroutable loss = iota
+	lostNoDeadLetterExchange
+	lostDeadLetterUnroutable
+	lostDeadLetterCycle
+	lostDeadLetterRefused
+	lostReply
+	losses
+)
+
+var lossNames = [losses]string{
+	"unroutable", "no_dead_letter_exchange", "dead_letter_unroutable",
+	"dead_letter_cycle", "dead_letter_refused", "reply_undeliverable",
+}
+
+// Unroutable returns how many messages reached no queue and were not returned.
+func (c *Counters) Unroutable() uint64 { return c.lost[lostUnroutable].Load() }
+
+// Dropped lists, by reason, how many messages were discarded.
+func (c *Counters) Dropped() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		for reason := range lazyqueue.Reasons {
+			if !yield(reason.String(), c.died[reason].Load()) {
+				return
+			}
+		}
+		for reason := range losses {
+			if !yield(lossNames[reason], c.lost[reason].Load()) {
+				return
+			}
+		}
+	}
+}
+
+// DeadLettered returns how many messages that died for a reason reached another queue.
+func (c *Counters) DeadLettered(reason lazyqueue.Reason) uint64 { return c.deadLettered[reason].Load() }

@@ -1,0 +1,224 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
+	"github.com/stowmq/stowmq/router"
+)
+
+// In this file, a record's VHost is always replaced by the client's.
+
+// lineBreaks are stripped from names, as RabbitMQ does.
+var lineBreaks = strings.NewReplacer("\r", "", "\n", "")
+
+// DeclareExchange creates an exchange, or checks that an equivalent one exists,
+// and tells whether it is new.
+func (c *Client) DeclareExchange(x topology.Exchange) (created bool, err error) {
+	x.VHost, x.Name = c.vhost.name, lineBreaks.Replace(x.Name)
+	if x.Name == "" {
+		return false, topology.ErrDefaultExchange
+	}
+	if err := c.mayUseExchange(auth.Configure, x.Name); err != nil {
+		return false, err
+	}
+	err = c.broker.Change(func(plan *topology.Plan) error {
+		declared := x
+		if err := plan.Put(&declared); err != nil {
+			return err
+		}
+		created = len(plan.Changes) > 0
+		if alternate, ok := x.Arguments.Table().Get("alternate-exchange"); ok && created {
+			return cmp.Or(c.mayUseExchange(auth.Read, x.Name), c.mayUseExchange(auth.Write, alternate.String()))
+		}
+		return nil
+	})
+	return created, err
+}
+
+// CheckExchange is a passive declare.
+func (c *Client) CheckExchange(name string) error {
+	if name == "" {
+		return topology.ErrDefaultExchange
+	}
+	return c.broker.Change(func(plan *topology.Plan) error {
+		if x := c.exchangeRef(lineBreaks.Replace(name)); plan.Find(x) == nil {
+			return topology.Missing(x)
+		}
+		return nil
+	})
+}
+
+// DeleteExchange deletes an exchange and its bindings, if it exists.
+func (c *Client) DeleteExchange(name string, ifUnused bool) error {
+	x := c.exchangeRef(lineBreaks.Replace(name))
+	if x.Name == "" {
+		return topology.ErrDefaultExchange
+	}
+	if x.BuiltIn() {
+		return amqp.Errorf(amqp.AccessRefused, "deletion of system %s not allowed", x)
+	}
+	if err := c.mayUseExchange(auth.Configure, x.Name); err != nil {
+		return err
+	}
+	return c.broker.Change(func(plan *topology.Plan) error {
+		if ifUnused && plan.HasBindings(x) {
+			return amqp.Errorf(amqp.PreconditionFailed, "%s in use", x)
+		}
+		plan.Delete(x)
+		return nil
+	})
+}
+
+// QueueStatus is the answer to a queue's declaration.
+type QueueStatus struct {
+	Name      string
+	Created   bool
+	Messages  int64
+	Consumers int
+}
+
+// DeclareQueue creates a queue, or checks that an equivalent one exists. A
+// queue without a name is given one.
+func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, error) {
+	q.VHost, q.Name, q.Owner = c.vhost.name, lineBreaks.Replace(q.Name), 0
+	if isReplyQueue(q.Name) {
+		return c.checkReplyQueue(q.Name)
+	}
+	if exclusive {
+		q.Owner = c.id
+	}
+	if q.Name != "" {
+		if err := c.mayUseQueue(auth.Configure, q.Name); err != nil {
+			return QueueStatus{}, err
+		}
+	}
+	var name string
+	var created bool
+	err := c.broker.Change(func(plan *topology.Plan) error {
+		if exclusive && c.broker.clients.byID[c.id] == nil {
+			return amqp.Errorf(amqp.PreconditionFailed, "an exclusive queue needs an open connection")
+		}
+		declared := q
+		if err := plan.Put(&declared); err != nil {
+			return err
+		}
+		name, created = declared.Name, len(plan.Changes) > 0
+		if q.Name == "" {
+			if err := c.mayUseQueue(auth.Configure, name); err != nil {
+				return err
+			}
+		}
+		if dlx, ok := q.Arguments.Table().Get("x-dead-letter-exchange"); ok && created {
+			return cmp.Or(c.mayUseQueue(auth.Read, name), c.mayUseExchange(auth.Write, dlx.String()))
+		}
+		return nil
+	})
+	if err != nil {
+		return QueueStatus{}, err
+	}
+	status := c.status(name)
+	status.Created = created
+	return status, nil
+}
+
+// CheckQueue is a passive declare.
+func (c *Client) CheckQueue(name string) (QueueStatus, error) {
+	name = lineBreaks.Replace(name)
+	if isReplyQueue(name) {
+		return c.checkReplyQueue(name)
+	}
+	err := c.broker.Change(func(plan *topology.Plan) error {
+		if q := plan.Queue(c.vhost.name, name); q != nil {
+			return c.mayTouch(q)
+		}
+		return topology.Missing(c.queueRef(name))
+	})
+	if err != nil {
+		return QueueStatus{}, err
+	}
+	return c.status(name), nil
+}
+
+func (c *Client) status(name string) QueueStatus {
+	status := QueueStatus{Name: name}
+	if q := c.broker.Queue(c.vhost.name, name); q != nil {
+		q.touch()
+		stats := q.Stats()
+		status.Messages, status.Consumers = stats.Ready.Count, stats.Consumers
+	}
+	return status
+}
+
+// DeleteQueue deletes a queue, if it exists, and returns how many ready messages it had.
+func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int64, err error) {
+	name = lineBreaks.Replace(name)
+	if err := c.mayUseQueue(auth.Configure, name); err != nil {
+		return 0, err
+	}
+	err = c.broker.Change(func(plan *topology.Plan) error {
+		q := c.broker.Queue(c.vhost.name, name)
+		if q == nil {
+			return nil
+		}
+		if err := c.mayTouch(q.def); err != nil {
+			return err
+		}
+		var err error
+		switch count, err = q.core.Retire(ifUnused, ifEmpty); {
+		case errors.Is(err, lazyqueue.ErrInUse):
+			return amqp.Errorf(amqp.PreconditionFailed, "%s in use", q.def)
+		case errors.Is(err, lazyqueue.ErrNotEmpty):
+			return amqp.Errorf(amqp.PreconditionFailed, "%s not empty", q.def)
+		}
+		plan.Delete(q.def)
+		return nil
+	})
+	return count, err
+}
+
+// Bind adds a binding, unless it exists.
+func (c *Client) Bind(b topology.Binding) error {
+	return c.changeBinding(b, func(plan *topology.Plan, b *topology.Binding) error { return plan.Put(b) })
+}
+
+// Unbind removes a binding, if it exists.
+func (c *Client) Unbind(b topology.Binding) error {
+	return c.changeBinding(b, func(plan *topology.Plan, b *topology.Binding) error {
+		plan.Delete(b)
+		return nil
+	})
+}
+
+func (c *Client) changeBinding(b topology.Binding, edit func(*topology.Plan, *topology.Binding) error) error {
+	b.VHost, b.Source, b.Destination = c.vhost.name, lineBreaks.Replace(b.Source), lineBreaks.Replace(b.Destination)
+	if b.Source == "" || b.ToExchange && b.Destination == "" {
+		return topology.ErrDefaultExchange
+	}
+	mayWrite := c.mayUseQueue
+	if b.ToExchange {
+		mayWrite = c.mayUseExchange
+	}
+	if err := cmp.Or(mayWrite(auth.Write, b.Destination), c.mayUseExchange(auth.Read, b.Source)); err != nil {
+		return err
+	}
+	return c.broker.Change(func(plan *topology.Plan) error {
+		if x := plan.Exchange(b.VHost, b.Source); x != nil && router.Type(x.Type) == router.Topic {
+			if err := c.mayUseTopic(auth.Read, b.Source, string(b.RoutingKey)); err != nil {
+				return err
+			}
+		}
+		if !b.ToExchange {
+			if err := c.mayTouch(plan.Queue(b.VHost, b.Destination)); err != nil {
+				return err
+			}
+		}
+		planned := b
+		return edit(plan, &planned)
+	})
+}

@@ -1,0 +1,133 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
+	"github.com/stowmq/stowmq/router"
+)
+
+const (
+	// maxHistoryBytes bounds one exchange's history, whatever its length.
+	maxHistoryBytes = 16 << 20
+	// historyOverhead is charged for each message in it.
+	historyOverhead = 128
+)
+
+// history is the last messages of a recent-history exchange. They are held in
+// memory, so that a replay never waits for the disk while it holds up publishers.
+//
+// Broker.historyMu guards it. A publisher holds that from finding the route to
+// writing the message, and a bind from writing the replay to adding the
+// binding. So each message reaches a new binding once: replayed or live.
+type history struct {
+	length  int64
+	entries []historyEntry
+	bytes   int
+	// stream is a durable copy, if the exchange asks for one.
+	stream  *store.Stream
+	nextSeq uint64
+}
+
+type historyEntry struct {
+	store.Message
+	seq uint64
+}
+
+func historySize(m *store.Message) int {
+	return len(m.Route) + len(m.Props) + len(m.Body) + historyOverhead
+}
+
+func (a *applier) openHistory(def *topology.Exchange) *history {
+	args := def.Arguments.Table()
+	h := new(history)
+	h.length, _ = router.HistoryLength(args) // valid when it was declared
+	asked, _ := args.Get("x-recent-history-durable")
+	if durable, _ := asked.Bool(); !durable || !def.Durable {
+		return h
+	}
+	h.stream = a.durableStreams(def, 1)[0]
+	state := h.stream.State()
+	reader := lazyqueue.NewReader()
+	defer reader.Close()
+	for r := range state.Live.All() {
+		for h.nextSeq = r.First; h.nextSeq < r.End; h.nextSeq++ {
+			// The store has reported whatever cannot be read.
+			if entry, err := reader.Read(h.stream, h.nextSeq); err == nil {
+				h.keep(&entry.Message)
+			}
+		}
+	}
+	h.nextSeq = state.Tail.End
+	return h
+}
+
+func (a *applier) dropHistory(def *topology.Exchange, h *history) {
+	if h.stream != nil {
+		a.dropStreams(def, h.stream)
+	}
+}
+
+// keep copies m to the end of the history, as message nextSeq.
+func (h *history) keep(m *store.Message) {
+	data := slices.Concat(m.Route, m.Props, m.Body)
+	propsAt, bodyAt := len(m.Route), len(m.Route)+len(m.Props)
+	h.entries = append(h.entries, historyEntry{
+		Message: store.Message{Route: data[:propsAt], Props: data[propsAt:bodyAt], Body: data[bodyAt:], TTL: m.TTL},
+		seq:     h.nextSeq,
+	})
+	h.bytes += historySize(m)
+}
+
+// remember adds m to the histories that it has passed through, and tells
+// whether any of them is durable.
+func (s *Stage) remember(m *message.Message, exchanges []*Exchange) (durable bool) {
+	if len(exchanges) == 0 || historySize(&m.Message) > maxHistoryBytes {
+		return false
+	}
+	header, _ := m.Properties.Headers().Get("x-recent-history-no-store")
+	if skip, _ := header.Bool(); skip {
+		return false
+	}
+	for _, x := range exchanges {
+		h := x.history
+		h.keep(&m.Message)
+		h.nextSeq++
+		if h.stream != nil {
+			s.batch.Append([]*store.Stream{h.stream}, &m.Message)
+			durable = true
+		}
+		for int64(len(h.entries)) > h.length || h.bytes > maxHistoryBytes {
+			oldest := &h.entries[0]
+			if h.stream != nil {
+				s.batch.Settle(h.stream, oldest.seq, 1, int64(len(oldest.Body)))
+			}
+			h.bytes -= historySize(&oldest.Message)
+			*oldest = historyEntry{}
+			h.entries = h.entries[1:]
+		}
+	}
+	return durable
+}
+
+// replay stages a history for the destination of a new binding.
+func (a *applier) replay(h *history, b *topology.Binding) {
+	s, v := a.stage, a.vhost(b.VHost)
+	s.holdHistory()
+	var m message.Message
+	var result route
+	// A refusal can be dead-lettered into this very history.
+	for _, entry := range slices.Clone(h.entries) {
+		m.Load(&entry.Message)
+		if !b.ToExchange {
+			s.enqueue(&m, []*Queue{a.queue(b.VHost, b.Destination)})
+			continue
+		}
+		v.router.Replay(b.Source, b.Destination, &router.Message{Exchange: m.Exchange, Key: m.Key, ExtraKeys: m.ExtraKeys, Properties: m.Props}, &result)
+		s.enqueue(&m, result.Queues)
+		s.remember(&m, result.Histories)
+	}
+}

@@ -1,0 +1,189 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/router"
+)
+
+// maxAllowedRoutes bounds the permission checks that a publisher remembers.
+const maxAllowedRoutes = 1024
+
+// Publisher publishes for one channel. It remembers its last route and the
+// permissions that it has checked, and belongs to one goroutine.
+type Publisher struct {
+	client *Client
+	route  route
+	// moved is set when the route has changed since it was last staged.
+	moved bool
+	// allowed holds what grants was found to allow: exchange names, or whole
+	// routes where topic permissions apply.
+	grants    *auth.Grants
+	allowed   map[string]struct{}
+	permitted bool // the last route
+}
+
+// NewPublisher returns a publisher.
+func (c *Client) NewPublisher() *Publisher { return &Publisher{client: c} }
+
+// Route finds where m goes, and checks that the client may send it there.
+func (p *Publisher) Route(m *message.Message) error {
+	p.findRoute(m)
+	if grants := p.client.grants.Load(); !p.route.Same || !p.permitted || grants != p.grants {
+		err := p.checkRoute(m, grants)
+		if p.permitted = err == nil; err != nil {
+			return err
+		}
+	}
+	if m.Properties.Has(amqp.PropUserID) {
+		return p.client.checkUserID(m.Properties.Text(amqp.PropUserID))
+	}
+	return nil
+}
+
+func (p *Publisher) findRoute(m *message.Message) {
+	routeMessage(p.client.vhost, m, &p.route)
+	p.moved = p.moved || !p.route.Same
+}
+
+func routeMessage(v *vhost, m *message.Message, result *route) {
+	v.router.Route(&router.Message{Exchange: m.Exchange, Key: m.Key, ExtraKeys: m.ExtraKeys, Properties: m.Props}, result)
+}
+
+func (p *Publisher) checkRoute(m *message.Message, grants *auth.Grants) error {
+	if grants != p.grants {
+		p.grants, p.allowed = grants, nil
+	}
+	if !grants.PublishesFreely() {
+		if err := p.checkPermissions(m); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !p.route.Found:
+		return topology.Missing(p.client.exchangeRef(string(m.Exchange)))
+	case p.route.Exchange.isInternal:
+		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", p.client.exchangeRef(string(m.Exchange)))
+	}
+	return nil
+}
+
+func (p *Publisher) checkPermissions(m *message.Message) error {
+	// A route starts with the exchange's length and name.
+	subject := m.Route[:1+len(m.Exchange)]
+	byTopic := p.route.Found && p.route.Exchange.isTopic && p.grants.RestrictsTopic(m.Exchange)
+	if byTopic {
+		subject = message.PublicRoute(m.Route)
+		// CC and BCC would otherwise be a way round the permission.
+		for _, key := range m.ExtraKeys {
+			if err := p.client.mayUseTopic(auth.Write, string(m.Exchange), string(key)); err != nil {
+				return err
+			}
+		}
+	}
+	if _, ok := p.allowed[string(subject)]; ok {
+		return nil
+	}
+	if err := p.client.mayUseExchange(auth.Write, string(m.Exchange)); err != nil {
+		return err
+	}
+	if byTopic {
+		if err := p.client.mayUseTopic(auth.Write, string(m.Exchange), string(m.Key)); err != nil {
+			return err
+		}
+	}
+	if p.allowed == nil || len(p.allowed) >= maxAllowedRoutes {
+		p.allowed = make(map[string]struct{})
+	}
+	p.allowed[string(subject)] = struct{}{}
+	return nil
+}
+
+func (c *Client) checkUserID(claimed []byte) error {
+	if string(claimed) == c.user || c.isOperator {
+		return nil
+	}
+	if user := c.broker.State().User(c.user); user != nil && slices.Contains(user.Tags, "impersonator") {
+		return nil
+	}
+	return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, c.user)
+}
+
+// Publish stages the message that Route has just accepted. If it is not
+// routed, the caller returns it if it is mandatory.
+func (p *Publisher) Publish(s *Stage, m *message.Message, mandatory bool) Outcome {
+	here := placement{p, m.Properties.Priority(), m.Properties.Persistent()}
+	if s.last == here && !p.moved {
+		s.batch.Append(s.streams, &m.Message)
+	} else {
+		p.place(s, m, here, mandatory)
+	}
+	s.published++
+	s.in++
+	if s.outcome.Routed {
+		s.routed++
+		s.out++
+	}
+	return s.outcome
+}
+
+// place is Publish for a message that does not go the way of the one before.
+func (p *Publisher) place(s *Stage, m *message.Message, here placement, mandatory bool) {
+	b, route := p.client.vhost.broker, &p.route
+	if s.exchange != route.Exchange {
+		s.countFor(route.Exchange)
+	}
+	if !s.Atomic {
+		s.makeRoom(route.Queues, len(m.Body))
+	}
+	if len(route.Histories) > 0 && !s.hasHistory {
+		// A binding made since the route was found has had its replay.
+		s.holdHistory()
+		p.findRoute(m)
+	}
+	outcome, reusable := s.enqueue(m, route.Queues)
+	outcome.Durable = s.remember(m, route.Histories) || outcome.Durable
+	p.moved = false
+	switch {
+	case outcome.Routed:
+		if reusable && len(route.Histories) == 0 {
+			s.last = here
+		}
+	case len(m.Exchange) == 0 && isReplyQueue(m.Key):
+		b.replies.send(p.client.vhost, m)
+		outcome.Routed = true
+	case mandatory:
+		b.Counters.Returned.Add(1)
+	default:
+		b.Counters.lost[lostUnroutable].Add(1)
+	}
+	if route.MissingAlternate != "" {
+		b.warnMissingAlternate(p.client.vhost, route.MissingAlternate)
+	}
+	s.outcome = outcome
+}
+
+func (b *Broker) warnMissingAlternate(v *vhost, name string) {
+	b.warnNoAlternate.Do(func() {
+		b.log.Warn("Alternate exchange does not exist", "vhost", v.name, "alternate_exchange", name)
+	})
+}
+
+// Publish publishes one message and waits until it is durable.
+func (c *Client) Publish(route amqp.Route, props, body []byte) (Outcome, error) {
+	var m message.Message
+	if err := m.Parse(route, props, body); err != nil {
+		return Outcome{}, err
+	}
+	p := c.NewPublisher()
+	if err := p.Route(&m); err != nil {
+		return Outcome{}, err
+	}
+	stage := c.broker.NewStage()
+	outcome := p.Publish(stage, &m, true)
+	return outcome, c.broker.wait(stage.Finish())
+}

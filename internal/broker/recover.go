@@ -1,0 +1,193 @@
+package broker
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// The store's catalog holds, under these prefixes and a record's key, the
+// record itself, and the ids of the durable streams that it owns.
+const (
+	recordPrefix  = "r/"
+	streamsPrefix = "s/"
+)
+
+// recoveredStreams are the durable streams that the store holds at start-up.
+type recoveredStreams struct {
+	owned     map[string][]uint64 // by record key
+	unclaimed map[uint64]*store.Stream
+}
+
+func (b *Broker) recover() error {
+	plan := b.newPlan()
+	for key, value := range b.store.Catalog(recordPrefix) {
+		record, err := topology.Decode(value)
+		if err == nil {
+			err = b.restore(plan, record)
+		}
+		if err != nil {
+			return fmt.Errorf("read stored definition %q: %w", key, err)
+		}
+	}
+	isNew := len(plan.Changes) == 0
+	recovered := &recoveredStreams{owned: make(map[string][]uint64), unclaimed: make(map[uint64]*store.Stream)}
+	for key, value := range b.store.Catalog(streamsPrefix) {
+		recovered.owned[strings.TrimPrefix(key, streamsPrefix)] = decodeStreamIDs(value)
+	}
+	for _, stream := range b.store.Streams() {
+		recovered.unclaimed[stream.ID()] = stream
+	}
+	b.changing.Lock()
+	b.apply(plan, recovered)
+	b.changing.Unlock()
+
+	err := b.Change(func(plan *topology.Plan) error {
+		plan.DeleteAbandonedExchanges()
+		if isNew && b.options.Seed != nil {
+			return b.options.Seed(plan)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return b.adopt(recovered.unclaimed)
+}
+
+// restore adds a stored record to the plan that rebuilds the topology. A repair
+// may have lost what the record depends on. A lost vhost is made anew, since its
+// queues hold messages; a binding that has lost an end is left out.
+func (b *Broker) restore(plan *topology.Plan, record topology.Record) error {
+	if vhost, ok := topology.VHostOf(record); ok {
+		if err := ensureVHost(plan, vhost); err != nil {
+			return err
+		}
+	}
+	if binding, ok := record.(*topology.Binding); ok && !plan.HasEnds(binding) {
+		b.log.Warn("Binding has lost one of its ends", "vhost", binding.VHost, "source", binding.Source, "destination", binding.Destination)
+		return nil
+	}
+	plan.Restore(record)
+	return nil
+}
+
+// adopt gives a queue to each stream whose own queue was lost to a repair, so
+// that its messages can be reached.
+func (b *Broker) adopt(orphans map[uint64]*store.Stream) error {
+	for _, id := range slices.Sorted(maps.Keys(orphans)) {
+		stream := orphans[id]
+		var batch store.Batch
+		if live := stream.State().Live; live.Len() == 0 {
+			batch.Drop(stream)
+			b.store.Commit(&batch)
+			stream.Release()
+			continue
+		}
+		def := &topology.Queue{VHost: "/", Name: fmt.Sprintf("stowmq.recovered.%d", id), Durable: true, Type: policy.Classic, ID: topology.NewID()}
+		b.log.Warn("Messages whose queue is unknown were put in a new queue", "vhost", def.VHost, "queue", def.Name)
+		if err := b.Change(func(plan *topology.Plan) error { return ensureVHost(plan, def.VHost) }); err != nil {
+			return err
+		}
+		batch.Put(recordPrefix+def.Key(), topology.Encode(def))
+		batch.Put(streamsPrefix+def.Key(), encodeStreamIDs([]*store.Stream{stream}))
+		ticket := b.store.Commit(&batch)
+		b.changing.Lock()
+		plan := b.newPlan()
+		plan.Restore(def)
+		b.apply(plan, &recoveredStreams{owned: map[string][]uint64{def.Key(): {id}}, unclaimed: orphans})
+		b.changing.Unlock()
+		if err := b.wait(ticket); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func ensureVHost(plan *topology.Plan, name string) error {
+	if plan.VHost(name) != nil {
+		return nil
+	}
+	return plan.Put(&topology.VHost{Name: name})
+}
+
+// durableStreams returns the n durable streams of a record: those that it had
+// before the restart, and new ones for the rest.
+func (a *applier) durableStreams(owner topology.Record, n int) []*store.Stream {
+	streams := make([]*store.Stream, n)
+	if a.recovered != nil {
+		ids := a.recovered.owned[owner.Key()]
+		for i, id := range ids[:min(n, len(ids))] {
+			streams[i] = a.recovered.unclaimed[id]
+			delete(a.recovered.unclaimed, id)
+		}
+	}
+	if !slices.Contains(streams, nil) {
+		return streams
+	}
+	for i := range streams {
+		if streams[i] == nil {
+			streams[i] = a.store.NewStream(true)
+			a.stage.batch.Create(streams[i])
+		}
+	}
+	a.stage.batch.Put(streamsPrefix+owner.Key(), encodeStreamIDs(streams))
+	return streams
+}
+
+func (a *applier) queueStreams(def *topology.Queue) []*store.Stream {
+	streams := make([]*store.Stream, lazyqueue.StreamCount(policy.MaxPriority(def.Arguments.Table())))
+	var durable []*store.Stream
+	if def.Durable {
+		durable = a.durableStreams(def, len(streams)/2)
+	}
+	for i := range streams {
+		if def.Durable && lazyqueue.IsPersistentStream(i) {
+			streams[i], durable = durable[0], durable[1:]
+		} else {
+			streams[i] = a.store.NewStream(false)
+		}
+	}
+	return streams
+}
+
+func encodeStreamIDs(streams []*store.Stream) []byte {
+	var data []byte
+	for _, stream := range streams {
+		data = binary.BigEndian.AppendUint64(data, stream.ID())
+	}
+	return data
+}
+
+func decodeStreamIDs(data []byte) []uint64 {
+	var ids []uint64
+	for ; len(data) >= 8; data = data[8:] {
+		ids = append(ids, binary.BigEndian.Uint64(data))
+	}
+	return ids
+}
+
+// StreamOwners names, by stream id, the queues and exchanges that a store's
+// catalog lists. It is for reports on a data directory that is not open.
+func StreamOwners(catalog map[string][]byte) map[uint64]string {
+	owners := make(map[uint64]string)
+	for key, value := range catalog {
+		recordKey, ok := strings.CutPrefix(key, streamsPrefix)
+		if !ok {
+			continue
+		}
+		if record, err := topology.Decode(catalog[recordPrefix+recordKey]); err == nil {
+			for _, id := range decodeStreamIDs(value) {
+				owners[id] = fmt.Sprint(record)
+			}
+		}
+	}
+	return owners
+}

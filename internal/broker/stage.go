@@ -1,0 +1,193 @@
+package broker
+
+import (
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// maxStagedTargets bounds a stage's bookkeeping under a wide fanout.
+const maxStagedTargets = 64 << 10
+
+// Stage gathers publishes and acks so that they enter the log together, under
+// one lock and as one atomic group. It refers to the messages' bytes until it is
+// finished. It belongs to one goroutine, which must finish it before it waits
+// for anything, since it may hold the lock on exchange histories.
+type Stage struct {
+	// Message is room for the caller to parse a message in.
+	Message message.Message
+	// Atomic forbids writing part of the stage early.
+	Atomic bool
+
+	broker *Broker
+	batch  store.Batch
+	ticket store.Ticket
+
+	// arrivals are the queues to tell once the batch is in the log.
+	arrivals   []arrival
+	arrivalAt  map[*Queue]int
+	targets    int
+	hasHistory bool // holds Broker.historyMu
+
+	// The last publish, which the next usually resembles.
+	streams  []*store.Stream
+	last     placement
+	outcome  Outcome
+	exchange *Exchange
+
+	in, out, published, routed uint64
+	depth                      int // of dead-lettering within dead-lettering
+}
+
+type arrival struct {
+	queue    *Queue
+	reserved lazyqueue.Amount
+}
+
+// placement is all that decides which streams a message goes to.
+type placement struct {
+	publisher  *Publisher
+	priority   uint8
+	persistent bool
+}
+
+// Outcome is what became of a publish.
+type Outcome struct {
+	// Routed: it matched at least one queue.
+	Routed bool
+	// Refused: at least one of them was full.
+	Refused bool
+	// Durable: it may be confirmed only when the stage's ticket is durable.
+	Durable bool
+}
+
+var stages = sync.Pool{New: func() any { return &Stage{arrivalAt: make(map[*Queue]int)} }}
+
+// NewStage returns an empty stage, which must be finished.
+func (b *Broker) NewStage() *Stage {
+	s := stages.Get().(*Stage)
+	s.broker = b
+	return s
+}
+
+// Full tells whether the stage should be finished before more is added.
+func (s *Stage) Full() bool { return s.targets >= maxStagedTargets }
+
+// Finish puts the stage in the log and its messages in their queues, and
+// returns the ticket that makes it durable. The stage must not be used again.
+func (s *Stage) Finish() store.Ticket {
+	s.flush()
+	s.countFor(nil)
+	if counters := &s.broker.Counters; s.published > 0 {
+		counters.Published.Add(s.published)
+		counters.Routed.Add(s.routed)
+	}
+	ticket := s.ticket
+	clear(s.streams[:cap(s.streams)])
+	s.Message = message.Message{}
+	s.broker, s.Atomic, s.ticket, s.published, s.routed = nil, false, 0, 0, 0
+	stages.Put(s)
+	return ticket
+}
+
+func (s *Stage) write() {
+	if !s.batch.Empty() {
+		s.ticket = max(s.ticket, s.broker.store.Commit(&s.batch))
+	}
+}
+
+func (s *Stage) flush() {
+	s.write()
+	if s.hasHistory {
+		s.hasHistory = false
+		s.broker.historyMu.Unlock()
+	}
+	s.announce()
+}
+
+// announce tells the queues of what has been written.
+func (s *Stage) announce() {
+	for _, a := range s.arrivals {
+		delete(s.arrivalAt, a.queue)
+		a.queue.core.Arrived(a.reserved)
+	}
+	clear(s.arrivals)
+	s.arrivals, s.targets, s.last = s.arrivals[:0], 0, placement{}
+}
+
+func (s *Stage) holdHistory() {
+	if !s.hasHistory {
+		s.broker.historyMu.Lock()
+		s.hasHistory = true
+	}
+}
+
+// countFor makes x the exchange that s.in and s.out are counted for.
+func (s *Stage) countFor(x *Exchange) {
+	if s.exchange != nil {
+		s.exchange.In.Add(s.in)
+		s.exchange.Out.Add(s.out)
+	}
+	s.exchange, s.in, s.out = x, 0, 0
+}
+
+func (s *Stage) arrival(q *Queue) *arrival {
+	if n := len(s.arrivals); n > 0 && s.arrivals[n-1].queue == q {
+		return &s.arrivals[n-1]
+	}
+	i, ok := s.arrivalAt[q]
+	if !ok {
+		i = len(s.arrivals)
+		s.arrivals, s.arrivalAt[q] = append(s.arrivals, arrival{queue: q}), i
+	}
+	return &s.arrivals[i]
+}
+
+// makeRoom writes the stage early if its own earlier messages may be what
+// fills one of the queues: a consumer would take them if it could see them.
+func (s *Stage) makeRoom(queues []*Queue, size int) {
+	for _, q := range queues {
+		if _, staged := s.arrivalAt[q]; staged && q.core.Gated() && !q.core.Fits(size) {
+			s.write()
+			s.announce()
+			return
+		}
+	}
+}
+
+// enqueue stages m for the queues that have room for it. It also tells whether
+// the same streams would do for another message like it.
+func (s *Stage) enqueue(m *message.Message, queues []*Queue) (outcome Outcome, reusable bool) {
+	priority, persistent := m.Properties.Priority(), m.Properties.Persistent()
+	var refusers []*Queue
+	s.streams, s.last, reusable = s.streams[:0], placement{}, true
+	for _, q := range queues {
+		arrival := s.arrival(q)
+		if q.core.Gated() {
+			reusable = false
+			if !q.core.Admit(len(m.Body)) {
+				refusers = append(refusers, q)
+				continue
+			}
+			arrival.reserved.Count++
+			arrival.reserved.Bytes += int64(len(m.Body))
+		}
+		stream := q.core.Stream(priority, persistent || q.storesAll)
+		outcome.Durable = outcome.Durable || stream.Durable()
+		s.streams = append(s.streams, stream)
+	}
+	if len(s.streams) > 0 {
+		s.batch.Append(s.streams, &m.Message)
+		s.targets += len(s.streams)
+	}
+	for _, q := range refusers {
+		s.broker.Counters.Refused.Add(1)
+		if options := q.Options(); options.Overflow == lazyqueue.RejectPublishDeadLetter && options.DeadLetter {
+			s.deadLetter(q, m, lazyqueue.Overflowed, false)
+		}
+	}
+	outcome.Routed, outcome.Refused = len(queues) > 0, len(refusers) > 0
+	return outcome, reusable
+}

@@ -1,0 +1,179 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/session"
+	"github.com/stowmq/stowmq/internal/telemetry"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/version"
+	"github.com/stowmq/stowmq/netio"
+)
+
+const (
+	// goodbyeTimeout is how long clients have to answer the broker's close.
+	goodbyeTimeout = 5 * time.Second
+	// reservedDescriptors are kept from AMQP clients, for the store and for HTTP.
+	reservedDescriptors = 128 + maxHTTPConnections
+	// refusalRoom is how many clients past the connection limit are told why.
+	refusalRoom = 16
+)
+
+// instance is an open data directory and all that serves it.
+type instance struct {
+	// config's addresses get their real ports as they are bound.
+	config *config.Config
+	log    *slog.Logger
+
+	broker   *broker.Broker
+	commits  *telemetry.Commits
+	alarms   *alarm.Monitor
+	sessions *session.Server
+	sockets  *netio.Server
+	http     []*http.Server
+
+	storeFailed   chan error
+	shutdownAsked chan struct{}
+	stopTasks     context.CancelFunc
+	tasks         sync.WaitGroup
+}
+
+func (s *Server) start() (*instance, error) {
+	began := time.Now()
+	totalMemory, err := alarm.TotalMemory()
+	if err != nil {
+		return nil, fmt.Errorf("measure memory: %w", err)
+	}
+	cfg := &s.Config
+	memoryLimit := cfg.MemoryWatermark.Resolve(totalMemory)
+	in := &instance{
+		config: cfg, log: s.Logger, commits: telemetry.NewCommits(),
+		storeFailed: make(chan error, 1), shutdownAsked: make(chan struct{}, 1),
+	}
+
+	storage := s.Store
+	storage.Dir, storage.Logger, storage.MaxPinned = cfg.DataDir, s.Logger, memoryLimit/4
+	storage.OnCommit = in.commits.Observe
+	storage.OnFailure = func(err error) { in.storeFailed <- err }
+	in.broker, err = broker.Open(broker.Options{
+		Store: storage, Logger: s.Logger, Seed: in.seed,
+		DefaultQueueType: cfg.DefaultQueueType, LoopbackUsers: cfg.LoopbackUsers,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open data directory %s: %w", cfg.DataDir, err)
+	}
+
+	in.alarms = alarm.New(alarm.Options{
+		MemoryLimit: memoryLimit, DiskFreeLimit: cfg.DiskFreeLimit.Resolve(totalMemory), Logger: s.Logger,
+		FreeDisk: func() (uint64, error) { return storage.FS.FreeSpace(cfg.DataDir) },
+	})
+	tellStore := func() { in.broker.Store().SetLowDisk(in.alarms.Status().Disk) }
+	tellStore()
+	in.alarms.OnChange(tellStore)
+	var ctx context.Context
+	ctx, in.stopTasks = context.WithCancel(context.Background())
+	in.tasks.Go(func() { in.alarms.Run(ctx) })
+
+	if err := in.listen(memoryLimit); err != nil {
+		_ = in.close(errShutdown) // the first error is the one that explains
+		return nil, err
+	}
+	attrs := []any{"version", version.Version, "node", cfg.NodeName, "data_dir", cfg.DataDir, "took", time.Since(began).Round(time.Millisecond)}
+	for _, l := range []struct {
+		name  string
+		addrs []string
+	}{{"amqp", cfg.AMQPAddrs}, {"amqps", cfg.AMQPSAddrs}, {"http", cfg.HTTPAddrs}, {"https", cfg.HTTPSAddrs}} {
+		if len(l.addrs) > 0 {
+			attrs = append(attrs, l.name, strings.Join(l.addrs, ","))
+		}
+	}
+	s.Logger.Info("Server startup complete", attrs...)
+	return in, nil
+}
+
+// seed declares the vhost and the user of a new data directory.
+func (in *instance) seed(plan *topology.Plan) error {
+	cfg := in.config
+	may := cfg.DefaultPermissions
+	return cmp.Or(
+		plan.Put(&topology.VHost{Name: cfg.DefaultVHost, Description: "Default virtual host"}),
+		plan.Put(&topology.User{Name: cfg.DefaultUser, PasswordHash: auth.HashPassword(cfg.DefaultPass), Tags: cfg.DefaultUserTags}),
+		plan.Put(&topology.Permission{VHost: cfg.DefaultVHost, User: cfg.DefaultUser, Configure: may.Configure, Write: may.Write, Read: may.Read}),
+	)
+}
+
+func (in *instance) clusterName() string {
+	var name string
+	if p := in.broker.State().GlobalParameter("cluster_name"); p != nil {
+		_ = json.Unmarshal(p.Value, &name) // anything but a string is no name
+	}
+	return cmp.Or(name, in.config.ClusterName, in.config.NodeName)
+}
+
+func (in *instance) listen(memoryLimit int64) error {
+	cfg, loops := in.config, runtime.GOMAXPROCS(0)
+	room, err := netio.ConnectionRoom(reservedDescriptors+4*loops, len(cfg.AMQPSAddrs) > 0)
+	if err != nil {
+		return err
+	}
+	maxConnections := max(room-refusalRoom, 1)
+	if cfg.MaxConnections > 0 {
+		maxConnections = min(maxConnections, cfg.MaxConnections)
+	}
+	in.sessions = session.NewServer(session.Options{
+		Broker: in.broker, Alarms: in.alarms, Logger: in.log, ClusterName: in.clusterName, Loops: loops,
+		AuthMechanisms: cfg.AuthMechanisms, CertLoginFrom: cfg.CertLoginFrom,
+		Heartbeat: cfg.Heartbeat, HandshakeTimeout: cfg.HandshakeTimeout, ConsumerTimeout: cfg.ConsumerTimeout,
+		FrameMax: cfg.FrameMax, ChannelMax: cfg.ChannelMax, MaxConnections: maxConnections,
+		MaxMessageSize: cfg.MaxMessageSize, MaxTransactionSize: cfg.MaxTransactionSize,
+		// Each of these bytes is copied once more, into the log.
+		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
+	})
+	in.sockets, err = netio.New(netio.Options{
+		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cfg.HandshakeTimeout,
+		MaxConns: min(room, maxConnections+refusalRoom),
+		// A publish's three frames are left unread until all have arrived.
+		MaxCarry: 3 * cfg.FrameMax,
+	})
+	if err != nil {
+		return err
+	}
+	if err := in.listenHTTP(); err != nil {
+		return err
+	}
+	return bindAll("AMQP", cfg.AMQPAddrs, cfg.AMQPSAddrs, cfg.TLS, in.log, in.sockets.Listen)
+}
+
+// close stops serving, tells clients why, and closes the data directory.
+func (in *instance) close(reason *amqp.Error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+	defer cancel()
+	if in.sockets != nil {
+		in.sockets.StopAccepting()
+	}
+	for _, server := range in.http {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close() // nothing more can be done about it
+		}
+	}
+	if in.sockets != nil {
+		in.sessions.Shutdown(ctx, reason, in.sockets.Close)
+	}
+	in.stopTasks()
+	in.tasks.Wait()
+	return in.broker.Close()
+}

@@ -1,0 +1,50 @@
+package server
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/netio"
+)
+
+// bindAll opens a protocol's plain and TLS listeners. It writes the ports that
+// they got back into the lists, so that a later instance gets the same.
+func bindAll(protocol string, plain, secure []string, settings config.TLS, log *slog.Logger,
+	listen func(string, *tls.Config) (net.Addr, error),
+) error {
+	bind := func(addrs []string, tlsConfig *tls.Config) error {
+		for i, addr := range addrs {
+			bound, err := listen(addr, tlsConfig)
+			if err != nil {
+				return fmt.Errorf("listen for %s on %s: %w", protocol, addr, err)
+			}
+			host, _, _ := net.SplitHostPort(addr) // both have been listened on
+			_, port, _ := net.SplitHostPort(bound.String())
+			addrs[i] = net.JoinHostPort(host, port)
+		}
+		return nil
+	}
+	if len(secure) > 0 {
+		tlsConfig, err := serverTLS(settings, log)
+		if err != nil {
+			return fmt.Errorf("TLS for %s: %w", protocol, err)
+		}
+		if err := bind(secure, tlsConfig); err != nil {
+			return err
+		}
+	}
+	return bind(plain, nil)
+}
+
+func serverTLS(t config.TLS, log *slog.Logger) (*tls.Config, error) {
+	base := &tls.Config{MinVersion: t.MinVersion, MaxVersion: t.MaxVersion, CipherSuites: t.CipherSuites} //nolint:gosec // The configuration refuses old versions.
+	if t.RequirePeerCert {
+		base.ClientAuth = tls.RequireAndVerifyClientCert
+	} else if t.VerifyPeer {
+		base.ClientAuth = tls.VerifyClientCertIfGiven
+	}
+	return netio.ReloadingTLSConfig(netio.TLSFiles{Cert: t.CertFile, Key: t.KeyFile, CA: t.CAFile}, base, log)
+}

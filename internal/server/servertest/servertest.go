@@ -1,0 +1,79 @@
+// Package servertest runs a whole broker inside a test, on free loopback ports.
+package servertest
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/server"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/vfs"
+)
+
+// Broker is a running broker.
+type Broker struct {
+	// URL logs in as guest.
+	URL, Addr, HTTPURL string
+	// Config has the real ports.
+	Config config.Config
+	// Stop shuts the broker down and returns what Run did. It may be called again.
+	Stop func() error
+}
+
+// Start runs a broker until the test ends, by default in a temporary directory.
+// Each option may change the server before it starts.
+func Start(t testing.TB, options ...func(*server.Server)) *Broker {
+	t.Helper()
+	s := &server.Server{
+		Config: config.Default(),
+		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Store:  store.Options{FS: vfs.OS},
+	}
+	s.Config.DataDir = t.TempDir()
+	s.Config.AMQPAddrs, s.Config.HTTPAddrs = []string{"127.0.0.1:0"}, []string{"127.0.0.1:0"}
+	for _, option := range options {
+		option(s)
+	}
+
+	ready, ended := make(chan config.Config, 1), make(chan error, 1)
+	var once sync.Once
+	s.Ready = func(cfg config.Config) {
+		once.Do(func() {
+			cfg.AMQPAddrs, cfg.AMQPSAddrs = slices.Clone(cfg.AMQPAddrs), slices.Clone(cfg.AMQPSAddrs)
+			cfg.HTTPAddrs, cfg.HTTPSAddrs = slices.Clone(cfg.HTTPAddrs), slices.Clone(cfg.HTTPSAddrs)
+			ready <- cfg
+		})
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() { ended <- s.Run(ctx) }()
+
+	b := new(Broker)
+	select {
+	case b.Config = <-ready:
+	case err := <-ended:
+		cancel()
+		t.Fatalf("broker did not start: %v", err)
+	}
+	stop := sync.OnceValue(func() error {
+		cancel()
+		return <-ended
+	})
+	var asked atomic.Bool
+	b.Stop = func() error {
+		asked.Store(true)
+		return stop()
+	}
+	t.Cleanup(func() {
+		if err := stop(); err != nil && !asked.Load() {
+			t.Errorf("broker did not stop cleanly: %v", err)
+		}
+	})
+	b.Addr, b.HTTPURL = b.Config.AMQPAddrs[0], "http://"+b.Config.HTTPAddrs[0]
+	b.URL = "amqp://guest:guest@" + b.Addr + "/"
+	return b
+}

@@ -1,0 +1,111 @@
+package topology
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+)
+
+// Change is one record added, replaced or removed.
+type Change struct {
+	// Old is nil for an addition, and New for a removal.
+	Old, New Record
+}
+
+// Plan is a list of changes in the making. Its State shows their outcome. A
+// Put that fails changes nothing, so a caller may go on and collect every fault.
+type Plan struct {
+	*State
+	// Changes are in an order in which they can be applied one by one.
+	Changes []Change
+	// DefaultQueueType holds in vhosts that name none. Empty means classic.
+	DefaultQueueType string
+	// Importing admits queues that another broker named.
+	Importing bool
+}
+
+// Plan starts a plan from s, at no cost that depends on its size. Calls on one
+// state must not overlap, though reads may overlap with them.
+func (s *State) Plan() *Plan { return &Plan{State: &State{records: s.records.Copy()}} }
+
+// Restore adds or replaces a record without a check, for records that come
+// from a plan that was checked before.
+func (p *Plan) Restore(r Record) {
+	old, _ := p.records.Set(r.Key(), r)
+	if b, ok := r.(*Binding); ok {
+		p.records.Set(b.incomingKey(), b)
+	}
+	p.Changes = append(p.Changes, Change{Old: old, New: r})
+}
+
+// set is Restore, unless the record is there already just as it is.
+func (p *Plan) set(r Record) {
+	if old := p.Find(r); old == nil || !bytes.Equal(Encode(old), Encode(r)) {
+		p.Restore(r)
+	}
+}
+
+// Delete removes the record with r's key and all that depends on it, and tells
+// whether there was one.
+func (p *Plan) Delete(r Record) bool {
+	r = p.Find(r)
+	if r == nil {
+		return false
+	}
+	p.deleteDependents(r)
+	// An auto-delete exchange has gone with its last binding by now.
+	if _, ok := p.records.Delete(r.Key()); !ok {
+		return true
+	}
+	p.Changes = append(p.Changes, Change{Old: r})
+	if b, ok := r.(*Binding); ok {
+		p.records.Delete(b.incomingKey())
+		p.deleteIfAbandoned(p.Exchange(b.VHost, b.Source))
+	}
+	return true
+}
+
+func (p *Plan) deleteDependents(r Record) {
+	switch r := r.(type) {
+	case *VHost:
+		deleteAll(p, p.Queues(r.Name))
+		deleteAll(p, p.Exchanges(r.Name))
+		deleteAll(p, p.Policies(false, r.Name))
+		deleteAll(p, p.Policies(true, r.Name))
+		deleteAll(p, p.Parameters(r.Name))
+		deleteAll(p, p.TopicPermissions(r.Name))
+		deleteAll(p, p.Permissions(r.Name))
+		deleteAll(p, p.VHostLimits(r.Name))
+	case *User:
+		for _, v := range slices.Collect(p.VHosts()) {
+			deleteAll(p, p.TopicPermissions(v.Name, r.Name))
+			deleteAll(p, p.Permissions(v.Name, r.Name))
+		}
+		deleteAll(p, p.UserLimits(r.Name))
+	case *Exchange:
+		deleteAll(p, p.BindingsTo(r.VHost, r.Name, true))
+		deleteAll(p, p.Bindings(r.VHost, r.Name))
+	case *Queue:
+		deleteAll(p, p.BindingsTo(r.VHost, r.Name, false))
+	}
+}
+
+func deleteAll[R Record](p *Plan, records iter.Seq[R]) {
+	for _, r := range slices.Collect(records) {
+		p.Delete(r)
+	}
+}
+
+func (p *Plan) deleteIfAbandoned(x *Exchange) {
+	if x != nil && x.AutoDelete && x.Used && !p.HasBindings(x) {
+		p.Delete(x)
+	}
+}
+
+// DeleteAbandonedExchanges deletes the auto-delete exchanges whose last
+// bindings did not survive a restart.
+func (p *Plan) DeleteAbandonedExchanges() {
+	for _, x := range slices.Collect(p.Exchanges()) {
+		p.deleteIfAbandoned(x)
+	}
+}

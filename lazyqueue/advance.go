@@ -1,0 +1,197 @@
+package lazyqueue
+
+import (
+	"math"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/store"
+)
+
+// maxDeathsPerTurn bounds the time for which a mass expiry holds the lock, and
+// with it an event loop.
+const maxDeathsPerTurn = 2048
+
+const never = math.MaxInt64
+
+// turn is the state of one pass over the queue's head.
+type turn struct {
+	settings *Settings
+	nowMS    int64
+	deaths   int
+	// due is when the queue must look again, in unix ms.
+	due int64
+}
+
+func (q *Queue) beginTurn() turn {
+	q.collectArrivals()
+	return turn{settings: q.settings.Load(), due: never}
+}
+
+// now reads the clock at most once, and never for a queue without deadlines.
+func (t *turn) now() int64 {
+	if t.nowMS == 0 {
+		t.nowMS = time.Now().UnixMilli()
+	}
+	return t.nowMS
+}
+
+func (t *turn) deadline(arrived, messageTTL int64) int64 {
+	deadline := int64(never)
+	if messageTTL != store.NoTTL {
+		deadline = arrived + messageTTL
+	}
+	if t.settings.MessageTTL != Unlimited {
+		deadline = min(deadline, arrived+t.settings.MessageTTL)
+	}
+	return deadline
+}
+
+// advance does all that the queue's state calls for. Delivery comes first:
+// a message that finds a consumer waiting is never counted against a limit.
+func (q *Queue) advance() {
+	if q.deleted {
+		return
+	}
+	t := q.beginTurn()
+	q.dispatch(&t)
+	q.finishTurn(&t)
+}
+
+func (q *Queue) finishTurn(t *turn) {
+	q.expire(t)
+	if q.trim(t) {
+		q.expire(t) // the new head has a deadline of its own
+	}
+	q.wakeAt(t.due)
+}
+
+// mustPause tells whether the head has to stay as it is for now, and sees to
+// it that the queue is woken when that is over.
+func (q *Queue) mustPause(t *turn) bool {
+	if t.deaths >= maxDeathsPerTurn {
+		t.due = t.now()
+		return true
+	}
+	return len(q.dying) >= maxDying
+}
+
+// take hands out the next message that has not expired.
+func (q *Queue) take(t *turn, d *Delivery) outcome {
+	for !q.mustPause(t) {
+		l, result := q.front()
+		if result == again {
+			continue
+		} else if result != found {
+			return result
+		}
+		seq, e, result := q.read(l)
+		if result == again {
+			continue
+		} else if result != found {
+			return result
+		}
+		ref := q.remove(l, seq, uint32(len(e.Body)))
+		// Sparing fresh messages is what lets a TTL of 0 reach a waiting consumer.
+		if seq < l.fresh || d.consumer == nil {
+			if deadline := t.deadline(e.Time, e.TTL); deadline != never && deadline <= t.now() {
+				t.deaths++
+				q.condemn(ref, Expired)
+				continue
+			}
+		}
+		d.Ref, d.Route, d.Props, d.Body, d.Block = ref, e.Route, e.Props, e.Body, e.Block
+		d.Redelivered, d.Attempts = seq < l.delivered, 0
+		if d.Redelivered {
+			d.Attempts = l.attempts[seq]
+			q.totals.Redelivered++
+		} else {
+			l.delivered = seq + 1
+		}
+		q.held.add(1, int64(ref.size))
+		return found
+	}
+	return later
+}
+
+// expire condemns the messages at the head of each priority whose time is up.
+func (q *Queue) expire(t *turn) {
+	for priority := q.top; priority >= 0 && q.ready.Count > 0; priority-- {
+		for q.mayExpire(t, priority) && !q.mustPause(t) {
+			l, result := q.frontOf(priority)
+			if result == found {
+				result = q.peek(l)
+			}
+			if result == again {
+				continue
+			} else if result != found {
+				break
+			}
+			if deadline := t.deadline(l.head.time, l.head.ttl); deadline > t.now() {
+				t.due = min(t.due, deadline)
+				break
+			}
+			t.deaths++
+			q.condemn(q.remove(l, l.head.seq, l.head.size), Expired)
+		}
+	}
+}
+
+// mayExpire keeps queues that use no TTL from reading their heads.
+func (q *Queue) mayExpire(t *turn, priority int) bool {
+	for i := range lanesPerPriority {
+		l := &q.lanes[priority*lanesPerPriority+i]
+		if first, ok := l.ready.First(); ok && (first < l.tail.ExpiringEnd || t.settings.MessageTTL != Unlimited) {
+			return true
+		}
+	}
+	return false
+}
+
+// trim drops the head until the queue is within its length limit, and tells
+// whether it dropped anything.
+func (q *Queue) trim(t *turn) bool {
+	before := t.deaths
+	for t.settings.Overflow == DropHead && t.settings.exceededBy(q.ready) && !q.mustPause(t) {
+		l, result := q.front()
+		if result == found {
+			result = q.peek(l)
+		}
+		if result == again {
+			continue
+		} else if result != found {
+			break
+		}
+		t.deaths++
+		q.condemn(q.remove(l, l.head.seq, l.head.size), Overflowed)
+	}
+	return t.deaths > before
+}
+
+// wakeAt has the queue woken by due at the latest. A timer that is set earlier
+// is left alone, since a needless wake is cheaper than a reset per publish.
+// Zero stops the timer.
+func (q *Queue) wakeAt(due int64) {
+	switch {
+	case due == 0:
+		if q.timer != nil {
+			q.timer.Stop()
+		}
+		q.timer, q.timerDue = nil, 0
+	case due == never, q.timerDue != 0 && q.timerDue <= due:
+	default:
+		q.timerDue = due
+		wait := time.Until(time.UnixMilli(due))
+		if q.timer == nil {
+			q.timer = time.AfterFunc(wait, q.onTimer)
+		} else {
+			q.timer.Reset(wait)
+		}
+	}
+}
+
+func (q *Queue) onTimer() {
+	q.mu.Lock()
+	q.timerDue = 0
+	q.mu.Unlock()
+	q.Wake()
+}

@@ -1,0 +1,76 @@
+package lazyqueue
+
+import "github.com/stowmq/stowmq/internal/store"
+
+// Answer is what becomes of a held message.
+type Answer uint8
+
+// The answers.
+const (
+	// Ack settles it.
+	Ack Answer = iota
+	// AutoAck settles it on behalf of a client that does not acknowledge.
+	AutoAck
+	// Reject dead-letters or drops it.
+	Reject
+	// Requeue returns it to its place, and counts towards a delivery limit.
+	Requeue
+	// Restore returns a message that no client has processed to its place.
+	Restore
+)
+
+// Answer ends the hold on messages. The consumer is the one that they were
+// delivered to, or nil if they came from Get; if it shares a Credit, call its
+// outlet's Refill afterwards. Acks are added to b, which the caller commits, so
+// that they can be part of a larger atomic group.
+func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
+	if c != nil && c.shared != nil {
+		c.outlet.repay(c.shared, len(refs))
+	}
+	q.mu.Lock()
+	defer q.unlock()
+	if q.deleted {
+		return
+	}
+	for _, ref := range refs {
+		q.held.add(-1, -int64(ref.size))
+		switch answer {
+		case Ack:
+			q.lanes[ref.lane].settle(b, ref)
+			q.totals.Acked++
+		case AutoAck:
+			q.lanes[ref.lane].settle(b, ref)
+			q.totals.AutoAcked++
+		case Reject:
+			q.condemn(ref, Rejected)
+		case Requeue:
+			q.requeue(ref)
+		case Restore:
+			q.restore(ref)
+		}
+	}
+	if c != nil {
+		c.held -= len(refs)
+		q.consumers.enlist(c)
+	}
+	if q.ready.Count > 0 {
+		q.advance()
+	}
+}
+
+func (q *Queue) requeue(ref Ref) {
+	if limit := q.settings.Load().DeliveryLimit; limit != Unlimited {
+		l := &q.lanes[ref.lane]
+		attempts := l.attempts[ref.seq] + 1
+		if int64(attempts) > limit {
+			q.condemn(ref, DeliveryLimit)
+			return
+		}
+		if l.attempts == nil {
+			l.attempts = make(map[uint64]uint32)
+		}
+		l.attempts[ref.seq] = attempts
+		q.batch().SetAttempts(l.stream, ref.seq, attempts)
+	}
+	q.restore(ref)
+}

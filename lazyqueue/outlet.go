@@ -1,0 +1,195 @@
+package lazyqueue
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/store"
+)
+
+const (
+	// outletWindow is how much may wait in an outlet. It is the size of one
+	// socket write, and all that a connection that stops reading can pin.
+	outletWindow = 512 << 10
+	// deliveryOverhead is charged per delivery, so that tiny ones fill the window too.
+	deliveryOverhead = 128
+	// maxOutletBlocks bounds the pinned blocks, each of which may hold far more
+	// than the delivery that pins it.
+	maxOutletBlocks = 256
+)
+
+// Delivery is a message on its way to a client. Its bytes lie in Block.
+type Delivery struct {
+	Ref                Ref
+	Route, Props, Body []byte
+	Block              *store.Block
+	// Attempts is how often it was returned to a queue with a delivery limit.
+	Attempts    uint32
+	Redelivered bool
+
+	consumer *Consumer
+}
+
+// Outlet is where the deliveries for one connection wait for its event loop.
+// Queues fill it from any goroutine; one goroutine calls its methods.
+type Outlet struct {
+	waiter store.Waiter
+
+	mu      sync.Mutex
+	parcel  *parcel // nil while empty
+	shut    bool
+	starved []*Consumer // turned away for want of room or credit, in order
+	spare   []*Consumer
+}
+
+type parcel struct {
+	deliveries []Delivery
+	blocks     []*store.Block
+	bytes      int
+}
+
+var parcels = sync.Pool{New: func() any { return new(parcel) }}
+
+// NewOutlet returns an outlet that wakes w when it stops being empty.
+func NewOutlet(w store.Waiter) *Outlet { return &Outlet{waiter: w} }
+
+// Credit is a prefetch limit that consumers of one outlet share. The zero
+// value has no limit.
+type Credit struct {
+	limit, held int // guarded by the outlet's lock
+}
+
+// SetLimit changes a shared limit; 0 lifts it. It takes effect at the next Refill.
+func (o *Outlet) SetLimit(c *Credit, limit int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	c.limit = limit
+}
+
+// Drain passes the waiting deliveries to their receivers.
+func (o *Outlet) Drain() {
+	o.mu.Lock()
+	p := o.parcel
+	o.parcel = nil
+	o.mu.Unlock()
+	if p == nil {
+		return
+	}
+	for i := range p.deliveries {
+		d := &p.deliveries[i]
+		d.consumer.receiver.Receive(d)
+	}
+	for _, block := range p.blocks {
+		block.Release()
+	}
+	clear(p.deliveries)
+	clear(p.blocks)
+	*p = parcel{deliveries: p.deliveries[:0], blocks: p.blocks[:0]}
+	parcels.Put(p)
+}
+
+// Shut turns deliveries away until the next Refill.
+func (o *Outlet) Shut() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.shut = true
+}
+
+// Refill opens the outlet and gives consumers that were turned away another
+// chance. Those that still find no room keep their place ahead of those that
+// were served, so that one busy queue cannot starve the rest.
+func (o *Outlet) Refill() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.shut = false
+	line := o.starved
+	if len(line) == 0 {
+		return
+	}
+	o.starved = o.spare
+	kept := line[:0]
+	for _, c := range line {
+		if !o.hasRoom(c) {
+			kept = append(kept, c)
+			continue
+		}
+		c.starved = false
+		o.mu.Unlock()
+		c.Start()
+		o.mu.Lock()
+	}
+	clear(line[len(kept):])
+	served := o.starved
+	o.starved = append(kept, served...)
+	clear(served)
+	o.spare = served[:0]
+}
+
+// Forget drops a cancelled consumer from the line of those turned away.
+func (o *Outlet) Forget(c *Consumer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if c.starved {
+		c.starved = false
+		o.starved = slices.DeleteFunc(o.starved, func(other *Consumer) bool { return other == c })
+	}
+}
+
+func (o *Outlet) hasRoom(c *Consumer) bool {
+	if s := c.shared; o.shut || s != nil && s.limit > 0 && s.held >= s.limit {
+		return false
+	}
+	return o.parcel == nil || o.parcel.bytes < outletWindow && len(o.parcel.blocks) < maxOutletBlocks
+}
+
+func (o *Outlet) starve(c *Consumer) {
+	if !c.starved {
+		c.starved = true
+		o.starved = append(o.starved, c)
+	}
+}
+
+// slot returns the place for the next delivery, so that it is built where it
+// will lie. Either fillSlot or abandonSlot must follow.
+func (o *Outlet) slot(c *Consumer) *Delivery {
+	if o.parcel == nil {
+		o.parcel = parcels.Get().(*parcel)
+	}
+	p := o.parcel
+	n := len(p.deliveries)
+	p.deliveries = slices.Grow(p.deliveries, 1)[:n+1]
+	d := &p.deliveries[n]
+	d.consumer = c
+	return d
+}
+
+func (o *Outlet) abandonSlot() {
+	p := o.parcel
+	last := len(p.deliveries) - 1
+	p.deliveries[last] = Delivery{}
+	p.deliveries = p.deliveries[:last]
+	if last == 0 {
+		o.parcel = nil
+		parcels.Put(p)
+	}
+}
+
+// fillSlot accounts for a delivery and tells whether the connection needs a wake.
+func (o *Outlet) fillSlot(d *Delivery) bool {
+	p := o.parcel
+	if n := len(p.blocks); n == 0 || p.blocks[n-1] != d.Block {
+		d.Block.Retain()
+		p.blocks = append(p.blocks, d.Block)
+	}
+	p.bytes += len(d.Route) + len(d.Props) + len(d.Body) + deliveryOverhead
+	if shared := d.consumer.shared; shared != nil {
+		shared.held++
+	}
+	return len(p.deliveries) == 1
+}
+
+func (o *Outlet) repay(c *Credit, count int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	c.held -= count
+}

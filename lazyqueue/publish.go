@@ -1,0 +1,56 @@
+package lazyqueue
+
+import "github.com/stowmq/stowmq/internal/store"
+
+// Publishing takes three steps, so that one write can serve many queues and
+// one lock many messages: Admit if the queue has a gate, commit the message to
+// its Stream, and then tell the queue that it has Arrived.
+
+// Stream returns the stream that takes a message. Priorities above the queue's
+// highest count as its highest.
+func (q *Queue) Stream(priority uint8, persistent bool) *store.Stream {
+	i := min(int(priority)*lanesPerPriority, len(q.lanes)-lanesPerPriority)
+	if !persistent {
+		i++
+	}
+	return q.lanes[i].stream
+}
+
+// Gated tells whether the queue may refuse a publish.
+func (q *Queue) Gated() bool {
+	s := q.settings.Load()
+	return s.Overflow != DropHead && (s.MaxLength != Unlimited || s.MaxBytes != Unlimited)
+}
+
+// Admit reserves room for a message in a gated queue, or returns false if it is full.
+func (q *Queue) Admit(size int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.fits(size) {
+		return false
+	}
+	q.reserved.add(1, int64(size))
+	return true
+}
+
+// Fits tells whether Admit would succeed at this moment.
+func (q *Queue) Fits(size int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.fits(size)
+}
+
+func (q *Queue) fits(size int) bool {
+	wanted := q.ready
+	wanted.add(q.reserved.Count+1, q.reserved.Bytes+int64(size))
+	return !q.settings.Load().exceededBy(wanted)
+}
+
+// Arrived makes committed messages ready and delivers what it can. The caller
+// gives back the room that Admit reserved for it.
+func (q *Queue) Arrived(reserved Amount) {
+	q.mu.Lock()
+	defer q.unlock()
+	q.reserved.add(-reserved.Count, -reserved.Bytes)
+	q.advance()
+}

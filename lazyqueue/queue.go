@@ -1,0 +1,237 @@
+// Package lazyqueue is one queue: the order of its messages, which of them are
+// ready and which are out with a consumer, its consumers, and its limits.
+//
+// Messages stay in the store. A queue has two streams for each priority, one
+// persistent and one transient, and remembers only ranges of their sequence
+// numbers, so its memory does not depend on its depth. An idle queue has no
+// goroutine, no file, and no timer unless a message is due to expire.
+//
+// A message is in exactly one state: ready, held (delivered and not yet
+// answered), dying (waiting to be dead-lettered) or settled. The store counts
+// the first three as live, so a crash makes all of them ready again.
+//
+// Any goroutine may call a Queue, and no method waits for the disk unless it
+// says so. Locks nest as queue, outlet, store; two queue locks are never held
+// at once, and connections are woken only after the queue's lock is dropped.
+package lazyqueue
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/store"
+)
+
+// Errors that queue operations return.
+var (
+	ErrDeleted   = errors.New("queue is deleted")
+	ErrInUse     = errors.New("queue has consumers")
+	ErrNotEmpty  = errors.New("queue is not empty")
+	ErrExclusive = errors.New("queue is in exclusive use")
+	ErrEmpty     = errors.New("queue is empty")
+	// ErrBusy means that the next message is not at hand yet. The caller's
+	// waiter is woken when it is worth asking again.
+	ErrBusy = errors.New("next message is not at hand")
+)
+
+// Owner hears of messages that leave a queue undelivered. Its methods are
+// called with no queue lock held, and must not block.
+type Owner interface {
+	// Dying asks for a call of DrainDying.
+	Dying()
+	// Dropped reports messages that were discarded.
+	Dropped(reason Reason, count int)
+}
+
+// Queue is an ordered set of stored messages and the consumers that take them.
+type Queue struct {
+	store    *store.Store
+	owner    Owner
+	settings atomic.Pointer[Settings]
+
+	mu sync.Mutex
+	// lanes holds the persistent and then the transient lane of each priority,
+	// lowest first. The slice and its streams never change.
+	lanes []lane
+	// top is the highest priority that may have a ready message.
+	top      int
+	ready    Amount
+	held     Amount
+	reserved Amount // admitted under a length limit, and not yet in the store
+	totals   Totals
+
+	consumers roster
+	dying     []corpse
+	waiters   []store.Waiter // of gets that were answered ErrBusy
+
+	timer    *time.Timer
+	timerDue int64 // unix ms; 0 while the timer is stopped
+
+	hasReaders   bool
+	readerTicket store.Ticket
+	deleted      bool
+	released     bool
+
+	after effects
+}
+
+// Amount is a number of messages and the size of their bodies.
+type Amount struct {
+	Count, Bytes int64
+}
+
+func (a *Amount) add(count, bytes int64) {
+	a.Count += count
+	a.Bytes += bytes
+}
+
+// Ref names a message that the queue has handed out.
+type Ref struct {
+	seq  uint64
+	size uint32
+	lane uint16
+}
+
+// StreamCount is the number of streams that a queue needs for priorities
+// from 0 to maxPriority.
+func StreamCount(maxPriority uint8) int { return lanesPerPriority * (int(maxPriority) + 1) }
+
+// IsPersistentStream tells whether a queue's i-th stream holds persistent messages.
+func IsPersistentStream(i int) bool { return i%lanesPerPriority == 0 }
+
+// New returns a queue over streams, whose live messages are all ready. Nothing
+// expires or overflows until the first call of Configure.
+func New(st *store.Store, streams []*store.Stream, owner Owner) *Queue {
+	q := &Queue{store: st, owner: owner, lanes: make([]lane, len(streams))}
+	q.settings.Store(&defaultSettings)
+	for i, stream := range streams {
+		l := &q.lanes[i]
+		l.open(uint16(i), stream)
+		q.noteReady(l, int64(l.ready.Len()), l.readyBytes)
+	}
+	return q
+}
+
+// Configure replaces the queue's settings and applies them to its backlog.
+func (q *Queue) Configure(s Settings) {
+	q.mu.Lock()
+	defer q.unlock()
+	q.settings.Store(&s)
+	q.advance()
+}
+
+// Wake lets the queue carry on with work that had to wait for a read, a
+// deadline or the dead-letterer.
+func (q *Queue) Wake() {
+	q.mu.Lock()
+	q.advance()
+	waiters := q.waiters
+	q.waiters = nil
+	q.unlock()
+	for _, w := range waiters {
+		w.Wake()
+	}
+}
+
+// AnnounceReader records that any message may be delivered from now on. No
+// message may be taken before the returned ticket is durable: that is what
+// lets a restart after a crash mark them redelivered without a write for each
+// delivery.
+func (q *Queue) AnnounceReader() store.Ticket {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.hasReaders {
+		return q.readerTicket
+	}
+	q.hasReaders = true
+	var b store.Batch
+	for i := range q.lanes {
+		if stream := q.lanes[i].stream; stream.Durable() {
+			b.SetDelivered(stream, math.MaxUint64)
+		}
+	}
+	q.readerTicket = q.store.Commit(&b)
+	return q.readerTicket
+}
+
+// Close stops the queue for a clean shutdown, and adds to b exactly how far it
+// has delivered.
+func (q *Queue) Close(b *store.Batch) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.deleted = true
+	q.wakeAt(0)
+	for i := range q.lanes {
+		if l := &q.lanes[i]; q.hasReaders && l.stream.Durable() {
+			b.SetDelivered(l.stream, l.delivered)
+		}
+	}
+}
+
+// Purge discards the ready messages and returns how many there were.
+func (q *Queue) Purge() int64 {
+	q.mu.Lock()
+	defer q.unlock()
+	if q.deleted {
+		return 0
+	}
+	q.collectArrivals()
+	count := q.ready.Count
+	for i := range q.lanes {
+		q.lanes[i].purge(q.batch())
+	}
+	q.ready = Amount{}
+	q.wakeAt(0)
+	return count
+}
+
+// Retire ends the queue unless a condition forbids it, cancels its consumers,
+// and returns the number of ready messages. The caller drops the queue's
+// streams and then calls Release.
+func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
+	q.mu.Lock()
+	defer q.unlock()
+	if q.deleted {
+		return 0, ErrDeleted
+	}
+	q.collectArrivals()
+	switch {
+	case ifUnused && len(q.consumers.all) > 0:
+		return 0, ErrInUse
+	case ifEmpty && q.ready.Count > 0:
+		return 0, ErrNotEmpty
+	}
+	q.deleted = true
+	q.wakeAt(0)
+	q.after.cancelled = q.consumers.clear()
+	return q.ready.Count, nil
+}
+
+// Release frees a deleted queue's messages, once those that were rejected
+// before the delete have been dead-lettered.
+func (q *Queue) Release() {
+	q.mu.Lock()
+	q.released = true
+	q.freeIfDone()
+	q.mu.Unlock()
+	q.Wake()
+}
+
+func (q *Queue) freeIfDone() {
+	if !q.released || len(q.dying) > 0 {
+		return
+	}
+	for i := range q.lanes {
+		q.lanes[i].stream.Release()
+	}
+}
+
+func (q *Queue) noteReady(l *lane, count, bytes int64) {
+	q.ready.add(count, bytes)
+	if count > 0 {
+		q.top = max(q.top, int(l.index)/lanesPerPriority)
+	}
+}
