@@ -49,12 +49,12 @@ func (e endpoint) openLibrary(ctx context.Context) (_ *libraryConn, err error) {
 const minHeartbeat = 10 * time.Second
 
 func (e endpoint) explainHandshake(err error) error {
-	refusal, _ := errors.AsType[*amqp091.Error](err)
+	refusal, answered := errors.AsType[*amqp091.Error](err)
 	switch {
-	case errors.Is(err, amqp091.ErrCredentials):
-		return fmt.Errorf("the broker at %s refused the login of user %q", e.address(), e.uri.Username)
-	case refusal != nil && (refusal.Code == amqp091.NotAllowed || refusal.Code == amqp091.AccessRefused):
+	case errors.Is(err, amqp091.ErrVhost), answered && refusal.Code == amqp091.NotAllowed:
 		return fmt.Errorf("the broker at %s refused user %q access to vhost %q: %s", e.address(), e.uri.Username, e.uri.Vhost, refusal.Reason)
+	case answered && refusal.Code == amqp091.AccessRefused:
+		return fmt.Errorf("the broker at %s refused the login of user %q", e.address(), e.uri.Username)
 	default:
 		return fmt.Errorf("no AMQP 0-9-1 handshake with %s: %w", e.address(), err)
 	}

@@ -40,7 +40,8 @@ func newPublisher(plan *plan, id int) *publisher {
 // run publishes until the end of the timed window, then awaits the last confirms.
 func (p *publisher) run(conn sender) error {
 	end, batchLimit := p.Warmup+p.Duration, uint64(conn.batchLimit())
-	for now := p.now(); now < end; now = p.now() {
+	// The first batch goes out however late this goroutine starts.
+	for now := min(p.now(), end-1); now < end; now = p.now() {
 		allowed, due := p.allowed(), p.due(now)
 		if to := min(allowed, due, p.next+batchLimit); to > p.next {
 			p.batchTime = now

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/server/servertest"
+)
+
+func TestBrokersTakeTurns(t *testing.T) {
+	out := t.TempDir()
+	binary := filepath.Join(out, "stowmq")
+	built, err := exec.Command("go", "build", "-o", binary, "../cmd/stowmq").CombinedOutput()
+	require.NoError(t, err, string(built))
+
+	cmd := newCommand()
+	cmd.SetOut(io.Discard)
+	cmd.SetErr(t.Output())
+	cmd.SetArgs([]string{
+		"--stowmq", binary, "--out", out, "--peer", servertest.Start(t).URL, "--peer-pid", strconv.Itoa(os.Getpid()),
+		"--rows=single,long", "--rounds=2", "--warmup=0s", "--duration=50ms", "--long-duration=50ms",
+	})
+	require.NoError(t, cmd.ExecuteContext(t.Context()))
+
+	raw, err := os.ReadFile(filepath.Join(out, "results.json"))
+	require.NoError(t, err)
+	var measurements []measurement
+	require.NoError(t, json.Unmarshal(raw, &measurements))
+	var turns []string
+	for _, m := range measurements {
+		turns = append(turns, m.Row+" on "+contestantName(m.Contestant))
+		require.Positive(t, m.Counts.Completed)
+		require.Positive(t, peak(m.Samples).Memory)
+		require.Equal(t, m.Contestant == 0, peak(m.Samples).Disk > 0)
+	}
+	require.Equal(t, []string{"single on StowMQ", "single on peer 1", "single on peer 1", "single on StowMQ", "long on StowMQ"}, turns)
+	left, err := filepath.Glob(filepath.Join(out, "data-*"))
+	require.NoError(t, err)
+	require.Empty(t, left)
+}
