@@ -1,9 +1,13 @@
 package conformance
 
-import "testing"
+import (
+	"testing"
 
+	"github.com/stowmq/stowmq/internal/server/servertest"
+)
+
+// startBroker starts a broker in this process and returns its URL.
 func startBroker(t *testing.T) string {
 	t.Helper()
-	t.Skip("set STOWMQ_CONFORMANCE_URL")
-	return ""
+	return servertest.Start(t).URL
 }

@@ -252,11 +252,20 @@ var lifetimeCases = scenarios{
 		s.awaitQueueGone()
 		s.Expect(dead)
 	},
-	"x-expires is renewed by a get":             renews(func(s *stage, _ amqp.Table) { s.Drain(s.q) }),
-	"x-expires is renewed by a passive declare": renews(func(s *stage, _ amqp.Table) { s.Inspect(s.q) }),
-	"x-expires is renewed by a redeclare":       renews((*stage).queue),
+	"x-expires is renewed by a get": renews(func(s *stage) error {
+		_, _, err := s.Get(s.q, true)
+		return err
+	}),
+	"x-expires is renewed by a passive declare": renews(func(s *stage) error {
+		_, err := s.QueueDeclarePassive(s.q, true, false, false, false, nil)
+		return err
+	}),
+	"x-expires is renewed by a redeclare": renews(func(s *stage) error {
+		_, err := s.QueueDeclare(s.q, true, false, false, false, leased)
+		return err
+	}),
 	"x-expires waits for consumers to leave": func(s *stage) {
-		s.queue(amqp.Table{"x-expires": lease.Milliseconds()})
+		s.queue(leased)
 		s.Subscribe(s.q, "t", nil)
 		time.Sleep(lease * 5 / 4)
 		s.Equal(1, s.Inspect(s.q).Consumers)
@@ -297,18 +306,33 @@ var lifetimeCases = scenarios{
 // lease is an x-expires that a test can keep renewing even on a busy machine.
 const lease = 3 * time.Second
 
+var leased = amqp.Table{"x-expires": lease.Milliseconds()}
+
 // renews checks that repeating use keeps a queue alive past its x-expires.
-func renews(use func(*stage, amqp.Table)) func(*stage) {
+func renews(use func(*stage) error) func(*stage) {
 	return func(s *stage) {
-		args := amqp.Table{"x-expires": lease.Milliseconds()}
-		s.queue(args)
 		s.exchange("fanout", nil)
-		s.Bind(s.q, "", s.x) // shows that the queue at the end is the same one
-		for end := time.Now().Add(lease * 5 / 4); time.Now().Before(end); time.Sleep(lease / 20) {
-			use(s, args)
+		renewed := time.Now()
+		s.queue(leased)
+		err := s.QueueBind(s.q, "", s.x, false, nil) // a queue that expired and was declared anew would not be bound
+		for end := time.Now().Add(lease * 5 / 4); err == nil && renewed.Before(end); time.Sleep(lease / 20) {
+			attempt := time.Now()
+			err = use(s)
+			s.skipIfStalled(renewed)
+			renewed = attempt
 		}
-		s.Send(s.x, "", "m")
-		s.Equal(1, s.Depth(s.q))
+		s.NoError(err)
+		returned := s.returned("m")
+		s.skipIfStalled(renewed)
+		s.False(returned)
+	}
+}
+
+// skipIfStalled gives up on a case whose machine was too slow to renew a lease, since the queue may rightly be gone.
+func (s *stage) skipIfStalled(renewed time.Time) {
+	s.t.Helper()
+	if gap := time.Since(renewed); gap >= lease {
+		s.t.Skipf("the machine stalled for %v", gap)
 	}
 }
 

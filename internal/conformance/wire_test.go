@@ -140,6 +140,38 @@ var wireCases = scenarios{
 		w.content()
 		s.Equal(&amqp.QueueDeleteOk{MessageCount: 1}, w.method())
 	},
+	"connection.close right behind an unconfirmed publish": func(s *stage) {
+		s.queue(nil)
+		for _, target := range []string{"nowhere", s.q} {
+			w := s.wire()
+			w.write(method(1, &amqp.ConfirmSelect{NoWait: true}), message(target, nil, "m"),
+				method(0, &amqp.ConnectionClose{ReplyCode: 200}))
+			last := w.method()
+			if _, confirmed := last.(*amqp.BasicAck); confirmed {
+				last = w.method()
+			}
+			s.Equal(&amqp.ConnectionCloseOk{}, last)
+		}
+		s.Expect(s.q, "m")
+	},
+	"a consumer that reads late still gets everything": func(s *stage) {
+		const total = 100
+		s.filledQueue(nil, slices.Repeat([]string{strings.Repeat("x", 200_000)}, total)...)
+		w := s.wire()
+		w.send(1, &amqp.BasicConsume{Queue: s.q, NoWait: true})
+		s.await("deliveries have begun", func() bool { return s.Depth(s.q) < total })
+		w.send(1, &amqp.BasicGet{Queue: s.DurableQueue(s.name("empty"), nil)})
+		for deliveries, answered := 0, false; deliveries < total || !answered; {
+			m := w.method()
+			if _, empty := m.(*amqp.BasicGetEmpty); empty {
+				answered = true
+				continue
+			}
+			s.IsType(&amqp.BasicDeliver{}, m)
+			w.content()
+			deliveries++
+		}
+	},
 	"every publish is confirmed exactly once": func(s *stage) {
 		const total = 300
 		s.queue(nil)
@@ -180,8 +212,14 @@ var wireCases = scenarios{
 	},
 	"field type L": func(s *stage) { s.readsLength("L\x00\x00\x00\x00\x00\x00\x00\x01") },
 	"field type U": func(s *stage) {
-		s.skipRabbitMQ(extraFieldTypes)
-		s.readsLength("U\x00\x01")
+		const one = "U\x00\x01"
+		if s.stowMQ(extraFieldTypes) {
+			s.readsLength(one)
+			return
+		}
+		w := s.wire()
+		w.write(declareWithRawArguments(s.q, "\x01k"+one))
+		s.Nil(w.method())
 	},
 	"x-death fields in wire order": func(s *stage) {
 		dead := s.deadLetterQueue(nil)

@@ -47,12 +47,10 @@ func (u *unacked) find(tag uint64) (int, bool) {
 		return 0, false
 	}
 	// Tags are usually consecutive.
-	i, found := 0, false
 	if guess := tag - live[0].tag; guess < uint64(len(live)) && live[guess].tag == tag {
-		i, found = int(guess), true
-	} else {
-		i, found = slices.BinarySearchFunc(live, tag, func(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
+		return u.first + int(guess), live[guess].consumer != nil
 	}
+	i, found := slices.BinarySearchFunc(live, tag, func(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
 	return u.first + i, found && live[i].consumer != nil
 }
 
