@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  build-tags: [clients]
   timeout: 10m
 
 linters:

@@ -99,18 +99,12 @@ func invalid(format string, args ...any) error {
 	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
 }
 
-// quoted shows a value as RabbitMQ's error texts do.
+// quoted shows a value in an error text, so that 5 can be told from '5'.
 func quoted(v amqp.Value) string {
-	text, isText := v.Text()
-	switch {
-	case v.Kind() == amqp.KindVoid:
-		return "undefined"
-	case !isText:
-		return v.String()
-	case text == "":
-		return "<<>>"
+	if text, isText := v.Text(); isText {
+		return "'" + text + "'"
 	}
-	return `<<"` + text + `">>`
+	return v.String()
 }
 
 // parseProperties fills p, which malformed properties leave empty.
