@@ -108,7 +108,8 @@ func (s *Store) stageRun(targets []*Stream, messages []Message, now int64) int {
 		least += messages[i].encodedSize()
 	}
 	block, at := s.reserve(len(header) + least)
-	encoded := append(block.Data[at:at], header...)
+	encoded := block.Data[at:at]
+	encoded = append(encoded, header...)
 	for i := range messages {
 		m := &messages[i]
 		if at+len(encoded)+m.encodedSize() > len(block.Data) {

@@ -153,12 +153,12 @@ func (sim *simulation) work(faulty func() bool, steps int) error {
 	for i := 0; i < steps && err == nil && sim.store.Err() == nil; i++ {
 		err = sim.step(faulty)
 	}
-	// With the power off no read can succeed, and a failed store ignores commits.
-	if sim.disk.PowerIsOff() || (faulty() && sim.store.Err() != nil) {
-		return nil
+	if n := sim.store.Stats().DamagedBlocks; err == nil && n > 0 {
+		err = fmt.Errorf("%d blocks were taken for damaged", n)
 	}
-	if n := sim.store.Stats().DamagedBlocks; err == nil && n > 0 && !sim.disk.PowerIsOff() {
-		return fmt.Errorf("%d blocks were taken for damaged", n)
+	// With the power off no read can succeed, and a failed store ignores commits.
+	if stopped := sim.store.Err() != nil; sim.disk.PowerIsOff() || (stopped && faulty()) {
+		err = nil
 	}
 	return err
 }
