@@ -63,16 +63,8 @@ func (im *importer) add(p *parser) {
 
 func (im *importer) run(b *broker.Broker, dryRun bool) (report Report, err error) {
 	build := func(plan *topology.Plan) error {
-		plan.Importing, im.plan = true, plan
-		// Each step needs what those before it made, in any of the documents.
-		// Limits come late, since a vhost may hold more queues than its limit.
-		for _, step := range []func(*Document){im.putOwners, im.putPermissions, im.putEnds, im.putBindings, im.putRules} {
-			for _, doc := range im.documents {
-				step(doc)
-			}
-		}
-		if len(im.problems) > 0 {
-			return &Problems{List: im.problems}
+		if err := im.build(plan); err != nil {
+			return err
 		}
 		report = Report{Changes: netChanges(plan), Warnings: append([]string{}, im.warnings...)}
 		return nil
@@ -86,6 +78,21 @@ func (im *importer) run(b *broker.Broker, dryRun bool) (report Report, err error
 		return Report{}, err
 	}
 	return report, nil
+}
+
+func (im *importer) build(plan *topology.Plan) error {
+	plan.Importing, im.plan = true, plan
+	// Each step needs what those before it made, in any of the documents.
+	// Limits come late, since a vhost may hold more queues than its limit.
+	for _, step := range []func(*Document){im.putOwners, im.putPermissions, im.putEnds, im.putBindings, im.putRules} {
+		for _, doc := range im.documents {
+			step(doc)
+		}
+	}
+	if len(im.problems) > 0 {
+		return &Problems{List: im.problems}
+	}
+	return nil
 }
 
 // vhost returns where an object that names the given vhost goes.
