@@ -21,6 +21,10 @@ var settingFlags = []struct{ name, key, usage string }{
 	{"log-level", "log.console.level", "`LEVEL` of the log: debug, info, warning, error or none (default info)"},
 	{"load-definitions", "load_definitions", "import the RabbitMQ definitions at `PATH` at every start"},
 
+	{"peers", "cluster_peers", "be a node of the cluster `NAME=HOST:PORT,...`, which lists this node too"},
+	{"cluster-addr", "cluster_addr", "listen for the other nodes on `HOST:PORT` (default: this node's entry in --peers)"},
+	{"cluster-secret-file", "cluster_secret_file", "`FILE` with the secret that all nodes share"},
+
 	{"amqps-addr", "listeners.ssl", "serve AMQP over TLS on `ADDRS`"},
 	{"https-addr", "listeners.https", "serve HTTPS on `ADDRS`; plain HTTP then needs --http-addr"},
 	{"tls-cert", "ssl_options.certfile", "PEM `FILE` with the server's certificate chain"},

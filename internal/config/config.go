@@ -30,6 +30,7 @@ type Config struct {
 	NodeName string
 	// ClusterName is empty when the node's name should stand for the cluster.
 	ClusterName string
+	Cluster     Cluster
 
 	// Listeners, as host:port for net.Listen. An empty list turns one off.
 	AMQPAddrs, AMQPSAddrs, HTTPAddrs, HTTPSAddrs []string

@@ -30,6 +30,12 @@ func (c *Config) Describe(w io.Writer) error {
 	line("data directory", "%q", c.DataDir)
 	line("node name", "%q", c.NodeName)
 	line("cluster name", "%q", c.ClusterName)
+	if c.Cluster.Enabled() {
+		line("cluster", "%q, secret in %q", c.Cluster.Addr, c.Cluster.SecretFile)
+		for _, peer := range c.Cluster.Peers {
+			line("  peer", "%q at %q", peer.Name, peer.Addr)
+		}
+	}
 	line("AMQP", "%q", c.AMQPAddrs)
 	line("AMQPS", "%q", c.AMQPSAddrs)
 	listenerTLS(c.AMQPSAddrs, c.TLS)

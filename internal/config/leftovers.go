@@ -37,7 +37,7 @@ var verdicts = []verdict{
 	ignored(`log\..*`, "there is one log, on standard error"),
 	ignored(`prometheus\.(tcp\.port|path)`, "/metrics is served on the HTTP listener"),
 	ignored(`auth_(ldap|http|oauth2|cache)\..*`, "only the internal user database is used"),
-	ignored(`cluster_(formation\..*|partition_handling.*)`, "this node does not join a cluster through RabbitMQ's peer discovery"),
+	ignored(`cluster_(formation\..*|partition_handling.*)`, "this node does not join a cluster through RabbitMQ's peer discovery; see cluster_peers"),
 	ignored(`ssl_handshake_timeout`, "handshake_timeout covers TLS too"),
 	ignored(tlsOption+`honor_(cipher|ecc)_order`, "the server always chooses, in its own order"),
 	ignored(tlsOption+`client_renegotiation`, "renegotiation is never allowed", "false"),

@@ -69,6 +69,7 @@ func (l *loader) add(from layer, settings []Setting) {
 
 func (l *loader) finish() (Config, []string, error) {
 	l.readNode()
+	l.readCluster()
 	l.readLimits()
 	l.readListeners()
 	l.readAccess()

@@ -12,6 +12,8 @@ import (
 // under which the record is stored, so the letters never change. They are
 // spaced to leave room for new kinds.
 const (
+	kindCluster         = '4'
+	kindNode            = '6'
 	kindGlobalParameter = 'A'
 	kindVHost           = 'C'
 	kindVHostLimit      = 'D'
@@ -59,6 +61,12 @@ func destinationKind(toExchange bool) string {
 	}
 	return "q"
 }
+
+// Key implements Record.
+func (*Cluster) Key() string { return key(kindCluster) }
+
+// Key implements Record.
+func (r *Node) Key() string { return key(kindNode, r.Name) }
 
 // Key implements Record.
 func (r *GlobalParameter) Key() string { return key(kindGlobalParameter, r.Name) }
@@ -130,6 +138,10 @@ func Decode(data []byte) (Record, error) {
 
 func newRecord(kind byte) Record {
 	switch kind {
+	case kindCluster:
+		return new(Cluster)
+	case kindNode:
+		return new(Node)
 	case kindGlobalParameter:
 		return new(GlobalParameter)
 	case kindVHost:

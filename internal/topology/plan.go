@@ -54,14 +54,25 @@ func (p *Plan) Delete(r Record) bool {
 	}
 	p.deleteDependents(r)
 	// An auto-delete exchange has gone with its last binding by now.
-	if _, ok := p.records.Delete(r.Key()); !ok {
+	if !p.remove(r) {
 		return true
 	}
-	p.Changes = append(p.Changes, Change{Old: r})
 	if b, ok := r.(*Binding); ok {
-		p.records.Delete(b.incomingKey())
 		p.deleteIfAbandoned(p.Exchange(b.VHost, b.Source))
 	}
+	return true
+}
+
+// remove is Delete without the consequences.
+func (p *Plan) remove(r Record) bool {
+	old, ok := p.records.Delete(r.Key())
+	if !ok {
+		return false
+	}
+	if b, ok := old.(*Binding); ok {
+		p.records.Delete(b.incomingKey())
+	}
+	p.Changes = append(p.Changes, Change{Old: old})
 	return true
 }
 

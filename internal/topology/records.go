@@ -121,6 +121,8 @@ type Exchange struct {
 	// Used is set on an auto-delete exchange by its first binding, so that a
 	// restart that takes its last binding takes the exchange too.
 	Used bool `json:"used,omitempty"`
+	// Home is the node of a cluster that keeps a recent-history exchange's history.
+	Home uint32 `json:"home,omitempty"`
 }
 
 // Queue is a queue.
@@ -136,6 +138,8 @@ type Queue struct {
 	Arguments  Arguments `json:"arguments,omitempty"`
 	// Owner is the client that an exclusive queue belongs to, or 0.
 	Owner uint64 `json:"owner,omitempty"`
+	// Placement is empty on a lone broker. It is all that can change in a queue.
+	Placement
 }
 
 // Binding routes from an exchange to a queue or another exchange.

@@ -1,0 +1,226 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/topology"
+)
+
+// The services that a node offers to those that are not yet members.
+const (
+	probeService = "probe"
+	joinService  = "join"
+)
+
+const (
+	probeInterval = 100 * time.Millisecond
+	probeTimeout  = 2 * time.Second
+	// deference is how long a node leaves the founding to one with a lower name.
+	deference = 3 * time.Second
+	// nagInterval is how often a node says what it is waiting for.
+	nagInterval = 5 * time.Second
+)
+
+// probe asks a node what it knows of the cluster.
+type probe struct {
+	Name string
+}
+
+type probeAnswer struct {
+	Name string
+	// Cluster is empty if the node belongs to none yet.
+	Cluster string
+	// Nodes and Founders are set while the cluster has yet to agree on anything.
+	// Until then a founder may take up its place without being admitted.
+	Nodes    []*topology.Node
+	Founders []topology.Replica
+	// Generation is that which the cluster expects of the caller.
+	Generation uint32
+	// Lone is set by a node that is about to found a cluster with a lone broker's data.
+	Lone bool
+}
+
+// survey is what one round of probes has found.
+type survey struct {
+	answers []surveyed
+	// refusals come from the peers that do not accept this node at all.
+	refusals []error
+}
+
+type surveyed struct {
+	probeAnswer
+	addr string
+}
+
+func takeSurvey(ctx context.Context, node *link.Node, peers []config.Peer) (s survey) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	var mu sync.Mutex
+	var probes sync.WaitGroup
+	for _, peer := range peers {
+		if peer.Name == node.Self().Name {
+			continue
+		}
+		probes.Go(func() {
+			answer, err := link.CallAddr[probeAnswer](ctx, node, peer.Addr, probeService, probe{Name: node.Self().Name})
+			if err == nil && answer.Name != peer.Name {
+				err = fmt.Errorf("%w: %s is %q", link.ErrWrongNode, peer.Addr, answer.Name)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case err == nil:
+				s.answers = append(s.answers, surveyed{answer, peer.Addr})
+			case errors.Is(err, link.ErrWrongSecret), errors.Is(err, link.ErrWrongCluster),
+				errors.Is(err, link.ErrWrongVersion), errors.Is(err, link.ErrWrongNode):
+				s.refusals = append(s.refusals, fmt.Errorf("peer %s: %w", peer.Name, err))
+			}
+		})
+	}
+	probes.Wait()
+	return s
+}
+
+// verdict is an error if so many peers refuse this node that waiting cannot help.
+func (s *survey) verdict(peers int) error {
+	if len(s.refusals) > peers/2 {
+		return fmt.Errorf("%w: %w", ErrRefused, errors.Join(s.refusals...))
+	}
+	return nil
+}
+
+// seeker finds a place for a data directory that has none. It follows any peer
+// that has a cluster. Failing that, a cluster is founded by a lone broker's
+// directory, or by the lowest name among a majority of empty ones.
+type seeker struct {
+	name  string
+	peers []config.Peer
+	log   *slog.Logger
+	link  *link.Node
+	// lone is set if the directory holds a lone broker's data.
+	lone bool
+	// former is the cluster that the directory was in, and must return to.
+	former string
+
+	mu sync.Mutex
+	// notBefore is when this node may found the cluster.
+	notBefore time.Time
+	founding  bool
+}
+
+func (s *seeker) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnswer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.founding || s.former != "" {
+		return probeAnswer{}, errors.New("ask again later")
+	}
+	if p.Name < s.name {
+		s.notBefore = time.Now().Add(deference)
+	}
+	return probeAnswer{Name: s.name, Lone: s.lone}, nil
+}
+
+func (s *seeker) seek(ctx context.Context) (identity, error) {
+	nag := rate.Sometimes{Interval: nagInterval}
+	for {
+		found := takeSurvey(ctx, s.link, s.peers)
+		if err := found.verdict(len(s.peers)); err != nil {
+			return identity{}, err
+		}
+		id, err := s.decide(ctx, found.answers)
+		if err == nil || errors.Is(err, ErrRefused) {
+			return id, err
+		}
+		nag.Do(func() {
+			s.log.Info("Waiting to join the cluster", "reason", errors.Join(append(found.refusals, err)...))
+		})
+		if err := sleep(ctx, probeInterval); err != nil {
+			return identity{}, err
+		}
+	}
+}
+
+func (s *seeker) decide(ctx context.Context, answers []surveyed) (identity, error) {
+	formed := slices.DeleteFunc(slices.Clone(answers), func(a surveyed) bool { return a.Cluster == "" })
+	if len(formed) == 0 {
+		return s.found(answers)
+	}
+	// A peer that has a history beats one that has not heard of it yet.
+	peer := slices.MinFunc(formed, func(a, b surveyed) int { return cmp.Compare(len(a.Founders), len(b.Founders)) })
+	switch {
+	case s.lone:
+		return identity{}, fmt.Errorf("%w: this data directory holds a lone broker's data, which only a cluster's first node may bring, "+
+			"and %s is in a cluster already", ErrRefused, peer.Name)
+	case s.former != "" && s.former != peer.Cluster:
+		return identity{}, fmt.Errorf("%w: peer %s: %w", ErrRefused, peer.Name, link.ErrWrongCluster)
+	}
+	if id := s.founder(peer.Cluster, peer.Nodes, peer.Founders); s.former == "" && slices.Contains(id.Founders, id.replica()) {
+		return id, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	self := s.peers[slices.IndexFunc(s.peers, func(p config.Peer) bool { return p.Name == s.name })]
+	return link.CallAddr[identity](ctx, s.link, peer.addr, joinService, self)
+}
+
+func (s *seeker) found(answers []surveyed) (identity, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	names := func(a, b config.Peer) int { return cmp.Compare(a.Name, b.Name) }
+	switch {
+	case s.former != "":
+		return identity{}, errors.New("no member of the cluster answers")
+	case s.lone:
+	case len(answers)+1 <= len(s.peers)/2:
+		if slices.MinFunc(s.peers, names).Name != s.name {
+			s.notBefore = time.Now().Add(deference)
+		}
+		return identity{}, errors.New("fewer than a majority of the peers answer")
+	case time.Now().Before(s.notBefore), slices.ContainsFunc(answers, func(a surveyed) bool { return a.Lone || a.Name < s.name }):
+		return identity{}, errors.New("another node is to found the cluster")
+	}
+	s.founding = true
+	var nodes []*topology.Node
+	var founders []topology.Replica
+	for i, peer := range slices.SortedFunc(slices.Values(s.peers), names) {
+		node := &topology.Node{Name: peer.Name, Number: uint32(i + 1), Address: peer.Addr}
+		// Only a group of one can begin with a state.
+		if nodes = append(nodes, node); !s.lone || peer.Name == s.name {
+			node.Generation = 1
+			founders = append(founders, topology.NewReplica(node.Generation, node.Number))
+		}
+	}
+	return s.founder(rand.Text(), nodes, founders), nil
+}
+
+// founder returns this node's identity as one of a new cluster's.
+func (s *seeker) founder(cluster string, nodes []*topology.Node, founders []topology.Replica) identity {
+	id := identity{Cluster: cluster, Name: s.name, Generation: 1, Nodes: nodes, Founders: founders}
+	for _, node := range nodes {
+		if node.Name == s.name {
+			id.Number = node.Number
+		}
+	}
+	return id
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

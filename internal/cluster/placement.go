@@ -1,0 +1,189 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/router"
+)
+
+// placer completes a plan by saying where its queues and histories go. It has
+// no effect beyond the plan.
+type placer struct {
+	plan  *topology.Plan
+	nodes []*topology.Node
+	// self is the node that the plan was made on.
+	self     uint32
+	up       func(node uint32) bool
+	policies map[string]*topology.PolicySet // by vhost
+}
+
+func newPlacer(plan *topology.Plan, self uint32, up func(uint32) bool) *placer {
+	return &placer{plan: plan, nodes: plan.Nodes(), self: self, up: up, policies: make(map[string]*topology.PolicySet)}
+}
+
+// complete places what is new, and grows the queues that a new policy or a new
+// node gives more mirrors.
+func (p *placer) complete() {
+	review := false
+	for _, change := range slices.Clone(p.plan.Changes) {
+		switch r := change.Subject().(type) {
+		case *topology.Queue:
+			if change.Old == nil && p.plan.Find(r) == topology.Record(r) {
+				p.placeNew(r)
+			}
+		case *topology.Exchange:
+			if change.Old == nil {
+				p.placeHistory(p.plan.Exchange(r.VHost, r.Name))
+			}
+		case *topology.Policy:
+			review = true
+		case *topology.Node:
+			review = review || change.Old == nil
+		}
+	}
+	if review {
+		for _, q := range slices.Collect(p.plan.Queues()) {
+			p.grow(q, p.mirrors(q))
+		}
+	}
+}
+
+// placeNew edits the record, which nothing but the plan has seen.
+func (p *placer) placeNew(q *topology.Queue) {
+	q.Placement = topology.Placement{Home: p.self}
+	others := p.choose(q, p.initialCopies(q))
+	if len(others) == 0 {
+		return
+	}
+	q.Generation = 1
+	for _, node := range append([]uint32{p.self}, others...) {
+		q.Members = append(q.Members, topology.NewReplica(q.Generation, node))
+	}
+	q.Founders = q.Members
+}
+
+// placeHistory gives all the histories of a vhost one home, so that one node
+// can route a message that passes through several.
+func (p *placer) placeHistory(x *topology.Exchange) {
+	if x == nil || router.Type(x.Type) != router.RecentHistory {
+		return
+	}
+	placed := *x
+	placed.Home = p.self
+	for other := range p.plan.Exchanges(x.VHost) {
+		if slices.ContainsFunc(p.nodes, func(n *topology.Node) bool { return n.Number == other.Home }) {
+			placed.Home = other.Home
+			break
+		}
+	}
+	p.plan.Restore(&placed)
+}
+
+// takeOver makes a lone broker's queues and histories those of its node.
+func (p *placer) takeOver() {
+	for _, q := range slices.Collect(p.plan.Queues()) {
+		p.plan.Place(q, topology.Placement{Home: p.self})
+		p.grow(p.plan.Queue(q.VHost, q.Name), p.initialCopies(q))
+	}
+	for _, x := range slices.Collect(p.plan.Exchanges()) {
+		p.placeHistory(x)
+	}
+}
+
+func (p *placer) initialCopies(q *topology.Queue) policy.Copies {
+	if q.Type == policy.Quorum {
+		return policy.InitialGroup(q.Arguments.Table())
+	}
+	return p.mirrors(q)
+}
+
+// mirrors returns the copies that policies ask for.
+func (p *placer) mirrors(q *topology.Queue) policy.Copies {
+	if !q.Durable || q.Type != policy.Classic {
+		return policy.Copies{Count: 1}
+	}
+	if p.policies[q.VHost] == nil {
+		// The broker logs a policy that cannot be applied.
+		p.policies[q.VHost] = p.plan.PolicySet(q.VHost, func(string, error) {})
+	}
+	return policy.Mirrors(p.policies[q.VHost].Applied(q.Type, q.Name))
+}
+
+// grow gives an existing queue members until it has the copies wanted.
+func (p *placer) grow(q *topology.Queue, wanted policy.Copies) {
+	others := p.choose(q, wanted)
+	if len(others) == 0 {
+		return
+	}
+	placement := q.Placement
+	for _, node := range others {
+		placement = placement.With(node)
+	}
+	p.plan.Place(q, placement)
+}
+
+// choose returns the further nodes that a queue needs: those that are named,
+// then those that are in service. The queue's random id spreads the load.
+func (p *placer) choose(q *topology.Queue, wanted policy.Copies) []uint32 {
+	have := q.Nodes()
+	free := slices.DeleteFunc(slices.Clone(p.nodes), func(n *topology.Node) bool {
+		_, taken := q.ReplicaOn(n.Number)
+		return taken || slices.Contains(have, n.Number)
+	})
+	if len(free) == 0 {
+		return nil
+	}
+	first := q.ID % uint64(len(free))
+	free = slices.Concat(free[first:], free[:first])
+	const named, inService, other = 0, 1, 2
+	rank := func(n *topology.Node) int {
+		switch {
+		case slices.Contains(wanted.Nodes, n.Name):
+			return named
+		case p.up(n.Number) && !n.Drained:
+			return inService
+		}
+		return other
+	}
+	slices.SortStableFunc(free, func(a, b *topology.Node) int { return cmp.Compare(rank(a), rank(b)) })
+	var chosen []uint32
+	for _, n := range free {
+		if int64(len(have)+len(chosen)) < wanted.Count || rank(n) == named {
+			chosen = append(chosen, n.Number)
+		}
+	}
+	return chosen
+}
+
+// renew writes off a node's data directory. Its replicas are replaced by new
+// ones, which start empty.
+func renew(plan *topology.Plan, node topology.Node) *topology.Node {
+	if node.Boot != 0 {
+		for _, q := range slices.Collect(plan.Queues()) {
+			if _, has := q.ReplicaOn(node.Number); has {
+				renewReplica(plan, q, node.Number)
+			}
+		}
+	}
+	node.Generation++
+	node.Boot = 0
+	plan.Restore(&node)
+	return &node
+}
+
+// renewReplica replaces a queue's replica on a node. If it was the only one,
+// there is nothing to copy from, and the queue starts again without messages.
+func renewReplica(plan *topology.Plan, q *topology.Queue, node uint32) {
+	placement := q.Lost(node)
+	switch {
+	case len(placement.Members)+len(placement.Leaving) == 0:
+		plan.Recreate(q)
+	case slices.Contains(q.Nodes(), node):
+		plan.Place(q, placement.With(node))
+	default:
+		plan.Place(q, placement)
+	}
+}
