@@ -88,6 +88,7 @@ type Log struct {
 	lastToSync Ticket // the newest commit with anything to sync
 	written    Ticket
 	asleep     bool // the committer waits with no timer
+	kickOwed   bool // Unlock is to wake it
 	closing    bool
 	onDurable  waitList
 	onWritten  waitList
@@ -132,7 +133,7 @@ func (l *Log) Close() error {
 	l.mu.Lock()
 	l.closing = true
 	l.Roll()
-	l.mu.Unlock()
+	l.Unlock()
 	<-l.done
 	if err := l.Err(); !errors.Is(err, ErrClosed) {
 		return err
@@ -143,8 +144,19 @@ func (l *Log) Close() error {
 // Lock takes the log lock.
 func (l *Log) Lock() { l.mu.Lock() }
 
-// Unlock releases the log lock.
-func (l *Log) Unlock() { l.mu.Unlock() }
+// Unlock releases the log lock, and only then wakes the committer if that is
+// called for, since a wake can take a system call.
+func (l *Log) Unlock() {
+	kick := l.kickOwed
+	l.kickOwed = false
+	l.mu.Unlock()
+	if kick {
+		select {
+		case l.kick <- struct{}{}:
+		default:
+		}
+	}
+}
 
 // Stopped reports whether the log has failed or is closing. If so nothing may be
 // staged, and the ticket is one that never becomes durable. The lock must be held.
@@ -215,13 +227,7 @@ func (l *Log) hurry() {
 	}
 }
 
-func (l *Log) wakeCommitter() {
-	l.asleep = false
-	select {
-	case l.kick <- struct{}{}:
-	default:
-	}
-}
+func (l *Log) wakeCommitter() { l.asleep, l.kickOwed = false, true }
 
 // Err returns why the log stopped, or nil while it runs.
 func (l *Log) Err() error {
@@ -235,12 +241,12 @@ func (l *Log) Err() error {
 func (l *Log) Fail(err error) {
 	l.mu.Lock()
 	if !l.err.CompareAndSwap(nil, &err) {
-		l.mu.Unlock()
+		l.Unlock()
 		return
 	}
 	waiters := l.onWritten.take(^Ticket(0), l.onDurable.take(^Ticket(0), nil))
 	l.hurry()
-	l.mu.Unlock()
+	l.Unlock()
 	if !errors.Is(err, ErrClosed) {
 		l.cfg.OnFailure(err)
 	}

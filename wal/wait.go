@@ -7,7 +7,7 @@ func (l *Log) Durable() Ticket { return Ticket(l.durable.Load()) }
 // that commit now.
 func (l *Log) Flush() Ticket {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.Unlock()
 	return l.Finish(NeedSyncNow, 0)
 }
 
@@ -16,7 +16,7 @@ func (l *Log) Flush() Ticket {
 func (l *Log) Notify(t Ticket, w Waiter) {
 	l.mu.Lock()
 	if t <= l.Durable() || l.Err() != nil {
-		l.mu.Unlock()
+		l.Unlock()
 		w.Wake()
 		return
 	}
@@ -24,7 +24,7 @@ func (l *Log) Notify(t Ticket, w Waiter) {
 	if t == l.staged.ticket {
 		l.hurry()
 	}
-	l.mu.Unlock()
+	l.Unlock()
 }
 
 // Wait blocks until t is durable, or returns the reason why it never will be.
@@ -47,7 +47,7 @@ func (l *Log) Congested(w Waiter) bool {
 		return false
 	}
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.Unlock()
 	last := l.staged.ticket
 	if l.staged.bytes == 0 {
 		last--
