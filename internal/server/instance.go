@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -125,7 +124,7 @@ func (in *instance) clusterName() string {
 }
 
 func (in *instance) listen(memoryLimit int64) error {
-	cfg, loops := in.config, runtime.GOMAXPROCS(0)
+	cfg, loops := in.config, cores
 	room, err := netio.ConnectionRoom(reservedDescriptors+4*loops, len(cfg.AMQPSAddrs) > 0)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -26,6 +27,14 @@ import (
 
 // The wait between attempts to recover doubles from the first to the last.
 const firstRetry, lastRetry = 100 * time.Millisecond, 5 * time.Second
+
+// cores is how many the process may use, and so the number of event loops.
+var cores = runtime.GOMAXPROCS(0)
+
+// spareProcessors are scheduler slots beyond the cores. A loop keeps its slot
+// while it waits in the poller, so without them the committer and the read
+// workers wait for the runtime to notice and take one back.
+const spareProcessors = 2
 
 var errShutdown = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
 
@@ -51,6 +60,7 @@ func Run(ctx context.Context, cfg config.Config, logger *slog.Logger) error {
 	if limit := min(cfg.MemoryWatermark.Resolve(total)*5/4, total*9/10); limit > 0 && limit < debug.SetMemoryLimit(-1) {
 		debug.SetMemoryLimit(max(limit, 64<<20))
 	}
+	runtime.GOMAXPROCS(cores + spareProcessors)
 	s := Server{Config: cfg, Logger: logger, Store: store.Options{FS: vfs.OS}}
 	return s.Run(ctx)
 }
