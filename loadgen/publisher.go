@@ -10,6 +10,11 @@ import (
 // answered replaces a send time once the broker has acked or nacked.
 const answered time.Duration = -1
 
+// sendTick is how often publishers at a fixed rate send what has come due. A
+// write for every message would take the broker's cores. The wait for the tick
+// counts as latency.
+const sendTick = time.Millisecond
+
 // publisher decides when to send and accounts for confirms. Its connection
 // calls back into it, all on one goroutine; others may read only the atomics
 // until that goroutine has ended.
@@ -55,7 +60,7 @@ func (p *publisher) run(conn sender) error {
 		if p.next >= allowed {
 			wait = forever
 		} else if p.next >= due {
-			wait = max(0, min(p.intended(p.next), end)-p.now())
+			wait = max(0, min(p.intended(p.next).Truncate(sendTick)+sendTick, end)-p.now())
 		}
 		if err := conn.receive(wait); err != nil {
 			return err
@@ -86,8 +91,8 @@ func (p *publisher) due(now time.Duration) uint64 {
 	if p.Rate == 0 {
 		return math.MaxUint64
 	}
-	// Publishers take turns on one schedule, so that they do not send in bursts.
-	slots := uint64(now.Seconds()*float64(p.Rate)) + 1
+	// Publishers take turns on one schedule.
+	slots := uint64(now.Truncate(sendTick).Seconds()*float64(p.Rate)) + 1
 	return (slots + uint64(p.Publishers-1-p.id)) / uint64(p.Publishers)
 }
 
