@@ -49,6 +49,7 @@ type Monitor struct {
 	options   Options
 	status    atomic.Pointer[Status]
 	collected time.Time
+	elsewhere atomic.Pointer[string] // the reason of another node of the cluster
 
 	mu        sync.Mutex
 	listeners []func()
@@ -91,6 +92,25 @@ func (m *Monitor) Status() Status { return *m.status.Load() }
 
 // Reason returns why publishers are blocked, or "" if they are not.
 func (m *Monitor) Reason() string {
+	if reason := m.OwnReason(); reason != "" {
+		return reason
+	}
+	if reason := m.elsewhere.Load(); reason != nil {
+		return *reason
+	}
+	return ""
+}
+
+// SetElsewhere blocks publishers for another node's reason, or no longer if
+// that is "". Any publish may end up on that node.
+func (m *Monitor) SetElsewhere(reason string) {
+	if old := m.elsewhere.Swap(&reason); old == nil || *old != reason {
+		m.announce()
+	}
+}
+
+// OwnReason is Reason for this process alone.
+func (m *Monitor) OwnReason() string {
 	switch s := m.status.Load(); {
 	case s.Memory && s.Disk:
 		return "low on disk & memory"
@@ -102,7 +122,7 @@ func (m *Monitor) Reason() string {
 	return ""
 }
 
-// OnChange has f called, on the monitor's goroutine, whenever an alarm is raised or cleared.
+// OnChange has f called, on any goroutine, whenever an alarm is raised or cleared.
 func (m *Monitor) OnChange(f func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -136,14 +156,18 @@ func (m *Monitor) check() *Status {
 	m.logChange("memory", old.Memory, s.Memory, "used", s.MemoryUsed, "limit", s.MemoryLimit)
 	m.logChange("disk", old.Disk, s.Disk, "free", s.DiskFree, "limit", s.DiskFreeLimit)
 	if s.Memory != old.Memory || s.Disk != old.Disk {
-		m.mu.Lock()
-		listeners := m.listeners
-		m.mu.Unlock()
-		for _, f := range listeners {
-			f()
-		}
+		m.announce()
 	}
 	return s
+}
+
+func (m *Monitor) announce() {
+	m.mu.Lock()
+	listeners := m.listeners
+	m.mu.Unlock()
+	for _, f := range listeners {
+		f()
+	}
 }
 
 func (m *Monitor) logChange(resource string, was, is bool, figures ...any) {

@@ -25,6 +25,7 @@ type channel struct {
 	partial    *partialPublish
 	confirming bool
 	confirms   confirm.Tracker
+	forwarded  forwarded
 	tx         *transaction // nil unless the channel is transactional
 
 	consumers map[string]*consumer
@@ -183,12 +184,16 @@ func (ch *channel) replied(err error, noWait bool, m amqp.Method) result {
 }
 
 // await runs an operation that may wait, and holds the channel's frames back
-// until it is over. The operation must not touch the channel's state.
+// until it is over. The operation sees the channel's earlier publishes, and must
+// not touch its state.
 func (ch *channel) await(id amqp.MethodID, operation func() result) {
-	c, wasReleased := ch.conn, ch.released
+	c, wasReleased, receipts := ch.conn, ch.released, ch.forwarded.receipts()
 	ch.busy = true
 	c.busy++
 	c.server.running.Go(func() {
+		for _, receipt := range receipts {
+			receipt.Wait()
+		}
 		r := operation()
 		undo := func() {
 			if r.err == nil && r.undo != nil {
@@ -219,8 +224,9 @@ func (ch *channel) closeAsAsked() {
 	unused := ch.cancelConsumers()
 	ch.release()
 	c.commit()
-	ticket := c.ticket
+	ticket, touched := c.ticket, ch.forwarded.takeTouched()
 	ch.await(amqp.IDChannelClose, func() result {
+		_ = broker.Flush(touched) // a queue that has lost answers delivers again
 		tidyAll(unused)
 		if err := c.store.Wait(ticket); err != nil {
 			return result{err: broker.StorageFailure(err)}

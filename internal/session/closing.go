@@ -81,17 +81,20 @@ func (c *connection) leaveBroker() (tidy func()) {
 		c.server.Churn.ConnectionsClosed.Add(1)
 	}
 	// All consumers go first, or one channel's requeues would go to the next.
-	var unused []*broker.Subscription
+	var unused, touched []*broker.Subscription
 	for _, ch := range c.channels {
 		unused = append(unused, ch.cancelConsumers()...)
 	}
 	for _, ch := range c.channels {
 		ch.release()
 		c.removeChannel(ch)
+		c.passAnswers()
+		touched = append(touched, ch.forwarded.takeTouched()...)
 	}
 	c.commit()
 	c.confirming = nil
 	return func() {
+		_ = broker.Flush(touched) // a queue that has lost answers delivers again
 		tidyAll(unused)
 		if client != nil {
 			client.Close()

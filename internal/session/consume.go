@@ -113,7 +113,7 @@ func (k *consumer) end() bool {
 func (ch *channel) cancelConsumers() (unused []*broker.Subscription) {
 	ch.stopReplies()
 	for _, k := range ch.consumers {
-		if k.subscription.Cancel() {
+		if ch.forwarded.touch(k.subscription); k.subscription.Cancel() {
 			unused = append(unused, k.subscription)
 		}
 	}

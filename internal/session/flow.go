@@ -57,11 +57,22 @@ func (c *connection) stallIfLogIsBehind() bool {
 	if c.flow.stalled != notStalled {
 		return true
 	}
-	if c.flow.written.woken.Store(false); !c.store.Congested(&c.flow.written) {
+	if c.flow.written.woken.Store(false); !c.isAhead(&c.flow.written) {
 		return false
 	}
 	c.stall(untilLogCatchesUp, nil)
 	return true
+}
+
+// isAhead tells whether the log, or a queue that the turn has forwarded to, is
+// behind. If so, w is woken when it has caught up.
+func (c *connection) isAhead(w *logWaiter) bool {
+	for _, receipt := range c.turn.receipts {
+		if receipt.Congested(w) {
+			return true
+		}
+	}
+	return c.store.Congested(w)
 }
 
 // mayPublish is asked before the first publish of a turn, with the size of the

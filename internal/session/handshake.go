@@ -176,6 +176,9 @@ func (c *connection) open(vhost string) error {
 	if limit := s.options.MaxConnections; limit > 0 && s.count() > limit {
 		return amqp.Errorf(amqp.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
 	}
+	if reason := s.refusal.Load(); reason != nil {
+		return amqp.Errorf(reason.Code, "%s", reason.Detail)
+	}
 	c.state, c.login.vhost = opening, vhost
 	user := c.login.user
 	s.running.Go(func() {

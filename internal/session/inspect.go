@@ -115,7 +115,7 @@ func (ch *channel) describe() ChannelInfo {
 	info := ChannelInfo{
 		Number: ch.id, Confirm: ch.confirming, Transactional: ch.tx != nil,
 		Prefetch: ch.prefetch, GlobalPrefetch: ch.sharedPrefetch,
-		Unacked: ch.unacked.count, Unconfirmed: ch.confirms.Pending(), Totals: ch.totals,
+		Unacked: ch.unacked.count, Unconfirmed: ch.unconfirmed(), Totals: ch.totals,
 	}
 	if ch.tx != nil {
 		info.Uncommitted, info.AcksInFlight = len(ch.tx.publishes), len(ch.tx.answers)

@@ -160,7 +160,7 @@ func (ch *channel) publish(route amqp.Route, props, body []byte, mandatory bool)
 	if ch.tx != nil {
 		return ch.holdPublish(m, mandatory)
 	}
-	if outcome := ch.stagePublish(stage, m, mandatory); ch.confirming {
+	if outcome := ch.stagePublish(stage, m, mandatory); ch.confirming || outcome.Forwarded {
 		ch.conn.turn.awaitConfirm(ch, outcome)
 	}
 	return nil

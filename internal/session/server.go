@@ -62,6 +62,8 @@ type Server struct {
 	unfinished atomic.Int64
 	// running counts connections and the goroutines that work for them.
 	running sync.WaitGroup
+	// refusal, if not nil, is why no client is served for now.
+	refusal atomic.Pointer[amqp.Error]
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
@@ -132,6 +134,17 @@ func (s *Server) Shutdown(ctx context.Context, reason *amqp.Error, closeSockets 
 	}
 	closeSockets()
 	<-gone
+}
+
+// Refuse closes all connections with reason and turns new ones away, until it
+// is called with nil.
+func (s *Server) Refuse(reason *amqp.Error) {
+	if s.refusal.Swap(reason); reason == nil {
+		return
+	}
+	for _, c := range s.all() {
+		c.evict(reason)
+	}
 }
 
 // reserve takes bytes from the budget for unfinished messages.

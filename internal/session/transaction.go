@@ -58,7 +58,8 @@ func (ch *channel) holdPublish(m *message.Message, mandatory bool) error {
 }
 
 // commitTransaction puts the publishes and acks in one stage, which is one
-// atomic group in the log.
+// atomic group in the log. Queues that are served through the cluster each take
+// their part by themselves.
 func (ch *channel) commitTransaction() error {
 	if ch.tx == nil {
 		return errNotTransactional
@@ -78,15 +79,16 @@ func (ch *channel) commitTransaction() error {
 	for _, a := range ch.tx.answers {
 		c.answer(a.consumer, a.answer, a.ref)
 	}
+	receipt := stage.Receipt()
 	c.commit()
 	ch.endTransaction()
 	c.turn.published = true
-	ticket := c.ticket
+	ticket, touched := c.ticket, ch.forwarded.takeTouched()
 	ch.await(amqp.IDTxCommit, func() result {
 		if err := c.store.Wait(ticket); err != nil {
 			return result{err: broker.StorageFailure(err)}
 		}
-		if refused {
+		if broker.Flush(touched) != nil || !receipt.Wait() || refused {
 			return result{err: amqp.Errorf(amqp.PreconditionFailed, "partial tx completion")}
 		}
 		return ch.replied(nil, false, &amqp.TxCommitOk{})

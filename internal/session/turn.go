@@ -17,8 +17,11 @@ type turn struct {
 	stage *broker.Stage
 	// published is set once the connection may publish in this turn.
 	published bool
-	// unconfirmed are the stage's publishes on confirming channels, in order.
+	// unconfirmed are the stage's publishes on confirming channels, and all
+	// that it forwards, in order.
 	unconfirmed []publishRun
+	// receipts are for what the turn has forwarded so far.
+	receipts []*broker.Receipt
 
 	// Consecutive like answers to one consumer go to its queue together.
 	answered *consumer
@@ -32,9 +35,9 @@ type turn struct {
 }
 
 type publishRun struct {
-	channel          *channel
-	count            int
-	refused, durable bool
+	channel                     *channel
+	count                       int
+	refused, durable, forwarded bool
 }
 
 func (c *connection) stage() *broker.Stage {
@@ -53,13 +56,13 @@ func (c *connection) now() time.Duration {
 
 func (t *turn) awaitConfirm(ch *channel, outcome broker.Outcome) {
 	if n := len(t.unconfirmed); n > 0 {
-		if run := &t.unconfirmed[n-1]; run.channel == ch && run.refused == outcome.Refused {
+		if run := &t.unconfirmed[n-1]; run.channel == ch && run.refused == outcome.Refused && run.forwarded == outcome.Forwarded {
 			run.count++
 			run.durable = run.durable || outcome.Durable
 			return
 		}
 	}
-	t.unconfirmed = append(t.unconfirmed, publishRun{ch, 1, outcome.Refused, outcome.Durable})
+	t.unconfirmed = append(t.unconfirmed, publishRun{ch, 1, outcome.Refused, outcome.Durable, outcome.Forwarded})
 }
 
 // answer ends a consumer's hold on a message, by the end of the turn.
@@ -82,6 +85,7 @@ func (c *connection) passAnswers() {
 		t.answered.channel.totals.Acked += uint64(len(t.refs))
 	}
 	t.answered.subscription.Answer(c.stage(), t.answer, t.refs)
+	t.answered.channel.forwarded.touch(t.answered.subscription)
 	t.answered, t.refs = nil, t.refs[:0]
 }
 
@@ -93,6 +97,10 @@ func (c *connection) commit() {
 	if t.stage == nil {
 		return
 	}
+	receipt, first := t.stage.Receipt(), 0
+	if receipt != nil {
+		t.receipts = append(t.receipts, receipt)
+	}
 	ticket := t.stage.Finish()
 	t.stage, c.ticket = nil, max(c.ticket, ticket)
 	for _, run := range t.unconfirmed {
@@ -100,10 +108,20 @@ func (c *connection) commit() {
 		if !run.durable {
 			needed = 0
 		}
-		if ch.confirms.Pending() == 0 {
+		isHeldUp := len(ch.forwarded.runs) > 0
+		if ch.confirms.Pending() == 0 && !isHeldUp {
 			c.confirming = append(c.confirming, ch)
 		}
-		ch.confirms.Publish(run.count, uint64(needed), !run.refused)
+		if !run.forwarded && !isHeldUp {
+			ch.confirms.Publish(run.count, uint64(needed), !run.refused)
+			continue
+		}
+		held := heldRun{count: run.count, ticket: needed, refused: run.refused, confirming: ch.confirming}
+		if run.forwarded {
+			held.receipt, held.first = receipt, first
+			first += run.count
+		}
+		ch.forwarded.hold(held)
 	}
 	clear(t.unconfirmed)
 	t.unconfirmed = t.unconfirmed[:0]
@@ -134,7 +152,7 @@ func (c *connection) endTurn() {
 	addIfAny(&counters.DeliveredNoAck, &t.deliveredNoAck)
 	addIfAny(&counters.Redelivered, &t.redelivered)
 	addIfAny(&counters.Acked, &t.acks)
-	t.published, t.clock = false, 0
+	t.published, t.clock, t.receipts = false, 0, nil
 }
 
 func addIfAny(total *atomic.Uint64, n *uint64) {
@@ -157,6 +175,9 @@ func (c *connection) sendConfirms() {
 		if ch.closing {
 			continue
 		}
+		if len(ch.forwarded.runs) > 0 {
+			ch.collectReceipts()
+		}
 		if failure != nil {
 			ch.confirms.Fail(durable)
 		}
@@ -166,6 +187,8 @@ func (c *connection) sendConfirms() {
 			if next == 0 || ticket < next {
 				next = ticket
 			}
+		} else if len(ch.forwarded.runs) > 0 {
+			waiting = append(waiting, ch)
 		}
 	}
 	clear(c.confirming[len(waiting):])
