@@ -1,27 +1,29 @@
 package server
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
+	"os"
 	"time"
 
 	"golang.org/x/net/netutil"
 
-	"github.com/stowmq/stowmq/internal/telemetry"
+	"github.com/stowmq/stowmq/internal/ctlsock"
+	"github.com/stowmq/stowmq/internal/mgmt"
 )
 
-const maxHTTPConnections = 256
+const (
+	maxHTTPConnections = 256
+	maxHeaderBytes     = 64 << 10
+	// httpGrace is how long requests in progress have to finish at a shutdown.
+	httpGrace = time.Second
+)
 
-func (in *instance) listenHTTP() error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		from, _ := netip.ParseAddrPort(r.RemoteAddr)
-		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		telemetry.Write(w, in.broker, in.commits, from.Addr().Unmap().IsLoopback())
-	})
+// bindHTTP opens the HTTP listeners. Their clients wait until serveHTTP.
+func (in *instance) bindHTTP() error {
 	cfg := in.config
 	return bindAll("HTTP", cfg.HTTPAddrs, cfg.HTTPSAddrs, cfg.ManagementTLS, in.log, func(addr string, tlsConfig *tls.Config) (net.Addr, error) {
 		listener, err := net.Listen("tcp", addr)
@@ -32,12 +34,61 @@ func (in *instance) listenHTTP() error {
 		if tlsConfig != nil {
 			listener = tls.NewListener(listener, tlsConfig)
 		}
-		server := &http.Server{
-			Handler: mux, ErrorLog: slog.NewLogLogger(in.log.Handler(), slog.LevelDebug),
-			ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute,
-		}
-		in.http = append(in.http, server)
-		in.tasks.Go(func() { _ = server.Serve(listener) }) // it ends when it is shut down
+		in.httpListeners = append(in.httpListeners, listener)
 		return listener.Addr(), nil
 	})
+}
+
+// serveHTTP follows the last change to in.config, which the API reads.
+func (in *instance) serveHTTP(ctx context.Context) {
+	in.api = mgmt.New(mgmt.Options{
+		Broker: in.broker, Sessions: in.sessions, Alarms: in.alarms, Commits: in.commits,
+		Config: in.config, Logger: in.log, ClusterName: in.clusterName,
+		Shutdown: func() {
+			select {
+			case in.shutdownAsked <- struct{}{}:
+			default:
+			}
+		},
+	})
+	in.tasks.Go(func() { in.api.Run(ctx) })
+	for _, listener := range in.httpListeners {
+		in.serveOn(listener, in.api.Handler())
+	}
+	if _, err := os.Stat(in.config.DataDir); err != nil {
+		return // the store is on another filesystem than the operating system's
+	}
+	// Some filesystems cannot hold a socket, and messages matter more than ctl.
+	if listener, err := ctlsock.Listen(in.config.DataDir); err != nil {
+		in.log.Warn("Cannot create the control socket, so ctl will not work", "error", err)
+	} else {
+		in.httpListeners = append(in.httpListeners, listener)
+		in.serveOn(listener, in.api.OperatorHandler())
+	}
+}
+
+func (in *instance) serveOn(listener net.Listener, handler http.Handler) {
+	server := &http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(in.log.Handler(), slog.LevelDebug), MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute,
+	}
+	in.http = append(in.http, server)
+	in.tasks.Go(func() { _ = server.Serve(listener) }) // it ends when it is shut down
+}
+
+// stopHTTP returns when no request uses the broker any more.
+func (in *instance) stopHTTP() {
+	ctx, cancel := context.WithTimeout(context.Background(), httpGrace)
+	defer cancel()
+	for _, server := range in.http {
+		if server.Shutdown(ctx) != nil {
+			_ = server.Close() // nothing more can be done about it
+		}
+	}
+	for _, listener := range in.httpListeners {
+		listener.Close() // in case it was never served
+	}
+	if in.api != nil {
+		in.api.Close()
+	}
 }

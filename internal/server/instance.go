@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -16,6 +17,8 @@ import (
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/definitions"
+	"github.com/stowmq/stowmq/internal/mgmt"
 	"github.com/stowmq/stowmq/internal/session"
 	"github.com/stowmq/stowmq/internal/telemetry"
 	"github.com/stowmq/stowmq/internal/topology"
@@ -43,7 +46,10 @@ type instance struct {
 	alarms   *alarm.Monitor
 	sessions *session.Server
 	sockets  *netio.Server
-	http     []*http.Server
+
+	api           *mgmt.API
+	httpListeners []net.Listener
+	http          []*http.Server
 
 	storeFailed   chan error
 	shutdownAsked chan struct{}
@@ -87,10 +93,19 @@ func (s *Server) start() (*instance, error) {
 	ctx, in.stopTasks = context.WithCancel(context.Background())
 	in.tasks.Go(func() { in.alarms.Run(ctx) })
 
-	if err := in.listen(memoryLimit); err != nil {
+	if cfg.LoadDefinitions != "" {
+		err = definitions.LoadAtBoot(in.broker, cfg.LoadDefinitions, in.log)
+	}
+	if err == nil {
+		err = in.listen(memoryLimit)
+	}
+	if err != nil {
 		_ = in.close(errShutdown) // the first error is the one that explains
 		return nil, err
 	}
+	// Recovering from a failed write is no boot, and must not bring back what was deleted since.
+	cfg.LoadDefinitions = ""
+	in.serveHTTP(ctx)
 	attrs := []any{"version", version.Version, "node", cfg.NodeName, "data_dir", cfg.DataDir, "took", time.Since(began).Round(time.Millisecond)}
 	for _, l := range []struct {
 		name  string
@@ -104,9 +119,13 @@ func (s *Server) start() (*instance, error) {
 	return in, nil
 }
 
-// seed declares the vhost and the user of a new data directory.
+// seed declares the vhost and the user of a new data directory, unless it is to
+// get its own from definitions.
 func (in *instance) seed(plan *topology.Plan) error {
 	cfg := in.config
+	if cfg.LoadDefinitions != "" {
+		return nil
+	}
 	may := cfg.DefaultPermissions
 	return cmp.Or(
 		plan.Put(&topology.VHost{Name: cfg.DefaultVHost, Description: "Default virtual host"}),
@@ -151,7 +170,7 @@ func (in *instance) listen(memoryLimit int64) error {
 	if err != nil {
 		return err
 	}
-	if err := in.listenHTTP(); err != nil {
+	if err := in.bindHTTP(); err != nil {
 		return err
 	}
 	return bindAll("AMQP", cfg.AMQPAddrs, cfg.AMQPSAddrs, cfg.TLS, in.log, in.sockets.Listen)
@@ -159,16 +178,12 @@ func (in *instance) listen(memoryLimit int64) error {
 
 // close stops serving, tells clients why, and closes the data directory.
 func (in *instance) close(reason *amqp.Error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
-	defer cancel()
 	if in.sockets != nil {
 		in.sockets.StopAccepting()
 	}
-	for _, server := range in.http {
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close() // nothing more can be done about it
-		}
-	}
+	in.stopHTTP()
+	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+	defer cancel()
 	if in.sockets != nil {
 		in.sessions.Shutdown(ctx, reason, in.sockets.Close)
 	}

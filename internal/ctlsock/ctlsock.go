@@ -1,0 +1,91 @@
+// Package ctlsock is the Unix socket in a data directory through which ctl
+// reaches the broker. Whoever can connect to it is an operator, so at no moment
+// can anyone but its owner do so. Any goroutine may call this package.
+package ctlsock
+
+import (
+	"context"
+	"net"
+	"os"
+	"path/filepath"
+)
+
+const (
+	name = "ctl.sock"
+	// nursery is a private directory in which the socket gets its mode.
+	nursery = "ctl.new"
+	// maxAddress is the longest socket address that both Linux and macOS take.
+	maxAddress = 103
+)
+
+// Path returns where a data directory's socket is.
+func Path(dataDir string) string { return filepath.Join(dataDir, name) }
+
+// Dial connects to the broker that serves a data directory.
+func Dial(ctx context.Context, dataDir string) (net.Conn, error) {
+	return withAddress(Path(dataDir), func(address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}
+
+// Listen creates the socket, replacing one that a dead broker has left. The
+// caller holds the data directory's lock until it has closed the listener,
+// which removes the socket.
+func Listen(dataDir string) (net.Listener, error) {
+	private := filepath.Join(dataDir, nursery)
+	if err := os.RemoveAll(private); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(private, 0o700); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(private) //nolint:errcheck // The next start removes it too.
+
+	born := filepath.Join(private, name)
+	l, err := withAddress(born, func(address string) (*net.UnixListener, error) {
+		return net.ListenUnix("unix", &net.UnixAddr{Name: address, Net: "unix"})
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.SetUnlinkOnClose(false)
+	if err = os.Chmod(born, 0o600); err == nil {
+		err = os.Rename(born, Path(dataDir))
+	}
+	if err != nil {
+		_ = l.Close() // the first error is the one that explains
+		return nil, err
+	}
+	return &listener{l, Path(dataDir)}, nil
+}
+
+type listener struct {
+	net.Listener
+	path string
+}
+
+func (l *listener) Close() error {
+	_ = os.Remove(l.path) // a socket that stays behind is harmless
+	return l.Listener.Close()
+}
+
+// withAddress calls use with an address for the socket at path. A path that is
+// too long to be one is reached through a short-lived link to its directory.
+func withAddress[T any](path string, use func(address string) (T, error)) (none T, err error) {
+	if path, err = filepath.Abs(path); err != nil {
+		return none, err
+	}
+	if len(path) <= maxAddress {
+		return use(path)
+	}
+	short, err := os.MkdirTemp("/tmp", "stowmq") // TMPDIR may be long itself
+	if err != nil {
+		return none, err
+	}
+	defer os.RemoveAll(short) //nolint:errcheck // It holds only the link.
+	link := filepath.Join(short, "d")
+	if err := os.Symlink(filepath.Dir(path), link); err != nil {
+		return none, err
+	}
+	return use(filepath.Join(link, filepath.Base(path)))
+}

@@ -1,0 +1,166 @@
+// Package mgmt serves RabbitMQ's management HTTP API, the metrics, the profiles
+// and the web UI.
+//
+// It owns what is HTTP's alone: routes, logins, tags, JSON shapes, paging and
+// rates. Every rule about what may be declared or published is the broker's.
+// routes.go lists each route with who may call it, and a handler runs only
+// after that has been checked. Counts are read when they are asked for; only
+// rates are sampled.
+//
+// Any goroutine but an event loop may call it.
+package mgmt
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/session"
+	"github.com/stowmq/stowmq/internal/telemetry"
+	"github.com/stowmq/stowmq/internal/webui"
+)
+
+const (
+	// maxCostly is how many requests of one pool may be at work whose time or
+	// memory grows with the broker's contents.
+	maxCostly = 4
+	// maxTurnWait is how long a further one waits for its turn.
+	maxTurnWait = 30 * time.Second
+)
+
+// Options are the parts of a broker that the API shows and drives.
+type Options struct {
+	Broker   *broker.Broker
+	Sessions *session.Server
+	Alarms   *alarm.Monitor
+	Commits  *telemetry.Commits
+	// Config must not change once requests are served.
+	Config      *config.Config
+	Logger      *slog.Logger
+	ClusterName func() string
+	// Shutdown asks the process to stop, and does not wait.
+	Shutdown func()
+}
+
+// API is the management interface of one open broker.
+type API struct {
+	Options
+	started time.Time
+	rates   sampler
+	ui      http.Handler
+	origins http.CrossOriginProtection
+	// warnLogin keeps a guesser of passwords from flooding the log.
+	warnLogin rate.Sometimes
+
+	// Each kind of caller has its own pool, so that users cannot lock out an
+	// operator, nor scrapers, who need no login, lock out users.
+	userTurns, operatorTurns, scraperTurns *semaphore.Weighted
+
+	alivenessTest sync.Mutex
+
+	// serving is held for reading by each request.
+	serving sync.RWMutex
+	closed  bool
+}
+
+// New returns an API. It has rates while Run is running.
+func New(options Options) *API {
+	a := &API{
+		Options: options, started: time.Now(), ui: webui.Handler(),
+		warnLogin:     rate.Sometimes{Interval: time.Second},
+		userTurns:     semaphore.NewWeighted(maxCostly),
+		operatorTurns: semaphore.NewWeighted(maxCostly),
+		scraperTurns:  semaphore.NewWeighted(maxCostly),
+	}
+	a.sample(a.started)
+	return a
+}
+
+// Close waits for the requests in progress and refuses further ones, so that
+// the broker may be closed.
+func (a *API) Close() {
+	a.serving.Lock()
+	defer a.serving.Unlock()
+	a.closed = true
+}
+
+// Handler serves the network, where callers log in.
+func (a *API) Handler() http.Handler { return a.handler(false) }
+
+// OperatorHandler serves callers who need no login and no permission.
+func (a *API) OperatorHandler() http.Handler { return a.handler(true) }
+
+func (a *API) handler(isOperator bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		a.serving.RLock()
+		defer a.serving.RUnlock()
+		c := &call{API: a, w: w, r: r, query: r.URL.Query(), isOperator: isOperator}
+		if err := c.dispatch(); err != nil {
+			c.fail(err)
+		}
+	})
+}
+
+func (c *call) dispatch() error {
+	if c.closed {
+		return errShuttingDown
+	}
+	if err := c.origins.Check(c.r); err != nil {
+		return &failure{http.StatusForbidden, "forbidden", "Requests from other sites may not change anything"}
+	}
+	// RawPath is set whenever decoding has lost something, such as a %2F.
+	path := c.r.URL.RawPath
+	if path == "" {
+		path = c.r.URL.EscapedPath()
+	}
+	if !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/metrics") {
+		c.ui.ServeHTTP(c.w, c.r)
+		return nil
+	}
+	c.w.Header().Set("Cache-Control", "no-store")
+	c.w.Header().Set("X-Content-Type-Options", "nosniff")
+	c.state = c.Broker.State()
+	route, err := c.findRoute(path)
+	if err != nil {
+		return err
+	}
+	if err := c.authorize(route.access); err != nil {
+		return err
+	}
+	if route.cost == costly {
+		turns := c.turns()
+		if err := awaitTurn(c.r.Context(), turns); err != nil {
+			return err
+		}
+		defer turns.Release(1)
+	}
+	return route.serve(c)
+}
+
+func (c *call) turns() *semaphore.Weighted {
+	switch {
+	case c.isOperator:
+		return c.operatorTurns
+	case c.user == nil:
+		return c.scraperTurns
+	}
+	return c.userTurns
+}
+
+func awaitTurn(ctx context.Context, turns *semaphore.Weighted) error {
+	ctx, cancel := context.WithTimeout(ctx, maxTurnWait)
+	defer cancel()
+	if turns.Acquire(ctx, 1) != nil {
+		return unavailable("Too many costly requests are in progress")
+	}
+	return nil
+}

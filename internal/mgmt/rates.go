@@ -1,0 +1,200 @@
+package mgmt
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/broker"
+)
+
+const (
+	sampleInterval = 2 * time.Second
+	// watchTime is how long connections are sampled after they were last shown.
+	// Asking one for its counts wakes its event loop, so it is not done for nobody.
+	watchTime = 10 * time.Minute
+	maxCounts = 12
+)
+
+// counts are an object's figures, in the order of a list of names.
+type counts [maxCounts]int64
+
+// counters are named counts with their rates. They encode as RabbitMQ's pairs
+// of NAME and NAME_details.
+type counters struct {
+	names  []string
+	counts counts
+	rates  [maxCounts]float64
+}
+
+type details struct {
+	Rate float64 `json:"rate"`
+}
+
+func (cs counters) MarshalJSON() ([]byte, error) {
+	out := append(make([]byte, 0, 64*len(cs.names)+2), '{')
+	for i, name := range cs.names {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = strconv.AppendInt(append(append(append(out, '"'), name...), `":`...), cs.counts[i], 10)
+		out = append(append(append(out, `,"`...), name...), `_details":{"rate":`...)
+		out = append(strconv.AppendFloat(out, cs.rates[i], 'f', 1, 64), '}')
+	}
+	return append(out, '}'), nil
+}
+
+func (cs counters) member(name string) (any, bool) {
+	name, wantsRate := strings.CutSuffix(name, "_details")
+	switch i := slices.Index(cs.names, name); {
+	case i < 0:
+		return nil, false
+	case wantsRate:
+		return details{cs.rates[i]}, true
+	default:
+		return cs.counts[i], true
+	}
+}
+
+func (cs *counters) add(other counters) {
+	for i := range maxCounts {
+		cs.counts[i] += other.counts[i]
+		cs.rates[i] += other.rates[i]
+	}
+}
+
+// meter knows the rates of one kind of object over the last interval. An object
+// whose counts are all zero takes no room.
+type meter[K comparable] struct {
+	mu      sync.Mutex
+	samples map[K]*sample
+	// sampled is zero if the next round has nothing to compare with.
+	sampled time.Time
+}
+
+type sample struct {
+	counts counts
+	rates  [maxCounts]float64
+	at     time.Time
+}
+
+// round takes the counts that each passes to its argument, and forgets the
+// objects that it leaves out. Rounds must not overlap.
+func (m *meter[K]) round(now time.Time, each func(note func(K, counts))) {
+	seconds := now.Sub(m.sampled).Seconds()
+	each(func(key K, current counts) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		s := m.samples[key]
+		if s == nil {
+			if current == (counts{}) {
+				return
+			}
+			if s = new(sample); m.samples == nil {
+				m.samples = make(map[K]*sample)
+			}
+			m.samples[key] = s
+		}
+		for i := 0; i < maxCounts && !m.sampled.IsZero(); i++ {
+			s.rates[i] = math.Round(10*float64(current[i]-s.counts[i])/seconds) / 10
+		}
+		s.counts, s.at = current, now
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key, s := range m.samples {
+		if !s.at.Equal(now) {
+			delete(m.samples, key)
+		}
+	}
+	m.sampled = now
+}
+
+func (m *meter[K]) forget() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.samples, m.sampled = nil, time.Time{}
+}
+
+// read joins an object's present counts with its sampled rates.
+func (m *meter[K]) read(key K, names []string, current counts) counters {
+	cs := counters{names: names, counts: current}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.samples[key]; s != nil {
+		cs.rates = s.rates
+	}
+	return cs
+}
+
+type sampler struct {
+	messages, churn meter[struct{}]
+	queues          meter[uint64] // by ID
+	exchanges       meter[*broker.Exchange]
+	connections     meter[uint64] // by client ID
+	channels        meter[channelKey]
+	// watched is when a connection or channel was last shown, in Unix seconds.
+	watched atomic.Int64
+}
+
+// Run samples rates until ctx ends.
+func (a *API) Run(ctx context.Context) {
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			a.sample(time.Now())
+		}
+	}
+}
+
+func (a *API) sample(now time.Time) {
+	r, state := &a.rates, a.Broker.State()
+	r.messages.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.messageCounts()) })
+	r.churn.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.churnCounts()) })
+	r.queues.round(now, func(note func(uint64, counts)) {
+		for def := range state.Queues() {
+			if q := a.Broker.Queue(def.VHost, def.Name); q != nil {
+				note(q.Definition().ID, queueCounts(q.Stats()))
+			}
+		}
+	})
+	r.exchanges.round(now, func(note func(*broker.Exchange, counts)) {
+		for def := range state.Exchanges() {
+			if x := a.Broker.Exchange(def.VHost, def.Name); x != nil {
+				note(x, exchangeCounts(x))
+			}
+		}
+	})
+	if now.Sub(time.Unix(r.watched.Load(), 0)) > watchTime {
+		r.connections.forget()
+		r.channels.forget()
+		return
+	}
+	connections := a.allConnections()
+	r.connections.round(now, func(note func(uint64, counts)) {
+		for _, info := range connections {
+			note(info.ClientID, connectionCounts(info))
+		}
+	})
+	r.channels.round(now, func(note func(channelKey, counts)) {
+		for _, ch := range channelsOf(connections) {
+			note(ch.key(), ch.counts())
+		}
+	})
+}
+
+func signed(figures ...uint64) (cs counts) {
+	for i, n := range figures {
+		cs[i] = int64(n)
+	}
+	return cs
+}

@@ -1,0 +1,213 @@
+package mgmt
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// cost says whether a request has to wait for its turn.
+type cost bool
+
+const cheap, costly cost = false, true
+
+type route struct {
+	method string
+	// path names a segment in braces. If there is a {vhost}, it must exist and
+	// be open to the caller.
+	path   string
+	access access
+	cost   cost
+	serve  func(*call) error
+}
+
+const get, put, post, del = http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete
+
+// The first route that matches is taken.
+var routes = []route{
+	{get, "/api/overview", management, cheap, getOverview},
+	{get, "/api/whoami", management, cheap, getWhoAmI},
+	{get, "/api/cluster-name", management, cheap, getClusterName},
+	{put, "/api/cluster-name", administrator, cheap, putClusterName},
+	{get, "/api/nodes", monitoring, cheap, listNodes},
+	{get, "/api/nodes/{node}", monitoring, cheap, getNode},
+	{get, "/api/feature-flags", management, cheap, listFeatureFlags},
+	{put, "/api/feature-flags/{flag}/enable", administrator, cheap, enableFeatureFlag},
+
+	{get, "/api/connections", management, costly, listConnections},
+	{get, "/api/connections/username/{user}", management, costly, listConnections},
+	{del, "/api/connections/username/{user}", management, costly, closeConnections},
+	{get, "/api/connections/{connection}", management, costly, getConnection},
+	{del, "/api/connections/{connection}", management, costly, closeConnections},
+	{get, "/api/connections/{connection}/channels", management, costly, listChannels},
+	{get, "/api/vhosts/{vhost}/connections", observer, costly, listConnections},
+	{get, "/api/vhosts/{vhost}/channels", observer, costly, listChannels},
+	{get, "/api/channels", management, costly, listChannels},
+	{get, "/api/channels/{channel}", management, costly, getChannel},
+	{get, "/api/consumers", management, costly, listConsumers},
+	{get, "/api/consumers/{vhost}", management, costly, listConsumers},
+
+	{get, "/api/exchanges", management, costly, listExchanges},
+	{get, "/api/exchanges/{vhost}", management, costly, listExchanges},
+	{get, "/api/exchanges/{vhost}/{exchange}", management, cheap, getExchange},
+	{put, "/api/exchanges/{vhost}/{exchange}", management, cheap, putExchange},
+	{del, "/api/exchanges/{vhost}/{exchange}", management, cheap, deleteExchange},
+	{post, "/api/exchanges/{vhost}/{exchange}/publish", management, costly, publish},
+	{get, "/api/exchanges/{vhost}/{exchange}/bindings/source", management, costly, listBindingsFromExchange},
+	{get, "/api/exchanges/{vhost}/{exchange}/bindings/destination", management, costly, listBindingsToExchange},
+
+	{get, "/api/queues", management, costly, listQueues},
+	{get, "/api/queues/detailed", management, costly, listQueues},
+	{get, "/api/queues/{vhost}", management, costly, listQueues},
+	{get, "/api/queues/{vhost}/{queue}", management, costly, getQueue},
+	{put, "/api/queues/{vhost}/{queue}", management, cheap, putQueue},
+	{del, "/api/queues/{vhost}/{queue}", management, cheap, deleteQueue},
+	{del, "/api/queues/{vhost}/{queue}/contents", management, cheap, purgeQueue},
+	{post, "/api/queues/{vhost}/{queue}/get", management, costly, getMessages},
+	{get, "/api/queues/{vhost}/{queue}/bindings", management, costly, listBindingsToQueue},
+
+	{get, "/api/bindings", management, costly, listBindings},
+	{get, "/api/bindings/{vhost}", management, costly, listBindings},
+	{get, "/api/bindings/{vhost}/e/{source}/{kind}/{destination}", management, costly, listBindingsBetween},
+	{post, "/api/bindings/{vhost}/e/{source}/{kind}/{destination}", management, cheap, postBinding},
+	{get, "/api/bindings/{vhost}/e/{source}/{kind}/{destination}/{key}", management, cheap, getBinding},
+	{del, "/api/bindings/{vhost}/e/{source}/{kind}/{destination}/{key}", management, cheap, deleteBinding},
+
+	{get, "/api/vhosts", management, costly, listVHosts},
+	{get, "/api/vhosts/{vhost}", administrator, cheap, getVHost},
+	{put, "/api/vhosts/{name}", administrator, cheap, putVHost},
+	{del, "/api/vhosts/{vhost}", administrator, cheap, deleteVHost},
+	{get, "/api/vhosts/{vhost}/permissions", administrator, cheap, listPermissions},
+	{get, "/api/vhosts/{vhost}/topic-permissions", administrator, cheap, listTopicPermissions},
+
+	{get, "/api/users", administrator, costly, listUsers},
+	{get, "/api/users/without-permissions", administrator, costly, listUsersWithoutPermissions},
+	{post, "/api/users/bulk-delete", administrator, cheap, deleteUsers},
+	{get, "/api/users/{user}", administrator, cheap, getUser},
+	{put, "/api/users/{user}", administrator, cheap, putUser},
+	{del, "/api/users/{user}", administrator, cheap, deleteUser},
+	{get, "/api/users/{user}/permissions", administrator, cheap, listPermissions},
+	{get, "/api/users/{user}/topic-permissions", administrator, cheap, listTopicPermissions},
+
+	{get, "/api/permissions", administrator, costly, listPermissions},
+	{get, "/api/permissions/{vhost}/{user}", administrator, cheap, getPermission},
+	{put, "/api/permissions/{vhost}/{user}", administrator, cheap, putPermission},
+	{del, "/api/permissions/{vhost}/{user}", administrator, cheap, deletePermission},
+	{get, "/api/topic-permissions", administrator, costly, listTopicPermissions},
+	{get, "/api/topic-permissions/{vhost}/{user}", administrator, cheap, getTopicPermissions},
+	{put, "/api/topic-permissions/{vhost}/{user}", administrator, cheap, putTopicPermission},
+	{del, "/api/topic-permissions/{vhost}/{user}", administrator, cheap, deleteTopicPermissions},
+	{del, "/api/topic-permissions/{vhost}/{user}/{exchange}", administrator, cheap, deleteTopicPermissions},
+
+	{get, "/api/policies", management, costly, userPolicies.list},
+	{get, "/api/policies/{vhost}", management, costly, userPolicies.list},
+	{get, "/api/policies/{vhost}/{name}", policymaker, cheap, userPolicies.get},
+	{put, "/api/policies/{vhost}/{name}", policymaker, cheap, userPolicies.put},
+	{del, "/api/policies/{vhost}/{name}", policymaker, cheap, userPolicies.delete},
+	{get, "/api/operator-policies", management, costly, operatorPolicies.list},
+	{get, "/api/operator-policies/{vhost}", management, costly, operatorPolicies.list},
+	{get, "/api/operator-policies/{vhost}/{name}", administrator, cheap, operatorPolicies.get},
+	{put, "/api/operator-policies/{vhost}/{name}", administrator, cheap, operatorPolicies.put},
+	{del, "/api/operator-policies/{vhost}/{name}", administrator, cheap, operatorPolicies.delete},
+
+	{get, "/api/parameters", policymaker, costly, listParameters},
+	{get, "/api/parameters/{component}", policymaker, costly, listParameters},
+	{get, "/api/parameters/{component}/{vhost}", policymaker, costly, listParameters},
+	{get, "/api/parameters/{component}/{vhost}/{name}", policymaker, cheap, getParameter},
+	{put, "/api/parameters/{component}/{vhost}/{name}", policymaker, cheap, putParameter},
+	{del, "/api/parameters/{component}/{vhost}/{name}", policymaker, cheap, deleteParameter},
+	{get, "/api/global-parameters", policymaker, costly, listGlobalParameters},
+	{get, "/api/global-parameters/{name}", policymaker, cheap, getGlobalParameter},
+	{put, "/api/global-parameters/{name}", policymaker, cheap, putGlobalParameter},
+	{del, "/api/global-parameters/{name}", policymaker, cheap, deleteGlobalParameter},
+
+	{get, "/api/vhost-limits", management, cheap, listVHostLimits},
+	{get, "/api/vhost-limits/{vhost}", observer, cheap, listVHostLimits},
+	{put, "/api/vhost-limits/{vhost}/{name}", administrator, cheap, putLimit},
+	{del, "/api/vhost-limits/{vhost}/{name}", administrator, cheap, deleteLimit},
+	{get, "/api/user-limits", administrator, cheap, listUserLimits},
+	{get, "/api/user-limits/{user}", administrator, cheap, listUserLimits},
+	{put, "/api/user-limits/{user}/{name}", administrator, cheap, putLimit},
+	{del, "/api/user-limits/{user}/{name}", administrator, cheap, deleteLimit},
+
+	{get, "/api/definitions", administrator, costly, exportDefinitions},
+	{post, "/api/definitions", administrator, costly, importDefinitions},
+	{get, "/api/definitions/{vhost}", administrator, costly, exportDefinitions},
+	{post, "/api/definitions/{vhost}", administrator, costly, importDefinitions},
+
+	{get, "/api/aliveness-test/{vhost}", management, cheap, testAliveness},
+	{get, "/api/healthchecks/node", monitoring, cheap, checkStore},
+	{get, "/api/health/checks/alarms", management, cheap, checkAlarms},
+	{get, "/api/health/checks/local-alarms", management, cheap, checkAlarms},
+	{get, "/api/health/checks/virtual-hosts", management, cheap, checkStore},
+	{get, "/api/health/checks/is-in-service", management, cheap, checkStore},
+	{get, "/api/health/checks/metadata-store/initialized", management, cheap, checkStore},
+	{get, "/api/health/checks/metadata-store/initialized/with-data", management, cheap, checkStoreHasData},
+	{get, "/api/health/checks/node-is-quorum-critical", management, cheap, checkReplicas},
+	{get, "/api/health/checks/node-is-mirror-sync-critical", management, cheap, checkReplicas},
+	{get, "/api/health/checks/quorum-queues-without-elected-leaders", management, cheap, checkReplicas},
+	{get, "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts", management, cheap, checkReplicas},
+	{get, "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", management, cheap, checkReplicas},
+	{get, "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", management, cheap, checkReplicas},
+	{get, "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", management, cheap, checkReplicas},
+	{get, "/api/health/checks/below-node-connection-limit", management, cheap, checkConnectionRoom},
+	{get, "/api/health/checks/ready-to-serve-clients", management, cheap, checkReadiness},
+	{get, "/api/health/checks/port-listener/{port}", management, cheap, checkPort},
+	{get, "/api/health/checks/protocol-listener/{protocols}", management, cheap, checkProtocols},
+	{get, "/api/health/checks/certificate-expiration/{within}/{unit}", management, cheap, checkCertificates},
+
+	{get, "/api/stowmq/status", operator, cheap, getStatus},
+	{post, "/api/stowmq/shutdown", operator, cheap, shutDown},
+	{post, "/api/stowmq/authenticate", operator, cheap, checkPassword},
+
+	{get, "/metrics", scraper, costly, getMetrics},
+	{get, "/debug/pprof", administrator, cheap, listProfiles},
+	{get, "/debug/pprof/{profile}", administrator, cheap, getProfile},
+}
+
+// findRoute also fills in c.params. It stands in for http.ServeMux, which
+// redirects paths with segments that are names here, such as "" and "..".
+func (c *call) findRoute(escapedPath string) (*route, error) {
+	segments := strings.Split(strings.TrimSuffix(escapedPath, "/"), "/")
+	for i, escaped := range segments {
+		var err error
+		if segments[i], err = url.PathUnescape(escaped); err != nil {
+			return nil, badRequest("%v", err)
+		}
+	}
+	var allowed []string
+	for i := range routes {
+		r := &routes[i]
+		if r.access == operator && !c.isOperator || !r.match(segments, nil) {
+			continue
+		}
+		if r.method == c.r.Method || r.method == get && c.r.Method == http.MethodHead {
+			c.params = make(map[string]string)
+			r.match(segments, c.params)
+			return r, nil
+		}
+		allowed = append(allowed, r.method)
+	}
+	if allowed == nil {
+		return nil, errNotFound
+	}
+	slices.Sort(allowed)
+	c.w.Header().Set("Allow", strings.Join(slices.Compact(allowed), ", "))
+	return nil, &failure{status: http.StatusMethodNotAllowed}
+}
+
+// match puts the named segments in params, unless that is nil.
+func (r *route) match(segments []string, params map[string]string) bool {
+	for want := range strings.SplitSeq(r.path, "/") {
+		isName := strings.HasPrefix(want, "{")
+		if len(segments) == 0 || !isName && want != segments[0] {
+			return false
+		}
+		if isName && params != nil {
+			params[strings.Trim(want, "{}")] = segments[0]
+		}
+		segments = segments[1:]
+	}
+	return len(segments) == 0
+}
