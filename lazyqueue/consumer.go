@@ -41,6 +41,7 @@ type Consumer struct {
 	prefetch  int
 	priority  int64
 	exclusive bool
+	resume    func() // called by the outlet when it has room again
 
 	// Guarded by the queue's lock.
 	held    int
@@ -146,6 +147,7 @@ func (q *Queue) Consume(o ConsumerOptions) (*Consumer, error) {
 		active: len(others) == 0 || !q.settings.Load().SingleActive,
 		place:  notWaiting,
 	}
+	c.resume = c.Start
 	if c.prefetch == 0 {
 		c.prefetch = MaxHeld
 	}
@@ -206,6 +208,7 @@ func (q *Queue) dispatch(t *turn) {
 	r := &q.consumers
 	// The outlet stays locked for as long as messages go to the same one.
 	var outlet *Outlet
+	var spokenFor bool
 	for q.ready.Count > 0 && len(r.waiting) > 0 {
 		c := r.waiting[0]
 		if c.outlet != outlet {
@@ -214,14 +217,16 @@ func (q *Queue) dispatch(t *turn) {
 			}
 			outlet = c.outlet
 			outlet.mu.Lock()
+			spokenFor = outlet.isSpokenFor()
 		}
-		if !outlet.hasRoom(c) {
+		if spokenFor || !outlet.hasRoom(c) {
 			outlet.starve(c)
 			r.delist(c)
 			continue
 		}
 		d := outlet.slot(c)
-		if q.take(t, d) != found {
+		if result := q.take(t, d); result != found {
+			t.waiting = result == later
 			outlet.abandonSlot()
 			break
 		}
@@ -259,10 +264,11 @@ func (q *Queue) Get(d *Delivery, w store.Waiter) (int64, error) {
 		q.totals.Got++
 	}
 	q.finishTurn(&t)
-	switch result {
-	case found:
+	switch {
+	case result == found:
 		return q.ready.Count, nil
-	case none:
+	// Dead letters that find no room can stop the queue for any length of time.
+	case q.ready.Count == 0, q.heldUp && len(q.dying) >= maxDying:
 		return 0, ErrEmpty
 	default:
 		if !slices.Contains(q.waiters, w) {

@@ -56,17 +56,23 @@ func NewOutlet(w store.Waiter) *Outlet { return &Outlet{waiter: w} }
 // Credit is a prefetch limit that consumers of one outlet share. The zero
 // value has no limit.
 type Credit struct {
-	limit, held int // guarded by the outlet's lock
+	// Guarded by the outlet's lock.
+	limit, held int
+	feeds       []*Feed
 }
 
 // SetLimit changes a shared limit; 0 lifts it. It takes effect at the next Refill.
 func (o *Outlet) SetLimit(c *Credit, limit int) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
 	c.limit = limit
+	feeds := slices.Clone(c.feeds)
+	o.mu.Unlock()
+	for _, f := range feeds {
+		f.consumer.resume()
+	}
 }
 
-// Drain passes the waiting deliveries to their receivers.
+// Drain passes the waiting deliveries to their receivers. Refill must follow.
 func (o *Outlet) Drain() {
 	o.mu.Lock()
 	p := o.parcel
@@ -115,7 +121,7 @@ func (o *Outlet) Refill() {
 		}
 		c.starved = false
 		o.mu.Unlock()
-		c.Start()
+		c.resume()
 		o.mu.Lock()
 	}
 	clear(line[len(kept):])
@@ -140,6 +146,12 @@ func (o *Outlet) hasRoom(c *Consumer) bool {
 		return false
 	}
 	return o.parcel == nil || o.parcel.bytes < outletWindow && len(o.parcel.blocks) < maxOutletBlocks
+}
+
+// isSpokenFor tells whether a consumer that was turned away could now be served.
+// A Refill is then due, and others must not take the room ahead of it.
+func (o *Outlet) isSpokenFor() bool {
+	return len(o.starved) > 0 && slices.ContainsFunc(o.starved, o.hasRoom)
 }
 
 func (o *Outlet) starve(c *Consumer) {

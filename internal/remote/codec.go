@@ -1,0 +1,231 @@
+package remote
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// The link services, one for each of a client's connections to a node.
+const (
+	publishService = "queue-publish"
+	consumeService = "queue-consume"
+)
+
+// A frame is a kind, an id, and a body. Numbers are varints, and byte strings
+// have a length in front. The id is that of a call, which gets one reply; a
+// consume or a get leaves an attachment that is known by the id of its call.
+type kind uint8
+
+const (
+	// On the publish connection.
+	kindPublish kind = iota + 1 // queue, then messages
+	kindSend                    // address, then messages
+	kindResume                  // the id is a queue whose batches need bounce no longer
+
+	// On the consume connection.
+	kindRequest // a request in JSON
+	kindFlow    // bytes of window returned, shared prefetch; the first starts the consumer
+	kindAnswer  // id of a call or 0, answer, then ranges of delivery numbers (first, count)
+	kindCancel  // the number of the first delivery that the client has not passed on
+
+	// From the server.
+	kindReply      // status; then the call's result, a node to try, or an error's text
+	kindDeliveries // deliveries, which each attachment numbers from 0
+	kindDetached   // the attachment's queue is not served there any more
+)
+
+const (
+	maxFrameSize = math.MaxInt32
+	// frameHeadSize is the most that precedes a frame's body.
+	frameHeadSize = 1 + binary.MaxVarintLen64
+	// messageOverhead is the most that encoding adds to a message.
+	messageOverhead = 3*binary.MaxVarintLen32 + binary.MaxVarintLen64
+)
+
+var errMalformed = errors.New("malformed frame")
+
+// decoder reads a frame. After the first error it returns zeros. The byte
+// strings that it returns point into the frame.
+type decoder struct {
+	rest []byte
+	err  error
+}
+
+func (d *decoder) more() bool { return len(d.rest) > 0 }
+
+func (d *decoder) fail() { d.rest, d.err = nil, errMalformed }
+
+// upTo reads a number that must not exceed limit.
+func (d *decoder) upTo(limit uint64) uint64 {
+	value, size := binary.Uvarint(d.rest)
+	if size <= 0 || value > limit {
+		d.fail()
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return value
+}
+
+func (d *decoder) number() uint64 { return d.upTo(math.MaxUint64) }
+
+func (d *decoder) count() int { return int(d.upTo(math.MaxInt32)) }
+
+func (d *decoder) bytes() []byte {
+	size := d.count()
+	if size > len(d.rest) {
+		d.fail()
+		return nil
+	}
+	value := d.rest[:size:size]
+	d.rest = d.rest[size:]
+	return value
+}
+
+func appendNumbers(buf []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		buf = binary.AppendUvarint(buf, n)
+	}
+	return buf
+}
+
+func appendBytes[T string | []byte](buf []byte, value T) []byte {
+	return append(binary.AppendUvarint(buf, uint64(len(value))), value...)
+}
+
+func appendMessage(buf []byte, m *store.Message) []byte {
+	buf = binary.AppendUvarint(buf, uint64(m.TTL-store.NoTTL))
+	return appendBytes(appendBytes(appendBytes(buf, m.Route), m.Props), m.Body)
+}
+
+// messages appends the rest of the frame to list.
+func (d *decoder) messages(list []store.Message) []store.Message {
+	for d.more() {
+		ttl := int64(d.number()) + store.NoTTL
+		list = append(list, store.Message{TTL: ttl, Route: d.bytes(), Props: d.bytes(), Body: d.bytes()})
+	}
+	return list
+}
+
+func appendAddress(buf []byte, a Address) []byte {
+	return appendBytes(appendBytes(appendNumbers(buf, uint64(a.Kind)), a.VHost), a.Name)
+}
+
+func (d *decoder) address() Address {
+	return Address{Kind: AddressKind(d.upTo(uint64(Reply))), VHost: string(d.bytes()), Name: string(d.bytes())}
+}
+
+func (o *output) delivery(d *lazyqueue.Delivery) {
+	history := uint64(d.Attempts) << 1
+	if d.Redelivered {
+		history |= 1
+	}
+	o.buf = appendBytes(appendBytes(appendNumbers(o.buf, history), d.Route), d.Props)
+	o.buf = appendNumbers(o.buf, uint64(len(d.Body)))
+	o.add(d.Body, d.Block)
+}
+
+// delivery reads a delivery out of the frame in block, without retaining that.
+func (d *decoder) delivery(ref lazyqueue.Ref, block *store.Block) lazyqueue.Delivery {
+	history := d.upTo(math.MaxUint32<<1 | 1)
+	return lazyqueue.Delivery{
+		Ref: ref, Block: block, Attempts: uint32(history >> 1), Redelivered: history&1 != 0,
+		Route: d.bytes(), Props: d.bytes(), Body: d.bytes(),
+	}
+}
+
+// refused reads the indexes that the reply to a batch of count messages lists.
+func (d *decoder) refused(count int) (indexes []int) {
+	for next := 0; d.more(); {
+		i := d.count()
+		if i < next || i >= count {
+			d.fail()
+			return nil
+		}
+		indexes, next = append(indexes, i), i+1
+	}
+	return indexes
+}
+
+// The statuses of a reply. Those from statusKnown on stand for knownErrors.
+const (
+	statusOK = iota
+	statusNotHere
+	statusFailed
+	statusKnown
+)
+
+var knownErrors = [...]error{
+	lazyqueue.ErrDeleted, lazyqueue.ErrExclusive, lazyqueue.ErrInUse, lazyqueue.ErrNotEmpty, lazyqueue.ErrEmpty, ErrLost,
+}
+
+func appendStatus(buf []byte, err error) []byte {
+	if err == nil {
+		return appendNumbers(buf, statusOK)
+	}
+	if elsewhere, ok := errors.AsType[*NotHereError](err); ok {
+		return appendNumbers(buf, statusNotHere, uint64(elsewhere.Try))
+	}
+	for i, known := range knownErrors {
+		if errors.Is(err, known) {
+			return appendNumbers(buf, uint64(statusKnown+i))
+		}
+	}
+	return appendBytes(appendNumbers(buf, statusFailed), err.Error())
+}
+
+// status returns the error that a reply reports, or that it is malformed.
+func (d *decoder) status() error {
+	switch status := d.upTo(uint64(statusKnown + len(knownErrors) - 1)); status {
+	case statusOK:
+		return d.err
+	case statusNotHere:
+		return &NotHereError{Try: uint32(d.upTo(math.MaxUint32))}
+	case statusFailed:
+		return errors.New(string(d.bytes()))
+	default:
+		return knownErrors[status-statusKnown]
+	}
+}
+
+type operation uint8
+
+const (
+	opConsume operation = iota + 1
+	opGet
+	opPurge
+	opRetire
+	opFlush
+	opStats
+	opSurvey // the stats of many queues
+)
+
+// request is a call that is too rare to need an encoding of its own.
+type request struct {
+	Op     operation
+	Queue  uint64   `json:",omitzero"`
+	Queues []uint64 `json:",omitzero"`
+
+	Prefetch  int   `json:",omitzero"`
+	Priority  int64 `json:",omitzero"`
+	Exclusive bool  `json:",omitzero"`
+	IfUnused  bool  `json:",omitzero"`
+	IfEmpty   bool  `json:",omitzero"`
+	Touch     bool  `json:",omitzero"`
+}
+
+// response is the result of a request. That of a get is followed by its delivery.
+type response struct {
+	Count  int64      `json:",omitzero"`
+	Active bool       `json:",omitzero"`
+	Stats  Stats      `json:",omitzero"`
+	Survey []surveyed `json:",omitzero"` // in the order of the request
+}
+
+type surveyed struct {
+	Stats *Stats `json:",omitzero"` // nil if the queue is not served there
+	Try   uint32 `json:",omitzero"`
+}

@@ -1,0 +1,291 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// Consumer is a subscription to a queue, wherever that is served. When its
+// server is lost it looks for the next for as long as it takes, and what it held
+// is delivered again. Its Receiver is cancelled if the queue is gone, or if
+// another consumer has gained exclusive use of it meanwhile.
+//
+// A shared prefetch limit is exact for the Receiver. The server applies it to
+// each consumer alone, so each may have that many messages set aside.
+type Consumer struct {
+	proxy    *Proxy
+	receiver lazyqueue.Receiver
+	feed     *lazyqueue.Feed
+	request  request
+	prefetch int
+
+	mu        sync.Mutex // comes before the locks of the outlet and the line
+	hold      Hold       // the present attachment, or the last of a cancelled consumer
+	attached  bool       // the server has accepted hold
+	started   bool
+	cancelled bool
+	active    bool
+	held      int // passed on and not answered, of any attachment
+	inbox     inbox
+	toldLimit int // the shared limit that the server has, or notTold
+	wake      bool
+}
+
+const notTold = -1
+
+// inbox holds the deliveries of one attachment until the outlet takes them.
+type inbox struct {
+	deliveries []lazyqueue.Delivery // from head on; the last of each frame owns its block
+	head       int
+	passed     uint64 // the number of the delivery at head
+	freed      int    // window that the server has not been given back
+}
+
+func (in *inbox) waiting() []lazyqueue.Delivery { return in.deliveries[in.head:] }
+
+func (in *inbox) drop(count int) {
+	waiting := in.waiting()
+	for i := range count {
+		if block := waiting[i].Block; i+1 == len(waiting) || waiting[i+1].Block != block {
+			in.freed += frameCost(len(block.Data))
+			block.Release()
+		}
+	}
+	clear(waiting[:count])
+	in.head += count
+	in.passed += uint64(count)
+	if left := len(waiting) - count; left <= in.head {
+		copy(in.deliveries, in.waiting())
+		clear(in.waiting())
+		in.deliveries, in.head = in.deliveries[:left], 0
+	}
+}
+
+func (in *inbox) discard() {
+	in.drop(len(in.waiting()))
+	*in = inbox{}
+}
+
+// Consume adds a consumer, which gets nothing until it is started.
+func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Consumer, error) {
+	c := &Consumer{
+		proxy: p, receiver: o.Receiver, prefetch: cmp.Or(o.Prefetch, lazyqueue.MaxHeld),
+		request: request{Op: opConsume, Queue: p.queue, Prefetch: o.Prefetch, Priority: o.Priority, Exclusive: o.Exclusive},
+	}
+	c.mu.Lock()
+	c.feed = lazyqueue.NewFeed(o, c.resume)
+	c.mu.Unlock()
+	p.mu.Lock()
+	if p.consumers == nil {
+		p.consumers = make(map[*Consumer]struct{})
+	}
+	p.consumers[c] = struct{}{}
+	p.mu.Unlock()
+	if err := p.persist(ctx, c.attach); err != nil {
+		c.Cancel()
+		return nil, err
+	}
+	return c, nil
+}
+
+// attach makes one attempt at an attachment.
+func (c *Consumer) attach(ctx context.Context, h Hold) error {
+	c.mu.Lock()
+	if c.cancelled {
+		c.mu.Unlock()
+		return lazyqueue.ErrDeleted
+	}
+	c.hold = h
+	h.line.route(h.id, c)
+	c.mu.Unlock()
+
+	r, err := h.exchange(ctx, c.request)
+
+	c.mu.Lock()
+	defer c.unlock()
+	switch {
+	case err != nil:
+		c.hold = Hold{}
+		h.line.route(h.id, nil)
+		return err
+	case c.hold != h:
+		return ErrLost
+	case c.cancelled:
+		h.line.send(kindCancel, h.id, 0) // the first may have been ahead of the request
+		return lazyqueue.ErrDeleted
+	}
+	c.attached, c.active, c.toldLimit = true, r.Active, notTold
+	c.advance()
+	return nil
+}
+
+// detach hears that an attachment has ended at the server.
+func (c *Consumer) detach(h Hold) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h.line.route(h.id, nil)
+	if c.hold != h || c.cancelled {
+		return
+	}
+	c.inbox.discard()
+	if c.attached {
+		c.proxy.client.spawn(c.reattach)
+	}
+	c.hold, c.attached, c.active = Hold{}, false, false
+}
+
+func (c *Consumer) reattach() {
+	p := c.proxy
+	var excludedSince time.Time
+	for {
+		switch err := p.persist(p.client.ctx, c.attach); {
+		case err == nil:
+			return
+		case errors.Is(err, lazyqueue.ErrDeleted):
+			c.lose()
+			return
+		case !errors.Is(err, lazyqueue.ErrExclusive):
+		// What excludes it may be its own last attachment, whose end the server has yet to notice.
+		case excludedSince.IsZero():
+			excludedSince = time.Now()
+		case time.Since(excludedSince) > p.client.patience:
+			c.lose()
+			return
+		}
+		if !pause(p.client.ctx, maxRetryDelay) || c.isCancelled() {
+			return
+		}
+	}
+}
+
+func (c *Consumer) isCancelled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cancelled
+}
+
+// Start lets deliveries begin.
+func (c *Consumer) Start() {
+	c.mu.Lock()
+	defer c.unlock()
+	c.started = true
+	c.advance()
+}
+
+func (c *Consumer) resume() {
+	c.mu.Lock()
+	defer c.unlock()
+	c.advance()
+}
+
+// Active tells whether the consumer is being served. One that has waited to be
+// the single active consumer learns that it is from its first delivery.
+func (c *Consumer) Active() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.active
+}
+
+// Answer is Hold.Answer for the consumer's deliveries, also after Cancel. If the
+// consumer shares a Credit, call its outlet's Refill afterwards.
+func (c *Consumer) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done func(error)) {
+	c.feed.Repay(len(refs))
+	c.mu.Lock()
+	h := c.hold
+	c.held -= len(refs)
+	if len(c.inbox.waiting()) > 0 {
+		c.advance()
+	}
+	c.unlock()
+	h.Answer(answer, refs, done)
+}
+
+// Cancel ends the subscription. What has reached the outlet stays held, and the
+// rest goes back to the queue. Once the consumer is started, only the goroutine
+// that drains its outlet may call it.
+func (c *Consumer) Cancel() {
+	c.stop()
+	c.feed.Close()
+}
+
+func (c *Consumer) lose() {
+	if c.stop() {
+		c.receiver.Cancelled()
+	}
+}
+
+// stop ends deliveries, and returns false if they had ended before.
+func (c *Consumer) stop() bool {
+	p := c.proxy
+	p.mu.Lock()
+	delete(p.consumers, c)
+	p.mu.Unlock()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cancelled {
+		return false
+	}
+	if h := c.hold; h.line != nil {
+		h.line.route(h.id, nil)
+		h.line.send(kindCancel, h.id, c.inbox.passed)
+	}
+	c.inbox.discard()
+	c.cancelled, c.attached, c.active = true, false, false
+	return true
+}
+
+// receive takes a frame of deliveries.
+func (c *Consumer) receive(f *frame) {
+	c.mu.Lock()
+	defer c.unlock()
+	if !c.attached || c.hold.id != f.id || !f.more() {
+		return
+	}
+	in := &c.inbox
+	before := len(in.deliveries)
+	for number := in.passed + uint64(len(in.waiting())); f.more(); number++ {
+		in.deliveries = append(in.deliveries, f.delivery(c.hold.ref(number), f.block))
+	}
+	if f.err != nil {
+		clear(in.deliveries[before:])
+		in.deliveries = in.deliveries[:before]
+		return
+	}
+	f.block.Retain()
+	c.active = true
+	c.advance()
+}
+
+// advance passes on what the outlet and the prefetch have room for, and tells
+// the server what it needs to know to send more.
+func (c *Consumer) advance() {
+	if !c.attached || !c.started {
+		return
+	}
+	in := &c.inbox
+	// The server's prefetch does not count what is held from an earlier attachment.
+	if room := min(len(in.waiting()), c.prefetch-c.held); room > 0 {
+		taken, wake := c.feed.Offer(in.waiting()[:room])
+		c.held, c.wake = c.held+taken, c.wake || wake
+		in.drop(taken)
+	}
+	if limit := c.feed.SharedLimit(); limit != c.toldLimit || in.freed >= consumerWindow/4 {
+		c.hold.line.send(kindFlow, c.hold.id, uint64(in.freed), uint64(limit))
+		c.toldLimit, in.freed = limit, 0
+	}
+}
+
+func (c *Consumer) unlock() {
+	wake := c.wake
+	c.wake = false
+	c.mu.Unlock()
+	if wake {
+		c.feed.Wake()
+	}
+}

@@ -1,0 +1,257 @@
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+const (
+	// forwardWindow is how many bytes may await completion for one queue before
+	// it is congested.
+	forwardWindow = 4 << 20
+	// Above clientWindow for all queues together, each that has anything
+	// outstanding is congested.
+	clientWindow = 64 << 20
+)
+
+// forwarder carries the publishes of one proxy.
+type forwarder struct {
+	proxy *Proxy
+
+	mu       sync.Mutex
+	line     *line    // where batches go; nil while that is being found out
+	waiting  []*batch // not sent, or bounced
+	inFlight int
+	// After a miss nothing is sent until all that was in flight has ended, so
+	// that the bounced batches can go first.
+	miss     error
+	missedOn uint32
+	misses   int         // in a row
+	retry    *time.Timer // set during a pause
+	bytes    int         // of all batches that have not completed
+	waiters  []store.Waiter
+	finished []*batch // to complete once the lock is dropped
+}
+
+// batch is the messages of one Forward, encoded.
+type batch struct {
+	forwarder *forwarder
+	id        uint64
+	kind      kind
+	body      *store.Block
+	count     int
+	deadline  time.Time
+	done      Completion
+
+	refused []int
+	err     error
+}
+
+// Forward copies messages and publishes them to the queue as one batch, after
+// those of earlier calls. It takes them even if the proxy is congested.
+//
+// The error for done is lazyqueue.ErrDeleted if the queue is gone, and ErrLost
+// if the batch was sent to a server that is lost. One that was not sent waits
+// for a server if the queue is replicated, and otherwise, or in the end, fails
+// with ErrUnavailable. Batches may complete out of order.
+func (p *Proxy) Forward(messages []store.Message, done Completion) {
+	var head [frameHeadSize]byte
+	p.forwarder.forward(kindPublish, appendNumbers(head[:0], p.queue), messages, done)
+}
+
+// Congested reports whether publishers are too far ahead of the queue. If so, w
+// is woken once they no longer are.
+func (p *Proxy) Congested(w store.Waiter) bool { return p.forwarder.congested(w) }
+
+func (f *forwarder) forward(k kind, head []byte, messages []store.Message, done Completion) {
+	c, size := f.proxy.client, len(head)
+	for i := range messages {
+		m := &messages[i]
+		size += messageOverhead + len(m.Route) + len(m.Props) + len(m.Body)
+	}
+	if size > maxFrameSize-frameHeadSize {
+		done(nil, ErrTooLarge)
+		return
+	}
+	body := c.blocks.Get(size)
+	body.Data = append(body.Data[:0], head...)
+	for i := range messages {
+		body.Data = appendMessage(body.Data, &messages[i])
+	}
+	b := &batch{forwarder: f, kind: k, body: body, count: len(messages), deadline: time.Now().Add(c.patience), done: done}
+	c.outstanding.Add(int64(cap(body.Data)))
+
+	f.mu.Lock()
+	defer f.unlock()
+	b.id = c.lastID.Add(1)
+	f.bytes += cap(body.Data)
+	f.waiting = append(f.waiting, b)
+	f.advance()
+}
+
+func (f *forwarder) congested(w store.Waiter) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.exceeds(forwardWindow) {
+		return false
+	}
+	if !slices.Contains(f.waiters, w) {
+		f.waiters = append(f.waiters, w)
+	}
+	return true
+}
+
+func (f *forwarder) exceeds(window int) bool {
+	return f.bytes > window || f.bytes > 0 && f.proxy.client.outstanding.Load() > clientWindow
+}
+
+// advance sends what is waiting, or sees to it that it will be sent or fail.
+func (f *forwarder) advance() {
+	p := f.proxy
+	for f.retry == nil {
+		if f.miss != nil && (f.inFlight > 0 || !f.recover()) || len(f.waiting) == 0 {
+			return
+		}
+		if err := p.unusable(); err != nil {
+			f.failWaiting(len(f.waiting), err)
+			return
+		}
+		if f.line == nil {
+			node, err := p.finder.pick()
+			if err != nil {
+				f.miss, f.missedOn = err, 0
+				continue
+			}
+			f.line = p.client.line(node, publishService)
+		}
+		f.sendWaiting()
+	}
+}
+
+func (f *forwarder) sendWaiting() {
+	sent := 0
+	for _, b := range f.waiting {
+		if !f.line.call(b.id, b, b.encode) {
+			f.noteMiss(ErrLost)
+			break
+		}
+		sent++
+	}
+	f.inFlight += sent
+	f.waiting = slices.Delete(f.waiting, 0, sent)
+}
+
+func (b *batch) encode(o *output) {
+	m := o.begin(b.kind, b.id)
+	o.add(b.body.Data, b.body)
+	o.end(m)
+}
+
+func (f *forwarder) noteMiss(err error) {
+	if f.miss == nil {
+		f.line.send(kindResume, f.proxy.queue)
+		f.miss, f.missedOn, f.line = err, f.line.node, nil
+	}
+}
+
+// recover follows a miss, and tells whether to try again at once.
+func (f *forwarder) recover() bool {
+	slices.SortFunc(f.waiting, func(a, b *batch) int { return cmp.Compare(a.id, b.id) })
+	overdue := len(f.waiting)
+	if f.proxy.finder.missed(f.missedOn, f.miss) {
+		now := time.Now()
+		if i := slices.IndexFunc(f.waiting, func(b *batch) bool { return b.deadline.After(now) }); i >= 0 {
+			overdue = i
+		}
+	}
+	f.failWaiting(overdue, ErrUnavailable)
+	f.miss = nil
+	f.misses++
+	if len(f.waiting) == 0 {
+		f.misses = 0
+	}
+	if delay := retryDelay(f.misses); delay > 0 {
+		f.retry = time.AfterFunc(delay, f.endPause)
+	}
+	return f.retry == nil
+}
+
+func (f *forwarder) endPause() {
+	f.mu.Lock()
+	defer f.unlock()
+	f.retry = nil
+	f.advance()
+}
+
+func (f *forwarder) failWaiting(count int, err error) {
+	for _, b := range f.waiting[:count] {
+		f.finish(b, err)
+	}
+	f.waiting = slices.Delete(f.waiting, 0, count)
+}
+
+func (f *forwarder) finish(b *batch, err error) {
+	f.bytes -= cap(b.body.Data)
+	f.proxy.client.outstanding.Add(-int64(cap(b.body.Data)))
+	b.body.Release()
+	b.body, b.err = nil, err
+	f.finished = append(f.finished, b)
+}
+
+func (b *batch) ended(reply *frame, err error) {
+	if err == nil {
+		b.refused = reply.refused(b.count)
+		err = reply.err
+	}
+	f := b.forwarder
+	f.mu.Lock()
+	defer f.unlock()
+	f.inFlight--
+	if isMiss(err) {
+		f.noteMiss(err)
+	} else {
+		f.misses = 0
+	}
+	if isMiss(err) && !errors.Is(err, ErrLost) {
+		f.waiting = append(f.waiting, b)
+	} else {
+		f.finish(b, err)
+	}
+	f.advance()
+}
+
+// unlock drops the lock, and then makes the calls that became due under it.
+func (f *forwarder) unlock() {
+	var few [4]*batch
+	finished := append(few[:0], f.finished...)
+	clear(f.finished)
+	f.finished = f.finished[:0]
+	var waiters []store.Waiter
+	if len(f.waiters) > 0 && !f.exceeds(forwardWindow/2) {
+		waiters, f.waiters = f.waiters, nil
+	}
+	f.mu.Unlock()
+	for _, b := range finished {
+		b.done(b.refused, b.err)
+	}
+	for _, w := range waiters {
+		w.Wake()
+	}
+}
+
+// unusable returns why nothing more can be asked of the queue, or nil.
+func (p *Proxy) unusable() error {
+	switch {
+	case p.closed.Load():
+		return lazyqueue.ErrDeleted
+	case p.client.ctx.Err() != nil:
+		return ErrUnavailable
+	}
+	return nil
+}

@@ -1,0 +1,230 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// Proxy stands for one queue. While idle it has no goroutine, timer or
+// connection of its own.
+//
+// The methods that take a context wait through an election, up to the client's
+// patience, and then return ErrUnavailable. They do so at once if the queue is
+// not replicated and its node is down. Their other errors are lazyqueue's.
+type Proxy struct {
+	client    *Client
+	queue     uint64
+	finder    finder
+	forwarder forwarder
+	closed    atomic.Bool
+
+	mu        sync.Mutex
+	consumers map[*Consumer]struct{}
+}
+
+// Proxy returns a proxy for a queue. Keep one for each: it is the unit of order.
+func (c *Client) Proxy(queue uint64, locate Locator) *Proxy {
+	p := &Proxy{client: c, queue: queue, finder: finder{links: c.node, locate: locate}}
+	p.forwarder.proxy = p
+	return p
+}
+
+// Close tells the proxy that its queue is gone. Consumers are cancelled, and
+// whatever waits for a server ends with lazyqueue.ErrDeleted.
+func (p *Proxy) Close() {
+	p.mu.Lock()
+	p.closed.Store(true)
+	consumers := p.consumers
+	p.consumers = nil
+	p.mu.Unlock()
+	for c := range consumers {
+		c.lose()
+	}
+}
+
+// Fetched is a message that Get has taken.
+type Fetched struct {
+	// Delivery's Block must be released.
+	lazyqueue.Delivery
+	// Hold takes the answer.
+	Hold      Hold
+	Remaining int64
+}
+
+// Get takes the next message, or returns lazyqueue.ErrEmpty.
+func (p *Proxy) Get(ctx context.Context) (Fetched, error) {
+	r, err := p.ask(ctx, request{Op: opGet})
+	return Fetched{Delivery: r.fetched, Hold: r.hold, Remaining: r.Count}, err
+}
+
+// Purge durably discards the ready messages and returns how many there were.
+func (p *Proxy) Purge(ctx context.Context) (int64, error) {
+	r, err := p.ask(ctx, request{Op: opPurge})
+	return r.Count, err
+}
+
+// Retire is lazyqueue.Queue.Retire. The caller then deletes the queue's definition.
+func (p *Proxy) Retire(ctx context.Context, ifUnused, ifEmpty bool) (int64, error) {
+	r, err := p.ask(ctx, request{Op: opRetire, IfUnused: ifUnused, IfEmpty: ifEmpty})
+	return r.Count, err
+}
+
+// Flush waits until the answers that the present server has had are durable.
+// Only the done of Answer tells whether a given answer was among them.
+func (p *Proxy) Flush(ctx context.Context) error {
+	_, err := p.ask(ctx, request{Op: opFlush})
+	return err
+}
+
+// Stats returns the queue's figures. With touch, asking counts as a use of it.
+func (p *Proxy) Stats(ctx context.Context, touch bool) (lazyqueue.Stats, error) {
+	r, err := p.ask(ctx, request{Op: opStats, Touch: touch})
+	return r.Stats.Stats, err
+}
+
+// surveyRounds lets a survey try each of a queue's usual three members.
+const surveyRounds = 3
+
+// Stats returns the figures of many queues, asking each node about all of its
+// own at once. It waits for no election: a queue without a server gets nil.
+func (c *Client) Stats(ctx context.Context, proxies []*Proxy) []*Stats {
+	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	defer cancel()
+	stats := make([]*Stats, len(proxies))
+	for range surveyRounds {
+		byNode := make(map[uint32][]int)
+		for i, p := range proxies {
+			if stats[i] != nil {
+				continue
+			}
+			if node, err := p.finder.pick(); err == nil {
+				byNode[node] = append(byNode[node], i)
+			}
+		}
+		var asking sync.WaitGroup
+		for node, indexes := range byNode {
+			asking.Go(func() {
+				survey := request{Op: opSurvey}
+				for _, i := range indexes {
+					survey.Queues = append(survey.Queues, proxies[i].queue)
+				}
+				r, err := c.newHold(node).exchange(ctx, survey)
+				for j, i := range indexes {
+					var found surveyed
+					if err == nil && j < len(r.Survey) {
+						found = r.Survey[j]
+					}
+					if stats[i] = found.Stats; found.Stats == nil {
+						proxies[i].finder.missed(node, &NotHereError{Try: found.Try})
+					}
+				}
+			})
+		}
+		asking.Wait()
+	}
+	return stats
+}
+
+func (p *Proxy) ask(ctx context.Context, r request) (got result, err error) {
+	r.Queue = p.queue
+	err = p.persist(ctx, func(ctx context.Context, h Hold) (err error) {
+		got, err = h.exchange(ctx, r)
+		return err
+	})
+	return got, err
+}
+
+// persist repeats an attempt, each time under a new id, until it reaches the server.
+func (p *Proxy) persist(ctx context.Context, attempt func(context.Context, Hold) error) error {
+	ctx, cancel := context.WithTimeout(ctx, p.client.patience)
+	defer cancel()
+	for misses := 1; ; misses++ {
+		if err := p.unusable(); err != nil {
+			return err
+		}
+		node, err := p.finder.pick()
+		if err == nil {
+			err = attempt(ctx, p.client.newHold(node))
+		}
+		if !isMiss(err) {
+			return err
+		}
+		if !p.finder.missed(node, err) || !pause(ctx, retryDelay(misses)) {
+			return ErrUnavailable
+		}
+	}
+}
+
+// pause waits, and returns false if ctx ends first.
+func pause(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(delay):
+	}
+	return ctx.Err() == nil
+}
+
+// result is what a request came to.
+type result struct {
+	response
+	hold    Hold
+	fetched lazyqueue.Delivery
+	err     error
+}
+
+// pendingRequest is a call that a goroutine waits for.
+type pendingRequest struct {
+	result
+	isGet bool
+	done  chan struct{}
+}
+
+func (r *pendingRequest) ended(f *frame, err error) {
+	defer close(r.done)
+	if r.err = err; err != nil {
+		return
+	}
+	if err := json.Unmarshal(f.bytes(), &r.response); err != nil {
+		f.fail()
+	}
+	if r.isGet {
+		if d := f.delivery(r.hold.ref(0), f.block); f.err == nil {
+			f.block.Retain()
+			r.fetched = d
+		}
+	}
+	r.err = f.err
+}
+
+// exchange makes one request under the hold's id.
+func (h Hold) exchange(ctx context.Context, r request) (result, error) {
+	encoded, err := json.Marshal(r)
+	if err != nil {
+		return result{}, fmt.Errorf("encode a request: %w", err)
+	}
+	pending := &pendingRequest{result: result{hold: h}, isGet: r.Op == opGet, done: make(chan struct{})}
+	sent := h.line.call(h.id, pending, func(o *output) {
+		m := o.begin(kindRequest, h.id)
+		o.buf = append(o.buf, encoded...)
+		o.end(m)
+	})
+	if !sent {
+		return result{}, ErrLost
+	}
+	select {
+	case <-pending.done:
+	case <-ctx.Done():
+		if h.line.takeCall(h.id) != nil {
+			h.line.send(kindCancel, h.id, 0) // in case it leaves an attachment
+			return result{}, ErrUnavailable
+		}
+		<-pending.done
+	}
+	return pending.result, pending.err
+}

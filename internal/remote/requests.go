@@ -1,0 +1,178 @@
+package remote
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// begin starts a request. It may wait for the disk or for other nodes, so it
+// gets a goroutine; all that came before it on the connection has been done.
+func (d *depot) begin(f *frame) error {
+	var r request
+	if err := json.Unmarshal(f.rest, &r); err != nil {
+		return fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	if r.Op < opConsume || r.Op > opSurvey || r.Prefetch < 0 {
+		return errMalformed
+	}
+	call := f.id
+	var a *attachment
+	if r.Op == opConsume || r.Op == opGet {
+		a = &attachment{depot: d, id: call, window: consumerWindow, held: make(map[uint64]lazyqueue.Ref)}
+		d.mu.Lock()
+		_, taken := d.attachments[call]
+		if !taken {
+			d.attachments[call] = a
+		}
+		d.mu.Unlock()
+		if taken {
+			return errMalformed
+		}
+	}
+	d.requests.Go(func() error {
+		d.serve(call, &r, a)
+		return nil
+	})
+	return nil
+}
+
+func (d *depot) serve(call uint64, r *request, a *attachment) {
+	var fetched lazyqueue.Delivery
+	result, err := d.perform(r, a, &fetched)
+	var encoded []byte
+	if err == nil {
+		encoded, err = json.Marshal(result)
+	}
+	d.wire.reply(call, err, func(o *output) {
+		if o.buf = appendBytes(o.buf, encoded); fetched.Block != nil {
+			o.delivery(&fetched)
+		}
+	})
+	if fetched.Block != nil {
+		fetched.Block.Release()
+	}
+	if err != nil && a != nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		a.stop(false)
+		a.giveBack(0, lazyqueue.Restore)
+	}
+}
+
+func (d *depot) perform(r *request, a *attachment, fetched *lazyqueue.Delivery) (result response, err error) {
+	if r.Op == opSurvey {
+		return response{Survey: d.survey(r.Queues)}, nil
+	}
+	served, err := d.host.Resolve(r.Queue)
+	if err != nil {
+		return result, err
+	}
+	core := served.Core()
+	switch r.Op {
+	case opConsume:
+		if err = served.OpenForDelivery(); err == nil {
+			result.Active, err = a.consume(served, r)
+		}
+	case opGet:
+		if err = served.OpenForDelivery(); err == nil {
+			result.Count, err = a.get(served, fetched)
+		}
+	case opPurge:
+		result.Count, _ = core.Purge()
+		if err = d.flush(served); err == nil && !d.stillServes(r.Queue, core) {
+			err = &NotHereError{} // a retired core purges nothing
+		}
+	case opRetire:
+		result.Count, err = core.Retire(r.IfUnused, r.IfEmpty)
+	case opFlush:
+		err = d.flush(served)
+	case opStats:
+		if r.Touch {
+			served.Touch()
+		}
+		result.Stats.Stats = core.Stats()
+	}
+	// A core is also retired when the queue moves, and only the host knows which it was.
+	if errors.Is(err, lazyqueue.ErrDeleted) || err != nil && r.Op != opFlush && !d.stillServes(r.Queue, core) {
+		err = &NotHereError{}
+	}
+	return result, err
+}
+
+func (d *depot) stillServes(queue uint64, core *lazyqueue.Queue) bool {
+	served, err := d.host.Resolve(queue)
+	return err == nil && served.Core() == core
+}
+
+func (d *depot) flush(served Served) error {
+	flushed := make(chan error, 1)
+	served.Flush(func(err error) { flushed <- err })
+	select {
+	case err := <-flushed:
+		return err
+	case <-d.ctx.Done():
+		return ErrLost
+	}
+}
+
+func (d *depot) survey(queues []uint64) []surveyed {
+	results := make([]surveyed, len(queues))
+	for i, queue := range queues {
+		served, err := d.host.Resolve(queue)
+		if elsewhere, ok := errors.AsType[*NotHereError](err); ok {
+			results[i].Try = elsewhere.Try
+		} else if err == nil {
+			stats := &Stats{Stats: served.Core().Stats()}
+			stats.OldestReady, _ = served.Core().OldestReady()
+			results[i].Stats = stats
+		}
+	}
+	return results
+}
+
+func (a *attachment) consume(served Served, r *request) (active bool, err error) {
+	a.depot.mu.Lock()
+	defer a.depot.mu.Unlock()
+	if a.cancelled {
+		return false, ErrLost
+	}
+	a.served, a.outlet = served, lazyqueue.NewOutlet(a)
+	a.consumer, err = served.Core().Consume(lazyqueue.ConsumerOptions{
+		Receiver: a, Outlet: a.outlet, Shared: &a.shared,
+		Prefetch: r.Prefetch, Priority: r.Priority, Exclusive: r.Exclusive,
+	})
+	return err == nil && a.consumer.Active(), err
+}
+
+func (a *attachment) get(served Served, fetched *lazyqueue.Delivery) (int64, error) {
+	for atHand := lazyqueue.NewSignal(); ; {
+		remaining, err := a.tryGet(served, fetched, atHand)
+		if !errors.Is(err, lazyqueue.ErrBusy) {
+			return remaining, err
+		}
+		select {
+		case <-atHand:
+		case <-a.depot.ctx.Done():
+			return 0, ErrLost
+		}
+	}
+}
+
+func (a *attachment) tryGet(served Served, fetched *lazyqueue.Delivery, atHand lazyqueue.Signal) (int64, error) {
+	a.depot.mu.Lock()
+	defer a.depot.mu.Unlock()
+	if a.cancelled {
+		return 0, ErrLost
+	}
+	var d lazyqueue.Delivery
+	remaining, err := served.Core().Get(&d, atHand)
+	if err == nil {
+		// Nothing more will be delivered, so the attachment ends with its answer.
+		*fetched, a.served, a.cancelled = d, served, true
+		a.Receive(fetched)
+	}
+	return remaining, err
+}
