@@ -20,6 +20,9 @@ type turn struct {
 	deaths   int
 	// due is when the queue must look again, in unix ms.
 	due int64
+	// waiting is set if a delivery or an expiry has had to be left for the next
+	// Wake. Either may bring the queue within its limit, so trimming waits too.
+	waiting bool
 }
 
 func (q *Queue) beginTurn() turn {
@@ -46,13 +49,16 @@ func (t *turn) deadline(arrived, messageTTL int64) int64 {
 	return deadline
 }
 
+func (t *turn) hasPassed(deadline int64) bool { return deadline != never && deadline <= t.now() }
+
 // advance does all that the queue's state calls for. Delivery comes first:
 // a message that finds a consumer waiting is never counted against a limit.
 func (q *Queue) advance() {
+	// A closed queue still counts arrivals: its gate is in force for the last dead letters.
+	t := q.beginTurn()
 	if q.deleted {
 		return
 	}
-	t := q.beginTurn()
 	q.dispatch(&t)
 	q.finishTurn(&t)
 }
@@ -92,12 +98,10 @@ func (q *Queue) take(t *turn, d *Delivery) outcome {
 		}
 		ref := q.remove(l, seq, uint32(len(e.Body)))
 		// Sparing fresh messages is what lets a TTL of 0 reach a waiting consumer.
-		if seq < l.fresh || d.consumer == nil {
-			if deadline := t.deadline(e.Time, e.TTL); deadline != never && deadline <= t.now() {
-				t.deaths++
-				q.condemn(ref, Expired)
-				continue
-			}
+		if (seq < l.fresh || d.consumer == nil) && t.hasPassed(t.deadline(e.Time, e.TTL)) {
+			t.deaths++
+			q.condemn(ref, Expired)
+			continue
 		}
 		d.Ref, d.Route, d.Props, d.Body, d.Block = ref, e.Route, e.Props, e.Body, e.Block
 		d.Redelivered, d.Attempts = seq < l.delivered, 0
@@ -124,6 +128,7 @@ func (q *Queue) expire(t *turn) {
 			if result == again {
 				continue
 			} else if result != found {
+				t.waiting = t.waiting || result == later
 				break
 			}
 			if deadline := t.deadline(l.head.time, l.head.ttl); deadline > t.now() {
@@ -151,7 +156,7 @@ func (q *Queue) mayExpire(t *turn, priority int) bool {
 // whether it dropped anything.
 func (q *Queue) trim(t *turn) bool {
 	before := t.deaths
-	for t.settings.Overflow == DropHead && t.settings.exceededBy(q.ready) && !q.mustPause(t) {
+	for t.settings.Overflow == DropHead && t.settings.exceededBy(q.ready) && !t.waiting && !q.mustPause(t) {
 		l, result := q.front()
 		if result == found {
 			result = q.peek(l)
@@ -161,31 +166,28 @@ func (q *Queue) trim(t *turn) bool {
 		} else if result != found {
 			break
 		}
+		reason := Overflowed
+		if t.hasPassed(t.deadline(l.head.time, l.head.ttl)) {
+			reason = Expired
+		}
 		t.deaths++
-		q.condemn(q.remove(l, l.head.seq, l.head.size), Overflowed)
+		q.condemn(q.remove(l, l.head.seq, l.head.size), reason)
 	}
 	return t.deaths > before
 }
 
 // wakeAt has the queue woken by due at the latest. A timer that is set earlier
 // is left alone, since a needless wake is cheaper than a reset per publish.
-// Zero stops the timer.
 func (q *Queue) wakeAt(due int64) {
-	switch {
-	case due == 0:
-		if q.timer != nil {
-			q.timer.Stop()
-		}
-		q.timer, q.timerDue = nil, 0
-	case due == never, q.timerDue != 0 && q.timerDue <= due:
-	default:
-		q.timerDue = due
-		wait := time.Until(time.UnixMilli(due))
-		if q.timer == nil {
-			q.timer = time.AfterFunc(wait, q.onTimer)
-		} else {
-			q.timer.Reset(wait)
-		}
+	if due == never || q.timerDue != 0 && q.timerDue <= due {
+		return
+	}
+	q.timerDue = due
+	wait := time.Until(time.UnixMilli(due))
+	if q.timer == nil {
+		q.timer = time.AfterFunc(wait, q.onTimer)
+	} else {
+		q.timer.Reset(wait)
 	}
 }
 

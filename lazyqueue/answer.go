@@ -21,15 +21,17 @@ const (
 
 // Answer ends the hold on messages. The consumer is the one that they were
 // delivered to, or nil if they came from Get; if it shares a Credit, call its
-// outlet's Refill afterwards. Acks are added to b, which the caller commits, so
-// that they can be part of a larger atomic group.
+// outlet's Refill afterwards. Acks, and rejects that need no dead-lettering, are
+// added to b, which the caller commits, so that they can be part of a larger
+// atomic group.
 func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	if c != nil && c.shared != nil {
 		c.outlet.repay(c.shared, len(refs))
 	}
 	q.mu.Lock()
 	defer q.unlock()
-	if q.deleted {
+	// Acks still count, since a crash can undo a delete that is not yet durable.
+	if q.deleted && answer != Ack {
 		return
 	}
 	for _, ref := range refs {
@@ -42,7 +44,7 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 			q.lanes[ref.lane].settle(b, ref)
 			q.totals.AutoAcked++
 		case Reject:
-			q.condemn(ref, Rejected)
+			q.condemnIn(b, ref, Rejected)
 		case Requeue:
 			q.requeue(ref)
 		case Restore:

@@ -1,6 +1,10 @@
 package lazyqueue
 
-import "github.com/stowmq/stowmq/internal/store"
+import (
+	"errors"
+
+	"github.com/stowmq/stowmq/internal/store"
+)
 
 const (
 	// With maxDying messages waiting to be dead-lettered, the queue neither
@@ -19,10 +23,12 @@ type corpse struct {
 }
 
 // condemn disposes of a message that is neither ready nor held any more.
-func (q *Queue) condemn(ref Ref, reason Reason) {
+func (q *Queue) condemn(ref Ref, reason Reason) { q.condemnIn(q.batch(), ref, reason) }
+
+func (q *Queue) condemnIn(b *store.Batch, ref Ref, reason Reason) {
 	l := &q.lanes[ref.lane]
 	if !q.settings.Load().DeadLetter {
-		l.settle(q.batch(), ref)
+		l.settle(b, ref)
 		q.after.dropped[reason]++
 		return
 	}
@@ -37,7 +43,8 @@ func (q *Queue) condemn(ref Ref, reason Reason) {
 // message atomically. If forward returns false, that message stays and the
 // drain ends. The message is valid during the call.
 //
-// DrainDying waits for the disk. One goroutine at a time may call it.
+// DrainDying waits for the disk only before the first call of forward, which may
+// therefore take locks and keep them. One goroutine at a time may call it.
 func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) bool) bool {
 	q.mu.Lock()
 	// Others only append, so this part of the list is stable.
@@ -45,16 +52,18 @@ func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) 
 	q.mu.Unlock()
 
 	reader := NewReader()
-	done, unreadable := 0, 0
+	done, unreadable, refused := 0, 0, false
 	for bytes := 0; done < len(corpses) && bytes < dyingBytesPerDrain; done++ {
 		c := corpses[done]
 		stream := q.lanes[c.ref.lane].stream
-		entry, err := reader.Read(stream, c.ref.seq)
-		if err != nil {
+		entry, err := reader.read(stream, c.ref.seq, done == unreadable)
+		if errors.Is(err, store.ErrCold) {
+			break
+		} else if err != nil {
 			unreadable++
 			continue
 		}
-		if !forward(c.reason, &entry.Message) {
+		if refused = !forward(c.reason, &entry.Message); refused {
 			break
 		}
 		b.Settle(stream, c.ref.seq, 1, int64(c.ref.size))
@@ -66,6 +75,7 @@ func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) 
 	if q.dying = q.dying[done:]; len(q.dying) == 0 {
 		q.dying = nil
 	}
+	q.heldUp = refused && done == 0
 	left := len(q.dying) > 0
 	q.after.dropped[Unreadable] += unreadable
 	q.freeIfDone()

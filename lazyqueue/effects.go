@@ -12,6 +12,7 @@ type effects struct {
 	reading   []*lane
 	wake      []*Outlet
 	cancelled []*Consumer
+	gets      []store.Waiter
 	dropped   [Reasons]int
 	dying     bool
 }
@@ -42,12 +43,15 @@ func (q *Queue) unlock() {
 	var few [8]*Outlet
 	wake := append(few[:0], after.wake...)
 	clear(after.wake)
-	cancelled, dropped, dying := after.cancelled, after.dropped, after.dying
+	gets, cancelled, dropped, dying := after.gets, after.cancelled, after.dropped, after.dying
 	*after = effects{reading: after.reading[:0], wake: after.wake[:0]}
 	q.mu.Unlock()
 
 	for _, outlet := range wake {
 		outlet.waiter.Wake()
+	}
+	for _, w := range gets {
+		w.Wake()
 	}
 	for _, c := range cancelled {
 		c.receiver.Cancelled()

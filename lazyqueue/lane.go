@@ -161,13 +161,19 @@ func (q *Queue) skipUnreadable(l *lane, seq uint64, err error) {
 	if damage, ok := errors.AsType[*store.DamageError](err); ok {
 		end, bytes = max(end, damage.End), damage.Bytes
 	}
-	count := int64(l.ready.Remove(seq, end))
+	q.after.dropped[Unreadable] += int(q.removeRange(l, seq, end, bytes))
+}
+
+// removeRange returns how many of the messages were ready. The size of damaged
+// ones is an estimate, whose error ends when the lane is next empty.
+func (q *Queue) removeRange(l *lane, first, end uint64, bytes int64) int64 {
+	count := int64(l.ready.Remove(first, end))
 	if bytes > l.readyBytes || l.isEmpty() {
 		bytes = l.readyBytes
 	}
 	l.readyBytes -= bytes
 	q.ready.add(-count, -bytes)
-	q.after.dropped[Unreadable] += int(count)
+	return count
 }
 
 // peek makes l.head describe the first ready message of a lane that has one.
@@ -218,9 +224,7 @@ func (q *Queue) front() (*lane, outcome) {
 
 // remove takes a message out of the ready state.
 func (q *Queue) remove(l *lane, seq uint64, size uint32) Ref {
-	l.ready.Remove(seq, seq+1)
-	l.readyBytes -= int64(size)
-	q.ready.add(-1, -int64(size))
+	q.removeRange(l, seq, seq+1, int64(size))
 	return Ref{seq: seq, size: size, lane: l.index}
 }
 

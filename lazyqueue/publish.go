@@ -22,11 +22,12 @@ func (q *Queue) Gated() bool {
 	return s.Overflow != DropHead && (s.MaxLength != Unlimited || s.MaxBytes != Unlimited)
 }
 
-// Admit reserves room for a message in a gated queue, or returns false if it is full.
-func (q *Queue) Admit(size int) bool {
+// Admit reserves room for a message in a gated queue. If the queue is full it
+// returns false, unless the caller insists.
+func (q *Queue) Admit(size int, insist bool) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !q.fits(size) {
+	if !insist && !q.fits(size) {
 		return false
 	}
 	q.reserved.add(1, int64(size))

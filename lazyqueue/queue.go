@@ -65,6 +65,7 @@ type Queue struct {
 
 	consumers roster
 	dying     []corpse
+	heldUp    bool           // the last drain could not forward the first of dying
 	waiters   []store.Waiter // of gets that were answered ErrBusy
 
 	timer    *time.Timer
@@ -127,13 +128,22 @@ func (q *Queue) Configure(s Settings) {
 // deadline or the dead-letterer.
 func (q *Queue) Wake() {
 	q.mu.Lock()
+	defer q.unlock()
 	q.advance()
-	waiters := q.waiters
-	q.waiters = nil
-	q.unlock()
-	for _, w := range waiters {
-		w.Wake()
+	q.retryGets()
+}
+
+// retryGets has the gets that were answered ErrBusy ask again.
+func (q *Queue) retryGets() { q.after.gets, q.waiters = q.waiters, nil }
+
+// stopTimer is for a queue with nothing left to expire. A get may have been
+// waiting for that timer.
+func (q *Queue) stopTimer() {
+	if q.timer != nil {
+		q.timer.Stop()
 	}
+	q.timer, q.timerDue = nil, 0
+	q.retryGets()
 }
 
 // AnnounceReader records that any message may be delivered from now on. No
@@ -161,9 +171,9 @@ func (q *Queue) AnnounceReader() store.Ticket {
 // has delivered.
 func (q *Queue) Close(b *store.Batch) {
 	q.mu.Lock()
-	defer q.mu.Unlock()
+	defer q.unlock()
 	q.deleted = true
-	q.wakeAt(0)
+	q.stopTimer()
 	for i := range q.lanes {
 		if l := &q.lanes[i]; q.hasReaders && l.stream.Durable() {
 			b.SetDelivered(l.stream, l.delivered)
@@ -171,12 +181,13 @@ func (q *Queue) Close(b *store.Batch) {
 	}
 }
 
-// Purge discards the ready messages and returns how many there were.
-func (q *Queue) Purge() int64 {
+// Purge discards the ready messages. It returns how many there were, and the
+// ticket that makes their going durable, with that of any that went before.
+func (q *Queue) Purge() (int64, store.Ticket) {
 	q.mu.Lock()
 	defer q.unlock()
 	if q.deleted {
-		return 0
+		return 0, q.store.Flush()
 	}
 	q.collectArrivals()
 	count := q.ready.Count
@@ -184,8 +195,9 @@ func (q *Queue) Purge() int64 {
 		q.lanes[i].purge(q.batch())
 	}
 	q.ready = Amount{}
-	q.wakeAt(0)
-	return count
+	q.stopTimer()
+	// A flush alone would not tell that a failed store has ignored the commit.
+	return count, max(q.store.Commit(q.batch()), q.store.Flush())
 }
 
 // Retire ends the queue unless a condition forbids it, cancels its consumers,
@@ -205,7 +217,7 @@ func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
 		return 0, ErrNotEmpty
 	}
 	q.deleted = true
-	q.wakeAt(0)
+	q.stopTimer()
 	q.after.cancelled = q.consumers.clear()
 	return q.ready.Count, nil
 }

@@ -32,9 +32,13 @@ func NewReader() *Reader { return &Reader{loaded: NewSignal()} }
 
 // Read returns a message, which is valid until the next Read or Close.
 func (r *Reader) Read(stream *store.Stream, seq uint64) (*store.Entry, error) {
+	return r.read(stream, seq, true)
+}
+
+func (r *Reader) read(stream *store.Stream, seq uint64, mayWait bool) (*store.Entry, error) {
 	for {
 		entry, err := r.cursor.Read(stream, seq, r.loaded)
-		if !errors.Is(err, store.ErrCold) {
+		if !mayWait || !errors.Is(err, store.ErrCold) {
 			return entry, err
 		}
 		<-r.loaded

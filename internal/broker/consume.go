@@ -49,11 +49,11 @@ func (c *Client) Purge(name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	count := q.core.Purge()
+	count, ticket := q.core.Purge()
 	if !q.def.Durable {
 		return count, nil
 	}
-	return count, c.broker.wait(c.broker.store.Flush())
+	return count, c.broker.wait(ticket)
 }
 
 // Consume adds a consumer to a queue. It gets nothing until it is started.
@@ -92,13 +92,17 @@ func (c *Client) Get(name string) (Fetched, bool, error) {
 	if err != nil {
 		return Fetched{}, false, err
 	}
-	f := Fetched{Subscription: &Subscription{queue: q, timeout: policy.Unset}}
+	return q.fetch()
+}
+
+func (q *Queue) fetch() (f Fetched, found bool, err error) {
+	f.Subscription = &Subscription{queue: q, timeout: policy.Unset}
 	for atHand := lazyqueue.NewSignal(); ; <-atHand {
 		switch f.Remaining, err = q.core.Get(&f.Delivery, atHand); {
 		case err == nil:
 			return f, true, nil
 		case errors.Is(err, lazyqueue.ErrEmpty):
-			c.broker.Counters.GotEmpty.Add(1)
+			q.vhost.broker.Counters.GotEmpty.Add(1)
 			return Fetched{}, false, nil
 		case errors.Is(err, lazyqueue.ErrDeleted):
 			return Fetched{}, false, topology.Missing(q.def)
@@ -128,6 +132,7 @@ func (s *Subscription) Timeout(fallback time.Duration) time.Duration {
 
 // Answer ends the hold on messages. Acks become part of the stage.
 func (s *Subscription) Answer(stage *Stage, answer lazyqueue.Answer, refs []lazyqueue.Ref) {
+	stage.last = placement{} // the next publish lists its targets anew, and must count them
 	s.queue.core.Answer(&stage.batch, s.consumer, answer, refs)
 }
 

@@ -13,6 +13,9 @@ import (
 const (
 	// maxRefusalDepth bounds a chain of full queues that each dead-letter what they refuse.
 	maxRefusalDepth = 8
+	// maxRefusalCopies bounds all the chains that one dead letter starts, since
+	// they branch wherever an exchange leads to several full queues.
+	maxRefusalCopies = 1024
 	// heldRetry is how often a held dead letter looks for room.
 	heldRetry = 200 * time.Millisecond
 )
@@ -25,7 +28,10 @@ func (s *Stage) deadLetter(q *Queue, m *message.Message, reason lazyqueue.Reason
 		b.Counters.died[reason].Add(1)
 		return true
 	}
-	if s.depth >= maxRefusalDepth {
+	if s.depth == 0 {
+		s.copies = 0
+	}
+	if s.copies++; s.depth >= maxRefusalDepth || s.copies > maxRefusalCopies {
 		b.Counters.lost[lostDeadLetterRefused].Add(1)
 		return true
 	}
@@ -50,13 +56,15 @@ func (s *Stage) deadLetter(q *Queue, m *message.Message, reason lazyqueue.Reason
 	if !s.Atomic && s.depth == 0 && mayHold {
 		s.makeRoom(targets, len(dead.Body))
 	}
-	if mayHold && options.HoldDeadLetters && slices.ContainsFunc(targets, func(target *Queue) bool {
+	mustArrive := mayHold && options.HoldDeadLetters
+	if mustArrive && slices.ContainsFunc(targets, func(target *Queue) bool {
 		return target.core.Gated() && !target.core.Fits(len(dead.Body))
 	}) {
 		return false
 	}
 	s.depth++
-	outcome, _ := s.enqueue(dead, targets)
+	// A publisher may have taken the room since. One message too many beats one lost.
+	outcome, _ := s.enqueue(dead, targets, mustArrive)
 	s.depth--
 	s.remember(dead, result.Histories)
 

@@ -123,11 +123,11 @@ func (a *applier) replay(h *history, b *topology.Binding) {
 	for _, entry := range slices.Clone(h.entries) {
 		m.Load(&entry.Message)
 		if !b.ToExchange {
-			s.enqueue(&m, []*Queue{a.queue(b.VHost, b.Destination)})
+			s.enqueue(&m, []*Queue{a.queue(b.VHost, b.Destination)}, false)
 			continue
 		}
 		v.router.Replay(b.Source, b.Destination, &router.Message{Exchange: m.Exchange, Key: m.Key, ExtraKeys: m.ExtraKeys, Properties: m.Props}, &result)
-		s.enqueue(&m, result.Queues)
+		s.enqueue(&m, result.Queues, false)
 		s.remember(&m, result.Histories)
 	}
 }

@@ -116,7 +116,7 @@ func (c *Client) checkUserID(claimed []byte) error {
 // Publish stages the message that Route has just accepted. If it is not
 // routed, the caller returns it if it is mandatory.
 func (p *Publisher) Publish(s *Stage, m *message.Message, mandatory bool) Outcome {
-	here := placement{p, m.Properties.Priority(), m.Properties.Persistent()}
+	here := placement{p, m.TTL, m.Properties.Priority(), m.Properties.Persistent()}
 	if s.last == here && !p.moved {
 		s.batch.Append(s.streams, &m.Message)
 	} else {
@@ -145,7 +145,7 @@ func (p *Publisher) place(s *Stage, m *message.Message, here placement, mandator
 		s.holdHistory()
 		p.findRoute(m)
 	}
-	outcome, reusable := s.enqueue(m, route.Queues)
+	outcome, reusable := s.enqueue(m, route.Queues, false)
 	outcome.Durable = s.remember(m, route.Histories) || outcome.Durable
 	p.moved = false
 	switch {

@@ -38,7 +38,7 @@ type Stage struct {
 	exchange *Exchange
 
 	in, out, published, routed uint64
-	depth                      int // of dead-lettering within dead-lettering
+	depth, copies              int // of dead-lettering within dead-lettering
 }
 
 type arrival struct {
@@ -46,9 +46,11 @@ type arrival struct {
 	reserved lazyqueue.Amount
 }
 
-// placement is all that decides which streams a message goes to.
+// placement is all that decides which streams a message goes to, and whether it
+// shares the batch's list of them with the message before it.
 type placement struct {
 	publisher  *Publisher
+	ttl        int64
 	priority   uint8
 	persistent bool
 }
@@ -157,9 +159,9 @@ func (s *Stage) makeRoom(queues []*Queue, size int) {
 	}
 }
 
-// enqueue stages m for the queues that have room for it. It also tells whether
-// the same streams would do for another message like it.
-func (s *Stage) enqueue(m *message.Message, queues []*Queue) (outcome Outcome, reusable bool) {
+// enqueue stages m for the queues that have room for it, or for all if insist is
+// set. It also tells whether the same streams would do for another message like it.
+func (s *Stage) enqueue(m *message.Message, queues []*Queue, insist bool) (outcome Outcome, reusable bool) {
 	priority, persistent := m.Properties.Priority(), m.Properties.Persistent()
 	var refusers []*Queue
 	s.streams, s.last, reusable = s.streams[:0], placement{}, true
@@ -167,7 +169,7 @@ func (s *Stage) enqueue(m *message.Message, queues []*Queue) (outcome Outcome, r
 		arrival := s.arrival(q)
 		if q.core.Gated() {
 			reusable = false
-			if !q.core.Admit(len(m.Body)) {
+			if !q.core.Admit(len(m.Body), insist) {
 				refusers = append(refusers, q)
 				continue
 			}
