@@ -3,17 +3,36 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/stowmq/stowmq/internal/ctl"
+	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/version"
 )
 
+// exitStatus is the outcome of a command that has said all that it has to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
 func main() {
-	if err := newRoot().Execute(); err != nil {
+	if name := filepath.Base(os.Args[0]); ctl.IsTool(name) {
+		os.Exit(runCtl(name, os.Args[1:]))
+	}
+	err := newRoot().Execute()
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		os.Exit(int(status))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "stowmq:", err)
+		if errors.Is(err, store.ErrNeedsRepair) {
+			fmt.Fprintln(os.Stderr, repairAdvice)
+		}
 		os.Exit(1)
 	}
 }
@@ -34,7 +53,10 @@ A publisher confirm means that the message is synced to disk.`,
 	})
 	root.AddCommand(
 		newServeCommand(),
+		newCtlCommand(),
 		newCheckConfigCommand(),
+		newVerifyCommand(),
+		newRepairCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/ctl"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/vfs"
+	"github.com/stowmq/stowmq/wal"
+)
+
+const (
+	statusDamaged exitStatus = 2
+	statusLost    exitStatus = 3
+)
+
+// repairAdvice follows the error of a broker that will not start on damage.
+const repairAdvice = `With the same --data-dir, 'stowmq verify' shows what is damaged, and 'stowmq repair'
+saves all that is readable and keeps the damaged files.`
+
+func newVerifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check a data directory that is not in use",
+		Long: `Read every block of a data directory, and list each fault by file and offset and
+the unreadable messages by queue. Nothing is changed. The broker must be stopped.
+
+The exit status is 0 if the directory is sound, 2 if it needs repair, and 1 if it
+could not be checked.`,
+		Args: cobra.NoArgs,
+	}
+	dir := addDataDirFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if _, err := findDataFile(*dir); err != nil {
+			return err
+		}
+		report, err := store.Verify(vfs.OS, *dir)
+		if err != nil {
+			return explainLock(err)
+		}
+		out := cmd.OutOrStdout()
+		printReport(out, &report, "Unreadable")
+		if !report.Damaged() {
+			fmt.Fprintln(out, "The data directory is sound.")
+			return nil
+		}
+		fmt.Fprintln(out, "The data directory is damaged. 'stowmq repair' saves all that is readable and keeps the damaged files.")
+		return statusDamaged
+	}
+	return cmd
+}
+
+func newRepairCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "repair",
+		Short: "Make a damaged data directory fit to start",
+		Long: `Copy each damaged file aside, save every readable block, rebuild what is derived,
+and list the lost messages by queue. A sound directory is left as it is. The broker
+must be stopped. If a repair is interrupted, run it again.
+
+The exit status is 0 if nothing was lost, 3 if the directory is fit to start but
+something was or may have been lost, and 1 if it could not be repaired.`,
+		Args: cobra.NoArgs,
+	}
+	dir := addDataDirFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		file, err := findDataFile(*dir)
+		if err != nil {
+			return err
+		}
+		if stat, ok := file.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 && stat.Uid != 0 {
+			return fmt.Errorf("the broker could not read files that root wrote: run this as their owner, with sudo -u '#%d'", stat.Uid)
+		}
+		report, err := store.Repair(vfs.OS, *dir)
+		if err != nil {
+			return explainLock(err)
+		}
+		out := cmd.OutOrStdout()
+		printReport(out, &report, "Lost")
+		switch {
+		case !report.Damaged():
+			fmt.Fprintln(out, "The data directory is sound. Nothing was changed.")
+		case len(report.Losses) == 0 && !report.Incomplete:
+			fmt.Fprintln(out, "Repaired, with nothing lost. The broker can start.")
+		default:
+			fmt.Fprintln(out, "Repaired, with the losses above. The broker can start.")
+			return statusLost
+		}
+		return nil
+	}
+	return cmd
+}
+
+func addDataDirFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("data-dir", cmp.Or(os.Getenv(config.DataDirVariable), "./data"),
+		"the data directory, `DIR`; $"+config.DataDirVariable+" sets the default")
+}
+
+// findDataFile keeps a mistyped path from passing for a sound, empty directory.
+func findDataFile(dir string) (os.FileInfo, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	for _, entry := range entries {
+		if _, isSegment := wal.ParseFileName(entry.Name()); isSegment || strings.HasPrefix(entry.Name(), "checkpoint.") {
+			return entry.Info()
+		}
+	}
+	return nil, fmt.Errorf("%s holds no StowMQ data: name the data directory with --data-dir", dir)
+}
+
+func explainLock(err error) error {
+	if errors.Is(err, store.ErrLocked) {
+		return fmt.Errorf("%w: stop the broker first", err)
+	}
+	return err
+}
+
+func printReport(out io.Writer, report *store.Report, lossLabel string) {
+	for _, finding := range report.Findings {
+		label := "Damaged"
+		if finding.Harmless {
+			label = "Harmless"
+		}
+		fmt.Fprintf(out, "%s: %s\n", label, finding)
+	}
+	// A queue has a stream for each priority, and they are counted together.
+	owners, lost := broker.StreamOwners(report.Catalog), make(map[string]uint64)
+	for _, loss := range report.Losses {
+		lost[cmp.Or(owners[loss.Stream], fmt.Sprintf("a queue whose name is lost (stream %d)", loss.Stream))] += loss.Count
+	}
+	for _, owner := range slices.Sorted(maps.Keys(lost)) {
+		fmt.Fprintf(out, "%s: %d message(s) of %s\n", lossLabel, lost[owner], ctl.Printable(owner))
+	}
+	if report.Incomplete {
+		fmt.Fprintln(out, `Incomplete: records are gone that nothing else describes, so more may be lost than is listed:
+  a queue's newest messages, declarations, users, or acks, whose messages are then delivered again.
+  Messages whose queue is unknown are put in queues named stowmq.recovered.N in vhost /.`)
+	}
+	for _, path := range report.Kept {
+		fmt.Fprintln(out, "Kept:", path)
+	}
+	fmt.Fprintf(out, "Readable: %d message(s) in %d segment(s)\n", report.Messages, report.Segments)
+}

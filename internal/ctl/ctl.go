@@ -1,0 +1,180 @@
+// Package ctl is the command line that operates a running broker. It takes the
+// arguments of rabbitmqctl, rabbitmq-diagnostics and rabbitmq-plugins, and keeps
+// to their output and exit statuses.
+//
+// It holds no rules of its own: each command is a few calls of the HTTP API, over
+// the socket in the data directory. Commands are rows of tables, one file for
+// each group. Whatever came from a user or the broker is printed through
+// Printable. Calls of Run share nothing, so any goroutine may make one.
+package ctl
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Name is the tool's name when it is not called through a link.
+const Name = "stowmq ctl"
+
+const pluginsTool = "rabbitmq-plugins"
+
+// IsTool tells whether a program name is one of RabbitMQ's that Run stands in for.
+func IsTool(name string) bool {
+	return name == "rabbitmqctl" || name == "rabbitmq-diagnostics" || name == pluginsTool
+}
+
+// The exit statuses, which RabbitMQ takes from sysexits.h.
+const (
+	statusUsage       = 64
+	statusData        = 65
+	statusNoUser      = 67
+	statusUnavailable = 69
+	statusSoftware    = 70
+	statusTimeout     = 75
+)
+
+// failure is an error with its exit status. Other errors get statusUnavailable.
+type failure struct {
+	status int
+	text   string
+}
+
+func (f *failure) Error() string { return f.text }
+
+func failf(status int, format string, args ...any) error {
+	return &failure{status, sprintf(format, args...)}
+}
+
+type command struct {
+	name string
+	// usage lists the arguments: NAME is required, [NAME] optional, and ... repeats.
+	usage   string
+	summary string
+	// flags declares the options that only this command takes.
+	flags func(*pflag.FlagSet)
+	// timeout, if set, replaces defaultTimeout.
+	timeout time.Duration
+	// offline commands do not need a broker to be there at their start.
+	offline bool
+	run     func(*call) error
+}
+
+type group struct {
+	title    string
+	commands []command
+}
+
+func groupsOf(tool string) []group {
+	if tool == pluginsTool {
+		return []group{{"Plugins", pluginCommands}}
+	}
+	return []group{
+		{"Node", nodeCommands},
+		{"Health checks", checkCommands},
+		{"Queues, exchanges and bindings", queueCommands},
+		{"Connections", connectionCommands},
+		{"Users", userCommands},
+		{"Virtual hosts and limits", vhostCommands},
+		{"Permissions", permissionCommands},
+		{"Policies and parameters", policyCommands},
+		{"Definitions", definitionCommands},
+	}
+}
+
+// Streams are a run's standard input and outputs.
+type Streams struct {
+	In       io.Reader
+	Out, Err io.Writer
+}
+
+// call is one run of a command.
+type call struct {
+	options
+	client
+
+	tool  string
+	args  []string
+	flags *pflag.FlagSet
+	in    io.Reader
+	// out keeps its first error, which Run reports.
+	out    *bufio.Writer
+	errOut io.Writer
+}
+
+// Run runs one command line, without the program's name, and returns the exit status.
+func Run(ctx context.Context, tool string, args []string, streams Streams) int {
+	c := &call{tool: tool, in: streams.In, out: bufio.NewWriter(streams.Out), errOut: streams.Err}
+	err := errors.Join(c.dispatch(ctx, args), c.out.Flush())
+	if err == nil {
+		return 0
+	}
+	heading := "Error:\n"
+	if _, ok := errors.AsType[usageError](err); ok {
+		heading = "Error (argument validation): "
+	}
+	fmt.Fprintln(streams.Err, heading+printableLines(err.Error()))
+	return statusOf(err)
+}
+
+func statusOf(err error) int {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f.status
+	}
+	if _, ok := errors.AsType[usageError](err); ok {
+		return statusUsage
+	}
+	return statusUnavailable
+}
+
+func (c *call) dispatch(ctx context.Context, args []string) error {
+	cmd, err := c.parse(args)
+	if err != nil || cmd == nil {
+		return err
+	}
+	if c.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.timeout)
+		defer cancel()
+	}
+	c.client = newClient(ctx, c.dataDir)
+	if c.node != "" && !cmd.offline {
+		err = c.checkNode()
+	}
+	if err == nil {
+		err = cmd.run(c)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return failf(statusTimeout, "Operation %s timed out after %v", cmd.name, c.timeout)
+	}
+	return err
+}
+
+func (c *call) find(name string) (*command, error) {
+	for _, g := range groupsOf(c.tool) {
+		if i := slices.IndexFunc(g.commands, func(cmd command) bool { return cmd.name == name }); i >= 0 {
+			return &g.commands[i], nil
+		}
+	}
+	return nil, failf(statusUsage, "Command '%s' not found. '%s help' lists the commands that StowMQ has.", name, c.tool)
+}
+
+// checkCount holds the arguments to the command's usage.
+func (cmd *command) checkCount(n int) error {
+	words := strings.Fields(cmd.usage)
+	most := len(words)
+	switch least := len(slices.DeleteFunc(words, func(w string) bool { return w[0] == '[' })); {
+	case n < least:
+		return usagef("not enough arguments: expected %s %s", cmd.name, cmd.usage)
+	case n > most && !strings.Contains(cmd.usage, "..."):
+		return usagef("too many arguments: expected %s %s", cmd.name, cmd.usage)
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package ctl
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/definitions"
+)
+
+var definitionCommands = []command{
+	{
+		name: "export_definitions", usage: "FILE", flags: formatFlag, run: exportDefinitions,
+		summary: "Write the definitions to a file, or with - to standard output.\n\nWith -p, only those of one virtual host",
+	},
+	{
+		name: "import_definitions", usage: "[FILE]", run: importDefinitions,
+		summary: "Import definitions from a file or standard input, all of them or none.\n\nWith -p, into one virtual host",
+		flags: func(f *pflag.FlagSet) {
+			formatFlag(f)
+			f.Bool("dry-run", false, "list what would change, and change nothing")
+			f.Bool("skip-if-unchanged", false, "has no effect, since an import writes only what differs")
+		},
+	},
+}
+
+func formatFlag(f *pflag.FlagSet) { f.String("format", formatJSON, "only `json` is supported") }
+
+func (c *call) definitionsPath() (string, error) {
+	switch {
+	case c.text("format") != formatJSON:
+		return "", usagef("only the json format is supported")
+	case c.flags.Changed("vhost"):
+		return path("definitions", c.vhost), c.needVHost(c.vhost)
+	}
+	return path("definitions"), nil
+}
+
+func exportDefinitions(c *call) error {
+	target, err := c.definitionsPath()
+	if err != nil {
+		return err
+	}
+	document, err := get[json.RawMessage](c, target)
+	if err != nil {
+		return err
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, document, "", "  "); err != nil {
+		return err
+	}
+	if c.args[0] == "-" {
+		c.printJSON(indented.Bytes())
+		return nil
+	}
+	c.banner(`Exporting definitions in JSON to a file at "%s" ...`, c.args[0])
+	return replaceFile(c.args[0], append(indented.Bytes(), '\n'))
+}
+
+// replaceFile leaves an earlier export whole if the write fails. Only the owner
+// may read the new one, since it holds password hashes. What is not a plain
+// file, such as a link or /dev/stdout, is written through.
+func replaceFile(name string, data []byte) error {
+	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(name, data, 0o600)
+	}
+	file, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".*.tmp")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), name)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name()) // the first error is the one that explains
+	}
+	return err
+}
+
+func (c *call) readDefinitions() ([]byte, error) {
+	if len(c.args) == 0 || c.args[0] == "-" {
+		c.banner("Importing definitions in JSON from standard input ...")
+		return io.ReadAll(c.in)
+	}
+	c.banner(`Importing definitions in JSON from a file at "%s" ...`, c.args[0])
+	data, err := os.ReadFile(c.args[0])
+	if err != nil {
+		return nil, failf(statusData, "%v", err)
+	}
+	return data, nil
+}
+
+func importDefinitions(c *call) error {
+	target, err := c.definitionsPath()
+	if err != nil {
+		return err
+	}
+	data, err := c.readDefinitions()
+	if err != nil {
+		return err
+	}
+	r, err := c.do(http.MethodPost, target+"?dry_run="+c.text("dry-run"), nil, data)
+	if hasStatus(err, http.StatusBadRequest) {
+		return &failure{statusData, err.Error()}
+	}
+	if err != nil {
+		return err
+	}
+	var report definitions.Report
+	if err := json.Unmarshal(r.body, &report); err != nil {
+		return fmt.Errorf("read the import's report: %w", err)
+	}
+	c.printImport(report)
+	return nil
+}
+
+func (c *call) printImport(report definitions.Report) {
+	if c.formatter == formatJSON {
+		c.printJSON(mustJSON(report))
+		return
+	}
+	for _, warning := range report.Warnings {
+		c.warn(warning)
+	}
+	if !c.isSet("dry-run") {
+		c.banner("Imported, with %d change(s).", len(report.Changes))
+		return
+	}
+	for _, change := range report.Changes {
+		c.say("%s %s", change.Action, change.Object.String())
+	}
+	c.banner("Dry run: %d change(s) would be made.", len(report.Changes))
+}

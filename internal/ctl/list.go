@@ -1,0 +1,142 @@
+package ctl
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// row is one object of an API's list.
+type row map[string]json.RawMessage
+
+// field follows a name with dots into nested objects. It is nil if absent.
+func (r row) field(name string) json.RawMessage {
+	outer, rest, isNested := strings.Cut(name, ".")
+	if !isNested {
+		return r[outer]
+	}
+	var inner row
+	_ = json.Unmarshal(r[outer], &inner) // what is not an object has no fields
+	return inner.field(rest)
+}
+
+func (r row) text(name string) string { return plainText(r.field(name)) }
+
+type column struct {
+	name string
+	// field is the API's name for it.
+	field string
+	style style
+}
+
+// columnsOf reads a list of columns. NAME=FIELD is one that the API names otherwise.
+func columnsOf(spec string) (columns []column) {
+	for word := range strings.FieldsSeq(spec) {
+		name, field, _ := strings.Cut(word, "=")
+		columns = append(columns, column{name: name, field: cmp.Or(field, name), style: styleOf(name)})
+	}
+	return columns
+}
+
+func namesOf(columns []column) (names []string) {
+	for _, col := range columns {
+		names = append(names, col.name)
+	}
+	return names
+}
+
+// listing is a list whose columns are the command's arguments.
+type listing struct {
+	// defaults and others are the columns, as columnsOf reads them.
+	defaults, others string
+	// source prints the banner, and returns the API's path.
+	source func(*call) (string, error)
+	// complete, if set, adds to a row what the API leaves unsaid.
+	complete func(row)
+}
+
+func (l listing) command(name, summary string) command {
+	summary += ".\n\nDefault columns: " + strings.Join(namesOf(columnsOf(l.defaults)), " ")
+	if l.others != "" {
+		summary += ".\nOthers: " + strings.Join(namesOf(columnsOf(l.others)), " ")
+	}
+	return command{name: name, usage: "[COLUMN...]", summary: summary, run: l.run}
+}
+
+func (l listing) run(c *call) error {
+	columns, err := l.choose(c.args)
+	if err != nil {
+		return err
+	}
+	target, err := l.source(c)
+	if err != nil {
+		return err
+	}
+	rows, err := c.fetch(target, columns)
+	if err != nil {
+		return err
+	}
+	if l.complete != nil {
+		for _, r := range rows {
+			l.complete(r)
+		}
+	}
+	return c.printRows(columns, rows)
+}
+
+// choose takes names with spaces or commas between them.
+func (l listing) choose(args []string) (chosen []column, err error) {
+	all := columnsOf(l.defaults + " " + l.others)
+	known := namesOf(all)
+	var unknown []string
+	for name := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(args, " "), ",", " ")) {
+		if i := slices.Index(known, name); i < 0 {
+			unknown = append(unknown, name)
+		} else if !slices.Contains(namesOf(chosen), name) {
+			chosen = append(chosen, all[i])
+		}
+	}
+	switch {
+	case unknown != nil:
+		return nil, usagef("Info key(s) %s are not supported\nThe keys are: %s", strings.Join(unknown, ","), strings.Join(known, " "))
+	case chosen == nil:
+		return columnsOf(l.defaults), nil
+	}
+	return chosen, nil
+}
+
+func (c *call) fetch(target string, columns []column) ([]row, error) {
+	var fields []string
+	for _, col := range columns {
+		fields = append(fields, col.field)
+	}
+	return get[[]row](c, target+"?columns="+strings.Join(fields, ","))
+}
+
+// list prints a list whose columns are fixed.
+func (c *call) list(target, spec string) error {
+	columns := columnsOf(spec)
+	rows, err := c.fetch(target, columns)
+	if err != nil {
+		return err
+	}
+	return c.printRows(columns, rows)
+}
+
+// vhostSource is the source of a resource's list in the vhost of -p, which the
+// banner names.
+func vhostSource(resource, banner string) func(*call) (string, error) {
+	return func(c *call) (string, error) {
+		c.banner(banner, c.vhost)
+		return path(resource, c.vhost), c.needVHost(c.vhost)
+	}
+}
+
+// brokerSource is the source of a resource's list across all vhosts.
+func brokerSource(resource, banner string) func(*call) (string, error) {
+	return func(c *call) (string, error) {
+		c.banner("%s", banner)
+		return path(resource), nil
+	}
+}

@@ -1,0 +1,136 @@
+package ctl
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+const defaultTimeout = time.Minute
+
+// options are those that every command takes, before or after its name.
+type options struct {
+	dataDir, vhost, node, formatter string
+	quiet, silent, noHeaders        bool
+	// timeout is 0 for none.
+	timeout time.Duration
+}
+
+// usageError is a fault in the command line.
+type usageError string
+
+func (e usageError) Error() string { return string(e) }
+
+func usagef(format string, args ...any) error { return usageError(sprintf(format, args...)) }
+
+func (o *options) flagSet() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SortFlags = false
+	flags.StringVar(&o.dataDir, "data-dir", "", "the broker's data directory, `DIR` (default $STOWMQ_DATA_DIR, ./data or "+packagedDataDir+")")
+	flags.StringVarP(&o.vhost, "vhost", "p", "/", "the virtual host, `NAME`")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print no banner")
+	flags.BoolVarP(&o.silent, "silent", "s", false, "print no banner and no table header")
+	flags.BoolVar(&o.noHeaders, "no-table-headers", false, "print no table header")
+	flags.StringVar(&o.formatter, "formatter", formatTable, "`FORMAT` of lists: "+strings.Join(formatters, ", "))
+	flags.StringP("timeout", "t", "", "give up after `SECONDS`, or infinity (default 60)")
+	flags.StringVarP(&o.node, "node", "n", "", "fail unless the broker is on the host of node `NAME`")
+	flags.BoolP("help", "h", false, "show help")
+	// Scripts pass these, and they ask for nothing that is not so already.
+	flags.Bool("table-headers", true, "")
+	flags.BoolP("longnames", "l", false, "")
+	flags.String("erlang-cookie", "", "")
+	for _, name := range []string{"table-headers", "longnames", "erlang-cookie"} {
+		flags.Lookup(name).Hidden = true
+	}
+	return flags
+}
+
+// parse returns no command if it has printed help instead.
+func (c *call) parse(args []string) (*command, error) {
+	c.flags = c.flagSet()
+	c.flags.SetInterspersed(false)
+	if err := c.flags.Parse(args); err != nil {
+		return nil, usagef("%v", err)
+	}
+	words := c.flags.Args()
+	wantsHelp := len(words) > 0 && words[0] == "help"
+	if wantsHelp {
+		words = words[1:]
+	}
+	if len(words) == 0 {
+		c.printOverview()
+		if !wantsHelp && !c.isSet("help") {
+			return nil, usagef("no command was given")
+		}
+		return nil, nil //nolint:nilnil // Help is all that was asked for.
+	}
+	if words[0] == "plugins" && c.tool == Name {
+		c.tool = pluginsTool
+		return c.parse(slices.Delete(slices.Clone(args), len(args)-len(words), len(args)-len(words)+1))
+	}
+	cmd, err := c.find(words[0])
+	if err != nil {
+		return nil, err
+	}
+	if cmd.flags != nil {
+		cmd.flags(c.flags)
+	}
+	c.flags.SetInterspersed(true)
+	if err := c.flags.Parse(words[1:]); err != nil {
+		// The text is left out, because it may be a password.
+		return nil, usagef("an option is unknown or lacks its value: see '%s help %s'. Put -- before an argument that starts with a dash", c.tool, cmd.name)
+	}
+	if wantsHelp || c.isSet("help") {
+		fmt.Fprintf(c.out, "Usage: %s %s %s\n\n%s.\n\nOptions:\n%s", c.tool, cmd.name, cmd.usage, cmd.summary, c.flags.FlagUsages())
+		return nil, nil //nolint:nilnil // Help is all that was asked for.
+	}
+	c.args = c.flags.Args()
+	if !slices.Contains(formatters, c.formatter) {
+		return nil, usagef("the formatter must be one of %s", strings.Join(formatters, ", "))
+	}
+	if c.timeout, err = parseTimeout(c.text("timeout"), cmp.Or(cmd.timeout, defaultTimeout)); err != nil {
+		return nil, err
+	}
+	return cmd, cmd.checkCount(len(c.args))
+}
+
+func parseTimeout(text string, otherwise time.Duration) (time.Duration, error) {
+	switch text {
+	case "":
+		return otherwise, nil
+	case "infinity", "-1":
+		return 0, nil
+	}
+	seconds, err := strconv.ParseUint(text, 10, 31)
+	if err != nil || seconds == 0 {
+		return 0, usagef("the timeout must be a whole number of seconds, or infinity")
+	}
+	return time.Duration(seconds) * time.Second, nil
+}
+
+// text and isSet read a flag that is declared.
+func (c *call) text(flag string) string { return c.flags.Lookup(flag).Value.String() }
+
+func (c *call) isSet(flag string) bool { return c.text(flag) == "true" }
+
+func (c *call) printOverview() {
+	fmt.Fprintf(c.out, "Usage: %s [OPTION...] COMMAND [ARGUMENT...]\n", c.tool)
+	w := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	for _, g := range groupsOf(c.tool) {
+		fmt.Fprintf(w, "\n%s:\n", g.title)
+		for _, cmd := range g.commands {
+			summary, _, _ := strings.Cut(cmd.summary, ".\n")
+			fmt.Fprintf(w, "  %s\t%s\n", cmd.name, summary)
+		}
+	}
+	_ = w.Flush() // c.out keeps the error
+	fmt.Fprintf(c.out, "\nOptions:\n%s\n'%s help COMMAND' shows a command's arguments and options.\n", c.flags.FlagUsages(), c.tool)
+}

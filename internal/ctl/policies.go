@@ -1,0 +1,121 @@
+package ctl
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/policy"
+)
+
+// policyKind is what tells the commands for policies from those for operator policies.
+type policyKind struct{ resource, noun string }
+
+var (
+	userPolicies     = policyKind{"policies", "policy"}
+	operatorPolicies = policyKind{"operator-policies", "operator policy override"}
+)
+
+var policyCommands = []command{
+	{name: "set_policy", usage: "NAME PATTERN JSON", summary: "Set a policy", flags: policyFlags("all"), run: inVHost(userPolicies.set)},
+	{name: "clear_policy", usage: "NAME", summary: "Delete a policy", run: inVHost(userPolicies.clear)},
+	{name: "list_policies", summary: "List policies", run: inVHost(func(c *call) error {
+		c.banner(`Listing policies for vhost "%s" ...`, c.vhost)
+		return userPolicies.list(c)
+	})},
+	{name: "set_operator_policy", usage: "NAME PATTERN JSON", summary: "Set an operator policy", flags: policyFlags("queues"), run: inVHost(operatorPolicies.set)},
+	{name: "clear_operator_policy", usage: "NAME", summary: "Delete an operator policy", run: inVHost(operatorPolicies.clear)},
+	{name: "list_operator_policies", summary: "List operator policies", run: inVHost(func(c *call) error {
+		c.banner(`Listing operator policy overrides for vhost "%s" ...`, c.vhost)
+		return operatorPolicies.list(c)
+	})},
+
+	{name: "set_parameter", usage: "COMPONENT NAME JSON", summary: "Set a virtual host's parameter", run: inVHost(func(c *call) error {
+		// Not the value, which may be a URI with a password.
+		c.banner(`Setting runtime parameter "%s" for component "%s" in vhost "%s" ...`, c.args[1], c.args[0], c.vhost)
+		return c.putValue(path("parameters", c.args[0], c.vhost, c.args[1]), c.args[2])
+	})},
+	{name: "clear_parameter", usage: "COMPONENT NAME", summary: "Delete a virtual host's parameter", run: inVHost(func(c *call) error {
+		c.banner(`Clearing runtime parameter "%s" for component "%s" on vhost "%s" ...`, c.args[1], c.args[0], c.vhost)
+		return c.deleteParameter(path("parameters", c.args[0], c.vhost, c.args[1]))
+	})},
+	{name: "list_parameters", summary: "List a virtual host's parameters", run: inVHost(listParameters)},
+	{name: "set_global_parameter", usage: "NAME JSON", summary: "Set a global parameter", run: func(c *call) error {
+		c.banner(`Setting global runtime parameter "%s" ...`, c.args[0])
+		return c.putValue(path("global-parameters", c.args[0]), c.args[1])
+	}},
+	{name: "clear_global_parameter", usage: "NAME", summary: "Delete a global parameter", run: func(c *call) error {
+		c.banner(`Clearing global runtime parameter "%s" ...`, c.args[0])
+		return c.deleteParameter(path("global-parameters", c.args[0]))
+	}},
+	{name: "list_global_parameters", summary: "List global parameters", run: func(c *call) error {
+		c.banner("Listing global runtime parameters ...")
+		return c.list(path("global-parameters"), "name value")
+	}},
+}
+
+func policyFlags(applyTo string) func(*pflag.FlagSet) {
+	return func(f *pflag.FlagSet) {
+		f.Int64("priority", 0, "of the policies that match, the one with the highest `N` applies")
+		f.String("apply-to", applyTo, "`KIND`: all, exchanges, queues, classic_queues or quorum_queues")
+	}
+}
+
+func (k policyKind) set(c *call) error {
+	name, pattern, text := c.args[0], c.args[1], c.args[2]
+	c.banner(`Setting %s "%s" for pattern "%s" to "%s" with priority "%s" for vhost "%s" ...`, k.noun, name, pattern, text, c.text("priority"), c.vhost)
+	var definition amqp.Table
+	if err := json.Unmarshal([]byte(text), &definition); err != nil {
+		return fmt.Errorf("the definition is not a JSON object: %w", err)
+	}
+	err := put(c, path(k.resource, c.vhost, name), row{
+		"pattern": mustJSON(pattern), "definition": mustJSON(definition),
+		"priority": json.RawMessage(c.text("priority")), "apply-to": mustJSON(c.text("apply-to")),
+	})
+	if keys := policy.NotInEffect(definition); err == nil && len(keys) > 0 {
+		c.warn("these keys are stored but not in effect: " + strings.Join(keys, ", "))
+	}
+	return err
+}
+
+func (k policyKind) clear(c *call) error {
+	c.banner(`Clearing %s "%s" on vhost "%s" ...`, k.noun, c.args[0], c.vhost)
+	return c.deleteParameter(path(k.resource, c.vhost, c.args[0]))
+}
+
+func (k policyKind) list(c *call) error {
+	return c.list(path(k.resource, c.vhost), "vhost name pattern apply-to definition priority")
+}
+
+func (c *call) putValue(target, text string) error {
+	if !json.Valid([]byte(text)) {
+		return failf(statusUnavailable, "The value is not JSON")
+	}
+	return put(c, target, row{"value": json.RawMessage(text)})
+}
+
+func (c *call) deleteParameter(target string) error {
+	err := c.delete(target)
+	if isMissing(err) {
+		return failf(statusUnavailable, "Parameter does not exist")
+	}
+	return err
+}
+
+func listParameters(c *call) error {
+	c.banner(`Listing runtime parameters for vhost "%s" ...`, c.vhost)
+	all, err := get[[]row](c, path("parameters"))
+	if err != nil {
+		return err
+	}
+	var rows []row
+	for _, r := range all {
+		if r.text("vhost") == c.vhost {
+			rows = append(rows, r)
+		}
+	}
+	return c.printRows(columnsOf("component name value"), rows)
+}
