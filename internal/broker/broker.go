@@ -13,6 +13,7 @@
 package broker
 
 import (
+	"cmp"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -92,7 +93,8 @@ func Open(options Options) (*Broker, error) {
 	// Only now, so that what expired meanwhile finds its dead-letter exchange.
 	go b.undertaker.run(err == nil)
 	if err != nil {
-		_ = b.Close() // the first error is the one that explains
+		err = cmp.Or(st.Err(), err) // the store's own error tells a full disk from other faults
+		_ = b.Close()               // the first error is the one that explains
 		return nil, err
 	}
 	return b, nil
