@@ -1,0 +1,70 @@
+package alarm
+
+import (
+	"errors"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const plenty = 1 << 50
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func TestDiskAlarmClearsHigherThanItTrips(t *testing.T) {
+	free, failure := uint64(plenty), error(nil)
+	m := New(Options{MemoryLimit: plenty, DiskFreeLimit: 1000, Logger: quiet, FreeDisk: func() (uint64, error) { return free, failure }})
+	changes := 0
+	m.OnChange(func() { changes++ })
+	for _, step := range []struct {
+		free    uint64
+		failure error
+		reason  string
+	}{
+		{free: 1000},
+		{failure: errors.New("unreadable")},
+		{free: 999, reason: "low on disk"},
+		{free: 1099, reason: "low on disk"},
+		{free: plenty, failure: errors.New("unreadable"), reason: "low on disk"},
+		{free: 1100},
+		{free: 1000},
+	} {
+		free, failure = step.free, step.failure
+		m.check()
+		require.Equal(t, step.reason, m.Reason(), "%+v", step)
+	}
+	require.Equal(t, 2, changes)
+}
+
+func TestMemoryAlarmIgnoresGarbageAndClearsLowerThanItTrips(t *testing.T) {
+	const unit = 8 << 20
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	m := New(Options{MemoryLimit: memoryUsed() + 40*unit, Logger: quiet, FreeDisk: func() (uint64, error) { return plenty, nil }})
+	var held [][]byte
+	hold := func(units int) string {
+		for len(held) < units {
+			held = append(held, make([]byte, unit))
+		}
+		clear(held[units:])
+		held, m.collected = held[:units], time.Time{}
+		m.check()
+		runtime.KeepAlive(held)
+		return m.Reason()
+	}
+	require.Empty(t, hold(38))
+	require.Equal(t, "low on memory", hold(42))
+	require.Equal(t, "low on memory", hold(38))
+	require.Empty(t, hold(30))
+	runtime.KeepAlive(make([]byte, 20*unit))
+	require.Empty(t, hold(30))
+}
+
+func TestReadingsComeFasterNearALimit(t *testing.T) {
+	require.Equal(t, maxInterval, (&Status{MemoryLimit: plenty, DiskFree: plenty}).nextCheck())
+	require.Equal(t, maxInterval/2, (&Status{MemoryLimit: plenty, DiskFree: fastestDisk / 2}).nextCheck())
+	require.Equal(t, minInterval, (&Status{MemoryLimit: 1, DiskFree: plenty}).nextCheck())
+}
