@@ -148,6 +148,9 @@ func (q *Queue) read(l *lane) (uint64, *store.Entry, outcome) {
 		return seq, entry, found
 	case errors.Is(err, store.ErrCold):
 		return seq, nil, later
+	case q.replicated: // another replica can deliver it, in its turn
+		q.after.dropped[Unreadable]++
+		return seq, nil, later
 	default:
 		q.skipUnreadable(l, seq, err)
 		return seq, nil, again

@@ -48,7 +48,7 @@ type Owner interface {
 
 // Queue is an ordered set of stored messages and the consumers that take them.
 type Queue struct {
-	store    *store.Store
+	store    Committer
 	owner    Owner
 	settings atomic.Pointer[Settings]
 
@@ -75,6 +75,7 @@ type Queue struct {
 	readerTicket store.Ticket
 	deleted      bool
 	released     bool
+	replicated   bool
 
 	after effects
 }
@@ -105,7 +106,7 @@ func IsPersistentStream(i int) bool { return i%lanesPerPriority == 0 }
 
 // New returns a queue over streams, whose live messages are all ready. Nothing
 // expires or overflows until the first call of Configure.
-func New(st *store.Store, streams []*store.Stream, owner Owner) *Queue {
+func New(st Committer, streams []*store.Stream, owner Owner) *Queue {
 	q := &Queue{store: st, owner: owner, lanes: make([]lane, len(streams))}
 	q.settings.Store(&defaultSettings)
 	for i, stream := range streams {

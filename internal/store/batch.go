@@ -18,13 +18,15 @@ type Batch struct {
 	ops      []op
 	targets  []*Stream
 	messages []Message
+	lazy     bool
 }
 
 // op is a change to target, or, if its kind is kindRun, some appends.
 type op struct {
 	change
 	target            *Stream
-	targets, messages span // of the batch's slices
+	targets, messages span  // of the batch's slices
+	time              int64 // of the messages, in Unix ms; 0 for that of the Commit
 }
 
 type span struct{ from, to int }
@@ -43,10 +45,14 @@ func (b *Batch) last(kind recordKind) *op {
 // Append adds m to the end of each target, storing it once. It copies the
 // targets slice and *m, but not the bytes. Commit skips targets that have been
 // dropped or released, and counts one that is repeated once.
-func (b *Batch) Append(targets []*Stream, m *Message) {
+func (b *Batch) Append(targets []*Stream, m *Message) { b.AppendAt(targets, m, 0) }
+
+// AppendAt is Append for a message that arrived at a given time, in Unix
+// milliseconds. Zero means the time of the Commit.
+func (b *Batch) AppendAt(targets []*Stream, m *Message, time int64) {
 	n := len(b.messages)
 	b.messages = append(b.messages, *m)
-	if last := b.last(kindRun); last != nil && b.messages[n-1].TTL == m.TTL &&
+	if last := b.last(kindRun); last != nil && b.messages[n-1].TTL == m.TTL && last.time == time &&
 		slices.Equal(b.targets[last.targets.from:], targets) {
 		last.messages.to++
 		return
@@ -55,6 +61,7 @@ func (b *Batch) Append(targets []*Stream, m *Message) {
 		change:   change{kind: kindRun},
 		targets:  span{len(b.targets), len(b.targets) + len(targets)},
 		messages: span{n, n + 1},
+		time:     time,
 	})
 	b.targets = append(b.targets, targets...)
 }
@@ -110,4 +117,5 @@ func (b *Batch) reset() {
 	clear(b.targets)
 	clear(b.messages)
 	b.ops, b.targets, b.messages = b.ops[:0], b.targets[:0], b.messages[:0]
+	b.lazy = false
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/stowmq/stowmq/wal"
@@ -38,10 +39,13 @@ func (s *Store) Commit(b *Batch) Ticket {
 	for i := range b.ops {
 		if op := &b.ops[i]; op.kind == kindRun {
 			targets := b.targets[op.targets.from:op.targets.to]
-			need = max(need, s.stageAppends(targets, b.messages[op.messages.from:op.messages.to], now))
+			need = max(need, s.stageAppends(targets, b.messages[op.messages.from:op.messages.to], cmp.Or(op.time, now)))
 		} else {
 			need = max(need, s.stageChange(op.target, &op.change))
 		}
+	}
+	if b.lazy {
+		need = min(need, wal.NeedSync)
 	}
 	if s.open.weight() >= maxExtents {
 		s.log.Roll()

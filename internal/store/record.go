@@ -23,6 +23,7 @@ const (
 	kindDrop                 // stream
 	kindPut                  // key length | key | value
 	kindDelete               // key length | key
+	kindSkip                 // stream | the seq of its next message
 	kindLimit                // the first kind that this release does not know
 )
 
@@ -91,7 +92,7 @@ func endRecord(b []byte) {
 type change struct {
 	kind   recordKind
 	stream uint64
-	seq    uint64 // the first settled, the one attempted, or the delivered mark
+	seq    uint64 // the first settled, the one attempted, the delivered mark, or the one skipped to
 	count  uint64 // of seqs settled, or of attempts
 	bytes  int64
 	key    string
@@ -106,7 +107,7 @@ func (c *change) append(b []byte) []byte {
 		b = appendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes))
 	case kindAttempts:
 		b = appendUvarints(b, c.stream, c.seq, c.count)
-	case kindDelivered:
+	case kindDelivered, kindSkip:
 		b = appendUvarints(b, c.stream, c.seq)
 	case kindPut, kindDelete:
 		b = append(appendBytes(b, c.key), c.value...)
@@ -125,7 +126,7 @@ func parseChange(r record) (change, error) {
 		c.stream, c.seq, c.count, c.bytes = d.uvarint(), d.uvarint(), d.uvarint(), d.size()
 	case kindAttempts:
 		c.stream, c.seq, c.count = d.uvarint(), d.uvarint(), d.uvarint()
-	case kindDelivered:
+	case kindDelivered, kindSkip:
 		c.stream, c.seq = d.uvarint(), d.uvarint()
 	case kindPut, kindDelete:
 		c.key = string(d.bytes())

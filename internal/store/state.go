@@ -68,6 +68,10 @@ func (s *state) apply(st *Stream, c *change) bool {
 		}
 		st.attempts[c.seq] = uint32(c.count)
 		return true
+	case kindSkip:
+		altered := c.seq > st.tail.End
+		st.tail.End = max(st.tail.End, c.seq)
+		return altered
 	default:
 		altered := st.delivered != c.seq
 		st.delivered = c.seq

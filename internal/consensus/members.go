@@ -1,0 +1,170 @@
+package consensus
+
+import (
+	"cmp"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+const (
+	// A member that the leader has not heard for so long is away.
+	awayTicks = 2 * electionTicks
+	// The log that is kept for a member is bounded by these.
+	minKeptBytes   = 256 << 10
+	maxKeptBytes   = 1 << 30
+	maxKeptEntries = 1 << 20
+)
+
+// membership is what a replica knows of the others, beyond what Raft does.
+type membership struct {
+	desired    []ReplicaID
+	removed    bool
+	heard      map[ReplicaID]uint64 // when this leader last did
+	pastCommit uint64               // the commit index one tick ago
+	lagChanged bool
+	// floor is the index up to which no member needs the log. Followers take it
+	// from the leader, so that any of them could take over without a snapshot.
+	floor uint64
+}
+
+// SetMembers says which replicas should be the voters. Call it on every
+// replica, including one that is to leave: whichever leads works towards the
+// list, one change at a time. It is not stored. An empty list changes nothing.
+func (g *Group) SetMembers(desired []ReplicaID) {
+	desired = slices.Compact(slices.Sorted(slices.Values(desired)))
+	g.whileRunning(func() {
+		if !slices.Equal(desired, g.desired) {
+			g.desired = desired
+			g.removed = g.removed && g.unwanted()
+			g.stir()
+		}
+	})
+}
+
+// TransferLeader asks the leader, if it is this replica, to hand over to a
+// voter. Proposals wait until that has happened, or has failed after 1.5 s.
+func (g *Group) TransferLeader(to ReplicaID) {
+	g.whileRunning(func() {
+		if g.role == raft.StateLeader {
+			g.stir()
+			g.node.TransferLeader(uint64(to))
+		}
+	})
+}
+
+func (g *Group) wants(id ReplicaID) bool {
+	return len(g.desired) == 0 || slices.Contains(g.desired, id)
+}
+func (g *Group) unwanted() bool       { return !g.wants(g.self) }
+func (g *Group) up(id ReplicaID) bool { return id == g.self || g.host.transport.Up(id.Node()) }
+
+// responsive reports whether the leader has lately heard from a member.
+func (g *Group) responsive(id ReplicaID) bool {
+	at, heard := g.heard[id]
+	return id == g.self || heard && g.now-at < awayTicks && g.up(id)
+}
+
+// progress visits the members as Raft tracks them, by id.
+func (g *Group) progress(visit func(ReplicaID, *tracker.Progress)) {
+	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { visit(ReplicaID(id), &p) })
+}
+
+func (g *Group) members() []Member {
+	var members []Member
+	g.progress(func(id ReplicaID, p *tracker.Progress) {
+		m := Member{Replica: id, Voter: !p.IsLearner}
+		if g.role == raft.StateLeader {
+			m.Lag = g.log.hard.Commit - min(p.Match, g.log.hard.Commit)
+		}
+		members = append(members, m)
+	})
+	return members
+}
+
+// reconcile takes the leader's next step towards the desired members, and
+// reports whether there is anything left that it could do. A newcomer votes
+// only once it has caught up, and voters leave only after that.
+func (g *Group) reconcile() (busy bool) {
+	caughtUp := g.pastCommit
+	g.pastCommit = g.log.hard.Commit
+	if len(g.desired) == 0 {
+		return false
+	}
+	var strayLearner, readyLearner, leaver, heir ReplicaID
+	var learning bool
+	var voters, responsiveVoters int
+	g.progress(func(id ReplicaID, p *tracker.Progress) {
+		ready := g.responsive(id) && p.State == tracker.StateReplicate && p.Match >= max(caughtUp, 1)
+		switch {
+		case p.IsLearner && !g.wants(id):
+			strayLearner = id
+		case p.IsLearner && ready:
+			readyLearner = id
+		case p.IsLearner:
+			learning = true
+		case g.wants(id) && ready:
+			heir = cmp.Or(heir, id)
+		case !g.wants(id) && id != g.self && (leaver == 0 || !g.responsive(id)):
+			leaver = id
+		}
+		if !p.IsLearner {
+			voters++
+			if g.responsive(id) {
+				responsiveVoters++
+			}
+		}
+	})
+	if leaver != 0 && g.responsive(leaver) {
+		responsiveVoters--
+	}
+	missing := slices.IndexFunc(g.desired, func(id ReplicaID) bool { return !g.log.isMember(id) })
+	switch {
+	case strayLearner != 0:
+		g.changeMember(pb.ConfChangeRemoveNode, strayLearner)
+	case missing >= 0:
+		g.changeMember(pb.ConfChangeAddLearnerNode, g.desired[missing])
+	case readyLearner != 0:
+		g.changeMember(pb.ConfChangeAddNode, readyLearner)
+	case learning:
+		return false // the learner's progress keeps the group awake, if its node is up
+	case leaver != 0 && responsiveVoters > (voters-1)/2:
+		g.changeMember(pb.ConfChangeRemoveNode, leaver)
+	case leaver == 0 && g.unwanted() && heir != 0:
+		g.node.TransferLeader(uint64(heir))
+	default:
+		return leaver != 0 || g.unwanted()
+	}
+	return true
+}
+
+// changeMember proposes a change, unless one is under way or a transfer is. The next tick tries again.
+func (g *Group) changeMember(kind pb.ConfChangeType, id ReplicaID) {
+	if g.log.lastChange <= g.log.applied {
+		_ = g.node.ProposeConfChange(&pb.ConfChange{Type: kind.Enum(), NodeId: new(uint64(id))})
+	}
+}
+
+// neededFloor returns how far the leader can truncate. It keeps what a member
+// still needs, unless that is too much: for one that is away, more than a
+// snapshot would cost.
+func (g *Group) neededFloor() uint64 {
+	l := g.log
+	floor := l.applied
+	l.truncationWeighed = l.applied
+	g.progress(func(id ReplicaID, p *tracker.Progress) {
+		has, allowed := max(p.Match, p.PendingSnapshot, l.Base), int64(maxKeptBytes)
+		if has >= floor || p.State != tracker.StateSnapshot && p.Next <= l.Base {
+			return
+		}
+		if !g.responsive(id) {
+			allowed = min(allowed, max(g.machine.Size(), minKeptBytes))
+		}
+		if l.bytesAfter(has)-l.bytesAfter(l.applied) <= allowed && l.applied-has <= maxKeptEntries {
+			floor = has
+		}
+	})
+	return floor
+}

@@ -1,0 +1,224 @@
+package replica
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/stowmq/stowmq/internal/consensus"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// Both kinds of catalog entry hold a JSON list of stream ids, by priority.
+const (
+	streamsPrefix = "replica/streams/" // and the group's id
+	stagedPrefix  = "replica/staged/"  // and the first stream's id: a snapshot being received
+)
+
+// copyBytes is how much a conversion or a snapshot handles at a time.
+const copyBytes = 256 << 10
+
+// streamSet is a queue's streams, by priority.
+type streamSet struct {
+	list []*store.Stream
+	// added counts each stream's appends in the batch that apply is building.
+	added []uint64
+	// replaced is set before the streams are released, after which a message
+	// that is gone need not have been settled.
+	replaced atomic.Bool
+}
+
+func newStreamSet(list []*store.Stream) *streamSet {
+	return &streamSet{list: list, added: make([]uint64, len(list))}
+}
+
+func streamsKey(id consensus.GroupID) string {
+	return streamsPrefix + strconv.FormatUint(uint64(id), 10)
+}
+
+func createStreams(st *store.Store, b *store.Batch, count int) *streamSet {
+	list := make([]*store.Stream, count)
+	for i := range list {
+		list[i] = st.NewStream(true)
+		b.Create(list[i])
+	}
+	return newStreamSet(list)
+}
+
+func (s *streamSet) encode() []byte {
+	ids := make([]uint64, len(s.list))
+	for i, stream := range s.list {
+		ids[i] = stream.ID()
+	}
+	value, _ := json.Marshal(ids) // numbers always encode
+	return value
+}
+
+// decodeStreams returns those of an entry's streams that exist.
+func decodeStreams(st *store.Store, value []byte) *streamSet {
+	var ids []uint64
+	var list []*store.Stream
+	if json.Unmarshal(value, &ids) == nil {
+		for _, id := range ids {
+			if stream := st.Stream(id); stream != nil {
+				list = append(list, stream)
+			}
+		}
+	}
+	return newStreamSet(list)
+}
+
+// drop adds the streams' removal to b. Call release once that is committed.
+func (s *streamSet) drop(b *store.Batch) {
+	s.replaced.Store(true)
+	for _, stream := range s.list {
+		b.Drop(stream)
+	}
+}
+
+func (s *streamSet) release() {
+	for _, stream := range s.list {
+		stream.Release()
+	}
+}
+
+// discard removes the streams at once, with the catalog entry that lists them.
+func (s *streamSet) discard(st *store.Store, key string) {
+	var b store.Batch
+	s.drop(&b)
+	b.Delete(key)
+	st.Commit(&b)
+	s.release()
+}
+
+// openStreams returns a replica's stored streams, or adds new ones to creation.
+func openStreams(st *store.Store, cfg *Config, creation *store.Batch) (streams *streamSet, err error) {
+	count := int(cfg.MaxPriority) + 1
+	value, stored := st.Get(streamsKey(cfg.Group))
+	if stored != consensus.IsStored(st, cfg.Group) {
+		return nil, fmt.Errorf("%w: it has only one of its log and its streams", consensus.ErrDamaged)
+	}
+	switch {
+	case stored:
+		if streams = decodeStreams(st, value); len(streams.list) != count {
+			return nil, fmt.Errorf("%w: it has %d of its %d streams", consensus.ErrDamaged, len(streams.list), count)
+		}
+		return streams, nil
+	case cfg.Adopt == nil:
+		streams = createStreams(st, creation, count)
+	case len(cfg.Adopt) != lazyqueue.StreamCount(cfg.MaxPriority) || len(cfg.Voters) != 1:
+		return nil, errors.New("a conversion takes all of a queue's streams, and one voter")
+	default:
+		if streams, err = adopt(st, cfg.Adopt); err != nil {
+			return nil, err
+		}
+	}
+	creation.Put(streamsKey(cfg.Group), streams.encode())
+	return streams, nil
+}
+
+// adopt keeps a local queue's persistent streams, and empties its transient ones into them.
+func adopt(st *store.Store, local []*store.Stream) (*streamSet, error) {
+	var list []*store.Stream
+	for pair := range slices.Chunk(local, lazyqueue.StreamCount(0)) {
+		persistent, transient := pair[0], pair[1]
+		if !persistent.Durable() {
+			return nil, errors.New("only a durable queue can be replicated")
+		}
+		if err := moveMessages(st, transient, persistent); err != nil {
+			return nil, err
+		}
+		// An open-ended mark would differ on a replica that restarts.
+		var b store.Batch
+		b.SetDelivered(persistent, min(persistent.State().Delivered, persistent.Tail().End))
+		st.Commit(&b)
+		list = append(list, persistent)
+	}
+	for i, stream := range local {
+		if !lazyqueue.IsPersistentStream(i) {
+			stream.Release()
+		}
+	}
+	return newStreamSet(list), nil
+}
+
+func moveMessages(st *store.Store, from, to *store.Stream) error {
+	reader := lazyqueue.NewReader()
+	defer reader.Close()
+	state, target := from.State(), []*store.Stream{to}
+	var b store.Batch
+	for seqs := range state.Live.All() {
+		for seq := seqs.First; seq < seqs.End; seq++ {
+			e, err := reader.Read(from, seq)
+			if err != nil {
+				return err
+			}
+			b.AppendAt(target, &e.Message, e.Time)
+			b.Settle(from, seq, 1, int64(len(e.Body)))
+			if err := commitPaced(st, &b); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// commitPaced commits part of a long copy, and waits while that is ahead of the disk.
+func commitPaced(st *store.Store, b *store.Batch) error {
+	b.RideAlong()
+	ticket := st.Commit(b)
+	if st.Congested(indifferent{}) {
+		return st.Wait(ticket)
+	}
+	return st.Err()
+}
+
+type indifferent struct{}
+
+func (indifferent) Wake() {}
+
+// Recover discards the snapshots that a crash left half received, and returns
+// the ids of all streams that belong to replicas and to consensus logs. Call it
+// before any replica is opened.
+func Recover(st *store.Store) (owned map[uint64]bool, err error) {
+	for key, value := range st.Catalog(stagedPrefix) {
+		decodeStreams(st, value).discard(st, key)
+	}
+	groups, err := consensus.Stored(st)
+	if err != nil {
+		return nil, err
+	}
+	owned = map[uint64]bool{}
+	for _, g := range groups {
+		owned[g.Stream] = true
+	}
+	for _, value := range st.Catalog(streamsPrefix) {
+		for _, stream := range decodeStreams(st, value).list {
+			owned[stream.ID()] = true
+		}
+	}
+	return owned, nil
+}
+
+// Erase removes a replica that is not open, and commits b together with that.
+func Erase(st *store.Store, id consensus.GroupID, b *store.Batch) store.Ticket {
+	value, _ := st.Get(streamsKey(id))
+	return decodeStreams(st, value).erase(st, id, b)
+}
+
+// Destroy stops the replica and erases it, and commits b together with that.
+func (r *Replica) Destroy(b *store.Batch) store.Ticket {
+	r.group.Stop()
+	return r.streams.Load().erase(r.store, r.id, b)
+}
+
+func (s *streamSet) erase(st *store.Store, id consensus.GroupID, b *store.Batch) store.Ticket {
+	s.drop(b)
+	defer s.release()
+	b.Delete(streamsKey(id))
+	return consensus.Erase(st, id, b)
+}

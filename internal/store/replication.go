@@ -1,0 +1,70 @@
+package store
+
+import "slices"
+
+// This file has what a replica needs to keep its streams equal to another node's.
+
+// Skip makes seq the number of the stream's next message, unless it is past that already.
+func (b *Batch) Skip(st *Stream, seq uint64) { b.add(st, change{kind: kindSkip, seq: seq}) }
+
+// RideAlong keeps the next Commit of b from starting a sync. It suits changes
+// that can be made again from something that is durable already.
+func (b *Batch) RideAlong() { b.lazy = true }
+
+// MarkKind says which method of a Batch made a Mark.
+type MarkKind uint8
+
+// The kinds of mark.
+const (
+	MarkSettle    = MarkKind(kindSettle)
+	MarkAttempts  = MarkKind(kindAttempts)
+	MarkDelivered = MarkKind(kindDelivered)
+)
+
+// Mark is a change to the state of a stream's messages.
+type Mark struct {
+	Kind   MarkKind
+	Stream *Stream
+	Seq    uint64 // the first settled, the one attempted, or the delivered mark
+	Count  uint64 // of seqs settled, or of attempts
+	Bytes  int64  // of the bodies settled
+}
+
+// TakeMarks passes the batch's marks to take, in order, and removes those for which it returns true.
+func (b *Batch) TakeMarks(take func(Mark) bool) {
+	b.ops = slices.DeleteFunc(b.ops, func(o op) bool {
+		switch kind := MarkKind(o.kind); kind {
+		case MarkSettle, MarkAttempts, MarkDelivered:
+			return take(Mark{Kind: kind, Stream: o.target, Seq: o.seq, Count: o.count, Bytes: o.bytes})
+		}
+		return false
+	})
+}
+
+// Get returns a catalog entry, which must not be changed.
+func (s *Store) Get(key string) (value []byte, ok bool) {
+	s.log.Lock()
+	defer s.log.Unlock()
+	return s.catalog.Get(key)
+}
+
+// Stream returns the durable stream with an id, or nil.
+func (s *Store) Stream(id uint64) *Stream {
+	s.log.Lock()
+	defer s.log.Unlock()
+	return s.streams[id]
+}
+
+// CountLive returns how many of the seqs from first up to end are live.
+func (st *Stream) CountLive(first, end uint64) uint64 {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.live.Count(first, end)
+}
+
+// Backlog returns the number of live messages and the size of their bodies.
+func (st *Stream) Backlog() (count uint64, bodyBytes int64) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.live.Len(), st.liveBytes
+}
