@@ -24,4 +24,4 @@ ui-prerequisites: $(WEBUI_MODULES)
 		[ "$$(id -u)" = 0 ] || { echo "Install chromium, or set CHROMIUM to a browser's path." >&2; exit 1; }; \
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-inter; \
 	fi
-	go build -o $(WEBUI_BROKER) ./cmd/stowmq
+	$(GO) build -o $(WEBUI_BROKER) ./cmd/stowmq

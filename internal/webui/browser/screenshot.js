@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { guest, signIn, startBroker, startBrowser } from "./harness.js";
 
 const tickMs = 20;
-const chartedMs = 57_000;
+const chartedMs = 60_000;
 
 /** @type {NodeJS.Timeout[]} */
 const timers = [];
@@ -39,7 +39,7 @@ timers.push(setInterval(() => {
   }
 }, tickMs));
 
-const page = await browser.newPage({ viewport: { width: 1360, height: 900 }, deviceScaleFactor: 1.5 });
+const page = await browser.newPage({ viewport: { width: 1360, height: 794 }, deviceScaleFactor: 1.5 });
 await page.goto(broker.url);
 await sleep(6000); // rates need a few seconds to settle
 await signIn(page, guest);
