@@ -2,8 +2,8 @@ package broker
 
 import (
 	"fmt"
+	"slices"
 
-	"github.com/stowmq/stowmq/internal/policy"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/router"
@@ -22,15 +22,17 @@ type applier struct {
 	newVHosts    map[string]*vhost
 	newQueues    map[string]*Queue // by key
 	newExchanges map[string]*Exchange
+	// dropped are the plain queues that are deleted, each of them entered.
+	dropped []*service
 	// rulesChanged lists the vhosts whose policies change.
 	rulesChanged  map[string]bool
 	accessChanged bool
 }
 
 // apply is called with b.changing held.
-func (b *Broker) apply(plan *topology.Plan, recovered *recoveredStreams) {
+func (b *Broker) apply(plan *topology.Plan, stage *Stage, recovered *recoveredStreams) {
 	a := applier{
-		Broker: b, plan: plan, stage: b.NewStage(), recovered: recovered,
+		Broker: b, plan: plan, stage: stage, recovered: recovered,
 		newVHosts:    make(map[string]*vhost),
 		newQueues:    make(map[string]*Queue),
 		newExchanges: make(map[string]*Exchange),
@@ -45,6 +47,9 @@ func (b *Broker) apply(plan *topology.Plan, recovered *recoveredStreams) {
 	a.stage.write()
 	a.install()
 	b.state.Store(plan.State)
+	if receipt := a.stage.Receipt(); receipt != nil {
+		b.replays = append(slices.DeleteFunc(b.replays, func(r *Receipt) bool { return r.Done(nil) }), receipt)
+	}
 	// This ends the hold on history, so live messages follow a replay directly.
 	b.lastChange = max(b.lastChange, a.stage.Finish())
 	if a.accessChanged {
@@ -52,11 +57,14 @@ func (b *Broker) apply(plan *topology.Plan, recovered *recoveredStreams) {
 	}
 }
 
+// record stores a change. A node stores transient records too, since they
+// outlive its restart on the other nodes.
 func (a *applier) record(c topology.Change) {
 	switch {
-	case c.New != nil && topology.IsDurable(c.New):
+	case a.cluster == nil && !topology.IsDurable(c.Subject()):
+	case c.New != nil:
 		a.stage.batch.Put(recordPrefix+c.New.Key(), topology.Encode(c.New))
-	case c.Old != nil && topology.IsDurable(c.Old):
+	default:
 		a.stage.batch.Delete(recordPrefix + c.Old.Key())
 	}
 }
@@ -75,16 +83,9 @@ func (a *applier) queue(vhost, name string) *Queue {
 	return a.vhost(vhost).queues[name]
 }
 
-func subjectOf(c topology.Change) topology.Record {
-	if c.New != nil {
-		return c.New
-	}
-	return c.Old
-}
-
 func (a *applier) prepare(c topology.Change) {
 	added, removed := c.Old == nil, c.New == nil
-	switch r := subjectOf(c).(type) {
+	switch r := c.Subject().(type) {
 	case *topology.VHost:
 		if added {
 			a.newVHosts[r.Name] = newVHost(a.Broker, r.Name)
@@ -94,16 +95,14 @@ func (a *applier) prepare(c topology.Change) {
 		a.accessChanged = true
 	case *topology.Policy:
 		a.rulesChanged[r.VHost] = true
-		if keys := policy.NotInEffect(r.Definition.Table()); len(keys) > 0 && !removed {
+		if keys := a.plan.NotInEffect(r.Definition.Table()); len(keys) > 0 && !removed {
 			a.log.Warn("Policy keys are stored but not in effect", "vhost", r.VHost, "policy", r.Name, "keys", keys)
 		}
 	case *topology.Queue:
 		if added {
 			a.newQueues[r.Key()] = newQueue(a.vhost(r.VHost), r, a.queueStreams(r))
 		} else if removed {
-			q := a.queue(r.VHost, r.Name)
-			_, _ = q.core.Retire(false, false) // fails only if the caller has retired it
-			a.dropStreams(r, q.streams...)
+			a.dropQueue(a.queue(r.VHost, r.Name))
 		}
 	case *topology.Exchange:
 		if added {
@@ -115,6 +114,15 @@ func (a *applier) prepare(c topology.Change) {
 		if source := a.vhost(r.VHost).exchanges[r.Source]; added && source != nil && source.history != nil {
 			a.replay(source.history, r)
 		}
+	}
+}
+
+// dropQueue ends a plain queue. A replicated one is the cluster's to end.
+func (a *applier) dropQueue(q *Queue) {
+	if s := q.enter(); s != nil {
+		_, _ = s.core.Retire(false, false) // fails only if the caller has retired it
+		a.dropStreams(q.def, s.streams...)
+		a.dropped = append(a.dropped, s)
 	}
 }
 
@@ -137,10 +145,27 @@ func (a *applier) install() {
 			err = a.add(c.New)
 		} else if c.New == nil {
 			a.remove(c.Old)
+		} else {
+			a.replace(c.New)
 		}
 		if err != nil {
 			// The plan has checked all that the router checks.
 			a.log.Error("Declared object could not be made live", "object", fmt.Sprintf("%+v", c.New), "error", err)
+		}
+	}
+	for _, s := range a.dropped {
+		s.core.Release()
+		s.queue.leave()
+	}
+}
+
+func (a *applier) replace(record topology.Record) {
+	switch r := record.(type) {
+	case *topology.Queue:
+		a.vhost(r.VHost).queues[r.Name].latest.Store(r)
+	case *topology.Exchange:
+		if h := a.vhost(r.VHost).exchanges[r.Name].history; h != nil {
+			h.home.Store(r.Home)
 		}
 	}
 }
@@ -162,7 +187,7 @@ func (a *applier) add(record topology.Record) error {
 	case *topology.Queue:
 		v, q := a.vhost(r.VHost), a.newQueues[r.Key()]
 		q.configure()
-		a.publish(func() { v.queues[r.Name] = q })
+		a.publish(func() { v.queues[r.Name], a.queuesByID[r.ID] = q, q })
 		a.clients.noteOwned(r, true)
 		a.Counters.QueuesCreated.Add(1)
 		return v.router.AddQueue(r.Name, q)
@@ -188,9 +213,14 @@ func (a *applier) remove(record topology.Record) {
 		v := a.vhost(r.VHost)
 		q := v.queues[r.Name]
 		v.router.RemoveQueue(r.Name)
-		a.publish(func() { delete(v.queues, r.Name) })
+		a.publish(func() {
+			delete(v.queues, r.Name)
+			delete(a.queuesByID, r.ID)
+		})
 		q.expiry.stop()
-		q.core.Release()
+		if q.proxy != nil {
+			q.proxy.Close()
+		}
 		a.clients.noteOwned(r, false)
 		a.Counters.QueuesDeleted.Add(1)
 	case *topology.Binding:

@@ -9,6 +9,10 @@
 // A topology change is in the log before any publisher can route by it, so a
 // confirmed message never outlives the record of the queue that holds it.
 //
+// In a cluster a queue is plain, as on a lone broker, only on its home node and
+// while it is not replicated. Any other is reached through its remote.Proxy, and
+// what a stage sends that way is safe when its Receipt says so.
+//
 // Errors that a client caused are *amqp.Error.
 package broker
 
@@ -46,6 +50,9 @@ type Broker struct {
 	log     *slog.Logger
 	store   *store.Store
 	state   atomic.Pointer[topology.State]
+	// cluster is nil on a lone broker, and self is 0.
+	cluster Cluster
+	self    uint32
 
 	// changing serialises topology changes. It is not held while they wait to
 	// be durable, so that concurrent ones share a sync.
@@ -54,10 +61,13 @@ type Broker struct {
 	lastChange store.Ticket
 	closed     bool
 	clients    clientTable
+	// replays are the receipts of histories that may be on their way to a queue.
+	replays []*Receipt
 
-	// live guards vhosts and each vhost's tables. Writers also hold changing.
-	live   sync.RWMutex
-	vhosts map[string]*vhost
+	// live guards vhosts, queuesByID and each vhost's tables. Writers also hold changing.
+	live       sync.RWMutex
+	vhosts     map[string]*vhost
+	queuesByID map[uint64]*Queue
 
 	// historyMu orders publishes through recent-history exchanges with the
 	// bindings that replay them.
@@ -79,7 +89,13 @@ func Open(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	b := newBroker(st, options)
+	return b.start(b.recover)
+}
+
+func newBroker(st *store.Store, options Options) *Broker {
 	b := &Broker{
+		queuesByID:       make(map[uint64]*Queue),
 		options:          options,
 		log:              options.Logger,
 		store:            st,
@@ -89,12 +105,16 @@ func Open(options Options) (*Broker, error) {
 	}
 	b.state.Store(topology.NewState())
 	b.undertaker.init(b)
-	err = b.recover()
+	return b
+}
+
+func (b *Broker) start(restore func() error) (*Broker, error) {
+	err := restore()
 	// Only now, so that what expired meanwhile finds its dead-letter exchange.
 	go b.undertaker.run(err == nil)
 	if err != nil {
-		err = cmp.Or(st.Err(), err) // the store's own error tells a full disk from other faults
-		_ = b.Close()               // the first error is the one that explains
+		err = cmp.Or(b.store.Err(), err) // the store's own error tells a full disk from other faults
+		_ = b.Close()                    // the first error is the one that explains
 		return nil, err
 	}
 	return b, nil
@@ -111,7 +131,10 @@ func (b *Broker) Close() error {
 	for _, v := range b.vhosts {
 		for _, q := range v.queues {
 			q.expiry.stop()
-			q.core.Close(&batch)
+			if s := q.enter(); s != nil {
+				s.core.Close(&batch)
+				q.leave()
+			}
 		}
 	}
 	b.undertaker.finish()
@@ -128,7 +151,13 @@ func (b *Broker) Store() *store.Store { return b.store }
 // Change carries out what build plans, as one atomic group, or nothing if build
 // fails. It returns once the outcome is durable, even if build planned nothing,
 // since it may have found what another caller has only just declared.
+//
+// In a cluster build may be called several times, so it must have no effect
+// beyond the plan and the results that it overwrites.
 func (b *Broker) Change(build func(*topology.Plan) error) error {
+	if b.cluster != nil {
+		return b.cluster.Agree(build)
+	}
 	ticket, err := b.stageChange(build)
 	if err != nil {
 		return err
@@ -147,7 +176,7 @@ func (b *Broker) stageChange(build func(*topology.Plan) error) (store.Ticket, er
 		return 0, err
 	}
 	if len(plan.Changes) > 0 {
-		b.apply(plan, nil)
+		b.apply(plan, b.NewStage(), nil)
 	}
 	return b.lastChange, nil
 }

@@ -162,7 +162,7 @@ func TestMessagesOfALostQueueAreAdopted(t *testing.T) {
 	require.NoError(t, open(t, disk).broker.Close())
 	f = open(t, disk)
 	require.Equal(t, 1, topology.Count(f.broker.State().Queues()))
-	require.Equal(t, []uint64{7}, f.drain(fmt.Sprint("stowmq.recovered.", lost.streams[0].ID())))
+	require.Equal(t, []uint64{7}, f.drain(fmt.Sprint("stowmq.recovered.", lost.service.Load().streams[0].ID())))
 }
 
 // discarder is a consumer that remembers what it has to answer.

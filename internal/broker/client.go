@@ -95,22 +95,15 @@ func (b *Broker) Connect(user, vhost string, evict func(*amqp.Error)) (*Client, 
 func (c *Client) Close() {
 	b := c.broker
 	b.changing.Lock()
-	hasQueues := len(c.owned) > 0
-	if !hasQueues {
-		b.clients.remove(c)
+	b.clients.remove(c)
+	owned := make([]*Queue, 0, len(c.owned))
+	for name := range c.owned {
+		owned = append(owned, c.vhost.queues[name])
 	}
+	c.owned = nil
 	b.changing.Unlock()
-	if !hasQueues {
-		return
-	}
-	// A failure means that the broker is stopping, and the queues go with it.
-	_ = b.Change(func(plan *topology.Plan) error {
-		for name := range c.owned {
-			plan.Delete(&topology.Queue{VHost: c.vhost.name, Name: name})
-		}
-		b.clients.remove(c)
-		return nil
-	})
+	// After a failure the queues go with the broker, or with DeleteLeftovers.
+	_ = b.deleteAll(owned)
 }
 
 // ID is the Owner of the client's exclusive queues.

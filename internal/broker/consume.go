@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/remote"
 	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -14,10 +16,17 @@ import (
 // Subscription is the hold that a consumer or a get has on a queue's messages.
 // Its methods do not wait, apart from Tidy.
 type Subscription struct {
-	queue    *Queue
-	consumer *lazyqueue.Consumer // nil for a get
+	queue   *Queue
+	timeout int64
+
+	// These are for a queue that has no proxy. A get has only a core.
+	core     *lazyqueue.Queue
+	consumer *lazyqueue.Consumer
 	outlet   *lazyqueue.Outlet
-	timeout  int64
+
+	// And these for one that has: the first for a consumer, the second for a get.
+	remote *remote.Consumer
+	hold   remote.Hold
 }
 
 // readable returns a queue that the client may read.
@@ -36,11 +45,10 @@ func (c *Client) readable(name string) (*Queue, error) {
 // openForDelivery is readable for a caller that is about to take messages.
 func (c *Client) openForDelivery(name string) (*Queue, error) {
 	q, err := c.readable(name)
-	if err != nil {
-		return nil, err
+	if err != nil || q.proxy != nil {
+		return q, err
 	}
-	q.touch()
-	return q, c.broker.wait(q.core.AnnounceReader())
+	return q, q.service.Load().OpenForDelivery()
 }
 
 // Purge discards a queue's ready messages and returns how many there were.
@@ -49,7 +57,11 @@ func (c *Client) Purge(name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	count, ticket := q.core.Purge()
+	if q.proxy != nil {
+		count, err := q.proxy.Purge(context.Background())
+		return count, q.explain(err)
+	}
+	count, ticket := q.service.Load().core.Purge()
 	if !q.def.Durable {
 		return count, nil
 	}
@@ -67,14 +79,17 @@ func (c *Client) Consume(name string, args amqp.Table, options lazyqueue.Consume
 		return nil, err
 	}
 	options.Priority = parsed.Priority
-	consumer, err := q.core.Consume(options)
-	switch {
-	case errors.Is(err, lazyqueue.ErrExclusive):
-		return nil, amqp.Errorf(amqp.AccessRefused, "%s in exclusive use", q.def)
-	case err != nil:
-		return nil, topology.Missing(q.def)
+	s := &Subscription{queue: q, timeout: parsed.Timeout}
+	if q.proxy != nil {
+		s.remote, err = q.proxy.Consume(context.Background(), options)
+	} else {
+		s.core, s.outlet = q.service.Load().core, options.Outlet
+		s.consumer, err = s.core.Consume(options)
 	}
-	return &Subscription{queue: q, consumer: consumer, outlet: options.Outlet, timeout: parsed.Timeout}, nil
+	if err != nil {
+		return nil, q.explain(err)
+	}
+	return s, nil
 }
 
 // Fetched is a message that Get has taken.
@@ -96,28 +111,53 @@ func (c *Client) Get(name string) (Fetched, bool, error) {
 }
 
 func (q *Queue) fetch() (f Fetched, found bool, err error) {
-	f.Subscription = &Subscription{queue: q, timeout: policy.Unset}
-	for atHand := lazyqueue.NewSignal(); ; <-atHand {
-		switch f.Remaining, err = q.core.Get(&f.Delivery, atHand); {
-		case err == nil:
-			return f, true, nil
-		case errors.Is(err, lazyqueue.ErrEmpty):
-			q.vhost.broker.Counters.GotEmpty.Add(1)
-			return Fetched{}, false, nil
-		case errors.Is(err, lazyqueue.ErrDeleted):
-			return Fetched{}, false, topology.Missing(q.def)
+	s := &Subscription{queue: q, timeout: policy.Unset}
+	if q.proxy != nil {
+		var got remote.Fetched
+		got, err = q.proxy.Get(context.Background())
+		f.Delivery, f.Remaining, s.hold = got.Delivery, got.Remaining, got.Hold
+	} else {
+		s.core = q.service.Load().core
+		for atHand := lazyqueue.NewSignal(); ; <-atHand {
+			if f.Remaining, err = s.core.Get(&f.Delivery, atHand); !errors.Is(err, lazyqueue.ErrBusy) {
+				break
+			}
 		}
+	}
+	switch {
+	case err == nil:
+		f.Subscription = s
+		return f, true, nil
+	case errors.Is(err, lazyqueue.ErrEmpty):
+		q.vhost.broker.Counters.GotEmpty.Add(1)
+		return Fetched{}, false, nil
+	default:
+		return Fetched{}, false, q.explain(err)
 	}
 }
 
 // Queue returns the queue.
 func (s *Subscription) Queue() *Queue { return s.queue }
 
+// Forwarded tells whether answers travel through the cluster. See Flush.
+func (s *Subscription) Forwarded() bool { return s.core == nil }
+
 // Start lets a consumer's deliveries begin.
-func (s *Subscription) Start() { s.consumer.Start() }
+func (s *Subscription) Start() {
+	if s.Forwarded() {
+		s.remote.Start()
+	} else {
+		s.consumer.Start()
+	}
+}
 
 // Active tells whether a consumer is being served.
-func (s *Subscription) Active() bool { return s.consumer.Active() }
+func (s *Subscription) Active() bool {
+	if s.Forwarded() {
+		return s.remote.Active()
+	}
+	return s.consumer.Active()
+}
 
 // Timeout returns how long a delivery may stay unanswered, where 0 is for ever.
 // The consumer's own setting beats the queue's, which beats fallback.
@@ -130,15 +170,32 @@ func (s *Subscription) Timeout(fallback time.Duration) time.Duration {
 	return fallback
 }
 
-// Answer ends the hold on messages. Acks become part of the stage.
+// Answer ends the hold on messages. Acks become part of the stage. If they are
+// forwarded they leave at once, and an atomic stage's receipt waits for them.
 func (s *Subscription) Answer(stage *Stage, answer lazyqueue.Answer, refs []lazyqueue.Ref) {
-	stage.last = placement{} // the next publish lists its targets anew, and must count them
-	s.queue.core.Answer(&stage.batch, s.consumer, answer, refs)
+	if !s.Forwarded() {
+		stage.last = placement{} // the next publish lists its targets anew, and must count them
+		s.core.Answer(&stage.batch, s.consumer, answer, refs)
+		return
+	}
+	var done func(error)
+	if stage.Atomic {
+		done = stage.needReceipt().expectAnswer()
+	}
+	if s.remote != nil {
+		s.remote.Answer(answer, refs, done)
+	} else {
+		s.hold.Answer(answer, refs, done)
+	}
 }
 
 // Cancel ends a consumer, and tells whether Tidy must follow. What the consumer
 // holds stays held. Only the goroutine that drains its outlet may call it.
 func (s *Subscription) Cancel() bool {
+	if s.Forwarded() {
+		s.remote.Cancel()
+		return s.queue.def.AutoDelete
+	}
 	left := s.consumer.Cancel()
 	s.outlet.Forget(s.consumer)
 	s.queue.touch()
@@ -146,4 +203,25 @@ func (s *Subscription) Cancel() bool {
 }
 
 // Tidy deletes the auto-delete queue that a cancelled consumer has left unused.
-func (s *Subscription) Tidy() { s.queue.deleteIfUnused(func() bool { return true }) }
+func (s *Subscription) Tidy() { _ = s.queue.deleteIfUnused(always) } // there is nobody to tell
+
+// flushPatience bounds the wait of a client that is only leaving.
+const flushPatience = 2 * time.Second
+
+// Flush waits until the answers and cancels of forwarded subscriptions have
+// reached their queues and are durable there. It gives up on a queue that is
+// being elected, which delivers again what it has had no answer to.
+func Flush(subscriptions []*Subscription) {
+	if len(subscriptions) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), flushPatience)
+	defer cancel()
+	flushed := make(map[*Queue]bool)
+	for _, s := range subscriptions {
+		if !flushed[s.queue] {
+			flushed[s.queue] = true
+			_ = s.queue.proxy.Flush(ctx)
+		}
+	}
+}

@@ -2,11 +2,9 @@ package broker
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/message"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -58,7 +56,7 @@ func (s *Stage) deadLetter(q *Queue, m *message.Message, reason lazyqueue.Reason
 	}
 	mustArrive := mayHold && options.HoldDeadLetters
 	if mustArrive && slices.ContainsFunc(targets, func(target *Queue) bool {
-		return target.core.Gated() && !target.core.Fits(len(dead.Body))
+		return s.arrival(target).isFull(len(dead.Body))
 	}) {
 		return false
 	}
@@ -88,89 +86,4 @@ func (s *Stage) deadLetter(q *Queue, m *message.Message, reason lazyqueue.Reason
 		b.warnMissingAlternate(q.vhost, result.MissingAlternate)
 	}
 	return true
-}
-
-// undertaker dead-letters for all queues, on one goroutine. That keeps a
-// queue's dead letters in order, keeps the reading of their bodies off the event
-// loops, and lets a chain of queues be followed without nesting their locks.
-type undertaker struct {
-	broker *Broker
-	work   lazyqueue.Signal
-	done   chan struct{}
-
-	mu       sync.Mutex
-	line     []*Queue // each at most once
-	stopping bool
-}
-
-func (u *undertaker) init(b *Broker) {
-	u.broker, u.work, u.done = b, lazyqueue.NewSignal(), make(chan struct{})
-}
-
-// await asks for a queue's dying messages to be dealt with.
-func (u *undertaker) await(q *Queue) {
-	u.mu.Lock()
-	if !q.awaited {
-		q.awaited = true
-		u.line = append(u.line, q)
-	}
-	u.mu.Unlock()
-	u.work.Wake()
-}
-
-// run works until finish. If the topology is not whole it does nothing, and the
-// messages stay where they are.
-func (u *undertaker) run(topologyIsWhole bool) {
-	defer close(u.done)
-	written := lazyqueue.NewSignal()
-	for topologyIsWhole {
-		u.mu.Lock()
-		line, stopping := u.line, u.stopping
-		u.line = nil
-		for _, q := range line {
-			q.awaited = false
-		}
-		u.mu.Unlock()
-		if len(line) == 0 {
-			if stopping {
-				return
-			}
-			<-u.work
-		}
-		for _, q := range line {
-			u.drain(q)
-			if st := u.broker.store; st.Err() == nil && st.Congested(written) {
-				<-written
-			}
-		}
-	}
-}
-
-func (u *undertaker) drain(q *Queue) {
-	stage := u.broker.NewStage()
-	held := false
-	left := q.core.DrainDying(&stage.batch, func(reason lazyqueue.Reason, stored *store.Message) bool {
-		if stage.Full() {
-			return false
-		}
-		stage.Message.Load(stored)
-		held = !stage.deadLetter(q, &stage.Message, reason, true)
-		return !held
-	})
-	stage.Finish()
-	if held {
-		time.AfterFunc(heldRetry, func() { u.await(q) })
-	} else if left {
-		u.await(q)
-	}
-}
-
-// finish deals with the messages that are dying already, and stops. The queues
-// must have been closed, so that no more die.
-func (u *undertaker) finish() {
-	u.mu.Lock()
-	u.stopping = true
-	u.mu.Unlock()
-	u.work.Wake()
-	<-u.done
 }

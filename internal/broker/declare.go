@@ -122,9 +122,9 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 	if err != nil {
 		return QueueStatus{}, err
 	}
-	status := c.status(name)
+	status, err := c.status(name)
 	status.Created = created
-	return status, nil
+	return status, err
 }
 
 // CheckQueue is a passive declare.
@@ -142,44 +142,19 @@ func (c *Client) CheckQueue(name string) (QueueStatus, error) {
 	if err != nil {
 		return QueueStatus{}, err
 	}
-	return c.status(name), nil
+	return c.status(name)
 }
 
-func (c *Client) status(name string) QueueStatus {
-	status := QueueStatus{Name: name}
-	if q := c.broker.Queue(c.vhost.name, name); q != nil {
-		q.touch()
-		stats := q.Stats()
-		status.Messages, status.Consumers = stats.Ready.Count, stats.Consumers
+func (c *Client) status(name string) (QueueStatus, error) {
+	q := c.broker.Queue(c.vhost.name, name)
+	if q == nil {
+		return QueueStatus{Name: name}, nil
 	}
-	return status
-}
-
-// DeleteQueue deletes a queue, if it exists, and returns how many ready messages it had.
-func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (count int64, err error) {
-	name = lineBreaks.Replace(name)
-	if err := c.mayUseQueue(auth.Configure, name); err != nil {
-		return 0, err
+	stats, err := q.inspect()
+	if err != nil && !errors.Is(err, lazyqueue.ErrDeleted) {
+		return QueueStatus{}, q.explain(err)
 	}
-	err = c.broker.Change(func(plan *topology.Plan) error {
-		q := c.broker.Queue(c.vhost.name, name)
-		if q == nil {
-			return nil
-		}
-		if err := c.mayTouch(q.def); err != nil {
-			return err
-		}
-		var err error
-		switch count, err = q.core.Retire(ifUnused, ifEmpty); {
-		case errors.Is(err, lazyqueue.ErrInUse):
-			return amqp.Errorf(amqp.PreconditionFailed, "%s in use", q.def)
-		case errors.Is(err, lazyqueue.ErrNotEmpty):
-			return amqp.Errorf(amqp.PreconditionFailed, "%s not empty", q.def)
-		}
-		plan.Delete(q.def)
-		return nil
-	})
-	return count, err
+	return QueueStatus{Name: name, Messages: stats.Ready.Count, Consumers: stats.Consumers}, nil
 }
 
 // Bind adds a binding, unless it exists.

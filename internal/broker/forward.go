@@ -47,9 +47,8 @@ type outbox struct {
 type Receipt struct {
 	broker       *Broker
 	destinations []destination
-	// keepsMisses is for a stage whose messages' bytes outlive it.
-	keepsMisses bool
-	done        chan struct{}
+	keepsMisses  bool
+	done         chan struct{}
 
 	mu      sync.Mutex
 	pending int // completions to come, and one for the stage itself
@@ -73,7 +72,7 @@ func (s *Stage) Receipt() *Receipt { return s.outbox.receipt }
 
 func (s *Stage) needReceipt() *Receipt {
 	if s.outbox.receipt == nil {
-		s.outbox.receipt = &Receipt{broker: s.broker, pending: 1, done: make(chan struct{})}
+		s.outbox.receipt = &Receipt{broker: s.broker, keepsMisses: s.outlived, pending: 1, done: make(chan struct{})}
 	}
 	return s.outbox.receipt
 }

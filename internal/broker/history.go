@@ -2,8 +2,10 @@ package broker
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/remote"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -23,7 +25,12 @@ const (
 // Broker.historyMu guards it. A publisher holds that from finding the route to
 // writing the message, and a bind from writing the replay to adding the
 // binding. So each message reaches a new binding once: replayed or live.
+//
+// In a cluster only the home node keeps it, and messages are relayed there to
+// be routed. While that node is down they are routed where they are, and not kept.
 type history struct {
+	address remote.Address
+	home    atomic.Uint32
 	length  int64
 	entries []historyEntry
 	bytes   int
@@ -43,7 +50,8 @@ func historySize(m *store.Message) int {
 
 func (a *applier) openHistory(def *topology.Exchange) *history {
 	args := def.Arguments.Table()
-	h := new(history)
+	h := &history{address: remote.Address{Kind: remote.Exchange, VHost: def.VHost, Name: def.Name}}
+	h.home.Store(def.Home)
 	h.length, _ = router.HistoryLength(args) // valid when it was declared
 	asked, _ := args.Get("x-recent-history-durable")
 	if durable, _ := asked.Bool(); !durable || !def.Durable {
@@ -94,6 +102,12 @@ func (s *Stage) remember(m *message.Message, exchanges []*Exchange) (durable boo
 	}
 	for _, x := range exchanges {
 		h := x.history
+		if home := h.home.Load(); !s.broker.isHere(home) {
+			if s.broker.cluster.Up(home) {
+				s.forward(destination{node: home, address: h.address}, &m.Message, incidental)
+			}
+			continue
+		}
 		h.keep(&m.Message)
 		h.nextSeq++
 		if h.stream != nil {
@@ -111,6 +125,38 @@ func (s *Stage) remember(m *message.Message, exchanges []*Exchange) (durable boo
 		}
 	}
 	return durable
+}
+
+// relay sends a publish that passes through histories to be routed at their
+// home, if that is another node and is up.
+func (s *Stage) relay(m *message.Message, exchanges []*Exchange) bool {
+	h := exchanges[0].history // those of a vhost share their home
+	home := h.home.Load()
+	if s.broker.isHere(home) || !s.broker.cluster.Up(home) {
+		return false
+	}
+	s.forward(destination{node: home, address: remote.Address{Kind: remote.Exchange, VHost: h.address.VHost}}, &m.Message, s.publishNumber())
+	s.outbox.publishes++
+	return true
+}
+
+// publishRelayed is the other end of relay. The first node has checked permissions.
+func (s *Stage) publishRelayed(v *vhost, m *message.Message, result *route) Outcome {
+	s.holdHistory()
+	routeMessage(v, m, result)
+	s.makeRoom(result.Queues, len(m.Body))
+	outcome, _ := s.enqueue(m, result.Queues, false)
+	outcome.Durable = s.remember(m, result.Histories) || outcome.Durable
+	return outcome
+}
+
+// rememberRelayed keeps a dead letter that another node has routed through x.
+func (s *Stage) rememberRelayed(x *Exchange, m *message.Message) Outcome {
+	if x == nil || x.history == nil || !s.broker.isHere(x.history.home.Load()) {
+		return Outcome{}
+	}
+	s.holdHistory()
+	return Outcome{Durable: s.remember(m, []*Exchange{x})}
 }
 
 // replay stages a history for the destination of a new binding.

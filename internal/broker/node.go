@@ -47,6 +47,17 @@ func OpenNode(st *store.Store, options Options, cluster Cluster) (*Broker, error
 	})
 }
 
+// Plan builds a plan for the cluster to agree on.
+func (b *Broker) Plan(build func(*topology.Plan) error) (*topology.Plan, error) {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if b.closed {
+		return nil, errClosed
+	}
+	plan := b.newPlan()
+	return plan, build(plan)
+}
+
 // Apply makes live a change that the cluster has agreed on. What note adds to
 // the batch is stored atomically with it. Apply does not wait for the disk.
 func (b *Broker) Apply(build func(*topology.Plan) error, note func(*store.Batch)) error {
@@ -116,15 +127,7 @@ func (b *Broker) DeleteLeftovers() error {
 		}
 	}
 	b.changing.Unlock()
-	if len(leftovers) == 0 {
-		return nil
-	}
-	return b.Change(func(plan *topology.Plan) error {
-		for _, q := range leftovers {
-			q.deleteIn(plan)
-		}
-		return nil
-	})
+	return b.deleteAll(leftovers)
 }
 
 // reattachGrace is how long a consumer whose link broke has to come back before

@@ -140,13 +140,19 @@ func (p *Publisher) place(s *Stage, m *message.Message, here placement, mandator
 	if !s.Atomic {
 		s.makeRoom(route.Queues, len(m.Body))
 	}
-	if len(route.Histories) > 0 && !s.hasHistory {
-		// A binding made since the route was found has had its replay.
-		s.holdHistory()
-		p.findRoute(m)
+	var outcome Outcome
+	var reusable bool
+	if len(route.Histories) > 0 && s.relay(m, route.Histories) {
+		outcome, s.last = Outcome{Routed: len(route.Queues) > 0, Forwarded: true}, placement{}
+	} else {
+		if len(route.Histories) > 0 && !s.hasHistory {
+			// A binding made since the route was found has had its replay.
+			s.holdHistory()
+			p.findRoute(m)
+		}
+		outcome, reusable = s.enqueue(m, route.Queues, false)
+		outcome.Durable = s.remember(m, route.Histories) || outcome.Durable
 	}
-	outcome, reusable := s.enqueue(m, route.Queues, false)
-	outcome.Durable = s.remember(m, route.Histories) || outcome.Durable
 	p.moved = false
 	switch {
 	case outcome.Routed:
@@ -154,8 +160,11 @@ func (p *Publisher) place(s *Stage, m *message.Message, here placement, mandator
 			s.last = here
 		}
 	case len(m.Exchange) == 0 && isReplyQueue(m.Key):
-		b.replies.send(p.client.vhost, m)
+		s.reply(p.client.vhost, m)
 		outcome.Routed = true
+	case b.cluster != nil && !b.cluster.InTouch():
+		// The others may have bound a queue that this node has not heard of.
+		outcome.Routed, outcome.Refused = true, true
 	case mandatory:
 		b.Counters.Returned.Add(1)
 	default:
@@ -185,5 +194,7 @@ func (c *Client) Publish(route amqp.Route, props, body []byte) (Outcome, error) 
 	}
 	stage := c.broker.NewStage()
 	outcome := p.Publish(stage, &m, true)
-	return outcome, c.broker.wait(stage.Finish())
+	receipt, ticket := stage.Receipt(), stage.Finish()
+	outcome.Refused = !receipt.Wait() || outcome.Refused
+	return outcome, c.broker.wait(ticket)
 }

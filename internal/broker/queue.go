@@ -1,54 +1,144 @@
 package broker
 
 import (
+	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/remote"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// Queue is a live queue.
+// Queue is a live queue. In a cluster every node has one for each queue, and
+// one of them at a time serves it.
 type Queue struct {
-	vhost   *vhost
+	vhost *vhost
+	// def is the record as it first was, and latest has its present placement.
 	def     *topology.Queue
-	core    *lazyqueue.Queue
-	streams []*store.Stream
+	latest  atomic.Pointer[topology.Queue]
 	options atomic.Pointer[policy.QueueOptions]
+	// configuring keeps a new core from missing a change of options.
+	configuring sync.Mutex
 	// storesAll makes every message persistent, whatever its delivery mode.
 	storesAll bool
+
+	// service is nil unless the queue is served here.
+	service atomic.Pointer[service]
+	// proxy reaches the queue wherever it is served. It is nil if the queue can
+	// only ever be a plain one here, and then service never changes.
+	proxy *remote.Proxy
+	// writers counts those between enter and leave.
+	writers atomic.Int32
+	// figures are the last that another node reported.
+	figures atomic.Pointer[remote.Stats]
+	// retired is set once the queue has stopped serving in order to be deleted.
+	retired atomic.Bool
+
 	expiry    expiry
-	awaited   bool // by the undertaker, under its lock
+	awaited   bool        // by the undertaker, under its lock
+	inTransit atomic.Bool // some of its dead letters await their receipt
 }
 
+// newQueue makes a plain queue of streams, or without them one that is served
+// through the cluster.
 func newQueue(v *vhost, def *topology.Queue, streams []*store.Stream) *Queue {
-	q := &Queue{vhost: v, def: def, streams: streams, storesAll: def.Type == policy.Quorum}
-	q.core = lazyqueue.New(v.broker.store, streams, (*queueOwner)(q))
+	b := v.broker
+	q := &Queue{vhost: v, def: def, storesAll: def.Type == policy.Quorum}
+	q.latest.Store(def)
 	q.options.Store(policy.ForQueue(def.Type, def.Arguments.Table(), policy.Applied{}))
+	if streams != nil {
+		q.service.Store(&service{queue: q, core: lazyqueue.New(b.store, streams, q.Owner()), streams: streams})
+	}
+	// A policy can make any durable queue a replicated one.
+	if b.cluster != nil && (def.Durable || streams == nil) {
+		q.proxy = b.cluster.Remote().Proxy(def.ID, func() remote.Location { return b.cluster.Locate(q.Definition()) })
+	}
 	return q
 }
 
-// Definition returns how the queue was declared.
-func (q *Queue) Definition() *topology.Queue { return q.def }
+// Definition returns how the queue was declared, and where it is.
+func (q *Queue) Definition() *topology.Queue { return q.latest.Load() }
 
 // Options returns what the queue's arguments and policies add up to.
 func (q *Queue) Options() *policy.QueueOptions { return q.options.Load() }
 
-// Stats returns the queue's exact figures.
-func (q *Queue) Stats() lazyqueue.Stats { return q.core.Stats() }
+// Stats returns the exact figures of a queue that is served here, and otherwise
+// those of the last RefreshFigures, which are zero if no node served it.
+func (q *Queue) Stats() lazyqueue.Stats {
+	if s := q.service.Load(); s != nil {
+		return s.core.Stats()
+	}
+	if figures := q.figures.Load(); figures != nil {
+		return figures.Stats
+	}
+	return lazyqueue.Stats{}
+}
 
 // OldestReady returns when the oldest ready message arrived, if that is known.
-func (q *Queue) OldestReady() (time.Time, bool) { return q.core.OldestReady() }
+func (q *Queue) OldestReady() (time.Time, bool) {
+	if s := q.service.Load(); s != nil {
+		return s.core.OldestReady()
+	}
+	if figures := q.figures.Load(); figures != nil {
+		return figures.OldestReady, !figures.OldestReady.IsZero()
+	}
+	return time.Time{}, false
+}
+
+// Available tells whether the queue is served here, or was served elsewhere at
+// the last RefreshFigures.
+func (q *Queue) Available() bool { return q.service.Load() != nil || q.figures.Load() != nil }
+
+// inspect returns exact figures from wherever the queue is served. It counts as a use.
+func (q *Queue) inspect() (lazyqueue.Stats, error) {
+	if q.proxy == nil {
+		q.touch()
+		return q.Stats(), nil
+	}
+	return q.proxy.Stats(context.Background(), true)
+}
+
+func (q *Queue) deadLettersRefusals() bool {
+	options := q.Options()
+	return options.Overflow == lazyqueue.RejectPublishDeadLetter && options.DeadLetter
+}
 
 // configure applies the vhost's policies. It is called with Broker.changing held.
 func (q *Queue) configure() {
-	options := policy.ForQueue(q.def.Type, q.def.Arguments.Table(), q.vhost.applied(q.def.Type, q.def.Name))
+	options := policy.ForQueue(q.def.Type, q.def.Arguments.Table(), q.vhost.policies.Applied(q.def.Type, q.def.Name))
+	q.configuring.Lock()
 	q.options.Store(options)
-	q.core.Configure(options.Settings)
+	if s := q.service.Load(); s != nil {
+		s.core.Configure(options.Settings)
+	}
+	q.configuring.Unlock()
 	q.touch()
+}
+
+// explain turns the error of a core or a proxy into one for the client.
+func (q *Queue) explain(err error) error {
+	switch def := q.Definition(); {
+	case errors.Is(err, lazyqueue.ErrDeleted):
+		return topology.Missing(def)
+	case errors.Is(err, lazyqueue.ErrExclusive):
+		return amqp.Errorf(amqp.AccessRefused, "%s in exclusive use", def)
+	case errors.Is(err, lazyqueue.ErrInUse):
+		return amqp.Errorf(amqp.PreconditionFailed, "%s in use", def)
+	case errors.Is(err, lazyqueue.ErrNotEmpty):
+		return amqp.Errorf(amqp.PreconditionFailed, "%s not empty", def)
+	case !errors.Is(err, remote.ErrUnavailable):
+		return err
+	case def.Replicated():
+		return amqp.Errorf(amqp.InternalError, "%s has no leader: a majority of its members cannot be reached", def)
+	default:
+		return amqp.Errorf(amqp.NotFound, "home node '%s' of %s is down or inaccessible", q.vhost.broker.State().NodeName(def.Home), def)
+	}
 }
 
 // queueOwner keeps lazyqueue.Owner's methods out of Queue's own.
@@ -74,14 +164,14 @@ func (q *Queue) touch() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	expires := q.Options().Expires
-	if expires == policy.Unset || e.stopped {
+	if expires == policy.Unset || e.stopped || q.service.Load() == nil {
 		e.due = time.Time{}
 		return
 	}
 	wait := time.Duration(expires) * time.Millisecond
 	e.due = time.Now().Add(wait)
 	if e.timer == nil {
-		e.timer = time.AfterFunc(wait, func() { q.deleteIfUnused(e.isDue) })
+		e.timer = time.AfterFunc(wait, q.expire)
 	} else {
 		e.timer.Reset(wait)
 	}
@@ -102,16 +192,8 @@ func (e *expiry) stop() {
 	}
 }
 
-// deleteIfUnused deletes the queue if it has no consumer and still wanted holds.
-func (q *Queue) deleteIfUnused(wanted func() bool) {
-	// A failure means that the broker is stopping, and its cause is logged there.
-	_ = q.vhost.broker.Change(func(plan *topology.Plan) error {
-		if !wanted() {
-			return nil
-		}
-		if _, err := q.core.Retire(true, false); err == nil {
-			plan.Delete(q.def)
-		}
-		return nil
-	})
+func (q *Queue) expire() {
+	if q.service.Load() != nil && q.deleteIfUnused(q.expiry.isDue) != nil {
+		q.touch() // the cluster cannot agree on anything now
+	}
 }

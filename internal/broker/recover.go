@@ -27,29 +27,15 @@ type recoveredStreams struct {
 }
 
 func (b *Broker) recover() error {
-	plan := b.newPlan()
-	for key, value := range b.store.Catalog(recordPrefix) {
-		record, err := topology.Decode(value)
-		if err == nil {
-			err = b.restore(plan, record)
-		}
-		if err != nil {
-			return fmt.Errorf("read stored definition %q: %w", key, err)
-		}
+	for range b.store.Catalog(NodeKey) {
+		return ErrClustered
 	}
-	isNew := len(plan.Changes) == 0
-	recovered := &recoveredStreams{owned: make(map[string][]uint64), unclaimed: make(map[uint64]*store.Stream)}
-	for key, value := range b.store.Catalog(streamsPrefix) {
-		recovered.owned[strings.TrimPrefix(key, streamsPrefix)] = decodeStreamIDs(value)
+	recovered, err := b.restoreTopology()
+	if err != nil {
+		return err
 	}
-	for _, stream := range b.store.Streams() {
-		recovered.unclaimed[stream.ID()] = stream
-	}
-	b.changing.Lock()
-	b.apply(plan, recovered)
-	b.changing.Unlock()
-
-	err := b.Change(func(plan *topology.Plan) error {
+	isNew := b.State().IsEmpty()
+	err = b.Change(func(plan *topology.Plan) error {
 		plan.DeleteAbandonedExchanges()
 		if isNew && b.options.Seed != nil {
 			return b.options.Seed(plan)
@@ -60,6 +46,31 @@ func (b *Broker) recover() error {
 		return err
 	}
 	return b.adopt(recovered.unclaimed)
+}
+
+// restoreTopology makes the stored records live.
+func (b *Broker) restoreTopology() (*recoveredStreams, error) {
+	plan := b.newPlan()
+	for key, value := range b.store.Catalog(recordPrefix) {
+		record, err := topology.Decode(value)
+		if err == nil {
+			err = b.restore(plan, record)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read stored definition %q: %w", key, err)
+		}
+	}
+	recovered := &recoveredStreams{owned: make(map[string][]uint64), unclaimed: make(map[uint64]*store.Stream)}
+	for key, value := range b.store.Catalog(streamsPrefix) {
+		recovered.owned[strings.TrimPrefix(key, streamsPrefix)] = decodeStreamIDs(value)
+	}
+	for _, stream := range b.store.Streams() {
+		recovered.unclaimed[stream.ID()] = stream
+	}
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	b.apply(plan, b.NewStage(), recovered)
+	return recovered, nil
 }
 
 // restore adds a stored record to the plan that rebuilds the topology. A repair
@@ -102,7 +113,7 @@ func (b *Broker) adopt(orphans map[uint64]*store.Stream) error {
 		b.changing.Lock()
 		plan := b.newPlan()
 		plan.Restore(def)
-		b.apply(plan, &recoveredStreams{owned: map[string][]uint64{def.Key(): {id}}, unclaimed: orphans})
+		b.apply(plan, b.NewStage(), &recoveredStreams{owned: map[string][]uint64{def.Key(): {id}}, unclaimed: orphans})
 		b.changing.Unlock()
 		if err := b.wait(ticket); err != nil {
 			return err
@@ -142,7 +153,13 @@ func (a *applier) durableStreams(owner topology.Record, n int) []*store.Stream {
 	return streams
 }
 
+// queueStreams returns nil unless the queue is a plain one here. It stays so
+// until its replica has taken over the streams, even across a restart.
 func (a *applier) queueStreams(def *topology.Queue) []*store.Stream {
+	hasStreams := a.recovered != nil && a.recovered.owned[def.Key()] != nil
+	if !hasStreams && (def.Replicated() || !a.isHere(def.Home)) {
+		return nil
+	}
 	streams := make([]*store.Stream, lazyqueue.StreamCount(policy.MaxPriority(def.Arguments.Table())))
 	var durable []*store.Stream
 	if def.Durable {

@@ -1,9 +1,12 @@
 package broker
 
 import (
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/remote"
 	"github.com/stowmq/stowmq/internal/topology"
 )
 
@@ -34,7 +37,11 @@ type replyTable struct {
 // called. Neither call waits.
 func (c *Client) ListenForReplies(r Replier) (name string, stop func()) {
 	t := &c.broker.replies
-	address := replyAddress{c.vhost, topology.GenerateName(ReplyQueue + ".")}
+	prefix := ReplyQueue + "."
+	if node := c.broker.self; node != 0 {
+		prefix += strconv.FormatUint(uint64(node), 10) + "."
+	}
+	address := replyAddress{c.vhost, topology.GenerateName(prefix)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.repliers == nil {
@@ -60,8 +67,37 @@ func (t *replyTable) send(v *vhost, m *message.Message) {
 	}
 }
 
+// replyNode returns the node that a reply address names, if that is another.
+func (b *Broker) replyNode(name string) (uint32, bool) {
+	if b.cluster == nil {
+		return 0, false
+	}
+	number, _, _ := strings.Cut(strings.TrimPrefix(name, ReplyQueue+"."), ".")
+	node, err := strconv.ParseUint(number, 10, 32)
+	return uint32(node), err == nil && !b.isHere(uint32(node)) && b.cluster.Up(uint32(node))
+}
+
+func (s *Stage) reply(v *vhost, m *message.Message) {
+	if node, ok := s.broker.replyNode(string(m.Key)); ok {
+		s.forward(destination{node: node, address: remote.Address{Kind: remote.Reply, VHost: v.name}}, &m.Message, incidental)
+	} else {
+		s.broker.replies.send(v, m)
+	}
+}
+
+// HasReplier tells whether a client in the cluster takes replies under a name.
+func (b *Broker) HasReplier(vhost, name string) bool {
+	if node, ok := b.replyNode(name); ok {
+		return b.cluster.HasReplier(node, vhost, name)
+	}
+	b.live.RLock()
+	v := b.vhosts[vhost]
+	b.live.RUnlock()
+	return b.replies.find(v, name) != nil
+}
+
 func (c *Client) checkReplyQueue(name string) (QueueStatus, error) {
-	if name != ReplyQueue && c.broker.replies.find(c.vhost, name) == nil {
+	if name != ReplyQueue && !c.broker.HasReplier(c.vhost.name, name) {
 		return QueueStatus{}, topology.Missing(c.queueRef(name))
 	}
 	return QueueStatus{Name: name, Consumers: 1}, nil

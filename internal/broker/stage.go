@@ -24,6 +24,9 @@ type Stage struct {
 	broker *Broker
 	batch  store.Batch
 	ticket store.Ticket
+	outbox outbox
+	// outlived is set if the messages' bytes stay valid after the stage.
+	outlived bool
 
 	// arrivals are the queues to tell once the batch is in the log.
 	arrivals   []arrival
@@ -42,9 +45,13 @@ type Stage struct {
 }
 
 type arrival struct {
-	queue    *Queue
+	queue *Queue
+	// core is nil if the queue's messages are forwarded.
+	core     *lazyqueue.Queue
 	reserved lazyqueue.Amount
 }
+
+func (a *arrival) isFull(size int) bool { return a.core != nil && a.core.Gated() && !a.core.Fits(size) }
 
 // placement is all that decides which streams a message goes to, and whether it
 // shares the batch's list of them with the message before it.
@@ -63,6 +70,8 @@ type Outcome struct {
 	Refused bool
 	// Durable: it may be confirmed only when the stage's ticket is durable.
 	Durable bool
+	// Forwarded: it may be confirmed only if the stage's receipt says that it is stored.
+	Forwarded bool
 }
 
 var stages = sync.Pool{New: func() any { return &Stage{arrivalAt: make(map[*Queue]int)} }}
@@ -81,6 +90,9 @@ func (s *Stage) Full() bool { return s.targets >= maxStagedTargets }
 // returns the ticket that makes it durable. The stage must not be used again.
 func (s *Stage) Finish() store.Ticket {
 	s.flush()
+	if s.outbox.receipt != nil {
+		s.outbox.close()
+	}
 	s.countFor(nil)
 	if counters := &s.broker.Counters; s.published > 0 {
 		counters.Published.Add(s.published)
@@ -89,7 +101,7 @@ func (s *Stage) Finish() store.Ticket {
 	ticket := s.ticket
 	clear(s.streams[:cap(s.streams)])
 	s.Message = message.Message{}
-	s.broker, s.Atomic, s.ticket, s.published, s.routed = nil, false, 0, 0, 0
+	s.broker, s.Atomic, s.outlived, s.ticket, s.published, s.routed = nil, false, false, 0, 0, 0
 	stages.Put(s)
 	return ticket
 }
@@ -97,6 +109,9 @@ func (s *Stage) Finish() store.Ticket {
 func (s *Stage) write() {
 	if !s.batch.Empty() {
 		s.ticket = max(s.ticket, s.broker.store.Commit(&s.batch))
+	}
+	if len(s.outbox.parcels) > 0 {
+		s.outbox.send()
 	}
 }
 
@@ -113,7 +128,10 @@ func (s *Stage) flush() {
 func (s *Stage) announce() {
 	for _, a := range s.arrivals {
 		delete(s.arrivalAt, a.queue)
-		a.queue.core.Arrived(a.reserved)
+		if a.core != nil {
+			a.core.Arrived(a.reserved)
+			a.queue.leave()
+		}
 	}
 	clear(s.arrivals)
 	s.arrivals, s.targets, s.last = s.arrivals[:0], 0, placement{}
@@ -143,6 +161,9 @@ func (s *Stage) arrival(q *Queue) *arrival {
 	if !ok {
 		i = len(s.arrivals)
 		s.arrivals, s.arrivalAt[q] = append(s.arrivals, arrival{queue: q}), i
+		if plain := q.enter(); plain != nil {
+			s.arrivals[i].core = plain.core
+		}
 	}
 	return &s.arrivals[i]
 }
@@ -151,7 +172,7 @@ func (s *Stage) arrival(q *Queue) *arrival {
 // fills one of the queues: a consumer would take them if it could see them.
 func (s *Stage) makeRoom(queues []*Queue, size int) {
 	for _, q := range queues {
-		if _, staged := s.arrivalAt[q]; staged && q.core.Gated() && !q.core.Fits(size) {
+		if i, staged := s.arrivalAt[q]; staged && s.arrivals[i].isFull(size) {
 			s.write()
 			s.announce()
 			return
@@ -167,16 +188,22 @@ func (s *Stage) enqueue(m *message.Message, queues []*Queue, insist bool) (outco
 	s.streams, s.last, reusable = s.streams[:0], placement{}, true
 	for _, q := range queues {
 		arrival := s.arrival(q)
-		if q.core.Gated() {
+		core := arrival.core
+		if core == nil {
+			s.forward(destination{queue: q}, &m.Message, s.publishNumber())
+			outcome.Forwarded, reusable = true, false
+			continue
+		}
+		if core.Gated() {
 			reusable = false
-			if !q.core.Admit(len(m.Body), insist) {
+			if !core.Admit(len(m.Body), insist) {
 				refusers = append(refusers, q)
 				continue
 			}
 			arrival.reserved.Count++
 			arrival.reserved.Bytes += int64(len(m.Body))
 		}
-		stream := q.core.Stream(priority, persistent || q.storesAll)
+		stream := core.Stream(priority, persistent || q.storesAll)
 		outcome.Durable = outcome.Durable || stream.Durable()
 		s.streams = append(s.streams, stream)
 	}
@@ -186,10 +213,21 @@ func (s *Stage) enqueue(m *message.Message, queues []*Queue, insist bool) (outco
 	}
 	for _, q := range refusers {
 		s.broker.Counters.Refused.Add(1)
-		if options := q.Options(); options.Overflow == lazyqueue.RejectPublishDeadLetter && options.DeadLetter {
+		if q.deadLettersRefusals() {
 			s.deadLetter(q, m, lazyqueue.Overflowed, false)
 		}
 	}
+	if outcome.Forwarded && s.depth == 0 {
+		s.outbox.publishes++
+	}
 	outcome.Routed, outcome.Refused = len(queues) > 0, len(refusers) > 0
 	return outcome, reusable
+}
+
+// publishNumber is the place in the receipt of the message that is being staged.
+func (s *Stage) publishNumber() int32 {
+	if s.depth > 0 {
+		return incidental
+	}
+	return s.outbox.publishes
 }

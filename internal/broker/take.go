@@ -3,8 +3,14 @@ package broker
 import (
 	"context"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
+
+type heldRefs struct {
+	holder *Subscription
+	refs   []lazyqueue.Ref
+}
 
 // Take shows up to limit of a queue's next messages to see, until that returns
 // false. A message's bytes are valid during its call. All of them then get the
@@ -15,11 +21,17 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	if err != nil {
 		return err
 	}
-	var refs []lazyqueue.Ref
-	for more := true; more && len(refs) < limit; {
+	var held []heldRefs
+	taken := 0
+	for more := true; more && taken < limit; {
 		var f Fetched
 		if f, more, err = q.fetch(); more {
-			refs = append(refs, f.Ref)
+			// A core takes all the answers at once, so that none is redelivered early.
+			if taken++; len(held) == 0 || f.Subscription.Forwarded() {
+				held = append(held, heldRefs{holder: f.Subscription})
+			}
+			last := &held[len(held)-1]
+			last.refs = append(last.refs, f.Ref)
 			more = see(&f)
 			f.Block.Release()
 		}
@@ -27,7 +39,7 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	if err == nil {
 		err = ctx.Err()
 	}
-	if len(refs) == 0 {
+	if taken == 0 {
 		return err
 	}
 	counter := &c.broker.Counters.Got
@@ -36,12 +48,18 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	} else if answer == lazyqueue.AutoAck {
 		counter = &c.broker.Counters.GotNoAck
 	}
-	counter.Add(uint64(len(refs)))
+	counter.Add(uint64(taken))
 	stage := c.broker.NewStage()
-	q.core.Answer(&stage.batch, nil, answer, refs)
+	stage.Atomic = true
+	for _, run := range held {
+		run.holder.Answer(stage, answer, run.refs)
+	}
+	receipt := stage.Receipt()
 	stage.Finish()
-	if answer == lazyqueue.Restore {
+	if arrived := receipt.Wait(); answer == lazyqueue.Restore {
 		return err
+	} else if !arrived {
+		return amqp.Errorf(amqp.InternalError, "%s has moved to another node, and may deliver these messages again", q.def)
 	}
 	return c.broker.wait(c.broker.store.Flush())
 }

@@ -21,8 +21,7 @@ type vhost struct {
 	queues    map[string]*Queue
 	exchanges map[string]*Exchange
 
-	// Guarded by Broker.changing.
-	policies, operatorPolicies []*policy.Policy
+	policies *topology.PolicySet // guarded by Broker.changing
 }
 
 func newVHost(b *Broker, name string) *vhost {
@@ -33,23 +32,15 @@ func newVHost(b *Broker, name string) *vhost {
 		router:    router.New[*Queue](nameless),
 		queues:    make(map[string]*Queue),
 		exchanges: map[string]*Exchange{"": nameless},
+		policies:  new(topology.PolicySet),
 	}
 }
 
 // loadPolicies takes the vhost's policies from state and applies them to all that is in it.
 func (v *vhost) loadPolicies(state *topology.State) {
-	load := func(operator bool) (policies []*policy.Policy) {
-		for record := range state.Policies(operator, v.name) {
-			compiled, err := record.Compile()
-			if err != nil {
-				v.broker.log.Error("Stored policy is invalid and is not applied", "vhost", v.name, "policy", record.Name, "error", err)
-				continue
-			}
-			policies = append(policies, compiled)
-		}
-		return policies
-	}
-	v.policies, v.operatorPolicies = load(false), load(true)
+	v.policies = state.PolicySet(v.name, func(name string, why error) {
+		v.broker.log.Warn("Policy is not applied", "vhost", v.name, "policy", name, "reason", why)
+	})
 	for _, q := range v.queues {
 		q.configure()
 	}
@@ -60,19 +51,11 @@ func (v *vhost) loadPolicies(state *topology.State) {
 	}
 }
 
-// applied returns the policies that hold for a name.
-func (v *vhost) applied(kind, name string) policy.Applied {
-	slow := func(p *policy.Policy) {
-		v.broker.log.Warn("Policy pattern takes too long to match and is not applied", "vhost", v.name, "policy", p.Name, "name", name)
-	}
-	return policy.Apply(policy.Select(v.policies, kind, name, slow), policy.Select(v.operatorPolicies, kind, name, slow))
-}
-
 func (v *vhost) configureExchange(x *Exchange, def *topology.Exchange) {
 	if def.Name == "" {
 		return
 	}
-	applied := v.applied(policy.Exchange, def.Name)
+	applied := v.policies.Applied(policy.Exchange, def.Name)
 	x.applied.Store(&applied)
 	// Neither can fail for an exchange that the router has.
 	if alternate, ok := policy.Alternate(def.Arguments.Table(), applied); ok {

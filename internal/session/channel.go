@@ -226,7 +226,7 @@ func (ch *channel) closeAsAsked() {
 	c.commit()
 	ticket, touched := c.ticket, ch.forwarded.takeTouched()
 	ch.await(amqp.IDChannelClose, func() result {
-		_ = broker.Flush(touched) // a queue that has lost answers delivers again
+		broker.Flush(touched)
 		tidyAll(unused)
 		if err := c.store.Wait(ticket); err != nil {
 			return result{err: broker.StorageFailure(err)}

@@ -94,7 +94,7 @@ func (c *connection) leaveBroker() (tidy func()) {
 	c.commit()
 	c.confirming = nil
 	return func() {
-		_ = broker.Flush(touched) // a queue that has lost answers delivers again
+		broker.Flush(touched)
 		tidyAll(unused)
 		if client != nil {
 			client.Close()

@@ -79,16 +79,17 @@ func (ch *channel) commitTransaction() error {
 	for _, a := range ch.tx.answers {
 		c.answer(a.consumer, a.answer, a.ref)
 	}
+	c.passAnswers()
 	receipt := stage.Receipt()
 	c.commit()
 	ch.endTransaction()
 	c.turn.published = true
-	ticket, touched := c.ticket, ch.forwarded.takeTouched()
+	ticket := c.ticket
 	ch.await(amqp.IDTxCommit, func() result {
 		if err := c.store.Wait(ticket); err != nil {
 			return result{err: broker.StorageFailure(err)}
 		}
-		if broker.Flush(touched) != nil || !receipt.Wait() || refused {
+		if !receipt.Wait() || refused {
 			return result{err: amqp.Errorf(amqp.PreconditionFailed, "partial tx completion")}
 		}
 		return ch.replied(nil, false, &amqp.TxCommitOk{})

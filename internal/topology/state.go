@@ -42,6 +42,9 @@ func (s *State) All() iter.Seq[Record] {
 	}
 }
 
+// IsEmpty tells whether there is no record at all.
+func (s *State) IsEmpty() bool { return s.records.Len() == 0 }
+
 // Find returns the record that has the same key as r.
 func (s *State) Find(r Record) Record {
 	found, _ := s.records.Get(r.Key())
