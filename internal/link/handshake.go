@@ -56,7 +56,8 @@ func misconfigured(err error) bool {
 }
 
 // Dial connects to a service of a member. Dialling this node itself gives an
-// unbuffered in-process pipe. ctx limits only the dialling.
+// unbuffered in-process pipe. ctx limits only the dialling, which also ends when
+// the member fails to answer a ping.
 func (n *Node) Dial(ctx context.Context, node uint32, service string) (net.Conn, error) {
 	c, err := n.dialMember(ctx, node, service)
 	if err != nil {
@@ -81,14 +82,15 @@ func (n *Node) dialMember(ctx context.Context, node uint32, service string) (*co
 	}
 	n.mu.RLock()
 	m := n.members[node]
-	var to Member
-	if m != nil {
-		to = m.Member
-	}
-	n.mu.RUnlock()
 	if m == nil {
+		n.mu.RUnlock()
 		return nil, fmt.Errorf("%w: node number %d", ErrNotMember, node)
 	}
+	to, dials := m.Member, m.dials
+	n.mu.RUnlock()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(dials, func() { cancel(errSilent) })()
 	return n.dial(ctx, to, service)
 }
 
@@ -152,7 +154,7 @@ func (n *Node) establish(ctx context.Context, stream *tls.Conn, greet func() (Pe
 	stop := context.AfterFunc(ctx, func() { transport.Close() })
 	peer, err := greet()
 	if !stop() {
-		return nil, ctx.Err()
+		return nil, context.Cause(ctx)
 	}
 	if err == nil {
 		c, err = n.track(stream, transport, peer)

@@ -18,7 +18,7 @@ const MinSecretLength = 16
 // offline, so deriving it is made slow.
 const (
 	keySalt   = "stowmq cluster key 1"
-	keyRounds = 600_000
+	keyRounds = 200_000
 )
 
 // A Key proves knowledge of the cluster secret. Every node has the same one.

@@ -23,6 +23,9 @@ type member struct {
 	up      bool
 	boot    uint64
 	failure error
+	// dials ends when a ping fails, and with it the dials that are under way.
+	dials   context.Context
+	abandon context.CancelFunc
 }
 
 // SetMembers replaces the address book; an entry for this node is ignored. A
@@ -44,6 +47,7 @@ func (n *Node) SetMembers(members []Member) {
 		if m == nil {
 			ctx, forget := context.WithCancel(n.ctx)
 			m = &member{forget: forget, heard: make(chan struct{}, 1)}
+			m.dials, m.abandon = context.WithCancel(ctx)
 			n.workers.Go(func() { n.monitor(ctx, entry.Number, m) })
 		}
 		m.Member = entry
@@ -117,6 +121,10 @@ func (n *Node) monitor(ctx context.Context, node uint32, m *member) {
 			if n.Up(node) {
 				began = time.Now()
 			}
+			n.mu.Lock()
+			m.abandon()
+			m.dials, m.abandon = context.WithCancel(ctx)
+			n.mu.Unlock()
 			n.disconnect(func(c *conn) bool { return c.peer.Number == node && c.opened.Before(began) })
 			n.setState(m, 0, err)
 			if misconfigured(err) {

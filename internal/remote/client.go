@@ -54,7 +54,6 @@ func NewClient(node *link.Node, o ClientOptions) *Client {
 		lines: make(map[lineKey]*line), senders: make(map[uint32]*forwarder),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	node.Watch(c.abandonDials)
 	return c
 }
 
@@ -102,8 +101,7 @@ func (c *Client) sender(node uint32) *forwarder {
 // being dialled, and is replaced once it has ended.
 type line struct {
 	*wire
-	node   uint32
-	hangUp context.CancelFunc
+	node uint32
 
 	// Guarded by the wire's lock.
 	calls     map[uint64]call
@@ -124,22 +122,20 @@ func (c *Client) line(node uint32, service string) *line {
 	if l := c.lines[key]; l != nil {
 		return l
 	}
-	ctx, hangUp := context.WithCancel(c.ctx)
 	l := &line{
-		wire: newWire(&c.blocks), node: node, hangUp: hangUp,
+		wire: newWire(&c.blocks), node: node,
 		calls: make(map[uint64]call), consumers: make(map[uint64]*Consumer),
 	}
-	if ctx.Err() != nil {
+	if c.ctx.Err() != nil {
 		l.close()
 		return l
 	}
 	c.lines[key] = l
 	c.workers.Go(func() {
-		defer hangUp()
 		reason := errUnsent
-		if conn, err := c.node.Dial(ctx, node, service); err == nil {
+		if conn, err := c.node.Dial(c.ctx, node, service); err == nil {
 			reason = ErrLost
-			logIfMalformed(c.log, node, l.run(ctx, conn, l.handle, nil))
+			logIfMalformed(c.log, node, l.run(c.ctx, conn, l.handle, nil))
 		}
 		c.mu.Lock()
 		delete(c.lines, key)
@@ -147,18 +143,6 @@ func (c *Client) line(node uint32, service string) *line {
 		l.end(reason)
 	})
 	return l
-}
-
-// abandonDials ends the lines to a node that has gone down. The link closes
-// those that are connected, but would let a dial run into its timeout.
-func (c *Client) abandonDials(node uint32, up bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for key, l := range c.lines {
-		if key.node == node && !up {
-			l.hangUp()
-		}
-	}
 }
 
 // call registers k and sends what add appends, or returns false if the line has ended.

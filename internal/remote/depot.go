@@ -55,6 +55,7 @@ type depot struct {
 type attachment struct {
 	depot *depot
 	id    uint64
+	queue uint64
 
 	served    Served
 	consumer  *lazyqueue.Consumer // nil for a get
@@ -149,7 +150,7 @@ func (d *depot) answer(a *attachment, f *frame) error {
 	a.refill()
 	switch {
 	case call == 0:
-	case len(refs) == 0 || a.retired.Load():
+	case len(refs) == 0 || !d.stillServes(a.queue, a.served.Core()):
 		d.wire.reply(call, ErrLost, nil)
 	default:
 		a.served.Flush(func(err error) { d.wire.reply(call, err, nil) })

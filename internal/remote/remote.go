@@ -60,7 +60,8 @@ type Completion func(refused []int, err error)
 type Host interface {
 	// Resolve returns the queue if it is served here now. Otherwise it returns a
 	// *NotHereError, or lazyqueue.ErrDeleted if it is certain that the queue has
-	// existed and is gone. It is called for each batch, and must not block.
+	// existed and is gone. It is called for each batch, possibly
+	// with locks of this package held, and must not block.
 	Resolve(queue uint64) (Served, error)
 	// Receive takes messages that were sent to this node with Client.Send, under
 	// the rules of Served.Publish.

@@ -21,7 +21,7 @@ func (d *depot) begin(f *frame) error {
 	call := f.id
 	var a *attachment
 	if r.Op == opConsume || r.Op == opGet {
-		a = &attachment{depot: d, id: call, window: consumerWindow, held: make(map[uint64]lazyqueue.Ref)}
+		a = &attachment{depot: d, id: call, queue: r.Queue, window: consumerWindow, held: make(map[uint64]lazyqueue.Ref)}
 		d.mu.Lock()
 		_, taken := d.attachments[call]
 		if !taken {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/link"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -86,8 +87,10 @@ func (in *intake) publish(call, queue uint64) {
 
 func (in *intake) completion(call uint64) Completion {
 	return func(refused []int, err error) {
-		if isNotHere(err) {
-			err = ErrLost // later batches may have been taken, so this one must not be sent again
+		// Only Resolve may have a batch sent again, or say that the queue is gone:
+		// later batches may have been taken, and a retired core may just have moved.
+		if isNotHere(err) || errors.Is(err, lazyqueue.ErrDeleted) {
+			err = ErrLost
 		}
 		in.wire.reply(call, err, func(o *output) {
 			for _, i := range refused {
