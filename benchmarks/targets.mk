@@ -6,3 +6,8 @@ bench: build ## Compare StowMQ with PEER (a URL); see benchmarks/README.md
 		$(if $(ROWS),--rows '$(ROWS)') $(if $(ROUNDS),--rounds $(ROUNDS)) \
 		$(if $(DURATION),--duration $(DURATION)) $(if $(LONG_DURATION),--long-duration $(LONG_DURATION)) \
 		$(if $(OUT),--out '$(OUT)') $(BENCHFLAGS)
+
+.PHONY: bench-bounds
+
+bench-bounds: build ## Measure memory, disk and restart time (Linux); takes SCALE and SCENARIOS
+	$(GO) run ./benchmarks/bounds --stowmq bin/stowmq $(if $(SCALE),--scale $(SCALE)) $(SCENARIOS)
