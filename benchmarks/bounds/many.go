@@ -11,7 +11,7 @@ import (
 )
 
 // settle is how long a broker is left alone before it counts as idle.
-const settle = 2 * time.Second
+const settle = 3 * time.Second
 
 func (t *trial) idleMemory(what string, most int64) error {
 	if err := t.sleep(settle); err != nil {
@@ -55,10 +55,13 @@ func (t *trial) manyQueues() error {
 
 func (t *trial) manyConnections() error {
 	connections := t.scaled(10_000)
-	for range connections {
-		if _, err := t.dial(); err != nil {
-			return err
-		}
+	// The workers have a connection each already.
+	err := t.share(workers, max(connections-workers, 0), func(*rawclient.Conn, int) error {
+		_, err := t.dial()
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	if err := t.idleMemory("Memory with "+formatCount(connections)+" idle connections, one channel each", 200*miB); err != nil {
 		return err

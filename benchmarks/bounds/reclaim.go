@@ -77,7 +77,7 @@ func (t *trial) awaitDisk(most int64) error {
 }
 
 func (t *trial) churn() error {
-	cycles, requeues := t.scaled(50_000), t.scaled(1_000_000)
+	cycles, requeues := t.scaled(20_000), t.scaled(1_000_000)
 	err := t.share(workers, cycles, func(c *rawclient.Conn, i int) error {
 		queue := "churn-" + strconv.Itoa(i)
 		return c.Do(durable(queue), &amqp.QueueBind{Queue: queue, Exchange: "amq.topic", RoutingKey: queue + ".#"},

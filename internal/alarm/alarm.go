@@ -1,6 +1,6 @@
 // Package alarm watches memory and free disk, and says when publishers must be
 // blocked. Each alarm clears at a safer level than it trips at, so that it does
-// not flap.
+// not flap. It also hands back the garbage that a burst of work leaves.
 //
 // A Monitor has one goroutine. Any goroutine may call it, and reading it costs
 // one atomic load.
@@ -49,6 +49,7 @@ type Monitor struct {
 	options   Options
 	status    atomic.Pointer[Status]
 	collected time.Time
+	sweeper   sweeper
 
 	mu        sync.Mutex
 	listeners []func()
@@ -80,7 +81,8 @@ func (m *Monitor) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-timer.C:
+		case now := <-timer.C:
+			m.sweeper.look(now)
 			timer.Reset(m.check().nextCheck())
 		}
 	}

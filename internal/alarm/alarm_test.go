@@ -63,6 +63,25 @@ func TestMemoryAlarmIgnoresGarbageAndClearsLowerThanItTrips(t *testing.T) {
 	require.Empty(t, hold(30))
 }
 
+func TestGarbageIsHandedBackOnceTheBurstIsOver(t *testing.T) {
+	const burst = 128 << 20
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	debug.FreeOSMemory()
+	var s sweeper
+	now, before := time.Now(), memoryUsed()
+	runtime.KeepAlive(make([]byte, burst))
+	s.look(now)
+	require.Greater(t, memoryUsed(), before+burst/2, "more may follow")
+	s.look(now.Add(quietFor))
+	require.Less(t, memoryUsed(), before+burst/2)
+
+	var swept, later debug.GCStats
+	debug.ReadGCStats(&swept)
+	s.look(now.Add(2 * quietFor))
+	debug.ReadGCStats(&later)
+	require.Equal(t, swept.NumGC, later.NumGC, "an idle process is left alone")
+}
+
 func TestReadingsComeFasterNearALimit(t *testing.T) {
 	require.Equal(t, maxInterval, (&Status{MemoryLimit: plenty, DiskFree: plenty}).nextCheck())
 	require.Equal(t, maxInterval/2, (&Status{MemoryLimit: plenty, DiskFree: fastestDisk / 2}).nextCheck())

@@ -34,7 +34,7 @@ func TestLargestMessageSurvivesARestartAndALargerIsRefusedOnItsHeader(t *testing
 		require.False(t, requireClosed(t, err, amqp.PreconditionFailed, "max size 134217728").Connection)
 	}
 	require.NoError(t, r.Stop())
-	start(t, func(s *server.Server) { s.Config.DataDir = r.Config.DataDir }).drain("orders", 1)
+	start(t, in(r.Config.DataDir)).drain("orders", 1)
 }
 
 func TestMessageSizeLimitBelowAFrame(t *testing.T) {

@@ -1,0 +1,38 @@
+package alarm
+
+import (
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// A burst is over when fewer than quietBytes were allocated in quietFor.
+	quietFor, quietBytes = time.Second, 1 << 20
+	// leastBurst is the least allocation that is worth a sweep.
+	leastBurst = 32 << 20
+)
+
+// sweeper collects and releases garbage after a burst of allocation, such as
+// many declares or a huge message. The runtime collects as the heap grows, and
+// moving messages does not grow it, so that garbage would stay for minutes.
+type sweeper struct {
+	looked time.Time
+	// All that the process had allocated at the last look and the last sweep.
+	atLook, atSweep int64
+}
+
+func (s *sweeper) look(now time.Time) {
+	if now.Sub(s.looked) < quietFor {
+		return
+	}
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	allocated := int64(sample[0].Value.Uint64())
+	// A large heap is slow to collect, so it takes a larger burst.
+	if allocated-s.atLook < quietBytes && allocated-s.atSweep > max(leastBurst, memoryUsed()/2) {
+		debug.FreeOSMemory()
+		s.atSweep = allocated
+	}
+	s.looked, s.atLook = now, allocated
+}
