@@ -151,7 +151,7 @@ func (q *Queue) Consume(o ConsumerOptions) (*Consumer, error) {
 	if c.prefetch == 0 {
 		c.prefetch = MaxHeld
 	}
-	q.consumers.all = append(others, c)
+	q.consumers.all = append(q.consumers.all, c)
 	return c, nil
 }
 

@@ -126,9 +126,9 @@ func (o *Outlet) Refill() {
 	}
 	clear(line[len(kept):])
 	served := o.starved
-	o.starved = append(kept, served...)
+	kept = append(kept, served...)
 	clear(served)
-	o.spare = served[:0]
+	o.starved, o.spare = kept, served[:0]
 }
 
 // Forget drops a cancelled consumer from the line of those turned away.

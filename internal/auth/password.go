@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"slices"
 )
 
 // The hashing algorithms, by the names that definitions files use.
@@ -30,7 +31,7 @@ var algorithms = map[string]func() hash.Hash{SHA256: sha256.New, SHA512: sha512.
 func HashPassword(password string) string {
 	salt := make([]byte, saltSize)
 	_, _ = rand.Read(salt) // never fails
-	return base64.StdEncoding.EncodeToString(append(salt, digest(sha256.New, salt, password)...))
+	return base64.StdEncoding.EncodeToString(slices.Concat(salt, digest(sha256.New, salt, password)))
 }
 
 // CheckPassword tells whether password has the given hash. Nothing has the empty hash.

@@ -39,9 +39,9 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	counter.Add(uint64(len(refs)))
 	stage := c.broker.NewStage()
 	q.core.Answer(&stage.batch, nil, answer, refs)
-	stage.Finish()
+	ticket := stage.Finish()
 	if answer == lazyqueue.Restore {
 		return err
 	}
-	return c.broker.wait(c.broker.store.Flush())
+	return c.broker.wait(max(ticket, c.broker.store.Flush()))
 }

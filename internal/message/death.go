@@ -79,7 +79,7 @@ func (m *Message) DeadLetter(d Death) (dead *Message, visited []string) {
 // recordDeath returns the entries of x-death with this death first. A client
 // may have supplied the header, so entries that are not tables are dropped.
 func (m *Message) recordDeath(d Death) []amqp.Value {
-	deaths := make([]amqp.Value, 1)
+	var others []amqp.Value
 	var entry amqp.Table
 	header, _ := m.Properties.Headers().Get(deathHeader)
 	for item := range header.Items() {
@@ -90,7 +90,7 @@ func (m *Message) recordDeath(d Death) []amqp.Value {
 		case entry == nil && textOf(fields, "queue") == d.Queue && textOf(fields, "reason") == d.Reason:
 			entry = fields
 		default:
-			deaths = append(deaths, value)
+			others = append(others, value)
 		}
 	}
 	if entry == nil {
@@ -99,8 +99,7 @@ func (m *Message) recordDeath(d Death) []amqp.Value {
 	previous, _ := entry.Get("count")
 	count, _ := previous.Int()
 	entry.Set("count", amqp.Int64(max(count, 0)+1))
-	deaths[0] = amqp.TableValue(entry)
-	return deaths
+	return slices.Insert(others, 0, amqp.TableValue(entry))
 }
 
 func (m *Message) firstDeath(d Death) amqp.Table {

@@ -245,13 +245,11 @@ func (l *life) purge() error {
 	l.model.discard(name, func(e *entry) bool { return !l.isHeld(e) })
 	l.record()
 	count, err := l.client.Purge(name)
-	if err := l.promised(err); err != nil {
-		return err
-	}
-	if want := before - len(l.model.queues[name].entries); count != int64(want) {
+	// Once reads fail, a queue sets messages aside for a repair, and a purge does not claim those.
+	if want := before - len(l.model.queues[name].entries); err == nil && count != int64(want) {
 		return fmt.Errorf("purged %d from queue %s, not %d", count, name, want)
 	}
-	return nil
+	return l.promised(err)
 }
 
 var toDeadQueue = amqp.Table{
