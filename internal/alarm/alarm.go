@@ -60,7 +60,7 @@ type Monitor struct {
 func TotalMemory() (int64, error) {
 	total, err := memlimit.FromSystem()
 	if limit, cgroupErr := memlimit.FromCgroup(); cgroupErr == nil && (err != nil || limit < total) {
-		return int64(limit), nil
+		total, err = limit, nil
 	}
 	return int64(total), err
 }

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -121,7 +122,7 @@ func TestGetHeldAcrossCompaction(t *testing.T) {
 	holder.Send("", "stuck", "never taken")
 	await(t, "compaction has freed those segments", func() bool { return disk.Used() <= idleDisk })
 
-	want := append(bodies, "never taken")
+	want := append(slices.Clone(bodies), "never taken")
 	amqptest.Dial(t, start(t, on(disk.CrashCopy(memfs.KeepNone))).URL).Expect("stuck", want...)
 	holder.Must(holder.Nack(0, true, true))
 	for i, d := range holder.Expect("stuck", want...) {

@@ -75,7 +75,7 @@ func TestFailedWriteOrSyncIsNackedAndTheBrokerComesBack(t *testing.T) {
 			require.EqualValues(t, 1, publisher.Nacked.Load())
 			for _, c := range []*rawclient.Conn{publisher, idle} {
 				_, err := c.Next()
-				require.True(t, requireClosed(t, err, amqp.InternalError, storageFailure).Connection)
+				require.True(t, requireClosed(t, err, amqp.InternalError, storageFailure))
 				require.ErrorContains(t, err, fault.err.Error())
 			}
 

@@ -31,7 +31,7 @@ func TestLargestMessageSurvivesARestartAndALargerIsRefusedOnItsHeader(t *testing
 	r.fill("orders", 1, 128*miB)
 	for _, size := range []uint64{128*miB + 1, 1<<64 - 1} {
 		_, err := r.dial().Exchange(beginMessage(size, 0))
-		require.False(t, requireClosed(t, err, amqp.PreconditionFailed, "max size 134217728").Connection)
+		require.False(t, requireClosed(t, err, amqp.PreconditionFailed, "max size 134217728"))
 	}
 	require.NoError(t, r.Stop())
 	start(t, in(r.Config.DataDir)).drain("orders", 1)
@@ -81,7 +81,7 @@ func TestUnfinishedBytesAreLimitedAcrossClients(t *testing.T) {
 		holders = append(holders, c)
 	}
 	_, err := begin()
-	require.True(t, requireClosed(t, err, amqp.ResourceError, "limit of 3670016 bytes").Connection)
+	require.True(t, requireClosed(t, err, amqp.ResourceError, "limit of 3670016 bytes"))
 	r.serves()
 
 	// One message is finished and another abandoned. Both give their room back.

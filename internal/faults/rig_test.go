@@ -148,13 +148,13 @@ func depth(t *testing.T, c *rawclient.Conn, queue string) int {
 }
 
 // requireClosed checks that err is a close with the code, and a text that contains detail.
-func requireClosed(t *testing.T, err error, code amqp.Code, detail string) *rawclient.ClosedError {
+func requireClosed(t *testing.T, err error, code amqp.Code, detail string) (wholeConnection bool) {
 	t.Helper()
 	var closed *rawclient.ClosedError
 	require.ErrorAs(t, err, &closed)
 	require.Equal(t, code, closed.ReplyCode, closed.ReplyText)
 	require.Contains(t, closed.ReplyText, detail)
-	return closed
+	return closed.Connection
 }
 
 // inBackground runs a client's work, and returns a function that waits for its outcome.
