@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	statusDamaged exitStatus = 2
-	statusLost    exitStatus = 3
+	errDamaged exitError = 2
+	errLost    exitError = 3
 )
 
 // repairAdvice follows the error of a broker that will not start on damage.
@@ -50,14 +50,11 @@ could not be checked.`,
 		if err != nil {
 			return explainLock(err)
 		}
-		out := cmd.OutOrStdout()
-		printReport(out, &report, "Unreadable")
-		if !report.Damaged() {
-			fmt.Fprintln(out, "The data directory is sound.")
-			return nil
+		if report.Damaged() {
+			return printReport(cmd, &report, "Unreadable", errDamaged,
+				"The data directory is damaged. 'stowmq repair' saves all that is readable and keeps the damaged files.")
 		}
-		fmt.Fprintln(out, "The data directory is damaged. 'stowmq repair' saves all that is readable and keeps the damaged files.")
-		return statusDamaged
+		return printReport(cmd, &report, "Unreadable", nil, "The data directory is sound.")
 	}
 	return cmd
 }
@@ -87,18 +84,13 @@ something was or may have been lost, and 1 if it could not be repaired.`,
 		if err != nil {
 			return explainLock(err)
 		}
-		out := cmd.OutOrStdout()
-		printReport(out, &report, "Lost")
 		switch {
 		case !report.Damaged():
-			fmt.Fprintln(out, "The data directory is sound. Nothing was changed.")
+			return printReport(cmd, &report, "Lost", nil, "The data directory is sound. Nothing was changed.")
 		case len(report.Losses) == 0 && !report.Incomplete:
-			fmt.Fprintln(out, "Repaired, with nothing lost. The broker can start.")
-		default:
-			fmt.Fprintln(out, "Repaired, with the losses above. The broker can start.")
-			return statusLost
+			return printReport(cmd, &report, "Lost", nil, "Repaired, with nothing lost. The broker can start.")
 		}
-		return nil
+		return printReport(cmd, &report, "Lost", errLost, "Repaired, with the losses above. The broker can start.")
 	}
 	return cmd
 }
@@ -129,7 +121,9 @@ func explainLock(err error) error {
 	return err
 }
 
-func printReport(out io.Writer, report *store.Report, lossLabel string) {
+// printReport returns outcome, unless the report cannot be written.
+func printReport(cmd *cobra.Command, report *store.Report, lossLabel string, outcome error, verdict string) error {
+	out := new(strings.Builder)
 	for _, finding := range report.Findings {
 		label := "Damaged"
 		if finding.Harmless {
@@ -153,5 +147,7 @@ func printReport(out io.Writer, report *store.Report, lossLabel string) {
 	for _, path := range report.Kept {
 		fmt.Fprintln(out, "Kept:", path)
 	}
-	fmt.Fprintf(out, "Readable: %d message(s) in %d segment(s)\n", report.Messages, report.Segments)
+	fmt.Fprintf(out, "Readable: %d message(s) in %d segment(s)\n%s\n", report.Messages, report.Segments, verdict)
+	_, err := io.WriteString(cmd.OutOrStdout(), out.String())
+	return cmp.Or(err, outcome)
 }

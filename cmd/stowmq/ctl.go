@@ -14,7 +14,7 @@ func newCtlCommand() *cobra.Command {
 		Use:                "ctl",
 		Short:              "Operate a running broker, with rabbitmqctl's commands",
 		DisableFlagParsing: true,
-		RunE:               func(_ *cobra.Command, args []string) error { return exitStatus(runCtl(ctl.Name, args)) },
+		RunE:               func(_ *cobra.Command, args []string) error { return exitError(runCtl(ctl.Name, args)) },
 	}
 	cmd.SetHelpFunc(func(*cobra.Command, []string) { runCtl(ctl.Name, []string{"help"}) })
 	return cmd

@@ -15,17 +15,17 @@ import (
 	"github.com/stowmq/stowmq/internal/version"
 )
 
-// exitStatus is the outcome of a command that has said all that it has to say.
-type exitStatus int
+// exitError is the outcome of a command that has said all that it has to say.
+type exitError int
 
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func (s exitError) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
 	if name := filepath.Base(os.Args[0]); ctl.IsTool(name) {
 		os.Exit(runCtl(name, os.Args[1:]))
 	}
 	err := newRoot().Execute()
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	if status, ok := errors.AsType[exitError](err); ok {
 		os.Exit(int(status))
 	}
 	if err != nil {

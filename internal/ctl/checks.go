@@ -11,7 +11,7 @@ import (
 )
 
 var checkCommands = []command{
-	check("ping", "Check that the broker answers", "Ping succeeded", "stowmq/status"),
+	check("ping", "Check that the broker answers", "Ping succeeded", "cluster-name"),
 	check("check_running", "Check that the broker is in service", "The broker is fully booted and running", "health/checks/is-in-service"),
 	check("is_running", "The same as check_running", "The broker is fully booted and running", "health/checks/is-in-service"),
 	check("node_health_check", "Check that the broker can write", "Health check passed", "healthchecks/node"),

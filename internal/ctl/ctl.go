@@ -12,7 +12,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -120,7 +119,7 @@ func Run(ctx context.Context, tool string, args []string, streams Streams) int {
 	if _, ok := errors.AsType[usageError](err); ok {
 		heading = "Error (argument validation): "
 	}
-	fmt.Fprintln(streams.Err, heading+printableLines(err.Error()))
+	printf(streams.Err, "%s%s\n", heading, printableLines(err.Error()))
 	return statusOf(err)
 }
 

@@ -135,7 +135,7 @@ func (c *call) printImport(report definitions.Report) {
 		return
 	}
 	for _, change := range report.Changes {
-		c.say("%s %s", change.Action, change.Object.String())
+		c.say("%s %s", change.Action, change.String())
 	}
 	c.banner("Dry run: %d change(s) would be made.", len(report.Changes))
 }

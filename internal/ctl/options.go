@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -89,7 +88,7 @@ func (c *call) parse(args []string) (*command, error) {
 		return nil, usagef("an option is unknown or lacks its value: see '%s help %s'. Put -- before an argument that starts with a dash", c.tool, cmd.name)
 	}
 	if wantsHelp || c.isSet("help") {
-		fmt.Fprintf(c.out, "Usage: %s %s %s\n\n%s.\n\nOptions:\n%s", c.tool, cmd.name, cmd.usage, cmd.summary, c.flags.FlagUsages())
+		printf(c.out, "Usage: %s %s %s\n\n%s.\n\nOptions:\n%s", c.tool, cmd.name, cmd.usage, cmd.summary, c.flags.FlagUsages())
 		return nil, nil //nolint:nilnil // Help is all that was asked for.
 	}
 	c.args = c.flags.Args()
@@ -122,15 +121,15 @@ func (c *call) text(flag string) string { return c.flags.Lookup(flag).Value.Stri
 func (c *call) isSet(flag string) bool { return c.text(flag) == "true" }
 
 func (c *call) printOverview() {
-	fmt.Fprintf(c.out, "Usage: %s [OPTION...] COMMAND [ARGUMENT...]\n", c.tool)
+	printf(c.out, "Usage: %s [OPTION...] COMMAND [ARGUMENT...]\n", c.tool)
 	w := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	for _, g := range groupsOf(c.tool) {
-		fmt.Fprintf(w, "\n%s:\n", g.title)
+		printf(w, "\n%s:\n", g.title)
 		for _, cmd := range g.commands {
 			summary, _, _ := strings.Cut(cmd.summary, ".\n")
-			fmt.Fprintf(w, "  %s\t%s\n", cmd.name, summary)
+			printf(w, "  %s\t%s\n", cmd.name, summary)
 		}
 	}
 	_ = w.Flush() // c.out keeps the error
-	fmt.Fprintf(c.out, "\nOptions:\n%s\n'%s help COMMAND' shows a command's arguments and options.\n", c.flags.FlagUsages(), c.tool)
+	printf(c.out, "\nOptions:\n%s\n'%s help COMMAND' shows a command's arguments and options.\n", c.flags.FlagUsages(), c.tool)
 }

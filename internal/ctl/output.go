@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -63,8 +64,12 @@ func sprintf(format string, args ...any) string {
 	return fmt.Sprintf(format, safe...)
 }
 
+// printf drops errors. Standard output keeps its own for Run, and a failure of
+// standard error has nowhere to be reported.
+func printf(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
+
 // say prints a line of a command's result.
-func (c *call) say(format string, args ...any) { fmt.Fprintln(c.out, sprintf(format, args...)) }
+func (c *call) say(format string, args ...any) { printf(c.out, "%s\n", sprintf(format, args...)) }
 
 // banner prints a line that is only for people.
 func (c *call) banner(format string, args ...any) {
@@ -89,12 +94,12 @@ func (c *call) succeed(format string, args ...any) {
 func (c *call) printJSON(data []byte) {
 	for _, r := range string(bytes.TrimSpace(data)) {
 		if r > '~' && steersTerminal(r) {
-			fmt.Fprintf(c.out, `\u%04x`, r)
+			printf(c.out, `\u%04x`, r)
 		} else {
 			_, _ = c.out.WriteRune(r) // c.out keeps the error
 		}
 	}
-	fmt.Fprintln(c.out)
+	printf(c.out, "\n")
 }
 
 // mustJSON encodes a value whose type always encodes.
@@ -136,7 +141,7 @@ func (c *call) printRows(columns []column, rows []row) error {
 		return err
 	}
 	w := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-	fmt.Fprint(w, table.String())
+	printf(w, "%s", &table)
 	return w.Flush()
 }
 
@@ -156,4 +161,4 @@ func rowsAsJSON(columns []column, rows []row) []byte {
 	return append(data, "\n]"...)
 }
 
-func (c *call) warn(text string) { fmt.Fprintln(c.errOut, "Warning:", Printable(text)) }
+func (c *call) warn(text string) { printf(c.errOut, "Warning: %s\n", Printable(text)) }

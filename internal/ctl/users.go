@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"bufio"
-	"fmt"
 	"net/http"
 	"os"
 	"slices"
@@ -68,10 +67,10 @@ func (c *call) password(index int) (password string, err error) {
 	if index < len(c.args) {
 		password = c.args[index]
 	} else if file, ok := c.in.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		fmt.Fprint(c.errOut, "Password: ")
+		printf(c.errOut, "Password: ")
 		var typed []byte
 		typed, err = term.ReadPassword(int(file.Fd()))
-		fmt.Fprintln(c.errOut)
+		printf(c.errOut, "\n")
 		password = string(typed)
 	} else {
 		lines := bufio.NewScanner(c.in)

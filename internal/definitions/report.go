@@ -60,7 +60,7 @@ type Problem struct {
 }
 
 // Problems is the error of an import that some objects stand in the way of.
-type Problems struct {
+type Problems struct { //nolint:errname // It is a list first, and an error second.
 	List []Problem `json:"problems"`
 }
 
