@@ -1,6 +1,6 @@
 // Package alarm watches memory and free disk, and says when publishers must be
 // blocked. Each alarm clears at a safer level than it trips at, so that it does
-// not flap.
+// not flap. It also hands back the garbage that a burst of work leaves.
 //
 // A Monitor has one goroutine. Any goroutine may call it, and reading it costs
 // one atomic load.
@@ -50,6 +50,7 @@ type Monitor struct {
 	status    atomic.Pointer[Status]
 	collected time.Time
 	elsewhere atomic.Pointer[string] // the reason of another node of the cluster
+	sweeper   sweeper
 
 	mu        sync.Mutex
 	listeners []func()
@@ -60,7 +61,7 @@ type Monitor struct {
 func TotalMemory() (int64, error) {
 	total, err := memlimit.FromSystem()
 	if limit, cgroupErr := memlimit.FromCgroup(); cgroupErr == nil && (err != nil || limit < total) {
-		return int64(limit), nil
+		total, err = limit, nil
 	}
 	return int64(total), err
 }
@@ -81,7 +82,8 @@ func (m *Monitor) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-timer.C:
+		case now := <-timer.C:
+			m.sweeper.look(now)
 			timer.Reset(m.check().nextCheck())
 		}
 	}

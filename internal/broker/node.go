@@ -36,6 +36,14 @@ type Cluster interface {
 	HasReplier(node uint32, vhost, name string) bool
 }
 
+// HasDefinitions tells whether a broker has ever declared anything in a store.
+func HasDefinitions(st *store.Store) bool {
+	for range st.Catalog(recordPrefix) {
+		return true
+	}
+	return false
+}
+
 // OpenNode is Open for a node of a cluster, and takes over its open store. It
 // seeds and tidies nothing, since only the cluster may change definitions.
 func OpenNode(st *store.Store, options Options, cluster Cluster) (*Broker, error) {

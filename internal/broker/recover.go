@@ -27,7 +27,7 @@ type recoveredStreams struct {
 }
 
 func (b *Broker) recover() error {
-	for range b.store.Catalog(NodeKey) {
+	if _, isNode := b.store.Get(NodeKey); isNode {
 		return ErrClustered
 	}
 	recovered, err := b.restoreTopology()

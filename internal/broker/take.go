@@ -55,11 +55,11 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 		run.holder.Answer(stage, answer, run.refs)
 	}
 	receipt := stage.Receipt()
-	stage.Finish()
+	ticket := stage.Finish()
 	if arrived := receipt.Wait(); answer == lazyqueue.Restore {
 		return err
 	} else if !arrived {
 		return amqp.Errorf(amqp.InternalError, "%s has moved to another node, and may deliver these messages again", q.def)
 	}
-	return c.broker.wait(c.broker.store.Flush())
+	return c.broker.wait(max(ticket, c.broker.store.Flush()))
 }

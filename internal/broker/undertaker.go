@@ -98,7 +98,7 @@ func (u *undertaker) drain(q *Queue) {
 			u.escort(s, settles, receipt, stage.Finish())
 			return
 		}
-		stage.batch.Extend(settles)
+		stage.batch.TakeSettles(settles)
 	}
 	stage.Finish()
 	if held {

@@ -48,6 +48,7 @@ type probeAnswer struct {
 	Founders []topology.Replica
 	// Generation is that which the cluster expects of the caller.
 	Generation uint32
+	Forgotten  bool
 	// Lone is set by a node that is about to found a cluster with a lone broker's data.
 	Lone bool
 }

@@ -12,9 +12,10 @@ import (
 // identity is what a data directory knows of its place before it has heard from
 // anyone. It is durable before the node casts its first vote.
 type identity struct {
-	Cluster    string `json:"cluster"`
-	Name       string `json:"name"`
-	Number     uint32 `json:"number"`
+	Cluster string `json:"cluster"`
+	Name    string `json:"name"`
+	Number  uint32 `json:"number"`
+	// Generation is 0 in a directory that must rejoin.
 	Generation uint32 `json:"generation"`
 	// Founders are the first voters of the metadata group, if this is one of them.
 	Founders []topology.Replica `json:"founders,omitempty"`
@@ -24,17 +25,9 @@ type identity struct {
 
 func (id *identity) replica() topology.Replica { return topology.NewReplica(id.Generation, id.Number) }
 
-// catalogEntry returns the value of one key.
-func catalogEntry(st *store.Store, key string) ([]byte, bool) {
-	for found, value := range st.Catalog(key) {
-		return value, found == key
-	}
-	return nil, false
-}
-
 // loadIdentity returns the zero identity for a directory that has none.
 func loadIdentity(st *store.Store) (id identity, err error) {
-	if value, ok := catalogEntry(st, broker.NodeKey); ok {
+	if value, ok := st.Get(broker.NodeKey); ok {
 		if err := json.Unmarshal(value, &id); err != nil {
 			return id, fmt.Errorf("read this node's identity: %w", err)
 		}

@@ -41,7 +41,8 @@ func (p *placer) complete() {
 		case *topology.Policy:
 			review = true
 		case *topology.Node:
-			review = review || change.Old == nil
+			old, _ := change.Old.(*topology.Node)
+			review = review || old == nil || old.Forgotten
 		}
 	}
 	if review {

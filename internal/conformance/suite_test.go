@@ -25,6 +25,19 @@ func TestConformance(t *testing.T) {
 	if url == "" {
 		url = startBroker(t)
 	}
+	runCases(t, url)
+}
+
+// TestConformanceInCluster runs the cases through a node that does not lead the metadata.
+func TestConformanceInCluster(t *testing.T) {
+	if os.Getenv("STOWMQ_CONFORMANCE_URL") != "" {
+		t.Skip("another broker is under test")
+	}
+	runCases(t, startCluster(t))
+}
+
+func runCases(t *testing.T, url string) {
+	t.Helper()
 	broker := target{url: url, rabbitMQ: amqptest.Dial(t, url).Conn.Properties["product"] == "RabbitMQ"}
 
 	var running sync.WaitGroup

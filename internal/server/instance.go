@@ -16,6 +16,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/definitions"
 	"github.com/stowmq/stowmq/internal/mgmt"
@@ -42,6 +43,7 @@ type instance struct {
 	log    *slog.Logger
 
 	broker   *broker.Broker
+	cluster  *cluster.Cluster // nil on a lone broker
 	commits  *telemetry.Commits
 	alarms   *alarm.Monitor
 	sessions *session.Server
@@ -52,12 +54,13 @@ type instance struct {
 	http          []*http.Server
 
 	storeFailed   chan error
+	clusterFailed <-chan error
 	shutdownAsked chan struct{}
 	stopTasks     context.CancelFunc
 	tasks         sync.WaitGroup
 }
 
-func (s *Server) start() (*instance, error) {
+func (s *Server) start(running context.Context) (*instance, error) {
 	began := time.Now()
 	totalMemory, err := alarm.TotalMemory()
 	if err != nil {
@@ -74,12 +77,12 @@ func (s *Server) start() (*instance, error) {
 	storage.Dir, storage.Logger, storage.MaxPinned = cfg.DataDir, s.Logger, memoryLimit/4
 	storage.OnCommit = in.commits.Observe
 	storage.OnFailure = func(err error) { in.storeFailed <- err }
-	in.broker, err = broker.Open(broker.Options{
+	err = s.openBroker(running, in, broker.Options{
 		Store: storage, Logger: s.Logger, Seed: in.seed,
 		DefaultQueueType: cfg.DefaultQueueType, LoopbackUsers: cfg.LoopbackUsers,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("open data directory %s: %w", cfg.DataDir, err)
+		return nil, err
 	}
 
 	in.alarms = alarm.New(alarm.Options{
@@ -139,7 +142,11 @@ func (in *instance) clusterName() string {
 	if p := in.broker.State().GlobalParameter("cluster_name"); p != nil {
 		_ = json.Unmarshal(p.Value, &name) // anything but a string is no name
 	}
-	return cmp.Or(name, in.config.ClusterName, in.config.NodeName)
+	first := in.config.NodeName
+	if nodes := in.broker.State().Nodes(); len(nodes) > 0 {
+		first = nodes[0].Name // the same on every node
+	}
+	return cmp.Or(name, in.config.ClusterName, first)
 }
 
 func (in *instance) listen(memoryLimit int64) error {
@@ -161,6 +168,7 @@ func (in *instance) listen(memoryLimit int64) error {
 		// Each of these bytes is copied once more, into the log.
 		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
 	})
+	in.followCluster()
 	in.sockets, err = netio.New(netio.Options{
 		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cfg.HandshakeTimeout,
 		MaxConns: min(room, maxConnections+refusalRoom),
@@ -189,5 +197,5 @@ func (in *instance) close(reason *amqp.Error) error {
 	}
 	in.stopTasks()
 	in.tasks.Wait()
-	return in.broker.Close()
+	return in.closeBroker()
 }

@@ -12,15 +12,19 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"runtime"
 	"runtime/debug"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/link"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs"
 )
@@ -47,7 +51,17 @@ type Server struct {
 	// Ready, if not nil, is called whenever an instance has begun to serve. Its
 	// listeners' addresses have their real ports.
 	Ready func(config.Config)
+
+	// ClusterKey, if not nil, stands for the secret in the configured file.
+	ClusterKey *link.Key
+	// ClusterListen, if not nil, opens the cluster's port in place of net.Listen.
+	ClusterListen func(network, addr string) (net.Listener, error)
+
+	node atomic.Pointer[cluster.Cluster]
 }
+
+// Cluster returns the node of the latest instance, or nil for a lone broker.
+func (s *Server) Cluster() *cluster.Cluster { return s.node.Load() }
 
 // Run is the whole life of a broker process. It returns nil after ctx has ended
 // and all is safely on disk.
@@ -69,9 +83,10 @@ func Run(ctx context.Context, cfg config.Config, logger *slog.Logger) error {
 func (s *Server) Run(ctx context.Context) error {
 	hasServed := false
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
-		switch in, err := s.start(); {
+		switch in, err := s.start(ctx); {
 		case err == nil:
 			hasServed = true
+			s.node.Store(in.cluster)
 			if s.Ready != nil {
 				s.Ready(s.Config)
 			}
@@ -82,7 +97,11 @@ func (s *Server) Run(ctx context.Context) error {
 			if time.Since(began) > lastRetry {
 				wait = firstRetry
 			}
-		case isOutOfSpace(err), hasServed && !errors.Is(err, store.ErrNeedsRepair):
+		case errors.Is(err, context.Canceled): // while it waited for its cluster
+			return nil
+		case errors.Is(err, cluster.ErrRefused):
+			return err
+		case isOutOfSpace(err), errors.Is(err, cluster.ErrMustRejoin), hasServed && !errors.Is(err, store.ErrNeedsRepair):
 			s.Logger.Error("Cannot start yet, and will try again", "error", err, "wait", wait)
 		default:
 			return err
@@ -104,6 +123,10 @@ func (in *instance) serve(ctx context.Context) (again bool, err error) {
 	select {
 	case <-ctx.Done():
 	case <-in.shutdownAsked:
+	case cause := <-in.clusterFailed:
+		in.log.Error("This node has lost its place in the cluster. Closing all clients", "error", cause)
+		_ = in.close(errShutdown) // the first error is the one that explains
+		return !errors.Is(cause, cluster.ErrRefused), cause
 	case cause := <-in.storeFailed:
 		in.log.Error("A write to the data directory failed. Nothing unsynced was confirmed. Closing all clients, then recovering", "error", cause)
 		_ = in.close(broker.StorageFailure(cause)) // the same failure again

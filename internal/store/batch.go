@@ -79,6 +79,16 @@ func (b *Batch) Settle(st *Stream, first, count uint64, bodyBytes int64) {
 	b.add(st, change{kind: kindSettle, seq: first, count: count, bytes: bodyBytes})
 }
 
+// TakeSettles moves the settles of another batch to the end of b.
+func (b *Batch) TakeSettles(from *Batch) {
+	from.TakeMarks(func(m Mark) bool {
+		if m.Kind == MarkSettle {
+			b.Settle(m.Stream, m.Seq, m.Count, m.Bytes)
+		}
+		return m.Kind == MarkSettle
+	})
+}
+
 // SetAttempts records how often a live message has been delivered, until it is settled.
 func (b *Batch) SetAttempts(st *Stream, seq uint64, n uint32) {
 	b.add(st, change{kind: kindAttempts, seq: seq, count: uint64(n)})

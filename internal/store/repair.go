@@ -11,6 +11,10 @@ import (
 // lostNumbers is more stream ids or record orders than lost records can have used.
 const lostNumbers = 1 << 32
 
+// RepairedKey is put in the catalog by a repair that has changed anything, for
+// those who must know that the store may have forgotten what it had synced.
+const RepairedKey = "repaired"
+
 // Repair makes a data directory that is not in use fit to open. It saves every
 // readable block, gives up the messages that the report lists as lost, and keeps
 // a copy of each damaged file. It changes nothing if nothing is damaged, and may
@@ -44,6 +48,7 @@ func (a *audit) repair() error {
 			st.delivered = st.tail.End // lost settles bring delivered messages back
 		}
 	}
+	a.catalog.Set(RepairedKey, []byte{1})
 	// The checkpoint comes before the salvage, which would hide that the tail has holes.
 	if _, err := a.dir.writeCheckpoint(a.checkpoint(next)); err != nil {
 		return err

@@ -20,6 +20,9 @@ type Node struct {
 	// Number is from 1, and is never given to another name.
 	Number  uint32 `json:"number"`
 	Address string `json:"address"`
+	// Moved is set once an operator has changed Address, which from then on
+	// beats the nodes' own lists of peers.
+	Moved bool `json:"moved,omitempty"`
 	// Generation counts the data directories that the node has joined with. It
 	// is 0 until the first.
 	Generation uint32 `json:"generation,omitempty"`

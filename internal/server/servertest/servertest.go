@@ -2,6 +2,7 @@
 package servertest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -29,6 +30,17 @@ type Broker struct {
 // Each option may change the server before it starts.
 func Start(t testing.TB, options ...func(*server.Server)) *Broker {
 	t.Helper()
+	b, await := Launch(t, options...)
+	if err := await(); err != nil {
+		t.Fatalf("broker did not start: %v", err)
+	}
+	return b
+}
+
+// Launch is Start without the wait, for a broker that needs others to be
+// started. Until await has returned nil, only Stop is set.
+func Launch(t testing.TB, options ...func(*server.Server)) (b *Broker, await func() error) {
+	t.Helper()
 	s := &server.Server{
 		Config: config.Default(),
 		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
@@ -40,7 +52,7 @@ func Start(t testing.TB, options ...func(*server.Server)) *Broker {
 		option(s)
 	}
 
-	ready, ended := make(chan config.Config, 1), make(chan error, 1)
+	ready, ended := make(chan config.Config, 1), make(chan struct{})
 	var once sync.Once
 	s.Ready = func(cfg config.Config) {
 		once.Do(func() {
@@ -50,30 +62,35 @@ func Start(t testing.TB, options ...func(*server.Server)) *Broker {
 		})
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	go func() { ended <- s.Run(ctx) }()
+	var result error
+	go func() {
+		defer close(ended)
+		result = s.Run(ctx)
+	}()
 
-	b := new(Broker)
-	select {
-	case b.Config = <-ready:
-	case err := <-ended:
+	stop := func() error {
 		cancel()
-		t.Fatalf("broker did not start: %v", err)
+		<-ended
+		return result
 	}
-	stop := sync.OnceValue(func() error {
-		cancel()
-		return <-ended
-	})
 	var asked atomic.Bool
-	b.Stop = func() error {
+	b = &Broker{Stop: func() error {
 		asked.Store(true)
 		return stop()
-	}
+	}}
 	t.Cleanup(func() {
 		if err := stop(); err != nil && !asked.Load() {
 			t.Errorf("broker did not stop cleanly: %v", err)
 		}
 	})
-	b.Addr, b.HTTPURL = b.Config.AMQPAddrs[0], "http://"+b.Config.HTTPAddrs[0]
-	b.URL = "amqp://guest:guest@" + b.Addr + "/"
-	return b
+	return b, sync.OnceValue(func() error {
+		select {
+		case b.Config = <-ready:
+		case <-ended:
+			return cmp.Or(b.Stop(), context.Canceled)
+		}
+		b.Addr, b.HTTPURL = b.Config.AMQPAddrs[0], "http://"+b.Config.HTTPAddrs[0]
+		b.URL = "amqp://guest:guest@" + b.Addr + "/"
+		return nil
+	})
 }

@@ -1,0 +1,236 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/consensus"
+	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/replica"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/topology"
+)
+
+// identify returns the directory's place in the cluster, after finding one if
+// it has none or must not use the one that it had.
+func (c *Cluster) identify(ctx context.Context) (identity, error) {
+	id, err := loadIdentity(c.store)
+	_, wasRepaired := c.store.Get(store.RepairedKey)
+	_, hasVersion := c.store.Get(versionKey)
+	switch {
+	case err != nil:
+		return id, err
+	case id.Cluster == "" && hasVersion:
+		return id, fmt.Errorf("%w: the data directory has lost its identity; empty it to rejoin", ErrRefused)
+	case id.Cluster != "" && id.Name != c.options.Name:
+		return id, fmt.Errorf("%w: the data directory belongs to node %q, not %q", ErrRefused, id.Name, c.options.Name)
+	// A repair may have lost a vote or an entry that others count on.
+	case id.Generation > 0 && (!wasRepaired || len(c.options.Config.Peers) == 1):
+		return id, nil
+	}
+	s := &seeker{
+		name: c.options.Name, peers: c.options.Config.Peers, log: c.log,
+		former: id.Cluster, lone: id.Cluster == "" && broker.HasDefinitions(c.store),
+		link: link.New(link.Config{Key: c.options.Key, Name: c.options.Name, Logger: c.log}),
+	}
+	defer s.link.Close()
+	listener, err := c.listen()
+	if err != nil {
+		return id, err
+	}
+	s.link.HandleGuests(probeService, link.Calls(s.answerProbe))
+	s.link.Serve(listener)
+	if id, err = s.seek(ctx); err != nil {
+		return id, err
+	}
+	groups, err := consensus.Stored(c.store)
+	if err != nil {
+		return id, err
+	}
+	var b store.Batch
+	for _, g := range groups {
+		replica.Erase(c.store, g.Group, &b)
+	}
+	b.Delete(versionKey)
+	b.Delete(store.RepairedKey)
+	c.log.Info("Joining the cluster", "cluster", id.Cluster, "generation", id.Generation)
+	return id, id.save(c.store, &b)
+}
+
+// writeOff has the next start rejoin the cluster, and returns the error that asks for one.
+func (c *Cluster) writeOff(cause error) error {
+	id := c.id
+	id.Generation = 0
+	return cmp.Or(id.save(c.store, new(store.Batch)), fmt.Errorf("%w: %w", ErrMustRejoin, cause))
+}
+
+// boot announces this start to the cluster, which also brings the node up to date.
+func (c *Cluster) boot(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	booted, watched := make(chan struct{}), make(chan struct{})
+	defer func() {
+		close(booted)
+		<-watched
+	}()
+	go func() {
+		defer close(watched)
+		for {
+			select {
+			case err := <-c.failed:
+				cancel(err)
+			case <-time.After(nagInterval):
+				c.log.Info("Waiting for a majority of the cluster's nodes")
+			case <-booted:
+				return
+			}
+		}
+	}()
+	for {
+		err := wait(ctx, c.meta.group.Barrier)
+		if err == nil {
+			running := c.runningBoots(ctx)
+			err = c.changeWithin(ctx, func(plan *topology.Plan) error { return c.planBoot(plan, running) })
+		}
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case c.store.Err() != nil:
+			return c.store.Err()
+		case err == nil:
+			c.awaitVote(ctx)
+			c.booted.Store(true)
+			return nil
+		case !errors.Is(err, errNoMajority) && !errors.Is(err, consensus.ErrTimeout) && !errors.Is(err, consensus.ErrDamaged):
+			return err
+		}
+		_ = sleep(ctx, probeInterval) // the next round sees if ctx has ended
+	}
+}
+
+// awaitVote gives a node that has just joined a moment to become a voter, so
+// that the cluster can lose another as soon as this one says that it is ready.
+func (c *Cluster) awaitVote(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	defer cancel()
+	_ = poll(ctx, func() bool { // it serves all the same
+		status := c.meta.group.Status()
+		return slices.ContainsFunc(status.Members, func(m consensus.Member) bool { return m.Replica == status.Replica && m.Voter })
+	})
+}
+
+// runningBoots returns the boot ids of the nodes that are up.
+func (c *Cluster) runningBoots(ctx context.Context) (boots []uint64) {
+	for _, r := range c.reports(ctx) {
+		boots = append(boots, r.Boot)
+	}
+	return boots
+}
+
+func (c *Cluster) planBoot(plan *topology.Plan, running []uint64) error {
+	if plan.Cluster() == nil {
+		if err := c.planGenesis(plan); err != nil {
+			return err
+		}
+	}
+	self := *plan.Node(c.id.Name)
+	if self.Generation != c.id.Generation {
+		return errNoMajority // watchStanding finds out why
+	}
+	deleteTransientQueues(plan, self.Number)
+	hasSurvivor := slices.ContainsFunc(plan.Nodes(), func(n *topology.Node) bool { return slices.Contains(running, n.Boot) })
+	for _, x := range slices.Collect(plan.Exchanges()) {
+		if !x.Durable && !hasSurvivor {
+			plan.Delete(x)
+		}
+	}
+	plan.DeleteAbandonedExchanges()
+	self.Boot, self.Drained = c.bootID, false
+	plan.Restore(&self)
+	return nil
+}
+
+// planGenesis plans a cluster's first change.
+func (c *Cluster) planGenesis(plan *topology.Plan) error {
+	isNew := plan.IsEmpty()
+	plan.Restore(&topology.Cluster{ID: c.id.Cluster})
+	for _, n := range c.id.Nodes {
+		plan.Restore(n)
+	}
+	if isNew && c.options.Broker.Seed != nil {
+		return c.options.Broker.Seed(plan)
+	}
+	c.placer(plan).takeOver()
+	return nil
+}
+
+func deleteTransientQueues(plan *topology.Plan, node uint32) {
+	for _, q := range slices.Collect(plan.Queues()) {
+		if !q.Durable && q.Home == node {
+			plan.Delete(q)
+		}
+	}
+}
+
+// watchStanding finds out, while the node has no leader, whether that is because
+// the cluster does not accept it.
+func (c *Cluster) watchStanding() {
+	peers, nag := c.options.Config.Peers, rate.Sometimes{Interval: nagInterval}
+	for sleep(c.ctx, choreInterval) == nil {
+		if c.booted.Load() && c.meta.group.Leader() != 0 {
+			continue
+		}
+		found := takeSurvey(c.ctx, c.link, peers)
+		err := found.verdict(len(peers))
+		for _, answer := range found.answers {
+			if answer.Forgotten {
+				err = fmt.Errorf("%w: node %q has been removed from it", ErrRefused, c.id.Name)
+			} else if answer.Generation > c.id.Generation && err == nil {
+				err = c.writeOff(errors.New("its data directory has been replaced"))
+			}
+		}
+		if err != nil {
+			c.fail(err)
+			return
+		}
+		if len(found.refusals) > 0 {
+			nag.Do(func() { c.log.Error("A peer refuses this node", "error", errors.Join(found.refusals...)) })
+		}
+	}
+}
+
+func (c *Cluster) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnswer, error) {
+	answer := probeAnswer{Name: c.id.Name, Cluster: c.id.Cluster}
+	if c.meta.version.Load() == 0 {
+		answer.Nodes, answer.Founders = c.id.Nodes, c.id.Founders
+	} else if n := c.broker.State().Node(p.Name); n != nil {
+		answer.Generation, answer.Forgotten = n.Generation, n.Forgotten
+	}
+	return answer, nil
+}
+
+// admit gives a data directory that holds no replica a place in the cluster.
+func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id identity, err error) {
+	err = c.changeWithin(ctx, func(plan *topology.Plan) error {
+		switch n := plan.Node(peer.Name); {
+		case n == nil || n.Forgotten:
+			return amqp.Errorf(amqp.NotFound, "node '%s' has not been added to the cluster", peer.Name)
+		case c.link.Up(n.Number):
+			return amqp.Errorf(amqp.PreconditionFailed, "another node called '%s' is running", peer.Name)
+		default:
+			n = renew(plan, *n)
+			id = identity{Cluster: c.id.Cluster, Name: n.Name, Number: n.Number, Generation: n.Generation, Nodes: plan.Nodes()}
+			return nil
+		}
+	})
+	return id, err
+}

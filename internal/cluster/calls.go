@@ -1,0 +1,104 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/link"
+)
+
+// The services that members offer each other.
+const (
+	awaitService    = "await"
+	reportService   = "report"
+	groupsService   = "groups"
+	handOverService = "hand-over"
+	shedService     = "shed"
+	replierService  = "replier"
+)
+
+// Handle offers a service to the cluster's nodes, this one included. Requests
+// and responses travel as JSON. Callers are nodes, and are trusted: whoever
+// makes a call has checked its user's permissions.
+func Handle[Request, Response any](c *Cluster, service string, serve func(context.Context, Request) (Response, error)) {
+	c.link.Handle(service, link.Calls(func(ctx context.Context, _ link.Peer, request Request) (Response, error) {
+		return serve(ctx, request)
+	}))
+}
+
+// Call uses a service that a node offers with Handle. Only the text of an error
+// that the service returns arrives, as a *link.CallError.
+func Call[Response, Request any](ctx context.Context, c *Cluster, node, service string, request Request) (response Response, err error) {
+	n, err := findNode(c.broker.State(), node)
+	if err != nil {
+		return response, err
+	}
+	if !c.link.Up(n.Number) {
+		return response, amqp.Errorf(amqp.PreconditionFailed, "node '%s' is down", node)
+	}
+	return link.Call[Response](ctx, c.link, n.Number, service, request)
+}
+
+// CallAll makes a call to every node that is up, this one included, and returns
+// by name the responses of those that answer in time.
+func CallAll[Response, Request any](ctx context.Context, c *Cluster, service string, request Request) map[string]Response {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	responses := make(map[string]Response)
+	var mu sync.Mutex
+	var calls sync.WaitGroup
+	for _, n := range c.nodes() {
+		if !c.link.Up(n.Number) {
+			continue
+		}
+		calls.Go(func() {
+			if response, err := link.Call[Response](ctx, c.link, n.Number, service, request); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				responses[n.Name] = response
+			}
+		})
+	}
+	calls.Wait()
+	return responses
+}
+
+// report is what a node says of itself.
+type report struct {
+	Boot  uint64
+	Alarm string
+}
+
+type replyAddress struct{ VHost, Name string }
+
+func (c *Cluster) reports(ctx context.Context) map[string]report {
+	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	defer cancel()
+	return CallAll[report](ctx, c, reportService, struct{}{})
+}
+
+func (c *Cluster) offerServices() {
+	c.link.HandleGuests(probeService, link.Calls(c.answerProbe))
+	c.link.HandleGuests(joinService, link.Calls(c.admit))
+	c.link.Handle(awaitService, link.Calls(func(ctx context.Context, caller link.Peer, version uint64) (struct{}, error) {
+		// A node that has just started has its queues used as soon as it is ready.
+		if err := poll(ctx, func() bool { return c.link.Up(caller.Number) }); err != nil {
+			return struct{}{}, err
+		}
+		return struct{}{}, c.meta.awaitLive(ctx, version)
+	}))
+	Handle(c, reportService, func(context.Context, struct{}) (report, error) {
+		r := report{Boot: c.bootID}
+		if monitor := c.alarms.Load(); monitor != nil {
+			r.Alarm = monitor.OwnReason()
+		}
+		return r, nil
+	})
+	Handle(c, replierService, func(_ context.Context, a replyAddress) (bool, error) {
+		return c.broker.HasReplier(a.VHost, a.Name), nil
+	})
+	Handle(c, groupsService, c.describeGroups)
+	Handle(c, handOverService, c.handOver)
+	Handle(c, shedService, c.shed)
+}

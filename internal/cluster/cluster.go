@@ -1,0 +1,297 @@
+// Package cluster makes a broker one node of several. It owns the node's
+// identity, its replica of the definitions, its replicas of queues, and the
+// operations that change the cluster itself.
+//
+// The invariants are:
+//
+//   - Definitions change only by entries of the metadata group. An entry names
+//     the version that it was planned on and applies to no other, so every node
+//     passes through the same states, and applying an entry twice is harmless.
+//   - Where a queue's replicas belong is part of its record. Each node makes its
+//     own replicas match, and erases one only after the record has dropped it.
+//   - A node serves clients only after it has caught up with a majority.
+//
+// Any goroutine may call a Cluster. Its operations wait for other nodes, so
+// they must not run on an event loop. Errors that a caller caused are *amqp.Error.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/consensus"
+	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/remote"
+	"github.com/stowmq/stowmq/internal/replica"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/topology"
+)
+
+const (
+	// patience is how long an operation waits for a majority.
+	patience = 10 * time.Second
+	// peerPatience is how long one waits for a node that it can do without.
+	peerPatience = 2 * time.Second
+)
+
+var (
+	// ErrRefused means that the node cannot be part of the cluster as it is set
+	// up, however long it waits.
+	ErrRefused = errors.New("refused by the cluster")
+	// ErrMustRejoin means that the node's replicas are of no use any more. The
+	// next Open erases them and joins anew.
+	ErrMustRejoin = errors.New("this node must rejoin the cluster")
+)
+
+// Options configure a node.
+type Options struct {
+	Name   string
+	Config config.Cluster
+	Key    *link.Key
+	Broker broker.Options
+	// Listen opens the cluster's port, and may be called again after a close. The default is net.Listen.
+	Listen func(network, addr string) (net.Listener, error)
+}
+
+// Cluster is this node's part in a cluster.
+type Cluster struct {
+	options Options
+	log     *slog.Logger
+	id      identity
+	// bootID tells this start of the node from the others.
+	bootID uint64
+
+	store  *store.Store
+	broker *broker.Broker
+	link   *link.Node
+	remote *remote.Client
+	host   *consensus.Host
+
+	meta     metadata
+	replicas replicas
+	inTouch  atomic.Bool
+	booted   atomic.Bool
+	drain    drainState
+	alarms   atomic.Pointer[alarm.Monitor]
+
+	failed chan error
+	ctx    context.Context // ends at Close
+	stop   context.CancelFunc
+	tasks  sync.WaitGroup
+}
+
+// Open recovers a data directory as a node, and returns once that is in a
+// cluster and up to date. It waits for a majority until ctx ends.
+func Open(ctx context.Context, options Options) (*Cluster, error) {
+	if options.Listen == nil {
+		options.Listen = net.Listen
+	}
+	st, err := store.Open(options.Broker.Store)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{options: options, log: options.Broker.Logger, store: st, bootID: topology.NewID(), failed: make(chan error, 1)}
+	if c.id, err = c.identify(ctx); err == nil {
+		_, err = replica.Recover(st)
+	}
+	if err != nil {
+		_ = st.Close() // the first error is the one that explains
+		return nil, err
+	}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.link = link.New(link.Config{Key: options.Key, Cluster: c.id.Cluster, Name: c.id.Name, Number: c.id.Number, Logger: c.log})
+	c.remote = remote.NewClient(c.link, remote.ClientOptions{Patience: patience, Logger: c.log})
+	c.host = consensus.Connect(st, c.link, c.log)
+	c.replicas.init(c)
+	if c.broker, err = broker.OpenNode(st, options.Broker, (*seam)(c)); err != nil {
+		c.disconnect()
+		return nil, err
+	}
+	if err = c.start(); err == nil {
+		err = c.boot(ctx)
+	}
+	if err != nil {
+		_ = c.Close() // the first error is the one that explains
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) start() error {
+	if err := c.meta.open(c); err != nil {
+		return err
+	}
+	listener, err := c.listen()
+	if err != nil {
+		return err
+	}
+	remote.Serve(c.link, (*seam)(c), c.log)
+	c.offerServices()
+	c.link.Watch(func(uint32, bool) { c.countReachable() })
+	c.noteNodes()
+	if err := c.replicas.recover(); err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	c.link.Serve(listener)
+	c.meta.group.Start()
+	c.tasks.Go(c.replicas.run)
+	c.tasks.Go(c.keepHouse)
+	c.tasks.Go(c.watchStanding)
+	return nil
+}
+
+func (c *Cluster) listen() (net.Listener, error) {
+	listener, err := c.options.Listen("tcp", c.options.Config.Addr)
+	if err != nil {
+		return nil, fmt.Errorf("listen for the cluster: %w", err)
+	}
+	return listener, nil
+}
+
+// Close hands this node's leaderships over, if that is quick, and closes the
+// broker. The caller closes its clients first.
+func (c *Cluster) Close() error {
+	if c.booted.Load() && c.inTouch.Load() && c.store.Err() == nil {
+		c.stepAside()
+	}
+	c.disconnect()
+	return c.broker.Close()
+}
+
+func (c *Cluster) disconnect() {
+	c.stop()
+	c.tasks.Wait()
+	c.remote.Close()
+	c.host.Close()
+	c.link.Close()
+}
+
+// Broker returns the node's broker.
+func (c *Cluster) Broker() *broker.Broker { return c.broker }
+
+// Name returns this node's name.
+func (c *Cluster) Name() string { return c.id.Name }
+
+// Failed yields ErrRefused or ErrMustRejoin, wrapped, if the node cannot go on.
+func (c *Cluster) Failed() <-chan error { return c.failed }
+
+func (c *Cluster) fail(err error) {
+	select {
+	case c.failed <- err:
+	default:
+	}
+}
+
+// nodes returns the members of the cluster, as far as this node knows.
+func (c *Cluster) nodes() []*topology.Node {
+	if c.meta.version.Load() == 0 {
+		return c.id.Nodes
+	}
+	return c.broker.State().Nodes()
+}
+
+// self returns this node's record, or nil while that is of another directory.
+func (c *Cluster) self() *topology.Node {
+	if n := c.broker.State().Node(c.id.Name); n != nil && n.Generation == c.id.Generation {
+		return n
+	}
+	return nil
+}
+
+// noteNodes acts on the nodes' records.
+func (c *Cluster) noteNodes() {
+	var book []link.Member
+	var voters []consensus.ReplicaID
+	for _, n := range c.nodes() {
+		book = append(book, link.Member{Number: n.Number, Name: n.Name, Addr: c.addressOf(n)})
+		if n.Generation > 0 {
+			voters = append(voters, consensus.NewReplicaID(n.Number, n.Generation))
+		}
+	}
+	c.link.SetMembers(book)
+	c.meta.group.SetMembers(voters)
+	c.countReachable()
+	self := c.self()
+	c.drain.set(self != nil && self.Drained)
+}
+
+// addressOf prefers this node's own list of peers, since nodes may reach each
+// other by different routes, unless an operator has since moved the node.
+func (c *Cluster) addressOf(n *topology.Node) string {
+	peers := c.options.Config.Peers
+	if i := slices.IndexFunc(peers, func(p config.Peer) bool { return p.Name == n.Name }); i >= 0 && !n.Moved {
+		return peers[i].Addr
+	}
+	return n.Address
+}
+
+func (c *Cluster) countReachable() {
+	c.meta.counting.Lock()
+	defer c.meta.counting.Unlock()
+	joined, up := 0, 0
+	for _, n := range c.nodes() {
+		if n.Generation > 0 {
+			joined++
+		}
+		if c.link.Up(n.Number) {
+			up++
+		}
+	}
+	c.inTouch.Store(up > joined/2)
+}
+
+// seam is a Cluster as its broker and its remote server see it.
+type seam Cluster
+
+func (s *seam) Self() uint32           { return s.id.Number }
+func (s *seam) Up(node uint32) bool    { return s.link.Up(node) }
+func (s *seam) InTouch() bool          { return s.inTouch.Load() }
+func (s *seam) Remote() *remote.Client { return s.remote }
+
+func (s *seam) Agree(build func(*topology.Plan) error) error { return (*Cluster)(s).change(build) }
+
+func (s *seam) Locate(q *topology.Queue) remote.Location {
+	nodes := q.Nodes()
+	for _, r := range q.Leaving {
+		nodes = append(nodes, r.Node())
+	}
+	if q.Home == 0 { // a lone broker's, which the cluster is about to take over
+		nodes = []uint32{s.id.Number}
+	}
+	return remote.Location{Nodes: nodes, Replicated: q.Replicated()}
+}
+
+func (s *seam) Resolve(queue uint64) (remote.Served, error) {
+	if q := s.broker.QueueByID(queue); q != nil {
+		if served, ok := q.Served(); ok {
+			return served, nil
+		}
+	}
+	// An unknown queue may be one that this node has yet to hear of.
+	elsewhere := &remote.NotHereError{}
+	if leader := s.replicas.leaderOf(queue); leader != s.id.Number {
+		elsewhere.Try = leader
+	}
+	return nil, elsewhere
+}
+
+func (s *seam) Receive(to remote.Address, messages []store.Message, done remote.Completion) {
+	s.broker.Receive(to, messages, done)
+}
+
+func (s *seam) HasReplier(node uint32, vhost, name string) bool {
+	ctx, cancel := context.WithTimeout(s.ctx, peerPatience)
+	defer cancel()
+	has, _ := link.Call[bool](ctx, s.link, node, replierService, replyAddress{vhost, name})
+	return has
+}

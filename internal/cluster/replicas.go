@@ -1,0 +1,266 @@
+package cluster
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/consensus"
+	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/remote"
+	"github.com/stowmq/stowmq/internal/replica"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// replicas makes this node's replicas match the queues' records, on one goroutine.
+type replicas struct {
+	cluster *Cluster
+	work    lazyqueue.Signal
+	// leaving hands every leadership over, as a drain does.
+	leaving atomic.Bool
+
+	mu      sync.RWMutex
+	members map[uint64]*member // by queue id
+	due     map[uint64]bool
+}
+
+// member is this node's replica of a queue. It implements replica.Owner.
+type member struct {
+	queue *broker.Queue
+	id    topology.Replica
+	// replica is nil if it could not be opened, for the reason in err.
+	replica *replica.Replica
+	err     error
+}
+
+func (r *replicas) init(c *Cluster) {
+	r.cluster, r.work, r.members, r.due = c, lazyqueue.NewSignal(), make(map[uint64]*member), make(map[uint64]bool)
+}
+
+// recover erases the stored replicas that the records had dropped before the restart.
+func (r *replicas) recover() error {
+	c := r.cluster
+	groups, err := consensus.Stored(c.store)
+	for _, g := range groups {
+		if g.Group != metadataGroup && r.assigned(c.broker.QueueByID(uint64(g.Group))) != topology.Replica(g.Replica) {
+			replica.Erase(c.store, g.Group, new(store.Batch))
+		}
+	}
+	r.reviewAll()
+	return err
+}
+
+// assigned returns the replica of q that belongs on this node, or 0.
+func (r *replicas) assigned(q *broker.Queue) topology.Replica {
+	if self := r.cluster.self(); q == nil || self == nil || self.Boot == 0 {
+		return 0
+	}
+	id, _ := q.Definition().ReplicaOn(r.cluster.id.Number)
+	return id
+}
+
+// review asks for a queue to be looked at. It does not wait.
+func (r *replicas) review(queue uint64) {
+	r.mu.Lock()
+	r.due[queue] = true
+	r.mu.Unlock()
+	r.work.Wake()
+}
+
+func (r *replicas) reviewAll() {
+	for q := range r.cluster.broker.State().Queues() {
+		if q.Replicated() {
+			r.review(q.ID)
+		}
+	}
+}
+
+func (r *replicas) run() {
+	c := r.cluster
+	for {
+		select {
+		case <-r.work:
+		case <-c.ctx.Done():
+			return
+		}
+		r.mu.Lock()
+		due := r.due
+		r.due = make(map[uint64]bool)
+		r.mu.Unlock()
+		for queue := range due {
+			if c.ctx.Err() == nil {
+				r.reconcile(queue)
+			}
+		}
+	}
+}
+
+func (r *replicas) get(queue uint64) *member {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.members[queue]
+}
+
+func (r *replicas) all() []*member {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Values(r.members))
+}
+
+// leaderOf returns the node that this one's replica follows, or 0.
+func (r *replicas) leaderOf(queue uint64) uint32 {
+	if m := r.get(queue); m != nil && m.replica != nil {
+		return m.replica.Group().Leader().Node()
+	}
+	return 0
+}
+
+func (r *replicas) reconcile(queue uint64) {
+	c := r.cluster
+	q, m := c.broker.QueueByID(queue), r.get(queue)
+	wanted := r.assigned(q)
+	if m != nil && m.id != wanted {
+		r.destroy(queue, m)
+		m = nil
+	}
+	if wanted == 0 {
+		return
+	}
+	if m == nil {
+		m = r.open(q, wanted)
+	}
+	if m.replica == nil {
+		return
+	}
+	m.replica.Group().SetMembers(replicaIDs(q.Definition().Members))
+	if m.replica.Serving() != nil && (r.leaving.Load() || c.drain.isSet()) {
+		if heir, ok := c.heir(m.status(), queue); ok {
+			m.replica.HandOver(heir)
+		}
+	}
+}
+
+func (r *replicas) open(q *broker.Queue, id topology.Replica) *member {
+	c, def := r.cluster, q.Definition()
+	m := &member{queue: q, id: id}
+	cfg := replica.Config{
+		Group: consensus.GroupID(def.ID), Replica: consensus.ReplicaID(id), MaxPriority: policy.MaxPriority(def.Arguments.Table()),
+		With: new(store.Batch), Owner: m,
+		OnChange: func() {
+			if m.replica.Serving() == nil {
+				q.Lead(nil)
+			}
+			r.review(def.ID)
+		},
+	}
+	streams := q.Surrender(cfg.With)
+	if slices.Contains(def.Founders, id) {
+		cfg.Voters, cfg.Adopt = replicaIDs(def.Founders), streams
+	} else {
+		// These are from before a conversion that this directory has missed.
+		for _, stream := range streams {
+			cfg.With.Drop(stream)
+			defer stream.Release()
+		}
+	}
+	if m.replica, m.err = replica.Open(c.host, cfg); m.err != nil {
+		c.log.Error("Cannot open the replica of a queue", "vhost", def.VHost, "queue", def.Name, "error", m.err)
+	}
+	r.mu.Lock()
+	r.members[def.ID] = m
+	r.mu.Unlock()
+	if m.replica != nil {
+		m.replica.Group().Start()
+	}
+	return m
+}
+
+func (r *replicas) destroy(queue uint64, m *member) {
+	r.mu.Lock()
+	delete(r.members, queue)
+	r.mu.Unlock()
+	if m.replica != nil {
+		m.replica.Destroy(new(store.Batch))
+	} else {
+		replica.Erase(r.cluster.store, consensus.GroupID(queue), new(store.Batch))
+	}
+}
+
+func (m *member) status() consensus.Status {
+	if m.replica == nil {
+		return consensus.Status{Replica: consensus.ReplicaID(m.id), Err: m.err}
+	}
+	return m.replica.Group().Status()
+}
+
+// needsAmending tells whether the record may be behind what has become of the replica.
+func (m *member) needsAmending() bool {
+	def := m.queue.Definition()
+	return len(def.Leaving) > 0 || errors.Is(m.status().Err, consensus.ErrDamaged)
+}
+
+// amend plans to replace the replica if it is damaged, and to drop the members
+// that its group has let go.
+func (m *member) amend(plan *topology.Plan) {
+	known, status := m.queue.Definition(), m.status()
+	q := plan.Queue(known.VHost, known.Name)
+	if q == nil || q.ID != known.ID || !slices.Contains(slices.Concat(q.Members, q.Leaving), m.id) {
+		return
+	}
+	if errors.Is(status.Err, consensus.ErrDamaged) {
+		voters := len(q.Members)
+		if len(status.Members) > 0 {
+			voters = len(slices.DeleteFunc(status.Members, func(m consensus.Member) bool { return !m.Voter }))
+		}
+		// Unless the rest are a majority, what is left of it is better than nothing.
+		if voters-1 > voters/2 {
+			renewReplica(plan, q, m.id.Node())
+		}
+		return
+	}
+	if status.Leading {
+		placement := q.Placement
+		placement.Leaving = slices.DeleteFunc(slices.Clone(q.Leaving), func(r topology.Replica) bool {
+			return !slices.ContainsFunc(status.Members, func(m consensus.Member) bool { return topology.Replica(m.Replica) == r })
+		})
+		plan.Place(q, placement)
+	}
+}
+
+func (m *member) Lead(l *replica.Leader) { m.queue.Lead(leader{l}) }
+
+func (m *member) Dying(*replica.Leader) { m.queue.Owner().Dying() }
+
+func (m *member) Dropped(reason lazyqueue.Reason, count int) { m.queue.Owner().Dropped(reason, count) }
+
+// leader is a replica.Leader as a broker.Leader. Whatever fails there may
+// succeed with the next leader, so its errors send the caller to look for that.
+type leader struct{ *replica.Leader }
+
+func (l leader) Publish(messages []store.Message, done remote.Completion) {
+	l.Leader.Publish(messages, done)
+}
+
+func (l leader) Commit(b *store.Batch) { l.Leader.Commit(b) }
+
+func (l leader) Flush(done func(error)) {
+	l.Leader.Flush(func(err error) {
+		if err != nil {
+			err = &remote.NotHereError{}
+		}
+		done(err)
+	})
+}
+
+// OpenForDelivery also proves that the leader has not been replaced.
+func (l leader) OpenForDelivery() error {
+	l.Core().AnnounceReader()
+	flushed := make(chan error, 1)
+	l.Flush(func(err error) { flushed <- err })
+	return <-flushed
+}
