@@ -114,8 +114,8 @@ func (c *call) dispatch() error {
 	if c.closed {
 		return errShuttingDown
 	}
-	if err := c.origins.Check(c.r); err != nil {
-		return &failure{http.StatusForbidden, "forbidden", "Requests from other sites may not change anything"}
+	if c.origins.Check(c.r) != nil {
+		return errCrossSite
 	}
 	// RawPath is set whenever decoding has lost something, such as a %2F.
 	path := c.r.URL.RawPath

@@ -46,6 +46,7 @@ func (f *failure) Error() string { return f.reason }
 
 var (
 	errNotFound     = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
+	errCrossSite    = &failure{http.StatusForbidden, "forbidden", "Requests from other sites may not change anything"}
 	errShuttingDown = unavailable("The broker is shutting down")
 )
 

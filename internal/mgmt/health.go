@@ -177,6 +177,11 @@ func firstExpiry(path string) (first time.Time, err error) {
 // that none deletes the queue under another.
 func testAliveness(c *call) error {
 	const name = "aliveness-test"
+	// It is a GET in name only.
+	asChange := *c.r
+	if asChange.Method = post; c.origins.Check(&asChange) != nil {
+		return errCrossSite
+	}
 	client, err := c.client()
 	if err != nil {
 		return err

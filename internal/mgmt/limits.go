@@ -29,7 +29,8 @@ func listUserLimits(c *call) error {
 	}
 	var views []limitsView
 	for u := range c.state.Users() {
-		if limits := definitions.UserLimits(c.state, u.Name); len(limits) > 0 && c.selects("user", u.Name) {
+		visible := c.selects("user", u.Name) && (c.is(administrator) || u.Name == c.user.Name)
+		if limits := definitions.UserLimits(c.state, u.Name); visible && len(limits) > 0 {
 			views = append(views, limitsView{User: u.Name, Value: limits})
 		}
 	}

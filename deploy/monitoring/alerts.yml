@@ -1,0 +1,66 @@
+# Prometheus alert rules for StowMQ. They expect a scrape job named stowmq.
+groups:
+  - name: stowmq
+    rules:
+      - alert: StowMQDown
+        expr: up{job="stowmq"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+      - alert: StowMQMemoryAlarm
+        expr: rabbitmq_alarms_memory_used_watermark{job="stowmq"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is short of memory and blocks publishers."
+      - alert: StowMQDiskAlarm
+        expr: rabbitmq_alarms_free_disk_space_watermark{job="stowmq"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is short of disk and blocks publishers."
+      - alert: StowMQDamagedData
+        expr: stowmq_store_damaged_blocks_total{job="stowmq"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has read blocks that fail their checksum."
+      - alert: StowMQDiskFillsSoon
+        expr: predict_linear(rabbitmq_disk_space_available_bytes{job="stowmq"}[1h], 4 * 3600) < rabbitmq_disk_space_available_limit_bytes
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "At this rate {{ $labels.instance }} blocks publishers within four hours."
+      - alert: StowMQSlowSyncs
+        expr: histogram_quantile(0.99, rate(stowmq_sync_duration_seconds_bucket{job="stowmq"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Syncs on {{ $labels.instance }} take over 100 ms, and so do confirms."
+      - alert: StowMQConnectionsNearLimit
+        expr: rabbitmq_connections{job="stowmq"} / stowmq_connections_limit > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has over 90% of the connections that it can take."
+      - alert: StowMQMessagesLost
+        expr: increase(stowmq_messages_dropped_total{job="stowmq", reason!~"expired|rejected|maxlen"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} discards messages: {{ $labels.reason }}."
+      - alert: StowMQPublishesRefused
+        expr: increase(stowmq_messages_refused_total{job="stowmq"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A full queue on {{ $labels.instance }} refuses publishes."
+      # Dead-letter and delay queues are meant to hold messages. Leave yours out of these two with queue!~"...".
+      - alert: StowMQMessagesWaitTooLong
+        expr: stowmq_queue_oldest_message_age_seconds{job="stowmq"} > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A message in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
+      - alert: StowMQQueueHasNoConsumer
+        expr: rabbitmq_queue_messages_ready{job="stowmq"} > 0 and rabbitmq_queue_consumers == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }} has messages and no consumer."
