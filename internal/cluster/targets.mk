@@ -1,6 +1,6 @@
 .PHONY: run-cluster
 
-CLUSTER_DIR ?= ./data-cluster
+CLUSTER_DIR ?= ./data/cluster
 CLUSTER_PEERS := n0=127.0.0.1:25672,n1=127.0.0.1:25673,n2=127.0.0.1:25674
 
 run-cluster: build ## Build and serve three nodes on loopback: AMQP on 5672-5674, HTTP on 15672-15674

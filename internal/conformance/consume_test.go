@@ -172,7 +172,27 @@ func (s *stage) timesOut(queueArgs, consumerArgs amqp.Table) {
 	s.True(s.Expect(s.q, "m")[0].Redelivered)
 }
 
-// These cases read how many of ten messages were handed out from how many the queue has left.
+// arrive expects exactly n more deliveries to one or two consumers. A cluster
+// sets messages aside under a global prefetch, so the queue's depth would not tell.
+func (s *stage) arrive(n int, first, second <-chan amqp.Delivery) {
+	s.t.Helper()
+	got := 0
+	take := func(wait time.Duration) bool {
+		select {
+		case <-first:
+		case <-second:
+		case <-time.After(wait):
+			return false
+		}
+		got++
+		return true
+	}
+	s.await("the deliveries have arrived", func() bool { return take(time.Millisecond) && got == n })
+	s.Depth(s.q)
+	s.False(take(100*time.Millisecond), "more than %d deliveries arrived", n)
+}
+
+// Most of these cases read how many of ten messages were handed out from how many the queue has left.
 var prefetchCases = scenarios{
 	"each consumer has its own, fixed when it starts": func(s *stage) {
 		s.backlog()
@@ -189,13 +209,12 @@ var prefetchCases = scenarios{
 	"global is shared and can be raised": func(s *stage) {
 		s.backlog()
 		s.Must(s.Qos(3, 0, true))
-		s.Subscribe(s.q, "", nil)
-		s.Subscribe(s.q, "", nil)
-		s.handedOut(3)
+		first, second := s.Subscribe(s.q, "", nil), s.Subscribe(s.q, "", nil)
+		s.arrive(3, first, second)
 		s.Must(s.Qos(5, 0, true))
-		s.handedOut(5)
+		s.arrive(2, first, second)
 		s.Must(s.Ack(1, false))
-		s.handedOut(6)
+		s.arrive(1, first, second)
 	},
 	"global spans queues": func(s *stage) {
 		s.backlog()
@@ -203,19 +222,18 @@ var prefetchCases = scenarios{
 		s.Send("", other, "a", "b")
 		s.Must(s.Qos(3, 0, true))
 		held := s.Receive(s.Subscribe(other, "", nil), "a", "b")
-		s.Subscribe(s.q, "", nil)
-		s.handedOut(1)
+		deliveries := s.Subscribe(s.q, "", nil)
+		s.arrive(1, deliveries, nil)
 		s.Must(held[1].Ack(true))
-		s.handedOut(3)
+		s.arrive(2, deliveries, nil)
 	},
 	"per consumer then global: both hold": func(s *stage) {
 		s.backlog()
 		s.Must(s.Qos(2, 0, false))
 		s.Must(s.Qos(3, 0, true))
-		s.Subscribe(s.q, "", nil)
-		s.handedOut(2)
-		s.Subscribe(s.q, "", nil)
-		s.handedOut(3)
+		first := s.Subscribe(s.q, "", nil)
+		s.arrive(2, first, nil)
+		s.arrive(1, first, s.Subscribe(s.q, "", nil))
 	},
 	"global then per consumer: global is gone": func(s *stage) {
 		s.backlog()
