@@ -268,7 +268,7 @@ func TestPoliciesApplyToLiveObjects(t *testing.T) {
 	const state = "queues/%2F/q?columns=messages,policy,operator_policy,effective_policy_definition"
 	r.want(201, "PUT policies/%2F/high", `{"pattern":"^(?!amq\\.)","priority":2,"apply-to":"queues","definition":{"max-length":4}}`)
 	r.want(201, "PUT policies/%2F/low", `{"pattern":"q","priority":"1","definition":{"max-length":1,"expires":99999}}`)
-	r.wantJSON(state, `{"messages":4,"policy":"high","operator_policy":null,"effective_policy_definition":{"max-length":4}}`)
+	r.wantJSON(state, `{"messages":4,"policy":"high","effective_policy_definition":{"max-length":4}}`)
 	r.want(201, "PUT operator-policies/%2F/cap", `{"pattern":"","apply-to":"queues","definition":{"max-length":2}}`)
 	r.want(204, "DELETE policies/%2F/low", "")
 	r.restart()
@@ -294,7 +294,7 @@ func TestSlowPatternsRunOutOfTime(t *testing.T) {
 	name := strings.Repeat("a", 200)
 	r.want(201, "PUT policies/%2F/slow", `{"pattern":"`+slow+`","apply-to":"queues","definition":{"max-length":1}}`)
 	r.want(201, "PUT queues/%2F/"+name, "")
-	r.wantJSON("queues?columns=policy", `[{"policy":null}]`)
+	r.wantJSON("queues?columns=policy", `[{}]`)
 	r.want(400, "GET queues?use_regex=true&name="+url.QueryEscape(slow), "")
 	r.want(204, "PUT permissions/%2F/guest", `{"configure":"`+slow+`","write":"","read":""}`)
 	r.want(401, "DELETE queues/%2F/"+name, "")

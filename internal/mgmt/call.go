@@ -203,14 +203,6 @@ func (c *call) read(into any, limit int64) error {
 	return nil
 }
 
-// nullable is null for the empty string.
-func nullable(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
-}
-
 // orEmpty keeps a list from being encoded as null.
 func orEmpty[S ~[]E, E any](s S) S {
 	if s == nil {

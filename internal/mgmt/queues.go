@@ -26,14 +26,15 @@ type queueView struct {
 	*queueFigures
 }
 
+// appliedPolicies leaves out a name that it lacks, since a null breaks rabbitmqadmin's tables.
 type appliedPolicies struct {
-	Policy         *string    `json:"policy"`
-	OperatorPolicy *string    `json:"operator_policy"`
+	Policy         string     `json:"policy,omitempty"`
+	OperatorPolicy string     `json:"operator_policy,omitempty"`
 	Effective      amqp.Table `json:"effective_policy_definition"`
 }
 
 func viewApplied(a policy.Applied) appliedPolicies {
-	return appliedPolicies{nullable(a.Policy), nullable(a.Operator), a.Definition}
+	return appliedPolicies{a.Policy, a.Operator, a.Definition}
 }
 
 type quorumView struct {
@@ -51,7 +52,7 @@ type queueFigures struct {
 	ReadyBytes      int64    `json:"message_bytes_ready"`
 	UnackedBytes    int64    `json:"message_bytes_unacknowledged"`
 	PersistentBytes int64    `json:"message_bytes_persistent"`
-	OldestAge       *int64   `json:"oldest_message_age_ms"`
+	OldestAge       *int64   `json:"oldest_message_age_ms,omitempty"`
 	MessageStats    counters `json:"message_stats"`
 }
 

@@ -30,7 +30,6 @@ func (r *rig) rabbitHole() *hole.Client {
 	return must(hole.NewClient(r.broker.HTTPURL, r.user, r.user))
 }
 
-//nolint:bodyclose // changed closes them.
 func TestRabbitHoleDeclaresAndRemoves(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -103,7 +102,6 @@ func TestRabbitHoleDeclaresAndRemoves(t *testing.T) {
 	r.Equal([]string{"/"}, r.names("vhosts"))
 }
 
-//nolint:bodyclose // changed closes them.
 func TestRabbitHoleObserves(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
