@@ -177,7 +177,7 @@ func (n *Node) ping(ctx context.Context, node uint32, m *member) error {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return errSilent
 		case err != nil:
-			return nil //nolint:nilerr // only a failure to redial says that the member is down
+			return nil // only a failure to redial says that the member is down
 		}
 	}
 }

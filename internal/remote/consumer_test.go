@@ -47,8 +47,8 @@ func TestSharedPrefetchSpansNodes(t *testing.T) {
 	settlesAt(5)
 	conn.until(func() bool {
 		require.LessOrEqual(t, len(a.unacked)+len(b.unacked), 5)
-		a.answerAll(lazyqueue.Ack)
-		b.answerAll(lazyqueue.Ack)
+		a.ackAll()
+		b.ackAll()
 		return len(a.numbers)+len(b.numbers) == 40
 	})
 	require.Equal(t, upTo(20), a.numbers)

@@ -202,7 +202,7 @@ func TestNothingConfirmedIsLostOrStoredTwiceUnderFaults(t *testing.T) {
 	}
 	require.NotEmpty(t, confirmed)
 	conn.until(func() bool {
-		s.answerAll(lazyqueue.Ack)
+		s.ackAll()
 		return q.streams[0].State().LiveBytes == 0
 	})
 

@@ -349,8 +349,8 @@ func (s *subscriber) Receive(d *lazyqueue.Delivery) {
 	}
 }
 
-func (s *subscriber) answerAll(answer lazyqueue.Answer) {
-	s.Answer(answer, s.unacked, nil)
+func (s *subscriber) ackAll() {
+	s.Answer(lazyqueue.Ack, s.unacked, nil)
 	s.unacked = s.unacked[:0]
 	s.conn.outlet.Refill()
 }
@@ -372,7 +372,7 @@ func (s *subscriber) await(count int) {
 func (s *subscriber) consume(count int) {
 	s.conn.t.Helper()
 	s.conn.until(func() bool {
-		s.answerAll(lazyqueue.Ack)
+		s.ackAll()
 		return len(s.numbers) >= count
 	})
 }
