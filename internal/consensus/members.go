@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"cmp"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -84,58 +83,80 @@ func (g *Group) members() []Member {
 	return members
 }
 
-// reconcile takes the leader's next step towards the desired members, and
-// reports whether there is anything left that it could do. A newcomer votes
-// only once it has caught up, and voters leave only after that.
-func (g *Group) reconcile() (busy bool) {
-	caughtUp := g.pastCommit
+// superseded reports whether a later replica is desired on the same node, where it cannot start beside this one.
+func (g *Group) superseded(id ReplicaID) bool {
+	return slices.ContainsFunc(g.desired, func(other ReplicaID) bool { return other.Node() == id.Node() && other > id })
+}
+
+// survey is the members, sorted by what the leader could do about them.
+type survey struct {
+	strayLearner, readyLearner ReplicaID
+	learning                   bool        // a desired learner has yet to catch up
+	leavers                    []ReplicaID // voters that are not desired
+	heir                       ReplicaID   // a desired voter that could lead
+	voters, responsive         int
+}
+
+func (g *Group) survey() (s survey) {
+	caughtUp := max(g.pastCommit, firstIndex)
 	g.pastCommit = g.log.hard.Commit
-	if len(g.desired) == 0 {
-		return false
-	}
-	var strayLearner, readyLearner, leaver, heir ReplicaID
-	var learning bool
-	var voters, responsiveVoters int
 	g.progress(func(id ReplicaID, p *tracker.Progress) {
-		ready := g.responsive(id) && p.State == tracker.StateReplicate && p.Match >= max(caughtUp, 1)
+		ready := g.responsive(id) && p.State == tracker.StateReplicate && p.Match >= caughtUp
 		switch {
 		case p.IsLearner && !g.wants(id):
-			strayLearner = id
+			s.strayLearner = id
 		case p.IsLearner && ready:
-			readyLearner = id
+			s.readyLearner = id
 		case p.IsLearner:
-			learning = true
-		case g.wants(id) && ready:
-			heir = cmp.Or(heir, id)
-		case !g.wants(id) && id != g.self && (leaver == 0 || !g.responsive(id)):
-			leaver = id
+			s.learning = true
+		case !g.wants(id):
+			s.leavers = append(s.leavers, id)
+		case ready:
+			s.heir = id
 		}
 		if !p.IsLearner {
-			voters++
+			s.voters++
 			if g.responsive(id) {
-				responsiveVoters++
+				s.responsive++
 			}
 		}
 	})
-	if leaver != 0 && g.responsive(leaver) {
-		responsiveVoters--
+	return s
+}
+
+// reconcile takes the leader's next step towards the desired members, and
+// reports whether there is anything left that it could do. A newcomer votes
+// only once it has caught up, and a voter leaves only after that, unless it is
+// in the newcomer's way.
+func (g *Group) reconcile() (busy bool) {
+	if len(g.desired) == 0 {
+		return false
 	}
+	s := g.survey()
 	missing := slices.IndexFunc(g.desired, func(id ReplicaID) bool { return !g.log.isMember(id) })
+	if missing >= 0 || s.learning || s.readyLearner != 0 {
+		s.leavers = slices.DeleteFunc(s.leavers, func(id ReplicaID) bool { return !g.superseded(id) })
+	}
+	leaver := slices.IndexFunc(s.leavers, func(id ReplicaID) bool {
+		left := s.responsive
+		if g.responsive(id) {
+			left--
+		}
+		return id != g.self && left > (s.voters-1)/2
+	})
 	switch {
-	case strayLearner != 0:
-		g.changeMember(pb.ConfChangeRemoveNode, strayLearner)
+	case s.strayLearner != 0:
+		g.changeMember(pb.ConfChangeRemoveNode, s.strayLearner)
+	case leaver >= 0:
+		g.changeMember(pb.ConfChangeRemoveNode, s.leavers[leaver])
+	case s.heir != 0 && slices.Contains(s.leavers, g.self):
+		g.node.TransferLeader(uint64(s.heir))
 	case missing >= 0:
 		g.changeMember(pb.ConfChangeAddLearnerNode, g.desired[missing])
-	case readyLearner != 0:
-		g.changeMember(pb.ConfChangeAddNode, readyLearner)
-	case learning:
-		return false // the learner's progress keeps the group awake, if its node is up
-	case leaver != 0 && responsiveVoters > (voters-1)/2:
-		g.changeMember(pb.ConfChangeRemoveNode, leaver)
-	case leaver == 0 && g.unwanted() && heir != 0:
-		g.node.TransferLeader(uint64(heir))
+	case s.readyLearner != 0:
+		g.changeMember(pb.ConfChangeAddNode, s.readyLearner)
 	default:
-		return leaver != 0 || g.unwanted()
+		return len(s.leavers) > 0 // a learner that is behind keeps the group awake by that alone
 	}
 	return true
 }
