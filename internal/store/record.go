@@ -237,6 +237,16 @@ func (m *Message) append(b []byte) []byte {
 
 // message points m's strings at the next message.
 func (d *decoder) message(m *Message) {
+	// Small messages are the ones that come by the million, and each of their
+	// lengths is one byte.
+	if b := d.rest; len(b) >= 3 && b[0]|b[1]|b[2] < 0x80 {
+		props := 3 + int(b[0])
+		body := props + int(b[1])
+		if end := body + int(b[2]); end <= len(b) {
+			m.Route, m.Props, m.Body, d.rest = b[3:props:props], b[props:body:body], b[body:end:end], b[end:]
+			return
+		}
+	}
 	route, props, body := d.uvarint(), d.uvarint(), d.uvarint()
 	m.Route, m.Props, m.Body = d.take(route), d.take(props), d.take(body)
 }
