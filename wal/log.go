@@ -13,8 +13,9 @@ const (
 	// Work that nobody waits for is committed after lazyDelay or at lazyBytes.
 	lazyDelay = 40 * time.Millisecond
 	lazyBytes = 1 << 20
-	// congestedBytes of unwritten data make Congested report true.
-	congestedBytes = 4 << 20
+	// congestedBytes of unwritten data make Congested report true. It is enough to
+	// keep the disk busy, and more would only lengthen everybody's confirms.
+	congestedBytes = 2 << 20
 )
 
 // ErrClosed is the error of a log that has been closed.

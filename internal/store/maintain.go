@@ -17,6 +17,8 @@ const (
 	checkpointSpacing = 8
 	// Short of disk, a tail of this part of a segment is worth a checkpoint.
 	lowDiskTailDivisor = 16
+	// Files of at least pacedRemoval bytes are removed at removalRate bytes a second.
+	pacedRemoval, removalRate = 1 << 20, 2 << 30
 )
 
 // chore is background work that runs when woken and every choreInterval.
@@ -238,8 +240,23 @@ func (s *Store) reclaim() error {
 		return err
 	}
 	var err error
-	for _, seg := range dead { // a file that will not go is found again by the next start
+	for i, seg := range dead { // a file that will not go is found again by the next start
+		if i > 0 {
+			s.paceRemoval(dead[i-1].size.Load())
+		}
 		err = errors.Join(err, s.log.Retire(seg.Number, seg.size.Load()), s.dir.remove(indexName(seg.Segment)))
 	}
 	return err
+}
+
+// paceRemoval lets commits through between removals. The filesystem frees a
+// file's blocks in its journal, and a sync waits for all that is freed before it.
+func (s *Store) paceRemoval(removed int64) {
+	if s.lowDisk.Load() || removed < pacedRemoval {
+		return
+	}
+	select {
+	case <-time.After(time.Duration(removed * int64(time.Second) / removalRate)):
+	case <-s.stop:
+	}
 }
