@@ -135,6 +135,7 @@ func (c *Client) CheckQueue(name string) (QueueStatus, error) {
 	}
 	err := c.broker.Change(func(plan *topology.Plan) error {
 		if q := plan.Queue(c.vhost.name, name); q != nil {
+			c.broker.Queue(q.VHost, q.Name).touch() // now, or it could expire during the wait
 			return c.mayTouch(q)
 		}
 		return topology.Missing(c.queueRef(name))
