@@ -95,6 +95,14 @@ func (s *service) Core() *lazyqueue.Queue { return s.core }
 
 func (s *service) Touch() { s.queue.touch() }
 
+func (s *service) Retire(ifUnused, ifEmpty bool) (int64, error) {
+	count, err := s.core.Retire(ifUnused, ifEmpty)
+	if err == nil {
+		s.queue.retired.Store(true)
+	}
+	return count, err
+}
+
 func (s *service) Publish(messages []store.Message, done remote.Completion) {
 	b, target := s.queue.vhost.broker, []*Queue{s.queue}
 	if s.leader != nil {
@@ -166,6 +174,16 @@ func (s *service) Flush(done func(error)) {
 		}
 		done(err)
 	})
+}
+
+func (s *service) Purge(done func(error)) int64 {
+	count, ticket := s.core.Purge()
+	if s.leader != nil {
+		s.leader.Flush(done)
+	} else {
+		s.queue.vhost.broker.whenDurable(ticket, done)
+	}
+	return count
 }
 
 func (s *service) OpenForDelivery() error {

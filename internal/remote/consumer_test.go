@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -169,6 +170,17 @@ func TestLostLinkRequeuesGetsAndCountsTheAttempt(t *testing.T) {
 	require.EqualValues(t, 1, q.lost.Load())
 	f.Hold.Answer(lazyqueue.Ack, []lazyqueue.Ref{f.Ref}, nil)
 	require.EqualValues(t, 1, q.stats().Held.Count)
+}
+
+func TestDeposedLeaderDoesNotCallAQueueEmpty(t *testing.T) {
+	q := newRig(t).declare(2, true)
+	var b store.Batch // what the next leader has confirmed, of which this core has not heard
+	b.Append(q.streams[:1], &numbered(0, 1, 8)[0])
+	q.term.core = lazyqueue.New(q.rig.store, []*store.Stream{q.rig.store.NewStream(false), q.streams[1]}, q.term)
+	q.rig.store.Commit(&b)
+	q.term.deposed.Store(true)
+	_, err := q.Retire(t.Context(), false, true)
+	require.ErrorIs(t, err, lazyqueue.ErrNotEmpty)
 }
 
 func TestGetPurgeAndRetire(t *testing.T) {

@@ -79,12 +79,17 @@ type Served interface {
 	// Commit takes the batch that the core's Answer has filled, and leaves it
 	// empty. It must not block, and may be called after the core is retired.
 	Commit(*store.Batch)
-	// Flush calls done exactly once, when all that was committed or purged so far
+	// Flush calls done exactly once, when all that was committed so far
 	// is durable, or with the reason why it may never be. It must not block.
 	Flush(done func(error))
+	// Purge is the core's, and calls done as Flush does, once the purge is durable.
+	Purge(done func(error)) int64
 	// OpenForDelivery comes before each consume and get, and counts as a use of
 	// the queue. It waits until messages may be taken: see AnnounceReader.
 	OpenForDelivery() error
+	// Retire is the core's, for a queue that is to be deleted. If it succeeds, the
+	// host sees to it that the queue goes even if the caller is lost.
+	Retire(ifUnused, ifEmpty bool) (int64, error)
 	// Touch notes a use of the queue. It must not block.
 	Touch()
 	// ConsumerGone reports the end of a consumer and how many are left. If lost is

@@ -81,14 +81,16 @@ func (d *depot) perform(r *request, a *attachment, fetched *lazyqueue.Delivery) 
 			result.Count, err = a.get(served, fetched)
 		}
 	case opPurge:
-		result.Count, _ = core.Purge()
-		if err = d.flush(served); err == nil && !d.stillServes(r.Queue, core) {
+		if err = d.await(func(done func(error)) { result.Count = served.Purge(done) }); err == nil && !d.stillServes(r.Queue, core) {
 			err = &NotHereError{} // a retired core purges nothing
 		}
 	case opRetire:
-		result.Count, err = core.Retire(r.IfUnused, r.IfEmpty)
+		// A leader that has been replaced may find a queue empty that is not.
+		if err = d.await(served.Flush); err == nil {
+			result.Count, err = served.Retire(r.IfUnused, r.IfEmpty)
+		}
 	case opFlush:
-		err = d.flush(served)
+		err = d.await(served.Flush)
 	case opStats:
 		if r.Touch {
 			served.Touch()
@@ -107,11 +109,12 @@ func (d *depot) stillServes(queue uint64, core *lazyqueue.Queue) bool {
 	return err == nil && served.Core() == core
 }
 
-func (d *depot) flush(served Served) error {
-	flushed := make(chan error, 1)
-	served.Flush(func(err error) { flushed <- err })
+// await starts something and waits for its end, or that of the connection.
+func (d *depot) await(start func(done func(error))) error {
+	ended := make(chan error, 1)
+	start(func(err error) { ended <- err })
 	select {
-	case err := <-flushed:
+	case err := <-ended:
 		return err
 	case <-d.ctx.Done():
 		return ErrLost

@@ -135,6 +135,8 @@ type testQueue struct {
 type term struct {
 	queue *testQueue
 	core  *lazyqueue.Queue
+	// deposed has the next Flush find out that the third node has taken over.
+	deposed atomic.Bool
 
 	mu    sync.Mutex
 	ended bool
@@ -217,9 +219,22 @@ type wakeFunc struct{ wake func() }
 func (w *wakeFunc) Wake() { w.wake() }
 
 func (s *term) Flush(done func(error)) {
+	if s.deposed.Load() {
+		s.queue.moveTo(3)
+		done(&NotHereError{})
+		return
+	}
 	st := s.queue.rig.store
 	st.Notify(st.Flush(), &wakeFunc{func() { done(st.Err()) }})
 }
+
+func (s *term) Purge(done func(error)) int64 {
+	count, _ := s.core.Purge()
+	s.Flush(done)
+	return count
+}
+
+func (s *term) Retire(ifUnused, ifEmpty bool) (int64, error) { return s.core.Retire(ifUnused, ifEmpty) }
 
 func (s *term) Publish(messages []store.Message, done Completion) {
 	s.queue.arrived.Add(1)
