@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
@@ -59,7 +60,8 @@ func (ch *channel) holdPublish(m *message.Message, mandatory bool) error {
 
 // commitTransaction puts the publishes and acks in one stage, which is one
 // atomic group in the log. Queues that are served through the cluster each take
-// their part by themselves.
+// their part by themselves. Then the acks wait until the publishes are safe, so
+// that a failure cannot take a message and lose what was made of it.
 func (ch *channel) commitTransaction() error {
 	if ch.tx == nil {
 		return errNotTransactional
@@ -76,6 +78,10 @@ func (ch *channel) commitTransaction() error {
 			ch.giveBack(m)
 		}
 	}
+	var later []txAnswer
+	if len(ch.tx.publishes) > 0 && (stage.Receipt() != nil || slices.ContainsFunc(ch.tx.answers, txAnswer.isForwarded)) {
+		later, ch.tx.answers = ch.tx.answers, nil
+	}
 	for _, a := range ch.tx.answers {
 		c.answer(a.consumer, a.answer, a.ref)
 	}
@@ -83,7 +89,7 @@ func (ch *channel) commitTransaction() error {
 	receipt := stage.Receipt()
 	c.commit()
 	ch.endTransaction()
-	c.turn.published = true
+	ch.tx.answers, c.turn.published = later, true
 	ticket := c.ticket
 	ch.await(amqp.IDTxCommit, func() result {
 		if err := c.store.Wait(ticket); err != nil {
@@ -92,10 +98,18 @@ func (ch *channel) commitTransaction() error {
 		if !receipt.Wait() || refused {
 			return result{err: amqp.Errorf(amqp.PreconditionFailed, "partial tx completion")}
 		}
+		if len(later) > 0 {
+			return result{done: func() {
+				c.commit()
+				_ = ch.commitTransaction() // fails only on a channel that is not transactional
+			}}
+		}
 		return ch.replied(nil, false, &amqp.TxCommitOk{})
 	})
 	return nil
 }
+
+func (a txAnswer) isForwarded() bool { return a.consumer.subscription.Forwarded() }
 
 func (ch *channel) rollBackTransaction() error {
 	if ch.tx == nil {
