@@ -1,33 +1,43 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/stowmq/stowmq/benchmarks/nodes"
 )
 
 const (
-	readyLine   = "Server startup complete"
 	startupWait = time.Minute
 	startupPoll = 20 * time.Millisecond
 	stopWait    = 30 * time.Second
 )
 
-// broker is one contestant.
+// broker is one contestant, which may be a cluster.
 type broker struct {
-	url     string
-	process *process.Process // nil if unknown
-	dataDir string           // empty if unknown
+	url       string
+	processes []*process.Process // none if unknown
+	dataDir   string             // empty if unknown
+}
+
+// watch counts a process towards the broker's usage.
+func (b *broker) watch(pid int) error {
+	p, err := process.NewProcess(int32(pid))
+	if err == nil {
+		b.processes = append(b.processes, p)
+	}
+	return err
 }
 
 // usage is what a broker has consumed. What cannot be known is zero.
@@ -38,18 +48,18 @@ type usage struct {
 }
 
 func (b *broker) usage() (u usage, err error) {
-	if b.process == nil {
-		return u, nil
+	for _, p := range b.processes {
+		times, err := p.Times()
+		if err != nil {
+			return u, fmt.Errorf("read the CPU time of process %d: %w", p.Pid, err)
+		}
+		memory, err := p.MemoryInfo()
+		if err != nil {
+			return u, fmt.Errorf("read the memory of process %d: %w", p.Pid, err)
+		}
+		u.CPU += time.Duration((times.User + times.System) * float64(time.Second))
+		u.Memory += memory.RSS
 	}
-	times, err := b.process.Times()
-	if err != nil {
-		return u, fmt.Errorf("read the CPU time of process %d: %w", b.process.Pid, err)
-	}
-	memory, err := b.process.MemoryInfo()
-	if err != nil {
-		return u, fmt.Errorf("read the memory of process %d: %w", b.process.Pid, err)
-	}
-	u.CPU, u.Memory = time.Duration((times.User+times.System)*float64(time.Second)), memory.RSS
 	if b.dataDir != "" {
 		u.Disk, err = diskUse(b.dataDir)
 	}
@@ -70,77 +80,104 @@ func diskUse(dir string) (total uint64, err error) {
 	return total, err
 }
 
-// startStowMQ starts the binary with default settings and an empty data
-// directory inside dir. stop ends it and removes the data; its log stays.
-func startStowMQ(ctx context.Context, binary, dir string) (_ *broker, stop func() error, err error) {
-	addresses, err := freeAddresses(2)
-	if err != nil {
-		return nil, nil, err
-	}
-	log, err := os.Create(filepath.Join(dir, "stowmq.log"))
-	if err != nil {
-		return nil, nil, err
-	}
-	defer log.Close() //nolint:errcheck // only the child writes to it, through its own descriptor
-	b := &broker{url: "amqp://guest:guest@" + addresses[0] + "/"}
+// startStowMQ starts a lone broker or a cluster, with default settings and empty
+// data directories inside dir. stop ends it and removes the data; the logs stay.
+func startStowMQ(ctx context.Context, binary, dir string, count int) (_ *broker, stop func() error, err error) {
+	b := new(broker)
 	if b.dataDir, err = os.MkdirTemp(dir, "data-"); err != nil {
 		return nil, nil, err
 	}
-	cmd := exec.Command(binary, "serve", "--data-dir", b.dataDir, "--amqp-addr", addresses[0], "--http-addr", addresses[1])
-	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Start(); err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("start StowMQ: %w", err), os.RemoveAll(b.dataDir))
+	var started []*node
+	stopAll := func() (err error) {
+		for _, n := range started {
+			err = errors.Join(err, n.stop())
+		}
+		return errors.Join(err, os.RemoveAll(b.dataDir))
 	}
-	var exitErr error
-	exited := make(chan struct{})
-	go func() {
-		defer close(exited)
-		if err := cmd.Wait(); err != nil {
-			exitErr = fmt.Errorf("StowMQ ended with %w: see %s", err, log.Name())
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, stopAll())
 		}
 	}()
-	stop = func() error {
-		_ = cmd.Process.Signal(syscall.SIGTERM) // fails only if it has already exited
-		defer time.AfterFunc(stopWait, func() { _ = cmd.Process.Kill() }).Stop()
-		<-exited
-		return errors.Join(exitErr, os.RemoveAll(b.dataDir))
-	}
-	if err = awaitReady(ctx, log.Name(), exited); err == nil {
-		b.process, err = process.NewProcess(int32(cmd.Process.Pid))
-	}
+	flags, err := nodes.Flags(b.dataDir, count)
 	if err != nil {
-		return nil, nil, errors.Join(err, stop())
+		return nil, nil, err
 	}
-	return b, stop, nil
+	for i := range count {
+		name := "stowmq"
+		if i > 0 {
+			name += "-" + strconv.Itoa(i)
+		}
+		n, err := startNode(binary, filepath.Join(b.dataDir, name), filepath.Join(dir, name+".log"), flags[i])
+		if err != nil {
+			return nil, nil, err
+		}
+		started = append(started, n)
+	}
+	for _, n := range slices.Backward(started) { // which leaves the first one's URL
+		if b.url, err = n.awaitReady(ctx); err == nil {
+			err = b.watch(n.cmd.Process.Pid)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return b, stopAll, nil
 }
 
-func awaitReady(ctx context.Context, logPath string, exited <-chan struct{}) error {
+// node is a StowMQ process.
+type node struct {
+	cmd     *exec.Cmd
+	logPath string
+	exited  chan struct{}
+	exitErr error
+}
+
+func startNode(binary, dataDir, logPath string, flags []string) (*node, error) {
+	log, err := os.Create(logPath)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close() //nolint:errcheck // only the child writes to it, through its own descriptor
+	n := &node{cmd: exec.Command(binary, nodes.ServeArgs(dataDir, flags)...), logPath: logPath, exited: make(chan struct{})}
+	n.cmd.Stdout, n.cmd.Stderr = log, log
+	if err := n.cmd.Start(); err != nil {
+		return nil, fmt.Errorf("start StowMQ: %w", err)
+	}
+	go func() {
+		defer close(n.exited)
+		if err := n.cmd.Wait(); err != nil {
+			n.exitErr = fmt.Errorf("StowMQ ended with %w: see %s", err, logPath)
+		}
+	}()
+	return n, nil
+}
+
+func (n *node) stop() error {
+	_ = n.cmd.Process.Signal(syscall.SIGTERM) // fails only if it has already exited
+	defer time.AfterFunc(stopWait, func() { _ = n.cmd.Process.Kill() }).Stop()
+	<-n.exited
+	return n.exitErr
+}
+
+func (n *node) awaitReady(ctx context.Context) (url string, err error) {
 	timeout := time.After(startupWait)
 	for {
-		log, err := os.ReadFile(logPath)
-		if err != nil || bytes.Contains(log, []byte(readyLine)) {
-			return err
+		log, err := os.ReadFile(n.logPath)
+		if err != nil {
+			return "", err
+		}
+		if addr, _, ready := nodes.Listening(log); ready {
+			return "amqp://guest:guest@" + addr + "/", nil
 		}
 		select {
 		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-exited:
-			return errors.New("StowMQ exited before it was ready")
+			return "", context.Cause(ctx)
+		case <-n.exited:
+			return "", errors.New("StowMQ exited before it was ready")
 		case <-timeout:
-			return fmt.Errorf("StowMQ was not ready after %v: see %s", startupWait, logPath)
+			return "", fmt.Errorf("StowMQ was not ready after %v: see %s", startupWait, n.logPath)
 		case <-time.After(startupPoll):
 		}
 	}
-}
-
-func freeAddresses(count int) (addresses []string, err error) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close() // held until all are chosen, so that they differ
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses, nil
 }

@@ -40,8 +40,9 @@ func newCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&s.binary, "stowmq", "bin/stowmq", "the StowMQ binary")
+	flags.IntVar(&s.nodes, "nodes", 1, "how many StowMQ nodes to start; more than one form a cluster")
 	flags.StringArrayVar(&s.peers, "peer", nil, "`URL` of a running broker to compare with; may be repeated")
-	flags.Int32SliceVar(&s.peerPIDs, "peer-pid", nil, "process id of each peer, in order, for its CPU and memory")
+	flags.StringSliceVar(&s.peerPIDs, "peer-pid", nil, "process `id` of each peer, in order, for its CPU and memory; ID+ID+ID for a cluster")
 	flags.StringSliceVar(&s.rowNames, "rows", []string{groupMain, groupVariants, groupLatency, groupLibrary}, "rows or groups to run: "+rowChoices())
 	flags.IntVar(&s.rounds, "rounds", 3, "runs of each row on each broker")
 	flags.DurationVar(&s.duration, "duration", 5*time.Second, "the timed window of each run")

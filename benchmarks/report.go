@@ -28,6 +28,7 @@ type report struct {
 	rows         []row
 	measurements []measurement
 	machine      string
+	nodes        int
 	incomplete   bool
 }
 
@@ -96,11 +97,15 @@ func (r report) markdown() string {
 	first := r.measurements[0]
 	fmt.Fprintf(&md, "# Benchmark results\n\n%s. Runs per figure: %d, of %v each; figures are medians.\n",
 		r.machine, len(r.runs(first.Row, first.Contestant)), first.Workload.Duration)
+	if r.nodes > 1 {
+		fmt.Fprintf(&md, "StowMQ ran as %d nodes on this machine, with all clients on the first; its costs are their sums.\n", r.nodes)
+	}
 	if r.incomplete {
 		md.WriteString("\n**The benchmark ended early, so some figures rest on fewer runs.**\n")
 	}
 	writeTable(&md, "Throughput, lean driver", r.throughput(groupMain))
 	writeTable(&md, "Throughput, amqp091-go", r.throughput(groupLibrary))
+	writeTable(&md, "Throughput, quorum queues", r.throughput(groupQuorum))
 	writeTable(&md, "Variants of orders", r.throughput(groupVariants))
 	writeTable(&md, "Latency at a fixed rate", r.latency())
 	writeTable(&md, "Cost and spread", r.cost())

@@ -14,6 +14,7 @@ const (
 	groupVariants = "variants"
 	groupLatency  = "latency"
 	groupLibrary  = "amqp091"
+	groupQuorum   = "quorum"
 	groupLong     = "long"
 )
 
@@ -52,6 +53,10 @@ func allRows() []row {
 	}
 	for _, r := range slices.Clone(rows) {
 		rows = append(rows, row{r.name + "-amqp091", groupLibrary, loadgen.DriverAMQP091, r.workload})
+		if slices.Contains([]string{ordersRow, "batch100", "many"}, r.name) {
+			r.workload.Quorum = true
+			rows = append(rows, row{r.name + "-quorum", groupQuorum, r.driver, r.workload})
+		}
 	}
 	return append(rows,
 		row{"orders-ack-each", groupVariants, loadgen.DriverLean, ackEach},

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
+	"strings"
 	"time"
-
-	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/stowmq/stowmq/loadgen"
 )
@@ -19,9 +19,8 @@ const brokerTimeout = time.Minute
 // suite is one invocation.
 type suite struct {
 	binary, out                    string
-	peers, rowNames                []string
-	peerPIDs                       []int32
-	rounds                         int
+	peers, peerPIDs, rowNames      []string
+	nodes, rounds                  int
 	duration, warmup, longDuration time.Duration
 	stdout, progress               io.Writer
 }
@@ -53,7 +52,7 @@ func (s *suite) run(ctx context.Context) (err error) {
 	if err := os.MkdirAll(s.out, 0o755); err != nil {
 		return err
 	}
-	stowmq, stop, err := startStowMQ(ctx, s.binary, s.out)
+	stowmq, stop, err := startStowMQ(ctx, s.binary, s.out, s.nodes)
 	if err != nil {
 		return err
 	}
@@ -64,11 +63,14 @@ func (s *suite) run(ctx context.Context) (err error) {
 		return err
 	}
 	// What was measured before a failure is still worth having.
-	r := report{rows: rows, measurements: measurements, machine: describeMachine(), incomplete: err != nil}
+	r := report{rows: rows, measurements: measurements, machine: describeMachine(), nodes: s.nodes, incomplete: err != nil}
 	return errors.Join(err, r.write(s.out, s.stdout))
 }
 
 func (s *suite) rows() ([]row, error) {
+	if s.nodes < 1 {
+		return nil, fmt.Errorf("nodes must be at least 1, not %d", s.nodes)
+	}
 	if s.rounds < 1 {
 		return nil, fmt.Errorf("rounds must be at least 1, not %d", s.rounds)
 	}
@@ -92,9 +94,15 @@ func (s *suite) peerBrokers() (peers []*broker, err error) {
 	for _, url := range s.peers {
 		peers = append(peers, &broker{url: url})
 	}
-	for i, pid := range s.peerPIDs {
-		if peers[i].process, err = process.NewProcess(pid); err != nil {
-			return nil, fmt.Errorf("peer process %d: %w", pid, err)
+	for i, pids := range s.peerPIDs {
+		for text := range strings.SplitSeq(pids, "+") {
+			pid, err := strconv.ParseInt(text, 10, 32)
+			if err == nil {
+				err = peers[i].watch(int(pid))
+			}
+			if err != nil {
+				return nil, fmt.Errorf("peer process %q: %w", text, err)
+			}
 		}
 	}
 	return peers, nil

@@ -14,7 +14,9 @@ import (
 	"github.com/stowmq/stowmq/internal/server/servertest"
 )
 
-func TestBrokersTakeTurns(t *testing.T) {
+// runSuite runs very short rows, and returns what was measured.
+func runSuite(t *testing.T, args ...string) []measurement {
+	t.Helper()
 	out := t.TempDir()
 	binary := filepath.Join(out, "stowmq")
 	built, err := exec.Command("go", "build", "-o", binary, "../cmd/stowmq").CombinedOutput()
@@ -23,16 +25,21 @@ func TestBrokersTakeTurns(t *testing.T) {
 	cmd := newCommand()
 	cmd.SetOut(io.Discard)
 	cmd.SetErr(t.Output())
-	cmd.SetArgs([]string{
-		"--stowmq", binary, "--out", out, "--peer", servertest.Start(t).URL, "--peer-pid", strconv.Itoa(os.Getpid()),
-		"--rows=single,long", "--rounds=2", "--warmup=0s", "--duration=50ms", "--long-duration=50ms",
-	})
+	cmd.SetArgs(append(args, "--stowmq", binary, "--out", out, "--warmup=0s", "--duration=50ms", "--long-duration=50ms"))
 	require.NoError(t, cmd.ExecuteContext(t.Context()))
 
 	raw, err := os.ReadFile(filepath.Join(out, "results.json"))
 	require.NoError(t, err)
 	var measurements []measurement
 	require.NoError(t, json.Unmarshal(raw, &measurements))
+	left, err := filepath.Glob(filepath.Join(out, "data-*"))
+	require.NoError(t, err)
+	require.Empty(t, left)
+	return measurements
+}
+
+func TestBrokersTakeTurns(t *testing.T) {
+	measurements := runSuite(t, "--peer", servertest.Start(t).URL, "--peer-pid", strconv.Itoa(os.Getpid()), "--rows=single,long", "--rounds=2")
 	var turns []string
 	for _, m := range measurements {
 		turns = append(turns, m.Row+" on "+contestantName(m.Contestant))
@@ -41,7 +48,20 @@ func TestBrokersTakeTurns(t *testing.T) {
 		require.Equal(t, m.Contestant == 0, peak(m.Samples).Disk > 0)
 	}
 	require.Equal(t, []string{"single on StowMQ", "single on peer 1", "single on peer 1", "single on StowMQ", "long on StowMQ"}, turns)
-	left, err := filepath.Glob(filepath.Join(out, "data-*"))
+}
+
+func TestClusterIsMeasuredAsAWhole(t *testing.T) {
+	measurements := runSuite(t, "--nodes=3", "--rows=orders-quorum", "--rounds=1")
+	require.Len(t, measurements, 1)
+	require.True(t, measurements[0].Workload.Quorum)
+	require.Positive(t, peak(measurements[0].Samples).Disk)
+
+	self := strconv.Itoa(os.Getpid())
+	peers, err := (&suite{peers: []string{"one", "three"}, peerPIDs: []string{self, self + "+" + self + "+" + self}}).peerBrokers()
 	require.NoError(t, err)
-	require.Empty(t, left)
+	one, err := peers[0].usage()
+	require.NoError(t, err)
+	three, err := peers[1].usage()
+	require.NoError(t, err)
+	require.Greater(t, three.Memory, 2*one.Memory)
 }

@@ -3,7 +3,7 @@
 bench: build ## Compare StowMQ with PEER (a URL); see benchmarks/README.md
 	$(GO) run ./benchmarks --stowmq bin/stowmq \
 		$(foreach url,$(PEER),--peer '$(url)') $(foreach pid,$(PEER_PID),--peer-pid $(pid)) \
-		$(if $(ROWS),--rows '$(ROWS)') $(if $(ROUNDS),--rounds $(ROUNDS)) \
+		$(if $(NODES),--nodes $(NODES)) $(if $(ROWS),--rows '$(ROWS)') $(if $(ROUNDS),--rounds $(ROUNDS)) \
 		$(if $(DURATION),--duration $(DURATION)) $(if $(LONG_DURATION),--long-duration $(LONG_DURATION)) \
 		$(if $(OUT),--out '$(OUT)') $(BENCHFLAGS)
 

@@ -178,7 +178,7 @@ func largeBodies(name string, size, publishers int, container int64) scenario {
 		t.bytesAtMost("Peak memory recovering from SIGKILL and draining to 4 consumers", t.takePeak(), container)
 		return nil
 	}
-	return scenario{name, []string{"--memory-watermark", strconv.FormatInt(watermark, 10)}, run}
+	return scenario{name: name, flags: []string{"--memory-watermark", strconv.FormatInt(watermark, 10)}, run: run}
 }
 
 // drainTogether has each consumer take an equal share of the backlog and leave.

@@ -11,13 +11,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/stowmq/stowmq/benchmarks/nodes"
 )
 
 const (
@@ -25,8 +26,6 @@ const (
 	// pollEvery is how often the log is read during a start, and memory afterwards.
 	pollEvery = 5 * time.Millisecond
 )
-
-var startupLine = regexp.MustCompile(`Server startup complete.* amqp=(\S+).* http=(\S+).*\n`)
 
 // broker is a StowMQ process and its successors on one data directory.
 type broker struct {
@@ -42,22 +41,22 @@ type broker struct {
 	memory, peak atomic.Int64
 }
 
-func newBroker(ctx context.Context, binary, dir, name string, flags []string) (*broker, error) {
-	dataDir, err := os.MkdirTemp(dir, "data-")
-	logPath := filepath.Join(dir, name+".log")
-	return &broker{ctx: ctx, binary: binary, dataDir: dataDir, logPath: logPath, flags: flags}, err
-}
-
 func (b *broker) url() string { return "amqp://guest:guest@" + b.addr + "/" }
 
 // start returns once the broker serves.
 func (b *broker) start() error {
+	if err := b.launch(); err != nil {
+		return err
+	}
+	return b.awaitReady()
+}
+
+func (b *broker) launch() error {
 	log, err := os.Create(b.logPath)
 	if err != nil {
 		return err
 	}
-	args := append([]string{"serve", "--data-dir", b.dataDir, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0"}, b.flags...)
-	cmd := exec.CommandContext(b.ctx, b.binary, args...)
+	cmd := exec.CommandContext(b.ctx, b.binary, nodes.ServeArgs(b.dataDir, b.flags)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	err = cmd.Start()
 	_ = log.Close() // only the child writes to it, through its own descriptor
@@ -70,14 +69,17 @@ func (b *broker) start() error {
 		close(b.exited)
 	})
 	b.watcher.Go(b.watchMemory)
+	return nil
+}
 
+func (b *broker) awaitReady() error {
 	for deadline := time.Now().Add(startupWait); time.Now().Before(deadline) && b.pause(); {
 		text, err := os.ReadFile(b.logPath)
 		if err != nil {
 			return err
 		}
-		if m := startupLine.FindSubmatch(text); m != nil {
-			b.addr, b.httpAddr = string(m[1]), string(m[2])
+		if addr, httpAddr, ready := nodes.Listening(text); ready {
+			b.addr, b.httpAddr = addr, httpAddr
 			return nil
 		}
 	}
@@ -118,11 +120,6 @@ func (b *broker) kill() {
 		_ = b.cmd.Process.Kill() // fails only if it has already exited
 		b.watcher.Wait()
 	}
-}
-
-func (b *broker) remove() error {
-	b.kill()
-	return os.RemoveAll(b.dataDir)
 }
 
 // eachFile skips the files that are reclaimed meanwhile.

@@ -13,18 +13,24 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/stowmq/stowmq/benchmarks/nodes"
 )
 
 type scenario struct {
 	name string
 	// flags are added to the broker's command line.
 	flags []string
+	// peers is how many further nodes form a cluster with it.
+	peers int
 	run   func(*trial) error
 }
 
@@ -35,6 +41,7 @@ var scenarios = []scenario{
 	{name: "compaction", run: (*trial).compaction},
 	{name: "churn", run: (*trial).churn},
 	{name: "queues", run: (*trial).manyQueues},
+	{name: "quorum-idle", peers: 2, run: (*trial).idleQuorumQueues},
 	{name: "connections", run: (*trial).manyConnections},
 	{name: "interleaved", run: (*trial).interleaved},
 	{name: "fast-publisher", run: (*trial).fastPublisher},
@@ -106,15 +113,41 @@ func (o options) run(ctx context.Context, chosen []string, stdout, progress io.W
 	return errors.Join(ctx.Err(), failures, results.write(stdout))
 }
 
-func (o options) try(ctx context.Context, s scenario, results *table) error {
-	b, err := newBroker(ctx, o.binary, o.dir, s.name, s.flags)
+func (o options) try(ctx context.Context, s scenario, results *table) (err error) {
+	shared, err := os.MkdirTemp(o.dir, "data-")
 	if err != nil {
 		return err
 	}
-	t := &trial{ctx: ctx, broker: b, table: results, scale: o.scale}
-	if err = b.start(); err == nil {
-		err = s.run(t)
+	t := &trial{ctx: ctx, table: results, scale: o.scale}
+	defer func() {
+		t.hangUp()
+		for _, b := range t.nodes {
+			b.kill()
+		}
+		err = errors.Join(err, os.RemoveAll(shared))
+	}()
+	flags, err := nodes.Flags(shared, 1+s.peers)
+	if err != nil {
+		return err
 	}
-	t.hangUp()
-	return errors.Join(err, b.remove())
+	for i := range flags {
+		name := s.name
+		if i > 0 {
+			name += "-" + strconv.Itoa(i)
+		}
+		t.nodes = append(t.nodes, &broker{
+			ctx: ctx, binary: o.binary, flags: append(flags[i], s.flags...),
+			dataDir: filepath.Join(shared, name), logPath: filepath.Join(o.dir, name+".log"),
+		})
+		if err := t.nodes[i].launch(); err != nil {
+			return err
+		}
+	}
+	for _, b := range t.nodes {
+		if err := b.awaitReady(); err != nil {
+			return err
+		}
+	}
+	t.broker = t.nodes[0]
+	return s.run(t)
 }

@@ -3,8 +3,12 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/faults/rawclient"
@@ -52,6 +56,61 @@ func (t *trial) manyQueues() error {
 	}
 	return t.idleMemory("Memory after that start", mostMemory)
 }
+
+// mostIdleCores is what a node may use while its quorum queues are idle.
+const mostIdleCores = 0.05
+
+func (t *trial) idleQuorumQueues() error {
+	queues := t.scaled(1000)
+	err := t.share(workers, queues, func(c *rawclient.Conn, i int) error {
+		declare := durable("queue-" + strconv.Itoa(i))
+		declare.Arguments = amqp.Table{{Name: "x-queue-type", Value: amqp.String("quorum")}}
+		return c.Do(declare, &amqp.QueueBind{Queue: declare.Queue, Exchange: "amq.fanout"})
+	})
+	if err != nil {
+		return err
+	}
+	// The confirm proves that every queue has a leader and a majority.
+	c, err := t.dial()
+	if err != nil {
+		return err
+	}
+	if err := confirmed(c, rawclient.Load{Exchange: "amq.fanout", Keys: []string{""}, Count: 1, Size: smallBody}); err != nil {
+		return err
+	}
+	t.hangUp()
+	if err := t.sleep(settle); err != nil {
+		return err
+	}
+	cores, err := t.coresDuring(t.lasting(10 * time.Second))
+	for i, used := range cores {
+		what := fmt.Sprintf("of node %d of %d with %s idle quorum queues", i+1, len(cores), formatCount(queues))
+		t.add("CPU "+what, formatCores(used), "< "+formatCores(mostIdleCores), used < mostIdleCores)
+		t.note("Memory "+what, formatBytes(t.nodes[i].memory.Load()))
+	}
+	return err
+}
+
+// coresDuring waits, and returns how many cores each node used meanwhile.
+func (t *trial) coresDuring(d time.Duration) ([]float64, error) {
+	cores := make([]float64, len(t.nodes))
+	add := func(sign float64) error {
+		for i, b := range t.nodes {
+			times, err := (&process.Process{Pid: int32(b.cmd.Process.Pid)}).Times()
+			if err != nil {
+				return err
+			}
+			cores[i] += sign * (times.User + times.System) / d.Seconds()
+		}
+		return nil
+	}
+	if err := errors.Join(add(-1), t.sleep(d), add(1)); err != nil {
+		return nil, err
+	}
+	return cores, nil
+}
+
+func formatCores(cores float64) string { return fmt.Sprintf("%.1f%% of a core", 100*cores) }
 
 func (t *trial) manyConnections() error {
 	connections := t.scaled(10_000)

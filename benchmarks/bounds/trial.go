@@ -39,6 +39,8 @@ type trial struct {
 	*table
 	ctx   context.Context
 	scale float64
+	// nodes are the broker and its peers.
+	nodes []*broker
 
 	mu      sync.Mutex
 	clients []*rawclient.Conn
