@@ -48,10 +48,20 @@ type Broker struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
 	log    logBuffer
+	// logStart is where the latest process's part of the log begins.
+	logStart int
 }
 
 // Start starts a broker and waits until it serves.
 func Start(t testing.TB, opts Options) *Broker {
+	t.Helper()
+	b := New(t, opts)
+	b.Restart()
+	return b
+}
+
+// New returns a broker that has yet to be started.
+func New(t testing.TB, opts Options) *Broker {
 	t.Helper()
 	if opts.DataDir == "" {
 		opts.DataDir = t.TempDir()
@@ -65,7 +75,6 @@ func Start(t testing.TB, opts Options) *Broker {
 			t.Logf("broker log:\n%s", b.Log())
 		}
 	})
-	b.Restart()
 	return b
 }
 
@@ -73,10 +82,17 @@ func Start(t testing.TB, opts Options) *Broker {
 // runs, it is stopped cleanly first.
 func (b *Broker) Restart() {
 	b.t.Helper()
+	b.Launch()
+	b.AwaitReady()
+}
+
+// Launch is Restart without the wait, for a node that cannot serve before others have started.
+func (b *Broker) Launch() {
+	b.t.Helper()
 	if b.running() {
 		b.Stop()
 	}
-	logStart := len(b.Log())
+	b.logStart = len(b.Log())
 	cmd := exec.CommandContext(context.Background(), Binary(b.t), append(ServeArgs(b.DataDir), b.Args...)...)
 	cmd.Env = append(os.Environ(), b.Env...)
 	cmd.Stdout, cmd.Stderr = &b.log, &b.log
@@ -87,9 +103,13 @@ func (b *Broker) Restart() {
 		_ = cmd.Wait() // the outcome is read from ProcessState
 		close(exited)
 	}()
+}
 
+// AwaitReady waits until the latest process serves.
+func (b *Broker) AwaitReady() {
+	b.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(2 * time.Millisecond) {
-		if m := startupLine.FindStringSubmatch(b.Log()[logStart:]); m != nil {
+		if m := startupLine.FindStringSubmatch(b.Log()[b.logStart:]); m != nil {
 			b.Addr, b.URL, b.HTTPURL = m[1], "amqp://guest:guest@"+m[1]+"/", "http://"+m[2]
 			return
 		}
