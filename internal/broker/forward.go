@@ -149,7 +149,8 @@ func (r *Receipt) note(p *parcel, refused []int, err error) {
 		if r.keepsMisses {
 			missed.messages = append(missed.messages, p.messages[i])
 		}
-		if publish != incidental {
+		// What is sent to a queue as it is deleted goes with it, as on a lone broker.
+		if publish != incidental && !errors.Is(err, lazyqueue.ErrDeleted) {
 			if r.failed == nil {
 				r.failed = make(map[int32]bool)
 			}

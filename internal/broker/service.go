@@ -95,6 +95,15 @@ func (s *service) Core() *lazyqueue.Queue { return s.core }
 
 func (s *service) Touch() { s.queue.touch() }
 
+// Retire has the queue deleted even if the node that asked is lost before it can.
+func (s *service) Retire(ifUnused, ifEmpty bool) (int64, error) {
+	count, err := s.core.Retire(ifUnused, ifEmpty)
+	if err == nil {
+		s.queue.retired.Store(true)
+	}
+	return count, err
+}
+
 func (s *service) Publish(messages []store.Message, done remote.Completion) {
 	b, target := s.queue.vhost.broker, []*Queue{s.queue}
 	if s.leader != nil {

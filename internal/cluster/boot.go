@@ -189,7 +189,7 @@ func (c *Cluster) watchStanding() {
 		if c.booted.Load() && c.meta.group.Leader() != 0 {
 			continue
 		}
-		found := takeSurvey(c.ctx, c.link, peers)
+		found := takeSurvey(c.ctx, c.link, peers, probe{Name: c.id.Name})
 		err := found.verdict(len(peers))
 		for _, answer := range found.answers {
 			if answer.Forgotten {

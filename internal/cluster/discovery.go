@@ -36,6 +36,8 @@ const (
 // probe asks a node what it knows of the cluster.
 type probe struct {
 	Name string
+	// Lone is as in the answer.
+	Lone bool
 }
 
 type probeAnswer struct {
@@ -51,6 +53,8 @@ type probeAnswer struct {
 	Forgotten  bool
 	// Lone is set by a node that is about to found a cluster with a lone broker's data.
 	Lone bool
+	// Busy is set by one that has a cluster, and cannot speak for it yet.
+	Busy bool
 }
 
 // survey is what one round of probes has found.
@@ -65,17 +69,17 @@ type surveyed struct {
 	addr string
 }
 
-func takeSurvey(ctx context.Context, node *link.Node, peers []config.Peer) (s survey) {
+func takeSurvey(ctx context.Context, node *link.Node, peers []config.Peer, p probe) (s survey) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var probes sync.WaitGroup
 	for _, peer := range peers {
-		if peer.Name == node.Self().Name {
+		if peer.Name == p.Name {
 			continue
 		}
 		probes.Go(func() {
-			answer, err := link.CallAddr[probeAnswer](ctx, node, peer.Addr, probeService, probe{Name: node.Self().Name})
+			answer, err := link.CallAddr[probeAnswer](ctx, node, peer.Addr, probeService, p)
 			if err == nil && answer.Name != peer.Name {
 				err = fmt.Errorf("%w: %s is %q", link.ErrWrongNode, peer.Addr, answer.Name)
 			}
@@ -124,19 +128,19 @@ type seeker struct {
 func (s *seeker) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnswer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.founding || s.former != "" {
-		return probeAnswer{}, errors.New("ask again later")
-	}
-	if p.Name < s.name {
+	if p.Name < s.name || p.Lone {
 		s.notBefore = time.Now().Add(deference)
 	}
-	return probeAnswer{Name: s.name, Lone: s.lone}, nil
+	return probeAnswer{Name: s.name, Lone: s.lone, Busy: s.founding || s.former != ""}, nil
 }
 
 func (s *seeker) seek(ctx context.Context) (identity, error) {
 	nag := rate.Sometimes{Interval: nagInterval}
+	s.mu.Lock()
+	s.giveWay()
+	s.mu.Unlock()
 	for {
-		found := takeSurvey(ctx, s.link, s.peers)
+		found := takeSurvey(ctx, s.link, s.peers, probe{Name: s.name, Lone: s.lone})
 		if err := found.verdict(len(s.peers)); err != nil {
 			return identity{}, err
 		}
@@ -179,23 +183,23 @@ func (s *seeker) decide(ctx context.Context, answers []surveyed) (identity, erro
 func (s *seeker) found(answers []surveyed) (identity, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	names := func(a, b config.Peer) int { return cmp.Compare(a.Name, b.Name) }
 	switch {
 	case s.former != "":
 		return identity{}, errors.New("no member of the cluster answers")
 	case s.lone:
 	case len(answers)+1 <= len(s.peers)/2:
-		if slices.MinFunc(s.peers, names).Name != s.name {
-			s.notBefore = time.Now().Add(deference)
-		}
+		s.giveWay()
 		return identity{}, errors.New("fewer than a majority of the peers answer")
-	case time.Now().Before(s.notBefore), slices.ContainsFunc(answers, func(a surveyed) bool { return a.Lone || a.Name < s.name }):
+	case slices.ContainsFunc(answers, func(a surveyed) bool { return a.Lone || a.Busy || a.Name < s.name }):
+		s.notBefore = time.Now().Add(deference)
+		fallthrough
+	case time.Now().Before(s.notBefore):
 		return identity{}, errors.New("another node is to found the cluster")
 	}
 	s.founding = true
 	var nodes []*topology.Node
 	var founders []topology.Replica
-	for i, peer := range slices.SortedFunc(slices.Values(s.peers), names) {
+	for i, peer := range slices.SortedFunc(slices.Values(s.peers), byName) {
 		node := &topology.Node{Name: peer.Name, Number: uint32(i + 1), Address: peer.Addr}
 		// Only a group of one can begin with a state.
 		if nodes = append(nodes, node); !s.lone || peer.Name == s.name {
@@ -204,6 +208,15 @@ func (s *seeker) found(answers []surveyed) (identity, error) {
 		}
 	}
 	return s.founder(rand.Text(), nodes, founders), nil
+}
+
+func byName(a, b config.Peer) int { return cmp.Compare(a.Name, b.Name) }
+
+// giveWay leaves the lowest name time to appear, and to found the cluster.
+func (s *seeker) giveWay() {
+	if slices.MinFunc(s.peers, byName).Name != s.name {
+		s.notBefore = time.Now().Add(deference)
+	}
 }
 
 // founder returns this node's identity as one of a new cluster's.

@@ -82,6 +82,8 @@ type Served interface {
 	// Flush calls done exactly once, when all that was committed or purged so far
 	// is durable, or with the reason why it may never be. It must not block.
 	Flush(done func(error))
+	// Retire is the core's Retire, for a queue that is to be deleted.
+	Retire(ifUnused, ifEmpty bool) (int64, error)
 	// OpenForDelivery comes before each consume and get, and counts as a use of
 	// the queue. It waits until messages may be taken: see AnnounceReader.
 	OpenForDelivery() error

@@ -86,7 +86,7 @@ func (d *depot) perform(r *request, a *attachment, fetched *lazyqueue.Delivery) 
 			err = &NotHereError{} // a retired core purges nothing
 		}
 	case opRetire:
-		result.Count, err = core.Retire(r.IfUnused, r.IfEmpty)
+		result.Count, err = served.Retire(r.IfUnused, r.IfEmpty)
 	case opFlush:
 		err = d.flush(served)
 	case opStats:

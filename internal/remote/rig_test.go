@@ -376,3 +376,7 @@ func (s *subscriber) consume(count int) {
 		return len(s.numbers) >= count
 	})
 }
+
+func (t *term) Retire(ifUnused, ifEmpty bool) (int64, error) {
+	return t.Core().Retire(ifUnused, ifEmpty)
+}
