@@ -95,6 +95,7 @@ func (s *service) Core() *lazyqueue.Queue { return s.core }
 
 func (s *service) Touch() { s.queue.touch() }
 
+// Retire has the queue deleted even if the node that asked is lost before it can.
 func (s *service) Retire(ifUnused, ifEmpty bool) (int64, error) {
 	count, err := s.core.Retire(ifUnused, ifEmpty)
 	if err == nil {
