@@ -38,6 +38,8 @@ type probe struct {
 	Name string
 	// Lone is as in the answer.
 	Lone bool
+	// Claim asks for a pledge to let the caller alone found the cluster.
+	Claim bool
 }
 
 type probeAnswer struct {
@@ -55,6 +57,8 @@ type probeAnswer struct {
 	Lone bool
 	// Busy is set by one that has a cluster, and cannot speak for it yet.
 	Busy bool
+	// Pledged grants a claim.
+	Pledged bool
 }
 
 // survey is what one round of probes has found.
@@ -123,6 +127,9 @@ type seeker struct {
 	// notBefore is when this node may found the cluster.
 	notBefore time.Time
 	founding  bool
+	// Until pledgeEnds this node backs no founder but pledgedTo, not even itself.
+	pledgedTo  string
+	pledgeEnds time.Time
 }
 
 func (s *seeker) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnswer, error) {
@@ -131,7 +138,11 @@ func (s *seeker) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnsw
 	if p.Name < s.name || p.Lone {
 		s.notBefore = time.Now().Add(deference)
 	}
-	return probeAnswer{Name: s.name, Lone: s.lone, Busy: s.founding || s.former != ""}, nil
+	answer := probeAnswer{Name: s.name, Lone: s.lone, Busy: s.founding || s.former != ""}
+	if p.Claim && !answer.Busy && (s.pledgedTo == p.Name || time.Now().After(s.pledgeEnds)) {
+		s.pledgedTo, s.pledgeEnds, answer.Pledged = p.Name, time.Now().Add(patience), true
+	}
+	return answer, nil
 }
 
 func (s *seeker) seek(ctx context.Context) (identity, error) {
@@ -160,7 +171,11 @@ func (s *seeker) seek(ctx context.Context) (identity, error) {
 func (s *seeker) decide(ctx context.Context, answers []surveyed) (identity, error) {
 	formed := slices.DeleteFunc(slices.Clone(answers), func(a surveyed) bool { return a.Cluster == "" })
 	if len(formed) == 0 {
-		return s.found(answers)
+		id, err := s.found(answers)
+		if err == nil && !s.lone {
+			err = s.claim(ctx)
+		}
+		return id, err
 	}
 	// A peer that has a history beats one that has not heard of it yet.
 	peer := slices.MinFunc(formed, func(a, b surveyed) int { return cmp.Compare(len(a.Founders), len(b.Founders)) })
@@ -193,7 +208,7 @@ func (s *seeker) found(answers []surveyed) (identity, error) {
 	case slices.ContainsFunc(answers, func(a surveyed) bool { return a.Lone || a.Busy || a.Name < s.name }):
 		s.notBefore = time.Now().Add(deference)
 		fallthrough
-	case time.Now().Before(s.notBefore):
+	case time.Now().Before(s.notBefore), time.Now().Before(s.pledgeEnds):
 		return identity{}, errors.New("another node is to found the cluster")
 	}
 	s.founding = true
@@ -208,6 +223,20 @@ func (s *seeker) found(answers []surveyed) (identity, error) {
 		}
 	}
 	return s.founder(rand.Text(), nodes, founders), nil
+}
+
+// claim gets the pledges of a majority. Without them, two nodes that miss each
+// other could each count the same third one, and found two clusters.
+func (s *seeker) claim(ctx context.Context) error {
+	answers := takeSurvey(ctx, s.link, s.peers, probe{Name: s.name, Claim: true}).answers
+	pledges := slices.DeleteFunc(answers, func(a surveyed) bool { return !a.Pledged })
+	if len(pledges)+1 > len(s.peers)/2 {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.founding = false
+	return errors.New("a majority of the peers has not agreed that this node founds the cluster")
 }
 
 func byName(a, b config.Peer) int { return cmp.Compare(a.Name, b.Name) }

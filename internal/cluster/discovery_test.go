@@ -1,0 +1,37 @@
+package cluster
+
+import (
+	"log/slog"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/link"
+)
+
+func TestTwoNodesThatMissEachOtherFoundOneCluster(t *testing.T) {
+	key, err := link.DeriveKey([]byte("a secret for the tests"))
+	require.NoError(t, err)
+	var seekers []*seeker
+	var peers []config.Peer
+	for _, name := range []string{"n0", "n1", "n2"} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		s := &seeker{name: name, link: link.New(link.Config{Key: key, Name: name, Logger: slog.New(slog.DiscardHandler)})}
+		t.Cleanup(s.link.Close)
+		if name == "n2" { // the only one that the others can ask
+			s.link.HandleGuests(probeService, link.Calls(s.answerProbe))
+		}
+		s.link.Serve(listener)
+		seekers, peers = append(seekers, s), append(peers, config.Peer{Name: name, Addr: listener.Addr().String()})
+	}
+	try := func(s *seeker) error {
+		s.peers = peers
+		_, err := s.decide(t.Context(), takeSurvey(t.Context(), s.link, peers, probe{Name: s.name}).answers)
+		return err
+	}
+	require.NoError(t, try(seekers[1]))
+	require.ErrorContains(t, try(seekers[0]), "has not agreed")
+}
