@@ -24,7 +24,7 @@ var noise = func() []byte {
 	return b
 }()
 
-func filler(id uint64, size int) []byte { return noise[id*65521%(1<<20):][:size] }
+func filler(id uint64, size int) []byte { return noise[id*uint64(size)%(1<<20):][:size] }
 
 // newMessage returns a message of 8+size bytes, which depend on its id.
 func newMessage(id uint64, size int, priority uint8) store.Message {

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/consensus"
@@ -51,7 +52,7 @@ func startRealNodes(t testing.TB, count int, cacheSize int64) (nodes []realNode)
 		stop := sync.OnceFunc(func() {
 			host.Close()
 			l.Close()
-			require.NoError(t, st.Close())
+			assert.NoError(t, st.Close())
 		})
 		t.Cleanup(stop)
 		l.Serve(listener)

@@ -55,7 +55,8 @@ type Config struct {
 	Owner Owner
 	// OnChange, if not nil, runs when Serving has changed, and as in
 	// consensus.Config. A Status whose Err wraps consensus.ErrDamaged asks for the
-	// replica to be erased and replaced by one of a higher generation.
+	// replica to be erased and replaced by one of a higher generation, provided
+	// that the other voters are a majority. If not, it may be the only copy.
 	OnChange func()
 }
 

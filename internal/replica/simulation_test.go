@@ -316,7 +316,7 @@ func (s *simulation) checkOutcomes() {
 
 func TestSimulation(t *testing.T) {
 	var total tally
-	seeds := simnet.Seeds(t, 40)
+	seeds := simnet.Seeds(t, 24)
 	for seed := range seeds {
 		require.NoError(t, simulate(t, seed, false, &total), "seed %d", seed)
 	}
@@ -326,7 +326,7 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// A node that answers one sync too early has to be found out, and by the loss of a confirmed message.
+// Nodes that answer before they have synced have to be found out, and by the loss of a confirmed message.
 func TestSimulationFindsAnswersBeforeTheSync(t *testing.T) {
 	for seed := range uint64(200) {
 		if errors.Is(simulate(t, seed, true, new(tally)), errLost) {

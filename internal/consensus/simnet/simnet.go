@@ -51,8 +51,8 @@ type Weather struct {
 // Cluster is some nodes and the network between them.
 type Cluster struct {
 	Nodes []*Node // node number n is at n-1
-	// EarlySyncs makes a power cut undo a node's last sync, as if it had answered
-	// before syncing. Set it before any node starts.
+	// EarlySyncs makes nodes answer before they have synced: only one sync of the
+	// log each second is real. Set it before any node starts.
 	EarlySyncs bool
 
 	Messages, Snapshots atomic.Int64 // sent and begun so far
@@ -87,7 +87,7 @@ type Node struct {
 	boot        int
 	ticks       chan time.Time
 	pausedUntil time.Time
-	beforeSync  *memfs.FS
+	syncedAt    time.Time
 }
 
 // New returns a cluster whose nodes are off.
@@ -275,7 +275,7 @@ func (n *Node) Start() error {
 	}
 	fs.SetHook(func(op memfs.Op) error {
 		if op.Kind == memfs.OpSync && strings.HasSuffix(op.Path, ".log") {
-			time.Sleep(n.beginSync(fs))
+			time.Sleep(n.beginSync(fs, op.Site))
 		}
 		return nil
 	})
@@ -288,13 +288,14 @@ func (n *Node) Start() error {
 }
 
 // beginSync returns how long a sync of the log takes.
-func (n *Node) beginSync(fs *memfs.FS) time.Duration {
+func (n *Node) beginSync(fs *memfs.FS, site string) time.Duration {
 	c := n.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.EarlySyncs && n.Host != nil {
-		n.beforeSync = fs.CrashCopy(memfs.KeepNone)
+	if !c.EarlySyncs || time.Since(n.syncedAt) >= time.Second {
+		n.syncedAt, site = time.Now(), ""
 	}
+	fs.IgnoreSyncsAt(site)
 	return max(time.Until(n.pausedUntil), 0) + 100*time.Microsecond + c.upTo(c.weather.Sync)
 }
 
@@ -325,9 +326,8 @@ func (c *Cluster) CutPower(survival memfs.Survival, nodes ...*Node) {
 	for n, host := range hosts {
 		host.Close()
 		_ = n.Store.Close() // fails, as the power is off
-		if n.FS = n.FS.Crash(survival); n.beforeSync != nil {
-			n.FS, n.beforeSync = n.beforeSync, nil
-		}
+		n.FS = n.FS.Crash(survival)
+		n.FS.IgnoreSyncsAt("")
 	}
 }
 
