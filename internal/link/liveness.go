@@ -121,12 +121,13 @@ func (n *Node) monitor(ctx context.Context, node uint32, m *member) {
 			if n.Up(node) {
 				began = time.Now()
 			}
+			// First, or those who lose their connections would dial it again and hang.
+			n.setState(m, 0, err)
 			n.mu.Lock()
 			m.abandon()
 			m.dials, m.abandon = context.WithCancel(ctx)
 			n.mu.Unlock()
 			n.disconnect(func(c *conn) bool { return c.peer.Number == node && c.opened.Before(began) })
-			n.setState(m, 0, err)
 			if misconfigured(err) && !errors.Is(err, ErrNoService) { // which is only a node that has yet to join
 				complaints.Do(func() { n.cfg.Logger.Error("cannot link to a cluster node", "number", node, "error", err) })
 			}
