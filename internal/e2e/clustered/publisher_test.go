@@ -17,7 +17,7 @@ const (
 	window = 64
 	// A publisher sends a burst at each pace, which leaves a small machine room for the nodes.
 	burst     = 8
-	pace      = 8 * time.Millisecond
+	pace      = 16 * time.Millisecond
 	frameSize = 128 << 10
 )
 
