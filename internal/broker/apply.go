@@ -141,11 +141,12 @@ func (a *applier) install() {
 	}
 	for _, c := range a.plan.Changes {
 		var err error
-		if c.Old == nil {
+		switch {
+		case c.Old == nil:
 			err = a.add(c.New)
-		} else if c.New == nil {
+		case c.New == nil:
 			a.remove(c.Old)
-		} else {
+		default:
 			a.replace(c.New)
 		}
 		if err != nil {

@@ -203,7 +203,7 @@ func (s *Subscription) Cancel() bool {
 }
 
 // Tidy deletes the auto-delete queue that a cancelled consumer has left unused.
-func (s *Subscription) Tidy() { _ = s.queue.deleteIfUnused(always) } // there is nobody to tell
+func (s *Subscription) Tidy() { s.queue.tidy() }
 
 // flushPatience bounds the wait of a client that is only leaving.
 const flushPatience = 2 * time.Second

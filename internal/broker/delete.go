@@ -24,7 +24,10 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error)
 	})
 }
 
-func always() bool { return true }
+// tidy deletes an auto-delete queue that has lost its last consumer.
+func (q *Queue) tidy() {
+	_ = q.deleteIfUnused(func() bool { return true }) // there is nobody to tell
+}
 
 // deleteIfUnused deletes the queue if it has no consumer and wanted still holds.
 // It fails only if no change can be made at all.

@@ -36,12 +36,15 @@ type Cluster interface {
 	HasReplier(node uint32, vhost, name string) bool
 }
 
-// HasDefinitions tells whether a broker has ever declared anything in a store.
-func HasDefinitions(st *store.Store) bool {
-	for range st.Catalog(recordPrefix) {
-		return true
+// StoredState returns the readable definitions in a store that no broker has opened yet.
+func StoredState(st *store.Store) *topology.State {
+	plan := topology.NewState().Plan()
+	for _, value := range st.Catalog(recordPrefix) {
+		if record, err := topology.Decode(value); err == nil {
+			plan.Restore(record)
+		}
 	}
-	return false
+	return plan.State
 }
 
 // OpenNode is Open for a node of a cluster, and takes over its open store. It

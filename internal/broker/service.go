@@ -198,7 +198,7 @@ func (s *service) ConsumerGone(left int, lost bool) {
 	if lost {
 		wait = reattachGrace
 	}
-	time.AfterFunc(wait, func() { q.deleteIfUnused(always) })
+	time.AfterFunc(wait, q.tidy)
 }
 
 // callback is a store.Waiter.

@@ -34,12 +34,23 @@ func (c *Cluster) identify(ctx context.Context) (identity, error) {
 	case id.Cluster != "" && id.Name != c.options.Name:
 		return id, fmt.Errorf("%w: the data directory belongs to node %q, not %q", ErrRefused, id.Name, c.options.Name)
 	// A repair may have lost a vote or an entry that others count on.
-	case id.Generation > 0 && (!wasRepaired || len(c.options.Config.Peers) == 1):
+	case id.Generation > 0 && !wasRepaired:
 		return id, nil
 	}
+	var b store.Batch
+	b.Delete(store.RepairedKey)
+	stored, peers := broker.StoredState(c.store), slices.Clone(c.options.Config.Peers)
+	for _, n := range stored.Nodes() {
+		if !slices.ContainsFunc(peers, func(p config.Peer) bool { return p.Name == n.Name }) {
+			peers = append(peers, config.Peer{Name: n.Name, Addr: n.Address})
+		}
+	}
+	if id.Generation > 0 && len(peers) == 1 { // there are no others
+		return id, id.save(c.store, &b)
+	}
 	s := &seeker{
-		name: c.options.Name, peers: c.options.Config.Peers, log: c.log,
-		former: id.Cluster, lone: id.Cluster == "" && broker.HasDefinitions(c.store),
+		name: c.options.Name, peers: peers, log: c.log,
+		former: id.Cluster, lone: id.Cluster == "" && !stored.IsEmpty(),
 		link: link.New(link.Config{Key: c.options.Key, Name: c.options.Name, Logger: c.log}),
 	}
 	defer s.link.Close()
@@ -56,12 +67,10 @@ func (c *Cluster) identify(ctx context.Context) (identity, error) {
 	if err != nil {
 		return id, err
 	}
-	var b store.Batch
 	for _, g := range groups {
-		replica.Erase(c.store, g.Group, &b)
+		replica.Erase(c.store, g.Group, new(store.Batch))
 	}
 	b.Delete(versionKey)
-	b.Delete(store.RepairedKey)
 	c.log.Info("Joining the cluster", "cluster", id.Cluster, "generation", id.Generation)
 	return id, id.save(c.store, &b)
 }
@@ -88,6 +97,8 @@ func (c *Cluster) boot(ctx context.Context) error {
 			select {
 			case err := <-c.failed:
 				cancel(err)
+				c.fail(err) // in case the boot has just succeeded
+				return
 			case <-time.After(nagInterval):
 				c.log.Info("Waiting for a majority of the cluster's nodes")
 			case <-booted:

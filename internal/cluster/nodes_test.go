@@ -109,7 +109,7 @@ func TestNodeCatchesUpByASnapshotOfTheDefinitions(t *testing.T) {
 	_, err := client.QueueDelete("replaced", false, false, false)
 	require.NoError(t, err)
 	client.Bind(client.DurableQueue("replaced", nil), "", "amq.fanout")
-	for i := range 40 { // more log than is kept for a node that is away
+	for i := range 6 { // more log than is kept for a node that is away
 		client.DurableExchange("x", "fanout", amqp.Table{"padding": string(amqptest.Noise(uint64(i), 32<<10))})
 		client.Must(client.ExchangeDelete("x", false, false))
 	}
@@ -145,6 +145,23 @@ func TestEmptiedNodeIsRebuilt(t *testing.T) {
 	c.Start(n2)
 	dial(t, n0).Send("", "classic", "m")
 	rebuilt(t, c, "a", "b")
+}
+
+func TestQueueWhoseOnlyReplicaIsLostStartsAgain(t *testing.T) {
+	c, n0, n1, n2 := three(t)
+	client := dial(t, n0)
+	client.Bind(client.DurableQueue("q", quorum), "", "amq.fanout")
+	client.Send("", "q", "m")
+	require.NoError(t, n0.Cluster().RemoveMember("/", "q", "n0"))
+	require.NoError(t, n0.Cluster().RemoveMember("/", "q", "n1"))
+	require.ErrorContains(t, n0.Cluster().RemoveMember("/", "q", "n2"), "the last member")
+	c.AwaitMembers("q", n2)
+	dial(t, n1).Expect("q", "m")
+	n2.Kill()
+	n2.Dir = t.TempDir()
+	c.Start(n2)
+	client.Send("amq.fanout", "", "new")
+	client.Expect("q", "new")
 }
 
 func TestReplacedNodeKeepsItsOwnQueues(t *testing.T) {

@@ -152,7 +152,8 @@ func (p *placer) choose(q *topology.Queue, wanted policy.Copies) []uint32 {
 	slices.SortStableFunc(free, func(a, b *topology.Node) int { return cmp.Compare(rank(a), rank(b)) })
 	var chosen []uint32
 	for _, n := range free {
-		if int64(len(have)+len(chosen)) < wanted.Count || rank(n) == named {
+		// Named nodes beside the queue's own can make an even number.
+		if count := int64(len(have) + len(chosen)); count < wanted.Count || rank(n) == named || len(wanted.Nodes) > 0 && count%2 == 0 {
 			chosen = append(chosen, n.Number)
 		}
 	}

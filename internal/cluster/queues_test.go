@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	wire "github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
 	"github.com/stowmq/stowmq/internal/e2e/amqptest"
@@ -92,6 +93,31 @@ func TestConsumerCarriesOnThroughAnElection(t *testing.T) {
 	client.Must(again.Ack(false))
 	client.Send("", "q", "b")
 	client.Receive(deliveries, "b")
+}
+
+func TestOperationsWaitForAnElection(t *testing.T) {
+	c, n0, n1, _ := three(t)
+	operations := map[string]func(*amqptest.Client){
+		"declare": func(client *amqptest.Client) { assert.Equal(t, 1, client.Depth("declare")) },
+		"consume": func(client *amqptest.Client) { client.Receive(client.Subscribe("consume", "", nil), "m") },
+		"get":     func(client *amqptest.Client) { client.Take("get") },
+		"delete": func(client *amqptest.Client) {
+			count, err := client.QueueDelete("delete", false, false, false)
+			assert.Equal(t, []any{1, nil}, []any{count, err})
+		},
+	}
+	clients := make(map[string]*amqptest.Client)
+	for queue := range operations {
+		clients[queue] = dial(t, n1)
+		clients[queue].Send("", dial(t, n0).DurableQueue(queue, quorum), "m")
+		c.AwaitMembers(queue, c.Nodes...)
+	}
+	n0.Kill()
+	var waiting sync.WaitGroup
+	for queue, operation := range operations {
+		waiting.Go(func() { operation(clients[queue]) })
+	}
+	waiting.Wait()
 }
 
 func TestMinorityConfirmsNothing(t *testing.T) {
@@ -292,6 +318,24 @@ func TestPolicyMirrorsNewQueues(t *testing.T) {
 		client.Must(client.Take("ha.q").Reject(true))
 	}
 	client.Expect("ha.q", "m")
+}
+
+func TestMirroringModes(t *testing.T) {
+	c, n0, n1, n2 := three(t)
+	mode := func(name string, params wire.Value) wire.Table {
+		return wire.Table{{Name: "ha-mode", Value: wire.String(name)}, {Name: "ha-params", Value: params}}
+	}
+	setPolicy(t, n1, "^all", wire.Table{{Name: "ha-mode", Value: wire.String("all")}})
+	setPolicy(t, n1, "^one", mode("exactly", wire.Int32(1)))
+	setPolicy(t, n1, "^named", mode("nodes", wire.Array(wire.String("n2"))))
+	client := dial(t, n0)
+	c.AwaitMembers(client.DurableQueue("all", nil), c.Nodes...)
+	c.AwaitMembers(client.DurableQueue("one", nil), n0)
+	c.AwaitMembers(dial(t, n2).DurableQueue("named there", nil), n2)
+	c.AwaitMembers(client.DurableQueue("named elsewhere", nil), c.Nodes...)
+	_, err := client.QueueDeclare("all transient", false, false, false, false, nil)
+	require.NoError(t, err)
+	c.AwaitMembers("all transient", n0)
 }
 
 func TestPolicyConvertsAQueueUnderLoad(t *testing.T) {

@@ -139,7 +139,7 @@ func (s *Server) Shutdown(ctx context.Context, reason *amqp.Error, closeSockets 
 // Refuse closes all connections with reason and turns new ones away, until it
 // is called with nil.
 func (s *Server) Refuse(reason *amqp.Error) {
-	if s.refusal.Swap(reason); reason == nil {
+	if s.refusal.Store(reason); reason == nil {
 		return
 	}
 	for _, c := range s.all() {
