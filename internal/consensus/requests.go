@@ -70,15 +70,14 @@ func (g *Group) Barrier(done func(error)) {
 // propose hands Raft the waiting proposals, as one message.
 func (g *Group) propose() {
 	g.waiting = slices.DeleteFunc(g.waiting, func(p proposal) bool {
-		var err error
-		if p.term != 0 && (!g.leading || p.term != g.log.hard.Term) {
-			err = ErrNotLeader
-		} else if len(p.data) > MaxProposal {
-			err = errTooLarge
-		} else {
+		switch {
+		case p.term != 0 && (!g.leading || p.term != g.log.hard.Term):
+			p.done(ErrNotLeader)
+		case len(p.data) > MaxProposal:
+			p.done(errTooLarge)
+		default:
 			return false
 		}
-		p.done(err)
 		return true
 	})
 	entries := make([]*pb.Entry, len(g.waiting))
@@ -181,4 +180,4 @@ func (g *Group) failRequests(cause error) {
 	g.endBarriers(cause, func(barrier) bool { return true })
 }
 
-func (r *requests) none() bool { return len(r.waiting)+len(r.proposed)+len(r.barriers) == 0 }
+func (r *requests) noRequests() bool { return len(r.waiting)+len(r.proposed)+len(r.barriers) == 0 }

@@ -59,7 +59,7 @@ func (g *Group) begin(created bool, voters []ReplicaID) {
 
 // considerRest runs on each tick of an established leader.
 func (g *Group) considerRest(busy bool) {
-	busy = busy || !g.requests.none() || g.log.applied < g.log.last()
+	busy = busy || !g.noRequests() || g.log.applied < g.log.last()
 	var unrested []ReplicaID
 	var voters, votersUp int
 	g.progress(func(id ReplicaID, p *tracker.Progress) {
@@ -93,7 +93,7 @@ func (g *Group) considerRest(busy bool) {
 
 func (g *Group) onRest(m Message) {
 	g.drainReady()
-	if g.isCurrent(m) && m.from == g.leader && g.up(m.from) && g.requests.none() && !g.unwanted() {
+	if g.isCurrent(m) && m.from == g.leader && g.up(m.from) && g.noRequests() && !g.unwanted() {
 		g.floor = max(g.floor, m.floor)
 		g.setResting(true)
 		g.tell(m.from, kindResting)
