@@ -4,10 +4,14 @@ package wal
 func (l *Log) Durable() Ticket { return Ticket(l.durable.Load()) }
 
 // Flush returns a ticket that covers all that was staged for a sync, and starts
-// that commit now.
+// that commit now. Once the log has stopped, the ticket never becomes durable:
+// what was committed since then has been dropped.
 func (l *Log) Flush() Ticket {
 	l.mu.Lock()
 	defer l.Unlock()
+	if never, stopped := l.Stopped(); stopped {
+		return never
+	}
 	return l.Finish(NeedSyncNow, 0)
 }
 

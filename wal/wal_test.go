@@ -144,6 +144,14 @@ func TestFailureWakesEveryWaiter(t *testing.T) {
 	require.Zero(t, l.Durable())
 }
 
+func TestFlushOfAStoppedLogIsNeverDurable(t *testing.T) {
+	l := openLog(t, memfs.New(1), "/", testSegmentSize)
+	require.NoError(t, l.Wait(stage(l, NeedSyncNow, noise(100))))
+	require.NoError(t, l.Wait(l.Flush()))
+	require.NoError(t, l.Close())
+	require.Error(t, l.Wait(l.Flush()))
+}
+
 func TestSmallCommitsOverwriteZeros(t *testing.T) {
 	disk := memfs.New(1)
 	l := openLog(t, disk, "/", testSegmentSize)

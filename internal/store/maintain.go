@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/stowmq/stowmq/wal"
 )
 
 const (
@@ -236,7 +238,8 @@ func (s *Store) reclaim() error {
 		return nil
 	}
 	// Until the settles are durable, a crash would need these messages again.
-	if err := s.Wait(s.Flush()); err != nil {
+	// A log that was closed in good order has synced them all.
+	if err := s.Wait(s.Flush()); err != nil && !errors.Is(err, wal.ErrClosed) {
 		return err
 	}
 	var err error
