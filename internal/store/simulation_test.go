@@ -8,11 +8,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -21,6 +18,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
+	"github.com/stowmq/stowmq/internal/vfs/syncsites"
 )
 
 const (
@@ -369,77 +367,6 @@ func TestSimulation(t *testing.T) {
 	require.GreaterOrEqual(t, compactions, int64(seeds/2), "the workload no longer exercises compaction")
 }
 
-// syncFilter notes the functions that ask for syncs, and ignores one of them.
-// It looks past the helpers that several of them share.
-type syncFilter struct {
-	vfs.FS
-	sites   *sync.Map
-	ignored string
-}
-
-type filteredFile struct {
-	vfs.File
-	filter syncFilter
-}
-
-func (f syncFilter) honours(kind string) bool {
-	var callers [16]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
-	for {
-		frame, _ := frames.Next()
-		name := frame.Function[strings.LastIndex(frame.Function, "/")+1:]
-		if !strings.Contains(name, "patientFS") && name != "wal.(*Writer).Sync" && name != "store.(*directory).sync" {
-			site := kind + " in " + name
-			f.sites.Store(site, true)
-			return site != f.ignored
-		}
-	}
-}
-
-func (f syncFilter) SyncDir(dir string) error {
-	if f.honours("directory sync") {
-		return f.FS.SyncDir(dir)
-	}
-	return nil
-}
-
-func (f syncFilter) Create(name string) (vfs.File, error) {
-	file, err := f.FS.Create(name)
-	return filteredFile{file, f}, err
-}
-
-func (f syncFilter) OpenWrite(name string, mode vfs.WriteMode) (vfs.File, error) {
-	file, err := f.FS.OpenWrite(name, mode)
-	return filteredFile{file, f}, err
-}
-
-func (f filteredFile) Sync() error {
-	if f.filter.honours("file sync") {
-		return f.File.Sync()
-	}
-	return nil
-}
-
 func TestEverySyncIsNeeded(t *testing.T) {
-	var sites sync.Map
-	ignoring := func(site string) func(vfs.FS) vfs.FS {
-		return func(fsys vfs.FS) vfs.FS { return syncFilter{fsys, &sites, site} }
-	}
-	for seed := range uint64(20) {
-		require.NoError(t, newSimulation(seed, ignoring("")).run(), "seed %d", seed)
-	}
-	tested := 0
-	for site := range sites.Range {
-		tested++
-		t.Run(site.(string), func(t *testing.T) {
-			for seed := range uint64(20000) {
-				if err := newSimulation(seed, ignoring(site.(string))).run(); err != nil {
-					t.Logf("seed %d: %.200s", seed, err)
-					return
-				}
-			}
-			t.Fatal("the simulation passes without this sync")
-		})
-	}
-	require.Equal(t, 9, tested, "docs/storage.md lists the syncs")
+	syncsites.RequireEachNeeded(t, func(seed uint64, wrap func(vfs.FS) vfs.FS) error { return newSimulation(seed, wrap).run() })
 }
