@@ -142,6 +142,7 @@ func (c *connection) OnWake() {
 	c.endTurn()
 	if c.eviction != nil && len(c.confirming) == 0 && c.busy == 0 {
 		c.fail(c.eviction)
+		c.endTurn()
 	}
 	c.resumeIfAble()
 }
@@ -152,6 +153,7 @@ func (c *connection) OnClose(err error) {
 		c.logAt(slog.LevelInfo, "Client went away without closing its connection", "error", err)
 	}
 	c.shut()
+	c.endTurn()
 	c.server.forget(c)
 }
 

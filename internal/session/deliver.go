@@ -41,7 +41,11 @@ func (ch *channel) get(m *amqp.BasicGet) error {
 		c.stall(untilOutputDrains, nil)
 		return nil
 	}
-	if ch.unacked.count >= maxUnackedForGet {
+	held := ch.unacked.count
+	if ch.tx != nil {
+		held += len(ch.tx.answers)
+	}
+	if held >= maxUnackedForGet {
 		return amqp.Errorf(amqp.PreconditionFailed, "channel has reached the limit of %d unacknowledged messages", maxUnackedForGet)
 	}
 	ch.await(m.ID(), func() result {

@@ -34,11 +34,12 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 	if publish.Immediate {
 		return size, amqp.Errorf(amqp.NotImplemented, "immediate=true")
 	}
-	if t := c.turn; !t.published || t.stage != nil && t.stage.Full() {
+	if t := c.turn; !t.admitted || t.stage != nil && t.stage.Full() {
 		c.commit()
-		if t.published = c.mayPublish(len(input)); !t.published {
+		if t.admitted = c.mayPublish(len(input)); !t.admitted {
 			return 0, nil
 		}
+		t.published = true
 	}
 
 	frame, n, err := amqp.ParseFrame(input[size:], c.frameMax)
@@ -160,20 +161,19 @@ func (ch *channel) publish(route amqp.Route, props, body []byte, mandatory bool)
 	if ch.tx != nil {
 		return ch.holdPublish(m, mandatory)
 	}
-	if outcome := ch.stagePublish(stage, m, mandatory); ch.confirming {
+	outcome := ch.publisher.Publish(stage, m, mandatory)
+	if ch.notePublish(outcome, m, mandatory); ch.confirming {
 		ch.conn.turn.awaitConfirm(ch, outcome)
 	}
 	return nil
 }
 
-// stagePublish follows a successful Route.
-func (ch *channel) stagePublish(stage *broker.Stage, m *message.Message, mandatory bool) broker.Outcome {
-	outcome := ch.publisher.Publish(stage, m, mandatory)
+// notePublish counts a staged message, and returns it if that is due.
+func (ch *channel) notePublish(outcome broker.Outcome, m *message.Message, mandatory bool) {
 	ch.totals.Published++
 	if mandatory && !outcome.Routed {
 		ch.giveBack(m)
 	}
-	return outcome
 }
 
 func (ch *channel) giveBack(m *message.Message) {

@@ -42,7 +42,8 @@ func (c *connection) onTimer() {
 func (c *connection) beat() {
 	p := &c.pulse
 	// While we do not read, the client's heartbeats cannot reach us.
-	notListening := c.flow.stalled != notStalled && c.flow.stalled != untilOutputDrains
+	// If that is for its unread output, taking some of it is its sign of life.
+	notListening := c.flow.stalled != notStalled && (c.flow.stalled != untilOutputDrains || c.socket.BytesOut() != p.bytesOut)
 	if in := c.socket.BytesIn(); in != p.bytesIn || notListening {
 		p.bytesIn, p.silentTicks = in, 0
 	} else if p.silentTicks++; p.silentTicks > maxSilentTicks {

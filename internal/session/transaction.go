@@ -22,6 +22,7 @@ type transaction struct {
 
 type txPublish struct {
 	store.Message
+	route     *broker.HeldRoute
 	mandatory bool
 }
 
@@ -44,7 +45,12 @@ func (ch *channel) selectTransactions() error {
 }
 
 func (ch *channel) holdPublish(m *message.Message, mandatory bool) error {
-	server, size := ch.conn.server, int64(len(m.Route)+len(m.Props)+len(m.Body)+txOverhead)
+	var previous *broker.HeldRoute
+	if n := len(ch.tx.publishes); n > 0 {
+		previous = ch.tx.publishes[n-1].route
+	}
+	route, routeSize := ch.publisher.Hold(previous)
+	server, size := ch.conn.server, int64(len(m.Route)+len(m.Props)+len(m.Body)+routeSize+txOverhead)
 	if limit := server.options.MaxTransactionSize; ch.tx.bytes+size > limit {
 		return amqp.Errorf(amqp.PreconditionFailed, "transaction is larger than configured max size %d", limit)
 	}
@@ -53,7 +59,7 @@ func (ch *channel) holdPublish(m *message.Message, mandatory bool) error {
 	}
 	ch.tx.bytes += size
 	held := store.Message{Route: bytes.Clone(m.Route), Props: bytes.Clone(m.Props), Body: bytes.Clone(m.Body), TTL: m.TTL}
-	ch.tx.publishes = append(ch.tx.publishes, txPublish{held, mandatory})
+	ch.tx.publishes = append(ch.tx.publishes, txPublish{held, route, mandatory})
 	return nil
 }
 
@@ -69,11 +75,9 @@ func (ch *channel) commitTransaction() error {
 	for i := range ch.tx.publishes {
 		held, m := &ch.tx.publishes[i], &stage.Message
 		m.Load(&held.Message)
-		if ch.publisher.Route(m) == nil {
-			refused = ch.stagePublish(stage, m, held.mandatory).Refused || refused
-		} else if held.mandatory { // its exchange has gone since it was published
-			ch.giveBack(m)
-		}
+		outcome := held.route.Publish(stage, m, held.mandatory)
+		ch.notePublish(outcome, m, held.mandatory)
+		refused = refused || outcome.Refused
 	}
 	for _, a := range ch.tx.answers {
 		c.answer(a.consumer, a.answer, a.ref)

@@ -15,8 +15,9 @@ import (
 // event loop, which is why an idle connection costs no buffers.
 type turn struct {
 	stage *broker.Stage
-	// published is set once the connection may publish in this turn.
-	published bool
+	// admitted is set once the connection may begin publishes in this turn.
+	// published is also set by finishing a message or a transaction begun earlier.
+	admitted, published bool
 	// unconfirmed are the stage's publishes on confirming channels, in order.
 	unconfirmed []publishRun
 
@@ -134,7 +135,7 @@ func (c *connection) endTurn() {
 	addIfAny(&counters.DeliveredNoAck, &t.deliveredNoAck)
 	addIfAny(&counters.Redelivered, &t.redelivered)
 	addIfAny(&counters.Acked, &t.acks)
-	t.published, t.clock = false, 0
+	t.admitted, t.published, t.clock = false, false, 0
 }
 
 func addIfAny(total *atomic.Uint64, n *uint64) {

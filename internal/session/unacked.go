@@ -87,14 +87,24 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 
 // putBack undoes take.
 func (u *unacked) putBack(deliveries []delivery) {
-	if len(deliveries) == 0 {
-		return
-	}
-	u.closeHoles()
-	u.entries = append(u.entries, deliveries...)
 	u.count += len(deliveries)
-	slices.SortFunc(u.entries, func(a, b delivery) int { return cmp.Compare(a.tag, b.tag) })
+	// Most find their holes still there, so a rollback does not cost a pass over the table.
+	var homeless []delivery
+	for _, d := range deliveries {
+		if i, found := slices.BinarySearchFunc(u.entries, d, byTag); found {
+			u.entries[i], u.first = d, min(u.first, i)
+		} else {
+			homeless = append(homeless, d)
+		}
+	}
+	if len(homeless) > 0 {
+		u.closeHoles()
+		u.entries = append(u.entries, homeless...)
+		slices.SortFunc(u.entries, byTag)
+	}
 }
+
+func byTag(a, b delivery) int { return cmp.Compare(a.tag, b.tag) }
 
 // mostUrgent returns the delivery with the earliest deadline, or nil.
 func (u *unacked) mostUrgent() *delivery {
