@@ -15,8 +15,9 @@ import (
 // event loop, which is why an idle connection costs no buffers.
 type turn struct {
 	stage *broker.Stage
-	// published is set once the connection may publish in this turn.
-	published bool
+	// admitted is set once the connection may begin publishes in this turn.
+	// published is also set by finishing a message or a transaction begun earlier.
+	admitted, published bool
 	// unconfirmed are the stage's publishes on confirming channels, and all
 	// that it forwards, in order.
 	unconfirmed []publishRun
@@ -152,7 +153,7 @@ func (c *connection) endTurn() {
 	addIfAny(&counters.DeliveredNoAck, &t.deliveredNoAck)
 	addIfAny(&counters.Redelivered, &t.redelivered)
 	addIfAny(&counters.Acked, &t.acks)
-	t.published, t.clock, t.receipts = false, 0, nil
+	t.admitted, t.published, t.clock, t.receipts = false, false, 0, nil
 }
 
 func addIfAny(total *atomic.Uint64, n *uint64) {
