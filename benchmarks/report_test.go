@@ -52,7 +52,7 @@ func TestReportShowsMediansAndRatios(t *testing.T) {
 }
 
 func TestEveryRowIsValid(t *testing.T) {
-	s := suite{rowNames: []string{"all"}, rounds: 1, duration: time.Second, longDuration: time.Minute}
+	s := suite{nodes: 1, rowNames: []string{"all"}, rounds: 1, duration: time.Second, longDuration: time.Minute}
 	rows, err := s.rows()
 	require.NoError(t, err)
 	require.Len(t, rows, len(allRows()))

@@ -48,6 +48,9 @@ func TestKillEachLeaderInTurn(t *testing.T) {
 		}
 	}
 	for _, p := range pipelines {
+		p.stop()
+	}
+	for _, p := range pipelines {
 		p.finish()
 	}
 }

@@ -159,12 +159,18 @@ func (p *pipeline) run() {
 	}
 }
 
+func (p *pipeline) stop() {
+	for _, w := range p.publishers {
+		w.stop()
+	}
+}
+
 // finish ends the load and checks every publish against what came of it.
 func (p *pipeline) finish() {
 	t := p.cluster.t
 	t.Helper()
+	p.stop()
 	for _, w := range p.publishers {
-		w.stop()
 		p.await("an answer to every publish on "+nodeName(w.node), func() bool { return w.abandoned || w.acks+w.nacks == len(w.orders) })
 	}
 	p.readArchive()
