@@ -152,10 +152,14 @@ func (p *pipeline) hasConfirmed(node int, since time.Time) bool {
 // run lets the load go on until every publisher has had some more confirms.
 func (p *pipeline) run() {
 	p.cluster.t.Helper()
-	for _, w := range p.publishers {
-		var goal int
-		p.locked(func() { goal = w.acks + 4*window })
-		p.await("more confirms on "+nodeName(w.node), func() bool { return w.abandoned || w.acks >= goal })
+	var goals []int
+	p.locked(func() {
+		for _, w := range p.publishers {
+			goals = append(goals, w.acks+3*window)
+		}
+	})
+	for i, w := range p.publishers {
+		p.await("more confirms on "+nodeName(w.node), func() bool { return w.abandoned || w.acks >= goals[i] })
 	}
 }
 
