@@ -143,6 +143,9 @@ func (g *Group) peerChanged(node uint32) {
 		if slices.ContainsFunc(g.log.Voters, onNode) || slices.ContainsFunc(g.log.Learners, onNode) {
 			g.stir()
 		}
+	case g.role == raft.StatePreCandidate && !g.host.transport.Up(node):
+		// Its own timeout came first, while the others still believed in the leader.
+		g.hurryElection(0)
 	case g.leader.Node() != node:
 	case g.up(g.leader):
 		g.stir()
