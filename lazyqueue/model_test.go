@@ -165,7 +165,7 @@ func (m *model) catchUp() {
 		}
 	}
 	got := m.queue.Stats()
-	got.Totals = Totals{}
+	got.Totals, got.HasRoom, got.Memory = Totals{}, false, 0
 	require.Equal(m.t, want, got)
 }
 

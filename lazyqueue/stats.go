@@ -1,6 +1,11 @@
 package lazyqueue
 
-import "time"
+import (
+	"time"
+	"unsafe"
+
+	"github.com/stowmq/stowmq/internal/rangeset"
+)
 
 // Totals count what has happened to a queue since it was opened.
 type Totals struct {
@@ -13,6 +18,11 @@ type Stats struct {
 	// ReadyPersistent is the part of Ready that is persistent.
 	ReadyPersistent Amount
 	Consumers       int
+	// HasRoom tells whether a consumer could be given a message at once.
+	HasRoom bool
+	// Memory estimates the bytes of the queue's bookkeeping. Bodies and the
+	// index belong to the store, and are not in it.
+	Memory int64
 	Totals
 }
 
@@ -22,10 +32,24 @@ func (q *Queue) Stats() Stats {
 	defer q.unlock()
 	q.advance()
 	s := Stats{Ready: q.ready, Held: q.held, Consumers: len(q.consumers.all), Totals: q.totals}
+	s.HasRoom, s.Memory = len(q.consumers.waiting) > 0, q.memory()
 	for i := 0; i < len(q.lanes); i += lanesPerPriority {
 		s.ReadyPersistent.add(int64(q.lanes[i].ready.Len()), q.lanes[i].readyBytes)
 	}
 	return s
+}
+
+// attemptBytes is about what an entry of a lane's attempts takes.
+const attemptBytes = 24
+
+func (q *Queue) memory() int64 {
+	total := int(unsafe.Sizeof(*q)) + int(q.held.Count)*int(unsafe.Sizeof(Ref{})) +
+		len(q.consumers.all)*int(unsafe.Sizeof(Consumer{})) + cap(q.dying)*int(unsafe.Sizeof(corpse{}))
+	for i := range q.lanes {
+		l := &q.lanes[i]
+		total += int(unsafe.Sizeof(*l)) + l.ready.Ranges()*int(unsafe.Sizeof(rangeset.Range{})) + len(l.attempts)*attemptBytes
+	}
+	return int64(total)
 }
 
 // OldestReady returns when the oldest ready message arrived. It returns false

@@ -8,7 +8,7 @@ priority: optional
 maintainer: The StowMQ project
 description: |
   RabbitMQ's command and service names for StowMQ
-  Makes rabbitmqctl, rabbitmq-diagnostics, rabbitmq-plugins and
+  Makes rabbitmqctl, the other rabbitmq- tools and
   rabbitmq-server.service refer to StowMQ, so that existing scripts work.
 depends: [stowmq]
 conflicts: [rabbitmq-server]
@@ -16,6 +16,8 @@ contents:
   - {src: ../bin/stowmq, dst: /usr/sbin/rabbitmqctl, type: symlink}
   - {src: ../bin/stowmq, dst: /usr/sbin/rabbitmq-diagnostics, type: symlink}
   - {src: ../bin/stowmq, dst: /usr/sbin/rabbitmq-plugins, type: symlink}
+  - {src: ../bin/stowmq, dst: /usr/sbin/rabbitmq-queues, type: symlink}
+  - {src: ../bin/stowmq, dst: /usr/sbin/rabbitmq-upgrade, type: symlink}
   - {src: stowmq.service, dst: /usr/lib/systemd/system/rabbitmq-server.service, type: symlink}
 scripts:
   postinstall: deploy/deb/reload-units

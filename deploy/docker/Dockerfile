@@ -12,7 +12,7 @@ FROM debian:trixie-slim
 RUN groupadd --system --gid 999 stowmq \
  && useradd --system --uid 999 --gid stowmq --home-dir /var/lib/rabbitmq --no-create-home stowmq \
  && install -d -o stowmq -g stowmq -m 1777 /var/lib/rabbitmq \
- && for tool in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins; do ln -s stowmq /usr/local/bin/$tool; done
+ && for tool in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues rabbitmq-upgrade; do ln -s stowmq /usr/local/bin/$tool; done
 COPY --from=build /src/bin/stowmq /usr/local/bin/
 COPY deploy/docker/entrypoint deploy/docker/defaults.conf /usr/local/lib/stowmq/
 

@@ -99,6 +99,9 @@ func (b *Broker) AwaitReplays(ctx context.Context) {
 // declared on it while it was alone.
 func (b *Broker) isHere(home uint32) bool { return home == 0 || home == b.self }
 
+// InTouch tells whether the broker reaches a majority of its cluster, as a lone one does.
+func (b *Broker) InTouch() bool { return b.cluster == nil || b.cluster.InTouch() }
+
 // QueueByID returns a live queue, or nil.
 func (b *Broker) QueueByID(id uint64) *Queue {
 	b.live.RLock()

@@ -12,14 +12,13 @@ import (
 
 var checkCommands = []command{
 	check("ping", "Check that the broker answers", "Ping succeeded", "cluster-name"),
-	check("check_running", "Check that the broker is in service", "The broker is fully booted and running", "health/checks/is-in-service"),
-	check("is_running", "The same as check_running", "The broker is fully booted and running", "health/checks/is-in-service"),
+	check("check_running", "Check that the broker runs", "The broker is fully booted and running", "healthchecks/node"),
+	check("is_running", "The same as check_running", "The broker is fully booted and running", "healthchecks/node"),
 	check("node_health_check", "Check that the broker can write", "Health check passed", "healthchecks/node"),
 	check("check_virtual_hosts", "Check that all virtual hosts run", "All virtual hosts are running", "health/checks/virtual-hosts"),
 	check("check_alarms", "Check that no alarm is raised", "No alarms are in effect", "health/checks/alarms"),
 	check("check_local_alarms", "Check that this node has no alarm", "No local alarms are in effect", "health/checks/local-alarms"),
-	check("check_if_node_is_quorum_critical", "Check that no queue loses its quorum if this node stops",
-		"No queue depends on this node for its quorum", "health/checks/node-is-quorum-critical"),
+	{name: "check_if_node_is_quorum_critical", summary: "Check that nothing loses its quorum if this node stops", run: checkQuorumCritical},
 	{name: "check_port_listener", usage: "PORT", summary: "Check that there is a listener on a port", run: func(c *call) error {
 		return c.check(path("health", "checks", "port-listener", c.args[0]), "A listener for port "+c.args[0]+" is running")
 	}},

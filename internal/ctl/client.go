@@ -123,8 +123,16 @@ func (c *client) do(method, target string, header http.Header, body []byte) (res
 	defer answer.Body.Close()
 	data, err := io.ReadAll(answer.Body)
 	if err == nil && answer.StatusCode >= http.StatusMultipleChoices {
-		var explained struct{ Reason string }
+		var explained struct {
+			Reason string
+			Queues []struct {
+				Name string `json:"readable_name"`
+			}
+		}
 		_ = json.Unmarshal(data, &explained) // some refusals have only a status
+		for _, q := range explained.Queues {
+			explained.Reason += "\n" + Printable(q.Name)
+		}
 		err = &refusal{answer.StatusCode, cmp.Or(explained.Reason, answer.Status)}
 	}
 	return response{answer.Header, data}, err

@@ -12,13 +12,13 @@ var connectionCommands = []command{
 	listing{
 		defaults: "user peer_host peer_port state",
 		others: `name pid=name vhost host port ssl ssl_protocol ssl_cipher peer_cert_subject peer_cert_issuer protocol auth_mechanism
-			channels channel_max frame_max timeout client_properties connected_at recv_oct send_oct`,
+			channels channel_max frame_max timeout client_properties connected_at recv_oct send_oct node`,
 		source: brokerSource("connections", "Listing connections ..."),
 	}.command("list_connections", "List connections"),
 	listing{
 		defaults: "pid=name user consumer_count messages_unacknowledged",
 		others: `name connection=connection_details.name number vhost state transactional confirm prefetch_count
-			global_prefetch_count messages_unconfirmed messages_uncommitted acks_uncommitted`,
+			global_prefetch_count messages_unconfirmed messages_uncommitted acks_uncommitted node`,
 		source: brokerSource("channels", "Listing channels ..."),
 	}.command("list_channels", "List channels"),
 	listing{

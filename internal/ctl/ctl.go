@@ -1,6 +1,6 @@
 // Package ctl is the command line that operates a running broker. It takes the
-// arguments of rabbitmqctl, rabbitmq-diagnostics and rabbitmq-plugins, and keeps
-// to their output and exit statuses.
+// arguments of rabbitmqctl and of the other rabbitmq- tools, and keeps to their
+// output and exit statuses.
 //
 // It holds no rules of its own: each command is a few calls of the HTTP API, over
 // the socket in the data directory. Commands are rows of tables, one file for
@@ -27,7 +27,7 @@ const pluginsTool = "rabbitmq-plugins"
 
 // IsTool tells whether a program name is one of RabbitMQ's that Run stands in for.
 func IsTool(name string) bool {
-	return name == "rabbitmqctl" || name == "rabbitmq-diagnostics" || name == pluginsTool
+	return slices.Contains([]string{"rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-queues", "rabbitmq-upgrade", pluginsTool}, name)
 }
 
 // The exit statuses, which RabbitMQ takes from sysexits.h.
@@ -77,6 +77,8 @@ func groupsOf(tool string) []group {
 	}
 	return []group{
 		{"Node", nodeCommands},
+		{"Cluster", clusterCommands},
+		{"Replicated queues", memberCommands},
 		{"Health checks", checkCommands},
 		{"Queues, exchanges and bindings", queueCommands},
 		{"Connections", connectionCommands},

@@ -316,6 +316,8 @@ func TestLinksActAsRabbitMQsTools(t *testing.T) {
 		status     int
 	}{
 		{"rabbitmqctl -q list_users", "guest\t[administrator]", 0},
+		{"rabbitmq-queues -q check_if_node_is_quorum_critical", "No queue depends", 0},
+		{"rabbitmq-upgrade await_online_quorum_plus_one", "No queue depends", 0},
 		{"rabbitmq-diagnostics -q ping", "Ping succeeded", 0},
 		{"rabbitmq-diagnostics help list_queues", "messages_ready", 0},
 		{"rabbitmq-plugins list -E", "[E*] rabbitmq_management ", 0},

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,6 @@ import (
 
 var nodeCommands = []command{
 	{name: "status", summary: "Show the broker's version, alarms, resources, totals and listeners", run: printStatus},
-	{name: "cluster_status", summary: "Show the cluster's name, nodes and alarms", run: printClusterStatus},
 	{name: "listeners", summary: "List the listeners", run: withStatus(func(c *call, s *status) {
 		printEach(c, "listeners", s.Listeners)
 	})},
@@ -53,6 +53,7 @@ type status struct {
 	Version         string     `json:"version"`
 	RabbitMQVersion string     `json:"rabbitmq_version"`
 	Node            string     `json:"node"`
+	Nodes           []string   `json:"nodes"`
 	ClusterName     string     `json:"cluster_name"`
 	DataDir         string     `json:"data_directory"`
 	Listeners       []listener `json:"listeners"`
@@ -93,6 +94,9 @@ func (c *call) checkNode() error {
 	s, err := c.status()
 	if err != nil {
 		return err
+	}
+	if c.node != s.Node && slices.Contains(s.Nodes, c.node) {
+		return failf(statusUnavailable, "This tool has reached node %s. To reach %s, give its --data-dir, on its host.", s.Node, c.node)
 	}
 	hostOf := func(node string) string {
 		_, host, _ := strings.Cut(node, "@")
@@ -159,42 +163,6 @@ func printStatus(c *call) error {
 		s.Totals.Connections, s.Totals.Queues, s.Totals.VHosts, s.Totals.Messages)
 	c.section("Listeners")
 	printEach(c, "listeners", s.Listeners)
-	return nil
-}
-
-func printClusterStatus(c *call) error {
-	s, err := c.status()
-	if err != nil {
-		return err
-	}
-	nodes, err := c.fetch(path("nodes"), columnsOf("name running"))
-	if err != nil {
-		return err
-	}
-	var all, running []string
-	for _, node := range nodes {
-		if all = append(all, node.text("name")); node.text("running") == "true" {
-			running = append(running, node.text("name"))
-		}
-	}
-	if c.formatter == formatJSON {
-		c.printJSON(mustJSON(row{
-			"cluster_name": mustJSON(s.ClusterName), "disk_nodes": mustJSON(all), "running_nodes": mustJSON(running), "alarms": mustJSON(s.Alarms),
-		}))
-		return nil
-	}
-	c.banner("Cluster status of node %s ...", s.Node)
-	c.say("Basics\n\nCluster name: %s", s.ClusterName)
-	c.section("Disk Nodes")
-	for _, name := range all {
-		c.say("%s", name)
-	}
-	c.section("Running Nodes")
-	for _, name := range running {
-		c.say("%s", name)
-	}
-	c.section("Alarms")
-	printEach(c, "alarms", s.Alarms)
 	return nil
 }
 

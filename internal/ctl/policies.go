@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/policy"
 )
 
 // policyKind is what tells the commands for policies from those for operator policies.
@@ -75,8 +74,14 @@ func (k policyKind) set(c *call) error {
 		"pattern": mustJSON(pattern), "definition": mustJSON(definition),
 		"priority": json.RawMessage(c.text("priority")), "apply-to": mustJSON(c.text("apply-to")),
 	})
-	if keys := policy.NotInEffect(definition); err == nil && len(keys) > 0 {
-		c.warn("these keys are stored but not in effect: " + strings.Join(keys, ", "))
+	if err != nil {
+		return err
+	}
+	stored, err := get[struct {
+		Keys []string `json:"not_in_effect"`
+	}](c, path(k.resource, c.vhost, name))
+	if len(stored.Keys) > 0 {
+		c.warn("these keys are stored but not in effect: " + strings.Join(stored.Keys, ", "))
 	}
 	return err
 }

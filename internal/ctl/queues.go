@@ -13,7 +13,8 @@ var queueCommands = []command{
 		others: `durable auto_delete exclusive arguments type state policy operator_policy effective_policy_definition
 			messages_ready messages_unacknowledged messages_persistent message_bytes message_bytes_ready
 			message_bytes_unacknowledged message_bytes_persistent consumers exclusive_consumer_tag
-			single_active_consumer_tag oldest_message_age_ms leader members online`,
+			single_active_consumer_tag oldest_message_age_ms leader members online node lag
+			memory consumer_capacity consumer_utilisation`,
 		source: func(c *call) (string, error) {
 			if c.timeout > 0 {
 				c.banner("Timeout: %.1f seconds ...", c.timeout.Seconds())

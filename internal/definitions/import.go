@@ -8,7 +8,6 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/policy"
 	"github.com/stowmq/stowmq/internal/topology"
 )
 
@@ -202,7 +201,7 @@ func (im *importer) put(records ...topology.Record) {
 		}
 		switch r := r.(type) {
 		case *topology.Policy:
-			if keys := policy.NotInEffect(r.Definition.Table()); len(keys) > 0 {
+			if keys := im.plan.NotInEffect(r.Definition.Table()); len(keys) > 0 {
 				im.warnf("%s has keys that are stored but not in effect: %s", identify(r), strings.Join(keys, ", "))
 			}
 		case *topology.Parameter:

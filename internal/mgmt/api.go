@@ -5,7 +5,8 @@
 // rates. Every rule about what may be declared or published is the broker's.
 // routes.go lists each route with who may call it, and a handler runs only
 // after that has been checked. Counts are read when they are asked for; only
-// rates are sampled.
+// rates are sampled. In a cluster each node describes what it serves, and the
+// one that was asked joins the answers and leaves out those that do not come.
 //
 // Any goroutine but an event loop may call it.
 package mgmt
@@ -16,6 +17,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -23,6 +25,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/session"
 	"github.com/stowmq/stowmq/internal/telemetry"
@@ -40,6 +43,7 @@ const (
 // Options are the parts of a broker that the API shows and drives.
 type Options struct {
 	Broker   *broker.Broker
+	Cluster  *cluster.Cluster // nil on a lone broker
 	Sessions *session.Server
 	Alarms   *alarm.Monitor
 	Commits  *telemetry.Commits
@@ -66,6 +70,8 @@ type API struct {
 	userTurns, operatorTurns, scraperTurns *semaphore.Weighted
 
 	alivenessTest sync.Mutex
+	// drainedAlone stands in for the record that a lone broker lacks.
+	drainedAlone atomic.Bool
 
 	// serving is held for reading by each request.
 	serving sync.RWMutex
@@ -81,7 +87,11 @@ func New(options Options) *API {
 		operatorTurns: semaphore.NewWeighted(maxCostly),
 		scraperTurns:  semaphore.NewWeighted(maxCostly),
 	}
+	a.rates.room.Store(new(map[uint64]roomHistory))
 	a.sample(a.started)
+	if a.Cluster != nil {
+		a.offerServices()
+	}
 	return a
 }
 

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/link"
 	"github.com/stowmq/stowmq/internal/topology"
 )
 
@@ -64,6 +65,9 @@ func missingField(name string) error { return badRequest("key_missing: %s", name
 
 // translate gives the broker's errors their HTTP meaning.
 func translate(err error) error {
+	if e, ok := errors.AsType[*link.CallError](err); ok {
+		return unavailable(e.Text)
+	}
 	e, ok := errors.AsType[*amqp.Error](err)
 	if !ok {
 		return err

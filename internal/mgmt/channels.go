@@ -8,30 +8,21 @@ import (
 	"github.com/stowmq/stowmq/internal/session"
 )
 
-type channel struct {
-	*session.ChannelInfo
-	connection *session.ConnectionInfo
-}
-
 type channelKey struct {
 	client uint64
 	number uint16
 }
 
-func (ch channel) key() channelKey { return channelKey{ch.connection.ClientID, ch.Number} }
-
-func (ch channel) name() string { return fmt.Sprintf("%s (%d)", ch.connection.Name, ch.Number) }
-
 var channelCountNames = []string{"publish", "confirm", "return_unroutable", "deliver_get", "ack"}
 
-func (ch channel) counts() counts {
+func channelCounts(ch *session.ChannelInfo) counts {
 	return signed(ch.Published, ch.Confirmed, ch.Returned, ch.Delivered, ch.Acked)
 }
 
-func channelsOf(connections []*session.ConnectionInfo) (channels []channel) {
-	for _, info := range connections {
-		for i := range info.Channels {
-			channels = append(channels, channel{&info.Channels[i], info})
+func channelsOf(connections []*connection) (channels []*channelView) {
+	for _, conn := range connections {
+		for i := range conn.Channels {
+			channels = append(channels, &conn.Channels[i])
 		}
 	}
 	return channels
@@ -59,14 +50,20 @@ type channelView struct {
 	ConsumerDetails []consumerView `json:"consumer_details,omitzero"`
 }
 
-func (c *call) viewChannel(ch channel) channelView {
-	return channelView{
-		Name: ch.name(), Number: ch.Number, Node: c.Config.NodeName, VHost: ch.connection.VHost, User: ch.connection.User,
-		State: "running", Connection: referToConnection(ch.connection), Confirm: ch.Confirm, Transactional: ch.Transactional,
+func (a *API) viewChannel(conn *connection, ch *session.ChannelInfo) channelView {
+	of := &conn.View
+	view := channelView{
+		Name: fmt.Sprintf("%s (%d)", of.Name, ch.Number), Number: ch.Number, Node: of.Node, VHost: of.VHost, User: of.User,
+		State: "running", Connection: of.connectionRef, Confirm: ch.Confirm, Transactional: ch.Transactional,
 		Consumers: len(ch.Consumers), Prefetch: ch.Prefetch, GlobalPrefetch: ch.GlobalPrefetch,
 		Unacked: ch.Unacked, Unconfirmed: ch.Unconfirmed, Uncommitted: ch.Uncommitted, AcksUncommitted: ch.AcksInFlight,
-		MessageStats: c.rates.channels.read(ch.key(), channelCountNames, ch.counts()),
+		MessageStats:    a.rates.channels.read(channelKey{conn.ClientID, ch.Number}, channelCountNames, channelCounts(ch)),
+		ConsumerDetails: make([]consumerView, len(ch.Consumers)),
 	}
+	for i := range ch.Consumers {
+		view.ConsumerDetails[i] = a.viewConsumer(&view, &ch.Consumers[i])
+	}
+	return view
 }
 
 func listChannels(c *call) error {
@@ -74,7 +71,11 @@ func listChannels(c *call) error {
 	if err != nil {
 		return err
 	}
-	return list(c, channelsOf(connections), c.viewChannel)
+	return list(c, channelsOf(connections), func(ch *channelView) channelView {
+		brief := *ch
+		brief.ConsumerDetails = nil
+		return brief
+	})
 }
 
 func getChannel(c *call) error {
@@ -83,28 +84,16 @@ func getChannel(c *call) error {
 		return err
 	}
 	channels := channelsOf(connections)
-	i := slices.IndexFunc(channels, func(ch channel) bool { return ch.name() == c.params["channel"] })
+	i := slices.IndexFunc(channels, func(ch *channelView) bool { return ch.Name == c.params["channel"] })
 	if i < 0 {
 		return errNotFound
 	}
-	view := c.viewChannel(channels[i])
-	view.ConsumerDetails = []consumerView{}
-	for _, k := range consumersOf(channels[i : i+1]) {
-		view.ConsumerDetails = append(view.ConsumerDetails, c.viewConsumer(k))
-	}
-	return c.show(view)
+	return c.show(*channels[i])
 }
 
-type consumer struct {
-	*session.ConsumerInfo
-	channel channel
-}
-
-func consumersOf(channels []channel) (consumers []consumer) {
+func consumersOf(channels []*channelView) (consumers []consumerView) {
 	for _, ch := range channels {
-		for i := range ch.Consumers {
-			consumers = append(consumers, consumer{&ch.Consumers[i], ch})
-		}
+		consumers = append(consumers, ch.ConsumerDetails...)
 	}
 	return consumers
 }
@@ -137,17 +126,16 @@ type channelRef struct {
 	PeerPort       uint16 `json:"peer_port"`
 }
 
-func (c *call) viewConsumer(k consumer) consumerView {
-	info, activity := k.channel.connection, "up"
-	if q := c.Broker.Queue(info.VHost, k.Queue); !k.Active {
+func (a *API) viewConsumer(ch *channelView, k *session.ConsumerInfo) consumerView {
+	activity := "up"
+	if q := a.Broker.Queue(ch.VHost, k.Queue); !k.Active {
 		activity = "waiting"
 	} else if q != nil && q.Options().SingleActive {
 		activity = "single_active"
 	}
-	host, port := splitAddr(info.Peer)
 	return consumerView{
-		Tag: k.Tag, Queue: queueRef{k.Queue, info.VHost},
-		Channel:     channelRef{k.channel.name(), k.channel.Number, info.Name, c.Config.NodeName, info.User, host, port},
+		Tag: k.Tag, Queue: queueRef{k.Queue, ch.VHost},
+		Channel:     channelRef{ch.Name, ch.Number, ch.Connection.Name, ch.Node, ch.User, ch.Connection.PeerHost, ch.Connection.PeerPort},
 		AckRequired: !k.NoAck, Exclusive: k.Exclusive, Active: k.Active, Activity: activity,
 		Prefetch: k.Prefetch, Timeout: k.Timeout.Milliseconds(), Arguments: k.Arguments,
 	}
@@ -155,8 +143,8 @@ func (c *call) viewConsumer(k consumer) consumerView {
 
 // A consumer belongs to its queue, so all who may see that may see the consumer.
 func listConsumers(c *call) error {
-	connections := slices.DeleteFunc(c.allConnections(), func(info *session.ConnectionInfo) bool {
-		return !c.selects("vhost", info.VHost) || !c.mayEnter(info.VHost)
+	connections := slices.DeleteFunc(c.findConnections(selection{VHost: c.named("vhost")}), func(conn *connection) bool {
+		return !c.mayEnter(conn.View.VHost)
 	})
-	return list(c, consumersOf(channelsOf(connections)), c.viewConsumer)
+	return list(c, consumersOf(channelsOf(connections)), itself)
 }

@@ -63,10 +63,10 @@ func connectionCounts(info *session.ConnectionInfo) counts {
 	return signed(info.BytesIn, info.BytesOut)
 }
 
-func (c *call) viewConnection(info *session.ConnectionInfo) connectionView {
-	traffic := c.rates.connections.read(info.ClientID, nil, connectionCounts(info))
+func (a *API) viewConnection(info *session.ConnectionInfo) connectionView {
+	traffic := a.rates.connections.read(info.ClientID, nil, connectionCounts(info))
 	view := connectionView{
-		connectionRef: referToConnection(info), Node: c.Config.NodeName, VHost: info.VHost, User: info.User,
+		connectionRef: referToConnection(info), Node: a.Config.NodeName, VHost: info.VHost, User: info.User,
 		State: info.State, Type: "network", Protocol: "AMQP 0-9-1", AuthMechanism: info.Mechanism,
 		Channels: len(info.Channels), ChannelMax: info.ChannelMax, FrameMax: info.FrameMax,
 		Timeout: int64(info.Heartbeat / time.Second), ConnectedAt: info.ConnectedAt.UnixMilli(),
@@ -90,25 +90,63 @@ func (c *call) viewConnection(info *session.ConnectionInfo) connectionView {
 	return view
 }
 
+// connection is a client as its own node describes it.
+type connection struct {
+	View     connectionView
+	ClientID uint64
+	Channels []channelView
+}
+
+// selection picks connections. A field that is nil picks all.
+type selection struct{ Name, VHost, User *string }
+
+func (s selection) has(info *session.ConnectionInfo) bool {
+	fits := func(wanted *string, value string) bool { return wanted == nil || *wanted == value }
+	return fits(s.Name, info.Name) && fits(s.VHost, info.VHost) && fits(s.User, info.User)
+}
+
+func (a *API) describeConnections(s selection) (selected []*connection) {
+	a.rates.watched.Store(time.Now().Unix())
+	for _, info := range a.Sessions.Connections() {
+		if !s.has(&info) {
+			continue
+		}
+		conn := &connection{View: a.viewConnection(&info), ClientID: info.ClientID}
+		for i := range info.Channels {
+			conn.Channels = append(conn.Channels, a.viewChannel(conn, &info.Channels[i]))
+		}
+		selected = append(selected, conn)
+	}
+	return selected
+}
+
+// findConnections asks all nodes, whatever the caller may see.
+func (c *call) findConnections(s selection) []*connection {
+	return slices.Concat(connectionsService.askAll(c, s)...)
+}
+
+// named returns a segment of the path, or nil if the route has none of that name.
+func (c *call) named(param string) *string {
+	if value, ok := c.params[param]; ok {
+		return &value
+	}
+	return nil
+}
+
 // connections returns those that the path selects and the caller may see.
 // Without the given tag, that is their own.
-func (c *call) connections(tag access) ([]*session.ConnectionInfo, error) {
-	c.rates.watched.Store(time.Now().Unix())
-	if user, named := c.params["user"]; named && user != c.user.Name && !c.is(tag) {
+func (c *call) connections(tag access) ([]*connection, error) {
+	s := selection{c.named("connection"), c.named("vhost"), c.named("user")}
+	if s.User != nil && *s.User != c.user.Name && !c.is(tag) {
 		return nil, refused(refusals[tag])
 	}
-	var selected []*session.ConnectionInfo
-	for _, info := range c.allConnections() {
-		if c.selects("connection", info.Name) && c.selects("vhost", info.VHost) && c.selects("user", info.User) {
-			selected = append(selected, info)
-		}
-	}
+	selected := c.findConnections(s)
 	found := len(selected)
-	selected = slices.DeleteFunc(selected, func(info *session.ConnectionInfo) bool { return info.User != c.user.Name && !c.is(tag) })
-	switch _, named := c.params["connection"]; {
-	case named && found == 0:
+	selected = slices.DeleteFunc(selected, func(conn *connection) bool { return conn.View.User != c.user.Name && !c.is(tag) })
+	switch {
+	case s.Name != nil && found == 0:
 		return nil, errNotFound
-	case named && len(selected) == 0:
+	case s.Name != nil && len(selected) == 0:
 		return nil, refused(refusals[tag])
 	}
 	return selected, nil
@@ -125,7 +163,7 @@ func listConnections(c *call) error {
 	if err != nil {
 		return err
 	}
-	return list(c, connections, c.viewConnection)
+	return list(c, connections, func(conn *connection) connectionView { return conn.View })
 }
 
 func getConnection(c *call) error {
@@ -133,22 +171,34 @@ func getConnection(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.show(c.viewConnection(connections[0]))
+	return c.show(connections[0].View)
 }
 
 func closeConnections(c *call) error {
 	connections, err := c.connections(administrator)
-	for _, info := range connections {
-		info.Close(cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin"))
+	byNode := make(map[string][]uint64)
+	for _, conn := range connections {
+		byNode[conn.View.Node] = append(byNode[conn.View.Node], conn.ClientID)
+	}
+	for node, clients := range byNode {
+		if _, failed := closeService.ask(c, node, closure{clients, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")}); failed != nil {
+			err = unavailable("Node " + node + " does not answer")
+		}
 	}
 	return c.done(false, err)
 }
 
-func (a *API) allConnections() []*session.ConnectionInfo {
-	infos := a.Sessions.Connections()
-	all := make([]*session.ConnectionInfo, len(infos))
-	for i := range infos {
-		all[i] = &infos[i]
+type closure struct {
+	Clients []uint64
+	Reason  string
+}
+
+func (a *API) closeOwn(order closure) struct{} {
+	slices.Sort(order.Clients)
+	for _, info := range a.Sessions.Connections() {
+		if _, listed := slices.BinarySearch(order.Clients, info.ClientID); listed {
+			info.Close(order.Reason)
+		}
 	}
-	return all
+	return struct{}{}
 }

@@ -1,6 +1,8 @@
 package mgmt
 
 import (
+	"slices"
+
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/definitions"
 	"github.com/stowmq/stowmq/internal/topology"
@@ -16,15 +18,38 @@ var exchangeCountNames = []string{"publish_in", "publish_out"}
 
 func exchangeCounts(x *broker.Exchange) counts { return signed(x.In.Load(), x.Out.Load()) }
 
-func (c *call) viewExchange(def *topology.Exchange) exchangeView {
-	view := exchangeView{Exchange: definitions.FromExchange(def)}
-	if x := c.Broker.Exchange(def.VHost, def.Name); x != nil {
-		view.appliedPolicies = viewApplied(x.Applied())
-		if current := exchangeCounts(x); current != (counts{}) {
-			view.MessageStats = c.rates.exchanges.read(x, exchangeCountNames, current)
+// exchangeTraffic is what has passed through an exchange on one node.
+type exchangeTraffic struct {
+	Exchange exchangeKey
+	Counters counters
+}
+
+type exchangeKey struct{ VHost, Name string }
+
+// exchangeTraffic leaves out the exchanges that have had none.
+func (a *API) exchangeTraffic(struct{}) (all []exchangeTraffic) {
+	for def := range a.Broker.State().Exchanges() {
+		if x := a.Broker.Exchange(def.VHost, def.Name); x != nil && exchangeCounts(x) != (counts{}) {
+			all = append(all, exchangeTraffic{exchangeKey{def.VHost, def.Name}, a.rates.exchanges.read(x, exchangeCountNames, exchangeCounts(x))})
 		}
 	}
-	return view
+	return all
+}
+
+// exchangeViewer adds up the traffic of all nodes, for the function that it returns.
+func (c *call) exchangeViewer() func(*topology.Exchange) exchangeView {
+	traffic := make(map[exchangeKey]counters)
+	for _, t := range slices.Concat(exchangesService.askAll(c, struct{}{})...) {
+		t.Counters.add(traffic[t.Exchange])
+		traffic[t.Exchange] = t.Counters
+	}
+	return func(def *topology.Exchange) exchangeView {
+		view := exchangeView{Exchange: definitions.FromExchange(def), MessageStats: traffic[exchangeKey{def.VHost, def.Name}]}
+		if x := c.Broker.Exchange(def.VHost, def.Name); x != nil {
+			view.appliedPolicies = viewApplied(x.Applied())
+		}
+		return view
+	}
 }
 
 // exchangeName returns the exchange that a segment of the path names.
@@ -40,9 +65,9 @@ func (c *call) exchange() *topology.Exchange {
 	return c.state.Exchange(c.params["vhost"], c.exchangeName("exchange"))
 }
 
-func listExchanges(c *call) error { return list(c, inScope(c, c.state.Exchanges), c.viewExchange) }
+func listExchanges(c *call) error { return list(c, inScope(c, c.state.Exchanges), c.exchangeViewer()) }
 
-func getExchange(c *call) error { return showFound(c, c.exchange(), c.viewExchange) }
+func getExchange(c *call) error { return showFound(c, c.exchange(), c.exchangeViewer()) }
 
 func putExchange(c *call) error {
 	var body definitions.Exchange

@@ -21,13 +21,14 @@ import (
 
 // verdict is a health check's answer. One with a reason is a failure.
 type verdict struct {
-	Status    string        `json:"status"`
-	Reason    string        `json:"reason,omitzero"`
-	Alarms    []alarmView   `json:"alarms,omitempty"`
-	Port      int           `json:"port,omitzero"`
-	Ports     []int         `json:"ports,omitzero"`
-	Protocols []string      `json:"protocols,omitzero"`
-	Expired   []certificate `json:"expired,omitzero"`
+	Status    string          `json:"status"`
+	Reason    string          `json:"reason,omitzero"`
+	Alarms    []alarmView     `json:"alarms,omitempty"`
+	Port      int             `json:"port,omitzero"`
+	Ports     []int           `json:"ports,omitzero"`
+	Protocols []string        `json:"protocols,omitzero"`
+	Expired   []certificate   `json:"expired,omitzero"`
+	Queues    []troubledQueue `json:"queues,omitempty"`
 	// Missing is a port, or a list of protocols.
 	Missing any `json:"missing,omitzero"`
 }
@@ -43,8 +44,12 @@ func (c *call) judge(v verdict) error {
 	return c.send(http.StatusOK, v)
 }
 
-func checkAlarms(c *call) error {
-	v := verdict{Alarms: c.alarms()}
+func checkAlarms(c *call) error { return c.judgeAlarms(c.sumReports().Alarms) }
+
+func checkLocalAlarms(c *call) error { return c.judgeAlarms(c.alarms()) }
+
+func (c *call) judgeAlarms(alarms []alarmView) error {
+	v := verdict{Alarms: alarms}
 	if len(v.Alarms) > 0 {
 		v.Reason = "There are alarms in effect in the cluster"
 	}
@@ -75,8 +80,18 @@ func checkStoreHasData(c *call) error {
 	return checkStore(c)
 }
 
-// checkReplicas is checkStore on a single node, which leads all of its queues.
-func checkReplicas(c *call) error { return checkStore(c) }
+// serviceFault says why clients should use another node.
+func (c *call) serviceFault() string {
+	switch {
+	case c.isDrained():
+		return "The node is drained for maintenance"
+	case !c.Broker.InTouch():
+		return "The node cannot reach a majority of the cluster"
+	}
+	return c.storeFault()
+}
+
+func checkService(c *call) error { return c.judge(verdict{Reason: c.serviceFault()}) }
 
 func checkConnectionRoom(c *call) error { return c.judge(verdict{Reason: c.connectionFault()}) }
 
@@ -84,7 +99,7 @@ func checkReadiness(c *call) error {
 	if len(c.Config.AMQPAddrs)+len(c.Config.AMQPSAddrs) == 0 {
 		return c.judge(verdict{Reason: noListener})
 	}
-	return c.judge(verdict{Reason: cmp.Or(c.storeFault(), c.connectionFault())})
+	return c.judge(verdict{Reason: cmp.Or(c.serviceFault(), c.connectionFault())})
 }
 
 func checkPort(c *call) error {

@@ -41,7 +41,7 @@ func TestMetricsParseAndCoverTheRulesAndTheDashboard(t *testing.T) {
 		used := regexp.MustCompile(`\b(?:rabbitmq|stowmq|process|go)_[a-z_]*[a-z]\b`).FindAllString(string(text), -1)
 		r.NotEmpty(used, file)
 		for _, name := range used {
-			r.True(strings.Contains(page, "\n"+name+" ") || strings.Contains(page, "\n"+name+"{") || families[name] != nil, "%s uses %s", file, name)
+			r.True(strings.Contains(page, "\n"+name+" ") || strings.Contains(page, "\n"+name+"{") || strings.Contains(page, "# TYPE "+name+" "), "%s uses %s", file, name)
 		}
 	}
 }

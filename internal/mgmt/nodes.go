@@ -14,11 +14,24 @@ import (
 )
 
 type nodeView struct {
-	Name            string       `json:"name"`
-	Type            string       `json:"type"`
-	Running         bool         `json:"running"`
-	BeingDrained    bool         `json:"being_drained"`
-	Partitions      []string     `json:"partitions"`
+	Name         string   `json:"name"`
+	Type         string   `json:"type"`
+	Running      bool     `json:"running"`
+	BeingDrained bool     `json:"being_drained"`
+	Partitions   []string `json:"partitions"`
+	Address      string   `json:"cluster_address,omitempty"`
+	// Joined is false for a node that has been added or replaced and has yet to start.
+	Joined         bool   `json:"joined"`
+	Failure        string `json:"failure,omitempty"`
+	MetadataLeader bool   `json:"metadata_leader"`
+	Queues         int    `json:"unreplicated_queues"`
+	Replicas       int    `json:"queue_replicas"`
+	Leaders        int    `json:"queue_leaders"`
+	// process is absent if the node does not answer.
+	*process
+}
+
+type process struct {
 	PID             string       `json:"os_pid"`
 	RabbitMQVersion string       `json:"rabbitmq_version"`
 	Processors      int          `json:"processors"`
@@ -51,23 +64,76 @@ func (a *API) resources() resources {
 	}
 }
 
-func (a *API) viewNode() nodeView {
-	connections, _ := a.Sessions.Open()
-	return nodeView{
-		Name: a.Config.NodeName, Type: "disc", Running: true, Partitions: []string{}, PID: strconv.Itoa(os.Getpid()),
-		RabbitMQVersion: version.RabbitMQ, Processors: runtime.GOMAXPROCS(0), DataDir: a.Config.DataDir,
-		Sockets: connections, SocketLimit: a.Sessions.MaxConnections(),
-		ExchangeTypes: capabilities(router.Types()), AuthMechanisms: capabilities(a.Config.AuthMechanisms), resources: a.resources(),
+// nodeReport is what a node says of itself.
+type nodeReport struct {
+	Node            string
+	Process         process
+	Listeners       []listener
+	Alarms          []alarmView
+	Channels        int64
+	Messages, Churn counters
+	Storage         storage
+}
+
+func (a *API) report(struct{}) nodeReport {
+	connections, channels := a.Sessions.Open()
+	commits := a.Commits
+	return nodeReport{
+		Node: a.Config.NodeName, Listeners: a.listeners(), Alarms: a.alarms(), Channels: channels,
+		Process: process{
+			PID: strconv.Itoa(os.Getpid()), RabbitMQVersion: version.RabbitMQ, Processors: runtime.GOMAXPROCS(0), DataDir: a.Config.DataDir,
+			Sockets: connections, SocketLimit: a.Sessions.MaxConnections(),
+			ExchangeTypes: capabilities(router.Types()), AuthMechanisms: capabilities(a.Config.AuthMechanisms), resources: a.resources(),
+		},
+		Messages: a.rates.messages.read(struct{}{}, messageCountNames, a.messageCounts()),
+		Churn:    a.rates.churn.read(struct{}{}, churnCountNames, a.churnCounts()),
+		Storage: storage{
+			commits.Syncs.Load(), time.Duration(commits.SyncTime.Load()).Seconds(), commits.SyncedMessages.Load(),
+			commits.RawBytes.Load(), commits.StoredBytes.Load(), a.Broker.Store().Stats().DiskBytes,
+		},
 	}
 }
 
-func listNodes(c *call) error { return list(c, []nodeView{c.viewNode()}, itself) }
+// sumReports adds up the nodes that answer. Of Process it fills in only Sockets.
+func (c *call) sumReports() nodeReport {
+	sum := nodeReport{
+		Listeners: []listener{}, Alarms: []alarmView{}, Messages: counters{names: messageCountNames}, Churn: counters{names: churnCountNames},
+	}
+	for _, r := range reportService.askAll(c, struct{}{}) {
+		sum.Listeners, sum.Alarms = append(sum.Listeners, r.Listeners...), append(sum.Alarms, r.Alarms...)
+		sum.Process.Sockets += r.Process.Sockets
+		sum.Channels += r.Channels
+		sum.Messages.add(r.Messages)
+		sum.Churn.add(r.Churn)
+		sum.Storage.add(r.Storage)
+	}
+	return sum
+}
+
+func (c *call) viewNodes() (views []nodeView) {
+	status, processes := c.clusterStatus(), make(map[string]*process)
+	for _, r := range reportService.askAll(c, struct{}{}) {
+		processes[r.Node] = &r.Process
+	}
+	for _, n := range status.Nodes {
+		views = append(views, nodeView{
+			Name: n.Name, Type: "disc", Running: n.Up, BeingDrained: n.Drained, Partitions: []string{},
+			Address: n.Address, Joined: n.Joined, Failure: n.Failure, MetadataLeader: n.Name == status.Metadata.Leader,
+			Queues: n.Queues, Replicas: n.Replicas, Leaders: n.Leaders, process: processes[n.Name],
+		})
+	}
+	return views
+}
+
+func listNodes(c *call) error { return list(c, c.viewNodes(), itself) }
 
 func getNode(c *call) error {
-	if c.params["node"] != c.Config.NodeName {
-		return errNotFound
+	for _, view := range c.viewNodes() {
+		if view.Name == c.params["node"] {
+			return c.show(view)
+		}
 	}
-	return c.show(c.viewNode())
+	return errNotFound
 }
 
 type alarmView struct {

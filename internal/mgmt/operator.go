@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/internal/version"
 )
@@ -15,6 +17,7 @@ type statusView struct {
 	Version         string      `json:"version"`
 	RabbitMQVersion string      `json:"rabbitmq_version"`
 	Node            string      `json:"node"`
+	Nodes           []string    `json:"nodes"`
 	ClusterName     string      `json:"cluster_name"`
 	DataDir         string      `json:"data_directory"`
 	Listeners       []listener  `json:"listeners"`
@@ -34,9 +37,9 @@ func getStatus(c *call) error {
 	if err != nil {
 		return err
 	}
-	totals, queues := c.totals()
+	totals, queues := c.totals(new(c.sumReports()))
 	return c.show(statusView{
-		os.Getpid(), version.Version, version.RabbitMQ, c.Config.NodeName, c.ClusterName(), dir, c.listeners(), c.alarms(), c.resources(),
+		os.Getpid(), version.Version, version.RabbitMQ, c.Config.NodeName, c.nodeNames(), c.ClusterName(), dir, c.listeners(), c.alarms(), c.resources(),
 		statusTotals{totals, topology.Count(c.state.VHosts()), backlogOf(queues).Messages},
 	})
 }
@@ -56,4 +59,50 @@ func checkPassword(c *call) error {
 		return &failure{http.StatusUnauthorized, "not_authorized", "invalid credentials"}
 	}
 	return c.show(identity{user.Name, user.Tags, true})
+}
+
+func addNode(c *call) error { return c.addressNode((*cluster.Cluster).AddNode) }
+
+func replaceNode(c *call) error { return c.addressNode((*cluster.Cluster).ReplaceNode) }
+
+func (c *call) addressNode(change func(c *cluster.Cluster, name, address string) error) error {
+	var body struct{ Address string }
+	if err := c.read(&body, maxBody); err != nil {
+		return err
+	}
+	if c.Cluster == nil {
+		return errAlone
+	}
+	return c.done(false, change(c.Cluster, c.params["node"], body.Address))
+}
+
+func forgetNode(c *call) error {
+	if c.Cluster == nil {
+		return errAlone
+	}
+	return c.done(false, c.Cluster.ForgetNode(c.params["node"], c.flag("delete_queues")))
+}
+
+func drainNode(c *call) error {
+	if c.Cluster == nil {
+		return c.refuseClients(amqp.Errorf(amqp.ConnectionForced, "Node was put into maintenance mode"))
+	}
+	return c.done(false, c.Cluster.Drain(c.r.Context(), c.params["node"]))
+}
+
+func reviveNode(c *call) error {
+	if c.Cluster == nil {
+		return c.refuseClients(nil)
+	}
+	return c.done(false, c.Cluster.Revive(c.params["node"]))
+}
+
+// refuseClients drains a lone broker, or revives it if reason is nil.
+func (c *call) refuseClients(reason *amqp.Error) error {
+	if c.params["node"] != c.Config.NodeName {
+		return errAlone
+	}
+	c.drainedAlone.Store(reason != nil)
+	c.Sessions.Refuse(reason)
+	return c.done(false, nil)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/internal/version"
@@ -62,6 +61,15 @@ type storage struct {
 	DiskBytes      int64   `json:"disk_bytes"`
 }
 
+func (s *storage) add(other storage) {
+	s.Syncs += other.Syncs
+	s.SyncSeconds += other.SyncSeconds
+	s.SyncedMessages += other.SyncedMessages
+	s.RawBytes += other.RawBytes
+	s.StoredBytes += other.StoredBytes
+	s.DiskBytes += other.DiskBytes
+}
+
 var messageCountNames = []string{
 	"publish", "confirm", "deliver", "deliver_no_ack", "get", "get_no_ack", "deliver_get",
 	"get_empty", "ack", "redeliver", "drop_unroutable", "return_unroutable",
@@ -84,44 +92,36 @@ func (a *API) churnCounts() counts {
 
 // totals covers the vhosts that the caller may observe, and the connections
 // that they may see. It also returns the sum of those vhosts' queues.
-func (c *call) totals() (totals objectTotals, queues counters) {
+func (c *call) totals(nodes *nodeReport) (totals objectTotals, queues counters) {
 	vhosts := c.vhosts(c.mayObserve)
-	queues, totals.Queues = c.sumQueues(vhosts...)
+	s := c.survey(vhosts...)
+	queues, totals.Queues = s.sum(s.queues), len(s.queues)
 	totals.Consumers = queues.counts[consumerCount]
 	for _, vhost := range vhosts {
 		totals.Exchanges += topology.Count(c.state.Exchanges(vhost))
 	}
 	if c.is(monitoring) {
-		totals.Connections, totals.Channels = c.Sessions.Open()
+		totals.Connections, totals.Channels = nodes.Process.Sockets, nodes.Channels
 		return totals, queues
 	}
-	for _, info := range c.allConnections() {
-		if info.User == c.user.Name {
-			totals.Connections++
-			totals.Channels += int64(len(info.Channels))
-		}
-	}
+	own := c.findConnections(selection{User: &c.user.Name})
+	totals.Connections, totals.Channels = int64(len(own)), int64(len(channelsOf(own)))
 	return totals, queues
 }
 
 func getOverview(c *call) error {
-	totals, queues := c.totals()
+	nodes := c.sumReports()
+	totals, queues := c.totals(&nodes)
 	view := overview{
 		ProductName: version.Product, ProductVersion: version.Version,
 		RabbitMQVersion: version.RabbitMQ, ManagementVersion: version.RabbitMQ,
 		ClusterName: c.ClusterName(), RatesMode: "basic", DefaultQueueType: c.Config.DefaultQueueType,
-		ExchangeTypes: capabilities(router.Types()), Alarms: c.alarms(),
+		ExchangeTypes: capabilities(router.Types()), Alarms: nodes.Alarms,
 		MessageStats: queues, QueueTotals: backlogOf(queues), ObjectTotals: totals,
 	}
 	if c.is(monitoring) {
-		view.Node, view.Listeners = c.Config.NodeName, c.listeners()
-		view.MessageStats = c.rates.messages.read(struct{}{}, messageCountNames, c.messageCounts())
-		view.ChurnRates = c.rates.churn.read(struct{}{}, churnCountNames, c.churnCounts())
-		commits := c.Commits
-		view.Storage = &storage{
-			commits.Syncs.Load(), time.Duration(commits.SyncTime.Load()).Seconds(), commits.SyncedMessages.Load(),
-			commits.RawBytes.Load(), commits.StoredBytes.Load(), c.Broker.Store().Stats().DiskBytes,
-		}
+		view.Node, view.Listeners = c.Config.NodeName, nodes.Listeners
+		view.MessageStats, view.ChurnRates, view.Storage = nodes.Messages, nodes.Churn, &nodes.Storage
 	}
 	return c.show(view)
 }

@@ -4,7 +4,6 @@ import (
 	"iter"
 
 	"github.com/stowmq/stowmq/internal/definitions"
-	"github.com/stowmq/stowmq/internal/policy"
 	"github.com/stowmq/stowmq/internal/topology"
 )
 
@@ -18,8 +17,8 @@ type policyView struct {
 	NotInEffect []string `json:"not_in_effect"`
 }
 
-func viewPolicy(p *topology.Policy) policyView {
-	return policyView{definitions.FromPolicy(p), orEmpty(policy.NotInEffect(p.Definition.Table()))}
+func (c *call) viewPolicy(p *topology.Policy) policyView {
+	return policyView{definitions.FromPolicy(p), orEmpty(c.state.NotInEffect(p.Definition.Table()))}
 }
 
 func (ps policies) key(c *call) *topology.Policy {
@@ -28,10 +27,10 @@ func (ps policies) key(c *call) *topology.Policy {
 
 func (ps policies) list(c *call) error {
 	inVHost := func(names ...string) iter.Seq[*topology.Policy] { return c.state.Policies(ps.operator, names...) }
-	return list(c, inScope(c, inVHost), viewPolicy)
+	return list(c, inScope(c, inVHost), c.viewPolicy)
 }
 
-func (ps policies) get(c *call) error { return showFound(c, find(c, ps.key(c)), viewPolicy) }
+func (ps policies) get(c *call) error { return showFound(c, find(c, ps.key(c)), c.viewPolicy) }
 
 func (ps policies) put(c *call) error {
 	var body definitions.Policy

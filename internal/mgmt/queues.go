@@ -6,6 +6,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/definitions"
 	"github.com/stowmq/stowmq/internal/policy"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -41,7 +42,10 @@ type quorumView struct {
 	Leader        string   `json:"leader"`
 	Members       []string `json:"members"`
 	Online        []string `json:"online"`
-	DeliveryLimit int64    `json:"delivery_limit"`
+	DeliveryLimit *int64   `json:"delivery_limit,omitempty"`
+	// Lag is that of the member that is furthest behind.
+	Lag          uint64       `json:"lag"`
+	MemberStatus []memberView `json:"member_status"`
 }
 
 type queueFigures struct {
@@ -53,6 +57,9 @@ type queueFigures struct {
 	UnackedBytes    int64    `json:"message_bytes_unacknowledged"`
 	PersistentBytes int64    `json:"message_bytes_persistent"`
 	OldestAge       *int64   `json:"oldest_message_age_ms,omitempty"`
+	Memory          int64    `json:"memory"`
+	Capacity        float64  `json:"consumer_capacity"`
+	Utilisation     float64  `json:"consumer_utilisation"`
 	MessageStats    counters `json:"message_stats"`
 }
 
@@ -93,47 +100,55 @@ func backlogOf(cs counters) backlog {
 	}
 }
 
-// sumQueues adds up the counters of the queues in some vhosts, and counts the queues.
-func (c *call) sumQueues(vhosts ...string) (sum counters, queues int) {
-	sum.names = queueCountNames
-	for _, q := range c.liveQueues(vhosts) {
-		sum.add(c.rates.queues.read(q.Definition().ID, queueCountNames, queueCounts(q.Stats())))
-		queues++
-	}
-	return sum, queues
-}
-
-func (c *call) liveQueues(vhosts []string) (queues []*broker.Queue) {
-	for _, vhost := range vhosts {
-		for def := range c.state.Queues(vhost) {
-			if q := c.Broker.Queue(vhost, def.Name); q != nil {
-				queues = append(queues, q)
-			}
-		}
-	}
-	return queues
-}
-
-func (c *call) briefQueue(q *broker.Queue) queueView {
-	def, options, node := q.Definition(), q.Options(), c.Config.NodeName
+func (s *survey) briefQueue(q *broker.Queue) queueView {
+	def, options, place := q.Definition(), q.Options(), s.place(q)
 	view := queueView{
-		Name: def.Name, VHost: def.VHost, Type: def.Type, State: "running", Node: node,
+		Name: def.Name, VHost: def.VHost, Type: def.Type, State: "running", Node: place.Leader,
 		Durable: def.Durable, AutoDelete: def.AutoDelete, Exclusive: def.Owner != 0,
 		Arguments: definitions.FromQueue(def).Arguments, appliedPolicies: viewApplied(options.Applied),
 	}
+	if place.Leader == "" && len(place.Members) > 0 {
+		view.Node = place.Members[0].Node
+	}
+	switch {
+	case place.Leader != "":
+	case place.Replicated && spareVoters(place) < 0:
+		view.State = "minority"
+	default:
+		view.State = "down"
+	}
+	if hasMembers(q) {
+		view.quorumView = viewQuorum(place)
+	}
 	if def.Type == policy.Quorum {
-		view.quorumView = &quorumView{node, []string{node}, []string{node}, options.DeliveryLimit}
+		view.DeliveryLimit = &options.DeliveryLimit
 	}
 	return view
 }
 
-func (c *call) viewQueue(q *broker.Queue) queueView {
-	view, s := c.briefQueue(q), q.Stats()
-	cs := c.rates.queues.read(q.Definition().ID, queueCountNames, queueCounts(s))
+func viewQuorum(place cluster.GroupStatus) *quorumView {
+	view := &quorumView{Leader: place.Leader, Members: []string{}, Online: []string{}, MemberStatus: viewMembers(place)}
+	for _, m := range place.Members {
+		if view.Members = append(view.Members, m.Node); m.Online {
+			view.Online = append(view.Online, m.Node)
+		}
+		view.Lag = max(view.Lag, m.Lag)
+	}
+	return view
+}
+
+// viewQueue gives no figures, rather than zeroes, for a queue that no node serves.
+func (s *survey) viewQueue(q *broker.Queue) queueView {
+	view := s.briefQueue(q)
+	r, ok := s.read(q)
+	if !ok {
+		return view
+	}
 	view.queueFigures = &queueFigures{
-		backlog: backlogOf(cs), Consumers: s.Consumers, MessageStats: cs,
-		Bytes: s.Ready.Bytes + s.Held.Bytes, ReadyBytes: s.Ready.Bytes, UnackedBytes: s.Held.Bytes,
-		Persistent: s.ReadyPersistent.Count, PersistentBytes: s.ReadyPersistent.Bytes,
+		backlog: backlogOf(r.counters), Consumers: r.Consumers, MessageStats: r.counters,
+		Bytes: r.Ready.Bytes + r.Held.Bytes, ReadyBytes: r.Ready.Bytes, UnackedBytes: r.Held.Bytes,
+		Persistent: r.ReadyPersistent.Count, PersistentBytes: r.ReadyPersistent.Bytes,
+		Memory: r.Memory, Capacity: r.capacity, Utilisation: r.capacity,
 	}
 	if arrived, ok := q.OldestReady(); ok {
 		view.OldestAge = new(max(time.Since(arrived).Milliseconds(), 0))
@@ -142,30 +157,31 @@ func (c *call) viewQueue(q *broker.Queue) queueView {
 }
 
 func listQueues(c *call) error {
-	return listing[*broker.Queue, queueView]{c.liveQueues(c.vhosts(c.mayEnter)), c.viewQueue, c.briefQueue}.serve(c)
+	s := c.survey(c.vhosts(c.mayEnter)...)
+	return listing[*broker.Queue, queueView]{s.queues, s.viewQueue, s.briefQueue}.serve(c)
 }
 
 func getQueue(c *call) error {
-	q := c.Broker.Queue(c.params["vhost"], c.params["queue"])
-	if q == nil {
-		return errNotFound
+	s, q, err := c.surveyNamed()
+	if err != nil {
+		return err
 	}
 	def := q.Definition()
-	detail := queueDetail{queueView: c.viewQueue(q), ConsumerDetails: []consumerView{}}
-	if detail.Consumers == 0 && def.Owner == 0 {
+	detail := queueDetail{queueView: s.viewQueue(q), ConsumerDetails: []consumerView{}}
+	if detail.queueFigures != nil && detail.Consumers == 0 && def.Owner == 0 {
 		return c.show(detail)
 	}
-	connections := c.allConnections()
-	for _, info := range connections {
-		if info.ClientID == def.Owner {
-			detail.Owner = new(referToConnection(info))
+	connections := c.findConnections(selection{VHost: &def.VHost})
+	for _, conn := range connections {
+		if conn.ClientID == def.Owner {
+			detail.Owner = &conn.View.connectionRef
 		}
 	}
 	for _, k := range consumersOf(channelsOf(connections)) {
-		if k.channel.connection.VHost != def.VHost || k.Queue != def.Name {
+		if k.Queue.Name != def.Name {
 			continue
 		}
-		detail.ConsumerDetails = append(detail.ConsumerDetails, c.viewConsumer(k))
+		detail.ConsumerDetails = append(detail.ConsumerDetails, k)
 		if k.Exclusive {
 			detail.ExclusiveTag = &k.Tag
 		}

@@ -1,7 +1,9 @@
 package mgmt
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"math"
 	"slices"
 	"strconv"
@@ -47,6 +49,31 @@ func (cs counters) MarshalJSON() ([]byte, error) {
 		out = append(strconv.AppendFloat(out, cs.rates[i], 'f', 1, 64), '}')
 	}
 	return append(out, '}'), nil
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote on another node.
+func (cs *counters) UnmarshalJSON(data []byte) error {
+	*cs = counters{}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	_, err := decoder.Token()
+	pair := func(value any) (name string) {
+		var key json.Token
+		if err == nil {
+			key, err = decoder.Token()
+		}
+		if err == nil {
+			err = decoder.Decode(value)
+		}
+		name, _ = key.(string)
+		return name
+	}
+	for i := 0; i < maxCounts && err == nil && decoder.More(); i++ {
+		var d details
+		cs.names = append(cs.names, pair(&cs.counts[i]))
+		pair(&d)
+		cs.rates[i] = d.Rate
+	}
+	return err
 }
 
 func (cs counters) member(name string) (any, bool) {
@@ -138,6 +165,8 @@ type sampler struct {
 	exchanges       meter[*broker.Exchange]
 	connections     meter[uint64] // by client ID
 	channels        meter[channelKey]
+	// room has the queues that are served here and have consumers. It is replaced, never changed.
+	room atomic.Pointer[map[uint64]roomHistory]
 	// watched is when a connection or channel was last shown, in Unix seconds.
 	watched atomic.Int64
 }
@@ -160,13 +189,22 @@ func (a *API) sample(now time.Time) {
 	r, state := &a.rates, a.Broker.State()
 	r.messages.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.messageCounts()) })
 	r.churn.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.churnCounts()) })
+	before, room := *r.room.Load(), make(map[uint64]roomHistory)
 	r.queues.round(now, func(note func(uint64, counts)) {
 		for def := range state.Queues() {
-			if q := a.Broker.Queue(def.VHost, def.Name); q != nil {
-				note(q.Definition().ID, queueCounts(q.Stats()))
+			q := a.Broker.Queue(def.VHost, def.Name)
+			if q == nil {
+				continue
+			}
+			if served, here := q.Served(); here {
+				id, stats := q.Definition().ID, served.Core().Stats()
+				if note(id, queueCounts(stats)); stats.Consumers > 0 {
+					room[id] = before[id].with(stats.HasRoom)
+				}
 			}
 		}
 	})
+	r.room.Store(&room)
 	r.exchanges.round(now, func(note func(*broker.Exchange, counts)) {
 		for def := range state.Exchanges() {
 			if x := a.Broker.Exchange(def.VHost, def.Name); x != nil {
@@ -179,15 +217,17 @@ func (a *API) sample(now time.Time) {
 		r.channels.forget()
 		return
 	}
-	connections := a.allConnections()
+	connections := a.Sessions.Connections()
 	r.connections.round(now, func(note func(uint64, counts)) {
-		for _, info := range connections {
-			note(info.ClientID, connectionCounts(info))
+		for i := range connections {
+			note(connections[i].ClientID, connectionCounts(&connections[i]))
 		}
 	})
 	r.channels.round(now, func(note func(channelKey, counts)) {
-		for _, ch := range channelsOf(connections) {
-			note(ch.key(), ch.counts())
+		for _, info := range connections {
+			for i := range info.Channels {
+				note(channelKey{info.ClientID, info.Channels[i].Number}, channelCounts(&info.Channels[i]))
+			}
 		}
 	})
 }

@@ -3,6 +3,7 @@ package mgmt
 import (
 	"cmp"
 
+	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/definitions"
 	"github.com/stowmq/stowmq/internal/topology"
 )
@@ -19,24 +20,38 @@ type vhostFigures struct {
 	MessageStats counters `json:"message_stats"`
 }
 
-func (c *call) briefVHost(name string) vhostView {
-	v := *c.state.VHost(name)
-	v.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.Config.DefaultQueueType)
-	return vhostView{VHost: definitions.FromVHost(&v), ClusterState: map[string]string{c.Config.NodeName: "running"}}
+// vhostListing shows vhosts with the sums of their queues.
+func (c *call) vhostListing(names []string) listing[string, vhostView] {
+	states := make(map[string]string)
+	for _, n := range c.clusterStatus().Nodes {
+		if states[n.Name] = "nodedown"; n.Up {
+			states[n.Name] = "running"
+		}
+	}
+	s, queues := c.survey(names...), make(map[string][]*broker.Queue)
+	for _, q := range s.queues {
+		vhost := q.Definition().VHost
+		queues[vhost] = append(queues[vhost], q)
+	}
+	brief := func(name string) vhostView {
+		v := *c.state.VHost(name)
+		v.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.Config.DefaultQueueType)
+		return vhostView{VHost: definitions.FromVHost(&v), ClusterState: states}
+	}
+	full := func(name string) vhostView {
+		view, sum := brief(name), s.sum(queues[name])
+		view.vhostFigures = &vhostFigures{backlogOf(sum), sum}
+		return view
+	}
+	return listing[string, vhostView]{names, full, brief}
 }
 
-func (c *call) viewVHost(name string) vhostView {
-	view := c.briefVHost(name)
-	sum, _ := c.sumQueues(name)
-	view.vhostFigures = &vhostFigures{backlogOf(sum), sum}
-	return view
-}
+func listVHosts(c *call) error { return c.vhostListing(c.vhosts(c.mayObserve)).serve(c) }
 
-func listVHosts(c *call) error {
-	return listing[string, vhostView]{c.vhosts(c.mayObserve), c.viewVHost, c.briefVHost}.serve(c)
+func getVHost(c *call) error {
+	name := c.params["vhost"]
+	return c.show(c.vhostListing([]string{name}).view(name))
 }
-
-func getVHost(c *call) error { return c.show(c.viewVHost(c.params["vhost"])) }
 
 func putVHost(c *call) error {
 	var body struct {

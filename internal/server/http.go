@@ -42,7 +42,7 @@ func (in *instance) bindHTTP() error {
 // serveHTTP follows the last change to in.config, which the API reads.
 func (in *instance) serveHTTP(ctx context.Context) {
 	in.api = mgmt.New(mgmt.Options{
-		Broker: in.broker, Sessions: in.sessions, Alarms: in.alarms, Commits: in.commits,
+		Broker: in.broker, Cluster: in.cluster, Sessions: in.sessions, Alarms: in.alarms, Commits: in.commits,
 		Config: in.config, Logger: in.log, ClusterName: in.clusterName,
 		Shutdown: func() {
 			select {

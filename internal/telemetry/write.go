@@ -6,6 +6,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/session"
 	"github.com/stowmq/stowmq/internal/version"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -19,6 +20,8 @@ type Sources struct {
 	Commits       *Commits
 	Node, Cluster string
 	Started       time.Time
+	Status        cluster.Status
+	Replicas      []Replica
 }
 
 // Write writes all metrics. The series of single queues reveal their names, so
@@ -34,6 +37,8 @@ func (s Sources) Write(out *bufio.Writer, perQueue bool) {
 	s.writeConnections(p)
 	s.writeStore(p)
 	s.writeQueues(p, perQueue)
+	s.writeNodes(p)
+	s.writeReplicas(p, perQueue)
 }
 
 func (s Sources) writeMessages(p *page) {
@@ -118,6 +123,10 @@ func (s Sources) writeQueues(p *page, perQueue bool) {
 		if q == nil {
 			continue
 		}
+		// Each queue is reported by one node, so that sums over a cluster are right.
+		if _, here := q.Served(); !here {
+			continue
+		}
 		reading := queueReading{Stats: q.Stats()}
 		if arrived, ok := q.OldestReady(); ok {
 			reading.age = max(time.Since(arrived).Round(time.Millisecond).Seconds(), 0)
@@ -127,7 +136,7 @@ func (s Sources) writeQueues(p *page, perQueue bool) {
 		}
 		queues, consumers, oldest = append(queues, reading), consumers+reading.Consumers, max(oldest, reading.age)
 	}
-	single(p, "rabbitmq_queues", len(queues), "Queues.")
+	single(p, "rabbitmq_queues", len(queues), "Queues that this node serves.")
 	single(p, "rabbitmq_consumers", consumers, "Consumers of all queues.")
 	single(p, "rabbitmq_queues_created_total", s.Broker.Counters.QueuesCreated.Load(), "Queues created or recovered.")
 	single(p, "rabbitmq_queues_deleted_total", s.Broker.Counters.QueuesDeleted.Load(), "Queues deleted.")

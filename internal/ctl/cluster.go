@@ -1,0 +1,162 @@
+package ctl
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"github.com/spf13/pflag"
+)
+
+var clusterCommands = []command{
+	{name: "cluster_status", summary: "Show the cluster's nodes, what they lead, and their alarms", run: printClusterStatus},
+	{name: "metadata_store_status", summary: "Show the members of the group that holds the definitions", run: func(c *call) error {
+		return c.printMembers(path("stowmq", "metadata"))
+	}},
+	{name: "add_node", usage: "NODE HOST:PORT", summary: "Let a node join, which it does when it starts with an empty data directory", run: func(c *call) error {
+		c.banner("Adding node %s at %s to the cluster ...", c.args[0], c.args[1])
+		return put(c, path("stowmq", "nodes", c.args[0]), map[string]string{"address": c.args[1]})
+	}},
+	{name: "replace_node", usage: "NODE [HOST:PORT]", summary: "Write off a stopped node's data, and expect it at a new address if one is given", run: replaceNode},
+	{
+		name: "forget_cluster_node", usage: "NODE", summary: "Remove a stopped node for good", run: forgetNode,
+		flags: func(f *pflag.FlagSet) {
+			f.Bool("delete-queues", false, "also delete the durable queues that cannot do without it, with their messages")
+		},
+	},
+	{name: "drain", usage: "[NODE]", summary: "Close a node's clients, refuse new ones and hand over what it leads", run: func(c *call) error {
+		return c.maintain("drain", "Will put node %s into maintenance mode. The node will no longer serve any client traffic!")
+	}},
+	{name: "revive", usage: "[NODE]", summary: "Undo drain", run: func(c *call) error {
+		return c.maintain("revive", "Will put node %s back into regular operating mode. The node will again serve client traffic.")
+	}},
+}
+
+func replaceNode(c *call) error {
+	c.banner("Replacing node %s ...", c.args[0])
+	body := make(map[string]string)
+	if len(c.args) > 1 {
+		body["address"] = c.args[1]
+	}
+	return send(c, http.MethodPost, path("stowmq", "nodes", c.args[0], "replace"), body)
+}
+
+func forgetNode(c *call) error {
+	c.banner("Removing node %s from the cluster", c.args[0])
+	return c.delete(path("stowmq", "nodes", c.args[0]) + "?delete_queues=" + c.text("delete-queues"))
+}
+
+// maintain acts on the node in the arguments, or else on this one.
+func (c *call) maintain(action, banner string) error {
+	s, err := c.status()
+	if err != nil {
+		return err
+	}
+	if len(c.args) > 0 {
+		s.Node = c.args[0]
+	}
+	c.banner(banner, s.Node)
+	return send(c, http.MethodPost, path("stowmq", "nodes", s.Node, action), row{})
+}
+
+type node struct {
+	Name, Failure   string
+	Running, Joined bool
+	Drained         bool   `json:"being_drained"`
+	Address         string `json:"cluster_address"`
+	MetadataLeader  bool   `json:"metadata_leader"`
+	Queues          int    `json:"unreplicated_queues"`
+	Replicas        int    `json:"queue_replicas"`
+	Leaders         int    `json:"queue_leaders"`
+	MemoryAlarm     bool   `json:"mem_alarm"`
+	DiskAlarm       bool   `json:"disk_free_alarm"`
+}
+
+func (n node) state() string {
+	switch {
+	case n.Running:
+		return "running"
+	case !n.Joined:
+		return "yet to join"
+	case n.Failure != "":
+		return "down (" + n.Failure + ")"
+	}
+	return "down"
+}
+
+func (n node) String() string {
+	text := "Node: " + n.Name
+	if n.Address != "" {
+		text += ", address: " + n.Address
+	}
+	return text + ", leaders: " + strconv.Itoa(n.Leaders) + ", replicas: " + strconv.Itoa(n.Replicas) +
+		", unreplicated queues: " + strconv.Itoa(n.Queues) + ", status: " + n.state()
+}
+
+type clusterStatus struct {
+	Name        string            `json:"cluster_name"`
+	All         []string          `json:"disk_nodes"`
+	Running     []string          `json:"running_nodes"`
+	Leader      string            `json:"metadata_leader"`
+	Maintenance map[string]string `json:"maintenance_status"`
+	Alarms      []alarm           `json:"alarms"`
+	// Partitions is always empty: a node that is cut off counts as down.
+	Partitions struct{} `json:"partitions"`
+}
+
+func summarize(name string, nodes []node) clusterStatus {
+	s := clusterStatus{Name: name, Maintenance: make(map[string]string), Alarms: []alarm{}}
+	for _, n := range nodes {
+		if s.All = append(s.All, n.Name); n.Running {
+			s.Running = append(s.Running, n.Name)
+		}
+		if n.MetadataLeader {
+			s.Leader = n.Name
+		}
+		if s.Maintenance[n.Name] = "not under maintenance"; n.Drained {
+			s.Maintenance[n.Name] = "marked for maintenance"
+		}
+		if n.MemoryAlarm {
+			s.Alarms = append(s.Alarms, alarm{n.Name, "memory"})
+		}
+		if n.DiskAlarm {
+			s.Alarms = append(s.Alarms, alarm{n.Name, "disk"})
+		}
+	}
+	return s
+}
+
+func printClusterStatus(c *call) error {
+	own, err := c.status()
+	if err != nil {
+		return err
+	}
+	nodes, err := get[[]node](c, path("nodes"))
+	if err != nil {
+		return err
+	}
+	s := summarize(own.ClusterName, nodes)
+	if c.formatter == formatJSON {
+		c.printJSON(mustJSON(s))
+		return nil
+	}
+	c.banner("Cluster status of node %s ...", own.Node)
+	c.say("Basics\n\nCluster name: %s\nMetadata leader: %s", s.Name, cmp.Or(s.Leader, "(none)"))
+	c.section("Disk Nodes")
+	for _, name := range s.All {
+		c.say("%s", name)
+	}
+	c.section("Running Nodes")
+	for _, name := range s.Running {
+		c.say("%s", name)
+	}
+	c.section("Nodes")
+	printEach(c, "nodes", nodes)
+	c.section("Maintenance status")
+	for _, name := range s.All {
+		c.say("Node: %s, status: %s", name, s.Maintenance[name])
+	}
+	c.section("Alarms")
+	printEach(c, "alarms", s.Alarms)
+	return nil
+}
