@@ -64,3 +64,41 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.queue }} has messages and no consumer."
+  - name: stowmq-cluster
+    rules:
+      - alert: StowMQNoMajority
+        expr: stowmq_cluster_has_leader{job="stowmq"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} reaches no majority of its cluster."
+      - alert: StowMQQueueHasNoLeader
+        expr: stowmq_queue_leaderless{job="stowmq"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} finds no leader for {{ $labels.queue }}."
+      - alert: StowMQPeerUnreachable
+        expr: rabbitmq_unreachable_cluster_peers_count{job="stowmq"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach {{ $value }} of its peers."
+      - alert: StowMQQueueMemberOffline
+        expr: count by (instance) (stowmq_queue_members_online{job="stowmq"} < stowmq_queue_members)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queues on {{ $labels.instance }} have fewer copies online than they should."
+      - alert: StowMQReplicaLags
+        expr: stowmq_queue_replica_lag_entries{job="stowmq"} > 1000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica of {{ $labels.queue }} on {{ $labels.instance }} is {{ $value }} entries behind."
+      - alert: StowMQNodeLeftDrained
+        expr: stowmq_node_drained{job="stowmq"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is still drained."

@@ -15,12 +15,13 @@ import (
 )
 
 func on(t *testing.T, n *clustertest.Node) *rig {
-	return &rig{Broker: &proc.Broker{DataDir: n.Dir}, t: t}
+	return &rig{Broker: &proc.Broker{Options: proc.Options{DataDir: n.Dir}}, t: t}
 }
 
 var quorum = amqp.Table{"x-queue-type": "quorum"}
 
 func TestRollingRestart(t *testing.T) {
+	t.Parallel()
 	c := clustertest.Start(t, 3)
 	r, client := on(t, c.Nodes[0]), amqptest.Dial(t, c.Nodes[0].URL)
 	for i := range 3 {
@@ -54,6 +55,7 @@ func TestRollingRestart(t *testing.T) {
 }
 
 func TestNodesAndMembersComeAndGo(t *testing.T) {
+	t.Parallel()
 	c := clustertest.Start(t, 3)
 	r, client := on(t, c.Nodes[0]), amqptest.Dial(t, c.Nodes[0].URL)
 	client.Send("", client.DurableQueue("q", quorum), "1", "2")

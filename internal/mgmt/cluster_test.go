@@ -99,7 +99,7 @@ func TestNodesThatAreDownAreShownAsSuch(t *testing.T) {
 	c.Leader("safe")
 	client.Send("", "safe", "1")
 	r.wantJSON("queues?columns=name,state,messages,online", `[{"name":"plain","state":"down"},{"name":"safe","state":"running","messages":1,"online":["n0","n1"]}]`)
-	r.Positive(decode[struct{ Lag int }](r, r.want(200, "GET queues/%2F/safe", "")).Lag)
+	r.await("n2 lags", func() bool { return decode[struct{ Lag int }](r, r.want(200, "GET queues/%2F/safe", "")).Lag > 0 })
 	r.wantJSON("vhosts/%2F?columns=cluster_state", `{"cluster_state":{"n0":"running","n1":"running","n2":"nodedown"}}`)
 	r.Contains(r.want(503, checks+"node-is-quorum-critical", "").body, `"name":"safe"`)
 	r.want(200, checks+"quorum-queues-without-elected-leaders", "")

@@ -8,6 +8,7 @@ import { consumersPage } from "./pages/consumers.js";
 import { definitionsPage } from "./pages/definitions.js";
 import { exchangePage } from "./pages/exchange.js";
 import { exchangesPage } from "./pages/exchanges.js";
+import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
 import { operatorPoliciesPage, policiesPage } from "./pages/policies.js";
 import { queuePage } from "./pages/queue.js";
@@ -26,7 +27,7 @@ import { vhostPage, vhostsPage } from "./pages/vhosts.js";
  * @property {string} title
  * @property {IconName} icon
  * @property {Record<number, Page>} pages By how many names follow the path: #/queues has 0, #/queues/VHOST/NAME has 2.
- * @property {"administrator" | "policymaker"} [needs]
+ * @property {"administrator" | "policymaker" | "monitoring"} [needs]
  * @property {boolean} [byVhost] Whether the vhost filter applies to its list.
  */
 
@@ -34,6 +35,7 @@ import { vhostPage, vhostsPage } from "./pages/vhosts.js";
 export const groups = {
   Monitor: [
     { path: "", title: "Overview", icon: "overview", pages: { 0: overviewPage } },
+    { path: "nodes", title: "Nodes", icon: "node", needs: "monitoring", pages: { 0: nodesPage } },
     { path: "connections", title: "Connections", icon: "connection", byVhost: true, pages: { 0: connectionsPage, 1: connectionPage } },
     { path: "consumers", title: "Consumers", icon: "consumer", byVhost: true, pages: { 0: consumersPage } },
   ],

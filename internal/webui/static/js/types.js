@@ -50,8 +50,18 @@
 /**
  * @typedef {Declared & Backlog & {
  *   state?: string, consumers?: number, message_bytes?: number, oldest_message_age_ms?: number | null,
- *   consumer_details?: Consumer[],
+ *   consumer_details?: Consumer[], node: string, members?: string[], online?: string[], lag?: number, member_status?: Member[],
  * }} Queue
+ */
+/** @typedef {{node: string, state: string, lag?: number}} Member */
+
+/**
+ * A node that does not answer lacks the optional figures.
+ * @typedef {{
+ *   name: string, running: boolean, joined: boolean, being_drained: boolean, metadata_leader: boolean,
+ *   queue_leaders: number, queue_replicas: number, unreplicated_queues: number, cluster_address?: string, failure?: string,
+ *   sockets_used?: number, mem_used?: number, disk_free?: number, uptime?: number, mem_alarm?: boolean, disk_free_alarm?: boolean,
+ * }} ClusterNode
  */
 
 /**
@@ -82,6 +92,7 @@
  * @property {string} vhost
  * @property {string} user
  * @property {string} [state]
+ * @property {string} node
  * @property {string} [protocol]
  * @property {boolean} [ssl]
  * @property {number} [channels]

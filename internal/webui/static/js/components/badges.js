@@ -52,8 +52,8 @@ export function features(object) {
   );
 }
 
-/** @param {string} [state] A queue's, connection's or consumer's. */
+/** @param {string} [state] A node's, queue's, member's, connection's or consumer's. */
 export function status(state = "unknown") {
-  const tone = ["running", "active"].includes(state) ? "good" : ["idle", "waiting"].includes(state) ? "" : "warn";
+  const tone = ["running", "active", "leader"].includes(state) ? "good" : ["idle", "waiting", "follower"].includes(state) ? "" : "warn";
   return h("span", { class: `status ${tone}` }, state);
 }

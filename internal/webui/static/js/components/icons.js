@@ -3,6 +3,7 @@ import { svg } from "../lib/dom.js";
 // Strokes on a 20 by 20 grid.
 const outlines = {
   overview: "M2 10.5h3.5L8 4l4 12 2.5-5.5H18",
+  node: "M3 3.5h14v5H3zM3 11.5h14v5H3zM6 6h.01M6 14h.01",
   queue: "M2.5 5.5h15v9h-15zM7.5 5.5v9M12.5 5.5v9",
   exchange: "M2 10h5l5-5h5M7 10l5 5h5M15 2.5 17.5 5 15 7.5M15 12.5l2.5 2.5-2.5 2.5",
   binding: "M8 6H6a4 4 0 0 0 0 8h2M12 6h2a4 4 0 0 1 0 8h-2M7 10h6",

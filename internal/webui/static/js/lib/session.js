@@ -42,7 +42,7 @@ export function currentUser() {
 
 /**
  * Reports whether the user has a tag's rights. This only decides what to show; the API enforces them.
- * @param {"administrator" | "policymaker"} tag
+ * @param {"administrator" | "policymaker" | "monitoring"} tag
  */
 export function may(tag) {
   return user.tags.includes(tag) || user.tags.includes("administrator");

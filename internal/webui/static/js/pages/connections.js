@@ -78,6 +78,7 @@ export function connectionPage(lifetime, name) {
         update(details, facts([
           ["User", connection.user],
           ["Virtual host", connection.vhost],
+          ["Node", connection.node],
           ["Protocol", connection.ssl ? `${connection.protocol} over TLS` : connection.protocol],
           ["Connected", dateTime(connection.connected_at)],
           ["Heartbeat", connection.timeout ? `${connection.timeout} s` : "Off"],

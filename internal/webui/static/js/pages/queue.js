@@ -6,6 +6,7 @@ import { detailPage } from "../components/detail.js";
 import { confirmDialog } from "../components/dialog.js";
 import { button, card, columns, facts, pageHeader, pairs, tiles } from "../components/layout.js";
 import { cardList, localList } from "../components/list.js";
+import { memberTable } from "../components/members.js";
 import { getMessagesCard } from "../components/messages.js";
 import { publishDialog } from "../components/publish.js";
 import { backlogChart, ratesChart } from "../components/traffic.js";
@@ -42,6 +43,8 @@ export function queuePage(lifetime, vhost, name) {
     const settings = h("dl", { class: "facts padded" });
     const charts = [ratesChart(history), backlogChart(history, (queue) => queue)];
     const consumers = localList(consumerTable, "No consumers");
+    const members = localList(memberTable, "No members");
+    const membersCard = card("Members", members.parts);
     const bindings = cardList(lifetime, { ...bindingTable, source: { path: `${target}/bindings` }, empty: ["No bindings"] });
     return {
       content: [
@@ -51,6 +54,7 @@ export function queuePage(lifetime, vhost, name) {
           deleteButton(target, "queue", deletion)),
         headline,
         columns(charts.map(({ element }) => element)),
+        membersCard,
         getMessagesCard({ vhost, name }),
         card("Consumers", consumers.parts),
         card("Bindings", bindings, button("Add a binding", () => bindDialog({ vhost, queue: name }), "small")),
@@ -61,6 +65,8 @@ export function queuePage(lifetime, vhost, name) {
         update(summary, status(queue.state), h("span", {}, `${queue.type} queue`), features(queue));
         update(headline, headlineFigures(queue));
         update(settings, settingFacts(queue));
+        members.show(queue.member_status ?? []);
+        membersCard.hidden = !queue.member_status;
         consumers.show(queue.consumer_details ?? []);
         for (const { draw } of charts) draw();
       },
@@ -82,6 +88,7 @@ function headlineFigures(queue) {
 /** @param {Queue} queue */
 function settingFacts(queue) {
   return facts([
+    ["Node", queue.node],
     ["Durability", queue.durable ? "Durable" : "Transient"],
     ["Arguments", pairs(queue.arguments)],
     ["Policy", queue.policy],

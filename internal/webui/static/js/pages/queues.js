@@ -6,6 +6,7 @@ import { formDialog } from "../components/dialog.js";
 import { checkField, durabilityField, fieldRow, selectField, textField, vhostField } from "../components/form.js";
 import { button, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
+import { nodeColumn, nodeFields } from "../components/members.js";
 import { queueSettings, tableField } from "../components/table-field.js";
 import { vhostColumn } from "../components/table.js";
 import { figureColumn, rateColumn } from "../components/traffic.js";
@@ -20,6 +21,7 @@ export function queuesPage(lifetime) {
     { title: "Name", sort: "name", cell: queueLink },
     vhostColumn,
     { title: "Type", sort: "type", cell: (row) => row.type },
+    nodeColumn,
     { title: "Features", cell: features },
     figureColumn("Ready", "messages_ready"),
     figureColumn("Unacked", "messages_unacknowledged"),
@@ -31,7 +33,7 @@ export function queuesPage(lifetime) {
   return [
     pageHeader("Queues", "Where messages wait for consumers.", button("Add a new queue", addQueue, "primary")),
     pageList(lifetime, "Search queues", {
-      source: { path: inChosenVhost("queues"), fields: [...featureFields, ...columns.flatMap(({ sort }) => sort ?? [])] },
+      source: { path: inChosenVhost("queues"), fields: [...featureFields, ...nodeFields, ...columns.flatMap(({ sort }) => sort ?? [])] },
       key: (row) => [row.vhost, row.name],
       columns,
       empty: ["No queues yet", "Add one here, or let a client declare it."],
