@@ -177,6 +177,16 @@ func (s *service) Flush(done func(error)) {
 	})
 }
 
+func (s *service) Purge(done func(error)) int64 {
+	count, ticket := s.core.Purge()
+	if s.leader != nil {
+		s.leader.Flush(done)
+	} else {
+		s.queue.vhost.broker.whenDurable(ticket, done)
+	}
+	return count
+}
+
 func (s *service) OpenForDelivery() error {
 	if s.queue.touch(); s.leader != nil {
 		return s.leader.OpenForDelivery()
