@@ -16,6 +16,9 @@ const (
 	// first asking whether the log is behind. So a trickle of publishes does not
 	// queue up with a flood.
 	lightRead = 16 << 10
+	// maxConfirmRuns bounds the answers that wait behind a slow sync. Publishes
+	// that are refused or routed nowhere add to them without filling the log.
+	maxConfirmRuns = 1 << 16
 )
 
 // A stall is why a connection is not reading. Its next frame stays unread and
@@ -77,7 +80,12 @@ func (c *connection) isAhead(w *logWaiter) bool {
 
 // mayPublish is asked before the first publish of a turn, with the size of the
 // input that is left. If the answer is no, the connection has stalled.
-func (c *connection) mayPublish(input int) bool {
+func (ch *channel) mayPublish(input int) bool {
+	c := ch.conn
+	if ch.confirms.Runs() > maxConfirmRuns {
+		c.stall(untilAllIdle, nil)
+		return false
+	}
 	if reason := c.server.options.Alarms.Reason(); reason != "" {
 		if c.login.wantsBlocked {
 			c.send(0, &amqp.ConnectionBlocked{Reason: reason})

@@ -36,7 +36,7 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 	}
 	if t := c.turn; !t.admitted || t.stage != nil && t.stage.Full() {
 		c.commit()
-		if t.admitted = c.mayPublish(len(input)); !t.admitted {
+		if t.admitted = ch.mayPublish(len(input)); !t.admitted {
 			return 0, nil
 		}
 		t.published = true
