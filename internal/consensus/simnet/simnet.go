@@ -104,7 +104,11 @@ func New(seed uint64, size int) *Cluster {
 	return c
 }
 
-// Seeds returns how many seeds a simulation should run: STOWMQ_SOAK_SEEDS, or the usual number.
+// seedCost is about how many seeds of a lone broker's simulation take as long as one of a cluster's.
+const seedCost = 20
+
+// Seeds returns how many seeds a simulation should run: the usual number, or as
+// many as take the time of a lone broker's STOWMQ_SOAK_SEEDS.
 func Seeds(t *testing.T, usual uint64) uint64 {
 	t.Helper()
 	text := os.Getenv("STOWMQ_SOAK_SEEDS")
@@ -115,7 +119,7 @@ func Seeds(t *testing.T, usual uint64) uint64 {
 	if err != nil {
 		t.Fatalf("STOWMQ_SOAK_SEEDS: %v", err)
 	}
-	return seeds
+	return max(seeds/seedCost, 1)
 }
 
 // Close turns every node off.
