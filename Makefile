@@ -47,4 +47,4 @@ clean: ## Remove what was built; ./data stays
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-zA-Z0-9_-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
--include $(wildcard */targets.mk internal/*/targets.mk)
+-include $(wildcard */targets.mk internal/*/targets.mk internal/*/*/targets.mk)

@@ -22,8 +22,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
-	"github.com/stowmq/stowmq/internal/e2e/proc"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/test/e2e/proc"
 )
 
 const (

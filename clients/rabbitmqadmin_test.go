@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
-	"github.com/stowmq/stowmq/internal/e2e/proc"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/test/e2e/proc"
 )
 
 // fetchRabbitmqadmin unpacks the script from Debian's package, once. Installing

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/stowmq/stowmq/internal/faults/rawclient"
+	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 	"github.com/stowmq/stowmq/loadgen"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/faults/rawclient"
+	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 )
 
 const (

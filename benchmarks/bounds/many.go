@@ -11,7 +11,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/faults/rawclient"
+	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 )
 
 // settle is how long a broker is left alone before it counts as idle.

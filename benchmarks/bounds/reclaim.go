@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/faults/rawclient"
+	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 	"github.com/stowmq/stowmq/loadgen"
 )
 

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/faults/rawclient"
+	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 	"github.com/stowmq/stowmq/loadgen"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/terminal"
+	"github.com/stowmq/stowmq/internal/tools/terminal"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/wal"
 )

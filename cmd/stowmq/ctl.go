@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowmq/stowmq/internal/ctl"
+	"github.com/stowmq/stowmq/internal/tools/ctl"
 )
 
 func newCtlCommand() *cobra.Command {

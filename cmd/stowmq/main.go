@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stowmq/stowmq/internal/ctl"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/tools/ctl"
 	"github.com/stowmq/stowmq/internal/version"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/stowmq/stowmq/internal/ctl"
-	"github.com/stowmq/stowmq/internal/migrate"
+	"github.com/stowmq/stowmq/internal/tools/ctl"
+	"github.com/stowmq/stowmq/internal/tools/migrate"
 )
 
 const errLeftBehind exitError = 2

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/backup"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/terminal"
+	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
 func newRestoreCommand() *cobra.Command {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/stowmq/stowmq/internal/pattern"
+	"github.com/stowmq/stowmq/internal/auth/pattern"
 )
 
 // Access is a kind of permission.

@@ -21,9 +21,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/stowmq/stowmq/internal/archive"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/version"
 )
 

@@ -16,12 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stowmq/stowmq/internal/archive"
 	"github.com/stowmq/stowmq/internal/backup"
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/server/servertest"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/archive"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 func TestDefinitionsComeBack(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/archive"
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/link"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/store/archive"
 )
 
 // A node is sent one frame, a JSON list of owners in their stored form. It

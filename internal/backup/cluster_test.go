@@ -9,10 +9,10 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/archive"
 	"github.com/stowmq/stowmq/internal/backup"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/store/archive"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 var quorum = amqp.Table{"x-queue-type": "quorum"}

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/stowmq/stowmq/internal/archive"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/archive"
 )
 
 // A restore commits after batchBytes of messages, or batchSteps changes.

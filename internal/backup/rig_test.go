@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/backup"
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/server/servertest"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 func unwatched(uint64, uint64) {}

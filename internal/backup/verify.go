@@ -7,9 +7,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/stowmq/stowmq/internal/archive"
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/store/archive"
 )
 
 // Summary describes an archive.

@@ -9,7 +9,7 @@ import (
 	"hash/crc32"
 	"io"
 
-	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

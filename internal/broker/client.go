@@ -7,8 +7,8 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
-	"github.com/stowmq/stowmq/internal/durability"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/model/durability"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // Client is a user at work in a vhost. Its operations enforce the user's

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // clientTable holds the connected clients. Broker.changing guards it.

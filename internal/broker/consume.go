@@ -7,10 +7,10 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
-	"github.com/stowmq/stowmq/internal/policy"
-	"github.com/stowmq/stowmq/internal/remote"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

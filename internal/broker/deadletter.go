@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

@@ -1,9 +1,9 @@
 package broker
 
 import (
-	"github.com/stowmq/stowmq/internal/dedup"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
 // deduplicate applies the settings to the queue's ids. It is called with

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/stowmq/stowmq/internal/remote"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )

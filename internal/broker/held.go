@@ -3,7 +3,7 @@ package broker
 import (
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/model/message"
 )
 
 // HeldRoute is where a publish that waits for its commit was routed. Bindings

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/durability"
+	"github.com/stowmq/stowmq/internal/model/durability"
 )
 
 // Introduce says how the durability check is to name a connected client. It

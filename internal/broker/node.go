@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/remote"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
 )
 
 // NodeKey is in the catalog of a data directory that belongs to a cluster.

@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/dedup"
-	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
 // An orphan is a durable stream whose queue was lost to a repair. It gets a new

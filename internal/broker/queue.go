@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/dedup"
-	"github.com/stowmq/stowmq/internal/durability"
-	"github.com/stowmq/stowmq/internal/policy"
-	"github.com/stowmq/stowmq/internal/remote"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/model/durability"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

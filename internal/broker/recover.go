@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

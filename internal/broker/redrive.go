@@ -8,7 +8,7 @@ import (
 	"maps"
 
 	"github.com/stowmq/stowmq/internal/auth"
-	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )

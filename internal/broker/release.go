@@ -3,8 +3,8 @@ package broker
 import (
 	"errors"
 
-	"github.com/stowmq/stowmq/internal/schedule"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/schedule"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/stowmq/stowmq/internal/message"
-	"github.com/stowmq/stowmq/internal/remote"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // ReplyQueue is the name that a client consumes from to use direct reply-to.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/stowmq/stowmq/internal/policy"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

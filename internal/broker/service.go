@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/dedup"
-	"github.com/stowmq/stowmq/internal/remote"
-	"github.com/stowmq/stowmq/internal/schedule"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/dedup"
+	"github.com/stowmq/stowmq/internal/store/schedule"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

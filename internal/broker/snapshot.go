@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/stowmq/stowmq/internal/dedup"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

@@ -3,9 +3,9 @@ package broker
 import (
 	"sync"
 
-	"github.com/stowmq/stowmq/internal/dedup"
-	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

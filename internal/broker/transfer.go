@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/stowmq/stowmq/internal/message"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )

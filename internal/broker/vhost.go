@@ -3,8 +3,8 @@ package broker
 import (
 	"sync/atomic"
 
-	"github.com/stowmq/stowmq/internal/policy"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/router"
 )
 

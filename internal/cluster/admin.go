@@ -5,8 +5,8 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/policy"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // maxNodes bounds a cluster. Every node votes on the definitions and pings every other.

@@ -12,13 +12,13 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/replica"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/consensus"
-	"github.com/stowmq/stowmq/internal/dedup"
-	"github.com/stowmq/stowmq/internal/link"
-	"github.com/stowmq/stowmq/internal/replica"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
 // identify returns the directory's place in the cluster, after finding one if

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/cluster/link"
 )
 
 // The services that members offer each other.

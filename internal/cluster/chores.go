@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/alarm"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 const (

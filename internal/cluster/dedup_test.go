@@ -12,8 +12,8 @@ import (
 	wire "github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/server/servertest"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 // identified returns persistent messages whose ids are their bodies.

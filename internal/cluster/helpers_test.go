@@ -12,9 +12,9 @@ import (
 
 	wire "github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 var quorum = amqp.Table{"x-queue-type": "quorum"}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
 )
 
 // identity is what a data directory knows of its place before it has heard from

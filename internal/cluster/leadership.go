@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/consensus"
-	"github.com/stowmq/stowmq/internal/link"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // This file moves leaders: off a node that is drained or is stopping, and to spread them.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/consensus"
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
 )
 
 // This file finds damaged replicas, and has them replaced when that loses nothing.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/vfs"
 )
 

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/consensus"
-	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
 )
 
 const (

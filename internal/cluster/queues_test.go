@@ -12,7 +12,7 @@ import (
 	wire "github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 func TestWhatOneNodeDeclaresIsUsableOnAnother(t *testing.T) {

@@ -7,12 +7,12 @@ import (
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/consensus"
-	"github.com/stowmq/stowmq/internal/policy"
-	"github.com/stowmq/stowmq/internal/remote"
-	"github.com/stowmq/stowmq/internal/replica"
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/cluster/replica"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/internal/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 

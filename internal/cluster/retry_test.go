@@ -7,7 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 func ofCustomer(customer, body string) amqp.Publishing {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/consensus"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // Status describes the cluster as this node sees it.

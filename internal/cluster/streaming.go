@@ -4,7 +4,7 @@ import (
 	"context"
 	"net"
 
-	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/cluster/link"
 )
 
 // HandleStream is Handle for a service whose answer is too long to hold in

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stowmq/stowmq/internal/pattern"
+	"github.com/stowmq/stowmq/internal/auth/pattern"
 )
 
 func (l *loader) readAccess() {

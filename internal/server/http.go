@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/stowmq/stowmq/internal/ctlsock"
-	"github.com/stowmq/stowmq/internal/mgmt"
+	"github.com/stowmq/stowmq/internal/front/mgmt"
 )
 
 const (

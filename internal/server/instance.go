@@ -18,11 +18,11 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/definitions"
-	"github.com/stowmq/stowmq/internal/mgmt"
-	"github.com/stowmq/stowmq/internal/session"
-	"github.com/stowmq/stowmq/internal/telemetry"
-	"github.com/stowmq/stowmq/internal/topology"
+	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/mgmt"
+	"github.com/stowmq/stowmq/internal/front/telemetry"
+	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
 	"github.com/stowmq/stowmq/netio"
 )
@@ -46,7 +46,7 @@ type instance struct {
 	cluster  *cluster.Cluster // nil on a lone broker
 	commits  *telemetry.Commits
 	alarms   *alarm.Monitor
-	sessions *session.Server
+	sessions *amqp091.Server
 	sockets  *netio.Server
 
 	api           *mgmt.API
@@ -159,7 +159,7 @@ func (in *instance) listen(memoryLimit int64) error {
 	if cfg.MaxConnections > 0 {
 		maxConnections = min(maxConnections, cfg.MaxConnections)
 	}
-	in.sessions = session.NewServer(session.Options{
+	in.sessions = amqp091.NewServer(amqp091.Options{
 		Broker: in.broker, Alarms: in.alarms, Logger: in.log, ClusterName: in.clusterName, Loops: loops,
 		AuthMechanisms: cfg.AuthMechanisms, CertLoginFrom: cfg.CertLoginFrom,
 		Heartbeat: cfg.Heartbeat, HandshakeTimeout: cfg.HandshakeTimeout, ConsumerTimeout: cfg.ConsumerTimeout,

@@ -9,7 +9,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
-	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/cluster/link"
 )
 
 var errDrained = amqp.Errorf(amqp.ConnectionForced, "Node was put into maintenance mode")

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/fixtures"
+	"github.com/stowmq/stowmq/internal/test/fixtures"
 	"github.com/stowmq/stowmq/internal/vfs"
 )
 

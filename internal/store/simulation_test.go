@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/soak"
+	"github.com/stowmq/stowmq/internal/test/soak"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 	"github.com/stowmq/stowmq/internal/vfs/syncsites"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/server/servertest"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 func TestPipelinePrintsWhatItsPageShows(t *testing.T) {

@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/link"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/server/servertest"
-	"github.com/stowmq/stowmq/internal/topology"
 )
 
 const patience = time.Minute

@@ -1,0 +1,208 @@
+package consensus
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/store"
+)
+
+const (
+	messageService  = "raft"
+	snapshotService = "raft-snapshot"
+
+	// maxOutbox bounds what waits for one peer. Beyond it, appends are dropped and
+	// Raft sends them again; other messages have as much again.
+	maxOutbox = 64 << 20
+	// wireBuffer is the size of a write. A buffer of over four times that is not kept.
+	wireBuffer  = 512 << 10
+	readBuffer  = 16 << 10 // larger frames bypass it
+	dialTimeout = 2 * time.Second
+	redialPause = 100 * time.Millisecond
+)
+
+// network is the Transport over links. All groups share one connection to each peer.
+type network struct {
+	node *link.Node
+	host *Host
+
+	mu       sync.RWMutex
+	outboxes map[uint32]*outbox
+}
+
+type outbox struct {
+	mu       sync.Mutex
+	messages []Message
+	weight   int
+	filled   chan struct{}
+}
+
+// Connect returns a host that reaches its peers through node. Close the host,
+// then the node, then the store.
+func Connect(st *store.Store, node *link.Node, logger *slog.Logger) *Host {
+	n := &network{node: node, outboxes: map[uint32]*outbox{}}
+	n.host = NewHost(Options{Store: st, Transport: n, Logger: logger})
+	node.Handle(messageService, n.serve)
+	node.Handle(snapshotService, func(conn net.Conn, _ link.Peer) { n.host.ServeSnapshot(conn) })
+	node.Watch(func(peer uint32, _ bool) { n.host.PeerChanged(peer) })
+	return n.host
+}
+
+func (n *network) Up(node uint32) bool { return n.node.Up(node) }
+
+func (n *network) Dial(ctx context.Context, node uint32) (net.Conn, error) {
+	return n.dial(ctx, node, snapshotService)
+}
+
+func (n *network) dial(ctx context.Context, node uint32, service string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return n.node.Dial(ctx, node, service)
+}
+
+func (n *network) Send(node uint32, m Message) {
+	if !n.Up(node) {
+		return
+	}
+	limit := 2 * maxOutbox
+	if len(m.raft.GetEntries()) > 0 {
+		limit = maxOutbox
+	}
+	o := n.outbox(node)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.weight >= limit {
+		return
+	}
+	o.messages, o.weight = append(o.messages, m), o.weight+m.weight()
+	select {
+	case o.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (n *network) outbox(node uint32) *outbox {
+	n.mu.RLock()
+	o := n.outboxes[node]
+	n.mu.RUnlock()
+	if o != nil {
+		return o
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if o = n.outboxes[node]; o == nil {
+		o = &outbox{filled: make(chan struct{}, 1)}
+		n.outboxes[node] = o
+		n.host.tasks.Go(func() { n.keepSending(node, o) })
+	}
+	return o
+}
+
+// take swaps the waiting messages for an empty list.
+func (o *outbox) take(spare []Message) []Message {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	taken := o.messages
+	o.messages, o.weight = emptied(spare), 0
+	return taken
+}
+
+func (n *network) keepSending(node uint32, o *outbox) {
+	ctx := n.host.ctx
+	for {
+		select {
+		case <-o.filled:
+		case <-ctx.Done():
+			return
+		}
+		err := n.pump(ctx, node, o)
+		if ctx.Err() != nil {
+			return
+		}
+		n.host.logger.Debug("Lost the consensus connection to a node", "node", node, "error", err)
+		select {
+		case <-time.After(redialPause):
+		case <-ctx.Done():
+		}
+		o.take(nil)
+		n.host.PeerChanged(node)
+	}
+}
+
+// pump connects, and sends until that fails or the host closes.
+func (n *network) pump(ctx context.Context, node uint32, o *outbox) error {
+	conn, err := n.dial(ctx, node, messageService)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	// A closing host has a moment to say that it leads no more.
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(redialPause)) })()
+	// The peer never writes, so the read ends with the connection, even an idle one.
+	broken := make(chan error, 1)
+	go func() {
+		_, err := conn.Read(make([]byte, 1))
+		broken <- err
+	}()
+
+	var messages []Message
+	var buf []byte
+	for closing := false; ; {
+		messages = o.take(messages)
+		for i := range messages {
+			if buf, err = messages[i].appendFrame(buf); err != nil {
+				return err
+			}
+			if len(buf) >= wireBuffer || i == len(messages)-1 {
+				if _, err := conn.Write(buf); err != nil {
+					return err
+				}
+				buf = reusable(buf)
+			}
+		}
+		if clear(messages); closing {
+			return nil
+		}
+		select {
+		case <-o.filled:
+		case err := <-broken:
+			return err
+		case <-ctx.Done():
+			closing = true
+		}
+	}
+}
+
+func reusable(buf []byte) []byte {
+	if cap(buf) > 4*wireBuffer {
+		return nil
+	}
+	return buf[:0]
+}
+
+func (n *network) serve(conn net.Conn, peer link.Peer) {
+	in := bufio.NewReaderSize(conn, readBuffer)
+	var buf []byte
+	for {
+		var m Message
+		frame, err := link.ReadFrame(in, buf, maxFrame)
+		if err == nil {
+			m, err = parseMessage(frame, peerTypes...)
+		}
+		if errors.Is(err, errMalformed) || errors.Is(err, link.ErrFrameTooLarge) {
+			n.host.logger.Warn("A node sent a bad consensus message", "node", peer.Name, "error", err)
+		}
+		if err != nil {
+			n.host.PeerChanged(peer.Number)
+			return
+		}
+		n.host.Receive(m)
+		buf = reusable(frame)
+	}
+}

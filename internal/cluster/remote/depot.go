@@ -1,0 +1,308 @@
+package remote
+
+import (
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+const (
+	// consumerWindow is how many bytes may be on their way to a consumer before
+	// its queue passes it over. What its outlet holds at that moment follows too.
+	consumerWindow = 512 << 10
+	// minFrameCost is the least that a frame takes of the window, since the client
+	// keeps each in a block of at least this size.
+	minFrameCost = 4 << 10
+	// fillSize is how much the writer gathers before it writes.
+	fillSize = 256 << 10
+	// maxRequests is how many requests of one connection may be under way.
+	maxRequests = 4096
+)
+
+func frameCost(payloadSize int) int { return max(payloadSize, minFrameCost) }
+
+// depot is the server's end of a consume connection.
+type depot struct {
+	host     Host
+	wire     *wire
+	ctx      context.Context // ends with the connection
+	requests errgroup.Group
+
+	// mu guards the attachments, and stands for the one goroutine that may call
+	// their outlets. It comes before the locks of queues and of the wire.
+	mu          sync.Mutex
+	attachments map[uint64]*attachment
+	batch       store.Batch
+	refs        []lazyqueue.Ref
+
+	// dueMu is taken last of all, since queues wake attachments while mu is held.
+	dueMu sync.Mutex
+	due   []*attachment // those that the writer must visit, each once
+	visit []*attachment // the writer's
+}
+
+// attachment is a consumer or a get, and the messages that are out with it. It
+// exists from the arrival of its request, so that a cancel can overtake that.
+type attachment struct {
+	depot *depot
+	id    uint64
+	queue uint64
+
+	served    Served
+	consumer  *lazyqueue.Consumer // nil for a get
+	outlet    *lazyqueue.Outlet
+	shared    lazyqueue.Credit
+	held      map[uint64]lazyqueue.Ref // by delivery number
+	next      uint64
+	window    int
+	started   bool
+	cancelled bool
+
+	// The frame that Receive adds to.
+	out   *output
+	frame mark
+	open  bool
+
+	retired atomic.Bool
+	isDue   bool // guarded by dueMu
+}
+
+func (s *server) serveConsumers(conn net.Conn, peer link.Peer) {
+	ctx, cancel := context.WithCancel(context.Background())
+	d := &depot{host: s.host, wire: newWire(&s.blocks), ctx: ctx, attachments: make(map[uint64]*attachment)}
+	d.requests.SetLimit(maxRequests)
+	logIfMalformed(s.log, peer.Number, d.wire.run(ctx, conn, d.handle, d.fill))
+	cancel()
+	d.requeueAll()
+	_ = d.requests.Wait() // they reply with their errors
+}
+
+func (d *depot) requeueAll() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// All consumers go first, or what one gives back would go to the next.
+	for _, a := range d.attachments {
+		a.stop(true)
+	}
+	for _, a := range d.attachments {
+		a.giveBack(a.drainUnsent(), lazyqueue.Restore)
+		a.giveBack(0, lazyqueue.Fail)
+	}
+}
+
+func (d *depot) handle(f *frame) error {
+	if f.kind == kindRequest {
+		return d.begin(f)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// An attachment may have ended while a frame about it was on its way.
+	a := d.attachments[f.id]
+	switch f.kind {
+	case kindAnswer:
+		return d.answer(a, f)
+	case kindFlow:
+		if window, limit := f.count(), f.count(); a != nil && f.err == nil {
+			a.flow(window, limit)
+		}
+	case kindCancel:
+		if passed := f.number(); a != nil && f.err == nil {
+			a.stop(false)
+			a.giveBack(min(passed, a.drainUnsent()), lazyqueue.Restore)
+		}
+	default:
+		return errMalformed
+	}
+	return nil
+}
+
+func (d *depot) answer(a *attachment, f *frame) error {
+	call, answer := f.number(), lazyqueue.Answer(f.upTo(uint64(lazyqueue.Restore)))
+	if a == nil {
+		if call != 0 {
+			d.wire.reply(call, ErrLost, nil)
+		}
+		return nil
+	}
+	refs := d.refs[:0]
+	for f.more() {
+		for number, count := f.number(), f.count(); count > 0; number, count = number+1, count-1 {
+			ref, ok := a.held[number]
+			if !ok {
+				f.fail()
+				break
+			}
+			delete(a.held, number)
+			refs = append(refs, ref)
+		}
+	}
+	d.refs = refs
+	a.answer(answer, refs)
+	a.refill()
+	switch {
+	case call == 0:
+	case len(refs) == 0 || !d.stillServes(a.queue, a.served.Core()):
+		d.wire.reply(call, ErrLost, nil)
+	default:
+		a.served.Flush(func(err error) { d.wire.reply(call, err, nil) })
+	}
+	return nil
+}
+
+// answer passes on the answer to messages that have been taken out of a.held.
+func (a *attachment) answer(answer lazyqueue.Answer, refs []lazyqueue.Ref) {
+	d := a.depot
+	if len(refs) > 0 {
+		a.served.Core().Answer(&d.batch, a.consumer, answer, refs)
+		if !d.batch.Empty() {
+			a.served.Commit(&d.batch)
+		}
+	}
+	if a.cancelled && len(a.held) == 0 {
+		delete(d.attachments, a.id)
+	}
+}
+
+// giveBack answers for the client, from a delivery number on.
+func (a *attachment) giveBack(from uint64, answer lazyqueue.Answer) {
+	var refs []lazyqueue.Ref
+	for _, number := range slices.Sorted(maps.Keys(a.held)) {
+		if number >= from {
+			refs = append(refs, a.held[number])
+			delete(a.held, number)
+		}
+	}
+	a.answer(answer, refs)
+}
+
+// stop ends deliveries. What is held stays held.
+func (a *attachment) stop(lost bool) {
+	if a.consumer != nil && !a.cancelled {
+		left := a.consumer.Cancel()
+		if !a.retired.Load() {
+			a.served.ConsumerGone(left, lost)
+		}
+	}
+	a.cancelled = true
+}
+
+// drainUnsent empties the outlet of a stopped attachment into a.held, and
+// returns the number of the first delivery that was never sent.
+func (a *attachment) drainUnsent() uint64 {
+	unsent := a.next
+	if a.consumer != nil {
+		a.outlet.Drain()
+	}
+	return unsent
+}
+
+func (a *attachment) flow(window, sharedLimit int) {
+	if a.consumer == nil || a.cancelled {
+		return
+	}
+	a.window += window
+	a.outlet.SetLimit(&a.shared, sharedLimit)
+	a.refill()
+	if !a.started {
+		a.started = true
+		a.consumer.Start()
+	}
+}
+
+func (a *attachment) refill() {
+	switch {
+	case a.consumer == nil || a.cancelled:
+	case a.window > 0:
+		a.outlet.Refill()
+	default:
+		a.outlet.Shut()
+	}
+}
+
+// Wake implements store.Waiter, for the outlet.
+func (a *attachment) Wake() {
+	d := a.depot
+	d.dueMu.Lock()
+	if !a.isDue {
+		a.isDue = true
+		d.due = append(d.due, a)
+	}
+	d.dueMu.Unlock()
+	d.wire.wake.Wake()
+}
+
+// Cancelled implements lazyqueue.Receiver.
+func (a *attachment) Cancelled() {
+	a.retired.Store(true)
+	a.Wake()
+}
+
+// Receive implements lazyqueue.Receiver.
+func (a *attachment) Receive(d *lazyqueue.Delivery) {
+	a.held[a.next] = d.Ref
+	a.next++
+	if a.out == nil {
+		return
+	}
+	if !a.open {
+		a.frame, a.open = a.out.begin(kindDeliveries, a.id), true
+	}
+	a.out.delivery(d)
+}
+
+// fill sends what waits in the outlets, in turn, until a write is worthwhile.
+func (d *depot) fill() {
+	for size := 0; size < fillSize; {
+		if len(d.visit) == 0 {
+			d.dueMu.Lock()
+			d.visit, d.due = d.due, d.visit
+			for _, a := range d.visit {
+				a.isDue = false
+			}
+			d.dueMu.Unlock()
+			if len(d.visit) == 0 {
+				return
+			}
+		}
+		last := len(d.visit) - 1
+		a := d.visit[last]
+		d.visit[last], d.visit = nil, d.visit[:last]
+		size += a.ship()
+	}
+	d.wire.wake.Wake()
+}
+
+// ship sends what is in the outlet, and returns how many bytes that was.
+func (a *attachment) ship() (size int) {
+	d := a.depot
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case a.cancelled:
+	case a.retired.Load():
+		a.stop(false)
+		a.drainUnsent()
+		a.giveBack(0, lazyqueue.Restore)
+		d.wire.send(kindDetached, a.id)
+	default:
+		d.wire.compose(func(o *output) {
+			a.out = o
+			if a.outlet.Drain(); a.open {
+				size = o.end(a.frame)
+				a.window -= frameCost(size)
+			}
+			a.out, a.open = nil, false
+		})
+		a.refill()
+	}
+	return size
+}

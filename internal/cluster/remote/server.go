@@ -1,0 +1,108 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+	"github.com/stowmq/stowmq/wal"
+)
+
+// server offers a host's queues to the cluster.
+type server struct {
+	host   Host
+	log    *slog.Logger
+	blocks wal.Pool
+}
+
+// Serve offers the host's queues to the cluster until node is closed. By then
+// all that was out with consumers has been requeued.
+func Serve(node *link.Node, host Host, log *slog.Logger) {
+	s := &server{host: host, log: log}
+	node.Handle(publishService, s.servePublishes)
+	node.Handle(consumeService, s.serveConsumers)
+}
+
+// logIfMalformed reports the one end of a connection that the link does not.
+func logIfMalformed(log *slog.Logger, node uint32, err error) {
+	if errors.Is(err, errMalformed) {
+		log.Error("Dropped a cluster connection", "node_number", node, "error", err)
+	}
+}
+
+// intake is the server's end of a publish connection. It belongs to the reader.
+type intake struct {
+	host     Host
+	wire     *wire
+	messages []store.Message
+	// bouncing holds the queues of which a batch was turned away. Those behind it
+	// must be too, or they would overtake it, until the client says that it knows.
+	bouncing map[uint64]error
+}
+
+func (s *server) servePublishes(conn net.Conn, peer link.Peer) {
+	in := &intake{host: s.host, wire: newWire(&s.blocks), bouncing: make(map[uint64]error)}
+	logIfMalformed(s.log, peer.Number, in.wire.run(context.Background(), conn, in.handle, nil))
+}
+
+func (in *intake) handle(f *frame) error {
+	defer func() { clear(in.messages) }()
+	switch f.kind {
+	case kindPublish:
+		queue := f.number()
+		if in.messages = f.messages(in.messages[:0]); f.err == nil {
+			in.publish(f.id, queue)
+		}
+	case kindSend:
+		to := f.address()
+		if in.messages = f.messages(in.messages[:0]); f.err == nil {
+			in.host.Receive(to, in.messages, in.completion(f.id))
+		}
+	case kindResume:
+		delete(in.bouncing, f.id)
+	default:
+		return errMalformed
+	}
+	return nil
+}
+
+func (in *intake) publish(call, queue uint64) {
+	err := in.bouncing[queue]
+	if err == nil {
+		var served Served
+		if served, err = in.host.Resolve(queue); err == nil {
+			if served.Publish(in.messages, in.completion(call)) {
+				return
+			}
+			err = &NotHereError{}
+		}
+	}
+	if isNotHere(err) {
+		in.bouncing[queue] = err
+	}
+	in.wire.reply(call, err, nil)
+}
+
+func (in *intake) completion(call uint64) Completion {
+	return func(refused []int, err error) {
+		// It is too late to have the batch sent again, or to say that the queue is gone:
+		// later batches may have been taken, and a retired core may just have moved.
+		if isNotHere(err) || errors.Is(err, lazyqueue.ErrDeleted) {
+			err = ErrLost
+		}
+		in.wire.reply(call, err, func(o *output) {
+			for _, i := range refused {
+				o.buf = appendNumbers(o.buf, uint64(i))
+			}
+		})
+	}
+}
+
+func isNotHere(err error) bool {
+	_, ok := errors.AsType[*NotHereError](err)
+	return ok
+}

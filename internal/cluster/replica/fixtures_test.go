@@ -1,0 +1,54 @@
+package replica
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/test/fixtures"
+)
+
+func TestFixtureLogsHoldEveryOperation(t *testing.T) {
+	st, err := store.Open(store.Options{Dir: fixtures.Latest.Directory(t, fixtures.Node0), Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, st.Close()) })
+	reader := store.NewReader()
+	defer reader.Close()
+	// consume takes an operation's operands, with no effect on the store.
+	consume := func(op opcode, o *operands) bool {
+		var discarded store.Batch
+		return createStreams(st, &discarded, 1).applyOne(&discarded, op, 0, o)
+	}
+
+	groups, err := consensus.Stored(st)
+	require.NoError(t, err)
+	logged := map[opcode]bool{opSkip: true} // only snapshots have it, and they are not stored
+	for _, g := range groups {
+		if _, isQueue := st.Get(streamsKey(g.Group)); !isQueue {
+			continue
+		}
+		log := st.Stream(g.Stream)
+		state := log.State()
+		for seqs := range state.Live.All() {
+			for seq := seqs.First; seq < seqs.End; seq++ {
+				e, err := reader.Read(log, seq)
+				require.NoError(t, err)
+				if len(e.Route) > 0 { // a change of members
+					continue
+				}
+				for o := (operands{rest: e.Body}); len(o.rest) > consensus.TagSize; {
+					op := opcode(o.bytes(2)[0])
+					require.True(t, consume(op, &o))
+					logged[op] = true
+				}
+			}
+		}
+	}
+	for op := range 256 {
+		known := consume(opcode(op), &operands{rest: make([]byte, 64)})
+		require.Equal(t, known, logged[opcode(op)], "operation %d", op)
+	}
+}

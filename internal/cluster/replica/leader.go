@@ -1,0 +1,369 @@
+package replica
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/dedup"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+const (
+	// entryBytes is the size at which an entry takes no further calls' operations.
+	entryBytes = 256 << 10
+	// maxUnconfirmed bounds the publishes in progress. Callers hold back long before.
+	maxUnconfirmed = 512 << 20
+)
+
+var (
+	errBacklog    = errors.New("too many publishes await replication")
+	errUnreadable = errors.New("a message is unreadable")
+)
+
+// Leader is a queue while it is served here. When that ends, Serving stops
+// returning it, and then its core is retired, which cancels the consumers. A
+// later Leader has a new core, in which all unsettled messages are ready.
+type Leader struct {
+	replica *Replica
+	term    uint64
+	streams []*store.Stream
+	core    *lazyqueue.Queue
+	propose func() // proposeAll, allocated once
+
+	journal *dedup.Journal
+	judge   atomic.Pointer[judge] // nil unless the queue deduplicates, or did
+
+	unconfirmed atomic.Int64 // bytes of messages
+
+	mu sync.Mutex
+	// entries collects operations until the worker comes by, so that they batch themselves.
+	entries []*entry
+	spare   []*entry
+	reading bool // a reader has been announced
+	retired bool
+}
+
+// entry is one proposal, and those who wait for it.
+type entry struct {
+	leader   *Leader
+	data     []byte
+	waiters  []waiter
+	reserved lazyqueue.Amount
+	bytes    int64       // counted in unconfirmed
+	read     bool        // it may bring messages, and so needs an opRead if the queue has readers
+	done     func(error) // finish, allocated once
+}
+
+type waiter struct {
+	published func(refused []int, err error)
+	refused   []int
+	flushed   func(error)
+}
+
+var entries sync.Pool
+
+func newLeader(r *Replica) *Leader {
+	l := &Leader{replica: r, term: r.term, streams: r.streams.Load().list, journal: r.streams.Load().ids}
+	l.propose = l.proposeAll
+	// Every message is stored as persistent, so the transient lanes stay empty.
+	unused := r.store.NewStream(false)
+	var lanes []*store.Stream
+	for _, stream := range l.streams {
+		lanes = append(lanes, stream, unused)
+	}
+	l.core = lazyqueue.NewReplicated((*coreOwner)(l), lanes, (*coreOwner)(l))
+	r.owner.Lead(l)
+	return l
+}
+
+// Core returns the queue, for everything but publishing. Pass the batches that
+// it fills to Commit. Where a local queue would wait for a ticket, call Flush.
+func (l *Leader) Core() *lazyqueue.Queue { return l.core }
+
+// isRetired reports whether the queue is no longer served through l.
+func (l *Leader) isRetired() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.retired
+}
+
+// Publish copies messages into the log, as one atomic group. It calls done
+// exactly once: when a majority has synced them and they are ready in the core,
+// with the indexes of any that a length limit refused; or with an error, after
+// which they may or may not be in the queue. Publishes succeed in order. An
+// immediate failure calls done before Publish returns. A retired leader does
+// nothing but return false, so that the messages can go to the next.
+//
+// Duplicates are left out, and succeed no earlier than their originals. A new
+// leader of a queue that deduplicates makes the caller wait while it reads the ids.
+func (l *Leader) Publish(messages []store.Message, done func(refused []int, err error)) (taken bool) {
+	err := l.publish(messages, done)
+	if errors.Is(err, consensus.ErrNotLeader) {
+		return false
+	}
+	if err != nil {
+		done(nil, err)
+	}
+	return true
+}
+
+func (l *Leader) publish(messages []store.Message, done func(refused []int, err error)) error {
+	if l.unconfirmed.Load() > maxUnconfirmed {
+		return errBacklog
+	}
+	j, err := l.beginJudging(messages)
+	if err != nil {
+		return err
+	}
+	defer j.end()
+	a := l.admit(messages, j)
+	now := time.Now().UnixMilli()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.retired {
+		return consensus.ErrNotLeader
+	}
+	e := l.open()
+	before, skip := len(e.data), a.leftOut
+	for i := range messages {
+		if len(skip) > 0 && skip[0] == i {
+			skip = skip[1:]
+			continue
+		}
+		m := &messages[i]
+		e.data = appendMessage(e.data, l.priorityOf(m), m, now)
+	}
+	e.data = j.appendIDs(e.data, now)
+	e.bytes += int64(len(e.data) - before)
+	l.unconfirmed.Add(int64(len(e.data) - before))
+	e.reserved.Count += a.reserved.Count
+	e.reserved.Bytes += a.reserved.Bytes
+	e.waiters, e.read = append(e.waiters, waiter{published: done, refused: a.refused}), true
+	return nil
+}
+
+// priorityOf counts priorities above the queue's highest as its highest.
+func (l *Leader) priorityOf(m *store.Message) int {
+	if len(l.streams) == 1 {
+		return 0
+	}
+	var properties amqp.Properties
+	_ = properties.Parse(m.Props) // leaves none if it fails
+	return min(int(properties.Priority()), len(l.streams)-1)
+}
+
+// admission is what a queue takes of a publish.
+type admission struct {
+	// leftOut has the indexes of the duplicates too.
+	refused, leftOut []int
+	reserved         lazyqueue.Amount
+}
+
+func (l *Leader) admit(messages []store.Message, j *judge) (a admission) {
+	gated := l.core.Gated()
+	if !gated && j == nil {
+		return a
+	}
+	for i := range messages {
+		id, hasID := j.idOf(&messages[i])
+		switch size := len(messages[i].Body); {
+		case hasID && j.table.Drops(id, true):
+			a.leftOut = append(a.leftOut, i)
+			continue
+		case !gated:
+		case l.core.Admit(size, false), message.WasDelayed(&messages[i]) && l.core.AdmitConfirmed(size):
+			a.reserved.Count++
+			a.reserved.Bytes += int64(size)
+		default:
+			a.refused, a.leftOut = append(a.refused, i), append(a.leftOut, i)
+			continue
+		}
+		if hasID && j.table.Add(id, true) {
+			j.fresh = append(j.fresh, id)
+		}
+	}
+	return a
+}
+
+// Commit proposes the changes that the core added to b, commits whatever else b
+// holds to the local store, and returns the ticket for that. So b must not hold
+// the changes of another replicated queue. A retired leader
+// drops its changes, so those messages are delivered again.
+func (l *Leader) Commit(b *store.Batch) store.Ticket {
+	l.mu.Lock()
+	b.TakeMarks(l.takeMark)
+	l.mu.Unlock()
+	return l.replica.store.Commit(b)
+}
+
+func (l *Leader) takeMark(m store.Mark) bool {
+	priority := slices.Index(l.streams, m.Stream)
+	if priority < 0 || l.retired {
+		return priority >= 0
+	}
+	e := l.open()
+	switch {
+	case m.Kind == store.MarkSettle:
+		e.data = appendSettle(e.data, priority, m)
+	case m.Kind == store.MarkAttempts:
+		e.data = appendAttempts(e.data, priority, m.Seq, store.Attempts{Count: uint32(m.Count), BodySize: uint32(m.Bytes), NotBefore: m.NotBefore})
+	case m.Seq == math.MaxUint64:
+		// An open-ended mark would not mean the same on a replica that restarts,
+		// so from here on each publish moves the mark along.
+		l.reading, e.read = true, true
+	default:
+		e.data = appendOp(e.data, opDelivered, priority, m.Seq)
+	}
+	return true
+}
+
+// Flush calls done exactly once: when all that was published and committed
+// before it is synced on a majority and applied here, or with an error. It also
+// proves that this replica still led after the call.
+func (l *Leader) Flush(done func(error)) { l.submit(nil, done) }
+
+// Replace publishes messages and makes the settles that the core added to b, in
+// one entry, so that every replica has both or neither. No length limit applies,
+// and no message is a duplicate. It calls done as Flush does, and leaves in b
+// whatever else that holds.
+func (l *Leader) Replace(messages []store.Message, b *store.Batch, done func(error)) {
+	now := time.Now().UnixMilli()
+	var ops []byte
+	for i := range messages {
+		ops = appendMessage(ops, l.priorityOf(&messages[i]), &messages[i], now)
+	}
+	b.TakeMarks(func(m store.Mark) bool {
+		priority := slices.Index(l.streams, m.Stream)
+		if priority < 0 || m.Kind != store.MarkSettle {
+			return false
+		}
+		ops = appendSettle(ops, priority, m)
+		return true
+	})
+	l.submit(ops, done)
+}
+
+// submit adds operations, which may bring messages, to one entry, and has done called with its outcome.
+func (l *Leader) submit(ops []byte, done func(error)) {
+	l.mu.Lock()
+	if l.retired {
+		l.mu.Unlock()
+		done(consensus.ErrNotLeader)
+		return
+	}
+	defer l.mu.Unlock()
+	e := l.open()
+	e.data, e.waiters = append(e.data, ops...), append(e.waiters, waiter{flushed: done})
+	e.read = e.read || len(ops) > 0
+}
+
+// open returns the entry that takes the next operation. It needs the lock.
+func (l *Leader) open() *entry {
+	n := len(l.entries)
+	if n == 0 {
+		l.replica.group.Do(l.propose)
+	} else if last := l.entries[n-1]; len(last.data) < entryBytes {
+		return last
+	}
+	e, ok := entries.Get().(*entry)
+	if !ok {
+		e = new(entry)
+		e.done = e.finish
+	}
+	e.leader = l
+	l.entries = append(l.entries, e)
+	return e
+}
+
+// proposeAll runs on the worker.
+func (l *Leader) proposeAll() {
+	l.mu.Lock()
+	taken, reading := l.entries, l.reading
+	l.entries = l.spare
+	l.mu.Unlock()
+	for _, e := range taken {
+		if reading && e.read {
+			e.data = appendOp(e.data, opRead, 0)
+		}
+		e.data = slices.Grow(e.data, consensus.TagSize)
+		l.replica.group.ProposeIn(l.term, e.data, e.done)
+	}
+	clear(taken)
+	l.spare = taken[:0]
+}
+
+func (e *entry) finish(err error) {
+	l := e.leader
+	l.unconfirmed.Add(-e.bytes)
+	if e.read {
+		l.core.Arrived(e.reserved)
+	}
+	for _, w := range e.waiters {
+		switch {
+		case w.flushed != nil:
+			w.flushed(err)
+		case err != nil:
+			w.published(nil, err)
+		default:
+			w.published(w.refused, nil)
+		}
+	}
+	if cap(e.data) <= 4*entryBytes {
+		clear(e.waiters)
+		*e = entry{data: e.data[:0], waiters: e.waiters[:0], done: e.done}
+		entries.Put(e)
+	}
+}
+
+// retire runs on the worker. What was submitted before it is still proposed,
+// and succeeds if the term goes on. If it does, exact marks say how far the core delivered.
+func (l *Leader) retire(termGoesOn bool) {
+	_, _ = l.core.Retire(false, false) // fails only if it is retired already
+	var marks store.Batch
+	if termGoesOn {
+		l.proposeAll()
+		l.core.Close(&marks)
+	}
+	l.mu.Lock()
+	marks.TakeMarks(l.takeMark)
+	l.retired, l.reading = true, false
+	l.mu.Unlock()
+	if j := l.judge.Load(); j != nil {
+		j.table.Close()
+	}
+	l.proposeAll()
+}
+
+// coreOwner is a Leader as its core sees it. It passes on what the core
+// reports, and halts the replica if that is damage.
+type coreOwner Leader
+
+func (o *coreOwner) Commit(b *store.Batch) store.Ticket { return (*Leader)(o).Commit(b) }
+
+// Flush has no ticket to give: the local store cannot vouch for a majority.
+func (*coreOwner) Flush() store.Ticket { return 0 }
+
+func (o *coreOwner) Dying() { o.replica.owner.Dying((*Leader)(o)) }
+
+func (o *coreOwner) Dropped(reason lazyqueue.Reason, count int) {
+	if reason != lazyqueue.Unreadable {
+		o.replica.owner.Dropped(reason, count)
+	} else {
+		(*Leader)(o).unreadable(errUnreadable)
+	}
+}
+
+// unreadable halts the replica, unless a read has failed for another cause than damage.
+func (l *Leader) unreadable(err error) {
+	if r := l.replica; !l.isRetired() && r.store.Err() == nil {
+		r.group.Fail(err)
+	}
+}

@@ -1,0 +1,141 @@
+package replica
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/dedup"
+)
+
+// An entry, and a frame of a snapshot, is a series of operations. Each is a
+// byte, a priority, and the operands below, all uvarints. Logs store them and
+// peers exchange them, so a change needs a new version of both format and protocol.
+type opcode byte
+
+const (
+	opMessage   opcode = iota + 1 // time in Unix ms | TTL+1 | three lengths, then the bytes of route, props and body
+	opSettle                      // first | count | body bytes
+	opAttempts                    // seq | attempts | body bytes | not before, in Unix ms
+	opDelivered                   // below, which is lowered to the end of the stream
+	opSkip                        // the seq of the next message
+	opRead                        // none: all messages of all priorities so far may be delivered
+	opID                          // time in Unix ms, then the bytes of a deduplication id
+	opTrimIDs                     // how many of the newest ids stay
+)
+
+var errMalformed = errors.New("malformed queue operation")
+
+func appendOp(b []byte, op opcode, priority int, operands ...uint64) []byte {
+	b = append(b, byte(op), byte(priority))
+	for _, v := range operands {
+		b = binary.AppendUvarint(b, v)
+	}
+	return b
+}
+
+func appendMessage(b []byte, priority int, m *store.Message, time int64) []byte {
+	b = appendOp(b, opMessage, priority, uint64(time), uint64(m.TTL+1),
+		uint64(len(m.Route)), uint64(len(m.Props)), uint64(len(m.Body)))
+	return append(append(append(b, m.Route...), m.Props...), m.Body...)
+}
+
+func appendSettle(b []byte, priority int, m store.Mark) []byte {
+	return appendOp(b, opSettle, priority, m.Seq, m.Count, uint64(m.Bytes))
+}
+
+func appendAttempts(b []byte, priority int, seq uint64, a store.Attempts) []byte {
+	return appendOp(b, opAttempts, priority, seq, uint64(a.Count), uint64(a.BodySize), uint64(a.NotBefore))
+}
+
+func appendID(b []byte, r dedup.Record) []byte {
+	return append(appendOp(b, opID, 0, uint64(r.Time)), r.ID[:]...)
+}
+
+// operands consumes an operation. Once it has run short it yields zeros.
+type operands struct {
+	rest  []byte
+	short bool
+}
+
+func (o *operands) number() uint64 {
+	v, n := binary.Uvarint(o.rest)
+	o.short = o.short || n <= 0
+	o.rest = o.rest[max(n, 0):]
+	return v
+}
+
+func (o *operands) bytes(n uint64) (b []byte) {
+	if o.short = o.short || n > uint64(len(o.rest)); !o.short {
+		b, o.rest = o.rest[:n], o.rest[n:]
+	}
+	return b
+}
+
+// apply adds the operations in data to b, which refers to data and must be
+// committed before the next call. After an error b must be thrown away.
+func (s *streamSet) apply(b *store.Batch, data []byte) error {
+	clear(s.added)
+	for o := (operands{rest: data}); len(o.rest) > 0; {
+		head := o.bytes(2)
+		if o.short || int(head[1]) >= len(s.list) || !s.applyOne(b, opcode(head[0]), int(head[1]), &o) || o.short {
+			return errMalformed
+		}
+	}
+	return nil
+}
+
+func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *operands) (ok bool) {
+	stream := s.list[priority]
+	switch op {
+	case opMessage:
+		time, ttl := int64(o.number()), int64(o.number())-1
+		route, props, body := o.number(), o.number(), o.number()
+		m := store.Message{Route: o.bytes(route), Props: o.bytes(props), Body: o.bytes(body), TTL: ttl}
+		b.AppendAt(s.list[priority:priority+1], &m, time)
+		s.added[priority]++
+	case opSettle:
+		first, count, bytes := o.number(), o.number(), int64(o.number())
+		if first+count < first {
+			return false
+		}
+		// A snapshot leaves out what was settled while it was sent, and so its bytes too.
+		if live := stream.CountLive(first, first+count); live < count {
+			bytes = int64(float64(bytes) * float64(live) / float64(count))
+		}
+		b.Settle(stream, first, count, bytes)
+	case opAttempts:
+		seq := o.number()
+		attempts := store.Attempts{Count: uint32(o.number()), BodySize: uint32(o.number()), NotBefore: int64(o.number())}
+		b.SetAttempts(stream, seq, attempts)
+		return attempts.NotBefore >= 0
+	case opDelivered:
+		b.SetDelivered(stream, min(o.number(), s.end(priority)))
+	case opSkip:
+		seq, end := o.number(), s.end(priority)
+		if seq < end || seq > math.MaxInt64 {
+			return false
+		}
+		b.Skip(stream, seq)
+		s.added[priority] += seq - end
+	case opRead:
+		for i, each := range s.list {
+			b.SetDelivered(each, s.end(i))
+		}
+	case opID:
+		time, id := int64(o.number()), o.bytes(dedup.IDSize)
+		if o.short {
+			return false
+		}
+		s.ids.Append(b, (*dedup.ID)(id), time)
+	case opTrimIDs:
+		s.ids.Trim(b, o.number())
+	default:
+		return false
+	}
+	return true
+}
+
+// end returns what a stream's end will be once the batch so far is committed.
+func (s *streamSet) end(priority int) uint64 { return s.list[priority].Tail().End + s.added[priority] }

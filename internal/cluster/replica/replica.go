@@ -1,0 +1,172 @@
+// Package replica is one copy of a replicated queue: the state machine that a
+// consensus group drives.
+//
+// Every replica keeps one durable stream for each priority, and changes them
+// only by applying committed entries, so a message has the same seq on all of
+// them. The journal of a queue that deduplicates changes in the same way. A
+// follower has nothing else. The leader runs an ordinary lazyqueue.Queue over
+// its streams, which therefore sees only committed messages, and whose settles
+// and retry times go round through the log.
+//
+// A replica that cannot read its own data halts and says so. It never skips
+// the data or sends a snapshot without it.
+//
+// Any goroutine may call a Replica or a Leader. Callbacks run on the group's
+// worker; they must not block, nor call Stop. Locks nest as table of ids,
+// queue, leader, group.
+package replica
+
+import (
+	"cmp"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// Owner looks after a queue's core wherever it is served. Its methods must not block.
+type Owner interface {
+	// Lead prepares a new Leader before Serving returns it, by configuring its core.
+	Lead(*Leader)
+	// Dying asks for a call of the core's DrainDying. Any goroutine may call it.
+	Dying(*Leader)
+	// Dropped reports messages that were discarded. Any goroutine may call it.
+	Dropped(reason lazyqueue.Reason, count int)
+}
+
+// Config describes one replica of a queue.
+type Config struct {
+	Group   consensus.GroupID
+	Replica consensus.ReplicaID
+	// MaxPriority must be the same on every member.
+	MaxPriority uint8
+
+	// Voters, Adopt and With matter only if the store does not hold the replica yet.
+	// Voters is as in consensus.Config: the founders, or none for one that joins.
+	Voters []consensus.ReplicaID
+	// Adopt converts a local queue, which must be closed and take no more
+	// publishes. It is that queue's streams, as given to lazyqueue.New, and the
+	// replica must be the only voter. Open then waits for the disk while it moves
+	// the transient messages to the end of the persistent ones.
+	Adopt []*store.Stream
+	// With, if not nil, is committed together with the creation of the replica.
+	With *store.Batch
+
+	Owner Owner
+	// OnChange, if not nil, runs when Serving has changed, and as in
+	// consensus.Config. A Status whose Err wraps consensus.ErrDamaged asks for the
+	// replica to be erased and replaced by one of a higher generation, provided
+	// that the other voters are a majority. If not, it may be the only copy.
+	OnChange func()
+}
+
+// Replica is this node's copy of a queue.
+type Replica struct {
+	store    *store.Store
+	group    *consensus.Group
+	id       consensus.GroupID
+	owner    Owner
+	onChange func()
+	serving  atomic.Pointer[Leader]
+	streams  atomic.Pointer[streamSet] // changed by the worker
+
+	term uint64 // in which it leads, or 0; the worker's own
+}
+
+// Open reopens a replica that the host's store holds, or else creates it. It
+// does nothing until it is started. It fails with consensus.ErrDamaged if what
+// is stored is incomplete.
+func Open(host *consensus.Host, cfg Config) (*Replica, error) {
+	r := &Replica{store: host.Store(), id: cfg.Group, owner: cfg.Owner, onChange: cfg.OnChange}
+	if r.onChange == nil {
+		r.onChange = func() {}
+	}
+	creation := cmp.Or(cfg.With, new(store.Batch))
+	streams, err := openStreams(r.store, &cfg, creation)
+	if err != nil {
+		return nil, fmt.Errorf("group %d: %w", cfg.Group, err)
+	}
+	r.streams.Store(streams)
+	r.group, err = host.Open(consensus.Config{
+		Group: cfg.Group, Replica: cfg.Replica, Machine: (*machine)(r),
+		Voters: cfg.Voters, With: creation, OnChange: r.onChange,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Group returns the replica's consensus group, to start and stop it, and for its status and members.
+func (r *Replica) Group() *consensus.Group { return r.group }
+
+// Serving returns the queue if it is served here now, or nil.
+func (r *Replica) Serving() *Leader { return r.serving.Load() }
+
+// Backlog returns the unsettled messages in this copy.
+func (r *Replica) Backlog() lazyqueue.Amount {
+	var total lazyqueue.Amount
+	for _, stream := range r.streams.Load().list {
+		count, bytes := stream.Backlog()
+		total.Count += int64(count)
+		total.Bytes += bytes
+	}
+	return total
+}
+
+// HandOver moves the leadership from this replica to a voter without failing
+// the publishes in progress, and without marking undelivered messages as
+// redelivered. If the voter does not take over, a new Leader serves here.
+// Handing over to this replica itself replaces a core that was retired.
+func (r *Replica) HandOver(to consensus.ReplicaID) {
+	r.group.Do(func() {
+		l := r.serving.Swap(nil)
+		if l == nil {
+			return
+		}
+		r.onChange()
+		l.retire(true)
+		r.group.ProposeIn(l.term, nil, func(err error) {
+			if err != nil {
+				return
+			}
+			r.group.TransferLeader(to)
+			r.group.ProposeIn(l.term, nil, func(err error) {
+				if err == nil {
+					r.serve()
+					r.onChange()
+				}
+			})
+		})
+	})
+}
+
+func (r *Replica) serve() { r.serving.Store(newLeader(r)) }
+
+// machine is a Replica as its group sees it.
+type machine Replica
+
+func (m *machine) Apply(b *store.Batch, data []byte) error {
+	if err := m.streams.Load().apply(b, data); err != nil {
+		return fmt.Errorf("%w: %w", consensus.ErrDamaged, err)
+	}
+	return nil
+}
+
+func (m *machine) Lead(term uint64) {
+	if m.term = term; term != 0 {
+		(*Replica)(m).serve()
+	} else if l := m.serving.Swap(nil); l != nil {
+		l.retire(false)
+	}
+}
+
+// messageOverhead stands for a message's route and properties, whose size is not tracked.
+const messageOverhead = 64
+
+func (m *machine) Size() int64 {
+	backlog := (*Replica)(m).Backlog()
+	return backlog.Bytes + backlog.Count*messageOverhead
+}

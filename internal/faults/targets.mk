@@ -1,5 +1,0 @@
-.PHONY: test-race
-
-test-race: ## Run the tests with the most concurrency under the race detector (needs a C compiler)
-	CGO_ENABLED=1 $(GO) test -race -timeout 5m ./internal/faults \
-		-run 'RacesWithTraffic|FailedWriteOrSync|DiskAlarm|NeverAcksStops|RenewedCertificate'

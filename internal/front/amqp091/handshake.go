@@ -1,0 +1,221 @@
+package amqp091
+
+import (
+	"cmp"
+	"log/slog"
+	"math"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/version"
+)
+
+var capabilities = []string{
+	"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
+	"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", amqp.PinnedQueue,
+}
+
+// login is what the handshake has established.
+type login struct {
+	connectedAt            time.Time
+	user, vhost, mechanism string
+	properties             amqp.Table
+	// The client has said that it understands these.
+	wantsBlocked, wantsCancel bool
+}
+
+func (c *connection) readProtocolHeader(p []byte) int {
+	n := min(len(p), len(amqp.ProtocolHeader))
+	if string(p[:n]) != amqp.ProtocolHeader[:n] {
+		c.logAt(slog.LevelInfo, "Client does not speak AMQP 0-9-1")
+		out := c.socket.Out()
+		*out = append(*out, amqp.ProtocolHeader...)
+		c.hangUp()
+		return 0
+	}
+	if n < len(amqp.ProtocolHeader) {
+		return 0
+	}
+	var offered amqp.Table
+	for _, name := range capabilities {
+		offered.Set(name, amqp.Bool(true))
+	}
+	c.state = awaitingStartOk
+	c.send(0, &amqp.ConnectionStart{
+		VersionMinor: 9,
+		ServerProperties: amqp.Table{
+			{Name: "capabilities", Value: amqp.TableValue(offered)},
+			{Name: "cluster_name", Value: amqp.String(c.server.options.ClusterName())},
+			{Name: "copyright", Value: amqp.String("Copyright (c) the StowMQ authors")},
+			{Name: "information", Value: amqp.String(version.Product + " " + version.Version)},
+			{Name: "platform", Value: amqp.String("Go " + strings.TrimPrefix(runtime.Version(), "go"))},
+			{Name: "product", Value: amqp.String(version.Product)},
+			{Name: "version", Value: amqp.String(version.RabbitMQ)},
+		},
+		Mechanisms: strings.Join(c.mechanisms(), " "),
+		Locales:    "en_US",
+	})
+	return n
+}
+
+// handleFrame takes the frames that belong to no open channel of a running connection.
+func (c *connection) handleFrame(f amqp.Frame) error {
+	switch {
+	case c.state >= leaving:
+		c.handleWhileClosing(f)
+		return nil
+	case c.state == opening:
+		c.stall(untilAllIdle, nil)
+		return nil
+	case f.Type == amqp.FrameHeartbeat && f.Channel == 0:
+		return nil
+	case f.Type == amqp.FrameHeartbeat:
+		return amqp.Errorf(amqp.UnexpectedFrame, "type 8, heartbeat on channel %d", f.Channel)
+	case f.Channel != 0:
+		return amqp.Errorf(amqp.ChannelError, "frame on channel %d before connection.open", f.Channel)
+	case f.Type != amqp.FrameMethod:
+		return amqp.Errorf(amqp.UnexpectedFrame, "type %d, content frame on channel 0", f.Type)
+	}
+	m, err := amqp.DecodeMethod(f.Payload)
+	if err != nil {
+		return err
+	}
+	return c.handleMethod(m)
+}
+
+func (c *connection) handleWhileClosing(f amqp.Frame) {
+	if c.state != closing || f.Channel != 0 || f.Type != amqp.FrameMethod {
+		return
+	}
+	id := amqp.PeekMethod(f.Payload)
+	if id == amqp.IDConnectionClose {
+		c.send(0, &amqp.ConnectionCloseOk{})
+	}
+	if id == amqp.IDConnectionClose || id == amqp.IDConnectionCloseOk {
+		c.hangUp()
+	}
+}
+
+func (c *connection) handleMethod(method amqp.Method) error {
+	switch m := method.(type) {
+	case *amqp.ConnectionStartOk:
+		if c.state == awaitingStartOk {
+			return c.start(m)
+		}
+	case *amqp.ConnectionTuneOk:
+		if c.state == awaitingTuneOk {
+			return blame(m.ID(), c.tune(m))
+		}
+	case *amqp.ConnectionOpen:
+		if c.state == awaitingOpen {
+			return blame(m.ID(), c.open(m.VirtualHost))
+		}
+	case *amqp.ConnectionUpdateSecret:
+		if c.state == running {
+			// A password does not expire, so there is nothing to renew.
+			c.send(0, &amqp.ConnectionUpdateSecretOk{})
+			return nil
+		}
+	case *amqp.ConnectionClose:
+		c.closeAsAsked()
+		return nil
+	}
+	if c.state == running {
+		return amqp.Errorf(amqp.ChannelError, "unexpected method in connection state running").In(method.ID())
+	}
+	return amqp.Errorf(amqp.CommandInvalid, "unexpected method %s during the handshake", method.ID()).In(method.ID())
+}
+
+func (c *connection) start(m *amqp.ConnectionStartOk) error {
+	l := &c.login
+	l.mechanism, l.properties = m.Mechanism, m.ClientProperties
+	announced, _ := m.ClientProperties.Get("capabilities")
+	table, _ := announced.Table()
+	has := func(name string) bool {
+		v, _ := table.Get(name)
+		on, _ := v.Bool()
+		return on
+	}
+	l.wantsBlocked, l.wantsCancel = has("connection.blocked"), has("consumer_cancel_notify")
+	if err := c.authenticate(m.Mechanism, m.Response); err != nil {
+		return err
+	}
+	options := &c.server.options
+	c.state = awaitingTuneOk
+	c.send(0, &amqp.ConnectionTune{
+		ChannelMax: uint16(options.ChannelMax),
+		FrameMax:   uint32(options.FrameMax),
+		Heartbeat:  uint16(options.Heartbeat / time.Second),
+	})
+	return nil
+}
+
+// tune reads a client's 0, which is no limit of its own, as ours.
+func (c *connection) tune(m *amqp.ConnectionTuneOk) error {
+	options := &c.server.options
+	mostChannels := cmp.Or(options.ChannelMax, math.MaxUint16)
+	frameMax, channelMax := cmp.Or(int(m.FrameMax), options.FrameMax), cmp.Or(int(m.ChannelMax), mostChannels)
+	switch {
+	case frameMax < amqp.MinFrameMax:
+		return amqp.Errorf(amqp.NotAllowed, "negotiated frame_max = %d is lower than the minimum allowed value (%d)", frameMax, amqp.MinFrameMax)
+	case frameMax > options.FrameMax:
+		return amqp.Errorf(amqp.NotAllowed, "negotiated frame_max = %d is higher than the maximum allowed value (%d)", frameMax, options.FrameMax)
+	case channelMax > mostChannels:
+		return amqp.Errorf(amqp.NotAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, mostChannels)
+	}
+	c.frameMax, c.channelMax = frameMax, channelMax
+	c.pulse.interval = time.Duration(m.Heartbeat) * time.Second
+	c.state = awaitingOpen
+	return nil
+}
+
+func (c *connection) open(vhost string) error {
+	s := c.server
+	if limit := s.options.MaxConnections; limit > 0 && s.count() > limit {
+		return amqp.Errorf(amqp.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
+	}
+	if reason := s.refusal.Load(); reason != nil {
+		return amqp.Errorf(reason.Code, "%s", reason.Detail)
+	}
+	c.state, c.login.vhost = opening, vhost
+	user := c.login.user
+	s.running.Go(func() {
+		client, err := s.broker.Connect(user, vhost, c.evict)
+		abandon := func() {
+			if client != nil {
+				s.running.Go(client.Close)
+			}
+		}
+		posted := c.post(func() {
+			switch {
+			case c.state != opening:
+				abandon()
+			case err != nil:
+				c.fail(asProtocolError(err).In(amqp.IDConnectionOpen))
+			default:
+				c.state, c.client = running, client
+				c.introduce()
+				s.Churn.ConnectionsOpened.Add(1)
+				c.send(0, &amqp.ConnectionOpenOk{})
+				c.startHeartbeats()
+			}
+		})
+		if !posted {
+			abandon()
+		}
+	})
+	return nil
+}
+
+// introduce tells a new client what the connection has said about itself.
+func (c *connection) introduce() {
+	given, _ := c.login.properties.Get("connection_name")
+	label, _ := given.Text()
+	c.client.Introduce(c.name(), label)
+	given, _ = c.login.properties.Get(amqp.PinnedQueue)
+	if queue, ok := given.Text(); ok {
+		c.client.Pin(queue)
+	}
+}

@@ -1,0 +1,118 @@
+package amqp091
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// maxIdleDeliveries is the room that an empty table may keep.
+const maxIdleDeliveries = 4096
+
+// delivery is a message that awaits the client's answer.
+type delivery struct {
+	tag      uint64
+	ref      lazyqueue.Ref
+	consumer *consumer     // nil once it is answered
+	deadline time.Duration // since the server started; 0 for none
+}
+
+// unacked holds a channel's deliveries in tag order. Answered ones leave holes,
+// which are closed when they outnumber the rest, so one stuck delivery does not
+// make the table grow.
+type unacked struct {
+	entries []delivery
+	first   int // entries before it are all holes
+	count   int
+}
+
+func (u *unacked) add(d delivery) {
+	if len(u.entries) == cap(u.entries) && u.count <= len(u.entries)/2 {
+		u.closeHoles()
+	}
+	u.entries = append(u.entries, d)
+	u.count++
+}
+
+func (u *unacked) closeHoles() {
+	u.entries = slices.DeleteFunc(u.entries, func(d delivery) bool { return d.consumer == nil })
+	u.first = 0
+}
+
+func (u *unacked) find(tag uint64) (int, bool) {
+	live := u.entries[u.first:]
+	if len(live) == 0 {
+		return 0, false
+	}
+	// Tags are usually consecutive.
+	if guess := tag - live[0].tag; guess < uint64(len(live)) && live[guess].tag == tag {
+		return u.first + int(guess), live[guess].consumer != nil
+	}
+	i, found := slices.BinarySearchFunc(live, tag, func(d delivery, tag uint64) int { return cmp.Compare(d.tag, tag) })
+	return u.first + i, found && live[i].consumer != nil
+}
+
+// take removes the delivery with a tag, or with multiple all up to it, where
+// tag 0 means all. It returns false if the tag is unknown.
+func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
+	from, to := u.first, len(u.entries)
+	if tag != 0 || !multiple {
+		i, ok := u.find(tag)
+		if !ok {
+			return false
+		}
+		if to = i + 1; !multiple {
+			from = i
+		}
+	}
+	for i := from; i < to; i++ {
+		if d := &u.entries[i]; d.consumer != nil {
+			each(d)
+			d.consumer = nil
+			u.count--
+		}
+	}
+	for u.first < len(u.entries) && u.entries[u.first].consumer == nil {
+		u.first++
+	}
+	if u.count == 0 {
+		if u.entries, u.first = u.entries[:0], 0; cap(u.entries) > maxIdleDeliveries {
+			u.entries = nil
+		}
+	}
+	return true
+}
+
+// putBack undoes take.
+func (u *unacked) putBack(deliveries []delivery) {
+	u.count += len(deliveries)
+	// Most find their holes still there, so a rollback does not cost a pass over the table.
+	var homeless []delivery
+	for _, d := range deliveries {
+		if i, found := slices.BinarySearchFunc(u.entries, d, byTag); found {
+			u.entries[i], u.first = d, min(u.first, i)
+		} else {
+			homeless = append(homeless, d)
+		}
+	}
+	if len(homeless) > 0 {
+		u.closeHoles()
+		u.entries = append(u.entries, homeless...)
+		slices.SortFunc(u.entries, byTag)
+	}
+}
+
+func byTag(a, b delivery) int { return cmp.Compare(a.tag, b.tag) }
+
+// mostUrgent returns the delivery with the earliest deadline, or nil.
+func (u *unacked) mostUrgent() *delivery {
+	var urgent *delivery
+	for i := u.first; i < len(u.entries); i++ {
+		if d := &u.entries[i]; d.consumer != nil && d.deadline != 0 && (urgent == nil || d.deadline < urgent.deadline) {
+			urgent = d
+		}
+	}
+	return urgent
+}

@@ -1,0 +1,150 @@
+package mgmt
+
+import (
+	"iter"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/topology"
+)
+
+// access is who may call a route. The first four are users' tags.
+type access string
+
+const (
+	management    access = "management"
+	policymaker   access = "policymaker"
+	monitoring    access = "monitoring"
+	administrator access = "administrator"
+	// observer is management, but a monitoring user may name any vhost.
+	observer access = "observer"
+	// scraper is anyone without a login, or a monitoring user.
+	scraper access = "scraper"
+	// operator routes exist on the operator's handler only.
+	operator access = "operator"
+)
+
+var theOperator = &topology.User{Tags: []string{string(administrator)}}
+
+var refusals = map[access]string{
+	management:    "Not management user",
+	policymaker:   "User not authorised to access object",
+	monitoring:    "Not monitor user",
+	administrator: "Not administrator user",
+}
+
+func (c *call) authorize(needed access) error {
+	tag := needed
+	switch needed {
+	case observer:
+		tag = management
+	case scraper:
+		if tag = monitoring; !c.isOperator && c.r.Header.Get("Authorization") == "" {
+			return nil
+		}
+	}
+	if err := c.logIn(); err != nil {
+		return err
+	}
+	for _, tag := range []access{management, tag} {
+		if !c.is(tag) {
+			return refused(refusals[tag])
+		}
+	}
+	switch vhost, named := c.params["vhost"]; {
+	case !named:
+	case c.state.VHost(vhost) == nil && (c.r.Method == put || c.r.Method == post):
+		return &failure{http.StatusNotFound, "not_found", "vhost_not_found"}
+	case c.state.VHost(vhost) == nil:
+		return errNotFound
+	case !c.mayEnter(vhost) && (needed != observer || !c.mayObserve(vhost)):
+		return refused("User not authorised to access virtual host")
+	}
+	return nil
+}
+
+func (c *call) logIn() error {
+	if c.isOperator {
+		c.user = theOperator
+		return nil
+	}
+	name, password, given := c.r.BasicAuth()
+	if given {
+		if c.user = c.Broker.Authenticate(name, password, c.peer()); c.user != nil {
+			return nil
+		}
+	}
+	// The challenge would make a browser cover the web UI with its own dialog.
+	if c.r.Header.Get("X-Requested-With") != "stowmq" {
+		c.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
+	}
+	if !given {
+		return &failure{status: http.StatusUnauthorized}
+	}
+	c.warnLogin.Do(func() {
+		c.Logger.Warn("HTTP login refused", "user", name[:min(len(name), 255)], "from", c.r.RemoteAddr)
+	})
+	return &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+}
+
+// peer returns the caller's address. Proxies' headers are not believed.
+func (c *call) peer() netip.Addr {
+	from, _ := netip.ParseAddrPort(c.r.RemoteAddr) // the zero address is not loopback
+	return from.Addr().Unmap()
+}
+
+// is tells whether the caller has a tag's rights.
+func (c *call) is(tag access) bool {
+	has := func(tag access) bool { return slices.Contains(c.user.Tags, string(tag)) }
+	return has(administrator) || has(tag) || tag == management && (has(policymaker) || has(monitoring))
+}
+
+// mayEnter tells whether the caller may see what is declared in a vhost.
+func (c *call) mayEnter(vhost string) bool {
+	return c.is(administrator) || c.state.Permission(vhost, c.user.Name) != nil
+}
+
+// mayObserve tells whether the caller may know of a vhost and its totals.
+func (c *call) mayObserve(vhost string) bool { return c.is(monitoring) || c.mayEnter(vhost) }
+
+// vhosts returns the vhost in the path, or else all that are allowed.
+func (c *call) vhosts(allowed func(string) bool) []string {
+	if vhost, named := c.params["vhost"]; named {
+		return []string{vhost}
+	}
+	var names []string
+	for v := range c.state.VHosts() {
+		if allowed(v.Name) {
+			names = append(names, v.Name)
+		}
+	}
+	return names
+}
+
+// inScope returns the records of the vhosts that the request is about.
+func inScope[R topology.Record](c *call, list func(...string) iter.Seq[R]) []R {
+	var records []R
+	for _, vhost := range c.vhosts(c.mayEnter) {
+		records = slices.AppendSeq(records, list(vhost))
+	}
+	return records
+}
+
+// client acts in the path's vhost with the caller's permissions. Even an
+// administrator needs them.
+func (c *call) client() (*broker.Client, error) {
+	if c.isOperator {
+		return c.Broker.AsOperator(c.params["vhost"])
+	}
+	return c.Broker.As(c.user.Name, c.params["vhost"])
+}
+
+// clientWith is client for a request with a small body, which it reads.
+func (c *call) clientWith(body any) (*broker.Client, error) {
+	if err := c.read(body, maxBody); err != nil {
+		return nil, err
+	}
+	return c.client()
+}

@@ -1,0 +1,186 @@
+// Package mgmt serves RabbitMQ's management HTTP API, the metrics, the profiles
+// and the web UI.
+//
+// It owns what is HTTP's alone: routes, logins, tags, JSON shapes, paging and
+// rates. Every rule about what may be declared or published is the broker's.
+// routes.go lists each route with who may call it, and a handler runs only
+// after that has been checked. Counts are read when they are asked for; only
+// rates are sampled. In a cluster each node describes what it serves, and the
+// one that was asked joins the answers and leaves out those that do not come.
+//
+// Any goroutine but an event loop may call it.
+package mgmt
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/backup"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/telemetry"
+	"github.com/stowmq/stowmq/internal/front/webui"
+)
+
+const (
+	// maxCostly is how many requests of one pool may be at work whose time or
+	// memory grows with the broker's contents.
+	maxCostly = 4
+	// maxTurnWait is how long a further one waits for its turn.
+	maxTurnWait = 30 * time.Second
+)
+
+// Options are the parts of a broker that the API shows and drives.
+type Options struct {
+	Broker   *broker.Broker
+	Cluster  *cluster.Cluster // nil on a lone broker
+	Sessions *amqp091.Server
+	Alarms   *alarm.Monitor
+	Commits  *telemetry.Commits
+	// Config must not change once requests are served.
+	Config      *config.Config
+	Logger      *slog.Logger
+	ClusterName func() string
+	// Shutdown asks the process to stop, and does not wait.
+	Shutdown func()
+}
+
+// API is the management interface of one open broker.
+type API struct {
+	Options
+	started time.Time
+	rates   sampler
+	backups *backup.Service
+	ui      http.Handler
+	origins http.CrossOriginProtection
+	// warnLogin keeps a guesser of passwords from flooding the log.
+	warnLogin rate.Sometimes
+
+	// Each kind of caller has its own pools, so that users cannot lock out an
+	// operator, nor scrapers, who need no login, lock out users.
+	userTurns, operatorTurns, scraperTurns pools
+
+	alivenessTest sync.Mutex
+	// drainedAlone stands in for the record that a lone broker lacks.
+	drainedAlone atomic.Bool
+
+	// serving is held for reading by each request.
+	serving sync.RWMutex
+	closed  bool
+}
+
+// pools has the turns of each cost but cheap.
+type pools map[cost]*semaphore.Weighted
+
+func newPools() pools {
+	return pools{costly: semaphore.NewWeighted(maxCostly), lengthy: semaphore.NewWeighted(maxCostly)}
+}
+
+// New returns an API. It has rates while Run is running.
+func New(options Options) *API {
+	a := &API{
+		Options: options, started: time.Now(), ui: webui.Handler(),
+		warnLogin:     rate.Sometimes{Interval: time.Second},
+		userTurns:     newPools(),
+		operatorTurns: newPools(),
+		scraperTurns:  newPools(),
+	}
+	a.backups = backup.New(backup.Options{Broker: a.Broker, Cluster: a.Cluster, Logger: a.Logger, Name: a.ClusterName})
+	a.rates.room.Store(new(map[uint64]roomHistory))
+	a.sample(a.started)
+	if a.Cluster != nil {
+		a.offerServices()
+	}
+	return a
+}
+
+// Close waits for the requests in progress and refuses further ones, so that
+// the broker may be closed.
+func (a *API) Close() {
+	a.serving.Lock()
+	defer a.serving.Unlock()
+	a.closed = true
+}
+
+// Handler serves the network, where callers log in.
+func (a *API) Handler() http.Handler { return a.handler(false) }
+
+// OperatorHandler serves callers who need no login and no permission.
+func (a *API) OperatorHandler() http.Handler { return a.handler(true) }
+
+func (a *API) handler(isOperator bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		a.serving.RLock()
+		defer a.serving.RUnlock()
+		c := &call{API: a, w: w, r: r, query: r.URL.Query(), isOperator: isOperator}
+		if err := c.dispatch(); err != nil {
+			c.fail(err)
+		}
+	})
+}
+
+func (c *call) dispatch() error {
+	if c.closed {
+		return errShuttingDown
+	}
+	if c.origins.Check(c.r) != nil {
+		return errCrossSite
+	}
+	// RawPath is set whenever decoding has lost something, such as a %2F.
+	path := c.r.URL.RawPath
+	if path == "" {
+		path = c.r.URL.EscapedPath()
+	}
+	if !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/metrics") {
+		c.ui.ServeHTTP(c.w, c.r)
+		return nil
+	}
+	c.w.Header().Set("Cache-Control", "no-store")
+	c.w.Header().Set("X-Content-Type-Options", "nosniff")
+	c.state = c.Broker.State()
+	route, err := c.findRoute(path)
+	if err != nil {
+		return err
+	}
+	if err := c.authorize(route.access); err != nil {
+		return err
+	}
+	if route.cost != cheap {
+		turns := c.turns()[route.cost]
+		if err := awaitTurn(c.r.Context(), turns); err != nil {
+			return err
+		}
+		defer turns.Release(1)
+	}
+	return route.serve(c)
+}
+
+func (c *call) turns() pools {
+	switch {
+	case c.isOperator:
+		return c.operatorTurns
+	case c.user == nil:
+		return c.scraperTurns
+	}
+	return c.userTurns
+}
+
+func awaitTurn(ctx context.Context, turns *semaphore.Weighted) error {
+	ctx, cancel := context.WithTimeout(ctx, maxTurnWait)
+	defer cancel()
+	if turns.Acquire(ctx, 1) != nil {
+		return unavailable("Too many costly requests are in progress")
+	}
+	return nil
+}

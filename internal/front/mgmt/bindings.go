@@ -1,0 +1,169 @@
+package mgmt
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/topology"
+)
+
+type bindingView struct {
+	definitions.Binding
+	PropertiesKey string `json:"properties_key"`
+}
+
+func viewBinding(b *topology.Binding) bindingView {
+	return bindingView{definitions.FromBinding(b), propertiesKey(b)}
+}
+
+// propertiesKey tells a binding from the others between the same two ends.
+func propertiesKey(b *topology.Binding) string {
+	key := strings.ReplaceAll(url.QueryEscape(string(b.RoutingKey)), "~", "%7E")
+	switch {
+	case len(b.Arguments) > 0:
+		sum := sha256.Sum256([]byte(b.Arguments.Table().Key()))
+		return key + "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
+	case key == "":
+		return "~"
+	}
+	return key
+}
+
+// defaultBinding is the one that each queue has from the default exchange.
+func defaultBinding(q *topology.Queue) *topology.Binding {
+	return &topology.Binding{VHost: q.VHost, Destination: q.Name, RoutingKey: topology.Binary(q.Name)}
+}
+
+func (c *call) defaultBindings(vhost string) (bindings []*topology.Binding) {
+	for q := range c.state.Queues(vhost) {
+		bindings = append(bindings, defaultBinding(q))
+	}
+	return bindings
+}
+
+// bindingsTo returns false if the destination does not exist.
+func (c *call) bindingsTo(destination string, toExchange bool) ([]*topology.Binding, bool) {
+	vhost := c.params["vhost"]
+	declared := c.state.BindingsTo(vhost, destination, toExchange)
+	if toExchange {
+		return slices.Collect(declared), c.state.Exchange(vhost, destination) != nil
+	}
+	q := c.state.Queue(vhost, destination)
+	if q == nil {
+		return nil, false
+	}
+	return slices.AppendSeq([]*topology.Binding{defaultBinding(q)}, declared), true
+}
+
+func listBindings(c *call) error {
+	var bindings []*topology.Binding
+	for _, vhost := range c.vhosts(c.mayEnter) {
+		bindings = slices.AppendSeq(append(bindings, c.defaultBindings(vhost)...), c.state.Bindings(vhost))
+	}
+	return list(c, bindings, viewBinding)
+}
+
+func listBindingsFromExchange(c *call) error {
+	switch x := c.exchange(); {
+	case x == nil:
+		return errNotFound
+	case x.Name == "":
+		return list(c, c.defaultBindings(x.VHost), viewBinding)
+	default:
+		return list(c, slices.Collect(c.state.Bindings(x.VHost, x.Name)), viewBinding)
+	}
+}
+
+func listBindingsToExchange(c *call) error { return c.listBindingsTo(c.exchangeName("exchange"), true) }
+
+func listBindingsToQueue(c *call) error { return c.listBindingsTo(c.params["queue"], false) }
+
+func (c *call) listBindingsTo(destination string, toExchange bool) error {
+	bindings, exists := c.bindingsTo(destination, toExchange)
+	if !exists {
+		return errNotFound
+	}
+	return list(c, bindings, viewBinding)
+}
+
+// ends returns a binding with the source and destination in the path.
+func (c *call) ends() (topology.Binding, error) {
+	b := topology.Binding{VHost: c.params["vhost"], Source: c.exchangeName("source"), Destination: c.params["destination"]}
+	switch c.params["kind"] {
+	case "e":
+		b.Destination, b.ToExchange = c.exchangeName("destination"), true
+	case "q":
+	default:
+		return b, errNotFound
+	}
+	return b, nil
+}
+
+func (c *call) bindingsBetween() ([]*topology.Binding, error) {
+	ends, err := c.ends()
+	bindings, _ := c.bindingsTo(ends.Destination, ends.ToExchange)
+	return slices.DeleteFunc(bindings, func(b *topology.Binding) bool { return b.Source != ends.Source }), err
+}
+
+func listBindingsBetween(c *call) error {
+	bindings, err := c.bindingsBetween()
+	if err != nil {
+		return err
+	}
+	return list(c, bindings, viewBinding)
+}
+
+// binding returns the binding in the path, or nil. Clients differ in whether
+// they escape a properties key once more, so a bare routing key will do too.
+func (c *call) binding() (found *topology.Binding) {
+	bindings, err := c.bindingsBetween()
+	if err != nil {
+		return nil
+	}
+	for _, b := range bindings {
+		key := propertiesKey(b)
+		if key == c.params["key"] {
+			return b
+		}
+		if bare, _ := url.QueryUnescape(key); bare == c.params["key"] {
+			found = b
+		}
+	}
+	return found
+}
+
+func getBinding(c *call) error { return showFound(c, c.binding(), viewBinding) }
+
+func postBinding(c *call) error {
+	b, err := c.ends()
+	if err != nil {
+		return err
+	}
+	var body definitions.Binding
+	client, err := c.clientWith(&body)
+	if err != nil {
+		return err
+	}
+	b.RoutingKey, b.Arguments = topology.Binary(body.RoutingKey), topology.Arguments(body.Arguments)
+	if err := client.Bind(b); err != nil {
+		return err
+	}
+	c.w.Header().Set("Location", url.PathEscape(b.Destination)+"/"+url.PathEscape(propertiesKey(&b)))
+	return c.done(true, nil)
+}
+
+func deleteBinding(c *call) error {
+	b := c.binding()
+	if b == nil {
+		return errNotFound
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	return c.done(false, client.Unbind(*b))
+}

@@ -1,0 +1,216 @@
+package mgmt
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/topology"
+)
+
+// The limits on a request's body.
+const (
+	maxBody            = 1 << 20
+	maxPublishBody     = 32 << 20
+	maxDefinitionsBody = 64 << 20
+)
+
+// call is one request. Its handler either answers or returns an error.
+type call struct {
+	*API
+	w     http.ResponseWriter
+	r     *http.Request
+	query url.Values
+	// params are the path's named segments.
+	params map[string]string
+	// state is what was declared when the request arrived.
+	state *topology.State
+	// user is nil for a scraper who has not logged in.
+	user       *topology.User
+	isOperator bool
+}
+
+// failure is an error as the API reports it. One without a kind has no body.
+type failure struct {
+	status       int
+	kind, reason string
+}
+
+func (f *failure) Error() string { return f.reason }
+
+var (
+	errNotFound     = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
+	errCrossSite    = &failure{http.StatusForbidden, "forbidden", "Requests from other sites may not change anything"}
+	errShuttingDown = unavailable("The broker is shutting down")
+)
+
+func badRequest(format string, args ...any) error {
+	return &failure{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
+}
+
+func refused(reason string) error { return &failure{http.StatusUnauthorized, "not_authorised", reason} }
+
+func unavailable(reason string) error {
+	return &failure{http.StatusServiceUnavailable, "service_unavailable", reason}
+}
+
+func missingField(name string) error { return badRequest("key_missing: %s", name) }
+
+// translate gives the broker's errors their HTTP meaning.
+func translate(err error) error {
+	if e, ok := errors.AsType[*link.CallError](err); ok {
+		return unavailable(e.Text)
+	}
+	e, ok := errors.AsType[*amqp.Error](err)
+	if !ok {
+		return err
+	}
+	switch e.Code {
+	case amqp.AccessRefused, amqp.NotAllowed:
+		return refused(e.Detail)
+	case amqp.NotFound:
+		return &failure{http.StatusNotFound, "not_found", e.Detail}
+	case amqp.InternalError, amqp.ConnectionForced:
+		return unavailable(e.Detail)
+	}
+	return badRequest("%s", e.Detail)
+}
+
+type errorBody struct {
+	Error  string `json:"error"`
+	Reason string `json:"reason"`
+}
+
+func (c *call) fail(err error) {
+	f, ok := errors.AsType[*failure](translate(err))
+	if !ok {
+		c.Logger.Error("HTTP request failed", "method", c.r.Method, "path", c.r.URL.Path, "error", err)
+		f = &failure{http.StatusInternalServerError, "internal_server_error", err.Error()}
+	}
+	if f.kind == "" {
+		c.w.WriteHeader(f.status)
+		return
+	}
+	_ = c.send(f.status, errorBody{f.kind, f.reason}) // strings always encode
+}
+
+func (c *call) send(status int, body any) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	c.w.Header().Set("Content-Type", "application/json")
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
+	c.w.WriteHeader(status)
+	_, _ = c.w.Write(encoded) // there is no one left to tell
+	return nil
+}
+
+// show answers with the columns of view that were asked for.
+func (c *call) show(view any) error { return c.send(http.StatusOK, c.columns().pick(view)) }
+
+// showFound answers with the view of something that a lookup may have missed.
+func showFound[T, V any](c *call, found *T, view func(*T) V) error {
+	if found == nil {
+		return errNotFound
+	}
+	return c.show(view(found))
+}
+
+// find returns the record that has the same key as r, or nil.
+func find[R topology.Record](c *call, r R) R {
+	found, _ := c.state.Find(r).(R)
+	return found
+}
+
+// done answers a change that has no body to return, unless it failed.
+func (c *call) done(created bool, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case created:
+		c.w.WriteHeader(http.StatusCreated)
+	default:
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return nil
+}
+
+// save adds or replaces records, all or none, and answers.
+func (c *call) save(records ...topology.Record) error {
+	created := true
+	err := c.Broker.Change(func(plan *topology.Plan) error {
+		for _, r := range records {
+			created = created && plan.Find(r) == nil
+			if err := plan.Put(r); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return c.done(created, err)
+}
+
+// remove deletes the records that have the same keys as these, and answers.
+func (c *call) remove(records ...topology.Record) error {
+	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+		for _, r := range records {
+			plan.Delete(r)
+		}
+		if len(plan.Changes) == 0 {
+			return errNotFound
+		}
+		return nil
+	}))
+}
+
+func (c *call) flag(name string) bool { return c.query.Get(name) == "true" }
+
+func (c *call) body(limit int64) ([]byte, error) {
+	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, &failure{http.StatusRequestEntityTooLarge, "bad_request", fmt.Sprintf("The body is larger than %d bytes", limit)}
+	}
+	if err != nil {
+		return nil, badRequest("cannot read the body: %v", err)
+	}
+	return data, nil
+}
+
+// read decodes the body into a struct, whatever its content type, since curl
+// calls everything a form. An empty body sets nothing.
+func (c *call) read(into any, limit int64) error {
+	data, err := c.body(limit)
+	if err != nil || len(bytes.TrimSpace(data)) == 0 {
+		return err
+	}
+	err = json.Unmarshal(data, into)
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return badRequest("not_json")
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if e.Field == "" {
+			return badRequest("the body must be a JSON object")
+		}
+		return badRequest("'%s' cannot be a JSON %s", e.Field, e.Value)
+	}
+	if err != nil {
+		return badRequest("%v", err)
+	}
+	return nil
+}
+
+// orEmpty keeps a list from being encoded as null.
+func orEmpty[S ~[]E, E any](s S) S {
+	if s == nil {
+		return S{}
+	}
+	return s
+}

@@ -1,0 +1,150 @@
+package mgmt
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/front/amqp091"
+)
+
+type channelKey struct {
+	client uint64
+	number uint16
+}
+
+var channelCountNames = []string{"publish", "confirm", "return_unroutable", "deliver_get", "ack"}
+
+func channelCounts(ch *amqp091.ChannelInfo) counts {
+	return signed(ch.Published, ch.Confirmed, ch.Returned, ch.Delivered, ch.Acked)
+}
+
+func channelsOf(connections []*connection) (channels []*channelView) {
+	for _, conn := range connections {
+		for i := range conn.Channels {
+			channels = append(channels, &conn.Channels[i])
+		}
+	}
+	return channels
+}
+
+type channelView struct {
+	Name            string        `json:"name"`
+	Number          uint16        `json:"number"`
+	Node            string        `json:"node"`
+	VHost           string        `json:"vhost"`
+	User            string        `json:"user"`
+	State           string        `json:"state"`
+	Connection      connectionRef `json:"connection_details"`
+	Confirm         bool          `json:"confirm"`
+	Transactional   bool          `json:"transactional"`
+	Consumers       int           `json:"consumer_count"`
+	Prefetch        int           `json:"prefetch_count"`
+	GlobalPrefetch  int           `json:"global_prefetch_count"`
+	Unacked         int           `json:"messages_unacknowledged"`
+	Unconfirmed     int           `json:"messages_unconfirmed"`
+	Uncommitted     int           `json:"messages_uncommitted"`
+	AcksUncommitted int           `json:"acks_uncommitted"`
+	MessageStats    counters      `json:"message_stats"`
+	// ConsumerDetails is left out of lists.
+	ConsumerDetails []consumerView `json:"consumer_details,omitzero"`
+}
+
+func (a *API) viewChannel(conn *connection, ch *amqp091.ChannelInfo) channelView {
+	of := &conn.View
+	view := channelView{
+		Name: fmt.Sprintf("%s (%d)", of.Name, ch.Number), Number: ch.Number, Node: of.Node, VHost: of.VHost, User: of.User,
+		State: "running", Connection: of.connectionRef, Confirm: ch.Confirm, Transactional: ch.Transactional,
+		Consumers: len(ch.Consumers), Prefetch: ch.Prefetch, GlobalPrefetch: ch.GlobalPrefetch,
+		Unacked: ch.Unacked, Unconfirmed: ch.Unconfirmed, Uncommitted: ch.Uncommitted, AcksUncommitted: ch.AcksInFlight,
+		MessageStats:    a.rates.channels.read(channelKey{conn.ClientID, ch.Number}, channelCountNames, channelCounts(ch)),
+		ConsumerDetails: make([]consumerView, len(ch.Consumers)),
+	}
+	for i := range ch.Consumers {
+		view.ConsumerDetails[i] = a.viewConsumer(&view, &ch.Consumers[i])
+	}
+	return view
+}
+
+func listChannels(c *call) error {
+	connections, err := c.connections(monitoring)
+	if err != nil {
+		return err
+	}
+	return list(c, channelsOf(connections), func(ch *channelView) channelView {
+		brief := *ch
+		brief.ConsumerDetails = nil
+		return brief
+	})
+}
+
+func getChannel(c *call) error {
+	connections, err := c.connections(monitoring)
+	if err != nil {
+		return err
+	}
+	channels := channelsOf(connections)
+	i := slices.IndexFunc(channels, func(ch *channelView) bool { return ch.Name == c.params["channel"] })
+	if i < 0 {
+		return errNotFound
+	}
+	return c.show(*channels[i])
+}
+
+func consumersOf(channels []*channelView) (consumers []consumerView) {
+	for _, ch := range channels {
+		consumers = append(consumers, ch.ConsumerDetails...)
+	}
+	return consumers
+}
+
+type consumerView struct {
+	Tag         string     `json:"consumer_tag"`
+	Queue       queueRef   `json:"queue"`
+	Channel     channelRef `json:"channel_details"`
+	AckRequired bool       `json:"ack_required"`
+	Exclusive   bool       `json:"exclusive"`
+	Active      bool       `json:"active"`
+	Activity    string     `json:"activity_status"`
+	Prefetch    int        `json:"prefetch_count"`
+	Timeout     int64      `json:"consumer_timeout"`
+	Arguments   amqp.Table `json:"arguments"`
+}
+
+type queueRef struct {
+	Name  string `json:"name"`
+	VHost string `json:"vhost"`
+}
+
+type channelRef struct {
+	Name           string `json:"name"`
+	Number         uint16 `json:"number"`
+	ConnectionName string `json:"connection_name"`
+	Node           string `json:"node"`
+	User           string `json:"user"`
+	PeerHost       string `json:"peer_host"`
+	PeerPort       uint16 `json:"peer_port"`
+}
+
+func (a *API) viewConsumer(ch *channelView, k *amqp091.ConsumerInfo) consumerView {
+	activity := "up"
+	if q := a.Broker.Queue(ch.VHost, k.Queue); !k.Active {
+		activity = "waiting"
+	} else if q != nil && q.Options().SingleActive {
+		activity = "single_active"
+	}
+	return consumerView{
+		Tag: k.Tag, Queue: queueRef{k.Queue, ch.VHost},
+		Channel:     channelRef{ch.Name, ch.Number, ch.Connection.Name, ch.Node, ch.User, ch.Connection.PeerHost, ch.Connection.PeerPort},
+		AckRequired: !k.NoAck, Exclusive: k.Exclusive, Active: k.Active, Activity: activity,
+		Prefetch: k.Prefetch, Timeout: k.Timeout.Milliseconds(), Arguments: k.Arguments,
+	}
+}
+
+// A consumer belongs to its queue, so all who may see that may see the consumer.
+func listConsumers(c *call) error {
+	connections := slices.DeleteFunc(c.findConnections(selection{VHost: c.named("vhost")}), func(conn *connection) bool {
+		return !c.mayEnter(conn.View.VHost)
+	})
+	return list(c, consumersOf(channelsOf(connections)), itself)
+}

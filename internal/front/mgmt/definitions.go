@@ -1,0 +1,67 @@
+package mgmt
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
+)
+
+func exportDefinitions(c *call) error {
+	if name := c.query.Get("download"); name != "" {
+		c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
+	return c.show(definitions.Export(c.state, c.params["vhost"], c.ClusterName()))
+}
+
+func importDefinitions(c *call) error {
+	// A mistyped dry run must not turn into a real one.
+	dryRun := c.flag("dry_run")
+	if c.query.Has("dry_run") && !dryRun && c.query.Get("dry_run") != "false" {
+		return badRequest("dry_run must be true or false")
+	}
+	data, err := c.upload()
+	if err != nil {
+		return err
+	}
+	partial := c.flag("partial")
+	report, err := definitions.Import(c.Broker, data, definitions.Options{VHost: c.params["vhost"], DryRun: dryRun, Partial: partial})
+	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
+		return c.send(http.StatusBadRequest, struct {
+			errorBody
+			Problems []definitions.Problem `json:"problems"`
+		}{errorBody{"bad_request", problems.Error()}, problems.List})
+	}
+	if _, ok := errors.AsType[*definitions.SyntaxError](err); ok {
+		return badRequest("%v", err)
+	}
+	if err == nil && (dryRun || partial || c.isOperator) {
+		return c.send(http.StatusOK, report)
+	}
+	return c.done(false, err)
+}
+
+// upload returns the body, or the field "file" of a multipart form.
+func (c *call) upload() ([]byte, error) {
+	data, err := c.body(maxDefinitionsBody)
+	kind, params, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
+	if err != nil || kind != "multipart/form-data" {
+		return data, err
+	}
+	for form := multipart.NewReader(bytes.NewReader(data), params["boundary"]); ; {
+		part, err := form.NextPart()
+		if err != nil {
+			return nil, missingField("file")
+		}
+		if part.FormName() == "file" {
+			if data, err = io.ReadAll(part); err != nil {
+				return nil, badRequest("cannot read the form: %v", err)
+			}
+			return data, nil
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package mgmt
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/model/durability"
+)
+
+// trafficService takes a window and not a time, since nodes' clocks may differ.
+var trafficService = service[time.Duration, durability.Traffic]{"mgmt.traffic", (*API).traffic}
+
+func (a *API) traffic(window time.Duration) durability.Traffic {
+	start := time.Now().Add(-window)
+	a.Sessions.NoteAutoAckConsumers()
+	return a.Broker.Traffic(start)
+}
+
+func checkDurability(c *call) error {
+	window := durability.DefaultWindow
+	if c.query.Has("within") {
+		var err error
+		if window, err = durability.ParseWindow(c.query.Get("within")); err != nil {
+			return badRequest("%v", err)
+		}
+	}
+	var known durability.Acceptance
+	for _, entries := range c.query["accept"] {
+		if err := known.Add(entries); err != nil {
+			return badRequest("%v", err)
+		}
+	}
+	traffic, unreachable := c.gatherTraffic(window)
+	var findings []durability.Finding
+	for _, vhost := range c.vhosts(c.mayEnter) {
+		findings = append(findings, durability.Check(c.state, vhost, traffic)...)
+	}
+	report := durability.NewReport(findings, unreachable, window)
+	report.Accept(&known)
+	return c.show(report)
+}
+
+// gatherTraffic leaves out the clients whose connections the caller may not see.
+func (c *call) gatherTraffic(window time.Duration) (all durability.Traffic, unreachable []string) {
+	answers, silent := trafficService.poll(c, window)
+	all = make(durability.Traffic)
+	for _, traffic := range answers {
+		for queue, sightings := range traffic {
+			for _, s := range sightings {
+				if s.Client != nil && s.Client.User != c.user.Name && !c.is(monitoring) {
+					s.Client = nil
+				}
+				all[queue] = append(all[queue], s)
+			}
+		}
+	}
+	// A node that has yet to join has had no clients.
+	return all, slices.DeleteFunc(silent, func(node string) bool { return c.state.Node(node).Generation == 0 })
+}

@@ -1,0 +1,229 @@
+package mgmt
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// verdict is a health check's answer. One with a reason is a failure.
+type verdict struct {
+	Status    string          `json:"status"`
+	Reason    string          `json:"reason,omitzero"`
+	Alarms    []alarmView     `json:"alarms,omitempty"`
+	Port      int             `json:"port,omitzero"`
+	Ports     []int           `json:"ports,omitzero"`
+	Protocols []string        `json:"protocols,omitzero"`
+	Expired   []certificate   `json:"expired,omitzero"`
+	Queues    []troubledQueue `json:"queues,omitempty"`
+	// Missing is a port, or a list of protocols.
+	Missing any `json:"missing,omitzero"`
+}
+
+const noListener = "No active listener"
+
+func (c *call) judge(v verdict) error {
+	if v.Reason != "" {
+		v.Status = "failed"
+		return c.send(http.StatusServiceUnavailable, v)
+	}
+	v.Status = "ok"
+	return c.send(http.StatusOK, v)
+}
+
+func checkAlarms(c *call) error { return c.judgeAlarms(c.sumReports().Alarms) }
+
+func checkLocalAlarms(c *call) error { return c.judgeAlarms(c.alarms()) }
+
+func (c *call) judgeAlarms(alarms []alarmView) error {
+	v := verdict{Alarms: alarms}
+	if len(v.Alarms) > 0 {
+		v.Reason = "There are alarms in effect in the cluster"
+	}
+	return c.judge(v)
+}
+
+// storeFault is also the fault of the vhosts and of the metadata, which live in the store.
+func (c *call) storeFault() string {
+	if err := c.Broker.Store().Err(); err != nil {
+		return broker.StorageFailure(err).Detail
+	}
+	return ""
+}
+
+func (c *call) connectionFault() string {
+	if open, _ := c.Sessions.Open(); open >= c.Sessions.MaxConnections() {
+		return "node connection limit is reached"
+	}
+	return ""
+}
+
+func checkStore(c *call) error { return c.judge(verdict{Reason: c.storeFault()}) }
+
+func checkStoreHasData(c *call) error {
+	if topology.Count(c.state.VHosts()) == 0 {
+		return c.judge(verdict{Reason: "There are no virtual hosts"})
+	}
+	return checkStore(c)
+}
+
+// serviceFault says why clients should use another node.
+func (c *call) serviceFault() string {
+	switch {
+	case c.isDrained():
+		return "The node is drained for maintenance"
+	case !c.Broker.InTouch():
+		return "The node cannot reach a majority of the cluster"
+	}
+	return c.storeFault()
+}
+
+func checkService(c *call) error { return c.judge(verdict{Reason: c.serviceFault()}) }
+
+func checkConnectionRoom(c *call) error { return c.judge(verdict{Reason: c.connectionFault()}) }
+
+func checkReadiness(c *call) error {
+	if len(c.Config.AMQPAddrs)+len(c.Config.AMQPSAddrs) == 0 {
+		return c.judge(verdict{Reason: noListener})
+	}
+	return c.judge(verdict{Reason: cmp.Or(c.serviceFault(), c.connectionFault())})
+}
+
+func checkPort(c *call) error {
+	port, err := strconv.Atoi(c.params["port"])
+	if err != nil {
+		return badRequest("Invalid port")
+	}
+	var ports []int
+	for _, l := range c.listeners() {
+		ports = append(ports, l.Port)
+	}
+	if !slices.Contains(ports, port) {
+		return c.judge(verdict{Reason: noListener, Missing: port, Ports: ports})
+	}
+	return c.judge(verdict{Port: port})
+}
+
+var protocolAliases = map[string]string{
+	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqp-0-9-1": "amqp", "amqp0_9_1": "amqp", "amqps": "amqp/ssl", "amqp091/ssl": "amqp/ssl",
+	"http_api": "http", "management": "http", "management_ui": "http", "ui": "http",
+}
+
+func checkProtocols(c *call) error {
+	var v verdict
+	for _, l := range c.listeners() {
+		v.Protocols = slices.Compact(append(v.Protocols, l.Protocol))
+	}
+	missing := slices.DeleteFunc(strings.Split(strings.ToLower(c.params["protocols"]), ","), func(name string) bool {
+		return slices.Contains(v.Protocols, cmp.Or(protocolAliases[name], name))
+	})
+	if len(missing) > 0 {
+		v.Reason, v.Missing = noListener, missing
+	}
+	return c.judge(v)
+}
+
+type certificate struct {
+	Node      string    `json:"node"`
+	File      string    `json:"certfile"`
+	ExpiresOn time.Time `json:"expires_on"`
+}
+
+var daysIn = map[string]int{"days": 1, "weeks": 7, "months": 30, "years": 365}
+
+func checkCertificates(c *call) error {
+	within, err := strconv.ParseUint(c.params["within"], 10, 16)
+	days, known := daysIn[c.params["unit"]]
+	if err != nil || !known {
+		return badRequest("expected a number of days, weeks, months or years")
+	}
+	var inUse []config.TLS
+	if len(c.Config.AMQPSAddrs) > 0 {
+		inUse = append(inUse, c.Config.TLS)
+	}
+	if len(c.Config.HTTPSAddrs) > 0 {
+		inUse = append(inUse, c.Config.ManagementTLS)
+	}
+	var v verdict
+	for _, settings := range inUse {
+		expiry, err := firstExpiry(settings.CertFile)
+		if err != nil {
+			return c.judge(verdict{Reason: err.Error()})
+		}
+		if expiry.Before(time.Now().AddDate(0, 0, int(within)*days)) {
+			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, certificate{c.Config.NodeName, settings.CertFile, expiry})
+		}
+	}
+	return c.judge(v)
+}
+
+// firstExpiry returns when the first certificate of a chain stops being valid.
+func firstExpiry(path string) (first time.Time, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return first, err
+	}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		// The file may hold the key as well.
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && (first.IsZero() || cert.NotAfter.Before(first)) {
+			first = cert.NotAfter
+		}
+	}
+	if first.IsZero() {
+		return first, fmt.Errorf("%s holds no certificate", path)
+	}
+	return first, nil
+}
+
+// testAliveness sends a message through a queue of its own. Tests take turns, so
+// that none deletes the queue under another.
+func testAliveness(c *call) error {
+	const name = "aliveness-test"
+	// It is a GET in name only.
+	asChange := *c.r
+	if asChange.Method = post; c.origins.Check(&asChange) != nil {
+		return errCrossSite
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	if err := c.mayPublish(); err != nil {
+		return c.judge(verdict{Reason: err.Error()})
+	}
+	c.alivenessTest.Lock()
+	defer c.alivenessTest.Unlock()
+	status, err := client.DeclareQueue(topology.Queue{Name: name}, false)
+	if err != nil {
+		return err
+	}
+	v := verdict{Reason: "The test message did not come back"}
+	_, err = client.Publish(amqp.AppendRoute(nil, "", name), new(amqp.Properties).Append(nil), []byte("test_message"))
+	if err == nil {
+		err = client.Take(c.r.Context(), name, 1, lazyqueue.AutoAck, func(*broker.Fetched) bool {
+			v.Reason = ""
+			return false
+		})
+	}
+	if status.Created {
+		_, deleteErr := client.DeleteQueue(name, false, false)
+		err = cmp.Or(err, deleteErr)
+	}
+	if err != nil {
+		return err
+	}
+	return c.judge(v)
+}

@@ -1,0 +1,68 @@
+package mgmt
+
+import (
+	"cmp"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/topology"
+)
+
+type limitsView struct {
+	VHost string             `json:"vhost,omitempty"`
+	User  string             `json:"user,omitempty"`
+	Value definitions.Limits `json:"value"`
+}
+
+func listVHostLimits(c *call) error {
+	var views []limitsView
+	for _, vhost := range c.vhosts(c.mayObserve) {
+		if limits := definitions.VHostLimits(c.state, vhost); len(limits) > 0 {
+			views = append(views, limitsView{VHost: vhost, Value: limits})
+		}
+	}
+	return list(c, views, itself)
+}
+
+func listUserLimits(c *call) error {
+	if err := c.checkUser(); err != nil {
+		return err
+	}
+	var views []limitsView
+	for u := range c.state.Users() {
+		visible := c.selects("user", u.Name) && (c.is(administrator) || u.Name == c.user.Name)
+		if limits := definitions.UserLimits(c.state, u.Name); visible && len(limits) > 0 {
+			views = append(views, limitsView{User: u.Name, Value: limits})
+		}
+	}
+	return list(c, views, itself)
+}
+
+// limit returns the vhost's or the user's limit that the path names.
+func (c *call) limit(value int64) topology.Record {
+	if user, named := c.params["user"]; named {
+		return &topology.UserLimit{User: user, Name: c.params["name"], Value: value}
+	}
+	return &topology.VHostLimit{VHost: c.params["vhost"], Name: c.params["name"], Value: value}
+}
+
+func putLimit(c *call) error {
+	var body struct{ Value *definitions.Int }
+	if err := cmp.Or(c.checkUser(), c.read(&body, maxBody)); err != nil {
+		return err
+	}
+	if body.Value == nil {
+		return missingField("value")
+	}
+	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error { return plan.Put(c.limit(int64(*body.Value))) }))
+}
+
+// deleteLimit succeeds if there is no such limit, as in RabbitMQ.
+func deleteLimit(c *call) error {
+	if err := c.checkUser(); err != nil {
+		return err
+	}
+	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+		plan.Delete(c.limit(0))
+		return nil
+	}))
+}

@@ -1,0 +1,276 @@
+package mgmt
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/auth/pattern"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/model/policy"
+)
+
+var errAlone = badRequest("This broker is not a node of a cluster: start it with --peers")
+
+// hasMembers tells a quorum queue, or one that a policy mirrors, from a plain one.
+func hasMembers(q *broker.Queue) bool {
+	def := q.Definition()
+	return def.Type == policy.Quorum || def.Replicated()
+}
+
+func memberOn(g cluster.GroupStatus, node string) (cluster.MemberStatus, bool) {
+	i := slices.IndexFunc(g.Members, func(m cluster.MemberStatus) bool { return m.Node == node })
+	if i < 0 {
+		return cluster.MemberStatus{}, false
+	}
+	return g.Members[i], true
+}
+
+// spareVoters returns how many more voters a group can lose. It is negative
+// if there is no majority.
+func spareVoters(g cluster.GroupStatus) int {
+	voters, online := 0, 0
+	for _, m := range g.Members {
+		if m.Voter {
+			if voters++; m.Online {
+				online++
+			}
+		}
+	}
+	return online - (voters/2 + 1)
+}
+
+type memberView struct {
+	Node string `json:"node"`
+	// State is leader, follower, catching_up, leaving or down.
+	State string `json:"state"`
+	Voter bool   `json:"voter"`
+	// Lag is absent while there is no leader to measure it.
+	Lag *uint64 `json:"lag,omitempty"`
+}
+
+func viewMembers(g cluster.GroupStatus) []memberView {
+	views := make([]memberView, len(g.Members))
+	for i, m := range g.Members {
+		views[i] = memberView{Node: m.Node, State: "follower", Voter: m.Voter}
+		switch {
+		case !m.Online:
+			views[i].State = "down"
+		case m.Node == g.Leader:
+			views[i].State = "leader"
+		case m.Leaving:
+			views[i].State = "leaving"
+		case !m.Voter:
+			views[i].State = "catching_up"
+		}
+		if g.Leader != "" {
+			views[i].Lag = &m.Lag
+		}
+	}
+	return views
+}
+
+// raftView is a member under the names of RabbitMQ's quorum status.
+type raftView struct {
+	Node       string  `json:"Node Name"`
+	State      string  `json:"Raft State"`
+	Membership string  `json:"Membership"`
+	Commit     *uint64 `json:"Commit Index,omitempty"`
+	Term       *uint64 `json:"Term,omitempty"`
+	Lag        *uint64 `json:"Lag,omitempty"`
+}
+
+func (c *call) showRaft(g cluster.GroupStatus) error {
+	return list(c, viewMembers(g), func(m memberView) raftView {
+		view := raftView{Node: m.Node, State: m.State, Membership: "non_voter", Lag: m.Lag}
+		if m.Voter {
+			view.Membership = "voter"
+		}
+		if g.Term > 0 && m.Lag != nil {
+			view.Commit, view.Term = new(g.Commit-min(*m.Lag, g.Commit)), &g.Term
+		}
+		return view
+	})
+}
+
+func getQuorumStatus(c *call) error {
+	var q *broker.Queue
+	if def := c.state.AnyQueue(c.params["vhost"], c.params["queue"]); def != nil {
+		q = c.Broker.QueueByID(def.ID)
+	}
+	if q == nil {
+		return errNotFound
+	}
+	if !hasMembers(q) {
+		return badRequest("%s is neither a quorum queue nor mirrored by a policy", q.Definition())
+	}
+	return c.showRaft((&survey{call: c, queues: []*broker.Queue{q}}).place(q))
+}
+
+func getMetadataStatus(c *call) error { return c.showRaft(c.clusterStatus().Metadata) }
+
+type memberChange func(c *cluster.Cluster, vhost, queue, node string) error
+
+func addMember(c *call) error { return c.changeMember((*cluster.Cluster).AddMember) }
+
+func deleteMember(c *call) error { return c.changeMember((*cluster.Cluster).RemoveMember) }
+
+func (c *call) changeMember(change memberChange) error {
+	var body struct{ Node string }
+	if err := c.read(&body, maxBody); err != nil {
+		return err
+	}
+	if err := c.needNode(body.Node); err != nil {
+		return err
+	}
+	return c.done(false, change(c.Cluster, c.params["vhost"], c.params["queue"], body.Node))
+}
+
+func (c *call) needNode(name string) error {
+	switch {
+	case c.Cluster == nil:
+		return errAlone
+	case !slices.Contains(c.nodeNames(), name):
+		return badRequest("Node is not a cluster member")
+	}
+	return nil
+}
+
+// queueFilter selects queues with members. An empty field selects all.
+type queueFilter struct {
+	VHostPattern string `json:"vhost_pattern"`
+	QueuePattern string `json:"queue_pattern"`
+	Type         string `json:"type"`
+}
+
+func (c *call) surveyGroups(f queueFilter, vhosts []string) (*survey, error) {
+	vhostPattern, vhostErr := pattern.Compile(f.VHostPattern)
+	queuePattern, queueErr := pattern.Compile(f.QueuePattern)
+	err, s := cmp.Or(vhostErr, queueErr), c.surveyWithHolding(vhosts...)
+	matches := func(p pattern.Pattern, name string) (ok bool) {
+		if err == nil {
+			ok, err = p.Match(name)
+		}
+		return ok
+	}
+	s.queues = slices.DeleteFunc(s.queues, func(q *broker.Queue) bool {
+		def := q.Definition()
+		return !hasMembers(q) || cmp.Or(f.Type, def.Type) != def.Type || !matches(vhostPattern, def.VHost) || !matches(queuePattern, def.Name)
+	})
+	if err != nil {
+		return nil, badRequest("%v", err)
+	}
+	return s, nil
+}
+
+func growQueues(c *call) error {
+	var body struct {
+		queueFilter
+		Strategy string
+	}
+	if err := c.read(&body, maxBody); err != nil {
+		return err
+	}
+	if body.Strategy != "all" && body.Strategy != "even" {
+		return badRequest("strategy must be all or even")
+	}
+	return c.changeMembers(body.queueFilter, (*cluster.Cluster).AddMember, func(members int, isMember bool) bool {
+		return !isMember && (body.Strategy == "all" || members%2 == 0)
+	})
+}
+
+func shrinkQueues(c *call) error {
+	return c.changeMembers(queueFilter{}, (*cluster.Cluster).RemoveMember, func(_ int, isMember bool) bool { return isMember })
+}
+
+// changeMembers changes the membership of the node in the path for many queues.
+// It goes on past those that refuse, and stops if the cluster cannot agree.
+func (c *call) changeMembers(f queueFilter, change memberChange, wanted func(members int, isMember bool) bool) error {
+	node := c.params["node"]
+	if err := c.needNode(node); err != nil {
+		return err
+	}
+	s, err := c.surveyGroups(f, c.vhosts(c.mayEnter))
+	if err != nil {
+		return err
+	}
+	var refusals []string
+	for _, def := range s.definitions() {
+		if nodes := def.Nodes(); wanted(len(nodes), slices.Contains(nodes, c.state.Node(node).Number)) {
+			err := translate(change(c.Cluster, def.VHost, def.Name, node))
+			if f, ok := errors.AsType[*failure](err); ok && f.status < http.StatusInternalServerError {
+				refusals = append(refusals, f.reason)
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	if len(refusals) > 0 {
+		return badRequest("%d of the queues could not be changed, starting with: %s", len(refusals), refusals[0])
+	}
+	return c.done(false, nil)
+}
+
+func rebalanceQueues(c *call) error {
+	var f queueFilter
+	if err := c.read(&f, maxBody); err != nil {
+		return err
+	}
+	s, err := c.surveyGroups(f, c.vhosts(c.mayEnter))
+	if err == nil && c.Cluster != nil {
+		_, err = c.Cluster.Rebalance(c.r.Context(), s.definitions())
+	}
+	return c.done(false, err)
+}
+
+type troubledQueue struct {
+	Name     string `json:"name"`
+	Readable string `json:"readable_name"`
+	VHost    string `json:"virtual_host"`
+	Type     string `json:"type"`
+}
+
+// judgeGroups fails if a queue is in trouble, and names those that the caller may see.
+func (s *survey) judgeGroups(v verdict, reason string, inTrouble func(cluster.GroupStatus) bool) error {
+	for _, q := range s.queues {
+		if def := q.Definition(); inTrouble(s.place(q)) {
+			if v.Reason = reason; s.mayEnter(def.VHost) {
+				v.Queues = append(v.Queues, troubledQueue{def.Name, def.String(), def.VHost, def.Type})
+			}
+		}
+	}
+	v.Reason = cmp.Or(s.storeFault(), v.Reason)
+	return s.judge(v)
+}
+
+func everyVHost(string) bool { return true }
+
+// checkQuorumCritical passes on a single node, which has nothing to wait for.
+func checkQuorumCritical(c *call) error {
+	if len(c.nodeNames()) == 1 {
+		return checkStore(c)
+	}
+	s, err := c.surveyGroups(queueFilter{}, c.vhosts(everyVHost))
+	if err != nil {
+		return err
+	}
+	needsThisNode := func(g cluster.GroupStatus) bool {
+		m, _ := memberOn(g, c.Config.NodeName)
+		return m.Voter && spareVoters(g) < 1
+	}
+	var v verdict
+	if needsThisNode(c.clusterStatus().Metadata) {
+		v.Reason = "The definitions would lose their quorum if the target node is shut down"
+	}
+	return s.judgeGroups(v, "There are quorum queues that would lose their quorum if the target node is shut down", needsThisNode)
+}
+
+func checkLeaders(c *call) error {
+	s, err := c.surveyGroups(queueFilter{QueuePattern: c.params["pattern"]}, c.vhosts(everyVHost))
+	if err != nil {
+		return err
+	}
+	return s.judgeGroups(verdict{}, "Detected quorum queues without an elected leader", func(g cluster.GroupStatus) bool { return g.Leader == "" })
+}

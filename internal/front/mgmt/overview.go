@@ -1,0 +1,182 @@
+package mgmt
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/version"
+	"github.com/stowmq/stowmq/router"
+)
+
+type overview struct {
+	ProductName       string       `json:"product_name"`
+	ProductVersion    string       `json:"product_version"`
+	RabbitMQVersion   string       `json:"rabbitmq_version"`
+	ManagementVersion string       `json:"management_version"`
+	ErlangVersion     string       `json:"erlang_version"`
+	ErlangFullVersion string       `json:"erlang_full_version"`
+	ClusterName       string       `json:"cluster_name"`
+	RatesMode         string       `json:"rates_mode"`
+	DefaultQueueType  string       `json:"default_queue_type"`
+	ExchangeTypes     []capability `json:"exchange_types"`
+	MessageStats      counters     `json:"message_stats"`
+	QueueTotals       backlog      `json:"queue_totals"`
+	ObjectTotals      objectTotals `json:"object_totals"`
+	Alarms            []alarmView  `json:"alarms"`
+	// The rest is for monitoring users.
+	Node       string     `json:"node,omitzero"`
+	ChurnRates counters   `json:"churn_rates,omitzero"`
+	Listeners  []listener `json:"listeners,omitzero"`
+	Storage    *storage   `json:"storage,omitzero"`
+}
+
+type capability struct {
+	Name    string `json:"name"`
+	Enabled bool   `json:"enabled"`
+}
+
+func capabilities[S ~string](names []S) (all []capability) {
+	for _, name := range names {
+		all = append(all, capability{string(name), true})
+	}
+	return all
+}
+
+type objectTotals struct {
+	Connections int64 `json:"connections"`
+	Channels    int64 `json:"channels"`
+	Consumers   int64 `json:"consumers"`
+	Exchanges   int   `json:"exchanges"`
+	Queues      int   `json:"queues"`
+}
+
+type storage struct {
+	Syncs          uint64  `json:"syncs"`
+	SyncSeconds    float64 `json:"sync_seconds"`
+	SyncedMessages uint64  `json:"synced_messages"`
+	RawBytes       uint64  `json:"raw_bytes"`
+	StoredBytes    uint64  `json:"stored_bytes"`
+	DiskBytes      int64   `json:"disk_bytes"`
+}
+
+func (s *storage) add(other storage) {
+	s.Syncs += other.Syncs
+	s.SyncSeconds += other.SyncSeconds
+	s.SyncedMessages += other.SyncedMessages
+	s.RawBytes += other.RawBytes
+	s.StoredBytes += other.StoredBytes
+	s.DiskBytes += other.DiskBytes
+}
+
+var messageCountNames = []string{
+	"publish", "confirm", "deliver", "deliver_no_ack", "get", "get_no_ack", "deliver_get",
+	"get_empty", "ack", "redeliver", "drop_unroutable", "return_unroutable",
+}
+
+func (a *API) messageCounts() counts {
+	n := &a.Broker.Counters
+	delivered, deliveredNoAck, got, gotNoAck := n.Delivered.Load(), n.DeliveredNoAck.Load(), n.Got.Load(), n.GotNoAck.Load()
+	return signed(n.Published.Load(), n.Confirmed.Load(), delivered, deliveredNoAck, got, gotNoAck, delivered+deliveredNoAck+got+gotNoAck,
+		n.GotEmpty.Load(), n.Acked.Load(), n.Redelivered.Load(), n.Unroutable(), n.Returned.Load())
+}
+
+var churnCountNames = []string{"connection_created", "connection_closed", "channel_created", "channel_closed", "queue_created", "queue_deleted"}
+
+func (a *API) churnCounts() counts {
+	s, n := &a.Sessions.Churn, &a.Broker.Counters
+	return signed(s.ConnectionsOpened.Load(), s.ConnectionsClosed.Load(), s.ChannelsOpened.Load(), s.ChannelsClosed.Load(),
+		n.QueuesCreated.Load(), n.QueuesDeleted.Load())
+}
+
+// totals covers the vhosts that the caller may observe, and the connections
+// that they may see. It also returns the sum of those vhosts' queues.
+func (c *call) totals(nodes *nodeReport) (totals objectTotals, queues counters) {
+	vhosts := c.vhosts(c.mayObserve)
+	s := c.survey(vhosts...)
+	queues, totals.Queues = s.sum(s.queues), len(s.queues)
+	totals.Consumers = queues.counts[consumerCount]
+	for _, vhost := range vhosts {
+		totals.Exchanges += topology.Count(c.state.Exchanges(vhost))
+	}
+	if c.is(monitoring) {
+		totals.Connections, totals.Channels = nodes.Process.Sockets, nodes.Channels
+		return totals, queues
+	}
+	own := c.findConnections(selection{User: &c.user.Name})
+	totals.Connections, totals.Channels = int64(len(own)), int64(len(channelsOf(own)))
+	return totals, queues
+}
+
+func getOverview(c *call) error {
+	nodes := c.sumReports()
+	totals, queues := c.totals(&nodes)
+	view := overview{
+		ProductName: version.Product, ProductVersion: version.Version,
+		RabbitMQVersion: version.RabbitMQ, ManagementVersion: version.RabbitMQ,
+		ClusterName: c.ClusterName(), RatesMode: "basic", DefaultQueueType: c.Config.DefaultQueueType,
+		ExchangeTypes: capabilities(router.Types()), Alarms: nodes.Alarms,
+		MessageStats: queues, QueueTotals: backlogOf(queues), ObjectTotals: totals,
+	}
+	if c.is(monitoring) {
+		view.Node, view.Listeners = c.Config.NodeName, nodes.Listeners
+		view.MessageStats, view.ChurnRates, view.Storage = nodes.Messages, nodes.Churn, &nodes.Storage
+	}
+	return c.show(view)
+}
+
+type named struct {
+	Name string `json:"name"`
+}
+
+func getClusterName(c *call) error { return c.show(named{c.ClusterName()}) }
+
+func putClusterName(c *call) error {
+	var body named
+	if err := c.read(&body, maxBody); err != nil {
+		return err
+	}
+	if body.Name == "" {
+		return missingField("name")
+	}
+	value, err := json.Marshal(body.Name)
+	return c.done(false, cmp.Or(err, c.Broker.Change(func(plan *topology.Plan) error {
+		return plan.Put(&topology.GlobalParameter{Name: "cluster_name", Value: value})
+	})))
+}
+
+// featureFlags are those of RabbitMQ's that clients look for. NServiceBus takes
+// stream_queue as the sign of a recent broker, and will not start without it.
+var featureFlags = []featureFlag{
+	{Name: "detailed_queues_endpoint", Description: "/api/queues/detailed is served"},
+	{Name: "drop_unroutable_metric", Description: "Unroutable messages that are dropped are counted"},
+	{Name: "empty_basic_get_metric", Description: "Gets from empty queues are counted"},
+	{Name: "implicit_default_bindings", Description: "Each queue is bound to the default exchange"},
+	{Name: "quorum_queue", Description: "Queues of type quorum can be declared"},
+	{Name: "stream_queue", Description: "Listed for clients that require it; streams cannot be declared"},
+	{Name: "user_limits", Description: "Users' connections and channels can be limited"},
+	{Name: "virtual_host_metadata", Description: "Virtual hosts have descriptions and tags"},
+}
+
+type featureFlag struct {
+	Name        string `json:"name"`
+	Description string `json:"desc"`
+	State       string `json:"state"`
+	Stability   string `json:"stability"`
+	ProvidedBy  string `json:"provided_by"`
+}
+
+func listFeatureFlags(c *call) error {
+	return list(c, slices.Clone(featureFlags), func(f featureFlag) featureFlag {
+		f.State, f.Stability, f.ProvidedBy = "enabled", "required", "rabbit"
+		return f
+	})
+}
+
+func enableFeatureFlag(c *call) error {
+	if !slices.ContainsFunc(featureFlags, func(f featureFlag) bool { return f.Name == c.params["flag"] }) {
+		return badRequest("unsupported feature flag")
+	}
+	return c.done(false, nil)
+}

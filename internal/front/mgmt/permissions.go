@@ -1,0 +1,82 @@
+package mgmt
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/topology"
+)
+
+func (c *call) permissionKey() *topology.Permission {
+	return &topology.Permission{VHost: c.params["vhost"], User: c.params["user"]}
+}
+
+func listPermissions(c *call) error {
+	if err := c.checkUser(); err != nil {
+		return err
+	}
+	permissions := slices.DeleteFunc(inScope(c, c.state.Permissions), func(p *topology.Permission) bool { return !c.selects("user", p.User) })
+	return list(c, permissions, definitions.FromPermission)
+}
+
+func getPermission(c *call) error {
+	return showFound(c, find(c, c.permissionKey()), definitions.FromPermission)
+}
+
+func putPermission(c *call) error {
+	var body struct{ Configure, Write, Read *string }
+	if err := cmp.Or(c.checkUser(), c.read(&body, maxBody)); err != nil {
+		return err
+	}
+	if body.Configure == nil || body.Write == nil || body.Read == nil {
+		return missingField("configure, write or read")
+	}
+	p := c.permissionKey()
+	p.Configure, p.Write, p.Read = *body.Configure, *body.Write, *body.Read
+	return c.save(p)
+}
+
+func deletePermission(c *call) error { return c.remove(c.permissionKey()) }
+
+func (c *call) topicPermissions() []*topology.TopicPermission {
+	return slices.DeleteFunc(inScope(c, c.state.TopicPermissions), func(p *topology.TopicPermission) bool {
+		return !c.selects("user", p.User) || !c.selects("exchange", p.Exchange)
+	})
+}
+
+func listTopicPermissions(c *call) error {
+	if err := c.checkUser(); err != nil {
+		return err
+	}
+	return list(c, c.topicPermissions(), definitions.FromTopicPermission)
+}
+
+func getTopicPermissions(c *call) error {
+	permissions := c.topicPermissions()
+	if len(permissions) == 0 {
+		return errNotFound
+	}
+	return list(c, permissions, definitions.FromTopicPermission)
+}
+
+func putTopicPermission(c *call) error {
+	var body struct{ Exchange, Write, Read *string }
+	if err := cmp.Or(c.checkUser(), c.read(&body, maxBody)); err != nil {
+		return err
+	}
+	if body.Exchange == nil || body.Write == nil || body.Read == nil {
+		return missingField("exchange, write or read")
+	}
+	return c.save(&topology.TopicPermission{
+		VHost: c.params["vhost"], User: c.params["user"], Exchange: *body.Exchange, Write: *body.Write, Read: *body.Read,
+	})
+}
+
+func deleteTopicPermissions(c *call) error {
+	var records []topology.Record
+	for _, p := range c.topicPermissions() {
+		records = append(records, p)
+	}
+	return c.remove(records...)
+}

@@ -1,0 +1,258 @@
+package mgmt
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+type queueView struct {
+	Name       string     `json:"name"`
+	VHost      string     `json:"vhost"`
+	Type       string     `json:"type"`
+	State      string     `json:"state"`
+	Node       string     `json:"node"`
+	Durable    bool       `json:"durable"`
+	AutoDelete bool       `json:"auto_delete"`
+	Exclusive  bool       `json:"exclusive"`
+	Arguments  amqp.Table `json:"arguments"`
+	appliedPolicies
+	*quorumView
+	*queueFigures
+}
+
+// appliedPolicies leaves out a name that it lacks, since a null breaks rabbitmqadmin's tables.
+type appliedPolicies struct {
+	Policy         string     `json:"policy,omitempty"`
+	OperatorPolicy string     `json:"operator_policy,omitempty"`
+	Effective      amqp.Table `json:"effective_policy_definition"`
+}
+
+func viewApplied(a policy.Applied) appliedPolicies {
+	return appliedPolicies{a.Policy, a.Operator, a.Definition}
+}
+
+type quorumView struct {
+	Leader        string   `json:"leader"`
+	Members       []string `json:"members"`
+	Online        []string `json:"online"`
+	DeliveryLimit *int64   `json:"delivery_limit,omitempty"`
+	// Lag is that of the member that is furthest behind.
+	Lag          uint64       `json:"lag"`
+	MemberStatus []memberView `json:"member_status"`
+}
+
+type queueFigures struct {
+	backlog
+	Consumers       int      `json:"consumers"`
+	BusyKeys        int      `json:"busy_keys"`
+	Persistent      int64    `json:"messages_persistent"`
+	Bytes           int64    `json:"message_bytes"`
+	ReadyBytes      int64    `json:"message_bytes_ready"`
+	UnackedBytes    int64    `json:"message_bytes_unacknowledged"`
+	PersistentBytes int64    `json:"message_bytes_persistent"`
+	OldestAge       *int64   `json:"oldest_message_age_ms,omitempty"`
+	Memory          int64    `json:"memory"`
+	Capacity        float64  `json:"consumer_capacity"`
+	Utilisation     float64  `json:"consumer_utilisation"`
+	MessageStats    counters `json:"message_stats"`
+	*deduplicationFigures
+}
+
+// deduplicationFigures are shown only for a queue that deduplicates.
+type deduplicationFigures struct {
+	IDs        int    `json:"deduplication_ids"`
+	Duplicates uint64 `json:"duplicates_dropped"`
+}
+
+type backlog struct {
+	Messages        int64   `json:"messages"`
+	MessagesDetails details `json:"messages_details"`
+	Ready           int64   `json:"messages_ready"`
+	ReadyDetails    details `json:"messages_ready_details"`
+	Unacked         int64   `json:"messages_unacknowledged"`
+	UnackedDetails  details `json:"messages_unacknowledged_details"`
+	Delayed         int64   `json:"messages_delayed"`
+}
+
+type queueDetail struct {
+	queueView
+	ConsumerDetails []consumerView `json:"consumer_details"`
+	ExclusiveTag    *string        `json:"exclusive_consumer_tag"`
+	SingleActiveTag *string        `json:"single_active_consumer_tag"`
+	Owner           *connectionRef `json:"owner_pid_details,omitempty"`
+}
+
+// queueCountNames are the message_stats of a queue. Its counts go on with its
+// backlog, which has rates too, and its consumers.
+var queueCountNames = []string{"publish", "deliver", "get", "deliver_get", "redeliver", "ack"}
+
+const readyCount, unackedCount, delayedCount, consumerCount = 6, 7, 8, 9
+
+func queueCounts(s lazyqueue.Stats) counts {
+	cs := signed(s.Published, s.Delivered, s.Got, s.Delivered+s.Got, s.Redelivered, s.Acked)
+	cs[readyCount], cs[unackedCount], cs[delayedCount] = s.Ready.Count, s.Held.Count, s.Waiting.Count
+	cs[consumerCount] = int64(s.Consumers)
+	return cs
+}
+
+func backlogOf(cs counters) backlog {
+	ready, unacked := cs.rates[readyCount], cs.rates[unackedCount]
+	return backlog{
+		cs.counts[readyCount] + cs.counts[unackedCount] + cs.counts[delayedCount], details{ready + unacked + cs.rates[delayedCount]},
+		cs.counts[readyCount], details{ready}, cs.counts[unackedCount], details{unacked}, cs.counts[delayedCount],
+	}
+}
+
+func (s *survey) briefQueue(q *broker.Queue) queueView {
+	def, options, place := q.Definition(), q.Options(), s.place(q)
+	view := queueView{
+		Name: def.Name, VHost: def.VHost, Type: def.Type, State: "running", Node: place.Leader,
+		Durable: def.Durable, AutoDelete: def.AutoDelete, Exclusive: def.Owner != 0,
+		Arguments: definitions.FromQueue(def).Arguments, appliedPolicies: viewApplied(options.Applied),
+	}
+	if place.Leader == "" && len(place.Members) > 0 {
+		view.Node = place.Members[0].Node
+	}
+	switch {
+	case place.Leader != "":
+	case place.Replicated && spareVoters(place) < 0:
+		view.State = "minority"
+	default:
+		view.State = "down"
+	}
+	if hasMembers(q) {
+		view.quorumView = viewQuorum(place)
+	}
+	if def.Type == policy.Quorum {
+		view.DeliveryLimit = &options.DeliveryLimit
+	}
+	return view
+}
+
+func viewQuorum(place cluster.GroupStatus) *quorumView {
+	view := &quorumView{Leader: place.Leader, Members: []string{}, Online: []string{}, MemberStatus: viewMembers(place)}
+	for _, m := range place.Members {
+		if view.Members = append(view.Members, m.Node); m.Online {
+			view.Online = append(view.Online, m.Node)
+		}
+		view.Lag = max(view.Lag, m.Lag)
+	}
+	return view
+}
+
+// viewQueue gives no figures, rather than zeroes, for a queue that no node serves.
+func (s *survey) viewQueue(q *broker.Queue) queueView {
+	view := s.briefQueue(q)
+	r, ok := s.read(q)
+	if !ok {
+		return view
+	}
+	view.queueFigures = &queueFigures{
+		backlog: backlogOf(r.counters), Consumers: r.Consumers, BusyKeys: r.BusyKeys, MessageStats: r.counters,
+		Bytes: r.Total().Bytes, ReadyBytes: r.Ready.Bytes, UnackedBytes: r.Held.Bytes,
+		Persistent: r.ReadyPersistent.Count, PersistentBytes: r.ReadyPersistent.Bytes,
+		Memory: r.Memory, Capacity: r.capacity, Utilisation: r.capacity,
+	}
+	if q.Options().Deduplication.On() {
+		ids := q.Deduplication()
+		view.deduplicationFigures = &deduplicationFigures{ids.IDs, ids.Duplicates}
+		view.Memory += ids.Memory
+	}
+	if arrived, ok := q.OldestReady(); ok {
+		view.OldestAge = new(max(time.Since(arrived).Milliseconds(), 0))
+	}
+	return view
+}
+
+func listQueues(c *call) error {
+	s := c.survey(c.vhosts(c.mayEnter)...)
+	all := s.queues
+	l := listing{
+		items: indexes(len(all)),
+		view:  func(i int) any { return s.viewQueue(all[i]) },
+		brief: func(i int) any { return s.briefQueue(all[i]) },
+		name:  func(i int) string { return all[i].Definition().Name },
+		narrow: func(shown []int) {
+			s.queues = make([]*broker.Queue, len(shown))
+			for i, from := range shown {
+				s.queues[i] = all[from]
+			}
+		},
+	}
+	return l.serve(c)
+}
+
+func getQueue(c *call) error {
+	s, q, err := c.surveyNamed()
+	if err != nil {
+		return err
+	}
+	def := q.Definition()
+	detail := queueDetail{queueView: s.viewQueue(q), ConsumerDetails: []consumerView{}}
+	if detail.queueFigures != nil && detail.Consumers == 0 && def.Owner == 0 {
+		return c.show(detail)
+	}
+	connections := c.findConnections(selection{VHost: &def.VHost})
+	for _, conn := range connections {
+		if conn.ClientID == def.Owner {
+			detail.Owner = &conn.View.connectionRef
+		}
+	}
+	for _, k := range consumersOf(channelsOf(connections)) {
+		if k.Queue.Name != def.Name {
+			continue
+		}
+		detail.ConsumerDetails = append(detail.ConsumerDetails, k)
+		if k.Exclusive {
+			detail.ExclusiveTag = &k.Tag
+		}
+		if k.Active && q.Options().SingleActive {
+			detail.SingleActiveTag = &k.Tag
+		}
+	}
+	return c.show(detail)
+}
+
+func putQueue(c *call) error {
+	var body definitions.Queue
+	client, err := c.clientWith(&body)
+	if err != nil {
+		return err
+	}
+	if body.Name = c.params["queue"]; body.Name == "" {
+		return badRequest("queue name is empty")
+	}
+	status, err := client.DeclareQueue(*body.Record(), false)
+	return c.done(status.Created, err)
+}
+
+func deleteQueue(c *call) error {
+	return c.discard(func(client *broker.Client, name string) (int64, error) {
+		return client.DeleteQueue(name, c.flag("if-unused"), c.flag("if-empty"))
+	})
+}
+
+func purgeQueue(c *call) error { return c.discard((*broker.Client).Purge) }
+
+// discard runs an operation that returns how many of a queue's messages it has discarded.
+func (c *call) discard(operation func(*broker.Client, string) (int64, error)) error {
+	if c.state.Queue(c.params["vhost"], c.params["queue"]) == nil {
+		return errNotFound
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	count, err := operation(client, c.params["queue"])
+	if err == nil && c.isOperator {
+		c.w.Header().Set("X-Message-Count", strconv.FormatInt(count, 10))
+	}
+	return c.done(false, err)
+}

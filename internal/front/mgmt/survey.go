@@ -1,0 +1,175 @@
+package mgmt
+
+import (
+	"context"
+	"maps"
+	"math"
+	"math/bits"
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// survey is what one request learns of some queues, wherever they are served.
+// Other nodes are asked about all of them at once, when the first needs it.
+type survey struct {
+	*call
+	queues []*broker.Queue
+	places map[*broker.Queue]cluster.GroupStatus
+	trends map[uint64]queueTrend
+}
+
+// survey covers the queues of some vhosts.
+func (c *call) survey(vhosts ...string) *survey {
+	s := &survey{call: c}
+	for _, vhost := range vhosts {
+		for def := range c.state.Queues(vhost) {
+			if q := c.Broker.Queue(vhost, def.Name); q != nil {
+				s.queues = append(s.queues, q)
+			}
+		}
+	}
+	return s
+}
+
+// surveyWithHolding also covers the holding queues of delayed exchanges, whose
+// members need the same care as any other's.
+func (c *call) surveyWithHolding(vhosts ...string) *survey {
+	s := c.survey(vhosts...)
+	for _, vhost := range vhosts {
+		for def := range c.state.HoldingQueues(vhost) {
+			if q := c.Broker.QueueByID(def.ID); q != nil {
+				s.queues = append(s.queues, q)
+			}
+		}
+	}
+	return s
+}
+
+// surveyNamed covers the queue in the path.
+func (c *call) surveyNamed() (*survey, *broker.Queue, error) {
+	q := c.Broker.Queue(c.params["vhost"], c.params["queue"])
+	if q == nil {
+		return nil, nil, errNotFound
+	}
+	return &survey{call: c, queues: []*broker.Queue{q}}, q, nil
+}
+
+func (s *survey) definitions() []*topology.Queue {
+	defs := make([]*topology.Queue, len(s.queues))
+	for i, q := range s.queues {
+		defs[i] = q.Definition()
+	}
+	return defs
+}
+
+func (s *survey) place(q *broker.Queue) cluster.GroupStatus {
+	if s.Cluster == nil {
+		return s.onlyHere()
+	}
+	if s.places == nil {
+		s.places = make(map[*broker.Queue]cluster.GroupStatus, len(s.queues))
+		for i, status := range s.Cluster.QueueStatuses(s.r.Context(), s.definitions()) {
+			s.places[s.queues[i]] = status
+		}
+	}
+	return s.places[q]
+}
+
+// reading is a queue's present figures, with what has been sampled of it.
+type reading struct {
+	lazyqueue.Stats
+	counters counters
+	capacity float64
+}
+
+// read returns false if no node serves the queue.
+func (s *survey) read(q *broker.Queue) (reading, bool) {
+	if s.Cluster != nil && s.trends == nil {
+		s.fetchFigures()
+	}
+	if !q.Available() {
+		return reading{}, false
+	}
+	stats, id := q.Stats(), q.Definition().ID
+	trend := s.trends[id]
+	if _, here := q.Served(); here {
+		trend = s.rates.queueTrend(id)
+	}
+	return reading{stats, counters{queueCountNames, queueCounts(stats), trend.Rates}, trend.Room.capacity(stats)}, true
+}
+
+func (s *survey) fetchFigures() {
+	// The figures are shared with other requests, so this one's end must not blank them.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.r.Context()), peerPatience)
+	defer cancel()
+	var refreshing sync.WaitGroup
+	refreshing.Go(func() { s.Broker.RefreshFigures(ctx, s.queues) })
+	s.trends = make(map[uint64]queueTrend)
+	ids := make([]uint64, len(s.queues))
+	for i, def := range s.definitions() {
+		ids[i] = def.ID
+	}
+	for _, trends := range trendsService.askAll(s.call, ids) {
+		maps.Copy(s.trends, trends)
+	}
+	refreshing.Wait()
+}
+
+// sum adds up the counters of some of the surveyed queues.
+func (s *survey) sum(queues []*broker.Queue) counters {
+	sum := counters{names: queueCountNames}
+	for _, q := range queues {
+		r, _ := s.read(q)
+		sum.add(r.counters)
+	}
+	return sum
+}
+
+// queueTrend is what only the node that serves a queue has sampled.
+type queueTrend struct {
+	Rates [maxCounts]float64 `json:",omitzero"`
+	Room  roomHistory        `json:",omitzero"`
+}
+
+func (r *sampler) queueTrend(id uint64) queueTrend {
+	return queueTrend{r.queues.read(id, nil, counts{}).rates, (*r.room.Load())[id]}
+}
+
+// queueTrends leaves out the queues that are idle.
+func (a *API) queueTrends(ids []uint64) map[uint64]queueTrend {
+	trends := make(map[uint64]queueTrend)
+	for _, id := range ids {
+		if trend := a.rates.queueTrend(id); trend != (queueTrend{}) {
+			trends[id] = trend
+		}
+	}
+	return trends
+}
+
+// roomHistory has a bit for each of the latest samples of a queue with
+// consumers, which is set if one of them had room for a message.
+type roomHistory struct {
+	Bits    uint16
+	Samples int
+}
+
+func (h roomHistory) with(hasRoom bool) roomHistory {
+	if h.Bits <<= 1; hasRoom {
+		h.Bits |= 1
+	}
+	h.Samples = min(h.Samples+1, 16)
+	return h
+}
+
+// capacity estimates the share of the time in which the queue could deliver at once.
+func (h roomHistory) capacity(now lazyqueue.Stats) float64 {
+	if now.Consumers == 0 {
+		return 0
+	}
+	h = h.with(now.HasRoom)
+	return math.Round(100*float64(bits.OnesCount16(h.Bits))/float64(h.Samples)) / 100
+}

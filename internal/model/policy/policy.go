@@ -1,0 +1,134 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth/pattern"
+)
+
+// Exchange stands beside the queue types as the kind of thing that a policy is matched against.
+const Exchange = "exchange"
+
+var scopes = map[string][]string{
+	"all":            {Exchange, Classic, Quorum},
+	"exchanges":      {Exchange},
+	"queues":         {Classic, Quorum},
+	"classic_queues": {Classic},
+	"quorum_queues":  {Quorum},
+	"streams":        {},
+}
+
+// Policy is a validated policy or operator policy.
+type Policy struct {
+	Name       string
+	Definition amqp.Table
+
+	priority int64
+	pattern  pattern.Pattern
+	kinds    []string
+}
+
+// New validates a policy. Keys that it does not know are accepted: see NotInEffect.
+func New(name, expr, applyTo string, priority int64, definition amqp.Table, operator bool) (*Policy, error) {
+	kinds, ok := scopes[applyTo]
+	if !ok {
+		return nil, fmt.Errorf("apply-to '%s' is not one of all, exchanges, queues, classic_queues, quorum_queues and streams", applyTo)
+	}
+	compiled, err := pattern.Compile(expr)
+	if err != nil {
+		return nil, err
+	}
+	if len(definition) == 0 {
+		return nil, errors.New("no policy provided")
+	}
+	for _, f := range definition {
+		k, known := findKey(f.Name)
+		if !known || k.use&inPolicy == 0 {
+			continue
+		}
+		if operator && k.use&inOperatorPolicy == 0 {
+			return nil, fmt.Errorf("'%s' is not an operator policy setting", f.Name)
+		}
+		if err := k.check(f.Value); err != nil {
+			return nil, fmt.Errorf("invalid value for '%s': %w", f.Name, err)
+		}
+	}
+	return &Policy{Name: name, Definition: definition, priority: priority, pattern: compiled, kinds: kinds}, nil
+}
+
+// NotInEffect returns the keys of a definition that are stored but change nothing.
+func NotInEffect(definition amqp.Table) []string {
+	var names []string
+	for _, f := range definition {
+		if k, known := findKey(f.Name); !known || k.use&inPolicy == 0 || k.use&inert != 0 {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}
+
+// Select returns the policy of the highest priority that matches a name of the
+// given kind, or nil. Of equals, the first wins. A pattern that runs out of time
+// matches nothing, and is reported to slow.
+func Select(policies []*Policy, kind, name string, slow func(*Policy)) *Policy {
+	var best *Policy
+	for _, p := range policies {
+		if best != nil && p.priority <= best.priority || !slices.Contains(p.kinds, kind) {
+			continue
+		}
+		if ok, err := p.pattern.Match(name); ok {
+			best = p
+		} else if err != nil {
+			slow(p)
+		}
+	}
+	return best
+}
+
+// Applied is the policies that hold for one queue or exchange.
+type Applied struct {
+	// Policy and Operator are their names, or empty.
+	Policy, Operator string
+	// Definition is what they say together.
+	Definition amqp.Table
+}
+
+// Apply combines a policy and an operator policy, either of which may be nil.
+func Apply(regular, operator *Policy) Applied {
+	var a Applied
+	if regular != nil {
+		a.Policy, a.Definition = regular.Name, regular.Definition
+	}
+	if operator != nil {
+		a.Operator, a.Definition = operator.Name, a.Definition.Clone()
+		for _, f := range operator.Definition {
+			override(&a.Definition, spellingIn(a.Definition, f.Name), f.Value)
+		}
+	}
+	return a
+}
+
+// spellingIn returns the spelling of a key that would prevail in a definition.
+func spellingIn(definition amqp.Table, name string) string {
+	if k, _ := findKey(name); k.use&prefixed != 0 {
+		if _, ok := definition.Get("x-" + k.name); ok {
+			return "x-" + k.name
+		}
+	}
+	return name
+}
+
+// override sets a key, unless it is a limit that is already stricter.
+// A negative limit is none at all.
+func override(t *amqp.Table, name string, v amqp.Value) {
+	if k, _ := findKey(name); k.use&lowestWins != 0 {
+		n, _ := v.Int()
+		if old := intOr(*t, name, Unset); old >= 0 && (n < 0 || old < n) {
+			return
+		}
+	}
+	t.Set(name, v)
+}

@@ -1,0 +1,270 @@
+package archive
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/stowmq/stowmq/internal/model/topology"
+)
+
+const (
+	// maxWindow admits an archive that the zstd tool has compressed again.
+	maxWindow = 128 << 20
+	// readStep is how much memory a record's length alone can claim.
+	readStep = 1 << 20
+	// maxNumber keeps times and seqs clear of overflow.
+	maxNumber = math.MaxInt64
+)
+
+// Reader reads an archive, and checks it as it goes. Nothing that it has
+// yielded can be trusted until Scan has returned nil.
+type Reader struct {
+	Manifest
+
+	source   source
+	in       *bufio.Reader
+	checksum uint32
+	head     []byte
+	payload  []byte
+	totals   totals
+	streams  []progress
+}
+
+type progress struct{ next, count uint64 }
+
+// source remembers a failure to read, which is not the archive's fault.
+type source struct {
+	io.Reader
+	err error
+}
+
+func (s *source) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.err = err
+	}
+	return n, err
+}
+
+// NewReader reads the manifest. The Reader holds no goroutine or file.
+func NewReader(in io.Reader) (*Reader, error) {
+	r := &Reader{source: source{Reader: in}}
+	decoder, err := zstd.NewReader(&r.source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		return nil, err
+	}
+	r.in = bufio.NewReader(decoder)
+	if err := r.readVersion(); err != nil {
+		return nil, err
+	}
+	if err := r.readManifest(); err != nil {
+		return nil, err
+	}
+	r.streams = make([]progress, len(r.Streams))
+	return r, nil
+}
+
+func (r *Reader) readVersion() error {
+	start, err := r.in.Peek(len(magic))
+	switch {
+	case errors.Is(err, zstd.ErrMagicMismatch), errors.Is(err, io.EOF), err == nil && string(start) != magic:
+		return ErrNotArchive
+	case err != nil:
+		return r.explain(err)
+	}
+	if start, err = r.read(len(magic) + 4); err != nil {
+		return err
+	}
+	if version := binary.LittleEndian.Uint32(start[len(magic):]); version != Version {
+		return fmt.Errorf("%w: it has version %d, not %d", ErrVersion, version, Version)
+	}
+	return nil
+}
+
+func (r *Reader) readManifest() error {
+	f, err := r.expect(kindHeader)
+	if err != nil {
+		return err
+	}
+	r.Taken = time.UnixMilli(int64(f.number(maxNumber)))
+	r.Source, r.Release = string(f.bytes()), string(f.bytes())
+	definitions, streams := f.number(maxNumber), f.number(maxNumber)
+	if !f.complete() {
+		return damaged("its header is malformed")
+	}
+	for range definitions {
+		if err := r.readDefinition(); err != nil {
+			return err
+		}
+	}
+	for range streams {
+		if err := r.readStream(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reader) readDefinition() error {
+	f, err := r.expect(kindDefinition)
+	if err != nil {
+		return err
+	}
+	record, err := topology.Decode(f.rest)
+	if err != nil {
+		return damaged("%v", err)
+	}
+	if n := len(r.Definitions); n > 0 && r.Definitions[n-1].Key() >= record.Key() {
+		return damaged("its definitions are out of order")
+	}
+	r.Definitions = append(r.Definitions, record)
+	return nil
+}
+
+func (r *Reader) readStream() error {
+	f, err := r.expect(kindStream)
+	if err != nil {
+		return err
+	}
+	s := Stream{Owner: string(f.bytes()), Role: string(f.bytes()), End: f.number(maxNumber)}
+	s.Delivered, s.Count = f.number(s.End), f.number(s.End)
+	if !f.complete() || r.Find(s.Owner) == nil {
+		return damaged("stream %d is malformed", len(r.Streams))
+	}
+	r.Streams = append(r.Streams, s)
+	return nil
+}
+
+// Scan passes each message to visit, which may change it but not keep it, and
+// then checks that the archive is whole. It may be called once.
+func (r *Reader) Scan(visit func(*Message) error) error {
+	var m Message
+	for {
+		kind, f, err := r.record()
+		switch {
+		case err != nil:
+			return err
+		case kind == kindEnd:
+			return r.checkEnd(f)
+		case kind != kindMessage || !r.parseMessage(f, &m):
+			return damaged("the record after entry %d is malformed", r.totals.entries)
+		}
+		r.totals.add(&m)
+		if err := visit(&m); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Reader) parseMessage(f fields, m *Message) bool {
+	m.Time, m.TTL, m.Places = int64(f.number(maxNumber)), int64(f.number(maxNumber+1))-1, m.Places[:0]
+	for n := f.number(uint64(len(r.Streams))); n > 0 && !f.bad; n-- {
+		i := int(f.number(uint64(len(r.Streams) - 1)))
+		read := &r.streams[i]
+		p := Place{
+			Stream: i, Seq: read.next + f.number(maxNumber),
+			Attempts: uint32(f.number(math.MaxUint32)), NotBefore: int64(f.number(maxNumber)),
+		}
+		if p.Seq >= r.Streams[i].End {
+			return false
+		}
+		read.next, read.count = p.Seq+1, read.count+1
+		m.Places = append(m.Places, p)
+	}
+	m.Route, m.Props = f.bytes(), f.bytes()
+	m.Body = f.rest
+	return !f.bad && len(m.Places) > 0
+}
+
+func (r *Reader) checkEnd(f fields) error {
+	stated := totals{entries: f.number(maxNumber), bodyBytes: f.number(maxNumber)}
+	failure, computed := string(f.bytes()), r.checksum
+	sum, err := r.read(4)
+	switch {
+	case err != nil:
+		return err
+	case !f.complete() || binary.LittleEndian.Uint32(sum) != computed:
+		return damaged("its checksum is wrong")
+	case failure != "":
+		return fmt.Errorf("%w: %s", ErrAbandoned, failure)
+	case stated != r.totals:
+		return damaged("it holds %d of %d entries", r.totals.entries, stated.entries)
+	}
+	for i, s := range r.Streams {
+		if r.streams[i].count != s.Count {
+			return damaged("it holds %d of the %d entries of stream %d", r.streams[i].count, s.Count, i)
+		}
+	}
+	// Reading on also has zstd check its own sum.
+	if _, err := r.in.ReadByte(); err == nil {
+		return damaged("there is more after its end")
+	} else if !errors.Is(err, io.EOF) {
+		return r.explain(err)
+	}
+	return nil
+}
+
+func (r *Reader) expect(want recordKind) (fields, error) {
+	kind, f, err := r.record()
+	if err == nil && kind != want {
+		err = damaged("a record of kind %d is where one of kind %d belongs", kind, want)
+	}
+	return f, err
+}
+
+// record returns the next one, whose payload is valid until the next read.
+func (r *Reader) record() (recordKind, fields, error) {
+	r.head = r.head[:0]
+	for len(r.head) < 2 || r.head[len(r.head)-1] >= 0x80 && len(r.head) <= binary.MaxVarintLen32 {
+		b, err := r.in.ReadByte()
+		if err != nil {
+			return 0, fields{}, r.explain(err)
+		}
+		r.head = append(r.head, b)
+	}
+	r.checksum = crc32.Update(r.checksum, checksums, r.head)
+	kind, length := recordKind(r.head[0]), fields{rest: r.head[1:]}
+	size := length.number(maxRecord)
+	if kind >= kindLimit || !length.complete() {
+		return 0, fields{}, damaged("a record has an unknown kind or an impossible length")
+	}
+	payload, err := r.read(int(size))
+	return kind, fields{rest: payload}, err
+}
+
+func (r *Reader) read(size int) ([]byte, error) {
+	r.payload = r.payload[:0]
+	for have := 0; have < size; have = len(r.payload) {
+		step := min(size-have, max(have, readStep))
+		r.payload = slices.Grow(r.payload, step)[:have+step]
+		if _, err := io.ReadFull(r.in, r.payload[have:]); err != nil {
+			return nil, r.explain(err)
+		}
+	}
+	r.checksum = crc32.Update(r.checksum, checksums, r.payload)
+	return r.payload, nil
+}
+
+// explain says what an error of the decompressor means.
+func (r *Reader) explain(err error) error {
+	switch {
+	case r.source.err != nil:
+		return fmt.Errorf("%w: %w", ErrTruncated, r.source.err)
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return ErrTruncated
+	}
+	return damaged("%v", err)
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
+}

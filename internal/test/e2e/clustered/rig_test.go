@@ -1,0 +1,109 @@
+package clustered
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/cluster/link/linktest"
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/test/e2e/proc"
+)
+
+func TestMain(m *testing.M) { proc.Main(m) }
+
+const size = 3
+
+var quorum = amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum}
+
+// cluster is three processes that reach each other through the test's relays.
+type cluster struct {
+	t      *testing.T
+	nodes  [size]*proc.Broker
+	relays [size][size]*linktest.Relay // by dialler and target; nil from a node to itself
+}
+
+// newCluster starts no node yet.
+func newCluster(t *testing.T) *cluster {
+	c, secret, addrs := &cluster{t: t}, secretFile(t, "the secret of the test's cluster"), clusterAddrs(t)
+	for from := range size {
+		var peers []string
+		for to, addr := range addrs {
+			if to != from {
+				c.relays[from][to] = linktest.NewRelay(t, addr)
+				addr = c.relays[from][to].Addr()
+			}
+			peers = append(peers, nodeName(to)+"="+addr)
+		}
+		c.nodes[from] = proc.New(t, proc.Options{Args: []string{
+			"--node-name", nodeName(from), "--cluster-addr", addrs[from], "--peers", strings.Join(peers, ","), "--cluster-secret-file", secret,
+		}})
+	}
+	return c
+}
+
+func startCluster(t *testing.T) *cluster {
+	c := newCluster(t)
+	c.start(0, 1, 2)
+	return c
+}
+
+func nodeName(node int) string { return fmt.Sprint("n", node) }
+
+func secretFile(t *testing.T, secret string) string {
+	path := filepath.Join(t.TempDir(), "secret")
+	require.NoError(t, os.WriteFile(path, []byte(secret), 0o600))
+	return path
+}
+
+// clusterAddrs picks free ports below those that the system hands out, so that
+// nothing else is given a node's port while that is down.
+func clusterAddrs(t *testing.T) (addrs []string) {
+	for tries := 0; len(addrs) < size; tries++ {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.IntN(20_000)))
+		if err != nil {
+			require.Less(t, tries, 100, err)
+			continue
+		}
+		defer listener.Close() // held until all are chosen, so that they differ
+		addrs = append(addrs, listener.Addr().String())
+	}
+	return addrs
+}
+
+// start launches nodes in order, and waits until they all serve.
+func (c *cluster) start(nodes ...int) {
+	c.t.Helper()
+	for _, node := range nodes {
+		c.nodes[node].Launch()
+	}
+	for _, node := range nodes {
+		c.nodes[node].AwaitReady()
+	}
+}
+
+func (c *cluster) dial(node int) *amqptest.Client {
+	c.t.Helper()
+	return amqptest.Dial(c.t, c.nodes[node].URL)
+}
+
+// isolate silences all traffic between a node and the others, but not its clients'.
+func (c *cluster) isolate(node int) { c.eachRelayOf(node, (*linktest.Relay).Silence) }
+
+func (c *cluster) heal(node int) { c.eachRelayOf(node, (*linktest.Relay).Heal) }
+
+func (c *cluster) eachRelayOf(node int, do func(*linktest.Relay)) {
+	for _, other := range others(node) {
+		do(c.relays[node][other])
+		do(c.relays[other][node])
+	}
+}
+
+func others(node int) []int { return []int{(node + 1) % size, (node + 2) % size} }

@@ -1,0 +1,89 @@
+package ctl
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/stowmq/stowmq/internal/backup"
+	"github.com/stowmq/stowmq/internal/tools/terminal"
+)
+
+var backupCommands = []command{{
+	name: "backup", usage: "FILE", timeout: noTimeout, run: takeBackup,
+	summary: "Write the definitions and all persistent messages to a file, or with - to standard output.\n\n" +
+		"Traffic carries on, and in a cluster any node covers every queue. An older file is replaced only by a\n" +
+		"whole backup. There is no timeout unless one is given. 'stowmq restore' makes a data directory of it",
+}}
+
+func takeBackup(c *call) error {
+	if c.flags.Changed("vhost") {
+		return usagef("a backup holds every virtual host")
+	}
+	var summary backup.Summary
+	download := func(out io.Writer) (err error) {
+		summary, err = c.downloadBackup(out)
+		return err
+	}
+	name := c.args[0]
+	if c.isStdout(name) {
+		if terminal.Is(c.stdout) {
+			return usagef("a backup is not written to a terminal: name a file, or redirect standard output")
+		}
+		return download(c.out)
+	}
+	c.banner(`Writing a backup to "%s" ...`, name)
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target // so that the backup behind a link is safe too
+	}
+	// The first signal ends the download, which removes the unfinished file.
+	var stop context.CancelFunc
+	c.ctx, stop = signal.NotifyContext(c.ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(c.ctx, stop)
+	if err := replaceFile(name, download); err != nil {
+		return err
+	}
+	if c.formatter == formatJSON {
+		c.printJSON(mustJSON(summary))
+	} else {
+		c.banner("Backed up %s.", summary.String())
+	}
+	return nil
+}
+
+// downloadBackup verifies the archive as it passes.
+func (c *call) downloadBackup(out io.Writer) (backup.Summary, error) {
+	answer, err := c.open(http.MethodGet, path("backup"), nil, nil)
+	if err != nil {
+		return backup.Summary{}, err
+	}
+	defer answer.Body.Close()
+	meter := terminal.NewMeter(c.errOut, "Backing up")
+	if c.quiet || c.silent {
+		meter = terminal.NewMeter(io.Discard, "")
+	}
+	defer meter.End()
+	saved := &faultTracker{Writer: out}
+	summary, err := backup.Verify(io.TeeReader(answer.Body, saved), meter.Show)
+	if saved.err != nil {
+		return summary, fmt.Errorf("cannot save the backup: %w", saved.err)
+	}
+	return summary, err
+}
+
+// faultTracker tells a failed write from the failed read that it causes.
+type faultTracker struct {
+	io.Writer
+	err error
+}
+
+func (f *faultTracker) Write(p []byte) (n int, err error) {
+	n, f.err = f.Writer.Write(p)
+	return n, f.err
+}

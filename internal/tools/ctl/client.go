@@ -1,0 +1,204 @@
+package ctl
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/ctlsock"
+	"github.com/stowmq/stowmq/internal/tools/terminal"
+)
+
+const packagedDataDir = "/var/lib/stowmq"
+
+// client calls the HTTP API of the broker that serves a data directory.
+type client struct {
+	// ctx ends when the command's time is up.
+	ctx context.Context //nolint:containedctx // A client lives for one command.
+	// dirs are where the broker may be, in order of preference.
+	dirs []string
+}
+
+func newClient(ctx context.Context, dataDir string) client {
+	if dir := cmp.Or(dataDir, os.Getenv(config.DataDirVariable)); dir != "" {
+		return client{ctx, []string{dir}}
+	}
+	return client{ctx, []string{"./data", packagedDataDir}}
+}
+
+var (
+	errNotRunning = errors.New("no broker is running")
+	errDenied     = errors.New("run this as the broker's user, or as root")
+)
+
+// dial also returns the data directory in which a broker answered.
+func (c *client) dial() (net.Conn, string, error) {
+	var denied error
+	for _, dir := range c.dirs {
+		conn, err := ctlsock.Dial(c.ctx, dir)
+		switch {
+		case err == nil:
+			return conn, dir, nil
+		case c.ctx.Err() != nil:
+			return nil, "", c.ctx.Err()
+		case errors.Is(err, fs.ErrPermission):
+			denied = fmt.Errorf("permission to use %s is denied: %w", ctlsock.Path(dir), errDenied)
+		}
+	}
+	if denied != nil {
+		return nil, "", denied
+	}
+	return nil, "", fmt.Errorf("%w in %s: start it, or name its data directory with --data-dir or %s",
+		errNotRunning, strings.Join(c.dirs, " or "), config.DataDirVariable)
+}
+
+// path returns the API's path with these segments. The last slash keeps an empty
+// name from being taken for no name.
+func path(segments ...string) string {
+	p := "/api/"
+	for _, s := range segments {
+		p += url.PathEscape(s) + "/"
+	}
+	return p
+}
+
+// refusal is an answer that is not a success.
+type refusal struct {
+	status int
+	reason string
+}
+
+func (r *refusal) Error() string { return r.reason }
+
+func hasStatus(err error, status int) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.status == status
+}
+
+func isMissing(err error) bool { return hasStatus(err, http.StatusNotFound) }
+
+func ignoreMissing(err error) error {
+	if isMissing(err) {
+		return nil
+	}
+	return err
+}
+
+type response struct {
+	header http.Header
+	body   []byte
+}
+
+func (c *client) do(method, target string, header http.Header, body []byte) (response, error) {
+	answer, err := c.open(method, target, header, body)
+	if err != nil {
+		return response{}, err
+	}
+	defer answer.Body.Close()
+	data, err := io.ReadAll(answer.Body)
+	return response{answer.Header, data}, err
+}
+
+// open returns a success, whose body the caller reads and closes.
+func (c *client) open(method, target string, header http.Header, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(c.ctx, method, "http://localhost"+target, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if header != nil {
+		request.Header = header
+	}
+	request.Header.Set("Content-Type", "application/json")
+	transport := http.Transport{
+		DisableKeepAlives:  true,
+		DisableCompression: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			conn, _, err := c.dial()
+			return conn, err
+		},
+	}
+	answer, err := transport.RoundTrip(request)
+	if err != nil || answer.StatusCode < http.StatusMultipleChoices {
+		return answer, err
+	}
+	defer answer.Body.Close()
+	var explained struct {
+		Reason string
+		Queues []struct {
+			Name string `json:"readable_name"`
+		}
+	}
+	_ = json.NewDecoder(answer.Body).Decode(&explained) // some refusals have only a status
+	for _, q := range explained.Queues {
+		explained.Reason += "\n" + terminal.Printable(q.Name)
+	}
+	return nil, &refusal{answer.StatusCode, cmp.Or(explained.Reason, answer.Status)}
+}
+
+func get[T any](c *call, target string) (value T, err error) {
+	r, err := c.do(http.MethodGet, target, nil, nil)
+	if err == nil {
+		err = json.Unmarshal(r.body, &value)
+	}
+	return value, err
+}
+
+func send[T any](c *call, method, target string, body T) error {
+	data, err := json.Marshal(body)
+	if err == nil {
+		_, err = c.do(method, target, nil, data)
+	}
+	return err
+}
+
+func put[T any](c *call, target string, body T) error { return send(c, http.MethodPut, target, body) }
+
+func (c *client) delete(target string) error {
+	_, err := c.do(http.MethodDelete, target, nil, nil)
+	return err
+}
+
+// needVHost and needUser come before a call whose 404 would not say what is missing.
+func (c *call) needVHost(name string) error {
+	_, err := c.do(http.MethodGet, path("vhost-limits", name), nil, nil)
+	if isMissing(err) {
+		return failf(statusUnavailable, "Virtual host %s does not exist", name)
+	}
+	return err
+}
+
+func (c *call) needUser(name string) error {
+	_, err := c.findUser(name)
+	return err
+}
+
+// inVHost makes a command fail plainly if the vhost of -p does not exist.
+func inVHost(run func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if err := c.needVHost(c.vhost); err != nil {
+			return err
+		}
+		return run(c)
+	}
+}
+
+// forUser makes a command fail plainly if its first argument names no user.
+func forUser(run func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if err := c.needUser(c.args[0]); err != nil {
+			return err
+		}
+		return run(c)
+	}
+}

@@ -1,0 +1,89 @@
+package ctl
+
+import (
+	"net/http"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/tools/terminal"
+)
+
+// A connection's or a channel's name stands in for its Erlang process id.
+var connectionCommands = []command{
+	listing{
+		defaults: "user peer_host peer_port state",
+		others: `name pid=name vhost host port ssl ssl_protocol ssl_cipher peer_cert_subject peer_cert_issuer protocol auth_mechanism
+			channels channel_max frame_max timeout client_properties connected_at recv_oct send_oct node`,
+		source: brokerSource("connections", "Listing connections ..."),
+	}.command("list_connections", "List connections"),
+	listing{
+		defaults: "pid=name user consumer_count messages_unacknowledged",
+		others: `name connection=connection_details.name number vhost state transactional confirm prefetch_count
+			global_prefetch_count messages_unconfirmed messages_uncommitted acks_uncommitted node`,
+		source: brokerSource("channels", "Listing channels ..."),
+	}.command("list_channels", "List channels"),
+	listing{
+		defaults: "queue_name=queue.name channel_pid=channel_details.name consumer_tag ack_required prefetch_count active arguments",
+		others:   "activity_status",
+		source:   vhostSource("consumers", "Listing consumers in vhost %s ..."),
+	}.command("list_consumers", "List consumers"),
+	{name: "close_connection", usage: "NAME REASON", summary: "Close the connection with a name that list_connections shows", run: closeConnection},
+	{
+		name: "close_all_connections", usage: "REASON", summary: "Close a virtual host's connections", run: closeAllConnections,
+		flags: func(f *pflag.FlagSet) {
+			f.Bool("global", false, "in all virtual hosts")
+			f.Uint("limit", 0, "close at most `N`")
+		},
+	},
+	{name: "close_all_user_connections", usage: "USER REASON", summary: "Close a user's connections", run: closeUserConnections},
+}
+
+func (c *call) close(target, reason string) error {
+	_, err := c.do(http.MethodDelete, target, http.Header{"X-Reason": {terminal.Printable(reason)}}, nil)
+	return err
+}
+
+func closeConnection(c *call) error {
+	c.banner("Closing connection %s, reason: %s...", c.args[0], c.args[1])
+	err := c.close(path("connections", c.args[0]), c.args[1])
+	if isMissing(err) {
+		return failf(statusData, "Connection '%s' does not exist", c.args[0])
+	}
+	return err
+}
+
+func closeAllConnections(c *call) error {
+	target := path("connections")
+	if c.isSet("global") {
+		c.banner("Closing all connections, reason: %s...", c.args[0])
+	} else {
+		c.banner("Closing all connections in vhost %s, reason: %s...", c.vhost, c.args[0])
+		if err := c.needVHost(c.vhost); err != nil {
+			return err
+		}
+		target = path("vhosts", c.vhost, "connections")
+	}
+	rows, err := c.fetch(target, columnsOf("name"))
+	if err != nil {
+		return err
+	}
+	if limit, _ := strconv.Atoi(c.text("limit")); limit > 0 && limit < len(rows) {
+		rows = rows[:limit]
+	}
+	for _, r := range rows {
+		if err := ignoreMissing(c.close(path("connections", r.text("name")), c.args[0])); err != nil {
+			return err
+		}
+	}
+	c.succeed("Closed %d connections", len(rows))
+	return nil
+}
+
+func closeUserConnections(c *call) error {
+	c.banner("Closing connections of user %s, reason: %s...", c.args[0], c.args[1])
+	if err := c.needUser(c.args[0]); err != nil {
+		return err
+	}
+	return ignoreMissing(c.close(path("connections", "username", c.args[0]), c.args[1]))
+}

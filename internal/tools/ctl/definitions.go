@@ -1,0 +1,121 @@
+package ctl
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
+)
+
+var definitionCommands = []command{
+	{
+		name: "export_definitions", usage: "FILE", flags: formatFlag, run: exportDefinitions,
+		summary: "Write the definitions to a file, or with - to standard output.\n\nWith -p, only those of one virtual host",
+	},
+	{
+		name: "import_definitions", usage: "[FILE]", run: importDefinitions,
+		summary: "Import definitions from a file or standard input, all of them or none.\n\nWith -p, into one virtual host",
+		flags: func(f *pflag.FlagSet) {
+			formatFlag(f)
+			f.Bool("dry-run", false, "list what would change, and change nothing")
+			f.Bool("skip-if-unchanged", false, "has no effect, since an import writes only what differs")
+		},
+	},
+}
+
+func formatFlag(f *pflag.FlagSet) { f.String("format", formatJSON, "only `json` is supported") }
+
+func (c *call) definitionsPath() (string, error) {
+	switch {
+	case c.text("format") != formatJSON:
+		return "", usagef("only the json format is supported")
+	case c.flags.Changed("vhost"):
+		return path("definitions", c.vhost), c.needVHost(c.vhost)
+	}
+	return path("definitions"), nil
+}
+
+func exportDefinitions(c *call) error {
+	target, err := c.definitionsPath()
+	if err != nil {
+		return err
+	}
+	document, err := get[json.RawMessage](c, target)
+	if err != nil {
+		return err
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, document, "", "  "); err != nil {
+		return err
+	}
+	if c.isStdout(c.args[0]) {
+		c.printJSON(indented.Bytes())
+		return nil
+	}
+	c.banner(`Exporting definitions in JSON to a file at "%s" ...`, c.args[0])
+	return replaceFile(c.args[0], func(out io.Writer) error {
+		_, err := out.Write(append(indented.Bytes(), '\n'))
+		return err
+	})
+}
+
+func (c *call) readDefinitions() ([]byte, error) {
+	if len(c.args) == 0 || c.args[0] == "-" {
+		c.banner("Importing definitions in JSON from standard input ...")
+		return io.ReadAll(c.in)
+	}
+	c.banner(`Importing definitions in JSON from a file at "%s" ...`, c.args[0])
+	data, err := os.ReadFile(c.args[0])
+	if err != nil {
+		return nil, failf(statusData, "%v", err)
+	}
+	return data, nil
+}
+
+func importDefinitions(c *call) error {
+	target, err := c.definitionsPath()
+	if err != nil {
+		return err
+	}
+	data, err := c.readDefinitions()
+	if err != nil {
+		return err
+	}
+	r, err := c.do(http.MethodPost, target+"?dry_run="+c.text("dry-run"), nil, data)
+	if hasStatus(err, http.StatusBadRequest) {
+		return &failure{statusData, err.Error()}
+	}
+	if err != nil {
+		return err
+	}
+	var report definitions.Report
+	if err := json.Unmarshal(r.body, &report); err != nil {
+		return fmt.Errorf("read the import's report: %w", err)
+	}
+	c.printImport(report)
+	return nil
+}
+
+func (c *call) printImport(report definitions.Report) {
+	if c.formatter == formatJSON {
+		c.printJSON(mustJSON(report))
+		return
+	}
+	for _, warning := range report.Warnings {
+		c.warn(warning)
+	}
+	if !c.isSet("dry-run") {
+		c.banner("Imported, with %d change(s).", len(report.Changes))
+		return
+	}
+	for _, change := range report.Changes {
+		c.say("%s %s", change.Action, change.String())
+	}
+	c.banner("Dry run: %d change(s) would be made.", len(report.Changes))
+}

@@ -1,0 +1,141 @@
+package ctl
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/stowmq/stowmq/internal/tools/terminal"
+)
+
+const (
+	formatTable  = "table"
+	formatPretty = "pretty_table"
+	formatJSON   = "json"
+	formatCSV    = "csv"
+)
+
+var formatters = []string{formatTable, formatPretty, formatJSON, formatCSV}
+
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = terminal.Printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// sprintf is fmt.Sprintf with every string argument made printable.
+func sprintf(format string, args ...any) string {
+	safe := make([]any, len(args))
+	for i, arg := range args {
+		safe[i] = arg
+		if text, ok := arg.(string); ok {
+			safe[i] = terminal.Printable(text)
+		}
+	}
+	return fmt.Sprintf(format, safe...)
+}
+
+// printf drops errors. Standard output keeps its own for Run, and a failure of
+// standard error has nowhere to be reported.
+func printf(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
+
+// say prints a line of a command's result.
+func (c *call) say(format string, args ...any) { printf(c.out, "%s\n", sprintf(format, args...)) }
+
+// banner prints a line that is only for people.
+func (c *call) banner(format string, args ...any) {
+	if !c.quiet && !c.silent && c.formatter != formatJSON && c.formatter != formatCSV {
+		c.say(format, args...)
+		_ = c.out.Flush() // so that it shows during a wait; c.out keeps the error
+	}
+}
+
+// succeed reports the success of a command that has no other result.
+func (c *call) succeed(format string, args ...any) {
+	switch {
+	case c.formatter == formatJSON:
+		c.printJSON(mustJSON(map[string]string{"result": "ok", "message": fmt.Sprintf(format, args...)}))
+	case !c.silent:
+		c.say(format, args...)
+	}
+}
+
+// printJSON prints JSON and a newline. An encoder leaves some control characters
+// as they are; they can only be in strings, where an escape means the same.
+func (c *call) printJSON(data []byte) {
+	for _, r := range string(bytes.TrimSpace(data)) {
+		if r > '~' && terminal.Steers(r) {
+			printf(c.out, `\u%04x`, r)
+		} else {
+			_, _ = c.out.WriteRune(r) // c.out keeps the error
+		}
+	}
+	printf(c.out, "\n")
+}
+
+// mustJSON encodes a value whose type always encodes.
+func mustJSON[T any](value T) json.RawMessage {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSpace(b.Bytes())
+}
+
+func (c *call) printRows(columns []column, rows []row) error {
+	if c.formatter == formatJSON {
+		c.printJSON(rowsAsJSON(columns, rows))
+		return nil
+	}
+	var lines [][]string
+	if len(rows) > 0 && !c.silent && !c.noHeaders {
+		lines = append(lines, namesOf(columns))
+	}
+	for _, r := range rows {
+		cells := make([]string, len(columns))
+		for i, col := range columns {
+			cells[i] = terminal.Printable(col.style.text(r.field(col.field)))
+		}
+		lines = append(lines, cells)
+	}
+	if c.formatter == formatCSV {
+		return csv.NewWriter(c.out).WriteAll(lines)
+	}
+	var table strings.Builder
+	for _, cells := range lines {
+		table.WriteString(strings.Join(cells, "\t") + "\n")
+	}
+	if c.formatter == formatTable {
+		_, err := c.out.WriteString(table.String())
+		return err
+	}
+	w := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	printf(w, "%s", &table)
+	return w.Flush()
+}
+
+// rowsAsJSON has an object on each line, with its keys in the columns' order.
+func rowsAsJSON(columns []column, rows []row) []byte {
+	data := []byte("[")
+	for i, r := range rows {
+		data = append(data, '\n')
+		if i > 0 {
+			data = append(data, ',')
+		}
+		for j, col := range columns {
+			data = fmt.Appendf(data, `%c"%s":%s`, "{,"[min(j, 1)], col.name, col.style.json(r.field(col.field)))
+		}
+		data = append(data, '}')
+	}
+	return append(data, "\n]"...)
+}
+
+func (c *call) warn(text string) { printf(c.errOut, "Warning: %s\n", terminal.Printable(text)) }

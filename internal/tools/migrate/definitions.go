@@ -1,0 +1,143 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
+)
+
+// document is a definitions export. Its objects pass through as they are.
+type document map[string]json.RawMessage
+
+// entry is what matters here of an object in any section.
+type entry struct {
+	Name         string `json:"name"`
+	VHost        string `json:"vhost"`
+	User         string `json:"user"`
+	Type         string `json:"type"`
+	PasswordHash string `json:"password_hash"`
+	Configure    string `json:"configure"`
+	Write        string `json:"write"`
+	Read         string `json:"read"`
+}
+
+// keep drops the other objects of a section.
+func (d document) keep(section string, wanted func(entry) bool) error {
+	if d[section] == nil {
+		return nil
+	}
+	var objects []json.RawMessage
+	var entries []entry
+	err := cmp.Or(json.Unmarshal(d[section], &objects), json.Unmarshal(d[section], &entries))
+	if err != nil {
+		return fmt.Errorf("the source's %s: %w", section, err)
+	}
+	kept := objects[:0]
+	for i, object := range objects {
+		if wanted(entries[i]) {
+			kept = append(kept, object)
+		}
+	}
+	d[section], err = json.Marshal(kept)
+	return err
+}
+
+func (m *migration) copyDefinitions(ctx context.Context) error {
+	var doc document
+	if err := m.source.get(ctx, path("definitions"), &doc); err != nil {
+		return fmt.Errorf("--from: export the definitions: %w", err)
+	}
+	if err := m.narrow(doc); err != nil {
+		return err
+	}
+	if err := m.spareLogins(ctx, doc); err != nil {
+		return err
+	}
+	var report definitions.Report
+	target := path("definitions") + "?partial=true&dry_run=" + strconv.FormatBool(m.DryRun)
+	if err := m.target.call(ctx, http.MethodPost, target, doc, &report); err != nil {
+		return fmt.Errorf("--to: import the definitions: %w", err)
+	}
+	m.refused = report.Skipped
+	for _, warning := range report.Warnings {
+		m.warn("%s", warning)
+	}
+	outcome := "made"
+	if m.DryRun {
+		outcome = "would be made"
+		for _, change := range report.Changes {
+			m.say("Would %s %s", change.Action, change.Object)
+		}
+	}
+	m.say("Definitions: %d change(s) %s, and %d object(s) refused", len(report.Changes), outcome, len(m.refused))
+	return nil
+}
+
+// narrow leaves the vhosts that are to be migrated, and the users who may enter them.
+func (m *migration) narrow(doc document) error {
+	everything, users := len(m.VHosts) == 0, make(map[string]bool)
+	inScope := func(e entry) bool { return m.covers(e.VHost) }
+	return errors.Join(
+		doc.keep("vhosts", func(e entry) bool { return m.covers(e.Name) }),
+		doc.keep("permissions", func(e entry) bool {
+			users[e.User] = users[e.User] || inScope(e)
+			return inScope(e)
+		}),
+		doc.keep("topic_permissions", func(e entry) bool {
+			users[e.User] = users[e.User] || inScope(e)
+			return inScope(e)
+		}),
+		doc.keep("users", func(e entry) bool { return everything || users[e.Name] }),
+		doc.keep("global_parameters", func(e entry) bool { return everything && e.Name != "internal_cluster_id" }),
+		doc.keep("parameters", inScope),
+		doc.keep("policies", inScope),
+		doc.keep("queues", inScope),
+		doc.keep("bindings", inScope),
+		doc.keep("exchanges", func(e entry) bool {
+			if inScope(e) && e.Type == "x-delayed-message" {
+				m.warn("messages that wait in exchange %q in vhost %q cannot be seen or moved: run this again when they are due", e.Name, e.VHost)
+			}
+			return inScope(e)
+		}),
+	)
+}
+
+// spareLogins drops the users and permissions that the target has already, so
+// that nobody who can log in there is locked out.
+func (m *migration) spareLogins(ctx context.Context, doc document) error {
+	for _, section := range []string{"users", "permissions"} {
+		var listed []entry
+		if err := m.target.get(ctx, path(section), &listed); err != nil {
+			return fmt.Errorf("--to: list the %s: %w", section, err)
+		}
+		existing := make(map[definitions.Object]entry, len(listed))
+		for _, e := range listed {
+			existing[e.login()] = e
+		}
+		err := doc.keep(section, func(e entry) bool {
+			old, exists := existing[e.login()]
+			if exists && old != e {
+				m.warn("%s is at the target already, and stays as it is there", e.login())
+			}
+			return !exists
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// login names a user or a permission.
+func (e entry) login() definitions.Object {
+	if e.User == "" {
+		return definitions.Object{Kind: "user", Name: e.Name}
+	}
+	return definitions.Object{Kind: "permission", VHost: e.VHost, Name: e.User}
+}

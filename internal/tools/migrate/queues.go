@@ -1,0 +1,240 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/policy"
+)
+
+const (
+	// maxRounds bounds the visits to each queue. Further ones catch what has come
+	// meanwhile, as from a retry queue, but a live publisher must not keep a run going.
+	maxRounds = 5
+	// farewell is how long the source may take to notice that a killed run is gone.
+	farewell = time.Second
+	// statisticsLag is how old RabbitMQ's figures of a quorum queue may be.
+	statisticsLag = 6 * time.Second
+)
+
+// queue is a queue as the management API shows it.
+type queue struct {
+	VHost      string     `json:"vhost"`
+	Name       string     `json:"name"`
+	Type       string     `json:"type"`
+	Durable    bool       `json:"durable"`
+	AutoDelete bool       `json:"auto_delete"`
+	Exclusive  bool       `json:"exclusive"`
+	Arguments  amqp.Table `json:"arguments"`
+	Messages   int        `json:"messages"`
+	Ready      int        `json:"messages_ready"`
+	Unacked    int        `json:"messages_unacknowledged"`
+}
+
+func (q *queue) object() definitions.Object {
+	return definitions.Object{Kind: "queue", VHost: q.VHost, Name: q.Name}
+}
+
+// tally is what has become of one queue.
+type tally struct {
+	moved, transient, left int
+	// listed is cleared when the source no longer has the queue.
+	listed bool
+	// obstacle is why the latest round left messages. It may be gone in the next.
+	obstacle error
+	// failure ends the work on the queue, since each further try may hand messages back.
+	failure error
+}
+
+var (
+	errExclusive = errors.New("the queue is exclusive to a connection, and ends with it")
+	errStream    = errors.New("StowMQ has no streams")
+	errConsumers = errors.New("it has consumers, which would get some of the messages: stop them, or use --force")
+	errUnacked   = errors.New("clients hold them unacked: stop those, and run this again")
+	errWaiting   = errors.New("they wait for a retry, or to be dead-lettered: run this again later")
+	errArriving  = errors.New("they keep arriving: stop the publishers, and run this again")
+)
+
+func (t *tally) why() error { return cmp.Or(t.failure, t.obstacle, errArriving) }
+
+func (m *migration) tallyOf(q *queue) *tally {
+	if m.queues[q.object()] == nil {
+		m.queues[q.object()] = new(tally)
+	}
+	return m.queues[q.object()]
+}
+
+func (m *migration) moveMessages(ctx context.Context) error {
+	for round := 1; round <= maxRounds; round++ {
+		before := m.moved()
+		if err := m.visitQueues(ctx, m.moveQueue); err != nil {
+			return err
+		}
+		if m.DryRun {
+			break
+		}
+		if m.moved() > before {
+			continue
+		}
+		if round > 1 || !m.hasObstacle(errConsumers) {
+			break
+		}
+		if err := sleep(ctx, farewell); err != nil {
+			return err
+		}
+	}
+	if err := m.awaitStatistics(ctx); err != nil {
+		return err
+	}
+	return m.visitQueues(ctx, m.countLeft)
+}
+
+func (m *migration) hasObstacle(obstacle error) bool {
+	for _, t := range m.queues {
+		if errors.Is(t.obstacle, obstacle) {
+			return true
+		}
+	}
+	return false
+}
+
+// listQueues returns the source's queues, by vhost and name.
+func (m *migration) listQueues(ctx context.Context) (all []queue, err error) {
+	vhosts, err := m.listVHosts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, vhost := range vhosts {
+		// Without statistics, RabbitMQ asks each classic queue for its present totals.
+		var queues []queue
+		if err := m.source.get(ctx, path("queues", vhost)+"?disable_stats=true&enable_queue_totals=true", &queues); err != nil {
+			return nil, fmt.Errorf("--from: list the queues of vhost '%s': %w", vhost, err)
+		}
+		slices.SortFunc(queues, func(a, b queue) int { return strings.Compare(a.Name, b.Name) })
+		all = append(all, queues...)
+	}
+	return all, nil
+}
+
+// visitor gets a queue's exact figures, and the channel that they came on.
+type visitor func(ctx context.Context, q *queue, now amqp091.Queue, ch *amqp091.Channel) error
+
+// visitQueues notes a visit's error as the queue's failure, and goes on to the next.
+func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
+	queues, err := m.listQueues(ctx)
+	if err != nil {
+		return err
+	}
+	reader := vhostReader{source: m.source}
+	defer reader.close()
+	for _, t := range m.queues {
+		t.listed = false
+	}
+	for i := range queues {
+		q := &queues[i]
+		t := m.tallyOf(q)
+		t.listed = true
+		switch {
+		case q.Exclusive:
+			t.left, t.obstacle = q.Messages, errExclusive
+		case q.Type == "stream":
+			t.left, t.failure = q.Messages, errStream
+		default:
+			if err := reader.visit(ctx, q, visit); err != nil {
+				t.left, t.failure = q.Messages, cmp.Or(t.failure, err)
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// vhostReader keeps one connection to the source, for the vhost of the latest queue.
+type vhostReader struct {
+	source *peer
+	vhost  string
+	conn   *amqp091.Connection
+	err    error
+}
+
+// visit has a channel of its own, whose end hands back all that was not acked.
+func (r *vhostReader) visit(ctx context.Context, q *queue, visit visitor) error {
+	if r.vhost != q.VHost || r.conn != nil && r.conn.IsClosed() {
+		r.close()
+		r.vhost = q.VHost
+		r.conn, r.err = r.source.dial(q.VHost, amqp091.Table{})
+	}
+	if r.err != nil {
+		return r.err
+	}
+	ch, err := r.conn.Channel()
+	if err != nil {
+		return err
+	}
+	defer hangUp(ch)
+	now, err := inspect(ch, q.Name)
+	if err != nil {
+		return fmt.Errorf("at the source: %w", err)
+	}
+	return visit(ctx, q, now, ch)
+}
+
+func (r *vhostReader) close() {
+	if r.conn != nil {
+		hangUp(r.conn)
+	}
+}
+
+func inspect(ch *amqp091.Channel, name string) (amqp091.Queue, error) {
+	return ch.QueueDeclarePassive(name, false, false, false, false, nil)
+}
+
+// awaitStatistics waits until the source's count of unacked messages, which AMQP
+// does not show, is from after this run's start and no longer has its own in it.
+func (m *migration) awaitStatistics(ctx context.Context) error {
+	for waited := false; !m.source.isStowMQ(); waited = true {
+		queues, err := m.listQueues(ctx)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(queues, func(q queue) bool {
+			return q.Type == policy.Quorum && time.Since(m.started) < statisticsLag || q.Unacked > 0 && time.Since(m.lastAck) < 2*statisticsLag
+		}) {
+			break
+		}
+		if !waited {
+			printLine(m.Progress, "Waiting for the source to count what is left")
+		}
+		if err := sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *migration) countLeft(_ context.Context, q *queue, now amqp091.Queue, _ *amqp091.Channel) error {
+	t, waiting := m.tallyOf(q), max(q.Messages-q.Ready-q.Unacked, 0)
+	if t.left = now.Messages + q.Unacked + waiting; m.DryRun {
+		t.left = max(t.left-t.moved, 0)
+	}
+	switch {
+	case q.Unacked > 0:
+		t.obstacle = cmp.Or(t.obstacle, errUnacked)
+	case waiting > 0:
+		t.obstacle = cmp.Or(t.obstacle, errWaiting)
+	case t.left == 0 && now.Consumers > 0:
+		m.warn("%s still has %d consumer(s) at the source", q.object(), now.Consumers)
+	}
+	return nil
+}
