@@ -79,6 +79,18 @@ func (q *Queue) Consume(o ConsumerOptions) (*Consumer, error) {
 	return c, nil
 }
 
+// Pause stops deliveries until the next Start. The consumer keeps its place, so
+// a single active one can give back what it holds before the standby is served.
+// Only the outlet's goroutine may call it.
+func (c *Consumer) Pause() {
+	q := c.queue
+	q.mu.Lock()
+	defer q.unlock()
+	c.outlet.forget(c) // or the outlet would start it again when it has room
+	c.started = false
+	q.consumers.delist(c)
+}
+
 // Cancel ends a subscription and returns how many consumers remain. What the
 // consumer holds stays held, including deliveries still in its outlet. Only the
 // outlet's goroutine may call it.

@@ -137,7 +137,7 @@ func (o *Outlet) Refill() {
 	o.starved, o.spare = kept, served[:0]
 }
 
-// forget drops a cancelled consumer from the line of those turned away.
+// forget drops a paused or cancelled consumer from the line of those turned away.
 func (o *Outlet) forget(c *Consumer) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

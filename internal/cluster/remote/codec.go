@@ -37,6 +37,9 @@ const (
 	kindReply      // status; then the call's result, a node to try, or an error's text
 	kindDeliveries // deliveries, which each attachment numbers from 0
 	kindDetached   // the attachment's queue is not served there any more
+
+	// On the consume connection, only to a server that has said CanPause.
+	kindPause // no body
 )
 
 const (
@@ -227,6 +230,10 @@ type response struct {
 	Active bool       `json:",omitzero"`
 	Stats  Stats      `json:",omitzero"`
 	Survey []surveyed `json:",omitzero"` // in the order of the request
+
+	// CanPause answers a consume. Servers of the first release leave it out, and
+	// would drop the connection at a kindPause.
+	CanPause bool `json:",omitzero"`
 
 	Report json.RawMessage `json:",omitzero"` // of an errand
 }

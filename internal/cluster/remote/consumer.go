@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -34,6 +35,8 @@ type Consumer struct {
 	inbox     inbox
 	toldLimit int // the shared limit that the server has, or notTold
 	wake      bool
+	// serverPauses is false if hold is with a server of the first release.
+	serverPauses bool
 }
 
 const notTold = -1
@@ -119,7 +122,7 @@ func (c *Consumer) attach(ctx context.Context, h Hold) error {
 		h.line.send(kindCancel, h.id, 0) // the first may have been ahead of the request
 		return lazyqueue.ErrDeleted
 	}
-	c.attached, c.active, c.toldLimit = true, r.Active, notTold
+	c.attached, c.active, c.serverPauses, c.toldLimit = true, r.Active, r.CanPause, notTold
 	c.advance()
 	return nil
 }
@@ -175,6 +178,17 @@ func (c *Consumer) Start() {
 	defer c.unlock()
 	c.started = true
 	c.advance()
+}
+
+// Pause ends deliveries for good, but the consumer keeps its place in the queue
+// until Cancel. A server that cannot pause goes on sending, and Cancel gives that back.
+func (c *Consumer) Pause() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.started = false
+	if c.attached && c.serverPauses {
+		c.hold.line.send(kindPause, c.hold.id)
+	}
 }
 
 func (c *Consumer) resume() {
@@ -233,11 +247,29 @@ func (c *Consumer) stop() bool {
 	}
 	if h := c.hold; h.line != nil {
 		h.line.route(h.id, nil)
-		h.line.send(kindCancel, h.id, c.inbox.passed)
+		if passed := c.inbox.passed; c.attached && !c.serverPauses {
+			p.beforeNextRequest(func() { p.cancelBehindStandIn(h, passed) })
+		} else {
+			h.line.send(kindCancel, h.id, passed)
+		}
 	}
 	c.inbox.discard()
 	c.cancelled, c.attached, c.active = true, false, false
 	return true
+}
+
+// cancelBehindStandIn cancels an attachment at a server of the first release.
+// That serves the standby first, and only then takes back what was on its way to
+// the cancelled consumer. So a consumer that outranks all others and is never
+// started becomes the single active one in between.
+func (p *Proxy) cancelBehindStandIn(h Hold, passed uint64) {
+	ctx, cancel := context.WithTimeout(p.client.ctx, p.client.patience)
+	defer cancel()
+	standIn := Hold{h.line, p.client.lastID.Add(1)}
+	// If it is refused, the queue has gone or the consumer is exclusive, and there is no standby.
+	_, _ = standIn.exchange(ctx, request{Op: opConsume, Queue: p.queue, Priority: math.MaxInt64})
+	h.line.send(kindCancel, h.id, passed)
+	h.line.send(kindCancel, standIn.id, 0)
 }
 
 // receive takes a frame of deliveries.

@@ -89,13 +89,17 @@ func (s *server) serveConsumers(conn net.Conn, peer link.Peer) {
 func (d *depot) requeueAll() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	// All consumers go first, or what one gives back would go to the next.
+	// All are paused first, or what one gives back would go to the next. They are
+	// stopped last, or a standby would be served before the head of its queue is back.
 	for _, a := range d.attachments {
-		a.stop(true)
+		a.pause()
 	}
 	for _, a := range d.attachments {
-		a.giveBack(a.drainUnsent(), lazyqueue.Restore)
 		a.giveBack(0, lazyqueue.Fail)
+		a.giveBack(a.drainUnsent(), lazyqueue.Restore)
+	}
+	for _, a := range d.attachments {
+		a.stop(true)
 	}
 }
 
@@ -116,8 +120,11 @@ func (d *depot) handle(f *frame) error {
 		}
 	case kindCancel:
 		if passed := f.number(); a != nil && f.err == nil {
-			a.stop(false)
-			a.giveBack(min(passed, a.drainUnsent()), lazyqueue.Restore)
+			a.cancel(passed)
+		}
+	case kindPause:
+		if a != nil {
+			a.pause()
 		}
 	default:
 		return errMalformed
@@ -167,8 +174,12 @@ func (a *attachment) answer(answer lazyqueue.Answer, refs []lazyqueue.Ref) {
 			a.served.Commit(&d.batch)
 		}
 	}
+	a.forgetIfDone()
+}
+
+func (a *attachment) forgetIfDone() {
 	if a.cancelled && len(a.held) == 0 {
-		delete(d.attachments, a.id)
+		delete(a.depot.attachments, a.id)
 	}
 }
 
@@ -184,7 +195,23 @@ func (a *attachment) giveBack(from uint64, answer lazyqueue.Answer) {
 	a.answer(answer, refs)
 }
 
-// stop ends deliveries. What is held stays held.
+// pause ends deliveries for good, but the consumer keeps its place in the queue.
+func (a *attachment) pause() {
+	if a.consumer != nil && !a.cancelled {
+		a.consumer.Pause()
+		a.started = true // so that no later flow starts it
+	}
+}
+
+// cancel ends the consumer, of whose deliveries the client has passed on so many.
+// The rest go back first, so that a standby does not get later messages ahead of them.
+func (a *attachment) cancel(passed uint64) {
+	a.pause()
+	a.giveBack(min(passed, a.drainUnsent()), lazyqueue.Restore)
+	a.stop(false)
+}
+
+// stop takes the consumer off its queue. What is held stays held.
 func (a *attachment) stop(lost bool) {
 	if a.consumer != nil && !a.cancelled {
 		left := a.consumer.Cancel()
@@ -193,9 +220,10 @@ func (a *attachment) stop(lost bool) {
 		}
 	}
 	a.cancelled = true
+	a.forgetIfDone()
 }
 
-// drainUnsent empties the outlet of a stopped attachment into a.held, and
+// drainUnsent empties the outlet of a paused attachment into a.held, and
 // returns the number of the first delivery that was never sent.
 func (a *attachment) drainUnsent() uint64 {
 	unsent := a.next
@@ -289,9 +317,7 @@ func (a *attachment) ship() (size int) {
 	switch {
 	case a.cancelled:
 	case a.retired.Load():
-		a.stop(false)
-		a.drainUnsent()
-		a.giveBack(0, lazyqueue.Restore)
+		a.cancel(0)
 		d.wire.send(kindDetached, a.id)
 	default:
 		d.wire.compose(func(o *output) {

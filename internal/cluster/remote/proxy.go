@@ -26,6 +26,8 @@ type Proxy struct {
 
 	mu        sync.Mutex
 	consumers map[*Consumer]struct{}
+	// deferred is closed when all that beforeNextRequest was given is done. It may be nil.
+	deferred chan struct{}
 }
 
 // Proxy returns a proxy for a queue. Keep one for each: it is the unit of order.
@@ -75,11 +77,21 @@ func (p *Proxy) Retire(ctx context.Context, ifUnused, ifEmpty bool) (int64, erro
 	return r.Count, err
 }
 
-// Flush waits until the answers that the present server has had are durable.
-// Only the done of Answer tells whether a given answer was among them.
+// flushPatience is how long Flush looks for a server. Its caller is only leaving.
+const flushPatience = 2 * time.Second
+
+// Flush waits until the answers that the present server has had are durable, for
+// as long as that server is there and ctx lasts. ErrUnavailable before ctx ends
+// means that the queue has no server, so that no answer is still on its way to one.
+// Only the done of Answer tells whether a given answer has counted.
 func (p *Proxy) Flush(ctx context.Context) error {
-	_, err := p.ask(ctx, request{Op: opFlush})
-	return err
+	p.awaitDeferred(ctx)
+	search, cancel := context.WithTimeout(ctx, flushPatience)
+	defer cancel()
+	return p.persist(search, func(_ context.Context, h Hold) error {
+		_, err := h.exchange(ctx, request{Op: opFlush, Queue: p.queue})
+		return err
+	})
 }
 
 // Stats returns the queue's figures. With touch, asking counts as a use of it.
@@ -140,10 +152,44 @@ func (p *Proxy) ask(ctx context.Context, r request) (got result, err error) {
 	return got, err
 }
 
+// beforeNextRequest does work on a goroutine, and has later requests wait for it.
+func (p *Proxy) beforeNextRequest(work func()) {
+	done := make(chan struct{})
+	p.mu.Lock()
+	earlier := p.deferred
+	p.deferred = done
+	p.mu.Unlock()
+	p.client.spawn(func() {
+		defer close(done)
+		work()
+		if earlier != nil {
+			p.await(p.client.ctx, earlier)
+		}
+	})
+}
+
+func (p *Proxy) awaitDeferred(ctx context.Context) {
+	p.mu.Lock()
+	deferred := p.deferred
+	p.mu.Unlock()
+	if deferred != nil {
+		p.await(ctx, deferred)
+	}
+}
+
+func (p *Proxy) await(ctx context.Context, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-ctx.Done():
+	case <-p.client.ctx.Done(): // after which nothing is spawned
+	}
+}
+
 // persist repeats an attempt, each time under a new id, until it reaches the server.
 func (p *Proxy) persist(ctx context.Context, attempt func(context.Context, Hold) error) error {
 	ctx, cancel := context.WithTimeout(ctx, p.client.patience)
 	defer cancel()
+	p.awaitDeferred(ctx)
 	for misses := 1; ; misses++ {
 		if err := p.unusable(); err != nil {
 			return err

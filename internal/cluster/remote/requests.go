@@ -59,8 +59,7 @@ func (d *depot) serve(call uint64, r *request, a *attachment) {
 	if err != nil && a != nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		a.stop(false)
-		a.giveBack(0, lazyqueue.Restore)
+		a.cancel(0)
 	}
 }
 
@@ -77,6 +76,7 @@ func (d *depot) perform(r *request, a *attachment, fetched *lazyqueue.Delivery) 
 	case opConsume:
 		if err = served.OpenForDelivery(); err == nil {
 			result.Active, err = a.consume(served, r)
+			result.CanPause = true
 		}
 	case opGet:
 		if err = served.OpenForDelivery(); err == nil {
