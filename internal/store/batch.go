@@ -1,15 +1,16 @@
 package store
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/codec"
+)
 
 // NoTTL is the TTL of a message that has none.
-const NoTTL = -1
+const NoTTL = codec.NoTTL
 
-// Message is three opaque strings, together under 4 GiB, and a time to live.
-type Message struct {
-	Route, Props, Body []byte
-	TTL                int64 // in milliseconds, or NoTTL
-}
+// Message is three opaque strings and a time to live.
+type Message codec.Message
 
 // Batch collects changes for one Commit, which applies them in order. It refers
 // to the callers' bytes until then. The zero value is ready to use, and a batch

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -31,7 +32,7 @@ type checkpoint struct {
 // checkpoint captures the state. The catalog, which may be large, is only
 // marked for copy-on-write here and is encoded later.
 func (s *state) checkpoint(next uint64) *checkpoint {
-	b := appendUvarints(beginEnvelope(checkpointMagic), next, s.lastStream.Load(), s.lastOrder, uint64(len(s.streams)))
+	b := codec.AppendUvarints(beginEnvelope(checkpointMagic), next, s.lastStream.Load(), s.lastOrder, uint64(len(s.streams)))
 	for _, st := range s.streams {
 		b = appendStream(b, st)
 	}
@@ -39,9 +40,9 @@ func (s *state) checkpoint(next uint64) *checkpoint {
 }
 
 func (c *checkpoint) encode() []byte {
-	b := appendUvarints(bytes.Clone(c.head), uint64(c.catalog.Len()))
+	b := codec.AppendUvarints(bytes.Clone(c.head), uint64(c.catalog.Len()))
 	c.catalog.Scan(func(key string, value []byte) bool {
-		b = appendBytes(appendBytes(b, key), value)
+		b = codec.AppendBytes(codec.AppendBytes(b, key), value)
 		return true
 	})
 	return endEnvelope(b)
@@ -49,54 +50,54 @@ func (c *checkpoint) encode() []byte {
 
 func decodeCheckpoint(payload []byte) (s *state, next uint64, err error) {
 	s = newState()
-	d := decoder{rest: payload}
-	next = d.uvarint()
-	s.lastStream.Store(d.uvarint())
-	s.lastOrder = d.uvarint()
-	for n := d.count(); n > 0 && !d.bad; n-- {
+	d := codec.NewDecoder(payload)
+	next = d.Uvarint()
+	s.lastStream.Store(d.Uvarint())
+	s.lastOrder = d.Uvarint()
+	for n := d.Count(); n > 0 && !d.Failed(); n-- {
 		st := decodeStream(&d)
 		s.streams[st.id] = st
 	}
-	for n := d.count(); n > 0 && !d.bad; n-- {
-		s.catalog.Load(string(d.bytes()), bytes.Clone(d.bytes()))
+	for n := d.Count(); n > 0 && !d.Failed(); n-- {
+		s.catalog.Load(string(d.Bytes()), bytes.Clone(d.Bytes()))
 	}
-	return s, next, d.err()
+	return s, next, decodeError(&d)
 }
 
 func appendStream(b []byte, st *Stream) []byte {
-	b = appendUvarints(b, st.id, st.tail.End, st.tail.ExpiringEnd, uint64(st.liveBytes), st.delivered,
+	b = codec.AppendUvarints(b, st.id, st.tail.End, st.tail.ExpiringEnd, uint64(st.liveBytes), st.delivered,
 		uint64(st.live.Ranges()))
 	var previous uint64
 	for r := range st.live.All() {
-		b = appendUvarints(b, r.First-previous, r.End-r.First)
+		b = codec.AppendUvarints(b, r.First-previous, r.End-r.First)
 		previous = r.End
 	}
-	b = appendUvarints(b, uint64(len(st.attempts)))
+	b = codec.AppendUvarints(b, uint64(len(st.attempts)))
 	for seq, a := range st.attempts {
-		b = appendUvarints(b, seq, uint64(a.Count), uint64(a.BodySize), uint64(a.NotBefore))
+		b = codec.AppendUvarints(b, seq, uint64(a.Count), uint64(a.BodySize), uint64(a.NotBefore))
 	}
 	return b
 }
 
-func decodeStream(d *decoder) *Stream {
-	st := &Stream{id: d.uvarint(), created: true}
+func decodeStream(d *codec.Decoder) *Stream {
+	st := &Stream{id: d.Uvarint(), created: true}
 	st.durable.Store(true)
-	st.tail.End, st.tail.ExpiringEnd, st.liveBytes, st.delivered = d.uvarint(), d.uvarint(), d.size(), d.uvarint()
+	st.tail.End, st.tail.ExpiringEnd, st.liveBytes, st.delivered = d.Uvarint(), d.Uvarint(), d.Int64(), d.Uvarint()
 	var end uint64
-	for n := d.count(); n > 0; n-- {
-		first := d.after(end)
-		end = d.after(first)
+	for n := d.Count(); n > 0; n-- {
+		first := d.After(end)
+		end = d.After(first)
 		st.live.Add(first, end)
 	}
 	if end > st.tail.End {
-		d.fail()
+		d.Fail()
 	}
-	for n := d.count(); n > 0; n-- {
+	for n := d.Count(); n > 0; n-- {
 		if st.attempts == nil {
 			st.attempts = map[uint64]Attempts{}
 		}
-		seq := d.uvarint()
-		st.attempts[seq] = Attempts{Count: uint32(d.uvarint()), BodySize: uint32(d.uvarint()), NotBefore: d.size()}
+		seq := d.Uvarint()
+		st.attempts[seq] = Attempts{Count: uint32(d.Uvarint()), BodySize: uint32(d.Uvarint()), NotBefore: d.Int64()}
 	}
 	return st
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -125,17 +126,17 @@ func (s *Store) stageRun(targets []*Stream, messages []Message, now int64) int {
 	// A long list of targets is worth repeating only for as many bytes of messages.
 	least := 0
 	for i := 0; i < len(messages) && least < len(run.targets); i++ {
-		least += messages[i].encodedSize()
+		least += codec.MessageSize((*codec.Message)(&messages[i]))
 	}
 	block, at := s.reserve(len(header) + least)
 	encoded := block.Data[at:at]
 	encoded = append(encoded, header...)
 	for i := range messages {
 		m := &messages[i]
-		if at+len(encoded)+m.encodedSize() > len(block.Data) {
+		if at+len(encoded)+codec.MessageSize((*codec.Message)(m)) > len(block.Data) {
 			break
 		}
-		encoded = m.append(encoded)
+		encoded = codec.AppendMessage(encoded, (*codec.Message)(m))
 		run.count++
 		run.bodyBytes += uint32(len(m.Body))
 	}

@@ -1,5 +1,7 @@
 package store
 
+import "github.com/stowmq/stowmq/internal/codec"
+
 // Entry is a stored message. Its strings point into Block, and stay valid for
 // as long as a reference to that is held.
 type Entry struct {
@@ -127,8 +129,8 @@ func (c *Cursor) enterRecord(at uint32, knownFirst *uint64) bool {
 
 // decodeAt makes the message at an offset in the current record the entry.
 func (c *Cursor) decodeAt(from uint32) bool {
-	d := decoder{rest: c.entry.Block.Data[from:c.recordEnd]}
-	d.message(&c.entry.Message)
-	c.from, c.to = from, c.recordEnd-uint32(len(d.rest))
-	return !d.bad
+	d := codec.NewDecoder(c.entry.Block.Data[from:c.recordEnd])
+	d.Message((*codec.Message)(&c.entry.Message))
+	c.from, c.to = from, c.recordEnd-uint32(len(d.Rest()))
+	return !d.Failed()
 }

@@ -5,94 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/bits"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/wal"
 )
 
 var errMalformed = fmt.Errorf("%w: malformed contents", wal.ErrDamaged)
 
-// decoder consumes a byte slice. After it runs short it returns zeros, and err says so.
-type decoder struct {
-	rest []byte
-	bad  bool
-}
-
-func (d *decoder) fail() { d.rest, d.bad = nil, true }
-
-func (d *decoder) more() bool { return len(d.rest) > 0 }
-
-func (d *decoder) err() error {
-	if d.bad {
+// decodeError reports the failure of a decoder as damage.
+func decodeError(d *codec.Decoder) error {
+	if d.Failed() {
 		return errMalformed
 	}
 	return nil
 }
-
-func (d *decoder) uvarint() uint64 {
-	v, n := binary.Uvarint(d.rest)
-	if n <= 0 {
-		d.fail()
-		return 0
-	}
-	d.rest = d.rest[n:]
-	return v
-}
-
-// size reads a number that must fit an int64.
-func (d *decoder) size() int64 {
-	v := int64(d.uvarint())
-	if v < 0 {
-		d.fail()
-		return 0
-	}
-	return v
-}
-
-// after reads a distance and returns the number that far past base.
-func (d *decoder) after(base uint64) uint64 {
-	v, carry := bits.Add64(base, d.uvarint(), 0)
-	if carry != 0 {
-		d.fail()
-		return base
-	}
-	return v
-}
-
-// count reads the length of a list whose items take at least a byte each.
-func (d *decoder) count() int {
-	n := d.uvarint()
-	if n > uint64(len(d.rest)) {
-		d.fail()
-		return 0
-	}
-	return int(n)
-}
-
-func (d *decoder) take(n uint64) []byte {
-	if n > uint64(len(d.rest)) {
-		d.fail()
-		return nil
-	}
-	b := d.rest[:n:n]
-	d.rest = d.rest[n:]
-	return b
-}
-
-func (d *decoder) bytes() []byte { return d.take(d.uvarint()) }
-
-func appendUvarints(b []byte, values ...uint64) []byte {
-	for _, v := range values {
-		b = binary.AppendUvarint(b, v)
-	}
-	return b
-}
-
-func appendBytes[T string | []byte](b []byte, data T) []byte {
-	return append(binary.AppendUvarint(b, uint64(len(data))), data...)
-}
-
-func uvarintSize(v int) int { return (bits.Len(uint(v)|1) + 6) / 7 }
 
 // A checkpoint, and the directory of an index, sit in an envelope:
 //

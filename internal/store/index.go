@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/wal"
 )
@@ -28,17 +29,17 @@ type storedExtents struct {
 // encodeIndex returns an index file, and sets where each run's extents lie in it.
 func encodeIndex(seg wal.Segment, runs []runIndex) []byte {
 	var extents []byte
-	file := appendUvarints(beginEnvelope(indexMagic), seg.Salt, uint64(len(runs)))
+	file := codec.AppendUvarints(beginEnvelope(indexMagic), seg.Salt, uint64(len(runs)))
 	for i := range runs {
 		x, start := &runs[i], len(extents)
 		var previous extent
 		for _, e := range x.extents {
-			extents = appendUvarints(extents, e.first-previous.end(), uint64(e.span), uint64(e.block-previous.block),
+			extents = codec.AppendUvarints(extents, e.first-previous.end(), uint64(e.span), uint64(e.block-previous.block),
 				uint64(e.offset-previous.offset), uint64(e.size), uint64(e.at), uint64(e.bodyBytes))
 			previous = e
 		}
 		x.stored = storedExtents{int64(start), int64(len(extents) - start), wal.Checksum(extents[start:])}
-		file = appendUvarints(file, x.streamID, x.first, x.end-x.first, x.messages,
+		file = codec.AppendUvarints(file, x.streamID, x.first, x.end-x.first, x.messages,
 			uint64(x.bodyBytes), uint64(x.recordBytes), uint64(x.shareBytes),
 			uint64(len(x.extents)), uint64(x.stored.size), uint64(x.stored.sum))
 	}
@@ -55,24 +56,24 @@ func decodeIndex(f io.ReaderAt, size int64, seg wal.Segment) ([]runIndex, error)
 	if err != nil {
 		return nil, err
 	}
-	d := decoder{rest: payload}
-	if d.uvarint() != seg.Salt {
+	d := codec.NewDecoder(payload)
+	if d.Uvarint() != seg.Salt {
 		return nil, errMalformed
 	}
 	var runs []runIndex
 	offset := int64(len(payload) + envelopeOverhead)
-	for n := d.count(); n > 0 && !d.bad; n-- {
-		x := runIndex{streamID: d.uvarint(), first: d.uvarint()}
-		x.end, x.messages = d.after(x.first), d.uvarint()
-		x.bodyBytes, x.recordBytes, x.shareBytes, x.extentCount = d.size(), d.size(), d.size(), int(d.size())
-		x.stored = storedExtents{offset: offset, size: d.size(), sum: uint32(d.uvarint())}
+	for n := d.Count(); n > 0 && !d.Failed(); n-- {
+		x := runIndex{streamID: d.Uvarint(), first: d.Uvarint()}
+		x.end, x.messages = d.After(x.first), d.Uvarint()
+		x.bodyBytes, x.recordBytes, x.shareBytes, x.extentCount = d.Int64(), d.Int64(), d.Int64(), int(d.Int64())
+		x.stored = storedExtents{offset: offset, size: d.Int64(), sum: uint32(d.Uvarint())}
 		if x.stored.size > size-offset {
 			return nil, errMalformed
 		}
 		offset += x.stored.size
 		runs = append(runs, x)
 	}
-	return runs, d.err()
+	return runs, decodeError(&d)
 }
 
 func decodeExtents(f io.ReaderAt, size int64, stored storedExtents) ([]extent, error) {
@@ -85,15 +86,15 @@ func decodeExtents(f io.ReaderAt, size int64, stored storedExtents) ([]extent, e
 	}
 	var extents []extent
 	var e extent
-	d := decoder{rest: encoded}
-	for d.more() {
+	d := codec.NewDecoder(encoded)
+	for d.More() {
 		e = extent{
-			first: d.after(e.end()), span: uint32(d.uvarint()), block: e.block + uint32(d.uvarint()),
-			offset: e.offset + d.size(), size: uint32(d.uvarint()), at: uint32(d.uvarint()), bodyBytes: uint32(d.uvarint()),
+			first: d.After(e.end()), span: uint32(d.Uvarint()), block: e.block + uint32(d.Uvarint()),
+			offset: e.offset + d.Int64(), size: uint32(d.Uvarint()), at: uint32(d.Uvarint()), bodyBytes: uint32(d.Uvarint()),
 		}
 		extents = append(extents, e)
 	}
-	return extents, d.err()
+	return extents, decodeError(&d)
 }
 
 func (d *directory) readIndex(seg wal.Segment) (runs []runIndex, fileSize int64, err error) {

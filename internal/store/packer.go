@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/wal"
 )
@@ -71,7 +72,7 @@ func (p *packer) addLive(data []byte, live map[uint64]*rangeset.Set) error {
 		}
 		slices.Sort(p.cuts)
 
-		d, from := decoder{rest: run.messages}, uint32(0)
+		d, from := codec.NewDecoder(run.messages), uint32(0)
 		for _, to := range slices.Compact(p.cuts) {
 			part, err := run.cut(&d, to-from)
 			if err == nil && to > from {
@@ -87,15 +88,15 @@ func (p *packer) addLive(data []byte, live map[uint64]*rangeset.Set) error {
 }
 
 // cut returns a run, with no targets, of the next count messages in d.
-func (r *runRecord) cut(d *decoder, count uint32) (runRecord, error) {
-	part := runRecord{count: count, order: r.order, time: r.time, ttl: r.ttl, messages: d.rest}
+func (r *runRecord) cut(d *codec.Decoder, count uint32) (runRecord, error) {
+	part := runRecord{count: count, order: r.order, time: r.time, ttl: r.ttl, messages: d.Rest()}
 	var m Message
 	for range count {
-		d.message(&m)
+		d.Message((*codec.Message)(&m))
 		part.bodyBytes += uint32(len(m.Body))
 	}
-	part.messages = part.messages[:len(part.messages)-len(d.rest)]
-	return part, d.err()
+	part.messages = part.messages[:len(part.messages)-len(d.Rest())]
+	return part, decodeError(d)
 }
 
 // addPart writes the messages that start skipped places into their old record,

@@ -1,6 +1,9 @@
 package store
 
-import "github.com/stowmq/stowmq/wal"
+import (
+	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/wal"
+)
 
 // A stream changes its durability in place. The messages of a transient one are
 // in the log and the indexes already, and the sync of a commit covers all that
@@ -56,9 +59,9 @@ func (p *replayer) follow(id uint64) *Stream {
 }
 
 func (p *replayer) promote(encoded []byte) error {
-	d := decoder{rest: encoded}
+	d := codec.NewDecoder(encoded)
 	saved := decodeStream(&d)
-	if err := d.err(); err != nil {
+	if err := decodeError(&d); err != nil {
 		return err
 	}
 	if st := p.streams[saved.id]; st != nil {

@@ -3,6 +3,8 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/stowmq/stowmq/internal/codec"
 )
 
 // A block is a series of records, none of which spans blocks:
@@ -46,12 +48,12 @@ func parseRecord(b []byte) (record, error) {
 	if len(b) < recordHeaderSize {
 		return record{}, errMalformed
 	}
-	d := decoder{rest: b[recordHeaderSize:]}
-	r := record{kind: recordKind(b[0]), payload: d.take(uint64(binary.LittleEndian.Uint32(b[1:])))}
+	d := codec.NewDecoder(b[recordHeaderSize:])
+	r := record{kind: recordKind(b[0]), payload: d.Take(uint64(binary.LittleEndian.Uint32(b[1:])))}
 	if r.kind == 0 || r.kind >= kindLimit {
 		return r, fmt.Errorf("%w: record kind %d", ErrVersion, r.kind)
 	}
-	return r, d.err()
+	return r, decodeError(&d)
 }
 
 // eachRecord passes a block's records and their offsets to visit.
@@ -112,17 +114,17 @@ func (c *change) append(b []byte) []byte {
 	b = beginRecord(b, c.kind)
 	switch c.kind {
 	case kindSettle:
-		b = appendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes))
+		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes))
 	case kindAttempts:
-		b = appendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), uint64(c.notBefore))
+		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), uint64(c.notBefore))
 	case kindDelivered, kindSkip:
-		b = appendUvarints(b, c.stream, c.seq)
+		b = codec.AppendUvarints(b, c.stream, c.seq)
 	case kindPut, kindDelete:
-		b = append(appendBytes(b, c.key), c.value...)
+		b = append(codec.AppendBytes(b, c.key), c.value...)
 	case kindPromote:
 		b = append(b, c.value...)
 	default:
-		b = appendUvarints(b, c.stream)
+		b = codec.AppendUvarints(b, c.stream)
 	}
 	endRecord(b)
 	return b
@@ -130,23 +132,23 @@ func (c *change) append(b []byte) []byte {
 
 // parseChange returns a change whose value points into the record.
 func parseChange(r record) (change, error) {
-	c, d := change{kind: r.kind}, decoder{rest: r.payload}
+	c, d := change{kind: r.kind}, codec.NewDecoder(r.payload)
 	switch r.kind {
 	case kindSettle:
-		c.stream, c.seq, c.count, c.bytes = d.uvarint(), d.uvarint(), d.uvarint(), d.size()
+		c.stream, c.seq, c.count, c.bytes = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64()
 	case kindAttempts:
-		c.stream, c.seq, c.count, c.bytes, c.notBefore = d.uvarint(), d.uvarint(), d.uvarint(), d.size(), d.size()
+		c.stream, c.seq, c.count, c.bytes, c.notBefore = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64(), d.Int64()
 	case kindDelivered, kindSkip:
-		c.stream, c.seq = d.uvarint(), d.uvarint()
+		c.stream, c.seq = d.Uvarint(), d.Uvarint()
 	case kindPut, kindDelete:
-		c.key = string(d.bytes())
-		c.value = d.rest
+		c.key = string(d.Bytes())
+		c.value = d.Rest()
 	case kindPromote:
-		c.value = d.rest
+		c.value = d.Rest()
 	default:
-		c.stream = d.uvarint()
+		c.stream = d.Uvarint()
 	}
-	return c, d.err()
+	return c, decodeError(&d)
 }
 
 // target places a run's messages in one stream.
@@ -161,14 +163,14 @@ func (t target) append(b []byte) []byte {
 	if t.durable {
 		id |= 1
 	}
-	return appendUvarints(b, id, t.first)
+	return codec.AppendUvarints(b, id, t.first)
 }
 
-// target reads a target of a run of count messages.
-func (d *decoder) target(count uint32) target {
-	id, first := d.uvarint(), d.uvarint()
+// decodeTarget reads a target of a run of count messages.
+func decodeTarget(d *codec.Decoder, count uint32) target {
+	id, first := d.Uvarint(), d.Uvarint()
 	if first+uint64(count) < first {
-		d.fail()
+		d.Fail()
 	}
 	return target{stream: id >> 1, durable: id&1 != 0, first: first}
 }
@@ -188,8 +190,8 @@ type runRecord struct {
 // appendHeader encodes all that precedes the messages.
 func (r *runRecord) appendHeader(b []byte) []byte {
 	b = append(beginRecord(b, kindRun), make([]byte, runFixedSize)...)
-	b = appendUvarints(b, r.order, uint64(r.time), uint64(r.ttl+1))
-	return appendBytes(b, r.targets)
+	b = codec.AppendUvarints(b, r.order, uint64(r.time), codec.EncodeTTL(r.ttl))
+	return codec.AppendBytes(b, r.targets)
 }
 
 // end completes the encoded run that fills b, once its totals are known.
@@ -206,59 +208,31 @@ func (r *runRecord) parse(rec record) error {
 	}
 	r.count = binary.LittleEndian.Uint32(rec.payload)
 	r.bodyBytes = binary.LittleEndian.Uint32(rec.payload[4:])
-	d := decoder{rest: rec.payload[runFixedSize:]}
-	r.order, r.time, r.ttl = d.uvarint(), int64(d.uvarint()), int64(d.uvarint())-1
-	r.targets = d.bytes()
-	r.messages, r.size = d.rest, rec.size()
+	d := codec.NewDecoder(rec.payload[runFixedSize:])
+	r.order, r.time, r.ttl = d.Uvarint(), int64(d.Uvarint()), d.TTL()
+	r.targets = d.Bytes()
+	r.messages, r.size = d.Rest(), rec.size()
 	if r.count == 0 || uint64(r.count) > uint64(len(r.messages)) {
 		return errMalformed
 	}
-	return d.err()
+	return decodeError(&d)
 }
 
 // appendTargets decodes the run's targets onto list.
 func (r *runRecord) appendTargets(list []target) ([]target, error) {
-	d := decoder{rest: r.targets}
-	for d.more() {
-		list = append(list, d.target(r.count))
+	d := codec.NewDecoder(r.targets)
+	for d.More() {
+		list = append(list, decodeTarget(&d, r.count))
 	}
-	return list, d.err()
+	return list, decodeError(&d)
 }
 
 // firstSeq returns where the run starts in a stream, if that is a target.
 func (r *runRecord) firstSeq(stream uint64) (uint64, bool) {
-	for d := (decoder{rest: r.targets}); d.more(); {
-		if t := d.target(r.count); t.stream == stream {
-			return t.first, !d.bad
+	for d := codec.NewDecoder(r.targets); d.More(); {
+		if t := decodeTarget(&d, r.count); t.stream == stream {
+			return t.first, !d.Failed()
 		}
 	}
 	return 0, false
-}
-
-func (m *Message) encodedSize() int {
-	route, props, body := len(m.Route), len(m.Props), len(m.Body)
-	return uvarintSize(route) + uvarintSize(props) + uvarintSize(body) + route + props + body
-}
-
-func (m *Message) append(b []byte) []byte {
-	b = binary.AppendUvarint(b, uint64(len(m.Route)))
-	b = binary.AppendUvarint(b, uint64(len(m.Props)))
-	b = binary.AppendUvarint(b, uint64(len(m.Body)))
-	return append(append(append(b, m.Route...), m.Props...), m.Body...)
-}
-
-// message points m's strings at the next message.
-func (d *decoder) message(m *Message) {
-	// Small messages are the ones that come by the million, and each of their
-	// lengths is one byte.
-	if b := d.rest; len(b) >= 3 && b[0]|b[1]|b[2] < 0x80 {
-		props := 3 + int(b[0])
-		body := props + int(b[1])
-		if end := body + int(b[2]); end <= len(b) {
-			m.Route, m.Props, m.Body, d.rest = b[3:props:props], b[props:body:body], b[body:end:end], b[end:]
-			return
-		}
-	}
-	route, props, body := d.uvarint(), d.uvarint(), d.uvarint()
-	m.Route, m.Props, m.Body = d.take(route), d.take(props), d.take(body)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -209,10 +210,10 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 		return nil
 	}
 	c.entry.TTL, c.entry.Time, c.entry.Order = run.ttl, run.time, run.order
-	d := decoder{rest: run.messages}
+	d := codec.NewDecoder(run.messages)
 	for n := range uint64(run.count) {
-		if d.message(&c.entry.Message); d.bad {
-			return d.err()
+		if d.Message((*codec.Message)(&c.entry.Message)); d.Failed() {
+			return decodeError(&d)
 		}
 		c.places = c.places[:0]
 		for i, t := range wanted {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/wal"
@@ -280,7 +281,7 @@ func (a *audit) tallyOf(st *Stream) *tally {
 // add counts the live messages of a run that starts at first.
 func (t *tally) add(run *runRecord, first uint64, live *rangeset.Set) error {
 	end := first + uint64(run.count)
-	d, at := decoder{rest: run.messages}, first
+	d, at := codec.NewDecoder(run.messages), first
 	for seqs := range live.Within(max(first, t.end), end) {
 		if _, err := run.cut(&d, uint32(seqs.First-at)); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -46,80 +47,30 @@ const (
 	maxFrameSize = math.MaxInt32
 	// frameHeadSize is the most that precedes a frame's body.
 	frameHeadSize = 1 + binary.MaxVarintLen64
-	// messageOverhead is the most that encoding adds to a message.
-	messageOverhead = 3*binary.MaxVarintLen32 + binary.MaxVarintLen64
 )
 
-var errMalformed = errors.New("malformed frame")
+// errMalformed ends the connection that it came from.
+var errMalformed = codec.ErrMalformed
 
-// decoder reads a frame. After the first error it returns zeros. The byte
-// strings that it returns point into the frame.
-type decoder struct {
-	rest []byte
-	err  error
-}
+// decoder reads a frame. The byte strings that it returns point into the frame.
+type decoder struct{ codec.Decoder }
 
-func (d *decoder) more() bool { return len(d.rest) > 0 }
-
-func (d *decoder) fail() { d.rest, d.err = nil, errMalformed }
-
-// upTo reads a number that must not exceed limit.
-func (d *decoder) upTo(limit uint64) uint64 {
-	value, size := binary.Uvarint(d.rest)
-	if size <= 0 || value > limit {
-		d.fail()
-		return 0
-	}
-	d.rest = d.rest[size:]
-	return value
-}
-
-func (d *decoder) number() uint64 { return d.upTo(math.MaxUint64) }
-
-func (d *decoder) count() int { return int(d.upTo(math.MaxInt32)) }
-
-func (d *decoder) bytes() []byte {
-	size := d.count()
-	if size > len(d.rest) {
-		d.fail()
-		return nil
-	}
-	value := d.rest[:size:size]
-	d.rest = d.rest[size:]
-	return value
-}
-
-func appendNumbers(buf []byte, numbers ...uint64) []byte {
-	for _, n := range numbers {
-		buf = binary.AppendUvarint(buf, n)
-	}
-	return buf
-}
-
-func appendBytes[T string | []byte](buf []byte, value T) []byte {
-	return append(binary.AppendUvarint(buf, uint64(len(value))), value...)
-}
-
-func appendMessage(buf []byte, m *store.Message) []byte {
-	buf = binary.AppendUvarint(buf, uint64(m.TTL-store.NoTTL))
-	return appendBytes(appendBytes(appendBytes(buf, m.Route), m.Props), m.Body)
-}
+func newDecoder(frame []byte) decoder { return decoder{codec.NewDecoder(frame)} }
 
 // messages appends the rest of the frame to list.
 func (d *decoder) messages(list []store.Message) []store.Message {
-	for d.more() {
-		ttl := int64(d.number()) + store.NoTTL
-		list = append(list, store.Message{TTL: ttl, Route: d.bytes(), Props: d.bytes(), Body: d.bytes()})
+	for d.More() {
+		list = append(list, store.Message(d.Forwarded()))
 	}
 	return list
 }
 
 func appendAddress(buf []byte, a Address) []byte {
-	return appendBytes(appendBytes(appendNumbers(buf, uint64(a.Kind)), a.VHost), a.Name)
+	return codec.AppendBytes(codec.AppendBytes(codec.AppendUvarints(buf, uint64(a.Kind)), a.VHost), a.Name)
 }
 
 func (d *decoder) address() Address {
-	return Address{Kind: AddressKind(d.upTo(uint64(Reply))), VHost: string(d.bytes()), Name: string(d.bytes())}
+	return Address{Kind: AddressKind(d.UpTo(uint64(Reply))), VHost: string(d.Bytes()), Name: string(d.Bytes())}
 }
 
 func (o *output) delivery(d *lazyqueue.Delivery) {
@@ -127,26 +78,26 @@ func (o *output) delivery(d *lazyqueue.Delivery) {
 	if d.Redelivered {
 		history |= 1
 	}
-	o.buf = appendBytes(appendBytes(appendNumbers(o.buf, history), d.Route), d.Props)
-	o.buf = appendNumbers(o.buf, uint64(len(d.Body)))
+	o.buf = codec.AppendBytes(codec.AppendBytes(codec.AppendUvarints(o.buf, history), d.Route), d.Props)
+	o.buf = codec.AppendUvarints(o.buf, uint64(len(d.Body)))
 	o.add(d.Body, d.Block)
 }
 
 // delivery reads a delivery out of the frame in block, without retaining that.
 func (d *decoder) delivery(ref lazyqueue.Ref, block *store.Block) lazyqueue.Delivery {
-	history := d.upTo(math.MaxUint32<<1 | 1)
+	history := d.UpTo(math.MaxUint32<<1 | 1)
 	return lazyqueue.Delivery{
 		Ref: ref, Block: block, Attempts: uint32(history >> 1), Redelivered: history&1 != 0,
-		Route: d.bytes(), Props: d.bytes(), Body: d.bytes(),
+		Route: d.Bytes(), Props: d.Bytes(), Body: d.Bytes(),
 	}
 }
 
 // refused reads the indexes that the reply to a batch of count messages lists.
 func (d *decoder) refused(count int) (indexes []int) {
-	for next := 0; d.more(); {
-		i := d.count()
+	for next := 0; d.More(); {
+		i := d.Int()
 		if i < next || i >= count {
-			d.fail()
+			d.Fail()
 			return nil
 		}
 		indexes, next = append(indexes, i), i+1
@@ -168,28 +119,28 @@ var knownErrors = [...]error{
 
 func appendStatus(buf []byte, err error) []byte {
 	if err == nil {
-		return appendNumbers(buf, statusOK)
+		return codec.AppendUvarints(buf, statusOK)
 	}
 	if elsewhere, ok := errors.AsType[*NotHereError](err); ok {
-		return appendNumbers(buf, statusNotHere, uint64(elsewhere.Try))
+		return codec.AppendUvarints(buf, statusNotHere, uint64(elsewhere.Try))
 	}
 	for i, known := range knownErrors {
 		if errors.Is(err, known) {
-			return appendNumbers(buf, uint64(statusKnown+i))
+			return codec.AppendUvarints(buf, uint64(statusKnown+i))
 		}
 	}
-	return appendBytes(appendNumbers(buf, statusFailed), err.Error())
+	return codec.AppendBytes(codec.AppendUvarints(buf, statusFailed), err.Error())
 }
 
 // status returns the error that a reply reports, or that it is malformed.
 func (d *decoder) status() error {
-	switch status := d.upTo(uint64(statusKnown + len(knownErrors) - 1)); status {
+	switch status := d.UpTo(uint64(statusKnown + len(knownErrors) - 1)); status {
 	case statusOK:
-		return d.err
+		return d.Err()
 	case statusNotHere:
-		return &NotHereError{Try: uint32(d.upTo(math.MaxUint32))}
+		return &NotHereError{Try: uint32(d.UpTo(math.MaxUint32))}
 	case statusFailed:
-		return errors.New(string(d.bytes()))
+		return errors.New(string(d.Bytes()))
 	default:
 		return knownErrors[status-statusKnown]
 	}

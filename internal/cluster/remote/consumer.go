@@ -276,15 +276,15 @@ func (p *Proxy) cancelBehindStandIn(h Hold, passed uint64) {
 func (c *Consumer) receive(f *frame) {
 	c.mu.Lock()
 	defer c.unlock()
-	if !c.attached || c.hold.id != f.id || !f.more() {
+	if !c.attached || c.hold.id != f.id || !f.More() {
 		return
 	}
 	in := &c.inbox
 	before := len(in.deliveries)
-	for number := in.passed + uint64(len(in.waiting())); f.more(); number++ {
+	for number := in.passed + uint64(len(in.waiting())); f.More(); number++ {
 		in.deliveries = append(in.deliveries, f.delivery(c.hold.ref(number), f.block))
 	}
-	if f.err != nil {
+	if f.Err() != nil {
 		clear(in.deliveries[before:])
 		in.deliveries = in.deliveries[:before]
 		return

@@ -115,11 +115,11 @@ func (d *depot) handle(f *frame) error {
 	case kindAnswer:
 		return d.answer(a, f)
 	case kindFlow:
-		if window, limit := f.count(), f.count(); a != nil && f.err == nil {
+		if window, limit := f.Int(), f.Int(); a != nil && f.Err() == nil {
 			a.flow(window, limit)
 		}
 	case kindCancel:
-		if passed := f.number(); a != nil && f.err == nil {
+		if passed := f.Uvarint(); a != nil && f.Err() == nil {
 			a.cancel(passed)
 		}
 	case kindPause:
@@ -133,7 +133,7 @@ func (d *depot) handle(f *frame) error {
 }
 
 func (d *depot) answer(a *attachment, f *frame) error {
-	call, answer := f.number(), lazyqueue.Answer(f.upTo(uint64(lazyqueue.Restore)))
+	call, answer := f.Uvarint(), lazyqueue.Answer(f.UpTo(uint64(lazyqueue.Restore)))
 	if a == nil {
 		if call != 0 {
 			d.wire.reply(call, ErrLost, nil)
@@ -141,11 +141,11 @@ func (d *depot) answer(a *attachment, f *frame) error {
 		return nil
 	}
 	refs := d.refs[:0]
-	for f.more() {
-		for number, count := f.number(), f.count(); count > 0; number, count = number+1, count-1 {
+	for f.More() {
+		for number, count := f.Uvarint(), f.Int(); count > 0; number, count = number+1, count-1 {
 			ref, ok := a.held[number]
 			if !ok {
-				f.fail()
+				f.Fail()
 				break
 			}
 			delete(a.held, number)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -62,7 +63,7 @@ type batch struct {
 // with ErrUnavailable. Batches may complete out of order.
 func (p *Proxy) Forward(messages []store.Message, done Completion) {
 	var head [frameHeadSize]byte
-	p.forwarder.forward(kindPublish, appendNumbers(head[:0], p.queue), messages, done)
+	p.forwarder.forward(kindPublish, codec.AppendUvarints(head[:0], p.queue), messages, done)
 }
 
 // Congested reports whether publishers are too far ahead of the queue. If so, w
@@ -73,7 +74,7 @@ func (f *forwarder) forward(k kind, head []byte, messages []store.Message, done 
 	c, size := f.proxy.client, len(head)
 	for i := range messages {
 		m := &messages[i]
-		size += messageOverhead + len(m.Route) + len(m.Props) + len(m.Body)
+		size += codec.MaxForwardedOverhead + len(m.Route) + len(m.Props) + len(m.Body)
 	}
 	if size > maxFrameSize-frameHeadSize {
 		done(nil, ErrTooLarge)
@@ -82,7 +83,7 @@ func (f *forwarder) forward(k kind, head []byte, messages []store.Message, done 
 	body := c.blocks.Get(size)
 	body.Data = append(body.Data[:0], head...)
 	for i := range messages {
-		body.Data = appendMessage(body.Data, &messages[i])
+		body.Data = codec.AppendForwarded(body.Data, (*codec.Message)(&messages[i]))
 	}
 	b := &batch{forwarder: f, kind: k, body: body, count: len(messages), deadline: time.Now().Add(c.patience), done: done}
 	c.outstanding.Add(int64(cap(body.Data)))
@@ -207,7 +208,7 @@ func (f *forwarder) finish(b *batch, err error) {
 func (b *batch) ended(reply *frame, err error) {
 	if err == nil {
 		b.refused = reply.refused(b.count)
-		err = reply.err
+		err = reply.Err()
 	}
 	f := b.forwarder
 	f.mu.Lock()

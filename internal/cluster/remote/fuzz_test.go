@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/wal"
@@ -94,7 +95,7 @@ func FuzzClient(f *testing.F) {
 		for _, payload := range script(data) {
 			block := client.blocks.Get(len(payload))
 			copy(block.Data, payload)
-			err := (&frame{decoder: decoder{rest: block.Data}, block: block}).dispatch(l.handle)
+			err := (&frame{decoder: newDecoder(block.Data), block: block}).dispatch(l.handle)
 			if block.Release(); err != nil {
 				break
 			}
@@ -111,9 +112,9 @@ func FuzzMessagesSurviveTheWire(f *testing.F) {
 	f.Add([]byte("route"), []byte("props"), bytes.Repeat([]byte("b"), spanSize), int64(-1), uint32(3), true)
 	f.Fuzz(func(t *testing.T, route, props, body []byte, ttl int64, attempts uint32, redelivered bool) {
 		m := store.Message{Route: route, Props: props, Body: body, TTL: ttl}
-		encoded := appendMessage(nil, &m)
-		require.LessOrEqual(t, len(encoded), messageOverhead+len(route)+len(props)+len(body))
-		d := decoder{rest: encoded}
+		encoded := codec.AppendForwarded(nil, (*codec.Message)(&m))
+		require.LessOrEqual(t, len(encoded), codec.MaxForwardedOverhead+len(route)+len(props)+len(body))
+		d := newDecoder(encoded)
 		require.Equal(t, []store.Message{m}, d.messages(nil))
 
 		var pool wal.Pool
@@ -126,7 +127,7 @@ func FuzzMessagesSurviveTheWire(f *testing.F) {
 		require.NoError(t, o.writeTo(bufio.NewWriter(&socket)))
 		payload, err := link.ReadFrame(&socket, nil, maxFrameSize)
 		require.NoError(t, err)
-		require.NoError(t, (&frame{decoder: decoder{rest: payload}}).dispatch(func(f *frame) error {
+		require.NoError(t, (&frame{decoder: newDecoder(payload)}).dispatch(func(f *frame) error {
 			require.Equal(t, sent, f.delivery(sent.Ref, sent.Block))
 			return nil
 		}))

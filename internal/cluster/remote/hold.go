@@ -1,6 +1,9 @@
 package remote
 
-import "github.com/stowmq/stowmq/lazyqueue"
+import (
+	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
 
 // Hold is the client's side of an attachment: the claim to messages that one
 // server has handed out over one connection. It lapses with either.
@@ -56,7 +59,7 @@ func (h Hold) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done func(er
 			h.line.calls[call] = durableAnswer{done: done, lapsed: own < len(refs)}
 		}
 		m := o.begin(kindAnswer, h.id)
-		o.buf = h.appendRanges(appendNumbers(o.buf, call, uint64(answer)), refs)
+		o.buf = h.appendRanges(codec.AppendUvarints(o.buf, call, uint64(answer)), refs)
 		o.end(m)
 	})
 	switch {
@@ -79,8 +82,8 @@ func (h Hold) appendRanges(buf []byte, refs []lazyqueue.Ref) []byte {
 		case number == first+count:
 			count++
 		default:
-			buf, first, count = appendNumbers(buf, first, count), number, 1
+			buf, first, count = codec.AppendUvarints(buf, first, count), number, 1
 		}
 	}
-	return appendNumbers(buf, first, count)
+	return codec.AppendUvarints(buf, first, count)
 }

@@ -236,16 +236,16 @@ func (r *pendingRequest) ended(f *frame, err error) {
 	if r.err = err; err != nil {
 		return
 	}
-	if err := json.Unmarshal(f.bytes(), &r.response); err != nil {
-		f.fail()
+	if err := json.Unmarshal(f.Bytes(), &r.response); err != nil {
+		f.Fail()
 	}
 	if r.isGet {
-		if d := f.delivery(r.hold.ref(0), f.block); f.err == nil {
+		if d := f.delivery(r.hold.ref(0), f.block); f.Err() == nil {
 			f.block.Retain()
 			r.fetched = d
 		}
 	}
-	r.err = f.err
+	r.err = f.Err()
 }
 
 // exchange makes one request under the hold's id.

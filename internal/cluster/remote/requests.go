@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -14,7 +15,7 @@ import (
 // gets a goroutine; all that came before it on the connection has been done.
 func (d *depot) begin(f *frame) error {
 	var r request
-	if err := json.Unmarshal(f.rest, &r); err != nil {
+	if err := json.Unmarshal(f.Rest(), &r); err != nil {
 		return fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	if r.Op < opConsume || r.Op > opSurvey || r.Prefetch < 0 {
@@ -49,7 +50,7 @@ func (d *depot) serve(call uint64, r *request, a *attachment) {
 		encoded, err = json.Marshal(result)
 	}
 	d.wire.reply(call, err, func(o *output) {
-		if o.buf = appendBytes(o.buf, encoded); fetched.Block != nil {
+		if o.buf = codec.AppendBytes(o.buf, encoded); fetched.Block != nil {
 			o.delivery(&fetched)
 		}
 	})

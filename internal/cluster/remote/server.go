@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/wal"
@@ -53,13 +54,13 @@ func (in *intake) handle(f *frame) error {
 	defer func() { clear(in.messages) }()
 	switch f.kind {
 	case kindPublish:
-		queue := f.number()
-		if in.messages = f.messages(in.messages[:0]); f.err == nil {
+		queue := f.Uvarint()
+		if in.messages = f.messages(in.messages[:0]); f.Err() == nil {
 			in.publish(f.id, queue)
 		}
 	case kindSend:
 		to := f.address()
-		if in.messages = f.messages(in.messages[:0]); f.err == nil {
+		if in.messages = f.messages(in.messages[:0]); f.Err() == nil {
 			in.host.Receive(to, in.messages, in.completion(f.id))
 		}
 	case kindResume:
@@ -96,7 +97,7 @@ func (in *intake) completion(call uint64) Completion {
 		}
 		in.wire.reply(call, err, func(o *output) {
 			for _, i := range refused {
-				o.buf = appendNumbers(o.buf, uint64(i))
+				o.buf = codec.AppendUvarints(o.buf, uint64(i))
 			}
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/wal"
 )
@@ -42,7 +43,7 @@ func (o *output) size() int { return len(o.buf) + o.spanBytes }
 func (o *output) begin(k kind, id uint64) mark {
 	m := mark{size: o.size()}
 	o.buf, m.at = link.BeginFrame(o.buf)
-	o.buf = appendNumbers(o.buf, uint64(k), id)
+	o.buf = codec.AppendUvarints(o.buf, uint64(k), id)
 	return m
 }
 
@@ -125,7 +126,7 @@ func (w *wire) compose(add func(*output)) bool {
 func (w *wire) send(k kind, id uint64, numbers ...uint64) {
 	w.compose(func(o *output) {
 		m := o.begin(k, id)
-		o.buf = appendNumbers(o.buf, numbers...)
+		o.buf = codec.AppendUvarints(o.buf, numbers...)
 		o.end(m)
 	})
 }
@@ -201,7 +202,9 @@ func (w *wire) read(conn net.Conn, handle func(*frame) error) error {
 			return errMalformed
 		}
 		f = frame{block: w.blocks.Get(int(size))}
-		if f.rest, err = link.ReadFrame(socket, f.block.Data, int(size)); err == nil {
+		payload, err := link.ReadFrame(socket, f.block.Data, int(size))
+		if err == nil {
+			f.decoder = newDecoder(payload)
 			err = f.dispatch(handle)
 		}
 		f.block.Release()
@@ -212,11 +215,11 @@ func (w *wire) read(conn net.Conn, handle func(*frame) error) error {
 }
 
 func (f *frame) dispatch(handle func(*frame) error) error {
-	if f.kind, f.id = kind(f.upTo(math.MaxUint8)), f.number(); f.err != nil {
-		return f.err
+	if f.kind, f.id = kind(f.UpTo(math.MaxUint8)), f.Uvarint(); f.Err() != nil {
+		return f.Err()
 	}
 	if err := handle(f); err != nil {
 		return err
 	}
-	return f.err
+	return f.Err()
 }

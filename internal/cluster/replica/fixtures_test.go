@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/test/fixtures"
 )
@@ -18,7 +19,7 @@ func TestFixtureLogsHoldEveryOperation(t *testing.T) {
 	reader := store.NewReader()
 	defer reader.Close()
 	// consume takes an operation's operands, with no effect on the store.
-	consume := func(op opcode, o *operands) bool {
+	consume := func(op opcode, o *codec.Decoder) bool {
 		var discarded store.Batch
 		return createStreams(st, &discarded, 1).applyOne(&discarded, op, 0, o)
 	}
@@ -39,8 +40,8 @@ func TestFixtureLogsHoldEveryOperation(t *testing.T) {
 				if len(e.Route) > 0 { // a change of members
 					continue
 				}
-				for o := (operands{rest: e.Body}); len(o.rest) > consensus.TagSize; {
-					op := opcode(o.bytes(2)[0])
+				for o := codec.NewDecoder(e.Body); len(o.Rest()) > consensus.TagSize; {
+					op := opcode(o.Take(2)[0])
 					require.True(t, consume(op, &o))
 					logged[op] = true
 				}
@@ -48,7 +49,7 @@ func TestFixtureLogsHoldEveryOperation(t *testing.T) {
 		}
 	}
 	for op := range 256 {
-		known := consume(opcode(op), &operands{rest: make([]byte, 64)})
+		known := consume(opcode(op), new(codec.NewDecoder(make([]byte, 64))))
 		require.Equal(t, known, logged[opcode(op)], "operation %d", op)
 	}
 }

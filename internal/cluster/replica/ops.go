@@ -1,10 +1,10 @@
 package replica
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
@@ -28,17 +28,11 @@ const (
 var errMalformed = errors.New("malformed queue operation")
 
 func appendOp(b []byte, op opcode, priority int, operands ...uint64) []byte {
-	b = append(b, byte(op), byte(priority))
-	for _, v := range operands {
-		b = binary.AppendUvarint(b, v)
-	}
-	return b
+	return codec.AppendUvarints(append(b, byte(op), byte(priority)), operands...)
 }
 
 func appendMessage(b []byte, priority int, m *store.Message, time int64) []byte {
-	b = appendOp(b, opMessage, priority, uint64(time), uint64(m.TTL+1),
-		uint64(len(m.Route)), uint64(len(m.Props)), uint64(len(m.Body)))
-	return append(append(append(b, m.Route...), m.Props...), m.Body...)
+	return codec.AppendMessage(appendOp(b, opMessage, priority, uint64(time), codec.EncodeTTL(m.TTL)), (*codec.Message)(m))
 }
 
 func appendSettle(b []byte, priority int, m store.Mark) []byte {
@@ -53,50 +47,29 @@ func appendID(b []byte, r dedup.Record) []byte {
 	return append(appendOp(b, opID, 0, uint64(r.Time)), r.ID[:]...)
 }
 
-// operands consumes an operation. Once it has run short it yields zeros.
-type operands struct {
-	rest  []byte
-	short bool
-}
-
-func (o *operands) number() uint64 {
-	v, n := binary.Uvarint(o.rest)
-	o.short = o.short || n <= 0
-	o.rest = o.rest[max(n, 0):]
-	return v
-}
-
-func (o *operands) bytes(n uint64) (b []byte) {
-	if o.short = o.short || n > uint64(len(o.rest)); !o.short {
-		b, o.rest = o.rest[:n], o.rest[n:]
-	}
-	return b
-}
-
 // apply adds the operations in data to b, which refers to data and must be
 // committed before the next call. After an error b must be thrown away.
 func (s *streamSet) apply(b *store.Batch, data []byte) error {
 	clear(s.added)
-	for o := (operands{rest: data}); len(o.rest) > 0; {
-		head := o.bytes(2)
-		if o.short || int(head[1]) >= len(s.list) || !s.applyOne(b, opcode(head[0]), int(head[1]), &o) || o.short {
+	for o := codec.NewDecoder(data); o.More(); {
+		head := o.Take(2)
+		if o.Failed() || int(head[1]) >= len(s.list) || !s.applyOne(b, opcode(head[0]), int(head[1]), &o) || o.Failed() {
 			return errMalformed
 		}
 	}
 	return nil
 }
 
-func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *operands) (ok bool) {
+func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *codec.Decoder) (ok bool) {
 	stream := s.list[priority]
 	switch op {
 	case opMessage:
-		time, ttl := int64(o.number()), int64(o.number())-1
-		route, props, body := o.number(), o.number(), o.number()
-		m := store.Message{Route: o.bytes(route), Props: o.bytes(props), Body: o.bytes(body), TTL: ttl}
+		time, m := int64(o.Uvarint()), store.Message{TTL: o.TTL()}
+		o.Message((*codec.Message)(&m))
 		b.AppendAt(s.list[priority:priority+1], &m, time)
 		s.added[priority]++
 	case opSettle:
-		first, count, bytes := o.number(), o.number(), int64(o.number())
+		first, count, bytes := o.Uvarint(), o.Uvarint(), int64(o.Uvarint())
 		if first+count < first {
 			return false
 		}
@@ -106,14 +79,14 @@ func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *operand
 		}
 		b.Settle(stream, first, count, bytes)
 	case opAttempts:
-		seq := o.number()
-		attempts := store.Attempts{Count: uint32(o.number()), BodySize: uint32(o.number()), NotBefore: int64(o.number())}
+		seq := o.Uvarint()
+		attempts := store.Attempts{Count: uint32(o.Uvarint()), BodySize: uint32(o.Uvarint()), NotBefore: int64(o.Uvarint())}
 		b.SetAttempts(stream, seq, attempts)
 		return attempts.NotBefore >= 0
 	case opDelivered:
-		b.SetDelivered(stream, min(o.number(), s.end(priority)))
+		b.SetDelivered(stream, min(o.Uvarint(), s.end(priority)))
 	case opSkip:
-		seq, end := o.number(), s.end(priority)
+		seq, end := o.Uvarint(), s.end(priority)
 		if seq < end || seq > math.MaxInt64 {
 			return false
 		}
@@ -124,13 +97,13 @@ func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *operand
 			b.SetDelivered(each, s.end(i))
 		}
 	case opID:
-		time, id := int64(o.number()), o.bytes(dedup.IDSize)
-		if o.short {
+		time, id := int64(o.Uvarint()), o.Take(dedup.IDSize)
+		if o.Failed() {
 			return false
 		}
 		s.ids.Append(b, (*dedup.ID)(id), time)
 	case opTrimIDs:
-		s.ids.Trim(b, o.number())
+		s.ids.Trim(b, o.Uvarint())
 	default:
 		return false
 	}

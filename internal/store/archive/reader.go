@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -95,10 +96,10 @@ func (r *Reader) readManifest() error {
 	if err != nil {
 		return err
 	}
-	r.Taken = time.UnixMilli(int64(f.number(maxNumber)))
-	r.Source, r.Release = string(f.bytes()), string(f.bytes())
-	definitions, streams := f.number(maxNumber), f.number(maxNumber)
-	if !f.complete() {
+	r.Taken = time.UnixMilli(int64(f.UpTo(maxNumber)))
+	r.Source, r.Release = string(f.Bytes()), string(f.Bytes())
+	definitions, streams := f.UpTo(maxNumber), f.UpTo(maxNumber)
+	if !f.Complete() {
 		return damaged("its header is malformed")
 	}
 	for range definitions {
@@ -119,7 +120,7 @@ func (r *Reader) readDefinition() error {
 	if err != nil {
 		return err
 	}
-	record, err := topology.Decode(f.rest)
+	record, err := topology.Decode(f.Rest())
 	if err != nil {
 		return damaged("%v", err)
 	}
@@ -135,9 +136,9 @@ func (r *Reader) readStream() error {
 	if err != nil {
 		return err
 	}
-	s := Stream{Owner: string(f.bytes()), Role: string(f.bytes()), End: f.number(maxNumber)}
-	s.Delivered, s.Count = f.number(s.End), f.number(s.End)
-	if !f.complete() || r.Find(s.Owner) == nil {
+	s := Stream{Owner: string(f.Bytes()), Role: string(f.Bytes()), End: f.UpTo(maxNumber)}
+	s.Delivered, s.Count = f.UpTo(s.End), f.UpTo(s.End)
+	if !f.Complete() || r.Find(s.Owner) == nil {
 		return damaged("stream %d is malformed", len(r.Streams))
 	}
 	r.Streams = append(r.Streams, s)
@@ -165,14 +166,14 @@ func (r *Reader) Scan(visit func(*Message) error) error {
 	}
 }
 
-func (r *Reader) parseMessage(f fields, m *Message) bool {
-	m.Time, m.TTL, m.Places = int64(f.number(maxNumber)), int64(f.number(maxNumber+1))-1, m.Places[:0]
-	for n := f.number(uint64(len(r.Streams))); n > 0 && !f.bad; n-- {
-		i := int(f.number(uint64(len(r.Streams) - 1)))
+func (r *Reader) parseMessage(f codec.Decoder, m *Message) bool {
+	m.Time, m.TTL, m.Places = int64(f.UpTo(maxNumber)), int64(f.UpTo(maxNumber+1))+codec.NoTTL, m.Places[:0]
+	for n := f.UpTo(uint64(len(r.Streams))); n > 0 && !f.Failed(); n-- {
+		i := int(f.UpTo(uint64(len(r.Streams) - 1)))
 		read := &r.streams[i]
 		p := Place{
-			Stream: i, Seq: read.next + f.number(maxNumber),
-			Attempts: uint32(f.number(math.MaxUint32)), NotBefore: int64(f.number(maxNumber)),
+			Stream: i, Seq: read.next + f.UpTo(maxNumber),
+			Attempts: uint32(f.UpTo(math.MaxUint32)), NotBefore: int64(f.UpTo(maxNumber)),
 		}
 		if p.Seq >= r.Streams[i].End {
 			return false
@@ -180,19 +181,19 @@ func (r *Reader) parseMessage(f fields, m *Message) bool {
 		read.next, read.count = p.Seq+1, read.count+1
 		m.Places = append(m.Places, p)
 	}
-	m.Route, m.Props = f.bytes(), f.bytes()
-	m.Body = f.rest
-	return !f.bad && len(m.Places) > 0
+	m.Route, m.Props = f.Bytes(), f.Bytes()
+	m.Body = f.Rest()
+	return !f.Failed() && len(m.Places) > 0
 }
 
-func (r *Reader) checkEnd(f fields) error {
-	stated := totals{entries: f.number(maxNumber), bodyBytes: f.number(maxNumber)}
-	failure, computed := string(f.bytes()), r.checksum
+func (r *Reader) checkEnd(f codec.Decoder) error {
+	stated := totals{entries: f.UpTo(maxNumber), bodyBytes: f.UpTo(maxNumber)}
+	failure, computed := string(f.Bytes()), r.checksum
 	sum, err := r.read(4)
 	switch {
 	case err != nil:
 		return err
-	case !f.complete() || binary.LittleEndian.Uint32(sum) != computed:
+	case !f.Complete() || binary.LittleEndian.Uint32(sum) != computed:
 		return damaged("its checksum is wrong")
 	case failure != "":
 		return fmt.Errorf("%w: %s", ErrAbandoned, failure)
@@ -213,7 +214,7 @@ func (r *Reader) checkEnd(f fields) error {
 	return nil
 }
 
-func (r *Reader) expect(want recordKind) (fields, error) {
+func (r *Reader) expect(want recordKind) (codec.Decoder, error) {
 	kind, f, err := r.record()
 	if err == nil && kind != want {
 		err = damaged("a record of kind %d is where one of kind %d belongs", kind, want)
@@ -222,23 +223,23 @@ func (r *Reader) expect(want recordKind) (fields, error) {
 }
 
 // record returns the next one, whose payload is valid until the next read.
-func (r *Reader) record() (recordKind, fields, error) {
+func (r *Reader) record() (recordKind, codec.Decoder, error) {
 	r.head = r.head[:0]
 	for len(r.head) < 2 || r.head[len(r.head)-1] >= 0x80 && len(r.head) <= binary.MaxVarintLen32 {
 		b, err := r.in.ReadByte()
 		if err != nil {
-			return 0, fields{}, r.explain(err)
+			return 0, codec.Decoder{}, r.explain(err)
 		}
 		r.head = append(r.head, b)
 	}
 	r.checksum = crc32.Update(r.checksum, checksums, r.head)
-	kind, length := recordKind(r.head[0]), fields{rest: r.head[1:]}
-	size := length.number(maxRecord)
-	if kind >= kindLimit || !length.complete() {
-		return 0, fields{}, damaged("a record has an unknown kind or an impossible length")
+	kind, length := recordKind(r.head[0]), codec.NewDecoder(r.head[1:])
+	size := length.UpTo(maxRecord)
+	if kind >= kindLimit || !length.Complete() {
+		return 0, codec.Decoder{}, damaged("a record has an unknown kind or an impossible length")
 	}
 	payload, err := r.read(int(size))
-	return kind, fields{rest: payload}, err
+	return kind, codec.NewDecoder(payload), err
 }
 
 func (r *Reader) read(size int) ([]byte, error) {

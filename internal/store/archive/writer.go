@@ -7,6 +7,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -32,13 +33,13 @@ func NewWriter(out io.Writer, m *Manifest) (*Writer, error) {
 	}
 	w := &Writer{out: encoder, next: make([]uint64, len(m.Streams))}
 	w.write(binary.LittleEndian.AppendUint32([]byte(magic), Version))
-	header := appendString(appendString(appendNumbers(nil, uint64(m.Taken.UnixMilli())), m.Source), m.Release)
-	w.record(kindHeader, appendNumbers(header, uint64(len(m.Definitions)), uint64(len(m.Streams))), nil)
+	header := codec.AppendBytes(codec.AppendBytes(codec.AppendUvarints(nil, uint64(m.Taken.UnixMilli())), m.Source), m.Release)
+	w.record(kindHeader, codec.AppendUvarints(header, uint64(len(m.Definitions)), uint64(len(m.Streams))), nil)
 	for _, r := range m.Definitions {
 		w.record(kindDefinition, topology.Encode(r), nil)
 	}
 	for _, s := range m.Streams {
-		w.record(kindStream, appendNumbers(appendString(appendString(nil, s.Owner), s.Role), s.End, s.Delivered, s.Count), nil)
+		w.record(kindStream, codec.AppendUvarints(codec.AppendBytes(codec.AppendBytes(nil, s.Owner), s.Role), s.End, s.Delivered, s.Count), nil)
 	}
 	if w.err != nil {
 		return nil, w.err
@@ -48,12 +49,12 @@ func NewWriter(out io.Writer, m *Manifest) (*Writer, error) {
 
 // Add writes a message, and keeps none of its bytes. Each stream's seqs must rise.
 func (w *Writer) Add(m *Message) error {
-	b := appendNumbers(w.fields[:0], uint64(m.Time), uint64(m.TTL+1), uint64(len(m.Places)))
+	b := codec.AppendUvarints(w.fields[:0], uint64(m.Time), codec.EncodeTTL(m.TTL), uint64(len(m.Places)))
 	for _, p := range m.Places {
-		b = appendNumbers(b, uint64(p.Stream), p.Seq-w.next[p.Stream], uint64(p.Attempts), uint64(p.NotBefore))
+		b = codec.AppendUvarints(b, uint64(p.Stream), p.Seq-w.next[p.Stream], uint64(p.Attempts), uint64(p.NotBefore))
 		w.next[p.Stream] = p.Seq + 1
 	}
-	w.fields = appendString(appendString(b, m.Route), m.Props)
+	w.fields = codec.AppendBytes(codec.AppendBytes(b, m.Route), m.Props)
 	w.record(kindMessage, w.fields, m.Body)
 	w.totals.add(m)
 	return w.err
@@ -66,7 +67,7 @@ func (w *Writer) Finish(failure error) error {
 	if failure != nil {
 		reason = failure.Error()
 	}
-	w.record(kindEnd, appendString(appendNumbers(nil, w.totals.entries, w.totals.bodyBytes), reason), nil)
+	w.record(kindEnd, codec.AppendBytes(codec.AppendUvarints(nil, w.totals.entries, w.totals.bodyBytes), reason), nil)
 	if w.write(binary.LittleEndian.AppendUint32(nil, w.checksum)); w.err != nil {
 		return w.err
 	}
@@ -75,7 +76,7 @@ func (w *Writer) Finish(failure error) error {
 
 // record writes one whose payload is fields and then rest.
 func (w *Writer) record(kind recordKind, fields, rest []byte) {
-	w.head = appendNumbers(append(w.head[:0], byte(kind)), uint64(len(fields)+len(rest)))
+	w.head = codec.AppendUvarints(append(w.head[:0], byte(kind)), uint64(len(fields)+len(rest)))
 	w.write(w.head)
 	w.write(fields)
 	w.write(rest)
