@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -89,7 +90,7 @@ func TestIDsExpireAndLeaveNothingBehind(t *testing.T) {
 		f := open(t, disk)
 		f.queue("q", "", deduplicating)
 		f.sendAgain(1)
-		time.Sleep(dedup.DefaultTTL - time.Second)
+		time.Sleep(policy.DefaultDedupTTL - time.Second)
 		require.NoError(t, f.broker.Close())
 
 		f = open(t, disk)
@@ -98,7 +99,7 @@ func TestIDsExpireAndLeaveNothingBehind(t *testing.T) {
 		f.sendAgain(3)
 		require.Equal(t, []uint64{1, 3}, f.drain("q"))
 
-		time.Sleep(dedup.DefaultTTL + time.Minute)
+		time.Sleep(policy.DefaultDedupTTL + time.Minute)
 		require.Equal(t, dedup.Stats{Duplicates: 1}, f.broker.Queue("/", "q").Deduplication())
 		require.Zero(t, f.broker.store.Stats().LiveBytes)
 	})

@@ -111,7 +111,7 @@ func (q *Queue) inspect() (lazyqueue.Stats, error) {
 
 func (q *Queue) deadLettersRefusals() bool {
 	options := q.Options()
-	return options.Overflow == lazyqueue.RejectPublishDeadLetter && options.DeadLetter
+	return options.Overflow == policy.RejectPublishDeadLetter && options.DeadLetter
 }
 
 // configure applies the vhost's policies. It is called with Broker.changing held.
@@ -121,7 +121,7 @@ func (q *Queue) configure() {
 	q.configuring.Lock()
 	q.options.Store(options)
 	if s := q.service.Load(); s != nil {
-		s.core.Configure(options.Settings)
+		s.core.Configure(coreSettings(options.Settings))
 		s.deduplicate(options.Deduplication)
 	}
 	q.configuring.Unlock()

@@ -92,7 +92,7 @@ func (q *Queue) Lead(leader Leader) {
 	}
 	s := (&service{queue: q, core: leader.Core(), leader: leader}).withSchedule()
 	q.configuring.Lock()
-	s.core.Configure(q.Options().Settings)
+	s.core.Configure(coreSettings(q.Options().Settings))
 	s.deduplicate(q.Options().Deduplication)
 	q.service.Swap(s).stopSchedule()
 	q.configuring.Unlock()

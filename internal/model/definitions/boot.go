@@ -6,15 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/stowmq/stowmq/internal/broker"
 )
 
 // LoadAtBoot imports a file, or all the .json files in a directory as one change.
 //
 // A queue or exchange that the broker already has with other properties is kept,
 // with a warning: a client's redeclare must not stop the next start.
-func LoadAtBoot(b *broker.Broker, path string, log *slog.Logger) error {
+func LoadAtBoot(b Broker, path string, log *slog.Logger) error {
 	files, err := listFiles(path)
 	if err != nil {
 		return fmt.Errorf("load definitions: %w", err)

@@ -8,9 +8,16 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
+
+// Broker is what an import changes.
+type Broker interface {
+	// Change makes a plan that build has filled live and durable. It may call build again.
+	Change(build func(*topology.Plan) error) error
+	// Preview returns what Change would do.
+	Preview(build func(*topology.Plan) error) ([]topology.Change, error)
+}
 
 // Options say how to import.
 type Options struct {
@@ -26,7 +33,7 @@ type Options struct {
 // Import adds a document's objects to the broker, all of them or none unless it is
 // partial. A fault in the document is a *SyntaxError or *Problems; any other error
 // is the broker's.
-func Import(b *broker.Broker, data []byte, opts Options) (Report, error) {
+func Import(b Broker, data []byte, opts Options) (Report, error) {
 	var p parser
 	if err := p.parse(data); err != nil {
 		return Report{}, err
@@ -65,7 +72,7 @@ func (im *importer) add(p *parser) {
 	im.documents = append(im.documents, doc)
 }
 
-func (im *importer) run(b *broker.Broker, dryRun bool) (report Report, err error) {
+func (im *importer) run(b Broker, dryRun bool) (report Report, err error) {
 	problems, warnings := slices.Clip(im.problems), slices.Clip(im.warnings)
 	build := func(plan *topology.Plan) error {
 		im.problems, im.warnings = problems, warnings // a cluster may build the plan again

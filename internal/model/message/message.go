@@ -13,11 +13,9 @@ import (
 	"strconv"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/store"
 )
-
-// MaxTTL is the longest that a message may ask to live: ten years, in milliseconds.
-const MaxTTL = 315_360_000_000
 
 // The notes.
 const (
@@ -86,7 +84,7 @@ func parseExpiration(text []byte) (int64, error) {
 		reason = "not a whole number of milliseconds"
 	case ttl < 0:
 		reason = "negative"
-	case ttl > MaxTTL:
+	case ttl > policy.MaxTTL:
 		reason = "longer than ten years"
 	default:
 		return ttl, nil

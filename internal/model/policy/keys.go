@@ -10,12 +10,10 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/model/message"
-	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
-// MaxTTL is the longest time that a setting may name, in milliseconds.
-const MaxTTL = message.MaxTTL
+// MaxTTL is the longest time that a setting may name: ten years, in milliseconds.
+const MaxTTL = 315_360_000_000
 
 // The queue types.
 const (
@@ -71,7 +69,7 @@ var keys = []key{
 	{"message-group-header", argument | compared | inPolicy | prefixed, headerName},
 	{"message-deduplication", setting | prefixed, boolean},
 	{"cache-ttl", limit | prefixed, integer(1, MaxTTL)},
-	{"cache-size", limit | prefixed, integer(1, dedup.MaxSize)},
+	{"cache-size", limit | prefixed, integer(1, maxDedupSize)},
 	{"single-active-consumer", argument | compared, boolean},
 	{"consumer-timeout", argument | inPolicy | lowestWins, integer(0, MaxTTL)},
 	{"queue-type", argument, oneOf("queue type", Classic, Quorum)},

@@ -4,18 +4,17 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/store/dedup"
-	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 // Unset is the value of a number that neither an argument nor a policy gives.
-const Unset = lazyqueue.Unlimited
+// It equals lazyqueue.Unlimited.
+const Unset = -1
 
 const quorumDeliveryLimit = 20
 
 // QueueOptions are what a queue's arguments and policies add up to.
 type QueueOptions struct {
-	lazyqueue.Settings
+	Settings
 	Applied
 
 	// Expires and ConsumerTimeout are in milliseconds, or Unset.
@@ -29,7 +28,7 @@ type QueueOptions struct {
 	// routed to is full, instead of dropping it.
 	HoldDeadLetters bool
 
-	Deduplication dedup.Settings
+	Deduplication Deduplication
 }
 
 // ForQueue works out the options of a queue from its validated arguments.
@@ -51,7 +50,7 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 		defaultLimit = quorumDeliveryLimit
 	}
 	o := &QueueOptions{
-		Settings: lazyqueue.Settings{
+		Settings: Settings{
 			MessageTTL:    intOr(t, "message-ttl", Unset),
 			MaxLength:     intOr(t, "max-length", Unset),
 			MaxBytes:      intOr(t, "max-length-bytes", Unset),
@@ -65,14 +64,14 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 	}
 	switch overflow, _ := text(t, "overflow"); overflow {
 	case "reject-publish":
-		o.Overflow = lazyqueue.RejectPublish
+		o.Overflow = RejectPublish
 	case "reject-publish-dlx":
-		o.Overflow = lazyqueue.RejectPublishDeadLetter
+		o.Overflow = RejectPublishDeadLetter
 	}
 	o.GroupHeader, _ = text(t, "message-group-header")
 	if flag(t, "message-deduplication") {
-		o.Deduplication.TTL = time.Duration(intOr(t, "cache-ttl", dedup.DefaultTTL.Milliseconds())) * time.Millisecond
-		o.Deduplication.Size = int(intOr(t, "cache-size", dedup.DefaultSize))
+		o.Deduplication.TTL = time.Duration(intOr(t, "cache-ttl", DefaultDedupTTL.Milliseconds())) * time.Millisecond
+		o.Deduplication.Size = int(intOr(t, "cache-size", DefaultDedupSize))
 	}
 	o.DeadLetterExchange, o.DeadLetter = text(t, "dead-letter-exchange")
 	o.DeadLetterKey, o.HasDeadLetterKey = text(t, "dead-letter-routing-key")
@@ -81,15 +80,15 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 	return o
 }
 
-func backoff(t amqp.Table) lazyqueue.Backoff {
+func backoff(t amqp.Table) Backoff {
 	first := intOr(t, "delayed-retry-min", 0)
 	kind, _ := text(t, "delayed-retry-type")
 	if first == 0 || kind == "disabled" {
-		return lazyqueue.Backoff{}
+		return Backoff{}
 	}
 	v, _ := t.Get("delayed-retry-multiplier")
 	factor, _ := number(v)
-	return lazyqueue.Backoff{
+	return Backoff{
 		Min: first, Max: intOr(t, "delayed-retry-max", MaxTTL), Multiplier: factor,
 		Failed: kind != "returned", Returned: kind != "failed",
 	}

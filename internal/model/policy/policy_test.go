@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 func field(name string, v amqp.Value) amqp.Table { return amqp.Table{{Name: name, Value: v}} }
@@ -52,9 +51,9 @@ func TestTheLowestLimitHolds(t *testing.T) {
 func TestArgumentBeatsOperatorPolicyBeatsPolicy(t *testing.T) {
 	regular := defining(field("overflow", amqp.String("reject-publish")))
 	both := Apply(regular, defining(field("overflow", amqp.String("reject-publish-dlx"))))
-	require.Equal(t, lazyqueue.RejectPublishDeadLetter, ForQueue(Classic, nil, both).Overflow)
-	require.Equal(t, lazyqueue.DropHead, ForQueue(Classic, field("x-overflow", amqp.String("drop-head")), both).Overflow)
-	require.Equal(t, lazyqueue.RejectPublish, ForQueue(Classic, nil, Apply(regular, nil)).Overflow, "merging changed the policy")
+	require.Equal(t, RejectPublishDeadLetter, ForQueue(Classic, nil, both).Overflow)
+	require.Equal(t, DropHead, ForQueue(Classic, field("x-overflow", amqp.String("drop-head")), both).Overflow)
+	require.Equal(t, RejectPublish, ForQueue(Classic, nil, Apply(regular, nil)).Overflow, "merging changed the policy")
 }
 
 func TestSelect(t *testing.T) {

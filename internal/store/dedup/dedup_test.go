@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -147,12 +148,12 @@ func BenchmarkFullTable(b *testing.B) {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	table := NewTable(Settings{TTL: time.Hour, Size: DefaultSize}, new(atomic.Uint64), func(int) {})
+	table := NewTable(Settings{TTL: time.Hour, Size: policy.DefaultDedupSize}, new(atomic.Uint64), func(int) {})
 	defer table.Close()
 	table.Lock()
 	defer table.Unlock()
 	n := 0
-	for ; n < DefaultSize; n++ {
+	for ; n < policy.DefaultDedupSize; n++ {
 		table.Add(numbered(n), true)
 	}
 	for ; b.Loop(); n++ {
@@ -162,5 +163,5 @@ func BenchmarkFullTable(b *testing.B) {
 	}
 	runtime.GC()
 	runtime.ReadMemStats(&after)
-	b.ReportMetric(float64(after.HeapAlloc-before.HeapAlloc)/DefaultSize, "bytes/id")
+	b.ReportMetric(float64(after.HeapAlloc-before.HeapAlloc)/policy.DefaultDedupSize, "bytes/id")
 }

@@ -4,13 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-)
 
-// The bounds of Settings.
-const (
-	DefaultTTL  = 10 * time.Minute
-	DefaultSize = 1_000_000
-	MaxSize     = 16_000_000
+	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
 // sweepInterval is the least time between two sweeps by the timer. Publishes
@@ -18,15 +13,7 @@ const (
 const sweepInterval = time.Second
 
 // Settings say what a table keeps. The zero value keeps nothing.
-type Settings struct {
-	// TTL is how long an id counts, from the publish that was stored.
-	TTL time.Duration
-	// Size is the most ids. The oldest makes way for a new one.
-	Size int
-}
-
-// On tells whether the queue deduplicates.
-func (s Settings) On() bool { return s.Size > 0 }
+type Settings = policy.Deduplication
 
 // Stats describe a table at one moment.
 type Stats struct {
