@@ -29,11 +29,14 @@ func (c *Cluster) identify(ctx context.Context) (identity, error) {
 	_, hasVersion := c.store.Get(versionKey)
 	stored := broker.StoredState(c.store)
 	if err == nil && id.Cluster == "" && stored.Cluster() != nil { // a repair has lost it
-		id = identity{Cluster: stored.Cluster().ID, Name: c.options.Name}
+		id = identity{Cluster: stored.Cluster().ID, Name: c.options.Name, RequiredLevel: stored.Cluster().FeatureLevel}
 	}
 	switch {
 	case err != nil:
 		return id, err
+	case id.RequiredLevel > c.options.KnownLevel:
+		return id, fmt.Errorf("%w: the data directory needs feature level %d and this release has %d; run a newer release",
+			ErrRefused, id.RequiredLevel, c.options.KnownLevel)
 	case id.Cluster == "" && hasVersion:
 		return id, fmt.Errorf("%w: the data directory has lost its identity; empty it to rejoin", ErrRefused)
 	case id.Cluster != "" && id.Name != c.options.Name:
@@ -59,7 +62,7 @@ func (c *Cluster) identify(ctx context.Context) (identity, error) {
 	s := &seeker{
 		name: c.options.Name, peers: peers, log: c.log,
 		former: id.Cluster, lone: id.Cluster == "" && !stored.IsEmpty(),
-		link: link.New(link.Config{Key: c.options.Key, Name: c.options.Name, Logger: c.log}),
+		link: c.newLink(link.Config{Name: c.options.Name}, id.RequiredLevel),
 	}
 	defer s.link.Close()
 	listener, err := c.listen()
@@ -81,9 +84,8 @@ func (c *Cluster) identify(ctx context.Context) (identity, error) {
 
 // writeOff has the next start rejoin the cluster, and returns the error that asks for one.
 func (c *Cluster) writeOff(cause error) error {
-	id := c.id
-	id.Generation = 0
-	return cmp.Or(id.save(c.store, new(store.Batch)), fmt.Errorf("%w: %w", ErrMustRejoin, cause))
+	err := c.updateIdentity(func(id *identity) { id.Generation = 0 })
+	return cmp.Or(err, fmt.Errorf("%w: %w", ErrMustRejoin, cause))
 }
 
 // boot announces this start to the cluster, which also brings the node up to date.
@@ -128,6 +130,7 @@ func (c *Cluster) boot(ctx context.Context) error {
 			c.awaitVote(ctx)
 			c.booted.Store(true)
 			return nil
+		case errors.Is(err, consensus.ErrCannotApply): // the watcher above is about to end ctx, with the whole reason
 		case !errors.Is(err, errNoMajority) && !errors.Is(err, consensus.ErrTimeout) && !errors.Is(err, consensus.ErrDamaged):
 			return err
 		}
@@ -263,6 +266,9 @@ func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id 
 		default:
 			n = renew(plan, *n)
 			id = identity{Cluster: c.id.Cluster, Name: n.Name, Number: n.Number, Generation: n.Generation, Nodes: plan.Nodes()}
+			if cluster := plan.Cluster(); cluster != nil {
+				id.RequiredLevel = cluster.FeatureLevel
+			}
 			return nil
 		}
 	})

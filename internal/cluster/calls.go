@@ -7,6 +7,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // The services that members offer each other.
@@ -18,6 +19,8 @@ const (
 	handOverService = "hand-over"
 	shedService     = "shed"
 	replierService  = "replier"
+
+	requireLevelService = "require-level"
 )
 
 // Handle offers a service to the cluster's nodes, this one included. Requests
@@ -70,6 +73,8 @@ func callAll[Response, Request any](ctx context.Context, c *Cluster, service str
 type report struct {
 	Boot  uint64
 	Alarm string
+	// KnownLevel is the highest feature level of its release. The first release leaves it out.
+	KnownLevel topology.FeatureLevel
 }
 
 type replyAddress struct{ VHost, Name string }
@@ -97,7 +102,7 @@ func (c *Cluster) offerServices() {
 		return struct{}{}, cmp.Or(c.store.Wait(c.store.Flush()), c.store.Err()) // a failed store ignores commits
 	})
 	Handle(c, reportService, func(context.Context, struct{}) (report, error) {
-		r := report{Boot: c.bootID}
+		r := report{Boot: c.bootID, KnownLevel: c.options.KnownLevel}
 		if monitor := c.alarms.Load(); monitor != nil {
 			r.Alarm = monitor.OwnReason()
 		}
@@ -106,6 +111,7 @@ func (c *Cluster) offerServices() {
 	Handle(c, replierService, func(_ context.Context, a replyAddress) (bool, error) {
 		return c.broker.HasReplier(a.VHost, a.Name), nil
 	})
+	Handle(c, requireLevelService, c.requireLevel)
 	Handle(c, groupsService, c.describeGroups)
 	Handle(c, handOverService, c.handOver)
 	Handle(c, shedService, c.shed)

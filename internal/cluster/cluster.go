@@ -10,12 +10,16 @@
 //   - Where a queue's replicas belong is part of its record. Each node makes its
 //     own replicas match, and erases one only after the record has dropped it.
 //   - A node serves clients only after it has caught up with a majority.
+//   - No entry is written above the feature level, which rises only when every
+//     member knows the next one. A node that meets such an entry all the same
+//     halts, and erases nothing.
 //
 // Any goroutine may call a Cluster. Its operations wait for other nodes, so
 // they must not run on an event loop. Errors that a caller caused are *amqp.Error.
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +55,8 @@ var (
 	// ErrMustRejoin means that the node's replicas are of no use any more. The
 	// next Open erases them and joins anew.
 	ErrMustRejoin = errors.New("this node must rejoin the cluster")
+	// ErrHalted means that a committed entry or a snapshot is beyond this release.
+	ErrHalted = errors.New("this node has halted, and keeps its data for a release that can go on")
 )
 
 // Options configure a node.
@@ -61,6 +67,8 @@ type Options struct {
 	Broker broker.Options
 	// Listen opens the cluster's port, and may be called again after a close. The default is net.Listen.
 	Listen func(network, addr string) (net.Listener, error)
+	// KnownLevel lets a test run the node as an older release. The default is topology.LevelLatest.
+	KnownLevel topology.FeatureLevel
 }
 
 // Cluster is this node's part in a cluster.
@@ -70,6 +78,9 @@ type Cluster struct {
 	id      identity
 	// bootID tells this start of the node from the others.
 	bootID uint64
+	// saved is the identity as it is stored, which the next start will have for id.
+	saved   identity
+	savedMu sync.Mutex
 
 	store  *store.Store
 	broker *broker.Broker
@@ -98,6 +109,7 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Listen == nil {
 		options.Listen = net.Listen
 	}
+	options.KnownLevel = cmp.Or(options.KnownLevel, topology.LevelLatest)
 	st, err := store.Open(options.Broker.Store)
 	if err != nil {
 		return nil, err
@@ -112,9 +124,11 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, err
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.link = link.New(link.Config{Key: options.Key, Cluster: c.id.Cluster, Name: c.id.Name, Number: c.id.Number, Logger: c.log})
+	c.saved = c.id
+	c.link = c.newLink(link.Config{Cluster: c.id.Cluster, Name: c.id.Name, Number: c.id.Number}, c.id.RequiredLevel)
 	c.remote = remote.NewClient(c.link, remote.ClientOptions{Patience: patience, Logger: c.log})
 	c.host = consensus.Connect(st, c.link, c.log)
+	c.host.OnCannotApply(c.halt)
 	c.replicas.init(c)
 	if c.broker, err = broker.OpenNode(st, options.Broker, (*seam)(c), replicated); err != nil {
 		c.disconnect()
@@ -127,6 +141,7 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 		_ = c.Close() // the first error is the one that explains
 		return nil, err
 	}
+	c.tasks.Go(c.keepRaisingLevel)
 	return c, nil
 }
 
@@ -186,7 +201,7 @@ func (c *Cluster) Broker() *broker.Broker { return c.broker }
 // Name returns this node's name.
 func (c *Cluster) Name() string { return c.id.Name }
 
-// Failed yields ErrRefused or ErrMustRejoin, wrapped, if the node cannot go on.
+// Failed yields ErrRefused, ErrMustRejoin or ErrHalted, wrapped, if the node cannot go on.
 func (c *Cluster) Failed() <-chan error { return c.failed }
 
 func (c *Cluster) fail(err error) {

@@ -9,3 +9,16 @@ func (c *Cluster) Scrub() { c.scrub() }
 func (c *Cluster) AskAll(ctx context.Context, service, request string) map[string]string {
 	return callAll[string](ctx, c, service, request)
 }
+
+// ProposeUnchecked puts any entry into the log of the definitions, as a newer release could.
+func (c *Cluster) ProposeUnchecked(entry func(base uint64) string) {
+	c.meta.group.Propose([]byte(entry(c.meta.version.Load())), func(error) {})
+}
+
+// ProposeUncheckedTo does the same for a queue that has a replica here.
+func (c *Cluster) ProposeUncheckedTo(queue uint64, entry []byte) {
+	c.replicas.get(queue).replica.Group().Propose(entry, func(error) {})
+}
+
+// RaiseLevel makes one of the attempts that are otherwise made twice a second.
+func (c *Cluster) RaiseLevel() { c.raiseLevel() }

@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -21,7 +23,15 @@ type identity struct {
 	Founders []topology.Replica `json:"founders,omitempty"`
 	// Nodes is the address book until the metadata has one.
 	Nodes []*topology.Node `json:"nodes"`
+	// RequiredLevel is the feature level that a release must know to open the
+	// directory, or to be this node's peer. It is 0 until the cluster is ready to rise.
+	RequiredLevel topology.FeatureLevel `json:"required_level,omitempty"`
 }
+
+// needsNewerRelease follows the stored name once a level is required. The first
+// release ignores RequiredLevel, but refuses a directory that has another node's
+// name before it changes anything, and shows that name to the operator.
+const needsNewerRelease = ", which now needs a newer release of StowMQ"
 
 func (id *identity) replica() topology.Replica { return topology.NewReplica(id.Generation, id.Number) }
 
@@ -32,15 +42,34 @@ func loadIdentity(st *store.Store) (id identity, err error) {
 			return id, fmt.Errorf("read this node's identity: %w", err)
 		}
 	}
+	id.Name = strings.TrimSuffix(id.Name, needsNewerRelease)
 	return id, nil
 }
 
 // save makes the identity durable, in one group with what b holds.
 func (id *identity) save(st *store.Store, b *store.Batch) error {
-	value, err := json.Marshal(id)
+	stored := *id
+	if id.RequiredLevel > topology.LevelFirst {
+		stored.Name += needsNewerRelease
+	}
+	value, err := json.Marshal(&stored)
 	if err != nil {
 		return err
 	}
 	b.Put(broker.NodeKey, value)
-	return st.Wait(st.Commit(b))
+	return cmp.Or(st.Wait(st.Commit(b)), st.Err()) // a failed store ignores commits
+}
+
+// updateIdentity durably changes what the next start will find.
+func (c *Cluster) updateIdentity(change func(*identity)) error {
+	c.savedMu.Lock()
+	defer c.savedMu.Unlock()
+	change(&c.saved)
+	return c.saved.save(c.store, new(store.Batch))
+}
+
+func (c *Cluster) requiredLevel() topology.FeatureLevel {
+	c.savedMu.Lock()
+	defer c.savedMu.Unlock()
+	return c.saved.RequiredLevel
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -48,6 +49,12 @@ type metadataSnapshot struct {
 	State   *topology.State
 }
 
+// receivedSnapshot is a metadataSnapshot whose records have yet to be checked.
+type receivedSnapshot struct {
+	Version uint64
+	State   []topology.Step
+}
+
 // metadata is the replicated definitions. It implements consensus.Machine.
 type metadata struct {
 	cluster *Cluster
@@ -55,6 +62,8 @@ type metadata struct {
 	// version counts the changes applied. It changes with the broker's state,
 	// under the broker's lock.
 	version atomic.Uint64
+	// level is the feature level of that version.
+	level atomic.Int64
 	// turn admits one of this node's proposals at a time.
 	turn chan struct{}
 	// lastOwn is the id of the last of them that was applied.
@@ -80,6 +89,7 @@ func (m *metadata) open(c *Cluster) (err error) {
 		}
 	}
 	m.version.Store(m.live)
+	m.level.Store(int64(c.broker.State().FeatureLevel()))
 	m.group, err = c.host.Open(consensus.Config{
 		Group: metadataGroup, Replica: consensus.ReplicaID(c.id.replica()), Machine: m, Voters: replicaIDs(c.id.Founders),
 		OnChange: func() {
@@ -105,8 +115,8 @@ func replicaIDs(replicas []topology.Replica) (ids []consensus.ReplicaID) {
 // repeats the entry, which is stale by then.
 func (m *metadata) Apply(_ *store.Batch, data []byte) error {
 	var cmd command
-	if err := json.Unmarshal(data, &cmd); err != nil {
-		return fmt.Errorf("%w: %w", consensus.ErrDamaged, err)
+	if err := decodeStrictly(data, &cmd); err != nil {
+		return err
 	}
 	isOwn, isStale := cmd.Node == m.cluster.id.Number, cmd.Base != m.version.Load()
 	if !isOwn {
@@ -119,11 +129,38 @@ func (m *metadata) Apply(_ *store.Batch, data []byte) error {
 	if isStale {
 		return errStale
 	}
-	if err := m.advance(cmd.Base+1, func(plan *topology.Plan) error { return plan.Replay(cmd.Steps) }); err != nil {
-		return fmt.Errorf("%w: %w", consensus.ErrDamaged, err)
+	if err := m.advance(cmd.Base+1, func(plan *topology.Plan) error { return m.replay(plan, cmd.Steps) }); err != nil {
+		return err
 	}
 	if isOwn {
 		m.lastOwn.Store(cmd.ID)
+	}
+	return nil
+}
+
+// decodeStrictly refuses a field that it does not know. A node that skipped one
+// would hold other definitions than its peers, and nothing would show it.
+func decodeStrictly[T command | receivedSnapshot](data []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return fmt.Errorf("%w: %w", consensus.ErrCannotApply, err)
+	}
+	return nil
+}
+
+// replay adds the steps of an entry or a snapshot to a plan.
+func (m *metadata) replay(plan *topology.Plan, steps []topology.Step) error {
+	known := m.cluster.options.KnownLevel
+	err := known.Check(steps)
+	if err == nil {
+		err = plan.Replay(steps)
+	}
+	if err == nil && plan.FeatureLevel() > known {
+		err = fmt.Errorf("the cluster has feature level %d and this release has %d", plan.FeatureLevel(), known)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", consensus.ErrCannotApply, err)
 	}
 	return nil
 }
@@ -147,6 +184,11 @@ func (m *metadata) advance(version uint64, build func(*topology.Plan) error) err
 	nodesChanged := false
 	for _, change := range changes {
 		switch r := change.Subject().(type) {
+		case *topology.Cluster:
+			if level := c.broker.State().FeatureLevel(); level > c.FeatureLevel() {
+				m.level.Store(int64(level))
+				c.log.Info("The cluster's feature level has risen", "feature_level", level)
+			}
 		case *topology.Node:
 			nodesChanged = true
 			c.mirrorsDue.Store(true)
@@ -181,14 +223,23 @@ func (m *metadata) Snapshot() func(io.Writer) error {
 }
 
 func (m *metadata) Restore(r io.Reader) (consensus.Staged, error) {
-	staged := &stagedMetadata{metadata: m}
-	if err := json.NewDecoder(r).Decode(&staged.snapshot); err != nil {
+	// Read first, so that a connection which breaks is not taken for an unknown format.
+	data, err := io.ReadAll(r)
+	if err != nil {
 		return nil, err
 	}
-	if staged.snapshot.State == nil {
+	var received receivedSnapshot
+	if err := decodeStrictly(data, &received); err != nil {
+		return nil, err
+	}
+	if received.State == nil {
 		return nil, errors.New("a snapshot of the definitions has none")
 	}
-	return staged, nil
+	plan := topology.NewState().Plan()
+	if err := m.replay(plan, received.State); err != nil {
+		return nil, err
+	}
+	return &stagedMetadata{m, metadataSnapshot{received.Version, plan.State}}, nil
 }
 
 type stagedMetadata struct {
@@ -257,8 +308,9 @@ func (m *metadata) agree(ctx context.Context, build func(*topology.Plan) error) 
 	}()
 	for {
 		var base uint64
+		var level topology.FeatureLevel
 		plan, err := m.cluster.broker.Plan(func(plan *topology.Plan) error {
-			base = m.version.Load()
+			base, level = m.version.Load(), plan.FeatureLevel()
 			return build(plan)
 		})
 		if err != nil || len(plan.Changes) == 0 {
@@ -279,7 +331,8 @@ func (m *metadata) agree(ctx context.Context, build func(*topology.Plan) error) 
 				continue
 			}
 		}
-		if err := m.propose(ctx, base, plan.Steps()); !errors.Is(err, errStale) {
+		err = m.propose(ctx, base, level, plan)
+		if !errors.Is(err, errStale) {
 			return base + 1, err
 		}
 	}
@@ -303,9 +356,13 @@ func (m *metadata) takeTurn(ctx context.Context) bool {
 	return true
 }
 
-// propose sends a command until it has been applied or has proved stale.
-func (m *metadata) propose(ctx context.Context, base uint64, steps []topology.Step) error {
-	cmd := command{ID: topology.NewID(), Node: m.cluster.id.Number, Base: base, Steps: steps}
+// propose sends a plan until it has been applied or has proved stale. It was built
+// on the version base, which has the given level.
+func (m *metadata) propose(ctx context.Context, base uint64, level topology.FeatureLevel, plan *topology.Plan) error {
+	cmd := command{ID: topology.NewID(), Node: m.cluster.id.Number, Base: base, Steps: plan.Steps()}
+	if err := m.cluster.checkLevel(level, plan, cmd.Steps); err != nil {
+		return err
+	}
 	for {
 		// A proposal that waits in a minority could take effect long after its caller has been told that it failed.
 		for m.group.Leader() == 0 {

@@ -11,6 +11,8 @@ import (
 // Status describes the cluster as this node sees it.
 type Status struct {
 	ID string
+	// FeatureLevel is as Cluster.FeatureLevel returns it.
+	FeatureLevel topology.FeatureLevel
 	// Metadata is the group that replicates the definitions.
 	Metadata GroupStatus
 	// Nodes are in order of name.
@@ -26,6 +28,8 @@ type NodeStatus struct {
 	Failure string
 	// Alarm says why it blocks publishers, if it does.
 	Alarm string
+	// KnownLevel is the highest feature level of its release, or 0 if it does not answer.
+	KnownLevel topology.FeatureLevel
 	// Queues counts the queues that are on this node alone, Replicas the
 	// replicated ones that it is a member of, and Leaders those that it leads.
 	Queues, Replicas, Leaders int
@@ -143,11 +147,14 @@ func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l led)
 func (c *Cluster) Status(ctx context.Context) Status {
 	nodes, queues := c.nodes(), c.broker.State().AllQueues()
 	leaders, reports := c.leaders(ctx, append(replicatedIDs(queues), uint64(metadataGroup))), c.reports(ctx)
-	status := Status{ID: c.id.Cluster}
+	status := Status{ID: c.id.Cluster, FeatureLevel: c.FeatureLevel()}
 	var metadata topology.Placement
 	for _, n := range nodes {
 		node := NodeStatus{
 			Name: n.Name, Address: c.addressOf(n), Joined: n.Boot != 0, Up: c.link.Up(n.Number), Drained: n.Drained, Alarm: reports[n.Name].Alarm,
+		}
+		if report, ok := reports[n.Name]; ok {
+			node.KnownLevel = max(report.KnownLevel, topology.LevelFirst)
 		}
 		if err := c.link.Failure(n.Number); err != nil {
 			node.Failure = err.Error()

@@ -30,6 +30,7 @@ func (s *Server) openBroker(ctx context.Context, in *instance, options broker.Op
 	}
 	in.cluster, err = cluster.Open(ctx, cluster.Options{
 		Name: cfg.NodeName, Config: cfg.Cluster, Key: s.ClusterKey, Broker: options, Listen: s.ClusterListen,
+		KnownLevel: s.ClusterKnownLevel,
 	})
 	if err != nil {
 		return fmt.Errorf("start node %s with data directory %s: %w", cfg.NodeName, cfg.DataDir, err)

@@ -25,6 +25,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs"
 )
@@ -56,6 +57,8 @@ type Server struct {
 	ClusterKey *link.Key
 	// ClusterListen, if not nil, opens the cluster's port in place of net.Listen.
 	ClusterListen func(network, addr string) (net.Listener, error)
+	// ClusterKnownLevel, if not 0, runs the node as a release of that feature level.
+	ClusterKnownLevel topology.FeatureLevel
 
 	node atomic.Pointer[cluster.Cluster]
 }
@@ -99,7 +102,7 @@ func (s *Server) Run(ctx context.Context) error {
 			}
 		case errors.Is(err, context.Canceled): // while it waited for its cluster
 			return nil
-		case errors.Is(err, cluster.ErrRefused):
+		case needsOperator(err):
 			return err
 		case isOutOfSpace(err), errors.Is(err, cluster.ErrMustRejoin), hasServed && !errors.Is(err, store.ErrNeedsRepair):
 			s.Logger.Error("Cannot start yet, and will try again", "error", err, "wait", wait)
@@ -114,6 +117,11 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 }
 
+// needsOperator tells whether a node would fail in the same way however often it started.
+func needsOperator(err error) bool {
+	return errors.Is(err, cluster.ErrRefused) || errors.Is(err, cluster.ErrHalted)
+}
+
 func isOutOfSpace(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
@@ -124,9 +132,9 @@ func (in *instance) serve(ctx context.Context) (again bool, err error) {
 	case <-ctx.Done():
 	case <-in.shutdownAsked:
 	case cause := <-in.clusterFailed:
-		in.log.Error("This node has lost its place in the cluster. Closing all clients", "error", cause)
+		in.log.Error("This node cannot go on in the cluster. Closing all clients", "error", cause)
 		_ = in.close(errShutdown) // the first error is the one that explains
-		return !errors.Is(cause, cluster.ErrRefused), cause
+		return !needsOperator(cause), cause
 	case cause := <-in.storeFailed:
 		in.log.Error("A write to the data directory failed. Nothing unsynced was confirmed. Closing all clients, then recovering", "error", cause)
 		_ = in.close(broker.StorageFailure(cause)) // the same failure again

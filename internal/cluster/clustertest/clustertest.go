@@ -5,6 +5,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"slices"
@@ -64,12 +65,26 @@ func New(t testing.TB, size int, options ...func(*server.Server)) *Cluster {
 	return c
 }
 
-// Start runs a cluster until the test ends.
+// Start runs a cluster until the test ends, at the highest feature level that its nodes know.
 func Start(t testing.TB, size int, options ...func(*server.Server)) *Cluster {
 	t.Helper()
 	c := New(t, size, options...)
 	c.Start(c.Nodes...)
+	c.AwaitFeatureLevel(cmp.Or(c.Nodes[0].server.ClusterKnownLevel, topology.LevelLatest))
 	return c
+}
+
+// KnownLevel is an option that runs a node as a release of an older feature level.
+func KnownLevel(level topology.FeatureLevel) func(*server.Server) {
+	return func(s *server.Server) { s.ClusterKnownLevel = level }
+}
+
+// AwaitFeatureLevel waits until all of Others have a level.
+func (c *Cluster) AwaitFeatureLevel(level topology.FeatureLevel) {
+	c.t.Helper()
+	for _, n := range c.Others() {
+		c.Await(fmt.Sprint(n.Name, " has feature level ", level), func() bool { return n.Cluster().FeatureLevel() == level })
+	}
 }
 
 // NewNode adds a node to the list of peers that nodes are started with from now on.

@@ -10,6 +10,8 @@
 //     sync: what a crash undoes is applied again from the log.
 //   - A snapshot is staged beside the state that it replaces, and one batch swaps them.
 //   - A replica that finds itself damaged halts for good. Its id is never used again.
+//   - A replica that cannot apply what was committed halts with its data as it
+//     was before that entry, and may be opened again by a release that can.
 //
 // Any goroutine may call a Host or a Group. Each group has one worker at a time,
 // which runs its Machine and all of its callbacks. Those may call any method of
@@ -43,6 +45,10 @@ var (
 	ErrTimeout   = errors.New("no majority answered in time")
 	ErrStopped   = errors.New("the replica has stopped")
 	ErrDamaged   = errors.New("the replica is damaged")
+	// ErrCannotApply is for an entry or a snapshot that is intact, but that the
+	// machine does not understand. It is no damage: every replica of the same
+	// release meets it too, so rebuilding one from another would destroy them all.
+	ErrCannotApply = errors.New("cannot apply what was committed")
 )
 
 // GroupID names a group throughout the cluster.
@@ -70,7 +76,7 @@ type Machine interface {
 	// Apply carries out a committed entry. It adds its changes to b, which holds
 	// the entry's index already, and may commit b itself. The data stays valid
 	// and must not be changed. The result goes to the proposer, except that an
-	// ErrDamaged halts the replica.
+	// ErrCannotApply or an ErrDamaged halts the replica, and b is thrown away.
 	Apply(b *store.Batch, data []byte) error
 	// Lead is called when this replica leads in a term and has applied all that
 	// earlier terms committed, and with 0 when that is over.
@@ -81,6 +87,7 @@ type Machine interface {
 	// on another goroutine, or is never called. An ErrDamaged halts the replica.
 	Snapshot() func(io.Writer) error
 	// Restore stages a snapshot, on another goroutine, and leaves the state alone.
+	// An ErrCannotApply halts the replica.
 	Restore(io.Reader) (Staged, error)
 }
 
@@ -136,7 +143,7 @@ type Status struct {
 	// Removed means that SetMembers left this replica out and the group has let
 	// it go, so that it may be erased.
 	Removed bool
-	// Err is why the replica has halted: ErrStopped, or one that wraps ErrDamaged.
+	// Err is why the replica has halted: ErrStopped, or one that wraps ErrDamaged or ErrCannotApply.
 	Err error
 }
 

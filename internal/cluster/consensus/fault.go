@@ -48,6 +48,9 @@ func (g *Group) halt(cause error) {
 	if errors.Is(cause, ErrDamaged) {
 		g.logger.Error("A replica is damaged and has stopped; it must be rebuilt from its peers", "error", cause)
 	}
+	if report := g.host.onCannotApply; report != nil && errors.Is(cause, ErrCannotApply) {
+		report(g.id, cause)
+	}
 	g.fault, g.role, g.unsynced = cause, raft.StateFollower, nil
 	g.cancel()
 	g.setLeader(0, cause)

@@ -36,6 +36,8 @@ type Host struct {
 	transport Transport
 	logger    *slog.Logger
 
+	onCannotApply func(GroupID, error)
+
 	ctx           context.Context
 	cancel        context.CancelFunc
 	tasks         sync.WaitGroup
@@ -66,6 +68,10 @@ func NewHost(opts Options) *Host {
 
 // Store returns the store that holds the host's groups.
 func (h *Host) Store() *store.Store { return h.store }
+
+// OnCannotApply has report called, on a group's worker, when that halts with
+// ErrCannotApply. Call it before any group is opened.
+func (h *Host) OnCannotApply(report func(GroupID, error)) { h.onCannotApply = report }
 
 // Open reopens a replica that the store holds, or else creates it. The replica
 // does nothing until it is started. It fails with ErrDamaged if what is stored

@@ -141,6 +141,9 @@ func (h *Host) receiveSnapshot(conn net.Conn) error {
 
 	chunks := httputil.NewChunkedReader(in)
 	staged, err := g.machine.Restore(chunks)
+	if errors.Is(err, ErrCannotApply) {
+		g.Do(func() { g.halt(fmt.Errorf("a snapshot: %w", err)) })
+	}
 	if err != nil {
 		return err
 	}

@@ -268,9 +268,12 @@ func (g *Group) applyEntry(b *store.Batch, e *pb.Entry) {
 		}
 		g.log.setMembers(b, g.node.ApplyConfChange(change))
 		g.changed = true
+	case !tagged && len(e.GetData()) > 0:
+		panic(fault{fmt.Errorf("entry %d: %w: %d bytes of type %v", e.GetIndex(), ErrCannotApply, len(e.GetData()), e.GetType())})
 	case len(data) > 0:
-		if verdict = g.machine.Apply(b, data); errors.Is(verdict, ErrDamaged) {
-			panic(fault{verdict})
+		verdict = g.machine.Apply(b, data)
+		if errors.Is(verdict, ErrCannotApply) || errors.Is(verdict, ErrDamaged) {
+			panic(fault{fmt.Errorf("entry %d: %w", e.GetIndex(), verdict)})
 		}
 	}
 	g.host.store.Commit(b)
@@ -283,7 +286,7 @@ func (g *Group) applyEntry(b *store.Batch, e *pb.Entry) {
 func decodeChange(e *pb.Entry) *pb.ConfChange {
 	change := new(pb.ConfChange)
 	if err := proto.Unmarshal(e.GetData(), change); err != nil {
-		panic(fault{fmt.Errorf("%w: entry %d: %w", ErrDamaged, e.GetIndex(), err)})
+		panic(fault{fmt.Errorf("entry %d: %w: %w", e.GetIndex(), ErrCannotApply, err)})
 	}
 	return change
 }

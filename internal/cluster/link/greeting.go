@@ -12,12 +12,10 @@ import (
 // gains fields, and the texts of its refusals never change.
 //
 // The protocol version covers all that nodes exchange: every service, the
-// snapshots, and the entries of the groups' logs. A replica halts at an entry
-// that it does not know, so a release may write a new kind only once all nodes
-// speak a version that has it.
-
-// spoken is the protocol versions of this release.
-var spoken = versions{Oldest: 1, Newest: 1}
+// snapshots, and the entries of the groups' logs. It is the cluster's feature
+// level by another name. Even the first release offers its version here and
+// shows a refusal to its operator, so this is where a node that is too old is
+// kept from entries that it could not apply.
 
 // versions is a range of protocol versions, which are numbered from 1.
 type versions struct{ Oldest, Newest int }
@@ -37,6 +35,23 @@ func (v versions) String() string {
 		return strconv.Itoa(v.Newest)
 	}
 	return fmt.Sprintf("%d to %d", v.Oldest, v.Newest)
+}
+
+// spoken returns the versions that this node still speaks.
+func (n *Node) spoken() versions { return versions{int(n.oldest.Load()), n.cfg.NewestVersion} }
+
+// RequireVersion refuses new connections, in both directions, with nodes that
+// speak only older versions. Calls must not overlap.
+func (n *Node) RequireVersion(oldest int) { n.oldest.Store(max(n.oldest.Load(), int64(oldest))) }
+
+// mismatch explains why two nodes have no version in common.
+func mismatch(peer string, theirs versions, self string, ours versions) error {
+	older, level := peer, ours.Oldest
+	if theirs.Oldest > ours.Newest {
+		older, level = self, theirs.Oldest
+	}
+	return fmt.Errorf("%w: %q speaks %v and %q speaks %v; the cluster needs feature level %d, so %q must run a newer release",
+		ErrWrongVersion, peer, theirs, self, ours, level, older)
 }
 
 // hello is the dialler's first frame.
@@ -68,7 +83,7 @@ func (w welcome) err() error {
 }
 
 // peer returns who has answered, unless that is not the member that was dialled, or refuses.
-func (w welcome) peer(dialled Member) (Peer, error) {
+func (w welcome) peer(dialled Member, spoken versions) (Peer, error) {
 	switch {
 	case w.Refusal != "":
 		return Peer{}, w.err()

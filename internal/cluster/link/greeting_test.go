@@ -22,12 +22,12 @@ func TestGreetingOfALaterRelease(t *testing.T) {
 		return string(answer)
 	}
 	require.JSONEq(t, fmt.Sprintf(`{"Version":1,"From":{"Number":2,"Name":"b","Boot":%d}}`, b.self.Boot), greet(1, 3))
-	require.Contains(t, greet(2, 3), `"Refusal":"the nodes speak different cluster protocol versions: \"a\" speaks 2 to 3 and \"b\" speaks 1"`)
+	require.Contains(t, greet(2, 3), `"Refusal":"the nodes speak different cluster protocol versions: \"a\" speaks 2 to 3 and \"b\" speaks 1;`)
 }
 
 func TestDiallerRefusesAVersionThatItDoesNotSpeak(t *testing.T) {
-	for _, w := range []welcome{{}, {Version: spoken.Newest + 1}, {Refusal: ErrWrongVersion.Error() + ": why"}} {
-		_, err := w.peer(Member{})
+	for _, w := range []welcome{{}, {Version: 2}, {Refusal: ErrWrongVersion.Error() + ": why"}} {
+		_, err := w.peer(Member{}, versions{Oldest: 1, Newest: 1})
 		require.ErrorIs(t, err, ErrWrongVersion)
 	}
 }

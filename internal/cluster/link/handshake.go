@@ -90,7 +90,7 @@ func (n *Node) dial(ctx context.Context, to Member, service string) (*conn, erro
 	}
 	stream := tls.Client(transport, n.cfg.Key.tls)
 	c, err := n.establish(ctx, stream, func() (Peer, error) {
-		err := writeJSON(stream, hello{spoken, n.cfg.Cluster, n.self, to.Name, service})
+		err := writeJSON(stream, hello{n.spoken(), n.cfg.Cluster, n.self, to.Name, service})
 		if err != nil {
 			return Peer{}, err
 		}
@@ -98,7 +98,7 @@ func (n *Node) dial(ctx context.Context, to Member, service string) (*conn, erro
 		if err != nil {
 			return Peer{}, err
 		}
-		return w.peer(to)
+		return w.peer(to, n.spoken())
 	})
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", to.Addr, err)
@@ -181,7 +181,7 @@ func (n *Node) accept(transport net.Conn) (c *conn, s service, err error) {
 			_ = writeJSON(stream, welcome{Refusal: err.Error()}) // the refusal is the error to report
 			return Peer{}, err
 		}
-		return peer, writeJSON(stream, welcome{Version: spoken.newestWith(h.Speaks), From: n.self})
+		return peer, writeJSON(stream, welcome{Version: n.spoken().newestWith(h.Speaks), From: n.self})
 	})
 	return c, s, err
 }
@@ -195,9 +195,9 @@ func (n *Node) admit(h hello) (peer Peer, s service, err error) {
 		peer.Number = 0
 	}
 	s, offered := n.services[h.Service]
-	switch {
+	switch spoken := n.spoken(); {
 	case spoken.newestWith(h.Speaks) == 0:
-		err = fmt.Errorf("%w: %q speaks %v and %q speaks %v", ErrWrongVersion, peer.Name, h.Speaks, n.self.Name, spoken)
+		err = mismatch(peer.Name, h.Speaks, n.self.Name, spoken)
 	case h.Cluster != "" && n.cfg.Cluster == "":
 		err = fmt.Errorf("%w: %q has yet to join", ErrNoService, n.self.Name)
 	case h.Cluster != "" && h.Cluster != n.cfg.Cluster:

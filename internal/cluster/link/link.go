@@ -18,6 +18,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -41,6 +42,9 @@ type Config struct {
 	Cluster string // the cluster's id
 	Name    string
 	Number  uint32
+
+	// OldestVersion and NewestVersion are the protocol versions that it speaks; each is 1 if zero.
+	OldestVersion, NewestVersion int
 
 	PingInterval time.Duration // 250 ms if zero
 	DownAfter    time.Duration // how long a ping may go unanswered; 1.5 s if zero
@@ -78,6 +82,7 @@ type Node struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 	refusals rate.Sometimes // limits the logging of refused connections
+	oldest   atomic.Int64   // the oldest protocol version that it still speaks
 
 	// announcing keeps the calls of watchers in the order of the changes.
 	announcing sync.Mutex
@@ -95,6 +100,7 @@ func New(cfg Config) *Node {
 	cfg.PingInterval = cmp.Or(cfg.PingInterval, 250*time.Millisecond)
 	cfg.DownAfter = cmp.Or(cfg.DownAfter, 1500*time.Millisecond)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.NewestVersion = cmp.Or(cfg.NewestVersion, 1)
 	n := &Node{
 		cfg:      cfg,
 		self:     Peer{Number: cfg.Number, Name: cfg.Name, Boot: rand.Uint64()},
@@ -105,6 +111,7 @@ func New(cfg Config) *Node {
 		idle:     map[callTarget][]*conn{},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.RequireVersion(cmp.Or(cfg.OldestVersion, 1))
 	n.Handle(pingService, answerPings)
 	return n
 }

@@ -1,9 +1,10 @@
 package replica
 
 import (
-	"errors"
+	"fmt"
 	"math"
 
+	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -11,7 +12,7 @@ import (
 
 // An entry, and a frame of a snapshot, is a series of operations. Each is a
 // byte, a priority, and the operands below, all uvarints. Logs store them and
-// peers exchange them, so a change needs a new version of both format and protocol.
+// peers exchange them, so a new one may be written only at a topology.FeatureLevel that has it.
 type opcode byte
 
 const (
@@ -25,7 +26,7 @@ const (
 	opTrimIDs                     // how many of the newest ids stay
 )
 
-var errMalformed = errors.New("malformed queue operation")
+var errMalformed = fmt.Errorf("%w: unknown or malformed queue operation", consensus.ErrCannotApply)
 
 func appendOp(b []byte, op opcode, priority int, operands ...uint64) []byte {
 	return codec.AppendUvarints(append(b, byte(op), byte(priority)), operands...)
@@ -54,7 +55,7 @@ func (s *streamSet) apply(b *store.Batch, data []byte) error {
 	for o := codec.NewDecoder(data); o.More(); {
 		head := o.Take(2)
 		if o.Failed() || int(head[1]) >= len(s.list) || !s.applyOne(b, opcode(head[0]), int(head[1]), &o) || o.Failed() {
-			return errMalformed
+			return fmt.Errorf("%w %v", errMalformed, head)
 		}
 	}
 	return nil

@@ -149,10 +149,7 @@ func (r *Replica) serve() { r.serving.Store(newLeader(r)) }
 type machine Replica
 
 func (m *machine) Apply(b *store.Batch, data []byte) error {
-	if err := m.streams.Load().apply(b, data); err != nil {
-		return fmt.Errorf("%w: %w", consensus.ErrDamaged, err)
-	}
-	return nil
+	return m.streams.Load().apply(b, data)
 }
 
 func (m *machine) Lead(term uint64) {

@@ -27,6 +27,10 @@ type nodeView struct {
 	Queues         int    `json:"unreplicated_queues"`
 	Replicas       int    `json:"queue_replicas"`
 	Leaders        int    `json:"queue_leaders"`
+	// FeatureLevel is the cluster's, and KnownFeatureLevel the highest of the node's
+	// release. A lone broker has neither, and a node that is down only the first.
+	FeatureLevel      int `json:"feature_level,omitempty"`
+	KnownFeatureLevel int `json:"known_feature_level,omitempty"`
 	// process is absent if the node does not answer.
 	*process
 }
@@ -120,6 +124,7 @@ func (c *call) viewNodes() (views []nodeView) {
 			Name: n.Name, Type: "disc", Running: n.Up, BeingDrained: n.Drained, Partitions: []string{},
 			Address: n.Address, Joined: n.Joined, Failure: n.Failure, MetadataLeader: n.Name == status.Metadata.Leader,
 			Queues: n.Queues, Replicas: n.Replicas, Leaders: n.Leaders, process: processes[n.Name],
+			FeatureLevel: int(status.FeatureLevel), KnownFeatureLevel: int(n.KnownLevel),
 		})
 	}
 	return views

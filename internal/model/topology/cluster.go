@@ -12,6 +12,8 @@ import (
 type Cluster struct {
 	// ID tells it from other clusters that share its secret.
 	ID string `json:"id"`
+	// FeatureLevel is 0 until it has risen above LevelFirst.
+	FeatureLevel FeatureLevel `json:"feature_level,omitempty"`
 }
 
 // Node is a member of the cluster, or was one.

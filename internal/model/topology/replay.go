@@ -75,23 +75,11 @@ func continues(r, later Record) bool {
 	return true
 }
 
-// MarshalJSON writes every record, for a node that is too far behind for steps.
+// MarshalJSON writes the steps that build the state from nothing, for a node that is far behind.
 func (s *State) MarshalJSON() ([]byte, error) {
 	var steps []Step
 	for r := range s.All() {
 		steps = append(steps, Step{Record: Encode(r)})
 	}
 	return json.Marshal(steps)
-}
-
-// UnmarshalJSON reverses MarshalJSON.
-func (s *State) UnmarshalJSON(data []byte) error {
-	var steps []Step
-	if err := json.Unmarshal(data, &steps); err != nil {
-		return err
-	}
-	plan := NewState().Plan()
-	err := plan.Replay(steps)
-	*s = *plan.State
-	return err
 }

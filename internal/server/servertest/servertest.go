@@ -24,6 +24,8 @@ type Broker struct {
 	Config config.Config
 	// Stop shuts the broker down and returns what Run did. It may be called again.
 	Stop func() error
+	// Ended is closed once Run has returned.
+	Ended <-chan struct{}
 }
 
 // Start runs a broker until the test ends, by default in a temporary directory.
@@ -38,7 +40,7 @@ func Start(t testing.TB, options ...func(*server.Server)) *Broker {
 }
 
 // Launch is Start without the wait, for a broker that needs others to be
-// started. Until await has returned nil, only Stop is set.
+// started. Until await has returned nil, only Stop and Ended are set.
 func Launch(t testing.TB, options ...func(*server.Server)) (b *Broker, await func() error) {
 	t.Helper()
 	s := &server.Server{
@@ -74,7 +76,7 @@ func Launch(t testing.TB, options ...func(*server.Server)) (b *Broker, await fun
 		return result
 	}
 	var asked atomic.Bool
-	b = &Broker{Stop: func() error {
+	b = &Broker{Ended: ended, Stop: func() error {
 		asked.Store(true)
 		return stop()
 	}}

@@ -70,6 +70,8 @@ type node struct {
 	Leaders         int    `json:"queue_leaders"`
 	MemoryAlarm     bool   `json:"mem_alarm"`
 	DiskAlarm       bool   `json:"disk_free_alarm"`
+	FeatureLevel    int    `json:"feature_level"`
+	KnownLevel      int    `json:"known_feature_level"`
 }
 
 func (n node) state() string {
@@ -102,10 +104,13 @@ type clusterStatus struct {
 	Alarms      []alarm           `json:"alarms"`
 	// Partitions is always empty: a node that is cut off counts as down.
 	Partitions struct{} `json:"partitions"`
+	// FeatureLevel and KnownLevels are absent on a lone broker.
+	FeatureLevel int            `json:"feature_level,omitempty"`
+	KnownLevels  map[string]int `json:"known_feature_levels,omitempty"`
 }
 
 func summarize(name string, nodes []node) clusterStatus {
-	s := clusterStatus{Name: name, Maintenance: make(map[string]string), Alarms: []alarm{}}
+	s := clusterStatus{Name: name, Maintenance: make(map[string]string), Alarms: []alarm{}, KnownLevels: make(map[string]int)}
 	for _, n := range nodes {
 		if s.All = append(s.All, n.Name); n.Running {
 			s.Running = append(s.Running, n.Name)
@@ -115,6 +120,10 @@ func summarize(name string, nodes []node) clusterStatus {
 		}
 		if s.Maintenance[n.Name] = "not under maintenance"; n.Drained {
 			s.Maintenance[n.Name] = "marked for maintenance"
+		}
+		s.FeatureLevel = n.FeatureLevel
+		if n.KnownLevel != 0 {
+			s.KnownLevels[n.Name] = n.KnownLevel
 		}
 		if n.MemoryAlarm {
 			s.Alarms = append(s.Alarms, alarm{n.Name, "memory"})
@@ -158,5 +167,20 @@ func printClusterStatus(c *call) error {
 	}
 	c.section("Alarms")
 	printEach(c, "alarms", s.Alarms)
+	if s.FeatureLevel != 0 {
+		c.printFeatureLevel(&s)
+	}
 	return nil
+}
+
+func (c *call) printFeatureLevel(s *clusterStatus) {
+	c.section("Feature level")
+	c.say("Cluster: %d", s.FeatureLevel)
+	for _, name := range s.All {
+		if known, ok := s.KnownLevels[name]; ok {
+			c.say("Node: %s, knows up to: %d", name, known)
+		} else {
+			c.say("Node: %s, does not answer", name)
+		}
+	}
 }

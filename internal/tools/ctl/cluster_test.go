@@ -37,6 +37,7 @@ func TestRollingRestart(t *testing.T) {
 	status := r.run(0, "cluster_status")
 	assert.Regexp(t, `Node: n0, address: \S+, leaders: 0, replicas: 3, unreplicated queues: 0, status: running`, status)
 	assert.Contains(t, status, "Node: n0, status: marked for maintenance")
+	assert.Contains(t, status, "Feature level\n\nCluster: 2\nNode: n0, knows up to: 2\n")
 	r.run(0, "revive")
 
 	c.Nodes[2].Stop()
