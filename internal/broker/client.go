@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"cmp"
+	"errors"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -27,10 +30,18 @@ type Client struct {
 	// pinned is the queue that takes all its publishes, or nil. See Pin.
 	pinned []byte
 
+	// consumers holds each *Subscription from Consume until its Cancel.
+	consumers sync.Map
+	// declaring is read-locked while an exclusive queue is being declared.
+	declaring sync.RWMutex
+
 	// These are set for connected clients only.
 	evict    func(*amqp.Error)
-	channels *atomic.Int64   // of all the user's connections
-	owned    map[string]bool // guarded by Broker.changing
+	channels *atomic.Int64 // of all the user's connections
+	// owned has the ids of its exclusive queues, and is guarded by the client table's lock.
+	owned map[uint64]bool
+	// permission is what its consumers were last held to. Only a review replaces it.
+	permission *topology.Permission
 }
 
 // Authenticate returns the user who has this name and password and may log in
@@ -81,32 +92,41 @@ func (b *Broker) AsOperator(vhost string) (*Client, error) {
 }
 
 // Connect returns the client of a connection, which must be closed. If the user
-// loses their place in the vhost, evict is called; it must not block.
+// loses their place in the vhost, evict is called; it must not block. Connect does
+// not wait for changes of topology.
 func (b *Broker) Connect(user, vhost string, evict func(*amqp.Error)) (*Client, error) {
-	b.changing.Lock()
-	defer b.changing.Unlock()
-	c, err := b.As(user, vhost)
-	if err != nil {
-		return nil, err
+	for {
+		reviews := b.clients.reviews.Load()
+		state := b.State()
+		c, err := b.As(user, vhost)
+		if err != nil {
+			return nil, err
+		}
+		c.evict, c.permission = evict, state.Permission(vhost, user)
+		switch err := b.clients.add(c, state, reviews); {
+		case err == nil:
+			return c, nil
+		case !errors.Is(err, errMissedReview):
+			return nil, err
+		}
 	}
-	c.evict = evict
-	if err := b.clients.add(c, b.State()); err != nil {
-		return nil, err
-	}
-	return c, nil
 }
 
-// Close deletes a connected client's exclusive queues and forgets it.
+// Close deletes a connected client's exclusive queues and forgets it. If it has
+// none, it does not wait for changes of topology.
 func (c *Client) Close() {
 	b := c.broker
-	b.changing.Lock()
-	b.clients.remove(c)
-	owned := make([]*Queue, 0, len(c.owned))
-	for name := range c.owned {
-		owned = append(owned, c.vhost.queues[name])
+	// A declaration that has found the client connected may not have made its queue
+	// yet. If the client left now, nobody would ever delete that queue.
+	c.declaring.Lock()
+	ids := b.clients.remove(c)
+	c.declaring.Unlock()
+	var owned []*Queue
+	for id := range ids {
+		if q := b.QueueByID(id); q != nil {
+			owned = append(owned, q)
+		}
 	}
-	c.owned = nil
-	b.changing.Unlock()
 	// After a failure the queues go with the broker, or with DeleteLeftovers.
 	_ = b.deleteAll(owned)
 }
@@ -140,20 +160,28 @@ func (c *Client) mayUseQueue(access auth.Access, name string) error {
 }
 
 func (c *Client) mayUseExchange(access auth.Access, name string) error {
-	if name == "" {
-		name = "amq.default"
-	}
-	if !c.grants.Load().Allows(access, name) {
-		return c.refused(access, c.exchangeRef(name).String())
+	if !c.grants.Load().Allows(access, permissionName(name)) {
+		return c.refusedExchange(access, name)
 	}
 	return nil
 }
 
+// permissionName is what a permission calls an exchange.
+func permissionName(exchange string) string { return cmp.Or(exchange, "amq.default") }
+
 func (c *Client) mayUseTopic(access auth.Access, exchange, key string) error {
 	if !c.grants.Load().AllowsTopic(access, exchange, key) {
-		return c.refused(access, "topic '"+key+"' in "+c.exchangeRef(exchange).String())
+		return c.refusedTopic(access, exchange, key)
 	}
 	return nil
+}
+
+func (c *Client) refusedExchange(access auth.Access, name string) error {
+	return c.refused(access, c.exchangeRef(permissionName(name)).String())
+}
+
+func (c *Client) refusedTopic(access auth.Access, exchange, key string) error {
+	return c.refused(access, "topic '"+key+"' in "+c.exchangeRef(exchange).String())
 }
 
 func (c *Client) refused(access auth.Access, subject string) error {

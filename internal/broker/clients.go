@@ -1,6 +1,11 @@
 package broker
 
 import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -8,8 +13,13 @@ import (
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
-// clientTable holds the connected clients. Broker.changing guards it.
+// clientTable holds the connected clients. Its lock is taken after Broker.changing
+// and is never held for long, so that logins do not wait for topology.
 type clientTable struct {
+	// reviews counts those that have begun. It is raised under the lock.
+	reviews atomic.Uint64
+
+	mu      sync.Mutex
 	byID    map[uint64]*Client
 	inVHost map[string]int64
 	ofUser  map[string]*userUse
@@ -20,9 +30,18 @@ type userUse struct {
 	channels    atomic.Int64
 }
 
-func (t *clientTable) add(c *Client, state *topology.State) error {
+var errMissedReview = errors.New("permissions have changed during the login")
+
+// add takes a client whose grants were read after so many reviews. If another has
+// begun since, it has not seen this client, which may hold grants that were revoked.
+func (t *clientTable) add(c *Client, state *topology.State, reviews uint64) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.reviews.Load() != reviews {
+		return errMissedReview
+	}
 	if t.byID == nil {
-		*t = clientTable{make(map[uint64]*Client), make(map[string]int64), make(map[string]*userUse)}
+		t.byID, t.inVHost, t.ofUser = make(map[uint64]*Client), make(map[string]int64), make(map[string]*userUse)
 	}
 	vhost, use := c.vhost.name, t.ofUser[c.user]
 	if use == nil {
@@ -41,51 +60,72 @@ func (t *clientTable) add(c *Client, state *topology.State) error {
 	return nil
 }
 
-func (t *clientTable) remove(c *Client) {
+// remove returns the ids of the client's exclusive queues.
+func (t *clientTable) remove(c *Client) (owned map[uint64]bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.byID[c.id] == nil {
-		return
+		return nil
 	}
 	delete(t.byID, c.id)
-	if t.inVHost[c.vhost.name]--; t.inVHost[c.vhost.name] == 0 {
+	t.inVHost[c.vhost.name]--
+	if t.inVHost[c.vhost.name] == 0 {
 		delete(t.inVHost, c.vhost.name)
 	}
 	use := t.ofUser[c.user]
-	if use.connections--; use.connections == 0 {
+	use.connections--
+	if use.connections == 0 {
 		delete(t.ofUser, c.user)
 	}
+	return c.owned
+}
+
+// has tells whether a client is connected.
+func (t *clientTable) has(id uint64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byID[id] != nil
 }
 
 // noteOwned keeps track of which exclusive queues each client has.
 func (t *clientTable) noteOwned(q *topology.Queue, exists bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	switch c := t.byID[q.Owner]; {
 	case c == nil:
 	case !exists:
-		delete(c.owned, q.Name)
+		delete(c.owned, q.ID)
 	case c.owned == nil:
-		c.owned = map[string]bool{q.Name: true}
+		c.owned = map[uint64]bool{q.ID: true}
 	default:
-		c.owned[q.Name] = true
+		c.owned[q.ID] = true
 	}
 }
 
-// review gives each client its user's present permissions, and evicts those
-// that have none left.
+// review gives each client its user's present permissions, cancels the consumers
+// that these forbid, and evicts the clients that have none left. It is called with
+// Broker.changing held, once state is the broker's.
 func (t *clientTable) review(state *topology.State) {
+	t.mu.Lock()
+	t.reviews.Add(1)
+	clients := slices.Collect(maps.Values(t.byID))
+	t.mu.Unlock()
 	type holder struct{ vhost, user string }
 	compiled := make(map[holder]*auth.Grants)
-	for _, c := range t.byID {
+	for _, c := range clients {
 		h := holder{c.vhost.name, c.user}
 		grants, ok := compiled[h]
 		if !ok {
 			grants, _ = state.Grants(h.vhost, h.user) // valid when they were set
 			compiled[h] = grants
 		}
-		if grants != nil {
-			c.grants.Store(grants)
-			continue
+		c.grants.Store(cmp.Or(grants, auth.Nothing))
+		if permission := state.Permission(h.vhost, h.user); permission != c.permission {
+			c.permission = permission
+			c.reviewConsumers()
 		}
-		c.grants.Store(auth.Nothing)
 		switch {
+		case grants != nil:
 		case state.VHost(h.vhost) == nil:
 			c.evict(amqp.Errorf(amqp.ConnectionForced, "vhost '%s' is deleted", h.vhost))
 		case state.User(h.user) == nil:

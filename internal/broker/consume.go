@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -19,6 +20,11 @@ import (
 type Subscription struct {
 	queue   *Queue
 	timeout int64
+
+	// These are for a consumer's permission. See watchConsumer.
+	client   *Client
+	receiver lazyqueue.Receiver
+	revoked  atomic.Bool
 
 	// These are for a queue that has no proxy. A get has only a core.
 	core     *lazyqueue.Queue
@@ -87,7 +93,7 @@ func (c *Client) Consume(name string, args amqp.Table, options lazyqueue.Consume
 		return nil, err
 	}
 	options.Priority = parsed.Priority
-	s := &Subscription{queue: q, timeout: parsed.Timeout}
+	s := &Subscription{queue: q, timeout: parsed.Timeout, receiver: options.Receiver}
 	if q.proxy != nil {
 		s.remote, err = q.proxy.Consume(context.Background(), options)
 	} else {
@@ -97,6 +103,7 @@ func (c *Client) Consume(name string, args amqp.Table, options lazyqueue.Consume
 	if err != nil {
 		return nil, q.explain(err)
 	}
+	c.watchConsumer(s)
 	return s, nil
 }
 
@@ -159,6 +166,16 @@ func (s *Subscription) Start() {
 	}
 }
 
+// Pause ends a consumer's deliveries, but it keeps its place as the single active
+// one until Cancel. Only the goroutine that drains its outlet may call it.
+func (s *Subscription) Pause() {
+	if s.Forwarded() {
+		s.remote.Pause()
+	} else {
+		s.consumer.Pause()
+	}
+}
+
 // Active tells whether a consumer is being served.
 func (s *Subscription) Active() bool {
 	if s.Forwarded() {
@@ -200,6 +217,7 @@ func (s *Subscription) Answer(stage *Stage, answer lazyqueue.Answer, refs []lazy
 // Cancel ends a consumer, and tells whether Tidy must follow. What the consumer
 // holds stays held. Only the goroutine that drains its outlet may call it.
 func (s *Subscription) Cancel() bool {
+	s.client.consumers.Delete(s)
 	if s.Forwarded() {
 		s.remote.Cancel()
 		return s.queue.Definition().AutoDelete
@@ -212,23 +230,12 @@ func (s *Subscription) Cancel() bool {
 // Tidy deletes the auto-delete queue that a cancelled consumer has left unused.
 func (s *Subscription) Tidy() { s.queue.tidy() }
 
-// flushPatience bounds the wait of a client that is only leaving.
-const flushPatience = 2 * time.Second
-
-// Flush waits until the answers and cancels of forwarded subscriptions have
-// reached their queues and are durable there. It gives up on a queue that is
-// being elected, which delivers again what it has had no answer to.
-func Flush(subscriptions []*Subscription) {
-	if len(subscriptions) == 0 {
-		return
+// Flush waits until the answers and cancels of the queue's forwarded subscriptions
+// have reached it and are durable there. It fails if the queue has no server, and
+// then what it has had no answer to is delivered again.
+func (q *Queue) Flush(ctx context.Context) error {
+	if err := q.proxy.Flush(ctx); !errors.Is(err, lazyqueue.ErrDeleted) {
+		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), flushPatience)
-	defer cancel()
-	flushed := make(map[*Queue]bool)
-	for _, s := range subscriptions {
-		if !flushed[s.queue] {
-			flushed[s.queue] = true
-			_ = s.queue.proxy.Flush(ctx)
-		}
-	}
+	return nil
 }

@@ -107,6 +107,8 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 	}
 	if exclusive {
 		q.Owner = c.id
+		c.declaring.RLock()
+		defer c.declaring.RUnlock()
 	}
 	if q.Name != "" {
 		if err := c.mayUseQueue(auth.Configure, q.Name); err != nil {
@@ -116,7 +118,7 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 	var name string
 	var created bool
 	err := c.broker.Change(func(plan *topology.Plan) error {
-		if exclusive && c.broker.clients.byID[c.id] == nil {
+		if exclusive && !c.broker.clients.has(c.id) {
 			return amqp.Errorf(amqp.PreconditionFailed, "an exclusive queue needs an open connection")
 		}
 		declared := q

@@ -145,7 +145,7 @@ func (b *Broker) DeleteLeftovers() error {
 	b.changing.Lock()
 	var leftovers []*Queue
 	for _, q := range b.queuesByID {
-		if def := q.Definition(); q.isRetired() || def.Owner != 0 && def.Home == b.self && b.clients.byID[def.Owner] == nil {
+		if def := q.Definition(); q.isRetired() || def.Owner != 0 && def.Home == b.self && !b.clients.has(def.Owner) {
 			leftovers = append(leftovers, q)
 		}
 	}

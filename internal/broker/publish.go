@@ -8,24 +8,21 @@ import (
 	"github.com/stowmq/stowmq/router"
 )
 
-// maxAllowedRoutes bounds the permission checks that a publisher remembers.
-const maxAllowedRoutes = 1024
-
 // Publisher publishes for one channel. It remembers its last route and the
 // permissions that it has checked, and belongs to one goroutine.
 type Publisher struct {
 	// Unconfirmed says that the client will not learn whether its messages are stored.
 	Unconfirmed bool
+	// OnLoop has Route return ErrUnchecked where it would match a pattern.
+	OnLoop bool
 
 	client *Client
 	route  route
 	// moved is set when the route has changed since it was last staged.
-	moved bool
-	// allowed holds what grants was found to allow: exchange names, or whole
-	// routes where topic permissions apply.
-	grants    *auth.Grants
-	allowed   map[string]struct{}
-	permitted bool // the last route
+	moved       bool
+	permissions publishPermissions
+	// accepted is set if the last route was found to be usable.
+	accepted bool
 }
 
 // NewPublisher returns a publisher.
@@ -37,10 +34,21 @@ func (p *Publisher) Route(m *message.Message) error {
 		m.MarkMoved() // the other broker has taken it already, so it is no duplicate
 		return p.routePinned()
 	}
+	// This comes first, so that a message that is turned away as unchecked does
+	// not look like a repeat of its own route when it is offered again.
+	forbiddenKey, err := p.mayPublish(m)
+	if err != nil {
+		return err
+	}
 	p.findRoute(m)
-	if grants := p.client.grants.Load(); !p.route.Same || !p.permitted || grants != p.grants {
-		err := p.checkRoute(m, grants)
-		if p.permitted = err == nil; err != nil {
+	if forbiddenKey != nil && p.route.Found && p.route.Exchange.isTopic.Load() {
+		p.accepted = false
+		return p.client.refusedTopic(auth.Write, string(m.Exchange), string(forbiddenKey))
+	}
+	if !p.route.Same || !p.accepted {
+		err := p.checkRoute(m)
+		p.accepted = err == nil
+		if err != nil {
 			return err
 		}
 	}
@@ -64,15 +72,7 @@ func forRouter(m *message.Message) *router.Message {
 	return &router.Message{Exchange: m.Exchange, Key: m.Key, ExtraKeys: m.ExtraKeys, Properties: m.Props}
 }
 
-func (p *Publisher) checkRoute(m *message.Message, grants *auth.Grants) error {
-	if grants != p.grants {
-		p.grants, p.allowed = grants, nil
-	}
-	if !grants.PublishesFreely() {
-		if err := p.checkPermissions(m); err != nil {
-			return err
-		}
-	}
+func (p *Publisher) checkRoute(m *message.Message) error {
 	switch {
 	case !p.route.Found:
 		return topology.Missing(p.client.exchangeRef(string(m.Exchange)))
@@ -80,37 +80,6 @@ func (p *Publisher) checkRoute(m *message.Message, grants *auth.Grants) error {
 		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", p.client.exchangeRef(string(m.Exchange)))
 	}
 	return p.route.BadDelay
-}
-
-func (p *Publisher) checkPermissions(m *message.Message) error {
-	// A route starts with the exchange's length and name.
-	subject := m.Route[:1+len(m.Exchange)]
-	byTopic := p.route.Found && p.route.Exchange.isTopic.Load() && p.grants.RestrictsTopic(m.Exchange)
-	if byTopic {
-		subject = message.PublicRoute(m.Route)
-		// CC and BCC would otherwise be a way round the permission.
-		for _, key := range m.ExtraKeys {
-			if err := p.client.mayUseTopic(auth.Write, string(m.Exchange), string(key)); err != nil {
-				return err
-			}
-		}
-	}
-	if _, ok := p.allowed[string(subject)]; ok {
-		return nil
-	}
-	if err := p.client.mayUseExchange(auth.Write, string(m.Exchange)); err != nil {
-		return err
-	}
-	if byTopic {
-		if err := p.client.mayUseTopic(auth.Write, string(m.Exchange), string(m.Key)); err != nil {
-			return err
-		}
-	}
-	if p.allowed == nil || len(p.allowed) >= maxAllowedRoutes {
-		p.allowed = make(map[string]struct{})
-	}
-	p.allowed[string(subject)] = struct{}{}
-	return nil
 }
 
 func (c *Client) checkUserID(claimed []byte) error {

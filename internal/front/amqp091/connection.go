@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/lazyqueue"
+	"github.com/stowmq/stowmq/internal/front/endpoint"
 	"github.com/stowmq/stowmq/netio"
 )
 
@@ -29,88 +25,23 @@ const (
 	closed
 )
 
-// connection is one client's AMQP connection. It implements netio.Handler.
+// connection is one client's AMQP connection. It implements netio.Handler and
+// endpoint.Protocol.
 type connection struct {
-	server *Server
-	socket *netio.Conn
-	store  *store.Store
-	// turn is shared with the other connections of the loop, and is empty
-	// between callbacks.
-	turn  *turn
-	state state
+	server   *Server
+	socket   *netio.Conn
+	endpoint *endpoint.Conn
+	state    state
 
 	login      login
-	client     *broker.Client
 	frameMax   int
 	channelMax int
-	pulse      pulse
+	// timer in turn limits the handshake, drives the heartbeats and limits the close.
+	timer     *time.Timer
+	heartbeat heartbeat
 
 	channels map[uint16]*channel
 	recent   *channel // spares most frames the lookup
-	// busy counts the channels that wait for an operation.
-	busy   int
-	outlet *lazyqueue.Outlet
-
-	// confirming lists the channels with unanswered publishes.
-	confirming []*channel
-	// ticket covers all that the connection has written, and notified is the
-	// last ticket that the store was asked to wake it for.
-	ticket, notified store.Ticket
-
-	flow flow
-	// eviction is why the connection closes once its publishes are answered.
-	eviction *amqp.Error
-	// replyBytes is the size of the direct replies in the mailbox, and unsent
-	// that of the output after the last turn.
-	replyBytes, unsent atomic.Int64
-
-	mailbox struct {
-		sync.Mutex
-		letters []func()
-		closed  bool
-	}
-}
-
-func newConnection(s *Server, socket *netio.Conn) *connection {
-	c := &connection{
-		server:   s,
-		socket:   socket,
-		store:    s.broker.Store(),
-		turn:     &s.turns[socket.LoopIndex()],
-		frameMax: s.options.FrameMax,
-	}
-	c.login.connectedAt = time.Now()
-	c.outlet = lazyqueue.NewOutlet(c)
-	c.flow.written.socket = socket
-	c.pulse.timer = time.AfterFunc(s.options.HandshakeTimeout, func() { c.post(c.onTimer) })
-	return c
-}
-
-// Wake implements store.Waiter.
-func (c *connection) Wake() { c.socket.Wake() }
-
-// post has f run on the connection's loop, and returns false if it is too late for that.
-func (c *connection) post(f func()) bool {
-	box := &c.mailbox
-	box.Lock()
-	open := !box.closed
-	if open {
-		box.letters = append(box.letters, f)
-	}
-	box.Unlock()
-	c.socket.Wake()
-	return open
-}
-
-func (c *connection) readMail(last bool) {
-	box := &c.mailbox
-	box.Lock()
-	letters := box.letters
-	box.letters, box.closed = nil, box.closed || last
-	box.Unlock()
-	for _, f := range letters {
-		f()
-	}
 }
 
 // OnData implements netio.Handler.
@@ -119,17 +50,15 @@ func (c *connection) OnData(p []byte) int {
 	if c.state == awaitingHeader {
 		used = c.readProtocolHeader(p)
 	}
-	if c.socket.Unsent() > maxUnsent {
-		c.stall(untilOutputDrains, nil)
-	}
-	for c.state != awaitingHeader && c.state != closed && c.flow.stalled == notStalled {
+	c.endpoint.BeginRead()
+	for c.state != awaitingHeader && c.state != closed && !c.stalled() {
 		n := c.readFrames(p[used:])
 		if n == 0 {
 			break
 		}
 		used += n
 	}
-	c.endTurn()
+	c.endpoint.EndRead()
 	if c.state == closed {
 		return len(p)
 	}
@@ -137,25 +66,19 @@ func (c *connection) OnData(p []byte) int {
 }
 
 // OnWake implements netio.Handler.
-func (c *connection) OnWake() {
-	c.readMail(false)
-	c.endTurn()
-	if c.eviction != nil && len(c.confirming) == 0 && c.busy == 0 {
-		c.fail(c.eviction)
-		c.endTurn()
-	}
-	c.resumeIfAble()
-}
+func (c *connection) OnWake() { c.endpoint.OnWake() }
 
 // OnClose implements netio.Handler.
 func (c *connection) OnClose(err error) {
 	if c.state == running {
 		c.logAt(slog.LevelInfo, "Client went away without closing its connection", "error", err)
 	}
-	c.shut()
-	c.endTurn()
-	c.server.forget(c)
+	c.state = closed
+	c.timer.Stop()
+	c.endpoint.OnClose()
 }
+
+func (c *connection) stalled() bool { return c.endpoint.Stall() != endpoint.NotStalled }
 
 // readFrames handles the frame at the start of p, or a whole publish, and
 // returns the bytes used. Zero means that it has to wait.
@@ -174,10 +97,10 @@ func (c *connection) readFrames(p []byte) int {
 	switch {
 	case c.state != running || frame.Channel == 0 || frame.Type == amqp.FrameHeartbeat:
 		err = c.handleFrame(frame)
-	case c.eviction != nil:
-		// Nothing new is begun, so that what is outstanding can be answered.
+	case c.endpoint.Evicting():
 	default:
-		if ch = c.channel(frame.Channel); ch == nil {
+		ch = c.channel(frame.Channel)
+		if ch == nil {
 			err = c.openChannel(frame)
 		} else {
 			size, err = ch.handleFrame(frame, p, size)
@@ -186,7 +109,7 @@ func (c *connection) readFrames(p []byte) int {
 	if err != nil {
 		c.raise(ch, asProtocolError(err))
 	}
-	if c.flow.stalled != notStalled {
+	if c.stalled() {
 		return 0
 	}
 	return size
@@ -199,22 +122,14 @@ func (c *connection) channel(id uint16) *channel {
 	return c.recent
 }
 
-// raise closes the channel, if there is one and that is enough, or else the connection.
-func (c *connection) raise(ch *channel, err *amqp.Error) {
-	if ch == nil || err.ClosesConnection() {
-		c.fail(err)
-	} else {
-		ch.fail(err)
-	}
-}
-
 func (c *connection) send(channel uint16, m amqp.Method) {
 	out := c.socket.Out()
 	*out = amqp.AppendMethod(*out, channel, m)
 }
 
 func (c *connection) logAt(level slog.Level, message string, args ...any) {
-	c.server.log.With("connection", c.name(), "user", c.login.user, "vhost", c.login.vhost).Log(context.Background(), level, message, args...)
+	log := c.server.options.Logger.With("connection", c.name(), "user", c.login.user, "vhost", c.login.vhost)
+	log.Log(context.Background(), level, message, args...)
 }
 
 func (c *connection) name() string {
@@ -228,8 +143,8 @@ func asProtocolError(err error) *amqp.Error {
 	return amqp.Errorf(amqp.InternalError, "%v", err)
 }
 
-// blame names the method that caused err, if there is an err.
-func blame(id amqp.MethodID, err error) error {
+// withMethod names the method that caused err, if there is an err.
+func withMethod(id amqp.MethodID, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -67,7 +67,7 @@ func (c *connection) handleFrame(f amqp.Frame) error {
 		c.handleWhileClosing(f)
 		return nil
 	case c.state == opening:
-		c.stall(untilAllIdle, nil)
+		c.endpoint.StallUnlessIdle()
 		return nil
 	case f.Type == amqp.FrameHeartbeat && f.Channel == 0:
 		return nil
@@ -85,19 +85,6 @@ func (c *connection) handleFrame(f amqp.Frame) error {
 	return c.handleMethod(m)
 }
 
-func (c *connection) handleWhileClosing(f amqp.Frame) {
-	if c.state != closing || f.Channel != 0 || f.Type != amqp.FrameMethod {
-		return
-	}
-	id := amqp.PeekMethod(f.Payload)
-	if id == amqp.IDConnectionClose {
-		c.send(0, &amqp.ConnectionCloseOk{})
-	}
-	if id == amqp.IDConnectionClose || id == amqp.IDConnectionCloseOk {
-		c.hangUp()
-	}
-}
-
 func (c *connection) handleMethod(method amqp.Method) error {
 	switch m := method.(type) {
 	case *amqp.ConnectionStartOk:
@@ -106,11 +93,12 @@ func (c *connection) handleMethod(method amqp.Method) error {
 		}
 	case *amqp.ConnectionTuneOk:
 		if c.state == awaitingTuneOk {
-			return blame(m.ID(), c.tune(m))
+			return withMethod(m.ID(), c.tune(m))
 		}
 	case *amqp.ConnectionOpen:
 		if c.state == awaitingOpen {
-			return blame(m.ID(), c.open(m.VirtualHost))
+			c.open(m.VirtualHost)
+			return nil
 		}
 	case *amqp.ConnectionUpdateSecret:
 		if c.state == running {
@@ -119,7 +107,7 @@ func (c *connection) handleMethod(method amqp.Method) error {
 			return nil
 		}
 	case *amqp.ConnectionClose:
-		c.closeAsAsked()
+		c.handleClose()
 		return nil
 	}
 	if c.state == running {
@@ -166,56 +154,32 @@ func (c *connection) tune(m *amqp.ConnectionTuneOk) error {
 		return amqp.Errorf(amqp.NotAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, mostChannels)
 	}
 	c.frameMax, c.channelMax = frameMax, channelMax
-	c.pulse.interval = time.Duration(m.Heartbeat) * time.Second
+	c.heartbeat.interval = time.Duration(m.Heartbeat) * time.Second
 	c.state = awaitingOpen
 	return nil
 }
 
-func (c *connection) open(vhost string) error {
-	s := c.server
-	if limit := s.options.MaxConnections; limit > 0 && s.count() > limit {
-		return amqp.Errorf(amqp.NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
-	}
-	if reason := s.refusal.Load(); reason != nil {
-		return amqp.Errorf(reason.Code, "%s", reason.Detail)
-	}
+func (c *connection) open(vhost string) {
 	c.state, c.login.vhost = opening, vhost
-	user := c.login.user
-	s.running.Go(func() {
-		client, err := s.broker.Connect(user, vhost, c.evict)
-		abandon := func() {
-			if client != nil {
-				s.running.Go(client.Close)
-			}
+	c.endpoint.Login(c.login.user, vhost, func(err error) {
+		if err != nil {
+			c.fail(asProtocolError(err).In(amqp.IDConnectionOpen))
+			return
 		}
-		posted := c.post(func() {
-			switch {
-			case c.state != opening:
-				abandon()
-			case err != nil:
-				c.fail(asProtocolError(err).In(amqp.IDConnectionOpen))
-			default:
-				c.state, c.client = running, client
-				c.introduce()
-				s.Churn.ConnectionsOpened.Add(1)
-				c.send(0, &amqp.ConnectionOpenOk{})
-				c.startHeartbeats()
-			}
-		})
-		if !posted {
-			abandon()
-		}
+		c.state = running
+		c.introduce()
+		c.send(0, &amqp.ConnectionOpenOk{})
+		c.startHeartbeats()
 	})
-	return nil
 }
 
 // introduce tells a new client what the connection has said about itself.
 func (c *connection) introduce() {
 	given, _ := c.login.properties.Get("connection_name")
 	label, _ := given.Text()
-	c.client.Introduce(c.name(), label)
+	c.endpoint.Client().Introduce(c.name(), label)
 	given, _ = c.login.properties.Get(amqp.PinnedQueue)
 	if queue, ok := given.Text(); ok {
-		c.client.Pin(queue)
+		c.endpoint.Client().Pin(queue)
 	}
 }

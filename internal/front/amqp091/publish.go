@@ -2,7 +2,9 @@ package amqp091
 
 import (
 	"bytes"
+	"errors"
 
+	"github.com/stowmq/stowmq/confirm"
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/message"
@@ -34,12 +36,8 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 	if publish.Immediate {
 		return size, amqp.Errorf(amqp.NotImplemented, "immediate=true")
 	}
-	if t := c.turn; !t.admitted || t.stage != nil && t.stage.Full() {
-		c.commit()
-		if t.admitted = ch.mayPublish(len(input)); !t.admitted {
-			return 0, nil
-		}
-		t.published = true
+	if !ch.MayPublish(len(input)) {
+		return 0, nil
 	}
 
 	frame, n, err := amqp.ParseFrame(input[size:], c.frameMax)
@@ -52,14 +50,14 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 		inOneFrame := header.BodySize <= uint64(min(int64(c.frameMax-amqp.FrameOverhead), c.server.options.MaxMessageSize))
 		if err == nil && header.Class == amqp.ClassBasic && inOneFrame {
 			if header.BodySize == 0 {
-				return used, ch.publish(publish.Route, header.Properties, nil, publish.Mandatory)
+				return used, ch.publish(publish.Route, header.Properties, nil, publish.Mandatory, input[used:])
 			}
 			frame, n, err = amqp.ParseFrame(input[used:], c.frameMax)
 			if n == 0 && err == nil {
 				return 0, nil
 			}
 			if err == nil && frame.Type == amqp.FrameBody && frame.Channel == ch.id && uint64(len(frame.Payload)) == header.BodySize {
-				return used + n, ch.publish(publish.Route, header.Properties, frame.Payload, publish.Mandatory)
+				return used + n, ch.publish(publish.Route, header.Properties, frame.Payload, publish.Mandatory, input[used+n:])
 			}
 		}
 	}
@@ -68,18 +66,27 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 	return size, nil
 }
 
-func (ch *channel) continuePublish(f amqp.Frame) error {
+// continuePublish takes a content frame, which rest follows.
+func (ch *channel) continuePublish(f amqp.Frame, rest []byte) error {
 	p := ch.partial
-	take := ch.takeBody
-	if !p.hasHeader {
-		take = ch.takeHeader
+	var err error
+	switch {
+	case !p.hasHeader:
+		err = ch.takeHeader(p, f)
+	case len(p.body) < p.size:
+		err = ch.takeBody(p, f)
+	default: // its last frame again, which a stall has left unread
 	}
-	if err := take(p, f); err != nil || len(p.body) < p.size {
+	if err != nil || len(p.body) < p.size {
 		return err
 	}
-	ch.dropPartial()
-	ch.conn.turn.published = true
-	return blame(amqp.IDBasicPublish, ch.publish(p.route, p.props, p.body, p.mandatory))
+	ch.Unreserve(p.reserved) // a transaction reserves for itself
+	p.reserved = 0
+	err = ch.publish(p.route, p.props, p.body, p.mandatory, rest)
+	if !ch.conn.stalled() {
+		ch.partial = nil
+	}
+	return withMethod(amqp.IDBasicPublish, err)
 }
 
 func (ch *channel) takeHeader(p *partialPublish, f amqp.Frame) error {
@@ -126,60 +133,64 @@ func unexpected(f amqp.Frame, detail string) error {
 }
 
 func (ch *channel) reserveFor(p *partialPublish, size int) error {
-	if err := ch.conn.server.reserve(int64(size)); err != nil {
-		return blame(amqp.IDBasicPublish, err)
+	if err := ch.Reserve(int64(size)); err != nil {
+		return withMethod(amqp.IDBasicPublish, err)
 	}
 	p.reserved += int64(size)
 	return nil
 }
 
-func (ch *channel) dropPartial() {
-	if ch.partial != nil {
-		ch.conn.server.unfinished.Add(-ch.partial.reserved)
-		ch.partial = nil
-	}
-}
-
-// publish takes a whole message, whose bytes stay valid until the turn's commit.
-func (ch *channel) publish(route amqp.Route, props, body []byte, mandatory bool) error {
-	stage := ch.conn.stage()
-	m := &stage.Message
-	if err := m.Parse(route, props, body); err != nil {
+// publish takes a whole message, which rest follows in the input. It may stall.
+func (ch *channel) publish(route amqp.Route, props, body []byte, mandatory bool, rest []byte) error {
+	err := ch.Publish(route, props, body, mandatory)
+	if err == nil || !errors.Is(err, broker.ErrUnchecked) {
 		return err
 	}
-	if m.Properties.Has(amqp.PropReplyTo) {
-		if err := ch.addressReplies(m); err != nil {
-			return err
-		}
-	}
-	if ch.publisher == nil {
-		ch.publisher = ch.client.NewPublisher()
-	}
-	if err := ch.publisher.Route(m); err != nil {
-		return err
-	}
-	if ch.tx != nil {
-		return ch.holdPublish(m, mandatory)
-	}
-	ch.publisher.Unconfirmed = !ch.confirming
-	outcome := ch.publisher.Publish(stage, m, mandatory)
-	if ch.notePublish(outcome, m, mandatory); ch.confirming || outcome.Forwarded {
-		ch.conn.turn.awaitConfirm(ch, outcome)
-	}
+	ch.CheckPermissions(ch.upcomingRoutes(rest))
 	return nil
 }
 
-// notePublish counts a staged message, and returns it if that is due.
-func (ch *channel) notePublish(outcome broker.Outcome, m *message.Message, mandatory bool) {
-	ch.totals.Published++
-	if mandatory && !outcome.Routed {
-		ch.giveBack(m)
+// upcomingRoutes returns those of the channel's first publishes in input.
+func (ch *channel) upcomingRoutes(input []byte) (routes []amqp.Route) {
+	for len(routes) < broker.MaxCheckedAhead {
+		f, size, err := amqp.ParseFrame(input, ch.conn.frameMax)
+		if size == 0 || err != nil {
+			break
+		}
+		input = input[size:]
+		var publish amqp.Publish
+		isPublish := f.Channel == ch.id && f.Type == amqp.FrameMethod && amqp.PeekMethod(f.Payload) == amqp.IDBasicPublish
+		if isPublish && publish.Parse(f.Payload) == nil {
+			routes = append(routes, publish.Route)
+		}
+	}
+	return routes
+}
+
+// Confirm implements endpoint.Protocol.
+func (c *connection) Confirm(channel uint16, answer confirm.Confirm) {
+	out := c.socket.Out()
+	if answer.Ack {
+		*out = amqp.AppendAck(*out, channel, answer.Tag, answer.Multiple)
+	} else {
+		*out = amqp.AppendNack(*out, channel, answer.Tag, answer.Multiple, false)
 	}
 }
 
-func (ch *channel) giveBack(m *message.Message) {
-	ch.totals.Returned++
-	ch.send(&amqp.BasicReturn{ReplyCode: amqp.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.Key)})
-	out := ch.conn.socket.Out()
-	*out = amqp.AppendContent(*out, ch.id, m.Props, m.Body, ch.conn.frameMax)
+// Return implements endpoint.Protocol.
+func (c *connection) Return(channel uint16, m *message.Message) {
+	c.send(channel, &amqp.BasicReturn{ReplyCode: amqp.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.Key)})
+	out := c.socket.Out()
+	*out = amqp.AppendContent(*out, channel, m.Props, m.Body, c.frameMax)
+}
+
+// Blocked implements endpoint.Protocol.
+func (c *connection) Blocked(reason string) {
+	switch {
+	case !c.login.wantsBlocked:
+	case reason != "":
+		c.send(0, &amqp.ConnectionBlocked{Reason: reason})
+	default:
+		c.send(0, &amqp.ConnectionUnblocked{})
+	}
 }

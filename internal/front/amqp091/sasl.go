@@ -42,11 +42,11 @@ func (c *connection) authenticate(mechanism, response string) error {
 	var user *topology.User
 	if mechanism == "EXTERNAL" {
 		name = nameInCertificate(c.certificate(), c.server.options.CertLoginFrom)
-		user = c.server.broker.Identify(name, from)
+		user = c.server.options.Broker.Identify(name, from)
 	} else {
 		var password string
 		name, password = credentials(mechanism, response)
-		user = c.server.broker.Authenticate(name, password, from)
+		user = c.server.options.Broker.Authenticate(name, password, from)
 	}
 	if user == nil {
 		c.logAt(slog.LevelWarn, "Login refused: unknown user, wrong password, or a user who may log in from loopback only",

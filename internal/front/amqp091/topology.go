@@ -10,48 +10,42 @@ import (
 
 // handleTopology takes the methods of the exchange and queue classes.
 func (ch *channel) handleTopology(method amqp.Method) error {
-	if err := ch.fillInQueue(method); err != nil {
-		return err
+	client := ch.conn.endpoint.Client()
+	run := func(noWait bool, reply amqp.Method, work func() error) {
+		ch.Run(work, ch.answerWhenDone(method.ID(), noWait, reply))
 	}
-	client := ch.client
-	var operation func() result
 	switch m := method.(type) {
 	case *amqp.ExchangeDeclare:
-		operation = func() result { return ch.replied(declareExchange(client, m), m.NoWait, &amqp.ExchangeDeclareOk{}) }
+		run(m.NoWait, &amqp.ExchangeDeclareOk{}, func() error { return declareExchange(client, m) })
 	case *amqp.ExchangeDelete:
-		operation = func() result {
-			return ch.replied(client.DeleteExchange(m.Exchange, m.IfUnused), m.NoWait, &amqp.ExchangeDeleteOk{})
-		}
+		run(m.NoWait, &amqp.ExchangeDeleteOk{}, func() error { return client.DeleteExchange(m.Exchange, m.IfUnused) })
 	case *amqp.ExchangeBind:
-		operation = func() result { return ch.replied(client.Bind(exchangeBinding(m)), m.NoWait, &amqp.ExchangeBindOk{}) }
+		run(m.NoWait, &amqp.ExchangeBindOk{}, func() error { return client.Bind(exchangeBinding(m)) })
 	case *amqp.ExchangeUnbind:
-		operation = func() result {
-			return ch.replied(client.Unbind(exchangeBinding((*amqp.ExchangeBind)(m))), m.NoWait, &amqp.ExchangeUnbindOk{})
-		}
+		run(m.NoWait, &amqp.ExchangeUnbindOk{}, func() error { return client.Unbind(exchangeBinding((*amqp.ExchangeBind)(m))) })
 	case *amqp.QueueDeclare:
-		operation = func() result { return ch.declareQueue(m) }
+		ch.handleQueueDeclare(client, m)
 	case *amqp.QueueBind:
-		operation = func() result {
-			return ch.replied(client.Bind(queueBinding(m.Exchange, m.Queue, m.RoutingKey, m.Arguments)), m.NoWait, &amqp.QueueBindOk{})
-		}
+		run(m.NoWait, &amqp.QueueBindOk{}, func() error { return client.Bind(queueBinding(m.Exchange, m.Queue, m.RoutingKey, m.Arguments)) })
 	case *amqp.QueueUnbind:
-		operation = func() result {
-			return ch.replied(client.Unbind(queueBinding(m.Exchange, m.Queue, m.RoutingKey, m.Arguments)), false, &amqp.QueueUnbindOk{})
-		}
+		run(false, &amqp.QueueUnbindOk{}, func() error { return client.Unbind(queueBinding(m.Exchange, m.Queue, m.RoutingKey, m.Arguments)) })
 	case *amqp.QueuePurge:
-		operation = func() result {
+		reply := new(amqp.QueuePurgeOk)
+		run(m.NoWait, reply, func() error {
 			count, err := client.Purge(m.Queue)
-			return ch.replied(err, m.NoWait, &amqp.QueuePurgeOk{MessageCount: wireCount(count)})
-		}
+			reply.MessageCount = wireCount(count)
+			return err
+		})
 	case *amqp.QueueDelete:
-		operation = func() result {
+		reply := new(amqp.QueueDeleteOk)
+		run(m.NoWait, reply, func() error {
 			count, err := client.DeleteQueue(m.Queue, m.IfUnused, m.IfEmpty)
-			return ch.replied(err, m.NoWait, &amqp.QueueDeleteOk{MessageCount: wireCount(count)})
-		}
+			reply.MessageCount = wireCount(count)
+			return err
+		})
 	default:
 		return amqp.Errorf(amqp.CommandInvalid, "unimplemented method")
 	}
-	ch.await(method.ID(), operation)
 	return nil
 }
 
@@ -83,7 +77,8 @@ func (ch *channel) fillInQueue(method amqp.Method) error {
 	if ch.lastQueue == "" {
 		return amqp.Errorf(amqp.NotFound, "no previously declared queue")
 	}
-	if *name = ch.lastQueue; key != nil && *key == "" {
+	*name = ch.lastQueue
+	if key != nil && *key == "" {
 		*key = ch.lastQueue
 	}
 	return nil
@@ -100,22 +95,23 @@ func declareExchange(client *broker.Client, m *amqp.ExchangeDeclare) error {
 	return err
 }
 
-func (ch *channel) declareQueue(m *amqp.QueueDeclare) result {
+func (ch *channel) handleQueueDeclare(client *broker.Client, m *amqp.QueueDeclare) {
 	var status broker.QueueStatus
-	var err error
-	if m.Passive {
-		status, err = ch.client.CheckQueue(m.Queue)
-	} else {
-		status, err = ch.client.DeclareQueue(topology.Queue{
+	ch.Run(func() (err error) {
+		if m.Passive {
+			status, err = client.CheckQueue(m.Queue)
+			return err
+		}
+		status, err = client.DeclareQueue(topology.Queue{
 			Name: m.Queue, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: topology.Arguments(m.Arguments),
 		}, m.Exclusive)
-	}
-	return result{err: err, done: func() {
+		return err
+	}, func(err error) {
 		ch.lastQueue = status.Name
-		ch.reply(m.NoWait, &amqp.QueueDeclareOk{
+		ch.answer(m.ID(), err, m.NoWait, &amqp.QueueDeclareOk{
 			Queue: status.Name, MessageCount: wireCount(status.Messages), ConsumerCount: uint32(status.Consumers),
 		})
-	}}
+	})
 }
 
 func queueBinding(exchange, queue, key string, args amqp.Table) topology.Binding {

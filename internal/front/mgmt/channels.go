@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/endpoint"
 )
 
 type channelKey struct {
@@ -15,7 +15,7 @@ type channelKey struct {
 
 var channelCountNames = []string{"publish", "confirm", "return_unroutable", "deliver_get", "ack"}
 
-func channelCounts(ch *amqp091.ChannelInfo) counts {
+func channelCounts(ch *endpoint.ChannelInfo) counts {
 	return signed(ch.Published, ch.Confirmed, ch.Returned, ch.Delivered, ch.Acked)
 }
 
@@ -50,7 +50,7 @@ type channelView struct {
 	ConsumerDetails []consumerView `json:"consumer_details,omitzero"`
 }
 
-func (a *API) viewChannel(conn *connection, ch *amqp091.ChannelInfo) channelView {
+func (a *API) viewChannel(conn *connection, ch *endpoint.ChannelInfo) channelView {
 	of := &conn.View
 	view := channelView{
 		Name: fmt.Sprintf("%s (%d)", of.Name, ch.Number), Number: ch.Number, Node: of.Node, VHost: of.VHost, User: of.User,
@@ -126,7 +126,7 @@ type channelRef struct {
 	PeerPort       uint16 `json:"peer_port"`
 }
 
-func (a *API) viewConsumer(ch *channelView, k *amqp091.ConsumerInfo) consumerView {
+func (a *API) viewConsumer(ch *channelView, k *endpoint.ConsumerInfo) consumerView {
 	activity := "up"
 	if q := a.Broker.Queue(ch.VHost, k.Queue); !k.Active {
 		activity = "waiting"

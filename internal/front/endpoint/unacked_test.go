@@ -1,4 +1,4 @@
-package amqp091
+package endpoint
 
 import (
 	"maps"
@@ -15,7 +15,7 @@ func TestUnackedAgreesWithASet(t *testing.T) {
 		var table unacked
 		var taken []delivery
 		var last uint64
-		model, holder := map[uint64]bool{}, new(consumer)
+		model, holder := map[uint64]bool{}, new(Consumer)
 		for range 300 {
 			switch n := random.IntN(10); {
 			case n < 4:

@@ -1,4 +1,4 @@
-package amqp091
+package endpoint
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ const maxIdleDeliveries = 4096
 type delivery struct {
 	tag      uint64
 	ref      lazyqueue.Ref
-	consumer *consumer     // nil once it is answered
+	consumer *Consumer     // nil once it is answered
 	deadline time.Duration // since the server started; 0 for none
 }
 
@@ -89,17 +89,17 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 func (u *unacked) putBack(deliveries []delivery) {
 	u.count += len(deliveries)
 	// Most find their holes still there, so a rollback does not cost a pass over the table.
-	var homeless []delivery
+	var unplaced []delivery
 	for _, d := range deliveries {
 		if i, found := slices.BinarySearchFunc(u.entries, d, byTag); found {
 			u.entries[i], u.first = d, min(u.first, i)
 		} else {
-			homeless = append(homeless, d)
+			unplaced = append(unplaced, d)
 		}
 	}
-	if len(homeless) > 0 {
+	if len(unplaced) > 0 {
 		u.closeHoles()
-		u.entries = append(u.entries, homeless...)
+		u.entries = append(u.entries, unplaced...)
 		slices.SortFunc(u.entries, byTag)
 	}
 }

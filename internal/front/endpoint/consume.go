@@ -1,0 +1,155 @@
+package endpoint
+
+import (
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// maxConsumers is how many consumers a channel may have.
+const maxConsumers = 1 << 16
+
+// Consumer is the part of a Receiver that all protocols share. The protocol sets
+// the exported fields before Consume. A get has one too, which is never started.
+type Consumer struct {
+	Tag              string
+	NoAck, Exclusive bool
+	Arguments        amqp.Table
+
+	channel      *Channel
+	subscription *broker.Subscription // nil for a consumer of direct replies
+	prefetch     int
+	// lost is set when the broker has cancelled it.
+	lost bool
+}
+
+func (k *Consumer) consumer() *Consumer { return k }
+
+// SetPrefetch limits the unacked messages of each later consumer, where 0 is no limit.
+func (ch *Channel) SetPrefetch(count int) { ch.prefetch = count }
+
+// SetSharedPrefetch limits those of all the channel's consumers together.
+func (ch *Channel) SetSharedPrefetch(count int) {
+	ch.sharedPrefetch = count
+	ch.conn.outlet.SetLimit(&ch.credit, count)
+}
+
+// Consume subscribes to a queue, or to direct replies. Deliveries follow done.
+func (ch *Channel) Consume(queue string, receiver Receiver, done func(error)) {
+	k := receiver.consumer()
+	k.channel = ch
+	switch {
+	case ch.consumers[k.Tag] != nil || ch.listensAs(k.Tag):
+		done(amqp.Errorf(amqp.NotAllowed, "attempt to reuse consumer tag '%s'", k.Tag))
+	case len(ch.consumers) >= maxConsumers:
+		done(amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumers))
+	case queue == broker.ReplyQueue:
+		done(ch.listenForReplies(receiver))
+	default:
+		ch.subscribe(queue, receiver, done)
+	}
+}
+
+func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) {
+	k := receiver.consumer()
+	options := lazyqueue.ConsumerOptions{Receiver: receiver, Outlet: ch.conn.outlet, Exclusive: k.Exclusive}
+	if !k.NoAck {
+		k.prefetch = ch.prefetch
+		options.Prefetch, options.Shared = ch.prefetch, &ch.credit
+	}
+	var subscription *broker.Subscription
+	ch.run(operation{
+		work: func() (err error) {
+			subscription, err = ch.client.Consume(queue, k.Arguments, options)
+			return err
+		},
+		done: func(err error) {
+			done(err)
+			if err != nil {
+				return
+			}
+			if ch.consumers == nil {
+				ch.consumers = make(map[string]*Consumer)
+			}
+			k.subscription, ch.consumers[k.Tag] = subscription, k
+			if k.lost {
+				k.notifyLost()
+			} else {
+				subscription.Start()
+			}
+		},
+		undo: func() {
+			if subscription.Cancel() {
+				subscription.Tidy()
+			}
+		},
+	})
+}
+
+// Cancel ends a consumer, if there is one with the tag. What it holds can still
+// be answered. An auto-delete queue that it leaves unused is gone before done.
+func (ch *Channel) Cancel(tag string, done func(error)) {
+	if ch.listensAs(tag) {
+		ch.stopReplies()
+	}
+	k := ch.consumers[tag]
+	if k == nil || !k.stop() {
+		done(nil)
+		return
+	}
+	ch.Run(k.deleteUnusedQueue, done)
+}
+
+func (k *Consumer) deleteUnusedQueue() error {
+	k.subscription.Tidy()
+	return nil
+}
+
+// stop ends one consumer of a channel that stays open, and returns what cancel does.
+// What is on its way is sent, or given back, before the next consumer is served.
+func (k *Consumer) stop() bool {
+	c := k.channel.conn
+	c.commit()
+	k.subscription.Pause()
+	c.outlet.Drain()
+	c.commit()
+	return k.cancel()
+}
+
+// cancel ends a paused consumer, and tells whether its queue may have to be deleted.
+func (k *Consumer) cancel() bool {
+	ch, s := k.channel, k.subscription
+	delete(ch.consumers, k.Tag)
+	k.noteAutoAck()
+	if s.Forwarded() {
+		ch.unflushed.add(s.Queue(), false)
+	}
+	return s.Cancel()
+}
+
+// noteAutoAck lets the durability check know of a consumer that sends no acks.
+func (k *Consumer) noteAutoAck() {
+	if k.NoAck {
+		k.channel.client.NoteAutoAck(k.subscription)
+	}
+}
+
+// Cancelled implements part of lazyqueue.Receiver.
+func (k *Consumer) Cancelled() {
+	k.channel.conn.Post(func() {
+		// If the client has yet to hear that it is subscribed, that comes first.
+		k.lost = true
+		if k.channel.consumers[k.Tag] == k {
+			k.notifyLost()
+		}
+	})
+}
+
+func (k *Consumer) notifyLost() {
+	c := k.channel.conn
+	unused := k.stop()
+	if unused && k.subscription.Revoked() {
+		c.start(nil, operation{work: k.deleteUnusedQueue})
+	}
+	c.protocol.ConsumerCancelled(k.channel.id, k.Tag)
+}

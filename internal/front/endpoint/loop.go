@@ -1,0 +1,56 @@
+package endpoint
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// loopState gathers what one callback does, so that locks, counters and the log
+// are touched once for a whole read and not once for each message. It belongs to an
+// event loop and is empty between callbacks, so an idle connection costs no buffers.
+type loopState struct {
+	batch batch
+	// message is the publish that is being taken.
+	message message.Message
+	// admitted is set once the connection may begin publishes in this callback.
+	admitted, published bool
+
+	// Consecutive like answers to one consumer go to its queue together.
+	answered *Consumer
+	answer   lazyqueue.Answer
+	refs     []lazyqueue.Ref
+
+	clock                                        time.Duration // since the server started; 0 until read
+	delivered, deliveredNoAck, redelivered, acks uint64
+
+	_ [64]byte // keeps the loops off each other's cache lines
+}
+
+// reset ends a callback whose batch has been committed.
+func (l *loopState) reset(counters *broker.Counters) {
+	moveCount(&counters.Delivered, &l.delivered)
+	moveCount(&counters.DeliveredNoAck, &l.deliveredNoAck)
+	moveCount(&counters.Redelivered, &l.redelivered)
+	moveCount(&counters.Acked, &l.acks)
+	l.batch.reset()
+	l.message = message.Message{}
+	l.admitted, l.published, l.clock = false, false, 0
+}
+
+func moveCount(total *atomic.Uint64, n *uint64) {
+	if *n > 0 {
+		total.Add(*n)
+		*n = 0
+	}
+}
+
+func (c *Conn) now() time.Duration {
+	if c.loop.clock == 0 {
+		c.loop.clock = time.Since(c.server.started)
+	}
+	return c.loop.clock
+}

@@ -1,0 +1,73 @@
+package endpoint
+
+import (
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/message"
+)
+
+// SelectConfirms has the channel's later publishes confirmed.
+func (ch *Channel) SelectConfirms() error {
+	if ch.tx != nil {
+		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from tx to confirm mode")
+	}
+	ch.conn.commit()
+	ch.confirming = true
+	return nil
+}
+
+// Publish takes a whole message that MayPublish has let begin. Its bytes stay
+// valid until EndRead. If the error is broker.ErrUnchecked, the message has not
+// been taken, and CheckPermissions must be the next call.
+func (ch *Channel) Publish(route amqp.Route, props, body []byte, mandatory bool) error {
+	loop := ch.conn.loop
+	loop.published = true
+	m := &loop.message
+	if err := m.Parse(route, props, body); err != nil {
+		return err
+	}
+	if m.Properties.Has(amqp.PropReplyTo) {
+		if err := ch.addressReplies(m); err != nil {
+			return err
+		}
+	}
+	if ch.publisher == nil {
+		ch.publisher = ch.client.NewPublisher()
+		ch.publisher.OnLoop = true
+	}
+	if err := ch.publisher.Route(m); err != nil {
+		return err
+	}
+	if ch.tx != nil {
+		return ch.holdPublish(m, mandatory)
+	}
+	ch.publisher.Unconfirmed = !ch.confirming
+	ch.addPublish(m, mandatory)
+	return nil
+}
+
+// CheckPermissions stalls while the user's patterns are matched, off the loop,
+// against the message that Publish has just turned away. The routes of the
+// channel's next publishes, as far as they have arrived, are checked in the same
+// trip. They need to be valid only during the call.
+func (ch *Channel) CheckPermissions(upcoming []amqp.Route) {
+	check := ch.publisher.NewCheck(&ch.conn.loop.message, upcoming)
+	ch.conn.start(ch, operation{work: func() error {
+		check()
+		return nil
+	}})
+	// The whole connection waits, so that its other channels do not overtake the
+	// publish, and a client that hangs up right after it is still read to the end.
+	ch.StallIfBusy()
+}
+
+func (ch *Channel) notePublish(m *message.Message, returned bool) {
+	ch.totals.Published++
+	if returned {
+		ch.returnPublish(m)
+	}
+}
+
+func (ch *Channel) returnPublish(m *message.Message) {
+	ch.totals.Returned++
+	ch.conn.protocol.Return(ch.id, m)
+}
