@@ -4,6 +4,7 @@ import (
 	"crypto/md5"
 	"crypto/sha512"
 	"encoding/base64"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,4 +52,22 @@ func TestGrants(t *testing.T) {
 
 	_, err = NewGrants("", "(", "")
 	require.ErrorContains(t, err, "write permission")
+}
+
+func TestSlowPermissionFailsClosed(t *testing.T) {
+	const slow = `^(?!amq\.)(\w+\.?)+-dlq$`
+	grants, err := NewGrants(slow, ".*", ".*")
+	require.NoError(t, err)
+	require.NoError(t, grants.RestrictTopic("u", "v", "x", slow, ".*"))
+	var warnings []error
+	grants.OnDisabled = func(why error) { warnings = append(warnings, why) }
+	require.True(t, grants.Allows(Configure, "a-dlq"))
+	require.True(t, grants.AllowsTopic(Write, "x", "a-dlq"))
+
+	for _, name := range []string{strings.Repeat("a", 100), "a-dlq"} {
+		require.False(t, grants.Allows(Configure, name))
+		require.False(t, grants.AllowsTopic(Write, "x", name))
+		require.True(t, grants.Allows(Read, name))
+	}
+	require.Len(t, warnings, 1)
 }

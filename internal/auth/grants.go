@@ -2,7 +2,10 @@ package auth
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/auth/pattern"
 )
@@ -22,8 +25,12 @@ func (a Access) String() string { return [...]string{"configure", "write", "read
 // Grants are one user's permissions in one vhost. The zero value allows
 // everything. They must not be changed once they are shared.
 type Grants struct {
-	names  [3]pattern.Pattern
-	topics map[string][3]pattern.Pattern
+	// OnDisabled, unless nil, hears of the first pattern that proves too slow.
+	OnDisabled func(why error)
+
+	names    [3]pattern.Pattern
+	topics   map[string][3]pattern.Pattern
+	reported atomic.Bool
 }
 
 // Nothing allows nothing.
@@ -63,16 +70,35 @@ func (g *Grants) RestrictTopic(user, vhost, exchange, write, read string) error 
 // compile reads the empty permission as RabbitMQ does: it grants nothing.
 func compile(expr string) (pattern.Pattern, error) {
 	if expr == "" {
-		expr = "^$"
+		expr = `\A\z`
 	}
 	return pattern.Compile(expr)
 }
 
 // Allows tells whether the user has access to a queue or exchange. A pattern
-// that runs out of time allows nothing.
+// that has proved too slow allows nothing any more.
 func (g *Grants) Allows(access Access, name string) bool {
-	ok, _ := g.names[access].Match(name)
+	return g.match(g.names[access], name)
+}
+
+func (g *Grants) match(p pattern.Pattern, name string) bool {
+	ok, err := p.Match(name)
+	if err != nil && g.OnDisabled != nil && g.reported.CompareAndSwap(false, true) {
+		g.OnDisabled(err)
+	}
 	return ok
+}
+
+// Probe returns an error if one of the patterns is too slow to be set.
+func (g *Grants) Probe() error {
+	for _, patterns := range append(slices.Collect(maps.Values(g.topics)), g.names) {
+		for access, p := range patterns {
+			if err := p.Probe(nil); err != nil {
+				return fmt.Errorf("%s permission: %w", Access(access), err)
+			}
+		}
+	}
+	return nil
 }
 
 // RestrictsTopic tells whether AllowsTopic can refuse anything on an exchange.
@@ -83,8 +109,7 @@ func (g *Grants) RestrictsTopic(exchange []byte) bool {
 
 // AllowsTopic tells whether the user may use a routing key on a topic exchange.
 func (g *Grants) AllowsTopic(access Access, exchange, key string) bool {
-	ok, _ := g.topics[exchange][access].Match(key)
-	return ok
+	return g.match(g.topics[exchange][access], key)
 }
 
 // PublishesFreely tells whether no publish can be refused.

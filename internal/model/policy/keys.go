@@ -22,7 +22,7 @@ const (
 )
 
 // use says where a key may stand and how it behaves there.
-type use uint8
+type use uint16
 
 const (
 	// argument: as the queue argument x-NAME.
@@ -40,6 +40,8 @@ const (
 	inert
 	// prefixed: a policy may also spell it x-NAME, as the deduplication plugin does.
 	prefixed
+	// drops: it makes a queue let go of messages that nobody has consumed.
+	drops
 
 	setting = argument | compared | inPolicy | inOperatorPolicy
 	limit   = setting | lowestWins
@@ -52,22 +54,22 @@ type key struct {
 }
 
 var keys = []key{
-	{"expires", limit, integer(1, MaxTTL)},
-	{"message-ttl", limit, integer(0, MaxTTL)},
+	{"expires", limit | drops, integer(1, MaxTTL)},
+	{"message-ttl", limit | drops, integer(0, MaxTTL)},
 	{"dead-letter-exchange", argument | compared | inPolicy, name},
 	{"dead-letter-routing-key", argument | compared | inPolicy, name},
 	{"dead-letter-strategy", argument | compared | inPolicy, oneOf("dead-letter strategy", "at-most-once", "at-least-once")},
-	{"max-length", limit, integer(0, maxInt)},
-	{"max-length-bytes", limit, integer(0, maxInt)},
+	{"max-length", limit | drops, integer(0, maxInt)},
+	{"max-length-bytes", limit | drops, integer(0, maxInt)},
 	{"max-priority", argument | compared, integer(0, 255)},
 	{"overflow", argument | compared | inPolicy | inOperatorPolicy, oneOf("overflow mode", "drop-head", "reject-publish", "reject-publish-dlx")},
-	{"delivery-limit", limit, integer(-maxInt, maxInt)},
+	{"delivery-limit", limit | drops, integer(-maxInt, maxInt)},
 	{"delayed-retry-type", setting | prefixed, oneOf("delayed retry type", "all", "failed", "returned", "disabled")},
 	{"delayed-retry-min", setting | prefixed, integer(0, MaxTTL)},
 	{"delayed-retry-max", setting | prefixed, integer(0, MaxTTL)},
 	{"delayed-retry-multiplier", setting | prefixed, multiplier},
 	{"message-group-header", argument | compared | inPolicy | prefixed, headerName},
-	{"message-deduplication", setting | prefixed, boolean},
+	{"message-deduplication", setting | prefixed | drops, boolean},
 	{"cache-ttl", limit | prefixed, integer(1, MaxTTL)},
 	{"cache-size", limit | prefixed, integer(1, maxDedupSize)},
 	{"single-active-consumer", argument | compared, boolean},

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -70,20 +71,30 @@ func NotInEffect(definition amqp.Table) []string {
 	return names
 }
 
+// Probe returns an error if the policy's pattern is too slow to be set where these names exist.
+func (p *Policy) Probe(names iter.Seq[string]) error { return p.pattern.Probe(names) }
+
 // Select returns the policy of the highest priority that matches a name of the
-// given kind, or nil. Of equals, the first wins. A pattern that runs out of time
-// matches nothing, and is reported to slow.
-func Select(policies []*Policy, kind, name string, slow func(*Policy)) *Policy {
+// given kind, or nil. Of equals, the first wins. A policy whose pattern is too slow
+// is reported to disabled. If it might have won, the result is a stand-in: see cautious.
+func Select(policies []*Policy, kind, name string, disabled func(p *Policy, why error)) *Policy {
 	var best *Policy
+	var undecided []*Policy
 	for _, p := range policies {
 		if best != nil && p.priority <= best.priority || !slices.Contains(p.kinds, kind) {
 			continue
 		}
-		if ok, err := p.pattern.Match(name); ok {
+		switch ok, err := p.pattern.Match(name); {
+		case err != nil:
+			disabled(p, err)
+			undecided = append(undecided, p)
+		case ok:
 			best = p
-		} else if err != nil {
-			slow(p)
+			undecided = slices.DeleteFunc(undecided, func(u *Policy) bool { return u.priority < p.priority })
 		}
+	}
+	if len(undecided) > 0 {
+		return cautious(best, undecided, kind)
 	}
 	return best
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"slices"
+	"sync"
 )
 
 // Change is one record added, replaced or removed.
@@ -28,23 +29,34 @@ type Plan struct {
 
 // Plan starts a plan from s, at no cost that depends on its size. Calls on one
 // state must not overlap, though reads may overlap with them.
-func (s *State) Plan() *Plan { return &Plan{State: &State{records: s.records.Copy()}} }
+func (s *State) Plan() *Plan {
+	return &Plan{State: &State{records: s.records.Copy(), compiled: s.compiled.Copy()}}
+}
 
 // Restore adds or replaces a record without a check, for records that come
 // from a plan that was checked before.
 func (p *Plan) Restore(r Record) {
 	old, _ := p.records.Set(r.Key(), r)
-	if b, ok := r.(*Binding); ok {
-		p.records.Set(b.incomingKey(), b)
+	switch r := r.(type) {
+	case *Binding:
+		p.records.Set(r.incomingKey(), r)
+	case *Policy:
+		p.compiled.Set(r.Key(), sync.OnceValues(r.Compile))
 	}
 	p.Changes = append(p.Changes, Change{Old: old, New: r})
 }
 
 // set is Restore, unless the record is there already just as it is.
 func (p *Plan) set(r Record) {
-	if old := p.Find(r); old == nil || !bytes.Equal(Encode(old), Encode(r)) {
+	if !p.has(r) {
 		p.Restore(r)
 	}
+}
+
+// has tells whether the state holds r just as it is.
+func (s *State) has(r Record) bool {
+	old := s.Find(r)
+	return old != nil && bytes.Equal(Encode(old), Encode(r))
 }
 
 // Delete removes the record with r's key and all that depends on it, and tells
@@ -71,8 +83,11 @@ func (p *Plan) remove(r Record) bool {
 	if !ok {
 		return false
 	}
-	if b, ok := old.(*Binding); ok {
-		p.records.Delete(b.incomingKey())
+	switch old := old.(type) {
+	case *Binding:
+		p.records.Delete(old.incomingKey())
+	case *Policy:
+		p.compiled.Delete(old.Key())
 	}
 	p.Changes = append(p.Changes, Change{Old: old})
 	return true

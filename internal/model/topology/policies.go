@@ -1,23 +1,30 @@
 package topology
 
 import (
-	"errors"
+	"fmt"
+	"sync"
 
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
+
+// compiledPolicy returns the same *policy.Policy for as long as its record is in a
+// state or in those planned from it, so that a pattern that is disabled stays so.
+type compiledPolicy func() (*policy.Policy, error)
 
 // PolicySet is the policies of one vhost, ready for matching.
 type PolicySet struct {
 	regular, operator []*policy.Policy
 	skipped           func(name string, why error)
+	reported          sync.Map // of the *policy.Policy that skipped has heard of
 }
 
-// PolicySet compiles a vhost's policies. Now and later, skipped hears of each
+// PolicySet returns a vhost's policies. Now or later, skipped hears once of each
 // that cannot be applied.
 func (s *State) PolicySet(vhost string, skipped func(name string, why error)) *PolicySet {
 	load := func(operator bool) (policies []*policy.Policy) {
 		for record := range s.Policies(operator, vhost) {
-			if compiled, err := record.Compile(); err != nil {
+			compile, _ := s.compiled.Get(record.Key())
+			if compiled, err := compile(); err != nil {
 				skipped(record.Name, err)
 			} else {
 				policies = append(policies, compiled)
@@ -30,8 +37,12 @@ func (s *State) PolicySet(vhost string, skipped func(name string, why error)) *P
 
 // Applied returns the policies that hold for a name of the given kind.
 func (s *PolicySet) Applied(kind, name string) policy.Applied {
-	slow := func(p *policy.Policy) {
-		s.skipped(p.Name, errors.New("its pattern takes too long to match "+name))
+	return policy.Apply(policy.Select(s.regular, kind, name, s.reportDisabled), policy.Select(s.operator, kind, name, s.reportDisabled))
+}
+
+func (s *PolicySet) reportDisabled(p *policy.Policy, why error) {
+	_, again := s.reported.LoadOrStore(p, true)
+	if !again {
+		s.skipped(p.Name, fmt.Errorf("%w. The policy is disabled, and those of lower priority drop no messages, until it is replaced", why))
 	}
-	return policy.Apply(policy.Select(s.regular, kind, name, slow), policy.Select(s.operator, kind, name, slow))
 }

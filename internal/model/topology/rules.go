@@ -31,10 +31,10 @@ func (p *Plan) Put(r Record) error {
 	case *User:
 		err = checkUser(r)
 	case *Permission:
-		_, err = auth.NewGrants(r.Configure, r.Write, r.Read)
+		err = p.checkPermission(r)
 		err = first(p.needVHost(r.VHost), p.needUser(r.User), refuse(err))
 	case *TopicPermission:
-		err = new(auth.Grants).RestrictTopic(r.User, r.VHost, r.Exchange, r.Write, r.Read)
+		err = p.checkTopicPermission(r)
 		err = first(p.needVHost(r.VHost), p.needUser(r.User), checkText("exchange name", r.Exchange), refuse(err))
 	case *VHostLimit:
 		err = first(p.needVHost(r.VHost), checkLimit(r.Name, MaxQueues))
@@ -44,7 +44,7 @@ func (p *Plan) Put(r Record) error {
 		if r.ApplyTo == "" {
 			r.ApplyTo = "all"
 		}
-		_, err = r.Compile()
+		err = p.checkPolicy(r)
 		err = first(p.needVHost(r.VHost), checkName("policy", r.Name), refuse(err))
 	case *Parameter:
 		err = first(p.needVHost(r.VHost), checkName("component", r.Component), checkName("parameter", r.Name), checkValue(r.Value))

@@ -14,11 +14,14 @@ import (
 // come in order of name, and take the leading names of what is wanted: no names
 // list everything, a vhost lists what is in it.
 type State struct {
-	records *btree.Map[string, Record]
+	records  *btree.Map[string, Record]
+	compiled *btree.Map[string, compiledPolicy] // by the key of the policy
 }
 
 // NewState returns an empty state.
-func NewState() *State { return &State{records: new(btree.Map[string, Record])} }
+func NewState() *State {
+	return &State{records: new(btree.Map[string, Record]), compiled: new(btree.Map[string, compiledPolicy])}
+}
 
 func get[R Record](s *State, kind byte, names ...string) R {
 	r, _ := s.records.Get(key(kind, names...))
