@@ -81,6 +81,7 @@ type Queue struct {
 	deleted      bool
 	released     bool
 	replicated   bool
+	replicatedAt time.Time // when NewReplicated made it
 
 	after effects
 }
@@ -129,7 +130,7 @@ func New(st Committer, streams []*store.Stream, owner Owner) *Queue {
 // owner as Unreadable.
 func NewReplicated(c Committer, streams []*store.Stream, owner Owner) *Queue {
 	q := New(c, streams, owner)
-	q.replicated = true
+	q.replicated, q.replicatedAt = true, time.Now()
 	return q
 }
 

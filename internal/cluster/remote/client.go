@@ -190,7 +190,7 @@ func (l *line) handle(f *frame) error {
 	case f.kind == kindDeliveries:
 		c.receive(f)
 	default:
-		c.detach(Hold{l, f.id})
+		c.detach(callRef{l, f.id})
 	}
 	return nil
 }
@@ -202,7 +202,7 @@ func (l *line) end(reason error) {
 	l.calls, l.consumers = nil, nil
 	l.mu.Unlock()
 	for id, c := range consumers {
-		c.detach(Hold{l, id})
+		c.detach(callRef{l, id})
 	}
 	for _, k := range calls {
 		k.ended(nil, reason)

@@ -30,7 +30,7 @@ const (
 
 	// On the consume connection.
 	kindRequest // a request in JSON
-	kindFlow    // bytes of window returned, shared prefetch; the first starts the consumer
+	kindFlow    // bytes of window returned, a limit beside the prefetch; the first starts the consumer
 	kindAnswer  // id of a call or 0, answer, then ranges of delivery numbers (first, count)
 	kindCancel  // the number of the first delivery that the client has not passed on
 
@@ -90,6 +90,12 @@ func (d *decoder) delivery(ref lazyqueue.Ref, block *store.Block) lazyqueue.Deli
 		Ref: ref, Block: block, Attempts: uint32(history >> 1), Redelivered: history&1 != 0,
 		Route: d.Bytes(), Props: d.Bytes(), Body: d.Bytes(),
 	}
+}
+
+func (o *output) place(p lazyqueue.Place) { o.buf = codec.AppendUvarints(o.buf, uint64(p.Lane), p.Seq) }
+
+func (d *decoder) place() lazyqueue.Place {
+	return lazyqueue.Place{Lane: uint16(d.UpTo(math.MaxUint16)), Seq: d.Uvarint()}
 }
 
 // refused reads the indexes that the reply to a batch of count messages lists.
@@ -172,6 +178,11 @@ type request struct {
 	IfEmpty   bool  `json:",omitzero"`
 	Touch     bool  `json:",omitzero"`
 
+	// WithPlaces asks a consume or a get to say where its messages lie. Requeues are
+	// applied before the operation. Servers of the first release ignore both.
+	WithPlaces bool      `json:",omitzero"`
+	Requeues   []requeue `json:",omitzero"`
+
 	Errand json.RawMessage `json:",omitzero"`
 }
 
@@ -185,6 +196,9 @@ type response struct {
 	// CanPause answers a consume. Servers of the first release leave it out, and
 	// would drop the connection at a kindPause.
 	CanPause bool `json:",omitzero"`
+
+	// WithPlaces says that each delivery is followed by its place. Only a replicated queue grants it.
+	WithPlaces bool `json:",omitzero"`
 
 	Report json.RawMessage `json:",omitzero"` // of an errand
 }

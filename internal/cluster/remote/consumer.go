@@ -26,20 +26,34 @@ type Consumer struct {
 	prefetch int
 
 	mu        sync.Mutex // comes before the locks of the outlet and the line
-	hold      Hold       // the present attachment, or the last of a cancelled consumer
+	hold      callRef    // the present attachment, or the last of a cancelled consumer
 	attached  bool       // the server has accepted hold
 	started   bool
 	cancelled bool
 	active    bool
 	held      int // passed on and not answered, of any attachment
 	inbox     inbox
-	toldLimit int // the shared limit that the server has, or notTold
+	toldLimit int // the serverLimit that the server has, or notTold
 	wake      bool
 	// serverPauses is false if hold is with a server of the first release.
 	serverPauses bool
+
+	// heldEarlier is the part of held that earlier attachments delivered, and
+	// requeuedEarlier counts their deliveries whose requeues are still pending.
+	heldEarlier, requeuedEarlier int
+	// withPlaces says that the present attachment's deliveries come with places.
+	withPlaces bool
+	// attempts has those of such deliveries that are held or in the inbox, by deliveryKey.
+	attempts map[uint64]attempt
 }
 
 const notTold = -1
+
+// deliveryKey shortens a Ref to a key of the size that maps are fastest with.
+func deliveryKey(ref lazyqueue.Ref) uint64 {
+	source, number := ref.Foreign()
+	return uint64(source)<<32 ^ number
+}
 
 // inbox holds the deliveries of one attachment until the outlet takes them.
 type inbox struct {
@@ -78,7 +92,7 @@ func (in *inbox) discard() {
 func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Consumer, error) {
 	c := &Consumer{
 		proxy: p, receiver: o.Receiver, prefetch: cmp.Or(o.Prefetch, lazyqueue.MaxHeld),
-		request: request{Op: opConsume, Queue: p.queue, Prefetch: o.Prefetch, Priority: o.Priority, Exclusive: o.Exclusive},
+		request: request{Op: opConsume, Queue: p.queue, Prefetch: o.Prefetch, Priority: o.Priority, Exclusive: o.Exclusive, WithPlaces: true},
 	}
 	c.mu.Lock()
 	c.feed = lazyqueue.NewFeed(o, c.resume)
@@ -96,8 +110,8 @@ func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Cons
 	return c, nil
 }
 
-// attach makes one attempt at an attachment.
-func (c *Consumer) attach(ctx context.Context, h Hold) error {
+// attach makes one try at an attachment.
+func (c *Consumer) attach(ctx context.Context, h callRef) error {
 	c.mu.Lock()
 	if c.cancelled {
 		c.mu.Unlock()
@@ -107,13 +121,15 @@ func (c *Consumer) attach(ctx context.Context, h Hold) error {
 	h.line.route(h.id, c)
 	c.mu.Unlock()
 
-	r, err := h.exchange(ctx, c.request)
+	consume := c.request
+	consume.Requeues = c.proxy.requeues.unseenOn(h.line)
+	r, err := h.exchange(ctx, consume)
 
 	c.mu.Lock()
 	defer c.unlock()
 	switch {
 	case err != nil:
-		c.hold = Hold{}
+		c.hold = callRef{}
 		h.line.route(h.id, nil)
 		return err
 	case c.hold != h:
@@ -123,23 +139,34 @@ func (c *Consumer) attach(ctx context.Context, h Hold) error {
 		return lazyqueue.ErrDeleted
 	}
 	c.attached, c.active, c.serverPauses, c.toldLimit = true, r.Active, r.CanPause, notTold
+	c.withPlaces = r.WithPlaces
+	if c.withPlaces && c.attempts == nil {
+		c.attempts = make(map[uint64]attempt)
+	}
 	c.advance()
 	return nil
 }
 
 // detach hears that an attachment has ended at the server.
-func (c *Consumer) detach(h Hold) {
+func (c *Consumer) detach(h callRef) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h.line.route(h.id, nil)
 	if c.hold != h || c.cancelled {
 		return
 	}
-	c.inbox.discard()
+	c.discardInbox()
 	if c.attached {
 		c.proxy.client.spawn(c.reattach)
 	}
-	c.hold, c.attached, c.active = Hold{}, false, false
+	c.hold, c.attached, c.active, c.heldEarlier = callRef{}, false, false, c.held
+}
+
+func (c *Consumer) discardInbox() {
+	for _, d := range c.inbox.waiting() {
+		delete(c.attempts, deliveryKey(d.Ref))
+	}
+	c.inbox.discard()
 }
 
 func (c *Consumer) reattach() {
@@ -211,12 +238,51 @@ func (c *Consumer) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done fu
 	c.feed.Repay(len(refs))
 	c.mu.Lock()
 	h := c.hold
-	c.held -= len(refs)
-	if len(c.inbox.waiting()) > 0 {
+	earlier := 0
+	if c.heldEarlier > 0 {
+		earlier = len(refs) - h.countOwn(refs)
+	}
+	c.held, c.heldEarlier = c.held-len(refs), c.heldEarlier-earlier
+	if len(c.attempts) > 0 {
+		if isRequeue(answer) {
+			done = c.keepRequeue(answer, refs, earlier, done)
+		}
+		for _, ref := range refs {
+			delete(c.attempts, deliveryKey(ref))
+		}
+	}
+	if len(c.inbox.waiting()) > 0 || earlier > 0 {
 		c.advance()
 	}
 	c.unlock()
-	h.Answer(answer, refs, done)
+	h.answer(answer, refs, done)
+}
+
+// keepRequeue is pendingRequeues.keep for refs, of which so many are of earlier attachments.
+func (c *Consumer) keepRequeue(answer lazyqueue.Answer, refs []lazyqueue.Ref, earlier int, done func(error)) func(error) {
+	r := &pendingRequeue{requeue: requeue{Answer: answer}, sentOn: c.hold.line}
+	for _, ref := range refs {
+		if a, ok := c.attempts[deliveryKey(ref)]; ok {
+			r.Attempts = append(r.Attempts, a)
+		}
+	}
+	if len(r.Attempts) == 0 {
+		return done
+	}
+	if earlier > 0 {
+		r.sentOn = nil
+		r.finished = func() {
+			c.mu.Lock()
+			defer c.unlock()
+			c.requeuedEarlier -= earlier
+			c.advance()
+		}
+	}
+	done, kept := c.proxy.requeues.keep(r, done)
+	if kept {
+		c.requeuedEarlier += earlier
+	}
+	return done
 }
 
 // Cancel ends the subscription. What has reached the outlet stays held, and the
@@ -253,7 +319,7 @@ func (c *Consumer) stop() bool {
 			h.line.send(kindCancel, h.id, passed)
 		}
 	}
-	c.inbox.discard()
+	c.discardInbox()
 	c.cancelled, c.attached, c.active = true, false, false
 	return true
 }
@@ -262,10 +328,10 @@ func (c *Consumer) stop() bool {
 // That serves the standby first, and only then takes back what was on its way to
 // the cancelled consumer. So a consumer that outranks all others and is never
 // started becomes the single active one in between.
-func (p *Proxy) cancelBehindStandIn(h Hold, passed uint64) {
+func (p *Proxy) cancelBehindStandIn(h callRef, passed uint64) {
 	ctx, cancel := context.WithTimeout(p.client.ctx, p.client.patience)
 	defer cancel()
-	standIn := Hold{h.line, p.client.lastID.Add(1)}
+	standIn := callRef{h.line, p.client.lastID.Add(1)}
 	// If it is refused, the queue has gone or the consumer is exclusive, and there is no standby.
 	_, _ = standIn.exchange(ctx, request{Op: opConsume, Queue: p.queue, Priority: math.MaxInt64})
 	h.line.send(kindCancel, h.id, passed)
@@ -282,9 +348,16 @@ func (c *Consumer) receive(f *frame) {
 	in := &c.inbox
 	before := len(in.deliveries)
 	for number := in.passed + uint64(len(in.waiting())); f.More(); number++ {
-		in.deliveries = append(in.deliveries, f.delivery(c.hold.ref(number), f.block))
+		d := f.delivery(c.hold.ref(number), f.block)
+		if c.withPlaces {
+			c.attempts[deliveryKey(d.Ref)] = attempt{f.place(), d.Attempts}
+		}
+		in.deliveries = append(in.deliveries, d)
 	}
 	if f.Err() != nil {
+		for _, d := range in.deliveries[before:] {
+			delete(c.attempts, deliveryKey(d.Ref))
+		}
 		clear(in.deliveries[before:])
 		in.deliveries = in.deliveries[:before]
 		return
@@ -301,16 +374,37 @@ func (c *Consumer) advance() {
 		return
 	}
 	in := &c.inbox
-	// The server's prefetch does not count what is held from an earlier attachment.
 	if room := min(len(in.waiting()), c.prefetch-c.held); room > 0 {
 		taken, wake := c.feed.Offer(in.waiting()[:room])
 		c.held, c.wake = c.held+taken, c.wake || wake
 		in.drop(taken)
 	}
-	if limit := c.feed.SharedLimit(); limit != c.toldLimit || in.freed >= consumerWindow/4 {
+	limit, mayStart := c.serverLimit()
+	if c.toldLimit == notTold && !mayStart {
+		return
+	}
+	if limit != c.toldLimit || in.freed >= consumerWindow/4 {
 		c.hold.line.send(kindFlow, c.hold.id, uint64(in.freed), uint64(limit))
 		c.toldLimit, in.freed = limit, 0
 	}
+}
+
+// serverLimit returns how many messages the server may have out with this
+// attachment, or 0 if only the prefetch limits that. It cannot be told of no room at
+// all, so for that the first flow, which starts deliveries, has to wait.
+//
+// The server knows nothing of earlier attachments. Say that a consumer with a
+// prefetch of 1 is at work on a message when the leader changes. If the new leader
+// sent that message again, it would wait in the inbox, out of reach of the
+// consumer's nack, and be passed on right after it with no backoff.
+func (c *Consumer) serverLimit() (limit int, mayStart bool) {
+	limit = c.feed.SharedLimit()
+	earlier := c.heldEarlier + c.requeuedEarlier
+	if earlier == 0 {
+		return limit, true
+	}
+	room := min(cmp.Or(limit, c.prefetch), c.prefetch) - earlier
+	return max(room, 1), room > 0
 }
 
 func (c *Consumer) unlock() {

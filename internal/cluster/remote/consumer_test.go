@@ -127,6 +127,12 @@ func (c *Consumer) inboxSize() int {
 	return len(c.inbox.waiting())
 }
 
+func (c *Consumer) isReattached() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.attached && c.heldEarlier > 0
+}
+
 func TestConsumerCarriesOn(t *testing.T) {
 	for name, fault := range map[string]func(*rig, *testQueue){
 		"broken link":       func(r *rig, _ *testQueue) { r.relays[2].Cut() },
@@ -145,7 +151,8 @@ func TestConsumerCarriesOn(t *testing.T) {
 			s.await(2)
 			fault(r, q)
 
-			s.conn.until(func() bool { return s.inboxSize() == 2 })
+			s.conn.until(s.isReattached)
+			require.EqualValues(t, 5, q.stats().Ready.Count)
 			require.Len(t, s.numbers, 2, "the prefetch counts what is held from before")
 			require.ErrorIs(t, s.ackDurably(), ErrLost)
 			s.consume(7)

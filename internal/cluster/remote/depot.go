@@ -66,6 +66,8 @@ type attachment struct {
 	window    int
 	started   bool
 	cancelled bool
+	// withPlaces has each delivery followed by its place.
+	withPlaces bool
 
 	// The frame that Receive adds to.
 	out   *output
@@ -284,7 +286,14 @@ func (a *attachment) Receive(d *lazyqueue.Delivery) {
 	if !a.open {
 		a.frame, a.open = a.out.begin(kindDeliveries, a.id), true
 	}
-	a.out.delivery(d)
+	a.encode(a.out, d)
+}
+
+func (a *attachment) encode(o *output, d *lazyqueue.Delivery) {
+	o.delivery(d)
+	if a.withPlaces {
+		o.place(d.Ref.Place())
+	}
 }
 
 // fill sends what waits in the outlets, in turn, until a write is worthwhile.

@@ -10,7 +10,7 @@ import (
 // patience. If that server is lost, the next one runs the errand again.
 func (p *Proxy) Run(ctx context.Context, errand json.RawMessage) (json.RawMessage, error) {
 	var got result
-	err := p.persist(ctx, func(_ context.Context, h Hold) (err error) {
+	err := p.persist(ctx, func(_ context.Context, h callRef) (err error) {
 		got, err = h.exchange(ctx, request{Op: opErrand, Queue: p.queue, Errand: errand})
 		return err
 	})

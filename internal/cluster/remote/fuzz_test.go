@@ -89,7 +89,7 @@ func FuzzClient(f *testing.F) {
 		}}
 		get := &pendingRequest{isGet: true, done: make(chan struct{})}
 		l.calls[2] = get
-		c := &Consumer{proxy: p, hold: Hold{l, 3}, attached: true}
+		c := &Consumer{proxy: p, hold: callRef{l, 3}, attached: true}
 		l.consumers[3] = c
 
 		for _, payload := range script(data) {

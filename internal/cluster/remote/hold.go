@@ -5,9 +5,28 @@ import (
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// Hold is the client's side of an attachment: the claim to messages that one
-// server has handed out over one connection. It lapses with either.
+// Hold is the claim to a message that Get has taken. It lapses with the server
+// that handed the message out, or the connection to that.
 type Hold struct {
+	proxy   *Proxy
+	call    callRef
+	attempt *attempt // nil unless the queue is replicated
+}
+
+// Answer ends the hold on messages. If done is not nil, it is called once, under
+// the rules of a Completion, when the answer is durable. It gets ErrLost if the
+// hold on any of the messages had lapsed, so that they are delivered again. A
+// requeue then still counts, if it finds its message ready at the next leader.
+func (h Hold) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done func(error)) {
+	if h.attempt != nil && isRequeue(answer) && len(refs) > 0 {
+		done, _ = h.proxy.requeues.keep(&pendingRequeue{requeue: requeue{answer, []attempt{*h.attempt}}, sentOn: h.call.line}, done)
+	}
+	h.call.answer(answer, refs, done)
+}
+
+// callRef names a call on one connection, and the attachment that it leaves if
+// it is a consume or a get. The zero value names none.
+type callRef struct {
 	line *line
 	id   uint64
 }
@@ -16,16 +35,25 @@ type Hold struct {
 // which each line numbers for itself.
 const answerCalls = 1 << 62
 
-func (c *Client) newHold(node uint32) Hold {
-	return Hold{c.line(node, consumeService), c.lastID.Add(1)}
+func (c *Client) newCall(node uint32) callRef {
+	return callRef{c.line(node, consumeService), c.lastID.Add(1)}
 }
 
-func (h Hold) ref(number uint64) lazyqueue.Ref { return lazyqueue.ForeignRef(uint32(h.id), number) }
+func (h callRef) ref(number uint64) lazyqueue.Ref { return lazyqueue.ForeignRef(uint32(h.id), number) }
 
-// numberOf returns the number of a delivery, and whether it is one of this hold's.
-func (h Hold) numberOf(ref lazyqueue.Ref) (uint64, bool) {
+// numberOf returns the number of a delivery, and whether it is one of this attachment's.
+func (h callRef) numberOf(ref lazyqueue.Ref) (uint64, bool) {
 	source, number := ref.Foreign()
 	return number, h.line != nil && source == uint32(h.id)
+}
+
+func (h callRef) countOwn(refs []lazyqueue.Ref) (own int) {
+	for _, ref := range refs {
+		if _, ok := h.numberOf(ref); ok {
+			own++
+		}
+	}
+	return own
 }
 
 // durableAnswer is the call that waits for an answer to be durable.
@@ -41,16 +69,9 @@ func (a durableAnswer) ended(_ *frame, err error) {
 	a.done(err)
 }
 
-// Answer ends the hold on messages. If done is not nil, it is called once, under
-// the rules of a Completion, when the answer is durable. It gets ErrLost if the
-// hold on any of the messages had lapsed, so that they are delivered again.
-func (h Hold) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done func(error)) {
-	own := 0
-	for _, ref := range refs {
-		if _, ok := h.numberOf(ref); ok {
-			own++
-		}
-	}
+// answer sends the answer to those of refs that this attachment delivered. Hold.Answer describes done.
+func (h callRef) answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done func(error)) {
+	own := h.countOwn(refs)
 	sent := own > 0 && h.line.compose(func(o *output) {
 		var call uint64
 		if done != nil {
@@ -71,8 +92,8 @@ func (h Hold) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done func(er
 	}
 }
 
-// appendRanges encodes those of refs that are this hold's, of which there must be one.
-func (h Hold) appendRanges(buf []byte, refs []lazyqueue.Ref) []byte {
+// appendRanges encodes those of refs that are this attachment's, of which there must be one.
+func (h callRef) appendRanges(buf []byte, refs []lazyqueue.Ref) []byte {
 	var first, count uint64
 	for _, ref := range refs {
 		switch number, own := h.numberOf(ref); {

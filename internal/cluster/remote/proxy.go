@@ -22,6 +22,7 @@ type Proxy struct {
 	queue     uint64
 	finder    finder
 	forwarder forwarder
+	requeues  pendingRequeues
 	closed    atomic.Bool
 
 	mu        sync.Mutex
@@ -33,7 +34,7 @@ type Proxy struct {
 // Proxy returns a proxy for a queue. Keep one for each: it is the unit of order.
 func (c *Client) Proxy(queue uint64, locate Locator) *Proxy {
 	p := &Proxy{client: c, queue: queue, finder: finder{links: c.node, locate: locate}}
-	p.forwarder.proxy = p
+	p.forwarder.proxy, p.requeues.proxy = p, p
 	return p
 }
 
@@ -61,8 +62,12 @@ type Fetched struct {
 
 // Get takes the next message, or returns lazyqueue.ErrEmpty.
 func (p *Proxy) Get(ctx context.Context) (Fetched, error) {
-	r, err := p.ask(ctx, request{Op: opGet})
-	return Fetched{Delivery: r.fetched, Hold: r.hold, Remaining: r.Count}, err
+	var r result
+	err := p.persist(ctx, func(ctx context.Context, h callRef) (err error) {
+		r, err = h.exchange(ctx, request{Op: opGet, Queue: p.queue, WithPlaces: true, Requeues: p.requeues.unseenOn(h.line)})
+		return err
+	})
+	return Fetched{Delivery: r.fetched, Hold: Hold{p, r.hold, r.attempt}, Remaining: r.Count}, err
 }
 
 // Purge durably discards the ready messages and returns how many there were.
@@ -88,7 +93,7 @@ func (p *Proxy) Flush(ctx context.Context) error {
 	p.awaitDeferred(ctx)
 	search, cancel := context.WithTimeout(ctx, flushPatience)
 	defer cancel()
-	return p.persist(search, func(_ context.Context, h Hold) error {
+	return p.persist(search, func(_ context.Context, h callRef) error {
 		_, err := h.exchange(ctx, request{Op: opFlush, Queue: p.queue})
 		return err
 	})
@@ -126,7 +131,7 @@ func (c *Client) Stats(ctx context.Context, proxies []*Proxy) []*Stats {
 				for _, i := range indexes {
 					survey.Queues = append(survey.Queues, proxies[i].queue)
 				}
-				r, err := c.newHold(node).exchange(ctx, survey)
+				r, err := c.newCall(node).exchange(ctx, survey)
 				for j, i := range indexes {
 					var found surveyed
 					if err == nil && j < len(r.Survey) {
@@ -145,7 +150,7 @@ func (c *Client) Stats(ctx context.Context, proxies []*Proxy) []*Stats {
 
 func (p *Proxy) ask(ctx context.Context, r request) (got result, err error) {
 	r.Queue = p.queue
-	err = p.persist(ctx, func(ctx context.Context, h Hold) (err error) {
+	err = p.persist(ctx, func(ctx context.Context, h callRef) (err error) {
 		got, err = h.exchange(ctx, r)
 		return err
 	})
@@ -185,8 +190,8 @@ func (p *Proxy) await(ctx context.Context, done <-chan struct{}) {
 	}
 }
 
-// persist repeats an attempt, each time under a new id, until it reaches the server.
-func (p *Proxy) persist(ctx context.Context, attempt func(context.Context, Hold) error) error {
+// persist repeats a try, each time under a new id, until it reaches the server.
+func (p *Proxy) persist(ctx context.Context, try func(context.Context, callRef) error) error {
 	ctx, cancel := context.WithTimeout(ctx, p.client.patience)
 	defer cancel()
 	p.awaitDeferred(ctx)
@@ -196,7 +201,7 @@ func (p *Proxy) persist(ctx context.Context, attempt func(context.Context, Hold)
 		}
 		node, err := p.finder.pick()
 		if err == nil {
-			err = attempt(ctx, p.client.newHold(node))
+			err = try(ctx, p.client.newCall(node))
 		}
 		if !isMiss(err) {
 			return err
@@ -219,8 +224,9 @@ func pause(ctx context.Context, delay time.Duration) bool {
 // result is what a request came to.
 type result struct {
 	response
-	hold    Hold
+	hold    callRef
 	fetched lazyqueue.Delivery
+	attempt *attempt // of fetched, if the server has said
 	err     error
 }
 
@@ -240,7 +246,11 @@ func (r *pendingRequest) ended(f *frame, err error) {
 		f.Fail()
 	}
 	if r.isGet {
-		if d := f.delivery(r.hold.ref(0), f.block); f.Err() == nil {
+		d := f.delivery(r.hold.ref(0), f.block)
+		if r.WithPlaces {
+			r.attempt = &attempt{f.place(), d.Attempts}
+		}
+		if f.Err() == nil {
 			f.block.Retain()
 			r.fetched = d
 		}
@@ -249,7 +259,7 @@ func (r *pendingRequest) ended(f *frame, err error) {
 }
 
 // exchange makes one request under the hold's id.
-func (h Hold) exchange(ctx context.Context, r request) (result, error) {
+func (h callRef) exchange(ctx context.Context, r request) (result, error) {
 	encoded, err := json.Marshal(r)
 	if err != nil {
 		return result{}, fmt.Errorf("encode a request: %w", err)

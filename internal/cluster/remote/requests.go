@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
@@ -18,7 +19,8 @@ func (d *depot) begin(f *frame) error {
 	if err := json.Unmarshal(f.Rest(), &r); err != nil {
 		return fmt.Errorf("%w: %w", errMalformed, err)
 	}
-	if r.Op < opConsume || r.Op > opSurvey || r.Prefetch < 0 {
+	if r.Op < opConsume || r.Op > opSurvey || r.Prefetch < 0 ||
+		slices.ContainsFunc(r.Requeues, func(q requeue) bool { return !isRequeue(q.Answer) }) {
 		return errMalformed
 	}
 	call := f.id
@@ -50,8 +52,9 @@ func (d *depot) serve(call uint64, r *request, a *attachment) {
 		encoded, err = json.Marshal(result)
 	}
 	d.wire.reply(call, err, func(o *output) {
-		if o.buf = codec.AppendBytes(o.buf, encoded); fetched.Block != nil {
-			o.delivery(&fetched)
+		o.buf = codec.AppendBytes(o.buf, encoded)
+		if fetched.Block != nil {
+			a.encode(o, &fetched)
 		}
 	})
 	if fetched.Block != nil {
@@ -73,14 +76,17 @@ func (d *depot) perform(r *request, a *attachment, fetched *lazyqueue.Delivery) 
 		return result, err
 	}
 	core := served.Core()
+	applyRequeues(core, r.Requeues)
 	switch r.Op {
 	case opConsume:
-		if err = served.OpenForDelivery(); err == nil {
+		result.WithPlaces, err = a.prepare(served, r)
+		if err == nil {
 			result.Active, err = a.consume(served, r)
 			result.CanPause = true
 		}
 	case opGet:
-		if err = served.OpenForDelivery(); err == nil {
+		result.WithPlaces, err = a.prepare(served, r)
+		if err == nil {
 			result.Count, err = a.get(served, fetched)
 		}
 		if errors.Is(err, lazyqueue.ErrEmpty) {
@@ -96,7 +102,11 @@ func (d *depot) perform(r *request, a *attachment, fetched *lazyqueue.Delivery) 
 			result.Count, err = served.Retire(r.IfUnused, r.IfEmpty)
 		}
 	case opFlush:
-		err = d.await(served.Flush)
+		if len(r.Requeues) > 0 {
+			err = d.vouch(r.Queue, served) // a retired core has ignored them
+		} else {
+			err = d.await(served.Flush)
+		}
 	case opErrand:
 		result.Report, err = served.Run(d.ctx, r.Errand)
 	case opStats:
@@ -153,6 +163,17 @@ func (d *depot) survey(queues []uint64) []surveyed {
 		}
 	}
 	return results
+}
+
+// prepare waits until the queue may deliver, and tells whether deliveries will have their places.
+func (a *attachment) prepare(served Served, r *request) (withPlaces bool, err error) {
+	err = served.OpenForDelivery()
+	if err == nil {
+		awaitRequeues(a.depot.ctx, served.Core())
+	}
+	// Nothing reads it before consume or get has taken the lock.
+	a.withPlaces = r.WithPlaces && served.Core().Replicated()
+	return a.withPlaces, err
 }
 
 func (a *attachment) consume(served Served, r *request) (active bool, err error) {

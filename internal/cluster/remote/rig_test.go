@@ -122,12 +122,13 @@ func (h testHost) Receive(to Address, messages []store.Message, done Completion)
 
 type testQueue struct {
 	*Proxy
-	rig      *rig
-	streams  []*store.Stream
-	settings lazyqueue.Settings
-	gate     sync.RWMutex // locked to hold publishes up
-	arrived  atomic.Int64 // batches that have reached the gate
-	lost     atomic.Int64 // consumers whose connection broke
+	rig        *rig
+	streams    []*store.Stream
+	settings   lazyqueue.Settings
+	replicated bool
+	gate       sync.RWMutex // locked to hold publishes up
+	arrived    atomic.Int64 // batches that have reached the gate
+	lost       atomic.Int64 // consumers whose connection broke
 
 	// Guarded by the rig's lock.
 	node uint32 // 0 during an election
@@ -141,12 +142,28 @@ type term struct {
 	// deposed has the next Flush find out that the third node has taken over.
 	deposed atomic.Bool
 
-	mu    sync.Mutex
-	ended bool
+	// cutOff has the core's changes go nowhere, and each Flush wait for the next term.
+	cutOff atomic.Bool
+
+	mu      sync.Mutex
+	ended   bool
+	flushes []func(error) // that wait
 }
 
+// replicatedLog is the store as a replicated core sees it.
+type replicatedLog struct{ *term }
+
+func (l replicatedLog) Commit(b *store.Batch) store.Ticket {
+	if l.cutOff.Load() {
+		*b = store.Batch{}
+	}
+	return l.queue.rig.store.Commit(b)
+}
+
+func (l replicatedLog) Flush() store.Ticket { return l.queue.rig.store.Flush() }
+
 func (r *rig) declare(node uint32, replicated bool, changes ...func(*lazyqueue.Settings)) *testQueue {
-	q := &testQueue{rig: r, settings: lazyqueue.DefaultSettings(), streams: []*store.Stream{r.store.NewStream(true), r.store.NewStream(false)}}
+	q := &testQueue{rig: r, replicated: replicated, settings: lazyqueue.DefaultSettings(), streams: []*store.Stream{r.store.NewStream(true), r.store.NewStream(false)}}
 	for _, change := range changes {
 		change(&q.settings)
 	}
@@ -176,11 +193,19 @@ func (q *testQueue) moveTo(node uint32) {
 	if old != nil {
 		old.mu.Lock()
 		old.ended = true
+		flushes := old.flushes
 		old.mu.Unlock()
+		for _, done := range flushes {
+			defer done(ErrLost)
+		}
 		_, _ = old.core.Retire(false, false) // it may have been retired before
 	}
 	next := &term{queue: q}
-	next.core = lazyqueue.New(q.rig.store, q.streams, next)
+	if q.replicated {
+		next.core = lazyqueue.NewReplicated(replicatedLog{next}, q.streams, next)
+	} else {
+		next.core = lazyqueue.New(q.rig.store, q.streams, next)
+	}
 	next.core.Configure(q.settings)
 	q.rig.mu.Lock()
 	defer q.rig.mu.Unlock()
@@ -227,6 +252,12 @@ func (s *term) Flush(done func(error)) {
 	if s.deposed.Load() {
 		s.queue.moveTo(3)
 		done(&NotHereError{})
+		return
+	}
+	if s.cutOff.Load() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.flushes = append(s.flushes, done)
 		return
 	}
 	st := s.queue.rig.store
