@@ -35,8 +35,8 @@ fuzz: ## Run each fuzz target for FUZZTIME (10s)
 		done; \
 	done
 
-soak: ## Run the simulations with SOAK_SEEDS (10000) seeds
-	STOWMQ_SOAK_SEEDS=$(SOAK_SEEDS) $(GO) test -count 1 -timeout 0 -run Simulation ./...
+soak: ## Run the simulations with SOAK_SEEDS (10000) seeds, and real nodes through faults with one in 250
+	STOWMQ_SOAK_SEEDS=$(SOAK_SEEDS) $(GO) test -count 1 -timeout 0 -run 'Simulation|ThroughFaults' ./...
 
 test-clients: build ## Drive the broker with other languages' AMQP clients
 	clients/run
