@@ -38,11 +38,11 @@ type Client struct {
 	outstanding atomic.Int64 // bytes, of all forwarders
 
 	mu      sync.Mutex
-	lines   map[lineKey]*line
+	conns   map[connKey]*clientConn
 	senders map[uint32]*forwarder // of Send, by node
 }
 
-type lineKey struct {
+type connKey struct {
 	node    uint32
 	service string
 }
@@ -51,7 +51,7 @@ type lineKey struct {
 func NewClient(node *link.Node, o ClientOptions) *Client {
 	c := &Client{
 		node: node, patience: cmp.Or(o.Patience, 10*time.Second), log: cmp.Or(o.Logger, slog.Default()),
-		lines: make(map[lineKey]*line), senders: make(map[uint32]*forwarder),
+		conns: make(map[connKey]*clientConn), senders: make(map[uint32]*forwarder),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -97,13 +97,13 @@ func (c *Client) sender(node uint32) *forwarder {
 	return f
 }
 
-// line is the client's end of a connection. It takes frames while it is still
+// clientConn is the client's end of a connection. It takes frames while it is still
 // being dialled, and is replaced once it has ended.
-type line struct {
-	*wire
+type clientConn struct {
+	*frameConn
 	node uint32
 
-	// Guarded by the wire's lock.
+	// Guarded by the frameConn's lock.
 	calls     map[uint64]call
 	consumers map[uint64]*Consumer // by attachment
 	answers   uint64               // how many have asked to hear that they are durable
@@ -115,74 +115,77 @@ type call interface {
 	ended(f *frame, err error)
 }
 
-func (c *Client) line(node uint32, service string) *line {
-	key := lineKey{node, service}
+// connTo returns the connection to a node's service, and starts to dial it if there is none.
+func (c *Client) connTo(node uint32, service string) *clientConn {
+	key := connKey{node, service}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l := c.lines[key]; l != nil {
-		return l
+	if conn := c.conns[key]; conn != nil {
+		return conn
 	}
-	l := &line{
-		wire: newWire(&c.blocks), node: node,
+	conn := &clientConn{
+		frameConn: newFrameConn(&c.blocks), node: node,
 		calls: make(map[uint64]call), consumers: make(map[uint64]*Consumer),
 	}
 	if c.ctx.Err() != nil {
-		l.close()
-		return l
+		conn.close()
+		return conn
 	}
-	c.lines[key] = l
+	c.conns[key] = conn
 	c.workers.Go(func() {
 		reason := errUnsent
-		if conn, err := c.node.Dial(c.ctx, node, service); err == nil {
+		socket, err := c.node.Dial(c.ctx, node, service)
+		if err == nil {
 			reason = ErrLost
-			logIfMalformed(c.log, node, l.run(c.ctx, conn, l.handle, nil))
+			logIfMalformed(c.log, node, conn.run(c.ctx, socket, conn.handle, nil))
 		}
 		c.mu.Lock()
-		delete(c.lines, key)
+		delete(c.conns, key)
 		c.mu.Unlock()
-		l.end(reason)
+		conn.end(reason)
 	})
-	return l
+	return conn
 }
 
-// call registers k and sends what add appends, or returns false if the line has ended.
-func (l *line) call(id uint64, k call, add func(*output)) bool {
-	return l.compose(func(o *output) {
-		l.calls[id] = k
+// call registers k and sends what add appends, or returns false if the connection has ended.
+func (conn *clientConn) call(id uint64, k call, add func(*output)) bool {
+	return conn.compose(func(o *output) {
+		conn.calls[id] = k
 		add(o)
 	})
 }
 
 // takeCall returns a call that has not ended. The caller must end it.
-func (l *line) takeCall(id uint64) call {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	k := l.calls[id]
-	delete(l.calls, id)
+func (conn *clientConn) takeCall(id uint64) call {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	k := conn.calls[id]
+	delete(conn.calls, id)
 	return k
 }
 
 // route has an attachment's frames go to c, or nowhere if that is nil.
-func (l *line) route(id uint64, c *Consumer) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (conn *clientConn) route(id uint64, c *Consumer) {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
 	if c == nil {
-		delete(l.consumers, id)
-	} else if !l.closed {
-		l.consumers[id] = c
+		delete(conn.consumers, id)
+	} else if !conn.closed {
+		conn.consumers[id] = c
 	}
 }
 
-func (l *line) handle(f *frame) error {
+func (conn *clientConn) handle(f *frame) error {
 	if f.kind == kindReply {
-		if k := l.takeCall(f.id); k != nil {
+		k := conn.takeCall(f.id)
+		if k != nil {
 			k.ended(f, f.status())
 		}
 		return nil
 	}
-	l.mu.Lock()
-	c := l.consumers[f.id]
-	l.mu.Unlock()
+	conn.mu.Lock()
+	c := conn.consumers[f.id]
+	conn.mu.Unlock()
 	switch {
 	case f.kind != kindDeliveries && f.kind != kindDetached:
 		return errMalformed
@@ -190,19 +193,19 @@ func (l *line) handle(f *frame) error {
 	case f.kind == kindDeliveries:
 		c.receive(f)
 	default:
-		c.detach(callRef{l, f.id})
+		c.detach(callRef{conn, f.id})
 	}
 	return nil
 }
 
-func (l *line) end(reason error) {
-	l.close()
-	l.mu.Lock()
-	calls, consumers := l.calls, l.consumers
-	l.calls, l.consumers = nil, nil
-	l.mu.Unlock()
+func (conn *clientConn) end(reason error) {
+	conn.close()
+	conn.mu.Lock()
+	calls, consumers := conn.calls, conn.consumers
+	conn.calls, conn.consumers = nil, nil
+	conn.mu.Unlock()
 	for id, c := range consumers {
-		c.detach(callRef{l, id})
+		c.detach(callRef{conn, id})
 	}
 	for _, k := range calls {
 		k.ended(nil, reason)

@@ -140,7 +140,8 @@ func appendStatus(buf []byte, err error) []byte {
 
 // status returns the error that a reply reports, or that it is malformed.
 func (d *decoder) status() error {
-	switch status := d.UpTo(uint64(statusKnown + len(knownErrors) - 1)); status {
+	status := d.UpTo(uint64(statusKnown + len(knownErrors) - 1))
+	switch status {
 	case statusOK:
 		return d.Err()
 	case statusNotHere:
@@ -161,8 +162,8 @@ const (
 	opRetire
 	opFlush
 	opStats
-	opErrand
-	opSurvey // the stats of many queues
+	opRun       // see Served.Run
+	opListStats // of many queues
 )
 
 // request is a call that is too rare to need an encoding of its own.
@@ -183,15 +184,15 @@ type request struct {
 	WithPlaces bool      `json:",omitzero"`
 	Requeues   []requeue `json:",omitzero"`
 
-	Errand json.RawMessage `json:",omitzero"`
+	Input json.RawMessage `json:"Errand,omitzero"` // of an opRun
 }
 
 // response is the result of a request. That of a get is followed by its delivery.
 type response struct {
-	Count  int64      `json:",omitzero"`
-	Active bool       `json:",omitzero"`
-	Stats  Stats      `json:",omitzero"`
-	Survey []surveyed `json:",omitzero"` // in the order of the request
+	Count     int64        `json:",omitzero"`
+	Active    bool         `json:",omitzero"`
+	Stats     Stats        `json:",omitzero"`
+	StatsList []queueStats `json:"Survey,omitzero"` // in the order of the request
 
 	// CanPause answers a consume. Servers of the first release leave it out, and
 	// would drop the connection at a kindPause.
@@ -200,10 +201,11 @@ type response struct {
 	// WithPlaces says that each delivery is followed by its place. Only a replicated queue grants it.
 	WithPlaces bool `json:",omitzero"`
 
-	Report json.RawMessage `json:",omitzero"` // of an errand
+	Output json.RawMessage `json:"Report,omitzero"` // of an opRun
 }
 
-type surveyed struct {
+// queueStats is one queue's part of the answer to an opListStats.
+type queueStats struct {
 	Stats *Stats `json:",omitzero"` // nil if the queue is not served there
 	Try   uint32 `json:",omitzero"`
 }

@@ -25,17 +25,17 @@ type Consumer struct {
 	request  request
 	prefetch int
 
-	mu        sync.Mutex // comes before the locks of the outlet and the line
-	hold      callRef    // the present attachment, or the last of a cancelled consumer
-	attached  bool       // the server has accepted hold
-	started   bool
-	cancelled bool
-	active    bool
-	held      int // passed on and not answered, of any attachment
-	inbox     inbox
-	toldLimit int // the serverLimit that the server has, or notTold
-	wake      bool
-	// serverPauses is false if hold is with a server of the first release.
+	mu         sync.Mutex // comes before the locks of the outlet and the connection
+	attachment callRef    // the present one, or the last of a cancelled consumer
+	attached   bool       // the server has accepted the attachment
+	started    bool
+	cancelled  bool
+	active     bool
+	held       int // passed on and not answered, of any attachment
+	inbox      inbox
+	toldLimit  int // the serverLimit that the server has, or notTold
+	wake       bool
+	// serverPauses is false if the attachment is with a server of the first release.
 	serverPauses bool
 
 	// heldEarlier is the part of held that earlier attachments delivered, and
@@ -103,7 +103,8 @@ func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Cons
 	}
 	p.consumers[c] = struct{}{}
 	p.mu.Unlock()
-	if err := p.persist(ctx, c.attach); err != nil {
+	err := p.untilServed(ctx, c.attach)
+	if err != nil {
 		c.Cancel()
 		return nil, err
 	}
@@ -111,31 +112,33 @@ func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Cons
 }
 
 // attach makes one try at an attachment.
-func (c *Consumer) attach(ctx context.Context, h callRef) error {
+func (c *Consumer) attach(ctx context.Context, call callRef) error {
 	c.mu.Lock()
 	if c.cancelled {
 		c.mu.Unlock()
 		return lazyqueue.ErrDeleted
 	}
-	c.hold = h
-	h.line.route(h.id, c)
+	c.attachment = call
+	call.conn.route(call.id, c)
 	c.mu.Unlock()
 
 	consume := c.request
-	consume.Requeues = c.proxy.requeues.unseenOn(h.line)
-	r, err := h.exchange(ctx, consume)
+	consume.Requeues = c.proxy.requeues.unseenOn(call.conn)
+	r, err := call.roundTrip(ctx, consume)
 
 	c.mu.Lock()
 	defer c.unlock()
 	switch {
 	case err != nil:
-		c.hold = callRef{}
-		h.line.route(h.id, nil)
+		c.attachment = callRef{}
+		call.conn.route(call.id, nil)
 		return err
-	case c.hold != h:
+	case c.attachment != call: // the server accepted it, and it was detached before we had the lock again
 		return ErrLost
 	case c.cancelled:
-		h.line.send(kindCancel, h.id, 0) // the first may have been ahead of the request
+		// Cancel may have run after the attachment was chosen and before the request was
+		// sent. The server then ignored that cancel, and has added the consumer since.
+		call.conn.send(kindCancel, call.id, 0)
 		return lazyqueue.ErrDeleted
 	}
 	c.attached, c.active, c.serverPauses, c.toldLimit = true, r.Active, r.CanPause, notTold
@@ -148,18 +151,18 @@ func (c *Consumer) attach(ctx context.Context, h callRef) error {
 }
 
 // detach hears that an attachment has ended at the server.
-func (c *Consumer) detach(h callRef) {
+func (c *Consumer) detach(call callRef) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	h.line.route(h.id, nil)
-	if c.hold != h || c.cancelled {
+	call.conn.route(call.id, nil)
+	if c.attachment != call || c.cancelled {
 		return
 	}
 	c.discardInbox()
 	if c.attached {
 		c.proxy.client.spawn(c.reattach)
 	}
-	c.hold, c.attached, c.active, c.heldEarlier = callRef{}, false, false, c.held
+	c.attachment, c.attached, c.active, c.heldEarlier = callRef{}, false, false, c.held
 }
 
 func (c *Consumer) discardInbox() {
@@ -169,25 +172,27 @@ func (c *Consumer) discardInbox() {
 	c.inbox.discard()
 }
 
+// reattach looks for the next server until it has one, or the consumer or its queue is gone.
 func (c *Consumer) reattach() {
 	p := c.proxy
 	var excludedSince time.Time
 	for {
-		switch err := p.persist(p.client.ctx, c.attach); {
+		err := p.untilServed(p.client.ctx, c.attach)
+		switch {
 		case err == nil:
 			return
 		case errors.Is(err, lazyqueue.ErrDeleted):
-			c.lose()
+			c.cancelFromQueue()
 			return
 		case !errors.Is(err, lazyqueue.ErrExclusive):
 		// What excludes it may be its own last attachment, whose end the server has yet to notice.
 		case excludedSince.IsZero():
 			excludedSince = time.Now()
 		case time.Since(excludedSince) > p.client.patience:
-			c.lose()
+			c.cancelFromQueue()
 			return
 		}
-		if !pause(p.client.ctx, maxRetryDelay) || c.isCancelled() {
+		if !sleep(p.client.ctx, maxRetryDelay) || c.isCancelled() {
 			return
 		}
 	}
@@ -214,7 +219,7 @@ func (c *Consumer) Pause() {
 	defer c.mu.Unlock()
 	c.started = false
 	if c.attached && c.serverPauses {
-		c.hold.line.send(kindPause, c.hold.id)
+		c.attachment.conn.send(kindPause, c.attachment.id)
 	}
 }
 
@@ -237,10 +242,10 @@ func (c *Consumer) Active() bool {
 func (c *Consumer) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done func(error)) {
 	c.feed.Repay(len(refs))
 	c.mu.Lock()
-	h := c.hold
+	call := c.attachment
 	earlier := 0
 	if c.heldEarlier > 0 {
-		earlier = len(refs) - h.countOwn(refs)
+		earlier = len(refs) - call.countOwn(refs)
 	}
 	c.held, c.heldEarlier = c.held-len(refs), c.heldEarlier-earlier
 	if len(c.attempts) > 0 {
@@ -255,12 +260,12 @@ func (c *Consumer) Answer(answer lazyqueue.Answer, refs []lazyqueue.Ref, done fu
 		c.advance()
 	}
 	c.unlock()
-	h.answer(answer, refs, done)
+	call.answer(answer, refs, done)
 }
 
 // keepRequeue is pendingRequeues.keep for refs, of which so many are of earlier attachments.
 func (c *Consumer) keepRequeue(answer lazyqueue.Answer, refs []lazyqueue.Ref, earlier int, done func(error)) func(error) {
-	r := &pendingRequeue{requeue: requeue{Answer: answer}, sentOn: c.hold.line}
+	r := &pendingRequeue{requeue: requeue{Answer: answer}, sentOn: c.attachment.conn}
 	for _, ref := range refs {
 		if a, ok := c.attempts[deliveryKey(ref)]; ok {
 			r.Attempts = append(r.Attempts, a)
@@ -293,7 +298,8 @@ func (c *Consumer) Cancel() {
 	c.feed.Close()
 }
 
-func (c *Consumer) lose() {
+// cancelFromQueue ends the subscription against its Receiver's will, and tells that.
+func (c *Consumer) cancelFromQueue() {
 	if c.stop() {
 		c.receiver.Cancelled()
 	}
@@ -311,12 +317,12 @@ func (c *Consumer) stop() bool {
 	if c.cancelled {
 		return false
 	}
-	if h := c.hold; h.line != nil {
-		h.line.route(h.id, nil)
+	if call := c.attachment; call.conn != nil {
+		call.conn.route(call.id, nil)
 		if passed := c.inbox.passed; c.attached && !c.serverPauses {
-			p.beforeNextRequest(func() { p.cancelBehindStandIn(h, passed) })
+			p.beforeNextRequest(func() { p.cancelBehindStandIn(call, passed) })
 		} else {
-			h.line.send(kindCancel, h.id, passed)
+			call.conn.send(kindCancel, call.id, passed)
 		}
 	}
 	c.discardInbox()
@@ -328,27 +334,27 @@ func (c *Consumer) stop() bool {
 // That serves the standby first, and only then takes back what was on its way to
 // the cancelled consumer. So a consumer that outranks all others and is never
 // started becomes the single active one in between.
-func (p *Proxy) cancelBehindStandIn(h callRef, passed uint64) {
+func (p *Proxy) cancelBehindStandIn(call callRef, passed uint64) {
 	ctx, cancel := context.WithTimeout(p.client.ctx, p.client.patience)
 	defer cancel()
-	standIn := callRef{h.line, p.client.lastID.Add(1)}
+	standIn := callRef{call.conn, p.client.lastID.Add(1)}
 	// If it is refused, the queue has gone or the consumer is exclusive, and there is no standby.
-	_, _ = standIn.exchange(ctx, request{Op: opConsume, Queue: p.queue, Priority: math.MaxInt64})
-	h.line.send(kindCancel, h.id, passed)
-	h.line.send(kindCancel, standIn.id, 0)
+	_, _ = standIn.roundTrip(ctx, request{Op: opConsume, Queue: p.queue, Priority: math.MaxInt64})
+	call.conn.send(kindCancel, call.id, passed)
+	call.conn.send(kindCancel, standIn.id, 0)
 }
 
 // receive takes a frame of deliveries.
 func (c *Consumer) receive(f *frame) {
 	c.mu.Lock()
 	defer c.unlock()
-	if !c.attached || c.hold.id != f.id || !f.More() {
+	if !c.attached || c.attachment.id != f.id || !f.More() {
 		return
 	}
 	in := &c.inbox
 	before := len(in.deliveries)
 	for number := in.passed + uint64(len(in.waiting())); f.More(); number++ {
-		d := f.delivery(c.hold.ref(number), f.block)
+		d := f.delivery(c.attachment.ref(number), f.block)
 		if c.withPlaces {
 			c.attempts[deliveryKey(d.Ref)] = attempt{f.place(), d.Attempts}
 		}
@@ -384,7 +390,7 @@ func (c *Consumer) advance() {
 		return
 	}
 	if limit != c.toldLimit || in.freed >= consumerWindow/4 {
-		c.hold.line.send(kindFlow, c.hold.id, uint64(in.freed), uint64(limit))
+		c.attachment.conn.send(kindFlow, c.attachment.id, uint64(in.freed), uint64(limit))
 		c.toldLimit, in.freed = limit, 0
 	}
 }

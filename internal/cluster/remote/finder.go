@@ -29,7 +29,7 @@ type finder struct {
 
 	mu    sync.Mutex
 	guess uint32 // 0 if there is none
-	turn  int    // the candidate to try when there is none
+	next  int    // the candidate to try when there is none
 }
 
 // pick returns the node to ask, or errUnsent if all candidates are down.
@@ -41,8 +41,9 @@ func (f *finder) pick() (uint32, error) {
 	}
 	nodes := f.locate().Nodes
 	for range nodes {
-		node := nodes[f.turn%len(nodes)]
-		if f.turn++; f.links.Up(node) {
+		node := nodes[f.next%len(nodes)]
+		f.next++
+		if f.links.Up(node) {
 			f.guess = node
 			return node, nil
 		}

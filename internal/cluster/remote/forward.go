@@ -26,8 +26,8 @@ type forwarder struct {
 	proxy *Proxy
 
 	mu       sync.Mutex
-	line     *line    // where batches go; nil while that is being found out
-	waiting  []*batch // not sent, or bounced
+	line     *clientConn // where batches go; nil while that is being found out
+	waiting  []*batch    // not sent, or bounced
 	inFlight int
 	// After a miss nothing is sent until all that was in flight has ended, so
 	// that the bounced batches can go first.
@@ -129,7 +129,7 @@ func (f *forwarder) advance() {
 				f.miss, f.missedOn = err, 0
 				continue
 			}
-			f.line = p.client.line(node, publishService)
+			f.line = p.client.connTo(node, publishService)
 		}
 		f.sendWaiting()
 	}

@@ -79,7 +79,7 @@ func FuzzClient(f *testing.F) {
 		client := NewClient(node, ClientOptions{})
 		client.Close()
 		p := client.Proxy(1, func() Location { return Location{} })
-		l := &line{wire: newWire(&client.blocks), calls: map[uint64]call{}, consumers: map[uint64]*Consumer{}}
+		l := &clientConn{frameConn: newFrameConn(&client.blocks), calls: map[uint64]call{}, consumers: map[uint64]*Consumer{}}
 
 		completions := 0
 		p.forwarder.line, p.forwarder.inFlight = l, 1
@@ -89,7 +89,7 @@ func FuzzClient(f *testing.F) {
 		}}
 		get := &pendingRequest{isGet: true, done: make(chan struct{})}
 		l.calls[2] = get
-		c := &Consumer{proxy: p, hold: callRef{l, 3}, attached: true}
+		c := &Consumer{proxy: p, attachment: callRef{l, 3}, attached: true}
 		l.consumers[3] = c
 
 		for _, payload := range script(data) {

@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,7 +46,7 @@ func (p *Proxy) Close() {
 	p.consumers = nil
 	p.mu.Unlock()
 	for c := range consumers {
-		c.lose()
+		c.cancelFromQueue()
 	}
 }
 
@@ -63,11 +62,11 @@ type Fetched struct {
 // Get takes the next message, or returns lazyqueue.ErrEmpty.
 func (p *Proxy) Get(ctx context.Context) (Fetched, error) {
 	var r result
-	err := p.persist(ctx, func(ctx context.Context, h callRef) (err error) {
-		r, err = h.exchange(ctx, request{Op: opGet, Queue: p.queue, WithPlaces: true, Requeues: p.requeues.unseenOn(h.line)})
+	err := p.untilServed(ctx, func(ctx context.Context, call callRef) (err error) {
+		r, err = call.roundTrip(ctx, request{Op: opGet, Queue: p.queue, WithPlaces: true, Requeues: p.requeues.unseenOn(call.conn)})
 		return err
 	})
-	return Fetched{Delivery: r.fetched, Hold: Hold{p, r.hold, r.attempt}, Remaining: r.Count}, err
+	return Fetched{Delivery: r.fetched, Hold: Hold{p, r.call, r.attempt}, Remaining: r.Count}, err
 }
 
 // Purge durably discards the ready messages and returns how many there were.
@@ -82,6 +81,18 @@ func (p *Proxy) Retire(ctx context.Context, ifUnused, ifEmpty bool) (int64, erro
 	return r.Count, err
 }
 
+// Run has the queue's server pass input, which means nothing to this package, to
+// Served.Run. Only the search for the server is limited by the client's patience.
+// If that server is lost, the next one runs it again.
+func (p *Proxy) Run(ctx context.Context, input json.RawMessage) (json.RawMessage, error) {
+	var got result
+	err := p.untilServed(ctx, func(_ context.Context, call callRef) (err error) {
+		got, err = call.roundTrip(ctx, request{Op: opRun, Queue: p.queue, Input: input})
+		return err
+	})
+	return got.Output, err
+}
+
 // flushPatience is how long Flush looks for a server. Its caller is only leaving.
 const flushPatience = 2 * time.Second
 
@@ -93,8 +104,8 @@ func (p *Proxy) Flush(ctx context.Context) error {
 	p.awaitDeferred(ctx)
 	search, cancel := context.WithTimeout(ctx, flushPatience)
 	defer cancel()
-	return p.persist(search, func(_ context.Context, h callRef) error {
-		_, err := h.exchange(ctx, request{Op: opFlush, Queue: p.queue})
+	return p.untilServed(search, func(_ context.Context, call callRef) error {
+		_, err := call.roundTrip(ctx, request{Op: opFlush, Queue: p.queue})
 		return err
 	})
 }
@@ -105,8 +116,8 @@ func (p *Proxy) Stats(ctx context.Context, touch bool) (lazyqueue.Stats, error) 
 	return r.Stats.Stats, err
 }
 
-// surveyRounds lets a survey try each of a queue's usual three members.
-const surveyRounds = 3
+// statsRounds lets Client.Stats try each of a queue's usual three members.
+const statsRounds = 3
 
 // Stats returns the figures of many queues, asking each node about all of its
 // own at once. It waits for no election: a queue without a server gets nil.
@@ -114,30 +125,32 @@ func (c *Client) Stats(ctx context.Context, proxies []*Proxy) []*Stats {
 	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
 	stats := make([]*Stats, len(proxies))
-	for range surveyRounds {
+	for range statsRounds {
 		byNode := make(map[uint32][]int)
 		for i, p := range proxies {
 			if stats[i] != nil {
 				continue
 			}
-			if node, err := p.finder.pick(); err == nil {
+			node, err := p.finder.pick()
+			if err == nil {
 				byNode[node] = append(byNode[node], i)
 			}
 		}
 		var asking sync.WaitGroup
 		for node, indexes := range byNode {
 			asking.Go(func() {
-				survey := request{Op: opSurvey}
+				ask := request{Op: opListStats}
 				for _, i := range indexes {
-					survey.Queues = append(survey.Queues, proxies[i].queue)
+					ask.Queues = append(ask.Queues, proxies[i].queue)
 				}
-				r, err := c.newCall(node).exchange(ctx, survey)
+				r, err := c.newCall(node).roundTrip(ctx, ask)
 				for j, i := range indexes {
-					var found surveyed
-					if err == nil && j < len(r.Survey) {
-						found = r.Survey[j]
+					var found queueStats
+					if err == nil && j < len(r.StatsList) {
+						found = r.StatsList[j]
 					}
-					if stats[i] = found.Stats; found.Stats == nil {
+					stats[i] = found.Stats
+					if found.Stats == nil {
 						proxies[i].finder.missed(node, &NotHereError{Try: found.Try})
 					}
 				}
@@ -150,8 +163,8 @@ func (c *Client) Stats(ctx context.Context, proxies []*Proxy) []*Stats {
 
 func (p *Proxy) ask(ctx context.Context, r request) (got result, err error) {
 	r.Queue = p.queue
-	err = p.persist(ctx, func(ctx context.Context, h callRef) (err error) {
-		got, err = h.exchange(ctx, r)
+	err = p.untilServed(ctx, func(ctx context.Context, call callRef) (err error) {
+		got, err = call.roundTrip(ctx, r)
 		return err
 	})
 	return got, err
@@ -190,8 +203,8 @@ func (p *Proxy) await(ctx context.Context, done <-chan struct{}) {
 	}
 }
 
-// persist repeats a try, each time under a new id, until it reaches the server.
-func (p *Proxy) persist(ctx context.Context, try func(context.Context, callRef) error) error {
+// untilServed repeats a try, each time under a new id, until it reaches the server.
+func (p *Proxy) untilServed(ctx context.Context, try func(context.Context, callRef) error) error {
 	ctx, cancel := context.WithTimeout(ctx, p.client.patience)
 	defer cancel()
 	p.awaitDeferred(ctx)
@@ -206,81 +219,17 @@ func (p *Proxy) persist(ctx context.Context, try func(context.Context, callRef) 
 		if !isMiss(err) {
 			return err
 		}
-		if !p.finder.missed(node, err) || !pause(ctx, retryDelay(misses)) {
+		if !p.finder.missed(node, err) || !sleep(ctx, retryDelay(misses)) {
 			return ErrUnavailable
 		}
 	}
 }
 
-// pause waits, and returns false if ctx ends first.
-func pause(ctx context.Context, delay time.Duration) bool {
+// sleep waits, and returns false if ctx ends first.
+func sleep(ctx context.Context, delay time.Duration) bool {
 	select {
 	case <-ctx.Done():
 	case <-time.After(delay):
 	}
 	return ctx.Err() == nil
-}
-
-// result is what a request came to.
-type result struct {
-	response
-	hold    callRef
-	fetched lazyqueue.Delivery
-	attempt *attempt // of fetched, if the server has said
-	err     error
-}
-
-// pendingRequest is a call that a goroutine waits for.
-type pendingRequest struct {
-	result
-	isGet bool
-	done  chan struct{}
-}
-
-func (r *pendingRequest) ended(f *frame, err error) {
-	defer close(r.done)
-	if r.err = err; err != nil {
-		return
-	}
-	if err := json.Unmarshal(f.Bytes(), &r.response); err != nil {
-		f.Fail()
-	}
-	if r.isGet {
-		d := f.delivery(r.hold.ref(0), f.block)
-		if r.WithPlaces {
-			r.attempt = &attempt{f.place(), d.Attempts}
-		}
-		if f.Err() == nil {
-			f.block.Retain()
-			r.fetched = d
-		}
-	}
-	r.err = f.Err()
-}
-
-// exchange makes one request under the hold's id.
-func (h callRef) exchange(ctx context.Context, r request) (result, error) {
-	encoded, err := json.Marshal(r)
-	if err != nil {
-		return result{}, fmt.Errorf("encode a request: %w", err)
-	}
-	pending := &pendingRequest{result: result{hold: h}, isGet: r.Op == opGet, done: make(chan struct{})}
-	sent := h.line.call(h.id, pending, func(o *output) {
-		m := o.begin(kindRequest, h.id)
-		o.buf = append(o.buf, encoded...)
-		o.end(m)
-	})
-	if !sent {
-		return result{}, ErrLost
-	}
-	select {
-	case <-pending.done:
-	case <-ctx.Done():
-		if h.line.takeCall(h.id) != nil {
-			h.line.send(kindCancel, h.id, 0) // in case it leaves an attachment
-			return result{}, ErrUnavailable
-		}
-		<-pending.done
-	}
-	return pending.result, pending.err
 }

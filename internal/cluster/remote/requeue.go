@@ -46,7 +46,7 @@ func isRequeue(a lazyqueue.Answer) bool { return a == lazyqueue.Requeue || a == 
 type pendingRequeue struct {
 	requeue
 	// sentOn awaits the outcome of the first try. It is nil if that cannot succeed.
-	sentOn *line
+	sentOn *clientConn
 	// failed says that the first try has ended, and left it to resend.
 	failed bool
 	// finished, unless nil, is called when the requeue is pending no more.
@@ -108,13 +108,13 @@ func (rs *pendingRequeues) markFailed(r *pendingRequeue) {
 	}
 }
 
-// unseenOn returns the requeues that the server at the end of l may not have had.
+// unseenOn returns the requeues that the server at the end of conn may not have had.
 // A consume or a get takes them along, so that it cannot overtake them.
-func (rs *pendingRequeues) unseenOn(l *line) (unseen []requeue) {
+func (rs *pendingRequeues) unseenOn(conn *clientConn) (unseen []requeue) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for r := range rs.all {
-		if r.sentOn != l {
+		if r.sentOn != conn {
 			unseen = append(unseen, r.requeue)
 		}
 	}
@@ -140,7 +140,7 @@ func (rs *pendingRequeues) resend() {
 			for _, r := range failed {
 				rs.finish(r)
 			}
-		} else if !pause(p.client.ctx, maxRetryDelay) {
+		} else if !sleep(p.client.ctx, maxRetryDelay) {
 			return
 		}
 	}
@@ -170,6 +170,6 @@ func applyRequeues(core *lazyqueue.Queue, requeues []requeue) {
 // awaitRequeues lets the requeueGrace of a new leader pass.
 func awaitRequeues(ctx context.Context, core *lazyqueue.Queue) {
 	if age := time.Since(core.InheritedAt()); age < requeueGrace {
-		pause(ctx, requeueGrace-age)
+		sleep(ctx, requeueGrace-age)
 	}
 }

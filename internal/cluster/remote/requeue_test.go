@@ -199,7 +199,7 @@ func TestDeliveriesHaveNoPlacesUnlessAsked(t *testing.T) {
 	r := newRig(t)
 	q := r.declare(2, true)
 	q.publish(0, 1, 8)
-	got, err := r.client.newCall(2).exchange(t.Context(), request{Op: opGet, Queue: q.queue})
+	got, err := r.client.newCall(2).roundTrip(t.Context(), request{Op: opGet, Queue: q.queue})
 	require.NoError(t, err)
 	got.fetched.Block.Release()
 	require.False(t, got.WithPlaces)

@@ -270,8 +270,8 @@ func (s *term) Purge(done func(error)) int64 {
 	return count
 }
 
-func (*term) Run(_ context.Context, errand json.RawMessage) (json.RawMessage, error) {
-	return errand, nil
+func (*term) Run(_ context.Context, input json.RawMessage) (json.RawMessage, error) {
+	return input, nil
 }
 
 func (s *term) Retire(ifUnused, ifEmpty bool) (int64, error) { return s.core.Retire(ifUnused, ifEmpty) }

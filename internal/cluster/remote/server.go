@@ -38,7 +38,7 @@ func logIfMalformed(log *slog.Logger, node uint32, err error) {
 // intake is the server's end of a publish connection. It belongs to the reader.
 type intake struct {
 	host     Host
-	wire     *wire
+	wire     *frameConn
 	messages []store.Message
 	// bouncing holds the queues of which a batch was turned away. Those behind it
 	// must be too, or they would overtake it, until the client says that it knows.
@@ -46,7 +46,7 @@ type intake struct {
 }
 
 func (s *server) servePublishes(conn net.Conn, peer link.Peer) {
-	in := &intake{host: s.host, wire: newWire(&s.blocks), bouncing: make(map[uint64]error)}
+	in := &intake{host: s.host, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
 	logIfMalformed(s.log, peer.Number, in.wire.run(context.Background(), conn, in.handle, nil))
 }
 

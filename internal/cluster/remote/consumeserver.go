@@ -22,23 +22,23 @@ const (
 	// minFrameCost is the least that a frame takes of the window, since the client
 	// keeps each in a block of at least this size.
 	minFrameCost = 4 << 10
-	// fillSize is how much the writer gathers before it writes.
-	fillSize = 256 << 10
+	// writeSize is how much the writer gathers before it writes.
+	writeSize = 256 << 10
 	// maxRequests is how many requests of one connection may be under way.
 	maxRequests = 4096
 )
 
 func frameCost(payloadSize int) int { return max(payloadSize, minFrameCost) }
 
-// depot is the server's end of a consume connection.
-type depot struct {
+// consumeServer is the server's end of a consume connection.
+type consumeServer struct {
 	host     Host
-	wire     *wire
+	conn     *frameConn
 	ctx      context.Context // ends with the connection
 	requests errgroup.Group
 
 	// mu guards the attachments, and stands for the one goroutine that may call
-	// their outlets. It comes before the locks of queues and of the wire.
+	// their outlets. It comes before the locks of queues and of the connection.
 	mu          sync.Mutex
 	attachments map[uint64]*attachment
 	batch       store.Batch
@@ -47,15 +47,17 @@ type depot struct {
 	// dueMu is taken last of all, since queues wake attachments while mu is held.
 	dueMu sync.Mutex
 	due   []*attachment // those that the writer must visit, each once
-	visit []*attachment // the writer's
+	visit []*attachment // those that the writer has taken from due, and not yet visited
 }
 
 // attachment is a consumer or a get, and the messages that are out with it. It
-// exists from the arrival of its request, so that a cancel can overtake that.
+// exists from the arrival of its request. That request may wait on a goroutine while
+// the client gives up and cancels, and a cancel that found nothing would leave the
+// consumer, once it is added, with nobody to answer for it.
 type attachment struct {
-	depot *depot
-	id    uint64
-	queue uint64
+	server *consumeServer
+	id     uint64
+	queue  uint64
 
 	served    Served
 	consumer  *lazyqueue.Consumer // nil for a get
@@ -80,48 +82,51 @@ type attachment struct {
 
 func (s *server) serveConsumers(conn net.Conn, peer link.Peer) {
 	ctx, cancel := context.WithCancel(context.Background())
-	d := &depot{host: s.host, wire: newWire(&s.blocks), ctx: ctx, attachments: make(map[uint64]*attachment)}
-	d.requests.SetLimit(maxRequests)
-	logIfMalformed(s.log, peer.Number, d.wire.run(ctx, conn, d.handle, d.fill))
+	cs := &consumeServer{host: s.host, conn: newFrameConn(&s.blocks), ctx: ctx, attachments: make(map[uint64]*attachment)}
+	cs.requests.SetLimit(maxRequests)
+	logIfMalformed(s.log, peer.Number, cs.conn.run(ctx, conn, cs.handle, cs.sendDue))
 	cancel()
-	d.requeueAll()
-	_ = d.requests.Wait() // they reply with their errors
+	cs.requeueAll()
+	_ = cs.requests.Wait() // they reply with their errors
 }
 
-func (d *depot) requeueAll() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+// requeueAll takes back what was out with a client whose connection has ended.
+func (cs *consumeServer) requeueAll() {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	// All are paused first, or what one gives back would go to the next. They are
 	// stopped last, or a standby would be served before the head of its queue is back.
-	for _, a := range d.attachments {
+	for _, a := range cs.attachments {
 		a.pause()
 	}
-	for _, a := range d.attachments {
+	for _, a := range cs.attachments {
 		a.giveBack(0, lazyqueue.Fail)
 		a.giveBack(a.drainUnsent(), lazyqueue.Restore)
 	}
-	for _, a := range d.attachments {
+	for _, a := range cs.attachments {
 		a.stop(true)
 	}
 }
 
-func (d *depot) handle(f *frame) error {
+func (cs *consumeServer) handle(f *frame) error {
 	if f.kind == kindRequest {
-		return d.begin(f)
+		return cs.begin(f)
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	// An attachment may have ended while a frame about it was on its way.
-	a := d.attachments[f.id]
+	a := cs.attachments[f.id]
 	switch f.kind {
 	case kindAnswer:
-		return d.answer(a, f)
+		return cs.answer(a, f)
 	case kindFlow:
-		if window, limit := f.Int(), f.Int(); a != nil && f.Err() == nil {
+		window, limit := f.Int(), f.Int()
+		if a != nil && f.Err() == nil {
 			a.flow(window, limit)
 		}
 	case kindCancel:
-		if passed := f.Uvarint(); a != nil && f.Err() == nil {
+		passed := f.Uvarint()
+		if a != nil && f.Err() == nil {
 			a.cancel(passed)
 		}
 	case kindPause:
@@ -134,15 +139,15 @@ func (d *depot) handle(f *frame) error {
 	return nil
 }
 
-func (d *depot) answer(a *attachment, f *frame) error {
+func (cs *consumeServer) answer(a *attachment, f *frame) error {
 	call, answer := f.Uvarint(), lazyqueue.Answer(f.UpTo(uint64(lazyqueue.Restore)))
 	if a == nil {
 		if call != 0 {
-			d.wire.reply(call, ErrLost, nil)
+			cs.conn.reply(call, ErrLost, nil)
 		}
 		return nil
 	}
-	refs := d.refs[:0]
+	refs := cs.refs[:0]
 	for f.More() {
 		for number, count := f.Uvarint(), f.Int(); count > 0; number, count = number+1, count-1 {
 			ref, ok := a.held[number]
@@ -154,26 +159,27 @@ func (d *depot) answer(a *attachment, f *frame) error {
 			refs = append(refs, ref)
 		}
 	}
-	d.refs = refs
+	cs.refs = refs
 	a.answer(answer, refs)
 	a.refill()
 	switch {
 	case call == 0:
-	case len(refs) == 0 || !d.stillServes(a.queue, a.served.Core()):
-		d.wire.reply(call, ErrLost, nil)
+	case len(refs) == 0 || !cs.stillServes(a.queue, a.served.Core()):
+		// A core that was retired just before the answer has dropped it, and a flush might yet succeed.
+		cs.conn.reply(call, ErrLost, nil)
 	default:
-		a.served.Flush(func(err error) { d.wire.reply(call, err, nil) })
+		a.served.Flush(func(err error) { cs.conn.reply(call, err, nil) })
 	}
 	return nil
 }
 
 // answer passes on the answer to messages that have been taken out of a.held.
 func (a *attachment) answer(answer lazyqueue.Answer, refs []lazyqueue.Ref) {
-	d := a.depot
+	cs := a.server
 	if len(refs) > 0 {
-		a.served.Core().Answer(&d.batch, a.consumer, answer, refs)
-		if !d.batch.Empty() {
-			a.served.Commit(&d.batch)
+		a.served.Core().Answer(&cs.batch, a.consumer, answer, refs)
+		if !cs.batch.Empty() {
+			a.served.Commit(&cs.batch)
 		}
 	}
 	a.forgetIfDone()
@@ -181,7 +187,7 @@ func (a *attachment) answer(answer lazyqueue.Answer, refs []lazyqueue.Ref) {
 
 func (a *attachment) forgetIfDone() {
 	if a.cancelled && len(a.held) == 0 {
-		delete(a.depot.attachments, a.id)
+		delete(a.server.attachments, a.id)
 	}
 }
 
@@ -260,14 +266,14 @@ func (a *attachment) refill() {
 
 // Wake implements store.Waiter, for the outlet.
 func (a *attachment) Wake() {
-	d := a.depot
-	d.dueMu.Lock()
+	cs := a.server
+	cs.dueMu.Lock()
 	if !a.isDue {
 		a.isDue = true
-		d.due = append(d.due, a)
+		cs.due = append(cs.due, a)
 	}
-	d.dueMu.Unlock()
-	d.wire.wake.Wake()
+	cs.dueMu.Unlock()
+	cs.conn.wake.Wake()
 }
 
 // Cancelled implements lazyqueue.Receiver.
@@ -296,42 +302,43 @@ func (a *attachment) encode(o *output, d *lazyqueue.Delivery) {
 	}
 }
 
-// fill sends what waits in the outlets, in turn, until a write is worthwhile.
-func (d *depot) fill() {
-	for size := 0; size < fillSize; {
-		if len(d.visit) == 0 {
-			d.dueMu.Lock()
-			d.visit, d.due = d.due, d.visit
-			for _, a := range d.visit {
+// sendDue sends what waits in the outlets, in turn, until a write is worthwhile.
+func (cs *consumeServer) sendDue() {
+	for size := 0; size < writeSize; {
+		if len(cs.visit) == 0 {
+			cs.dueMu.Lock()
+			cs.visit, cs.due = cs.due, cs.visit
+			for _, a := range cs.visit {
 				a.isDue = false
 			}
-			d.dueMu.Unlock()
-			if len(d.visit) == 0 {
+			cs.dueMu.Unlock()
+			if len(cs.visit) == 0 {
 				return
 			}
 		}
-		last := len(d.visit) - 1
-		a := d.visit[last]
-		d.visit[last], d.visit = nil, d.visit[:last]
-		size += a.ship()
+		last := len(cs.visit) - 1
+		a := cs.visit[last]
+		cs.visit[last], cs.visit = nil, cs.visit[:last]
+		size += a.sendOutlet()
 	}
-	d.wire.wake.Wake()
+	cs.conn.wake.Wake()
 }
 
-// ship sends what is in the outlet, and returns how many bytes that was.
-func (a *attachment) ship() (size int) {
-	d := a.depot
-	d.mu.Lock()
-	defer d.mu.Unlock()
+// sendOutlet sends what is in the outlet, and returns how many bytes that was.
+func (a *attachment) sendOutlet() (size int) {
+	cs := a.server
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
 	switch {
 	case a.cancelled:
 	case a.retired.Load():
 		a.cancel(0)
-		d.wire.send(kindDetached, a.id)
+		cs.conn.send(kindDetached, a.id)
 	default:
-		d.wire.compose(func(o *output) {
+		cs.conn.compose(func(o *output) {
 			a.out = o
-			if a.outlet.Drain(); a.open {
+			a.outlet.Drain()
+			if a.open {
 				size = o.end(a.frame)
 				a.window -= frameCost(size)
 			}

@@ -97,9 +97,9 @@ type frame struct {
 	block *store.Block
 }
 
-// wire is one end of a connection. Any goroutine may send without blocking, and
+// frameConn is one end of a connection. Any goroutine may send without blocking, and
 // whatever gathers during one write leaves in the next.
-type wire struct {
+type frameConn struct {
 	blocks *wal.Pool
 	wake   store.Signal // of the writer
 
@@ -108,10 +108,12 @@ type wire struct {
 	closed bool
 }
 
-func newWire(blocks *wal.Pool) *wire { return &wire{blocks: blocks, wake: store.NewSignal()} }
+func newFrameConn(blocks *wal.Pool) *frameConn {
+	return &frameConn{blocks: blocks, wake: store.NewSignal()}
+}
 
 // compose lets add append frames, unless the connection has ended.
-func (w *wire) compose(add func(*output)) bool {
+func (w *frameConn) compose(add func(*output)) bool {
 	w.mu.Lock()
 	open := !w.closed
 	if open {
@@ -123,7 +125,7 @@ func (w *wire) compose(add func(*output)) bool {
 }
 
 // send sends a frame whose body is numbers.
-func (w *wire) send(k kind, id uint64, numbers ...uint64) {
+func (w *frameConn) send(k kind, id uint64, numbers ...uint64) {
 	w.compose(func(o *output) {
 		m := o.begin(k, id)
 		o.buf = codec.AppendUvarints(o.buf, numbers...)
@@ -132,10 +134,11 @@ func (w *wire) send(k kind, id uint64, numbers ...uint64) {
 }
 
 // reply answers a call with err or, if that is nil, with what result appends.
-func (w *wire) reply(id uint64, err error, result func(*output)) {
+func (w *frameConn) reply(id uint64, err error, result func(*output)) {
 	w.compose(func(o *output) {
 		m := o.begin(kindReply, id)
-		if o.buf = appendStatus(o.buf, err); err == nil && result != nil {
+		o.buf = appendStatus(o.buf, err)
+		if err == nil && result != nil {
 			result(o)
 		}
 		o.end(m)
@@ -143,14 +146,14 @@ func (w *wire) reply(id uint64, err error, result func(*output)) {
 }
 
 // run carries frames until conn fails, ctx ends or handle returns an error, and
-// returns why. If fill is not nil, the writer calls it each time before it writes.
-func (w *wire) run(ctx context.Context, conn net.Conn, handle func(*frame) error, fill func()) error {
+// returns why. The writer calls beforeWrite, unless that is nil, each time it wakes.
+func (w *frameConn) run(ctx context.Context, conn net.Conn, handle func(*frame) error, beforeWrite func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { conn.Close() })
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		defer cancel()
-		w.write(ctx, conn, fill)
+		w.write(ctx, conn, beforeWrite)
 	})
 	err := w.read(conn, handle)
 	cancel()
@@ -159,7 +162,7 @@ func (w *wire) run(ctx context.Context, conn net.Conn, handle func(*frame) error
 	return err
 }
 
-func (w *wire) close() {
+func (w *frameConn) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.closed = true
@@ -167,7 +170,7 @@ func (w *wire) close() {
 	w.out = output{}
 }
 
-func (w *wire) write(ctx context.Context, conn net.Conn, fill func()) {
+func (w *frameConn) write(ctx context.Context, conn net.Conn, beforeWrite func()) {
 	socket := bufio.NewWriterSize(conn, socketBufferSize)
 	var taken output
 	for {
@@ -176,20 +179,21 @@ func (w *wire) write(ctx context.Context, conn net.Conn, fill func()) {
 			return
 		case <-w.wake:
 		}
-		if fill != nil {
-			fill()
+		if beforeWrite != nil {
+			beforeWrite()
 		}
 		w.mu.Lock()
 		taken, w.out = w.out, taken
 		w.mu.Unlock()
 		err := taken.writeTo(socket)
-		if taken.reset(); err != nil {
+		taken.reset()
+		if err != nil {
 			return
 		}
 	}
 }
 
-func (w *wire) read(conn net.Conn, handle func(*frame) error) error {
+func (w *frameConn) read(conn net.Conn, handle func(*frame) error) error {
 	socket := bufio.NewReaderSize(conn, socketBufferSize)
 	var f frame
 	for {
@@ -208,14 +212,16 @@ func (w *wire) read(conn net.Conn, handle func(*frame) error) error {
 			err = f.dispatch(handle)
 		}
 		f.block.Release()
-		if f = (frame{}); err != nil {
+		f = frame{}
+		if err != nil {
 			return err
 		}
 	}
 }
 
 func (f *frame) dispatch(handle func(*frame) error) error {
-	if f.kind, f.id = kind(f.UpTo(math.MaxUint8)), f.Uvarint(); f.Err() != nil {
+	f.kind, f.id = kind(f.UpTo(math.MaxUint8)), f.Uvarint()
+	if f.Err() != nil {
 		return f.Err()
 	}
 	if err := handle(f); err != nil {
