@@ -102,6 +102,21 @@ func TestRequeueCountsOnceWheneverTheLeaderChanges(t *testing.T) {
 	}
 }
 
+// With no wait the message is ready again, so only its count shows that the first try has worked.
+func TestRequeueThatIsSentTwiceUsesOneAttempt(t *testing.T) {
+	q := newRig(t).declare(2, true, func(s *lazyqueue.Settings) { s.DeliveryLimit = 5 })
+	q.publish(0, 1, 8)
+	f, err := q.Get(t.Context())
+	require.NoError(t, err)
+	f.Block.Release()
+	q.term.deposed.Store(true)
+	outcome := make(chan error, 1)
+	f.Hold.Answer(lazyqueue.Requeue, []lazyqueue.Ref{f.Ref}, func(err error) { outcome <- err })
+	require.ErrorIs(t, <-outcome, ErrLost)
+	q.awaitNoPendingRequeues()
+	require.EqualValues(t, 1, q.streams[0].State().Attempts[0].Count)
+}
+
 func TestRequeueNeedsNoConsumerToReachTheNextLeader(t *testing.T) {
 	q := newRig(t).declare(2, true, withBackoff)
 	q.publish(0, 2, 8)
