@@ -6,6 +6,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS = -X github.com/stowmq/stowmq/internal/version.Version=$(VERSION)
 FUZZTIME ?= 10s
 SOAK_SEEDS ?= 10000
+# The last release, which `make test-upgrade` and `make bench BASELINE=released` compare with.
+RELEASED = fbd6861efdf17e9861e2f42d70d3e2df35f01841
+RELEASED_DIR = bin/released-$(RELEASED)
 
 .DEFAULT_GOAL := build
 .PHONY: build run test race lint fuzz soak test-clients clean help

@@ -2,8 +2,6 @@ package clustered
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,7 +30,7 @@ type cluster struct {
 
 // newCluster starts no node yet.
 func newCluster(t *testing.T) *cluster {
-	c, secret, addrs := &cluster{t: t}, secretFile(t, "the secret of the test's cluster"), clusterAddrs(t)
+	c, secret, addrs := &cluster{t: t}, secretFile(t, "the secret of the test's cluster"), proc.FixedAddrs(t, size)
 	for from := range size {
 		var peers []string
 		for to, addr := range addrs {
@@ -61,21 +59,6 @@ func secretFile(t *testing.T, secret string) string {
 	path := filepath.Join(t.TempDir(), "secret")
 	require.NoError(t, os.WriteFile(path, []byte(secret), 0o600))
 	return path
-}
-
-// clusterAddrs picks free ports below those that the system hands out, so that
-// nothing else is given a node's port while that is down.
-func clusterAddrs(t *testing.T) (addrs []string) {
-	for tries := 0; len(addrs) < size; tries++ {
-		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.IntN(20_000)))
-		if err != nil {
-			require.Less(t, tries, 100, err)
-			continue
-		}
-		defer listener.Close() // held until all are chosen, so that they differ
-		addrs = append(addrs, listener.Addr().String())
-	}
-	return addrs
 }
 
 // start launches nodes in order, and waits until they all serve.

@@ -30,6 +30,7 @@ var startupLine = regexp.MustCompile(`Server startup complete.* amqp=(\S+).* htt
 
 // Options adjusts how a broker is started.
 type Options struct {
+	Binary  string   // that of this source if empty
 	DataDir string   // a new temporary directory if empty
 	Args    []string // appended to the serve command, so they override the default of free loopback ports
 	Env     []string // KEY=value, added to the test's environment
@@ -93,7 +94,11 @@ func (b *Broker) Launch() {
 		b.Stop()
 	}
 	b.logStart = len(b.Log())
-	cmd := exec.CommandContext(context.Background(), Binary(b.t), append(ServeArgs(b.DataDir), b.Args...)...)
+	binary := b.Binary
+	if binary == "" {
+		binary = Binary(b.t)
+	}
+	cmd := exec.CommandContext(context.Background(), binary, append(ServeArgs(b.DataDir), b.Args...)...)
 	cmd.Env = append(os.Environ(), b.Env...)
 	cmd.Stdout, cmd.Stderr = &b.log, &b.log
 	require.NoError(b.t, cmd.Start())
