@@ -81,8 +81,9 @@ func diskUse(dir string) (total uint64, err error) {
 }
 
 // startStowMQ starts a lone broker or a cluster, with default settings and empty
-// data directories inside dir. stop ends it and removes the data; the logs stay.
-func startStowMQ(ctx context.Context, binary, dir string, count int) (_ *broker, stop func() error, err error) {
+// data directories inside dir. stop ends it and removes the data; the logs stay,
+// under the given name.
+func startStowMQ(ctx context.Context, binary, dir, logName string, count int) (_ *broker, stop func() error, err error) {
 	b := new(broker)
 	if b.dataDir, err = os.MkdirTemp(dir, "data-"); err != nil {
 		return nil, nil, err
@@ -104,7 +105,7 @@ func startStowMQ(ctx context.Context, binary, dir string, count int) (_ *broker,
 		return nil, nil, err
 	}
 	for i := range count {
-		name := "stowmq"
+		name := logName
 		if i > 0 {
 			name += "-" + strconv.Itoa(i)
 		}

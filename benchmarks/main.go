@@ -34,12 +34,16 @@ func newCommand() *cobra.Command {
 		SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s.stdout, s.progress = cmd.OutOrStdout(), cmd.ErrOrStderr()
+			if s.baseline != "" && !cmd.Flags().Changed("rows") {
+				s.rowNames = append(s.rowNames, groupQuorum)
+			}
 			return s.run(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&s.binary, "stowmq", "bin/stowmq", "the StowMQ binary")
+	flags.StringVar(&s.baseline, "baseline", "", "another StowMQ `binary` to compare with; adds the quorum rows, on three nodes of each")
 	flags.IntVar(&s.nodes, "nodes", 1, "how many StowMQ nodes to start; more than one form a cluster")
 	flags.StringArrayVar(&s.peers, "peer", nil, "`URL` of a running broker to compare with; may be repeated")
 	flags.StringSliceVar(&s.peerPIDs, "peer-pid", nil, "process `id` of each peer, in order, for its CPU and memory; ID+ID+ID for a cluster")

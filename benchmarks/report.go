@@ -29,6 +29,7 @@ type report struct {
 	measurements []measurement
 	machine      string
 	nodes        int
+	hasBaseline  bool
 	incomplete   bool
 }
 
@@ -71,7 +72,7 @@ func (rs runs) latency(figure func(measurement) time.Duration) string {
 // names returns each contestant's name. Our own version field is the protocol
 // level, so it is left out.
 func (r report) names() []string {
-	names := []string{contestantName(0)}
+	names := []string{ownName}
 	for _, m := range r.measurements {
 		if m.Contestant == len(names) { // the first round takes them in order
 			names = append(names, m.Broker)
@@ -99,9 +100,14 @@ func (r report) markdown() string {
 		r.machine, len(r.runs(first.Row, first.Contestant)), first.Workload.Duration)
 	if r.nodes > 1 {
 		fmt.Fprintf(&md, "StowMQ ran as %d nodes on this machine, with all clients on the first; its costs are their sums.\n", r.nodes)
+	} else if r.hasBaseline {
+		fmt.Fprintf(&md, "Quorum rows run on %d nodes on this machine, with all clients on the first; their costs are sums.\n", quorumNodes)
 	}
 	if r.incomplete {
 		md.WriteString("\n**The benchmark ended early, so some figures rest on fewer runs.**\n")
+	}
+	if r.hasBaseline {
+		writeTable(&md, "Against the baseline", r.againstBaseline())
 	}
 	writeTable(&md, "Throughput, lean driver", r.throughput(groupMain))
 	writeTable(&md, "Throughput, amqp091-go", r.throughput(groupLibrary))
@@ -189,6 +195,32 @@ func (r report) throughput(group string) [][]string {
 			cells = append(cells, theirs.formatRate(), known("%.1f×", ratio(ours.rate(), theirs.rate())))
 		}
 		table = append(table, cells)
+	}
+	return table
+}
+
+// againstBaseline gives each ratio as ours over the baseline's. The ratios of single
+// rounds show how much of a difference is noise.
+func (r report) againstBaseline() [][]string {
+	table := [][]string{{
+		"Workload", "msg/s", "Baseline msg/s", "Ratio", "Ratio by round", "CPU per message", "Baseline CPU", "CPU ratio", "p99 ratio",
+	}}
+	p99 := func(m measurement) float64 { return float64(m.P99()) }
+	for _, row := range r.rows {
+		ours, theirs := r.runs(row.name, 0), r.runs(row.name, baselineContestant)
+		var byRound []string
+		for round := range min(len(ours), len(theirs)) {
+			byRound = append(byRound, known("%.2f", ratio(ours[round].Rate, theirs[round].Rate)))
+		}
+		if len(byRound) == 0 {
+			continue
+		}
+		ourCPU, theirCPU := ours.median(measurement.cpuPerMessage), theirs.median(measurement.cpuPerMessage)
+		table = append(table, []string{
+			row.name, ours.formatRate(), theirs.formatRate(), known("%.2f×", ratio(ours.rate(), theirs.rate())), strings.Join(byRound, ", "),
+			known("%.2f µs", ourCPU), known("%.2f µs", theirCPU), known("%.2f×", ratio(ourCPU, theirCPU)),
+			known("%.2f×", ratio(ours.median(p99), theirs.median(p99))),
+		})
 	}
 	return table
 }

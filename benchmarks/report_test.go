@@ -51,6 +51,15 @@ func TestReportShowsMediansAndRatios(t *testing.T) {
 	require.NotContains(t, string(svg), "<b>")
 }
 
+func TestReportComparesWithTheBaseline(t *testing.T) {
+	r := report{rows: allRows(), hasBaseline: true, measurements: []measurement{
+		steady("orders", 0, 1000), steady("orders", 1, 1000),
+		steady("orders", 1, 1000), steady("orders", 0, 800),
+		steady("orders", 0, 400), steady("orders", 1, 2000),
+	}}
+	require.Contains(t, r.markdown(), "| orders | 800 | 1,000 | 0.80× | 1.00, 0.80, 0.20 | 1250.00 µs | 1000.00 µs | 1.25× | - |")
+}
+
 func TestEveryRowIsValid(t *testing.T) {
 	s := suite{nodes: 1, rowNames: []string{"all"}, rounds: 1, duration: time.Second, longDuration: time.Minute}
 	rows, err := s.rows()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,9 +17,15 @@ import (
 // brokerTimeout is generous, since a peer may be slow to recover from a row.
 const brokerTimeout = time.Minute
 
+const (
+	ownName, baselineName = "StowMQ", "baseline"
+	baselineContestant    = 1
+	quorumNodes           = 3
+)
+
 // suite is one invocation.
 type suite struct {
-	binary, out                    string
+	binary, baseline, out          string
 	peers, peerPIDs, rowNames      []string
 	nodes, rounds                  int
 	duration, warmup, longDuration time.Duration
@@ -28,7 +35,7 @@ type suite struct {
 // measurement is one run of one row on one broker.
 type measurement struct {
 	Row string `json:"row"`
-	// Contestant is 0 for StowMQ, and then each peer in order.
+	// Contestant is 0 for StowMQ, then the baseline if there is one, and then each peer in order.
 	Contestant int `json:"contestant"`
 	*loadgen.Result
 	Samples []sample `json:"samples"`
@@ -40,7 +47,7 @@ type sample struct {
 	usage
 }
 
-func (s *suite) run(ctx context.Context) (err error) {
+func (s *suite) run(ctx context.Context) error {
 	rows, err := s.rows()
 	if err != nil {
 		return err
@@ -52,19 +59,61 @@ func (s *suite) run(ctx context.Context) (err error) {
 	if err := os.MkdirAll(s.out, 0o755); err != nil {
 		return err
 	}
-	stowmq, stop, err := startStowMQ(ctx, s.binary, s.out, s.nodes)
-	if err != nil {
-		return err
+	var measurements []measurement
+	for _, stage := range s.stages(rows) {
+		if err == nil && len(stage.rows) > 0 {
+			var more []measurement
+			more, err = s.runStage(ctx, stage, peers)
+			measurements = append(measurements, more...)
+		}
 	}
-	defer func() { err = errors.Join(err, stop()) }()
-
-	measurements, err := s.measureAll(ctx, rows, append([]*broker{stowmq}, peers...))
 	if len(measurements) == 0 {
 		return err
 	}
 	// What was measured before a failure is still worth having.
-	r := report{rows: rows, measurements: measurements, machine: describeMachine(), nodes: s.nodes, incomplete: err != nil}
+	r := report{rows: rows, measurements: measurements, machine: describeMachine(), nodes: s.nodes, hasBaseline: s.baseline != "", incomplete: err != nil}
 	return errors.Join(err, r.write(s.out, s.stdout))
+}
+
+// stage is the rows that run on one start of the brokers.
+type stage struct {
+	rows  []row
+	nodes int
+	// logSuffix keeps its logs from replacing those of another stage.
+	logSuffix string
+}
+
+// stages gives the quorum rows clusters of their own when two lone brokers are
+// compared, so that one run covers both ways of using them.
+func (s *suite) stages(rows []row) []stage {
+	if s.baseline == "" || s.nodes > 1 {
+		return []stage{{rows: rows, nodes: s.nodes}}
+	}
+	lone, clustered := stage{nodes: 1}, stage{nodes: quorumNodes, logSuffix: "-cluster"}
+	for _, r := range rows {
+		if r.group == groupQuorum {
+			clustered.rows = append(clustered.rows, r)
+		} else {
+			lone.rows = append(lone.rows, r)
+		}
+	}
+	return []stage{lone, clustered}
+}
+
+func (s *suite) runStage(ctx context.Context, stage stage, peers []*broker) (_ []measurement, err error) {
+	var started []*broker
+	for _, own := range []struct{ name, binary string }{{"stowmq", s.binary}, {baselineName, s.baseline}} {
+		if own.binary == "" {
+			continue
+		}
+		b, stop, startErr := startStowMQ(ctx, own.binary, s.out, own.name+stage.logSuffix, stage.nodes)
+		if startErr != nil {
+			return nil, startErr
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+		started = append(started, b)
+	}
+	return s.measureAll(ctx, stage.rows, started, peers)
 }
 
 func (s *suite) rows() ([]row, error) {
@@ -110,20 +159,24 @@ func (s *suite) peerBrokers() (peers []*broker, err error) {
 
 // measureAll has the brokers take turns within each row, and changes who goes
 // first each round, so that a machine whose speed drifts treats them alike. The
-// long row runs once, last, on StowMQ alone.
-func (s *suite) measureAll(ctx context.Context, rows []row, brokers []*broker) (all []measurement, err error) {
+// long row runs once, last, and not on the peers.
+func (s *suite) measureAll(ctx context.Context, rows []row, started, peers []*broker) (all []measurement, err error) {
+	brokers := slices.Concat(started, peers)
 	for round := range s.rounds {
 		for _, r := range rows {
 			for turn := range brokers {
 				contestant := (turn + round) % len(brokers)
-				if r.group == groupLong && (contestant != 0 || round != s.rounds-1) {
+				if r.group == groupLong && (contestant >= len(started) || round != s.rounds-1) {
 					continue
 				}
 				m, err := measure(ctx, r, brokers[contestant])
 				if err != nil {
-					return all, fmt.Errorf("%s on %s: %w", r.name, contestantName(contestant), err)
+					return all, fmt.Errorf("%s on %s: %w", r.name, s.contestantName(contestant), err)
 				}
 				m.Contestant = contestant
+				if s.baseline != "" && contestant == baselineContestant {
+					m.Broker = baselineName
+				}
 				all = append(all, m)
 				_, _ = fmt.Fprintf(s.progress, "round %d/%d  %-18s %-16s %10s msg/s  p99 %s  client %.2f cores\n", round+1, s.rounds,
 					r.name, m.Broker, loadgen.FormatRate(m.Rate), loadgen.FormatLatency(m.P99()), m.ClientCores)
@@ -133,9 +186,14 @@ func (s *suite) measureAll(ctx context.Context, rows []row, brokers []*broker) (
 	return all, nil
 }
 
-func contestantName(contestant int) string {
-	if contestant == 0 {
-		return "StowMQ"
+func (s *suite) contestantName(contestant int) string {
+	switch {
+	case contestant == 0:
+		return ownName
+	case s.baseline != "" && contestant == baselineContestant:
+		return baselineName
+	case s.baseline != "":
+		contestant--
 	}
 	return fmt.Sprintf("peer %d", contestant)
 }

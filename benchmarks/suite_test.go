@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/stowmq/stowmq/internal/server/servertest"
 )
 
-// runSuite runs very short rows, and returns what was measured.
+// runSuite runs very short rows, and returns what was measured. A --baseline gets the same binary.
 func runSuite(t *testing.T, args ...string) []measurement {
 	t.Helper()
 	out := t.TempDir()
@@ -22,6 +23,9 @@ func runSuite(t *testing.T, args ...string) []measurement {
 	built, err := exec.Command("go", "build", "-o", binary, "../cmd/stowmq").CombinedOutput()
 	require.NoError(t, err, string(built))
 
+	if i := slices.Index(args, "--baseline"); i >= 0 {
+		args = slices.Insert(args, i+1, binary)
+	}
 	cmd := newCommand()
 	cmd.SetOut(io.Discard)
 	cmd.SetErr(t.Output())
@@ -42,12 +46,25 @@ func TestBrokersTakeTurns(t *testing.T) {
 	measurements := runSuite(t, "--peer", servertest.Start(t).URL, "--peer-pid", strconv.Itoa(os.Getpid()), "--rows=single,long", "--rounds=2")
 	var turns []string
 	for _, m := range measurements {
-		turns = append(turns, m.Row+" on "+contestantName(m.Contestant))
+		turns = append(turns, m.Row+" on "+new(suite).contestantName(m.Contestant))
 		require.Positive(t, m.Counts.Completed)
 		require.Positive(t, peak(m.Samples).Memory)
 		require.Equal(t, m.Contestant == 0, peak(m.Samples).Disk > 0)
 	}
 	require.Equal(t, []string{"single on StowMQ", "single on peer 1", "single on peer 1", "single on StowMQ", "long on StowMQ"}, turns)
+}
+
+func TestBaselineRunsQuorumRowsOnAClusterOfItsOwn(t *testing.T) {
+	measurements := runSuite(t, "--baseline", "--rows=single,batch100-quorum", "--rounds=1")
+	require.Len(t, measurements, 4)
+	for i, m := range measurements {
+		require.Equal(t, i%2 == baselineContestant, m.Broker == baselineName)
+		require.Equal(t, i >= 2, m.Workload.Quorum)
+		require.Positive(t, peak(m.Samples).Disk)
+	}
+	stages := (&suite{baseline: "another", nodes: 1}).stages(allRows())
+	require.Equal(t, quorumNodes, stages[1].nodes)
+	require.Len(t, stages[1].rows, 3)
 }
 
 func TestClusterIsMeasuredAsAWhole(t *testing.T) {
