@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/backup"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
@@ -48,7 +49,7 @@ interrupted: run it again.`,
 
 func verifyBackup(cmd *cobra.Command, in io.Reader) error {
 	meter := terminal.NewMeter(cmd.ErrOrStderr(), "Verifying")
-	summary, err := backup.Verify(in, meter.Show)
+	summary, err := archive.Verify(in, meter.Show)
 	meter.End()
 	if err != nil {
 		return printable(err)

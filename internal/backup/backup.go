@@ -132,7 +132,7 @@ func (b *Backup) Write(out io.Writer) error {
 	}
 	s.Completed.Add(1)
 	s.LastTaken.Store(b.manifest.Taken.Unix())
-	summary := summarize(&b.manifest)
+	summary := b.manifest.Summary()
 	s.options.Logger.Info("Wrote a backup", "queues", summary.Queues, "messages", summary.Messages,
 		"took", time.Since(b.manifest.Taken).Round(time.Millisecond))
 	return nil

@@ -108,7 +108,7 @@ func TestARetryGoesOnWaiting(t *testing.T) {
 	c.AwaitDepth("orders", 1)
 
 	file := take(t, b)
-	summary, err := backup.Verify(bytes.NewReader(file), unwatched)
+	summary, err := archive.Verify(bytes.NewReader(file), unwatched)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, summary.Messages)
 	_, r := revive(t, file)
@@ -147,7 +147,7 @@ func TestIDsAndDelayedMessagesComeBack(t *testing.T) {
 	c.SendMessages("fleeting", "", delayed("goes with its exchange", time.Hour))
 
 	file := take(t, b)
-	summary, err := backup.Verify(bytes.NewReader(file), unwatched)
+	summary, err := archive.Verify(bytes.NewReader(file), unwatched)
 	require.NoError(t, err)
 	require.EqualValues(t, 2, summary.Messages)
 	require.Equal(t, 2, summary.Queues)
@@ -282,7 +282,7 @@ func TestDamageFailsTheBackupAndSaysWhere(t *testing.T) {
 
 	file, err := io.ReadAll(begin(t, b))
 	require.Error(t, err, "a client that only saves the file must notice")
-	_, err = backup.Verify(bytes.NewReader(file), unwatched)
+	_, err = archive.Verify(bytes.NewReader(file), unwatched)
 	require.ErrorIs(t, err, archive.ErrAbandoned)
 	require.ErrorContains(t, err, "queue 'orders'")
 	require.ErrorContains(t, err, filepath.Base(segments[0]))

@@ -9,7 +9,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/backup"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
 	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -95,7 +94,7 @@ func TestANodeThatIsLostMidwayFailsTheBackup(t *testing.T) {
 
 	file, err := io.ReadAll(body)
 	require.Error(t, err)
-	_, err = backup.Verify(bytes.NewReader(file), unwatched)
+	_, err = archive.Verify(bytes.NewReader(file), unwatched)
 	require.ErrorIs(t, err, archive.ErrAbandoned)
 	require.ErrorContains(t, err, "queue 'orders' in vhost '/': node 'n1'")
 }

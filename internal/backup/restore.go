@@ -15,17 +15,17 @@ const batchBytes, batchSteps = 256 << 10, 4096
 // Restore makes a lone broker's data directory out of an archive, which it
 // verifies on the way. The directory must be missing or empty, and nothing can
 // start from it unless all is there.
-func Restore(in io.Reader, into store.Options, progress Progress) (Summary, error) {
-	r, err := beginReading(in, progress)
+func Restore(in io.Reader, into store.Options, progress archive.Progress) (archive.Summary, error) {
+	r, err := archive.NewReader(in)
 	if err != nil {
-		return Summary{}, err
+		return archive.Summary{}, err
 	}
-	return r.summary, store.Build(into, func(st *store.Store) error {
+	return r.Summary(), store.Build(into, func(st *store.Store) error {
 		w := restorer{store: st, bytes: make([]byte, 0, batchBytes)}
 		if err := w.define(&r.Manifest); err != nil {
 			return err
 		}
-		if err := r.scan(w.add); err != nil {
+		if err := r.ScanWithProgress(progress, w.add); err != nil {
 			return err
 		}
 		return w.finish(r.Streams)
@@ -82,7 +82,7 @@ func (w *restorer) add(m *archive.Message) error {
 	if fits {
 		m.Route, m.Props, m.Body = w.keep(m.Route), w.keep(m.Props), w.keep(m.Body)
 	}
-	w.batch.AppendAt(w.targets, &m.Message, m.Time)
+	w.batch.AppendAt(w.targets, (*store.Message)(&m.Message), m.Time)
 	for _, p := range m.Places {
 		if p.Attempts > 0 || p.NotBefore > 0 {
 			w.batch.SetAttempts(w.streams[p.Stream], p.Seq, store.Attempts{Count: p.Attempts, BodySize: uint32(len(m.Body)), NotBefore: p.NotBefore})

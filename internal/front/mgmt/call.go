@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -83,11 +84,6 @@ func translate(err error) error {
 	return badRequest("%s", e.Detail)
 }
 
-type errorBody struct {
-	Error  string `json:"error"`
-	Reason string `json:"reason"`
-}
-
 func (c *call) fail(err error) {
 	f, ok := errors.AsType[*failure](translate(err))
 	if !ok {
@@ -98,7 +94,7 @@ func (c *call) fail(err error) {
 		c.w.WriteHeader(f.status)
 		return
 	}
-	_ = c.send(f.status, errorBody{f.kind, f.reason}) // strings always encode
+	_ = c.send(f.status, mgmtapi.Error{Error: f.kind, Reason: f.reason}) // strings always encode
 }
 
 func (c *call) send(status int, body any) error {

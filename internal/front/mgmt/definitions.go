@@ -8,6 +8,7 @@ import (
 	"mime/multipart"
 	"net/http"
 
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
@@ -32,9 +33,9 @@ func importDefinitions(c *call) error {
 	report, err := definitions.Import(c.Broker, data, definitions.Options{VHost: c.params["vhost"], DryRun: dryRun, Partial: partial})
 	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
 		return c.send(http.StatusBadRequest, struct {
-			errorBody
+			mgmtapi.Error
 			Problems []definitions.Problem `json:"problems"`
-		}{errorBody{"bad_request", problems.Error()}, problems.List})
+		}{mgmtapi.Error{Error: "bad_request", Reason: problems.Error()}, problems.List})
 	}
 	if _, ok := errors.AsType[*definitions.SyntaxError](err); ok {
 		return badRequest("%v", err)

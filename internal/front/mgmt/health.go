@@ -15,20 +15,21 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 // verdict is a health check's answer. One with a reason is a failure.
 type verdict struct {
-	Status    string          `json:"status"`
-	Reason    string          `json:"reason,omitzero"`
-	Alarms    []alarmView     `json:"alarms,omitempty"`
-	Port      int             `json:"port,omitzero"`
-	Ports     []int           `json:"ports,omitzero"`
-	Protocols []string        `json:"protocols,omitzero"`
-	Expired   []certificate   `json:"expired,omitzero"`
-	Queues    []troubledQueue `json:"queues,omitempty"`
+	Status    string                  `json:"status"`
+	Reason    string                  `json:"reason,omitzero"`
+	Alarms    []mgmtapi.Alarm         `json:"alarms,omitempty"`
+	Port      int                     `json:"port,omitzero"`
+	Ports     []int                   `json:"ports,omitzero"`
+	Protocols []string                `json:"protocols,omitzero"`
+	Expired   []certificate           `json:"expired,omitzero"`
+	Queues    []mgmtapi.TroubledQueue `json:"queues,omitempty"`
 	// Missing is a port, or a list of protocols.
 	Missing any `json:"missing,omitzero"`
 }
@@ -48,7 +49,7 @@ func checkAlarms(c *call) error { return c.judgeAlarms(c.sumReports().Alarms) }
 
 func checkLocalAlarms(c *call) error { return c.judgeAlarms(c.alarms()) }
 
-func (c *call) judgeAlarms(alarms []alarmView) error {
+func (c *call) judgeAlarms(alarms []mgmtapi.Alarm) error {
 	v := verdict{Alarms: alarms}
 	if len(v.Alarms) > 0 {
 		v.Reason = "There are alarms in effect in the cluster"

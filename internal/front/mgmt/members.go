@@ -9,6 +9,7 @@ import (
 	"github.com/stowmq/stowmq/internal/auth/pattern"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
@@ -118,7 +119,7 @@ func addMember(c *call) error { return c.changeMember((*cluster.Cluster).AddMemb
 func deleteMember(c *call) error { return c.changeMember((*cluster.Cluster).RemoveMember) }
 
 func (c *call) changeMember(change memberChange) error {
-	var body struct{ Node string }
+	var body mgmtapi.Member
 	if err := c.read(&body, maxBody); err != nil {
 		return err
 	}
@@ -138,14 +139,7 @@ func (c *call) needNode(name string) error {
 	return nil
 }
 
-// queueFilter selects queues with members. An empty field selects all.
-type queueFilter struct {
-	VHostPattern string `json:"vhost_pattern"`
-	QueuePattern string `json:"queue_pattern"`
-	Type         string `json:"type"`
-}
-
-func (c *call) surveyGroups(f queueFilter, vhosts []string) (*survey, error) {
+func (c *call) surveyGroups(f mgmtapi.QueueFilter, vhosts []string) (*survey, error) {
 	vhostPattern, vhostErr := pattern.Compile(f.VHostPattern)
 	queuePattern, queueErr := pattern.Compile(f.QueuePattern)
 	err, s := cmp.Or(vhostErr, queueErr), c.surveyWithHolding(vhosts...)
@@ -166,28 +160,25 @@ func (c *call) surveyGroups(f queueFilter, vhosts []string) (*survey, error) {
 }
 
 func growQueues(c *call) error {
-	var body struct {
-		queueFilter
-		Strategy string
-	}
+	var body mgmtapi.Growth
 	if err := c.read(&body, maxBody); err != nil {
 		return err
 	}
 	if body.Strategy != "all" && body.Strategy != "even" {
 		return badRequest("strategy must be all or even")
 	}
-	return c.changeMembers(body.queueFilter, (*cluster.Cluster).AddMember, func(members int, isMember bool) bool {
+	return c.changeMembers(body.QueueFilter, (*cluster.Cluster).AddMember, func(members int, isMember bool) bool {
 		return !isMember && (body.Strategy == "all" || members%2 == 0)
 	})
 }
 
 func shrinkQueues(c *call) error {
-	return c.changeMembers(queueFilter{}, (*cluster.Cluster).RemoveMember, func(_ int, isMember bool) bool { return isMember })
+	return c.changeMembers(mgmtapi.QueueFilter{}, (*cluster.Cluster).RemoveMember, func(_ int, isMember bool) bool { return isMember })
 }
 
 // changeMembers changes the membership of the node in the path for many queues.
 // It goes on past those that refuse, and stops if the cluster cannot agree.
-func (c *call) changeMembers(f queueFilter, change memberChange, wanted func(members int, isMember bool) bool) error {
+func (c *call) changeMembers(f mgmtapi.QueueFilter, change memberChange, wanted func(members int, isMember bool) bool) error {
 	node := c.params["node"]
 	if err := c.needNode(node); err != nil {
 		return err
@@ -214,7 +205,7 @@ func (c *call) changeMembers(f queueFilter, change memberChange, wanted func(mem
 }
 
 func rebalanceQueues(c *call) error {
-	var f queueFilter
+	var f mgmtapi.QueueFilter
 	if err := c.read(&f, maxBody); err != nil {
 		return err
 	}
@@ -225,19 +216,12 @@ func rebalanceQueues(c *call) error {
 	return c.done(false, err)
 }
 
-type troubledQueue struct {
-	Name     string `json:"name"`
-	Readable string `json:"readable_name"`
-	VHost    string `json:"virtual_host"`
-	Type     string `json:"type"`
-}
-
 // judgeGroups fails if a queue is in trouble, and names those that the caller may see.
 func (s *survey) judgeGroups(v verdict, reason string, inTrouble func(cluster.GroupStatus) bool) error {
 	for _, q := range s.queues {
 		if def := q.Definition(); inTrouble(s.place(q)) {
 			if v.Reason = reason; s.mayEnter(def.VHost) {
-				v.Queues = append(v.Queues, troubledQueue{def.Name, def.String(), def.VHost, def.Type})
+				v.Queues = append(v.Queues, mgmtapi.TroubledQueue{Name: def.Name, Readable: def.String(), VHost: def.VHost, Type: def.Type})
 			}
 		}
 	}
@@ -252,7 +236,7 @@ func checkQuorumCritical(c *call) error {
 	if len(c.nodeNames()) == 1 {
 		return checkStore(c)
 	}
-	s, err := c.surveyGroups(queueFilter{}, c.vhosts(everyVHost))
+	s, err := c.surveyGroups(mgmtapi.QueueFilter{}, c.vhosts(everyVHost))
 	if err != nil {
 		return err
 	}
@@ -268,7 +252,7 @@ func checkQuorumCritical(c *call) error {
 }
 
 func checkLeaders(c *call) error {
-	s, err := c.surveyGroups(queueFilter{QueuePattern: c.params["pattern"]}, c.vhosts(everyVHost))
+	s, err := c.surveyGroups(mgmtapi.QueueFilter{QueuePattern: c.params["pattern"]}, c.vhosts(everyVHost))
 	if err != nil {
 		return err
 	}

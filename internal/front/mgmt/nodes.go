@@ -9,71 +9,28 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/front/telemetry"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/version"
 	"github.com/stowmq/stowmq/router"
 )
 
-type nodeView struct {
-	Name         string   `json:"name"`
-	Type         string   `json:"type"`
-	Running      bool     `json:"running"`
-	BeingDrained bool     `json:"being_drained"`
-	Partitions   []string `json:"partitions"`
-	Address      string   `json:"cluster_address,omitempty"`
-	// Joined is false for a node that has been added or replaced and has yet to start.
-	Joined         bool   `json:"joined"`
-	Failure        string `json:"failure,omitempty"`
-	MetadataLeader bool   `json:"metadata_leader"`
-	Queues         int    `json:"unreplicated_queues"`
-	Replicas       int    `json:"queue_replicas"`
-	Leaders        int    `json:"queue_leaders"`
-	// FeatureLevel is the cluster's, and KnownFeatureLevel the highest of the node's
-	// release. A lone broker has neither, and a node that is down only the first.
-	FeatureLevel      int `json:"feature_level,omitempty"`
-	KnownFeatureLevel int `json:"known_feature_level,omitempty"`
-	// process is absent if the node does not answer.
-	*process
-}
-
-type process struct {
-	PID             string       `json:"os_pid"`
-	RabbitMQVersion string       `json:"rabbitmq_version"`
-	Processors      int          `json:"processors"`
-	DataDir         string       `json:"db_dir"`
-	Sockets         int64        `json:"sockets_used"`
-	SocketLimit     int64        `json:"sockets_total"`
-	ExchangeTypes   []capability `json:"exchange_types"`
-	AuthMechanisms  []capability `json:"auth_mechanisms"`
-	resources
-}
-
-type resources struct {
-	// Uptime is in milliseconds.
-	Uptime          int64  `json:"uptime"`
-	MemoryUsed      int64  `json:"mem_used"`
-	MemoryLimit     int64  `json:"mem_limit"`
-	MemoryAlarm     bool   `json:"mem_alarm"`
-	DiskFree        int64  `json:"disk_free"`
-	DiskFreeLimit   int64  `json:"disk_free_limit"`
-	DiskAlarm       bool   `json:"disk_free_alarm"`
-	Descriptors     uint64 `json:"fd_used"`
-	DescriptorLimit uint64 `json:"fd_total"`
-}
-
-func (a *API) resources() resources {
+func (a *API) resources() mgmtapi.Resources {
 	s := a.Alarms.Status()
 	open, limit := telemetry.Descriptors()
-	return resources{
-		time.Since(a.started).Milliseconds(), s.MemoryUsed, s.MemoryLimit, s.Memory, s.DiskFree, s.DiskFreeLimit, s.Disk, open, limit,
+	return mgmtapi.Resources{
+		Uptime:     time.Since(a.started).Milliseconds(),
+		MemoryUsed: s.MemoryUsed, MemoryLimit: s.MemoryLimit, MemoryAlarm: s.Memory,
+		DiskFree: s.DiskFree, DiskFreeLimit: s.DiskFreeLimit, DiskAlarm: s.Disk,
+		Descriptors: open, DescriptorLimit: limit,
 	}
 }
 
 // nodeReport is what a node says of itself.
 type nodeReport struct {
 	Node            string
-	Process         process
-	Listeners       []listener
-	Alarms          []alarmView
+	Process         mgmtapi.Process
+	Listeners       []mgmtapi.Listener
+	Alarms          []mgmtapi.Alarm
 	Channels        int64
 	Messages, Churn counters
 	Storage         storage
@@ -84,10 +41,10 @@ func (a *API) report(struct{}) nodeReport {
 	commits := a.Commits
 	return nodeReport{
 		Node: a.Config.NodeName, Listeners: a.listeners(), Alarms: a.alarms(), Channels: channels,
-		Process: process{
+		Process: mgmtapi.Process{
 			PID: strconv.Itoa(os.Getpid()), RabbitMQVersion: version.RabbitMQ, Processors: runtime.GOMAXPROCS(0), DataDir: a.Config.DataDir,
 			Sockets: connections, SocketLimit: a.Sessions.MaxConnections(),
-			ExchangeTypes: capabilities(router.Types()), AuthMechanisms: capabilities(a.Config.AuthMechanisms), resources: a.resources(),
+			ExchangeTypes: capabilities(router.Types()), AuthMechanisms: capabilities(a.Config.AuthMechanisms), Resources: a.resources(),
 		},
 		Messages: a.rates.messages.read(struct{}{}, messageCountNames, a.messageCounts()),
 		Churn:    a.rates.churn.read(struct{}{}, churnCountNames, a.churnCounts()),
@@ -101,7 +58,7 @@ func (a *API) report(struct{}) nodeReport {
 // sumReports adds up the nodes that answer. Of Process it fills in only Sockets.
 func (c *call) sumReports() nodeReport {
 	sum := nodeReport{
-		Listeners: []listener{}, Alarms: []alarmView{}, Messages: counters{names: messageCountNames}, Churn: counters{names: churnCountNames},
+		Listeners: []mgmtapi.Listener{}, Alarms: []mgmtapi.Alarm{}, Messages: counters{names: messageCountNames}, Churn: counters{names: churnCountNames},
 	}
 	for _, r := range reportService.askAll(c, struct{}{}) {
 		sum.Listeners, sum.Alarms = append(sum.Listeners, r.Listeners...), append(sum.Alarms, r.Alarms...)
@@ -114,16 +71,16 @@ func (c *call) sumReports() nodeReport {
 	return sum
 }
 
-func (c *call) viewNodes() (views []nodeView) {
-	status, processes := c.clusterStatus(), make(map[string]*process)
+func (c *call) viewNodes() (views []mgmtapi.Node) {
+	status, processes := c.clusterStatus(), make(map[string]*mgmtapi.Process)
 	for _, r := range reportService.askAll(c, struct{}{}) {
 		processes[r.Node] = &r.Process
 	}
 	for _, n := range status.Nodes {
-		views = append(views, nodeView{
+		views = append(views, mgmtapi.Node{
 			Name: n.Name, Type: "disc", Running: n.Up, BeingDrained: n.Drained, Partitions: []string{},
 			Address: n.Address, Joined: n.Joined, Failure: n.Failure, MetadataLeader: n.Name == status.Metadata.Leader,
-			Queues: n.Queues, Replicas: n.Replicas, Leaders: n.Leaders, process: processes[n.Name],
+			Queues: n.Queues, Replicas: n.Replicas, Leaders: n.Leaders, Process: processes[n.Name],
 			FeatureLevel: int(status.FeatureLevel), KnownFeatureLevel: int(n.KnownLevel),
 		})
 	}
@@ -141,36 +98,24 @@ func getNode(c *call) error {
 	return errNotFound
 }
 
-type alarmView struct {
-	Node     string `json:"node"`
-	Resource string `json:"resource"`
-}
-
-func (a *API) alarms() []alarmView {
-	alarms, status := []alarmView{}, a.Alarms.Status()
+func (a *API) alarms() []mgmtapi.Alarm {
+	alarms, status := []mgmtapi.Alarm{}, a.Alarms.Status()
 	if status.Memory {
-		alarms = append(alarms, alarmView{a.Config.NodeName, "memory"})
+		alarms = append(alarms, mgmtapi.Alarm{Node: a.Config.NodeName, Resource: "memory"})
 	}
 	if status.Disk {
-		alarms = append(alarms, alarmView{a.Config.NodeName, "disk"})
+		alarms = append(alarms, mgmtapi.Alarm{Node: a.Config.NodeName, Resource: "disk"})
 	}
 	return alarms
 }
 
-type listener struct {
-	Node     string `json:"node"`
-	Protocol string `json:"protocol"`
-	Address  string `json:"ip_address"`
-	Port     int    `json:"port"`
-}
-
-func (a *API) listeners() []listener {
-	all := []listener{}
+func (a *API) listeners() []mgmtapi.Listener {
+	all := []mgmtapi.Listener{}
 	add := func(protocol string, addrs []string) {
 		for _, addr := range addrs {
 			host, port, _ := net.SplitHostPort(addr) // it has been listened on
 			number, _ := strconv.Atoi(port)
-			all = append(all, listener{a.Config.NodeName, protocol, cmp.Or(host, "::"), number})
+			all = append(all, mgmtapi.Listener{Node: a.Config.NodeName, Protocol: protocol, Address: cmp.Or(host, "::"), Port: number})
 		}
 	}
 	add("amqp", a.Config.AMQPAddrs)

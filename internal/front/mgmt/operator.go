@@ -8,29 +8,10 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
 )
-
-type statusView struct {
-	PID             int         `json:"pid"`
-	Version         string      `json:"version"`
-	RabbitMQVersion string      `json:"rabbitmq_version"`
-	Node            string      `json:"node"`
-	Nodes           []string    `json:"nodes"`
-	ClusterName     string      `json:"cluster_name"`
-	DataDir         string      `json:"data_directory"`
-	Listeners       []listener  `json:"listeners"`
-	Alarms          []alarmView `json:"alarms"`
-	resources
-	Totals statusTotals `json:"totals"`
-}
-
-type statusTotals struct {
-	objectTotals
-	VHosts   int   `json:"vhosts"`
-	Messages int64 `json:"messages"`
-}
 
 func getStatus(c *call) error {
 	dir, err := filepath.Abs(c.Config.DataDir)
@@ -38,9 +19,11 @@ func getStatus(c *call) error {
 		return err
 	}
 	totals, queues := c.totals(new(c.sumReports()))
-	return c.show(statusView{
-		os.Getpid(), version.Version, version.RabbitMQ, c.Config.NodeName, c.nodeNames(), c.ClusterName(), dir, c.listeners(), c.alarms(), c.resources(),
-		statusTotals{totals, topology.Count(c.state.VHosts()), backlogOf(queues).Messages},
+	return c.show(mgmtapi.Status{
+		PID: os.Getpid(), Version: version.Version, RabbitMQVersion: version.RabbitMQ,
+		Node: c.Config.NodeName, Nodes: c.nodeNames(), ClusterName: c.ClusterName(), DataDir: dir,
+		Listeners: c.listeners(), Alarms: c.alarms(), Resources: c.resources(),
+		Totals: mgmtapi.StatusTotals{ObjectTotals: totals, VHosts: topology.Count(c.state.VHosts()), Messages: backlogOf(queues).Messages},
 	})
 }
 
@@ -50,7 +33,7 @@ func shutDown(c *call) error {
 }
 
 func checkPassword(c *call) error {
-	var body struct{ Username, Password string }
+	var body mgmtapi.Credentials
 	if err := c.read(&body, maxBody); err != nil {
 		return err
 	}
@@ -66,7 +49,7 @@ func addNode(c *call) error { return c.addressNode((*cluster.Cluster).AddNode) }
 func replaceNode(c *call) error { return c.addressNode((*cluster.Cluster).ReplaceNode) }
 
 func (c *call) addressNode(change func(c *cluster.Cluster, name, address string) error) error {
-	var body struct{ Address string }
+	var body mgmtapi.NodeAddress
 	if err := c.read(&body, maxBody); err != nil {
 		return err
 	}

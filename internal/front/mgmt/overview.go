@@ -5,51 +5,39 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
 	"github.com/stowmq/stowmq/router"
 )
 
 type overview struct {
-	ProductName       string       `json:"product_name"`
-	ProductVersion    string       `json:"product_version"`
-	RabbitMQVersion   string       `json:"rabbitmq_version"`
-	ManagementVersion string       `json:"management_version"`
-	ErlangVersion     string       `json:"erlang_version"`
-	ErlangFullVersion string       `json:"erlang_full_version"`
-	ClusterName       string       `json:"cluster_name"`
-	RatesMode         string       `json:"rates_mode"`
-	DefaultQueueType  string       `json:"default_queue_type"`
-	ExchangeTypes     []capability `json:"exchange_types"`
-	MessageStats      counters     `json:"message_stats"`
-	QueueTotals       backlog      `json:"queue_totals"`
-	ObjectTotals      objectTotals `json:"object_totals"`
-	Alarms            []alarmView  `json:"alarms"`
+	ProductName       string               `json:"product_name"`
+	ProductVersion    string               `json:"product_version"`
+	RabbitMQVersion   string               `json:"rabbitmq_version"`
+	ManagementVersion string               `json:"management_version"`
+	ErlangVersion     string               `json:"erlang_version"`
+	ErlangFullVersion string               `json:"erlang_full_version"`
+	ClusterName       string               `json:"cluster_name"`
+	RatesMode         string               `json:"rates_mode"`
+	DefaultQueueType  string               `json:"default_queue_type"`
+	ExchangeTypes     []mgmtapi.Capability `json:"exchange_types"`
+	MessageStats      counters             `json:"message_stats"`
+	QueueTotals       backlog              `json:"queue_totals"`
+	ObjectTotals      mgmtapi.ObjectTotals `json:"object_totals"`
+	Alarms            []mgmtapi.Alarm      `json:"alarms"`
 	// The rest is for monitoring users.
-	Node       string     `json:"node,omitzero"`
-	ChurnRates counters   `json:"churn_rates,omitzero"`
-	Listeners  []listener `json:"listeners,omitzero"`
-	Storage    *storage   `json:"storage,omitzero"`
+	Node       string             `json:"node,omitzero"`
+	ChurnRates counters           `json:"churn_rates,omitzero"`
+	Listeners  []mgmtapi.Listener `json:"listeners,omitzero"`
+	Storage    *storage           `json:"storage,omitzero"`
 }
 
-type capability struct {
-	Name    string `json:"name"`
-	Enabled bool   `json:"enabled"`
-}
-
-func capabilities[S ~string](names []S) (all []capability) {
+func capabilities[S ~string](names []S) (all []mgmtapi.Capability) {
 	for _, name := range names {
-		all = append(all, capability{string(name), true})
+		all = append(all, mgmtapi.Capability{Name: string(name), Enabled: true})
 	}
 	return all
-}
-
-type objectTotals struct {
-	Connections int64 `json:"connections"`
-	Channels    int64 `json:"channels"`
-	Consumers   int64 `json:"consumers"`
-	Exchanges   int   `json:"exchanges"`
-	Queues      int   `json:"queues"`
 }
 
 type storage struct {
@@ -92,7 +80,7 @@ func (a *API) churnCounts() counts {
 
 // totals covers the vhosts that the caller may observe, and the connections
 // that they may see. It also returns the sum of those vhosts' queues.
-func (c *call) totals(nodes *nodeReport) (totals objectTotals, queues counters) {
+func (c *call) totals(nodes *nodeReport) (totals mgmtapi.ObjectTotals, queues counters) {
 	vhosts := c.vhosts(c.mayObserve)
 	s := c.survey(vhosts...)
 	queues, totals.Queues = s.sum(s.queues), len(s.queues)

@@ -3,6 +3,7 @@ package mgmt
 import (
 	"iter"
 
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -12,13 +13,8 @@ type policies struct{ operator bool }
 
 var userPolicies, operatorPolicies = policies{operator: false}, policies{operator: true}
 
-type policyView struct {
-	definitions.Policy
-	NotInEffect []string `json:"not_in_effect"`
-}
-
-func (c *call) viewPolicy(p *topology.Policy) policyView {
-	return policyView{definitions.FromPolicy(p), orEmpty(c.state.NotInEffect(p.Definition.Table()))}
+func (c *call) viewPolicy(p *topology.Policy) mgmtapi.Policy {
+	return mgmtapi.Policy{Policy: definitions.FromPolicy(p), NotInEffect: orEmpty(c.state.NotInEffect(p.Definition.Table()))}
 }
 
 func (ps policies) key(c *call) *topology.Policy {

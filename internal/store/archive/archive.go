@@ -21,8 +21,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/internal/store"
 )
 
 const (
@@ -91,7 +91,7 @@ type Stream struct {
 
 // Message is stored once, and is an entry of each stream that it has a place in.
 type Message struct {
-	store.Message
+	codec.Message
 	Time   int64 // of its arrival, in Unix ms
 	Places []Place
 }

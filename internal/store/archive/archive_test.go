@@ -12,8 +12,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/internal/store"
 )
 
 func sample() (*Manifest, []Message) {
@@ -26,10 +26,10 @@ func sample() (*Manifest, []Message) {
 				{Owner: b.Key(), Role: "messages", End: 1, Count: 1},
 			},
 		}, []Message{{
-			Message: store.Message{Route: []byte("route"), Props: []byte("props"), Body: []byte("shared"), TTL: store.NoTTL},
+			Message: codec.Message{Route: []byte("route"), Props: []byte("props"), Body: []byte("shared"), TTL: codec.NoTTL},
 			Time:    5, Places: []Place{{Stream: 0, Seq: 3, Attempts: 2, NotBefore: 99}, {Stream: 1}},
 		}, {
-			Message: store.Message{Route: []byte("r"), Props: []byte("p"), Body: []byte("own"), TTL: 60_000},
+			Message: codec.Message{Route: []byte("r"), Props: []byte("p"), Body: []byte("own"), TTL: 60_000},
 			Time:    6, Places: []Place{{Stream: 0, Seq: 9}},
 		}}
 }
@@ -57,7 +57,7 @@ func read(in io.Reader) (*Manifest, []Message, error) {
 	}
 	var messages []Message
 	err = r.Scan(func(m *Message) error {
-		kept := store.Message{Route: bytes.Clone(m.Route), Props: bytes.Clone(m.Props), Body: bytes.Clone(m.Body), TTL: m.TTL}
+		kept := codec.Message{Route: bytes.Clone(m.Route), Props: bytes.Clone(m.Props), Body: bytes.Clone(m.Body), TTL: m.TTL}
 		messages = append(messages, Message{Message: kept, Time: m.Time, Places: slices.Clone(m.Places)})
 		return nil
 	})

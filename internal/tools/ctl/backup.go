@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/stowmq/stowmq/internal/backup"
+	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
@@ -25,7 +25,7 @@ func takeBackup(c *call) error {
 	if c.flags.Changed("vhost") {
 		return usagef("a backup holds every virtual host")
 	}
-	var summary backup.Summary
+	var summary archive.Summary
 	download := func(out io.Writer) (err error) {
 		summary, err = c.downloadBackup(out)
 		return err
@@ -58,10 +58,10 @@ func takeBackup(c *call) error {
 }
 
 // downloadBackup verifies the archive as it passes.
-func (c *call) downloadBackup(out io.Writer) (backup.Summary, error) {
+func (c *call) downloadBackup(out io.Writer) (archive.Summary, error) {
 	answer, err := c.open(http.MethodGet, path("backup"), nil, nil)
 	if err != nil {
-		return backup.Summary{}, err
+		return archive.Summary{}, err
 	}
 	defer answer.Body.Close()
 	meter := terminal.NewMeter(c.errOut, "Backing up")
@@ -70,7 +70,7 @@ func (c *call) downloadBackup(out io.Writer) (backup.Summary, error) {
 	}
 	defer meter.End()
 	saved := &faultTracker{Writer: out}
-	summary, err := backup.Verify(io.TeeReader(answer.Body, saved), meter.Show)
+	summary, err := archive.Verify(io.TeeReader(answer.Body, saved), meter.Show)
 	if saved.err != nil {
 		return summary, fmt.Errorf("cannot save the backup: %w", saved.err)
 	}

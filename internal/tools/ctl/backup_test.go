@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/backup"
+	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/tools/ctl"
 )
@@ -27,7 +27,7 @@ func TestBackupReplacesAFileOnlyWithAWholeOne(t *testing.T) {
 	info, err := os.Stat(file)
 	require.NoError(t, err)
 	require.EqualValues(t, 0o600, info.Mode())
-	summary, err := backup.Verify(strings.NewReader(r.run(0, "backup", "-")), func(uint64, uint64) {})
+	summary, err := archive.Verify(strings.NewReader(r.run(0, "backup", "-")), func(uint64, uint64) {})
 	require.NoError(t, err)
 	require.EqualValues(t, 2, summary.Messages)
 
@@ -63,7 +63,7 @@ func TestBackupToStandardOutputByNameHasNoBanner(t *testing.T) {
 		args := []string{"--data-dir", r.DataDir, "backup", "/dev/fd/" + strconv.Itoa(int(write.Fd()))}
 		status <- ctl.Run(t.Context(), ctl.Name, args, ctl.Streams{Out: write, Err: io.Discard})
 	}()
-	_, err = backup.Verify(read, func(uint64, uint64) {})
+	_, err = archive.Verify(read, func(uint64, uint64) {})
 	require.NoError(t, err)
 	require.Zero(t, <-status)
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 var checkCommands = []command{
@@ -55,14 +57,7 @@ func (c *call) check(target, success string) error {
 	return err
 }
 
-type listener struct {
-	Node     string `json:"node"`
-	Protocol string `json:"protocol"`
-	Address  string `json:"ip_address"`
-	Port     int    `json:"port"`
-}
-
-func (l listener) String() string {
+func describeListener(l mgmtapi.Listener) string {
 	return "Interface: " + l.Address + ", port: " + strconv.Itoa(l.Port) + ", protocol: " + l.Protocol
 }
 

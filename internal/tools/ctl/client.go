@@ -17,6 +17,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/ctlsock"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
@@ -133,15 +134,10 @@ func (c *client) open(method, target string, header http.Header, body []byte) (*
 		return answer, err
 	}
 	defer answer.Body.Close()
-	var explained struct {
-		Reason string
-		Queues []struct {
-			Name string `json:"readable_name"`
-		}
-	}
+	var explained mgmtapi.Error
 	_ = json.NewDecoder(answer.Body).Decode(&explained) // some refusals have only a status
 	for _, q := range explained.Queues {
-		explained.Reason += "\n" + terminal.Printable(q.Name)
+		explained.Reason += "\n" + terminal.Printable(q.Readable)
 	}
 	return nil, &refusal{answer.StatusCode, cmp.Or(explained.Reason, answer.Status)}
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 var clusterCommands = []command{
@@ -15,7 +17,7 @@ var clusterCommands = []command{
 	}},
 	{name: "add_node", usage: "NODE HOST:PORT", summary: "Let a node join, which it does when it starts with an empty data directory", run: func(c *call) error {
 		c.banner("Adding node %s at %s to the cluster ...", c.args[0], c.args[1])
-		return put(c, path("stowmq", "nodes", c.args[0]), map[string]string{"address": c.args[1]})
+		return put(c, path("stowmq", "nodes", c.args[0]), mgmtapi.NodeAddress{Address: c.args[1]})
 	}},
 	{name: "replace_node", usage: "NODE [HOST:PORT]", summary: "Write off a stopped node's data, and expect it at a new address if one is given", run: replaceNode},
 	{
@@ -34,9 +36,9 @@ var clusterCommands = []command{
 
 func replaceNode(c *call) error {
 	c.banner("Replacing node %s ...", c.args[0])
-	body := make(map[string]string)
+	var body mgmtapi.NodeAddress
 	if len(c.args) > 1 {
-		body["address"] = c.args[1]
+		body.Address = c.args[1]
 	}
 	return send(c, http.MethodPost, path("stowmq", "nodes", c.args[0], "replace"), body)
 }
@@ -59,22 +61,7 @@ func (c *call) maintain(action, banner string) error {
 	return send(c, http.MethodPost, path("stowmq", "nodes", s.Node, action), row{})
 }
 
-type node struct {
-	Name, Failure   string
-	Running, Joined bool
-	Drained         bool   `json:"being_drained"`
-	Address         string `json:"cluster_address"`
-	MetadataLeader  bool   `json:"metadata_leader"`
-	Queues          int    `json:"unreplicated_queues"`
-	Replicas        int    `json:"queue_replicas"`
-	Leaders         int    `json:"queue_leaders"`
-	MemoryAlarm     bool   `json:"mem_alarm"`
-	DiskAlarm       bool   `json:"disk_free_alarm"`
-	FeatureLevel    int    `json:"feature_level"`
-	KnownLevel      int    `json:"known_feature_level"`
-}
-
-func (n node) state() string {
+func nodeState(n mgmtapi.Node) string {
 	switch {
 	case n.Running:
 		return "running"
@@ -86,13 +73,13 @@ func (n node) state() string {
 	return "down"
 }
 
-func (n node) String() string {
+func describeNode(n mgmtapi.Node) string {
 	text := "Node: " + n.Name
 	if n.Address != "" {
 		text += ", address: " + n.Address
 	}
 	return text + ", leaders: " + strconv.Itoa(n.Leaders) + ", replicas: " + strconv.Itoa(n.Replicas) +
-		", unreplicated queues: " + strconv.Itoa(n.Queues) + ", status: " + n.state()
+		", unreplicated queues: " + strconv.Itoa(n.Queues) + ", status: " + nodeState(n)
 }
 
 type clusterStatus struct {
@@ -101,7 +88,7 @@ type clusterStatus struct {
 	Running     []string          `json:"running_nodes"`
 	Leader      string            `json:"metadata_leader"`
 	Maintenance map[string]string `json:"maintenance_status"`
-	Alarms      []alarm           `json:"alarms"`
+	Alarms      []mgmtapi.Alarm   `json:"alarms"`
 	// Partitions is always empty: a node that is cut off counts as down.
 	Partitions struct{} `json:"partitions"`
 	// FeatureLevel and KnownLevels are absent on a lone broker.
@@ -109,8 +96,8 @@ type clusterStatus struct {
 	KnownLevels  map[string]int `json:"known_feature_levels,omitempty"`
 }
 
-func summarize(name string, nodes []node) clusterStatus {
-	s := clusterStatus{Name: name, Maintenance: make(map[string]string), Alarms: []alarm{}, KnownLevels: make(map[string]int)}
+func summarize(name string, nodes []mgmtapi.Node) clusterStatus {
+	s := clusterStatus{Name: name, Maintenance: make(map[string]string), Alarms: []mgmtapi.Alarm{}, KnownLevels: make(map[string]int)}
 	for _, n := range nodes {
 		if s.All = append(s.All, n.Name); n.Running {
 			s.Running = append(s.Running, n.Name)
@@ -118,18 +105,21 @@ func summarize(name string, nodes []node) clusterStatus {
 		if n.MetadataLeader {
 			s.Leader = n.Name
 		}
-		if s.Maintenance[n.Name] = "not under maintenance"; n.Drained {
+		if s.Maintenance[n.Name] = "not under maintenance"; n.BeingDrained {
 			s.Maintenance[n.Name] = "marked for maintenance"
 		}
 		s.FeatureLevel = n.FeatureLevel
-		if n.KnownLevel != 0 {
-			s.KnownLevels[n.Name] = n.KnownLevel
+		if n.KnownFeatureLevel != 0 {
+			s.KnownLevels[n.Name] = n.KnownFeatureLevel
+		}
+		if n.Process == nil { // it has not answered
+			continue
 		}
 		if n.MemoryAlarm {
-			s.Alarms = append(s.Alarms, alarm{n.Name, "memory"})
+			s.Alarms = append(s.Alarms, mgmtapi.Alarm{Node: n.Name, Resource: "memory"})
 		}
 		if n.DiskAlarm {
-			s.Alarms = append(s.Alarms, alarm{n.Name, "disk"})
+			s.Alarms = append(s.Alarms, mgmtapi.Alarm{Node: n.Name, Resource: "disk"})
 		}
 	}
 	return s
@@ -140,7 +130,7 @@ func printClusterStatus(c *call) error {
 	if err != nil {
 		return err
 	}
-	nodes, err := get[[]node](c, path("nodes"))
+	nodes, err := get[[]mgmtapi.Node](c, path("nodes"))
 	if err != nil {
 		return err
 	}
@@ -160,13 +150,13 @@ func printClusterStatus(c *call) error {
 		c.say("%s", name)
 	}
 	c.section("Nodes")
-	printEach(c, "nodes", nodes)
+	printEach(c, "nodes", nodes, describeNode)
 	c.section("Maintenance status")
 	for _, name := range s.All {
 		c.say("Node: %s, status: %s", name, s.Maintenance[name])
 	}
 	c.section("Alarms")
-	printEach(c, "alarms", s.Alarms)
+	printEach(c, "alarms", s.Alarms, describeAlarm)
 	if s.FeatureLevel != 0 {
 		c.printFeatureLevel(&s)
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 const quorumPollInterval = 250 * time.Millisecond
@@ -26,7 +28,8 @@ var memberCommands = []command{
 		name: "grow", usage: "NODE all|even", summary: "Give a replica on a node to all queues with members, or to those with an even number",
 		flags: patternFlags, run: func(c *call) error {
 			c.banner("Growing %s quorum queues on %s...", c.args[1], c.args[0])
-			return send(c, http.MethodPost, path("queues", "quorum", "replicas", "on", c.args[0], "grow"), c.withPatterns("strategy", c.args[1]))
+			growth := mgmtapi.Growth{QueueFilter: c.queueFilter(""), Strategy: c.args[1]}
+			return send(c, http.MethodPost, path("queues", "quorum", "replicas", "on", c.args[0], "grow"), growth)
 		},
 	},
 	{name: "shrink", usage: "NODE", summary: "Take all replicas off a node", run: func(c *call) error {
@@ -42,12 +45,12 @@ func patternFlags(f *pflag.FlagSet) {
 	f.String("queue-pattern", ".*", "only queues that match `REGEX`")
 }
 
-func (c *call) withPatterns(key, value string) map[string]string {
-	return map[string]string{key: value, "vhost_pattern": c.text("vhost-pattern"), "queue_pattern": c.text("queue-pattern")}
+func (c *call) queueFilter(queueType string) mgmtapi.QueueFilter {
+	return mgmtapi.QueueFilter{VHostPattern: c.text("vhost-pattern"), QueuePattern: c.text("queue-pattern"), Type: queueType}
 }
 
 func (c *call) changeMember(method, action string) error {
-	return c.explainQueue(send(c, method, path("queues", "quorum", c.vhost, c.args[0], "replicas", action), map[string]string{"node": c.args[1]}))
+	return c.explainQueue(send(c, method, path("queues", "quorum", c.vhost, c.args[0], "replicas", action), mgmtapi.Member{Node: c.args[1]}))
 }
 
 func (c *call) printMembers(target string) error {
@@ -70,7 +73,7 @@ func rebalance(c *call) error {
 		}
 	}
 	c.banner("Re-balancing leaders of replicated queues...")
-	if err := send(c, http.MethodPost, path("rebalance", "queues"), c.withPatterns("type", kind)); err != nil {
+	if err := send(c, http.MethodPost, path("rebalance", "queues"), c.queueFilter(kind)); err != nil {
 		return err
 	}
 	return c.list(path("nodes"), "node=name leaders=queue_leaders")

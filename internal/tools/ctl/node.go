@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -11,22 +10,23 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/version"
 )
 
 var nodeCommands = []command{
 	{name: "status", summary: "Show the broker's version, alarms, resources, totals and listeners", run: printStatus},
-	{name: "listeners", summary: "List the listeners", run: withStatus(func(c *call, s *status) {
-		printEach(c, "listeners", s.Listeners)
+	{name: "listeners", summary: "List the listeners", run: withStatus(func(c *call, s *mgmtapi.Status) {
+		printEach(c, "listeners", s.Listeners, describeListener)
 	})},
-	{name: "alarms", summary: "List the alarms", run: withStatus(func(c *call, s *status) {
-		printEach(c, "alarms", s.Alarms)
+	{name: "alarms", summary: "List the alarms", run: withStatus(func(c *call, s *mgmtapi.Status) {
+		printEach(c, "alarms", s.Alarms, describeAlarm)
 	})},
 	{name: "version", summary: "Print the RabbitMQ version that this tool follows", offline: true, run: func(c *call) error {
 		c.say("%s", version.RabbitMQ)
 		return nil
 	}},
-	{name: "server_version", summary: "Print the RabbitMQ version that the broker follows", run: withStatus(func(c *call, s *status) {
+	{name: "server_version", summary: "Print the RabbitMQ version that the broker follows", run: withStatus(func(c *call, s *mgmtapi.Status) {
 		c.say("%s", s.RabbitMQVersion)
 	})},
 	{name: "set_cluster_name", usage: "NAME", summary: "Name the cluster", run: func(c *call) error {
@@ -48,38 +48,13 @@ var nodeCommands = []command{
 	{name: "stop", usage: "[PID_FILE]", summary: "The same as shutdown", timeout: 5 * time.Minute, flags: shutdownFlags, run: shutDown},
 }
 
-type status struct {
-	PID             int        `json:"pid"`
-	Version         string     `json:"version"`
-	RabbitMQVersion string     `json:"rabbitmq_version"`
-	Node            string     `json:"node"`
-	Nodes           []string   `json:"nodes"`
-	ClusterName     string     `json:"cluster_name"`
-	DataDir         string     `json:"data_directory"`
-	Listeners       []listener `json:"listeners"`
-	Alarms          []alarm    `json:"alarms"`
-	UptimeMillis    int64      `json:"uptime"`
-	MemoryUsed      int64      `json:"mem_used"`
-	MemoryLimit     int64      `json:"mem_limit"`
-	DiskFree        int64      `json:"disk_free"`
-	DiskFreeLimit   int64      `json:"disk_free_limit"`
-	Descriptors     uint64     `json:"fd_used"`
-	DescriptorLimit uint64     `json:"fd_total"`
-	Totals          struct {
-		Connections, Queues, VHosts, Messages int64
-	} `json:"totals"`
+func describeAlarm(a mgmtapi.Alarm) string { return a.Resource + " alarm on node " + a.Node }
+
+func (c *call) status() (mgmtapi.Status, error) {
+	return get[mgmtapi.Status](c, path("stowmq", "status"))
 }
 
-type alarm struct {
-	Node     string `json:"node"`
-	Resource string `json:"resource"`
-}
-
-func (a alarm) String() string { return a.Resource + " alarm on node " + a.Node }
-
-func (c *call) status() (status, error) { return get[status](c, path("stowmq", "status")) }
-
-func withStatus(show func(*call, *status)) func(*call) error {
+func withStatus(show func(*call, *mgmtapi.Status)) func(*call) error {
 	return func(c *call) error {
 		s, err := c.status()
 		if err == nil {
@@ -112,13 +87,13 @@ func (c *call) checkNode() error {
 	return failf(statusUnavailable, "Node %s is on another host. This tool reaches only the local broker, %s.", c.node, s.Node)
 }
 
-func printEach[T fmt.Stringer](c *call, key string, items []T) {
+func printEach[T any](c *call, key string, items []T, describe func(T) string) {
 	if c.formatter == formatJSON {
 		c.printJSON(mustJSON(map[string][]T{key: items}))
 		return
 	}
 	for _, item := range items {
-		c.say("%s", item.String())
+		c.say("%s", describe(item))
 	}
 	if len(items) == 0 {
 		c.banner("(none)")
@@ -142,7 +117,7 @@ func printStatus(c *call) error {
 		return err
 	}
 	c.banner("Status of node %s ...", s.Node)
-	c.say("Runtime\n\nOS PID: %d\nUptime (seconds): %d", s.PID, s.UptimeMillis/1000)
+	c.say("Runtime\n\nOS PID: %d\nUptime (seconds): %d", s.PID, s.Uptime/1000)
 	c.say("Product name: %s\nProduct version: %s\nRabbitMQ version: %s\nNode name: %s", version.Product, s.Version, s.RabbitMQVersion, s.Node)
 	c.section("Plugins")
 	for _, name := range builtInPlugins {
@@ -151,7 +126,7 @@ func printStatus(c *call) error {
 	c.section("Data directory")
 	c.say("Node data directory: %s", s.DataDir)
 	c.section("Alarms")
-	printEach(c, "alarms", s.Alarms)
+	printEach(c, "alarms", s.Alarms, describeAlarm)
 	c.section("Memory")
 	c.say("Total memory used: %s\nMemory high watermark: %s", size(s.MemoryUsed), size(s.MemoryLimit))
 	c.section("File Descriptors")
@@ -162,7 +137,7 @@ func printStatus(c *call) error {
 	c.say("Connection count: %d\nQueue count: %d\nVirtual host count: %d\nMessage count: %d",
 		s.Totals.Connections, s.Totals.Queues, s.Totals.VHosts, s.Totals.Messages)
 	c.section("Listeners")
-	printEach(c, "listeners", s.Listeners)
+	printEach(c, "listeners", s.Listeners, describeListener)
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 // policyKind is what tells the commands for policies from those for operator policies.
@@ -77,11 +78,9 @@ func (k policyKind) set(c *call) error {
 	if err != nil {
 		return err
 	}
-	stored, err := get[struct {
-		Keys []string `json:"not_in_effect"`
-	}](c, path(k.resource, c.vhost, name))
-	if len(stored.Keys) > 0 {
-		c.warn("these keys are stored but not in effect: " + strings.Join(stored.Keys, ", "))
+	stored, err := get[mgmtapi.Policy](c, path(k.resource, c.vhost, name))
+	if len(stored.NotInEffect) > 0 {
+		c.warn("these keys are stored but not in effect: " + strings.Join(stored.NotInEffect, ", "))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
@@ -33,27 +34,19 @@ var userCommands = []command{
 	}},
 }
 
-// user is what the API shows of a user, and takes back.
-type user struct {
-	Name             string           `json:"name"`
-	PasswordHash     string           `json:"password_hash"`
-	HashingAlgorithm string           `json:"hashing_algorithm,omitempty"`
-	Tags             definitions.Tags `json:"tags"`
-}
-
 // findUser goes through the list, since some names have another meaning in a user's path.
-func (c *call) findUser(name string) (user, error) {
-	users, err := get[[]user](c, path("users"))
+func (c *call) findUser(name string) (definitions.User, error) {
+	users, err := get[[]definitions.User](c, path("users"))
 	if err != nil {
-		return user{}, err
+		return definitions.User{}, err
 	}
-	if i := slices.IndexFunc(users, func(u user) bool { return u.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(users, func(u definitions.User) bool { return u.Name == name }); i >= 0 {
 		return users[i], nil
 	}
-	return user{}, failf(statusNoUser, "User %s does not exist", name)
+	return definitions.User{}, failf(statusNoUser, "User %s does not exist", name)
 }
 
-func (c *call) editUser(edit func(*user)) error {
+func (c *call) editUser(edit func(*definitions.User)) error {
 	u, err := c.findUser(c.args[0])
 	if err != nil {
 		return err
@@ -89,7 +82,7 @@ func addUser(c *call) error {
 	if err != nil {
 		return err
 	}
-	u := user{Name: c.args[0], PasswordHash: password}
+	u := definitions.User{Name: c.args[0], PasswordHash: password}
 	if !c.isSet("pre-hashed-password") {
 		u.PasswordHash, u.HashingAlgorithm = auth.HashPassword(password), auth.SHA256
 	}
@@ -116,12 +109,14 @@ func changePassword(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.editUser(func(u *user) { u.PasswordHash, u.HashingAlgorithm = auth.HashPassword(password), auth.SHA256 })
+	return c.editUser(func(u *definitions.User) {
+		u.PasswordHash, u.HashingAlgorithm = auth.HashPassword(password), auth.SHA256
+	})
 }
 
 func clearPassword(c *call) error {
 	c.banner(`Clearing password for user "%s" ...`, c.args[0])
-	return c.editUser(func(u *user) { u.PasswordHash = "" })
+	return c.editUser(func(u *definitions.User) { u.PasswordHash = "" })
 }
 
 func authenticateUser(c *call) error {
@@ -130,7 +125,7 @@ func authenticateUser(c *call) error {
 	if err != nil {
 		return err
 	}
-	err = send(c, http.MethodPost, path("stowmq", "authenticate"), map[string]string{"username": c.args[0], "password": password})
+	err = send(c, http.MethodPost, path("stowmq", "authenticate"), mgmtapi.Credentials{Username: c.args[0], Password: password})
 	if hasStatus(err, http.StatusUnauthorized) {
 		return failf(statusData, `Failed to authenticate user "%s"`, c.args[0])
 	}
@@ -150,5 +145,5 @@ func hashPassword(c *call) error {
 
 func setUserTags(c *call) error {
 	c.banner(`Setting tags for user "%s" to [%s] ...`, c.args[0], strings.Join(c.args[1:], ", "))
-	return c.editUser(func(u *user) { u.Tags = c.args[1:] })
+	return c.editUser(func(u *definitions.User) { u.Tags = c.args[1:] })
 }

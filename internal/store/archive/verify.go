@@ -1,4 +1,4 @@
-package backup
+package archive
 
 import (
 	"fmt"
@@ -7,9 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/internal/store/archive"
 )
 
 // Summary describes an archive.
@@ -27,7 +25,8 @@ func (s Summary) String() string {
 		humanize.Comma(int64(s.Messages)), humanize.Comma(int64(s.Queues)), s.Source, s.Taken.Format(time.RFC3339))
 }
 
-func summarize(m *archive.Manifest) Summary {
+// Summary describes the archive that m begins.
+func (m *Manifest) Summary() Summary {
 	s := Summary{Taken: m.Taken.UTC(), Source: m.Source}
 	for _, r := range m.Definitions {
 		if q, ok := r.(*topology.Queue); ok && !q.IsHolding() {
@@ -35,53 +34,40 @@ func summarize(m *archive.Manifest) Summary {
 		}
 	}
 	for _, stream := range m.Streams {
-		if holdsMessages(&stream) {
+		if stream.Role == roleMessages {
 			s.Messages += stream.Count
 		}
 	}
 	return s
 }
 
-func holdsMessages(s *archive.Stream) bool { return broker.Role(s.Role) == broker.RoleMessages }
+// roleMessages is the role of a stream that holds messages, and not, say, deduplication ids.
+const roleMessages = "messages"
 
 // Progress hears how many of an archive's messages have been read: at the
 // start, and after each. It must be quick.
 type Progress func(done, total uint64)
 
-// reading is an archive whose manifest has been accepted.
-type reading struct {
-	*archive.Reader
-	summary  Summary
-	progress Progress
-}
-
-func beginReading(in io.Reader, progress Progress) (*reading, error) {
-	r, err := archive.NewReader(in)
-	if err != nil {
-		return nil, err
-	}
-	return &reading{Reader: r, summary: summarize(&r.Manifest), progress: progress}, nil
-}
-
-func (r *reading) scan(visit func(*archive.Message) error) error {
-	var done uint64
-	r.progress(done, r.summary.Messages)
-	return r.Scan(func(m *archive.Message) error {
+// ScanWithProgress is Scan with a listener.
+func (r *Reader) ScanWithProgress(progress Progress, visit func(*Message) error) error {
+	done, total := uint64(0), r.Summary().Messages
+	progress(done, total)
+	return r.Scan(func(m *Message) error {
 		for _, place := range m.Places {
-			if holdsMessages(&r.Streams[place.Stream]) {
+			if r.Streams[place.Stream].Role == roleMessages {
 				done++
 			}
 		}
-		r.progress(done, r.summary.Messages)
+		progress(done, total)
 		return visit(m)
 	})
 }
 
 // Verify reads an archive to its end, and fails unless it is whole.
 func Verify(in io.Reader, progress Progress) (Summary, error) {
-	r, err := beginReading(in, progress)
+	r, err := NewReader(in)
 	if err != nil {
 		return Summary{}, err
 	}
-	return r.summary, r.scan(func(*archive.Message) error { return nil })
+	return r.Summary(), r.ScanWithProgress(progress, func(*Message) error { return nil })
 }
