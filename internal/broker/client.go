@@ -69,7 +69,7 @@ func (b *Broker) As(user, vhost string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	grants, _ := b.State().Grants(vhost, user) // valid when they were set
+	grants := b.grantsOf(b.State(), vhost, user)
 	if grants == nil {
 		return nil, amqp.Errorf(amqp.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
 	}

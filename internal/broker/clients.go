@@ -116,7 +116,7 @@ func (t *clientTable) review(state *topology.State) {
 		h := holder{c.vhost.name, c.user}
 		grants, ok := compiled[h]
 		if !ok {
-			grants, _ = state.Grants(h.vhost, h.user) // valid when they were set
+			grants = c.vhost.broker.grantsOf(state, h.vhost, h.user)
 			compiled[h] = grants
 		}
 		c.grants.Store(cmp.Or(grants, auth.Nothing))

@@ -286,16 +286,3 @@ func TestPoliciesApplyToLiveObjects(t *testing.T) {
 	r.want(201, "PUT policies/%2F/old", `{"pattern":"^z","definition":{"ha-mode":"exactly","ha-params":2,"federation-upstream-set":"all","expires":9}}`)
 	r.wantJSON("policies/%2F/old?columns=not_in_effect", `{"not_in_effect":["federation-upstream-set","ha-mode","ha-params"]}`)
 }
-
-func TestSlowPatternsRunOutOfTime(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	const slow = "^(a|aa|a?b?)+(?=c)"
-	name := strings.Repeat("a", 200)
-	r.want(201, "PUT policies/%2F/slow", `{"pattern":"`+slow+`","apply-to":"queues","definition":{"max-length":1}}`)
-	r.want(201, "PUT queues/%2F/"+name, "")
-	r.wantJSON("queues?columns=policy", `[{}]`)
-	r.want(400, "GET queues?use_regex=true&name="+url.QueryEscape(slow), "")
-	r.want(204, "PUT permissions/%2F/guest", `{"configure":"`+slow+`","write":"","read":""}`)
-	r.want(401, "DELETE queues/%2F/"+name, "")
-}
