@@ -87,7 +87,7 @@ func (q *Queue) mustPause(t *turn) bool {
 		t.due = t.now()
 		return true
 	}
-	return len(q.dying) >= maxDying
+	return q.dead.stopsQueue()
 }
 
 // take hands out the next message that has not expired.
@@ -113,7 +113,7 @@ func (q *Queue) take(t *turn, d *Delivery) outcome {
 		// Sparing fresh messages is what lets a TTL of 0 reach a waiting consumer.
 		if (seq < l.fresh || d.consumer == nil) && t.hasPassed(t.deadline(e.Time, e.TTL)) {
 			t.deaths++
-			q.condemn(ref, Expired)
+			q.markDead(ref, Expired)
 			continue
 		}
 		d.Ref, d.Route, d.Props, d.Body, d.Block = ref, e.Route, e.Props, e.Body, e.Block
@@ -130,7 +130,7 @@ func (q *Queue) take(t *turn, d *Delivery) outcome {
 	return later
 }
 
-// expire condemns the messages at the head of each priority whose time is up.
+// expire ends the messages at the head of each priority whose time is up.
 func (q *Queue) expire(t *turn) {
 	for priority := q.top; priority >= 0 && q.ready.Count > 0; priority-- {
 		for q.mayExpire(t, priority) && !q.mustPause(t) {
@@ -149,7 +149,7 @@ func (q *Queue) expire(t *turn) {
 				break
 			}
 			t.deaths++
-			q.condemn(q.remove(l, l.head.seq, l.head.size), Expired)
+			q.markDead(q.remove(l, l.head.seq, l.head.size), Expired)
 		}
 	}
 }
@@ -184,7 +184,7 @@ func (q *Queue) trim(t *turn) bool {
 			reason = Expired
 		}
 		t.deaths++
-		q.condemn(q.remove(l, l.head.seq, l.head.size), reason)
+		q.markDead(q.remove(l, l.head.seq, l.head.size), reason)
 	}
 	return t.deaths > before
 }

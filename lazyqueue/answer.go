@@ -49,7 +49,7 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 			q.settle(b, ref)
 			q.totals.AutoAcked++
 		case Reject:
-			q.condemnIn(b, ref, Rejected)
+			q.markDeadIn(b, ref, Rejected)
 		case Requeue, Fail:
 			q.requeue(ref, answer)
 		case Restore:

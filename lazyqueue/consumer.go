@@ -192,7 +192,7 @@ func (q *Queue) Get(d *Delivery, w store.Waiter) (int64, error) {
 	case result == found:
 		return q.ready.Count, nil
 	// Dead letters that find no room can stop the queue for any length of time.
-	case result == none, q.ready.Count == 0, q.heldUp && len(q.dying) >= maxDying:
+	case result == none, q.ready.Count == 0, q.dead.stopsQueueForLong():
 		return 0, ErrEmpty
 	default:
 		if !slices.Contains(q.waiters, w) {

@@ -1,39 +1,169 @@
 package lazyqueue
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/store"
 )
 
 const (
-	// With maxDying messages waiting to be dead-lettered, the queue neither
-	// delivers nor condemns more. Only rejects of messages that are already
-	// held can lengthen the list further.
-	maxDying = 8192
-	// These bound one drain, so that other queues have their turn at the
-	// dead-letterer and the copies that it stages stay small.
+	// With maxDying dead letters on their way, or maxHeldDeadLetters held, the
+	// queue neither delivers nor lets more die. Only rejects of messages that are
+	// out already can then add to them.
+	maxDying           = 8192
+	maxHeldDeadLetters = 250_000
+
+	// These bound one call of DrainDying.
 	dyingPerDrain      = 512
 	dyingBytesPerDrain = 1 << 20
 )
 
-type corpse struct {
-	ref    Ref
-	reason Reason
+// A held dead letter is stored as a message that waits for a retry in the year
+// 10000 or so, so that the log, replicas and backups keep it as they keep those.
+// The time beyond heldMark has its place in line and its reason.
+const (
+	heldMark   = 1 << 48
+	reasonBits = 4
+)
+
+// DeadLetter is a message that has died, and has yet to be passed on.
+type DeadLetter struct {
+	Ref    Ref
+	Reason Reason
 }
 
-// condemn disposes of a message that is neither ready nor held any more.
-func (q *Queue) condemn(ref Ref, reason Reason) { q.condemnIn(q.batch(), ref, reason) }
+// deadLetters is a queue's account of its dead letters, from death to settlement.
+type deadLetters struct {
+	// untaken have not been through TakeDeadLetters, and are oldest first.
+	untaken []DeadLetter
+	// Each dead letter, taken or not, is counted in one of these.
+	dying int64
+	held  Amount
+	// lastHeld is the place in line of the one that was held last.
+	lastHeld int64
+	// refused is set if the last DrainDying could not forward the first.
+	refused bool
+}
 
-func (q *Queue) condemnIn(b *store.Batch, ref Ref, reason Reason) {
+// stopsQueue tells whether there are too many for the queue to go on.
+func (d *deadLetters) stopsQueue() bool { return d.dying >= maxDying || d.stopsQueueForLong() }
+
+// stopsQueueForLong is stopsQueue for dead letters that have nowhere to go.
+func (d *deadLetters) stopsQueueForLong() bool {
+	return d.held.Count >= maxHeldDeadLetters || d.refused && d.dying >= maxDying
+}
+
+// markDead disposes of a message that is neither ready nor held any more.
+func (q *Queue) markDead(ref Ref, reason Reason) { q.markDeadIn(q.batch(), ref, reason) }
+
+func (q *Queue) markDeadIn(b *store.Batch, ref Ref, reason Reason) {
 	if !q.settings.Load().DeadLetter {
 		q.settle(b, ref)
 		q.after.dropped[reason]++
 		return
 	}
 	q.lanes[ref.lane].forgetAttempts(ref.seq)
-	q.after.dying = q.after.dying || len(q.dying) == 0
-	q.dying = append(q.dying, corpse{ref, reason})
+	q.after.dying = q.after.dying || len(q.dead.untaken) == 0
+	q.dead.untaken = append(q.dead.untaken, DeadLetter{ref, reason})
+	q.dead.dying++
+}
+
+// HasDeadLetters tells whether TakeDeadLetters would return any.
+func (q *Queue) HasDeadLetters() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.dead.untaken) > 0
+}
+
+// TakeDeadLetters returns up to limit of those that it has not returned before,
+// oldest first. They stay in the store until EndDeadLetter.
+func (q *Queue) TakeDeadLetters(limit int) []DeadLetter {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.dead.take(limit)
+}
+
+func (d *deadLetters) take(limit int) []DeadLetter {
+	n := min(limit, len(d.untaken))
+	taken := d.untaken[:n:n]
+	d.untaken = d.untaken[n:]
+	if len(d.untaken) == 0 {
+		d.untaken = nil
+	}
+	return taken
+}
+
+// HoldDeadLetters notes that some that were taken cannot be passed on for now.
+// Once b is committed they stay dead through a restart, where others are ready again.
+func (q *Queue) HoldDeadLetters(b *store.Batch, letters []DeadLetter) {
+	q.mu.Lock()
+	defer q.unlock()
+	for _, d := range letters {
+		l := &q.lanes[d.Ref.lane]
+		if l.isHeldDeadLetter(d.Ref.seq) {
+			continue
+		}
+		q.dead.dying--
+		q.dead.held.add(1, int64(d.Ref.size))
+		q.dead.lastHeld++
+		mark := store.Attempts{Count: 1, BodySize: d.Ref.size, NotBefore: heldMark + q.dead.lastHeld<<reasonBits + int64(d.Reason)}
+		if l.attempts == nil {
+			l.attempts = make(map[uint64]store.Attempts)
+		}
+		l.attempts[d.Ref.seq] = mark
+		b.SetAttempts(l.stream, d.Ref.seq, mark)
+	}
+	q.advance()
+	q.retryGets()
+}
+
+func (l *lane) isHeldDeadLetter(seq uint64) bool { return l.attempts[seq].NotBefore >= heldMark }
+
+// resumeHeldDeadLetters finds those of a new queue's messages that were held.
+func (q *Queue) resumeHeldDeadLetters() {
+	for i := range q.lanes {
+		l := &q.lanes[i]
+		for seq, mark := range l.attempts {
+			if !l.isHeldDeadLetter(seq) {
+				continue
+			}
+			ref := q.remove(l, seq, mark.BodySize)
+			reason := min(Reason(mark.NotBefore%(1<<reasonBits)), DeliveryLimit)
+			q.dead.untaken = append(q.dead.untaken, DeadLetter{ref, reason})
+			q.dead.held.add(1, int64(ref.size))
+			q.dead.lastHeld = max(q.dead.lastHeld, (mark.NotBefore-heldMark)>>reasonBits)
+		}
+	}
+	markOf := func(d DeadLetter) int64 { return q.lanes[d.Ref.lane].attempts[d.Ref.seq].NotBefore }
+	slices.SortFunc(q.dead.untaken, func(a, b DeadLetter) int { return cmp.Compare(markOf(a), markOf(b)) })
+}
+
+// EndDeadLetter settles one that was taken, in b, so that a caller who puts its
+// copy in b moves it atomically. With the reason Unreadable it is reported to the
+// owner instead, and stays in the store for a repair.
+func (q *Queue) EndDeadLetter(b *store.Batch, d DeadLetter) {
+	q.mu.Lock()
+	defer q.unlock()
+	wasStopped := q.dead.stopsQueue()
+	if q.lanes[d.Ref.lane].isHeldDeadLetter(d.Ref.seq) {
+		q.dead.held.add(-1, -int64(d.Ref.size))
+	} else {
+		q.dead.dying--
+	}
+	if d.Reason != Unreadable {
+		q.settle(b, d.Ref)
+	} else {
+		q.after.dropped[Unreadable]++
+		if q.groups != nil {
+			q.freeKey(b, d.Ref)
+		}
+	}
+	if wasStopped && !q.dead.stopsQueue() {
+		// Not at once: a queue that sheds its backlog would then stop again after each one.
+		b.Then((*readWaiter)(q))
+	}
 }
 
 // DrainDying passes some dying messages to forward, oldest first, and tells
@@ -43,46 +173,39 @@ func (q *Queue) condemnIn(b *store.Batch, ref Ref, reason Reason) {
 // drain ends. The message is valid during the call.
 //
 // DrainDying waits for the disk only before the first call of forward, which may
-// therefore take locks and keep them. One goroutine at a time may call it.
+// therefore take locks and keep them. One goroutine at a time may call it, and a
+// queue's owner uses either this or TakeDeadLetters.
 func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) bool) bool {
 	q.mu.Lock()
 	// Others only append, so this part of the list is stable.
-	corpses := q.dying[:min(len(q.dying), dyingPerDrain)]
+	letters := q.dead.untaken[:min(len(q.dead.untaken), dyingPerDrain)]
 	q.mu.Unlock()
 
 	reader := store.NewReader()
-	done, unreadable, refused := 0, 0, false
-	for bytes := 0; done < len(corpses) && bytes < dyingBytesPerDrain; done++ {
-		c := corpses[done]
-		stream := q.lanes[c.ref.lane].stream
-		entry, err := reader.TryRead(stream, c.ref.seq)
-		if errors.Is(err, store.ErrCold) && done == unreadable {
-			entry, err = reader.Read(stream, c.ref.seq)
-		}
+	done, bytes, refused := 0, 0, false
+	for read := reader.Read; done < len(letters) && bytes < dyingBytesPerDrain; done++ {
+		d := letters[done]
+		entry, err := read(q.StreamOf(d.Ref), d.Ref.seq)
 		if errors.Is(err, store.ErrCold) {
 			break
-		} else if err != nil {
-			unreadable++
-			continue
 		}
-		if refused = !forward(c.reason, &entry.Message); refused {
+		if err != nil {
+			d.Reason = Unreadable
+		} else {
+			refused = !forward(d.Reason, &entry.Message)
+			read, bytes = reader.TryRead, bytes+len(entry.Props)+len(entry.Body)
+		}
+		if refused {
 			break
 		}
-		b.Settle(stream, c.ref.seq, 1, int64(c.ref.size))
-		bytes += len(entry.Props) + len(entry.Body)
+		q.EndDeadLetter(b, d)
 	}
 	reader.Close()
 
 	q.mu.Lock()
-	for i := 0; i < done && q.groups != nil; i++ {
-		q.freeKey(b, corpses[i].ref)
-	}
-	if q.dying = q.dying[done:]; len(q.dying) == 0 {
-		q.dying = nil
-	}
-	q.heldUp = refused && done == 0
-	left := len(q.dying) > 0
-	q.after.dropped[Unreadable] += unreadable
+	q.dead.take(done)
+	q.dead.refused = refused && done == 0
+	left := len(q.dead.untaken) > 0
 	q.freeIfDone()
 	q.unlock()
 	q.resume()

@@ -59,8 +59,8 @@ func (q *Queue) regroup(header string) {
 	for r := range q.waiting.all {
 		g.disinherit(r.ref)
 	}
-	for _, c := range q.dying {
-		g.disinherit(c.ref)
+	for _, d := range q.dead.untaken {
+		g.disinherit(d.Ref)
 	}
 	if g.unanswered == 0 {
 		g.forgetInherited()

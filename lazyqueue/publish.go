@@ -1,8 +1,55 @@
 package lazyqueue
 
-// Publishing takes three steps, so that one write can serve many queues and
-// one lock many messages: Admit if the queue has a gate, commit the message to
-// its Stream, and then tell the queue that it has Arrived.
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Publishing takes several steps, so that one write can serve many queues and
+// one lock many messages: BeginPublish, Admit each message if the queue has a
+// length limit, commit the messages to their Stream, and EndPublishes.
+
+// publishGate counts the publishes that are under way, and is shut by Retire.
+// Both are in one word, so that no publish can slip in between Retire finding
+// that there is none and its shutting the gate.
+type publishGate struct{ state atomic.Int64 }
+
+const gateShut = 1 << 62
+
+func (g *publishGate) shut()            { g.state.Or(gateShut) }
+func (g *publishGate) shutIfIdle() bool { return g.state.CompareAndSwap(0, gateShut) }
+
+// BeginPublish returns false if the queue is retired. Otherwise the queue will
+// have whatever the caller commits to its streams before EndPublishes.
+func (q *Queue) BeginPublish() bool {
+	for {
+		state := q.publishes.state.Load()
+		if state&gateShut != 0 {
+			return false
+		}
+		if q.publishes.state.CompareAndSwap(state, state+1) {
+			return true
+		}
+	}
+}
+
+// EndPublishes is Arrived for a caller that has begun count publishes.
+func (q *Queue) EndPublishes(count int, reserved Amount) {
+	q.mu.Lock()
+	defer q.unlock()
+	q.reserved.add(-reserved.Count, -reserved.Bytes)
+	q.advance()
+	// Under the lock, or a consumer could empty the queue and yet fail to delete it if-empty.
+	q.publishes.state.Add(-int64(count))
+}
+
+// AwaitPublishes waits until those that began before Retire have ended.
+func (q *Queue) AwaitPublishes() {
+	// They rarely outlast the first look, so polling spares each publish a wake.
+	for pause := 50 * time.Microsecond; q.publishes.state.Load()&^gateShut > 0; pause = min(2*pause, 10*time.Millisecond) {
+		time.Sleep(pause)
+	}
+}
 
 // Gated tells whether the queue may refuse a publish.
 func (q *Queue) Gated() bool {
@@ -44,9 +91,4 @@ func (q *Queue) fits(size int) bool {
 
 // Arrived makes committed messages ready and delivers what it can. The caller
 // gives back the room that Admit reserved for it.
-func (q *Queue) Arrived(reserved Amount) {
-	q.mu.Lock()
-	defer q.unlock()
-	q.reserved.add(-reserved.Count, -reserved.Bytes)
-	q.advance()
-}
+func (q *Queue) Arrived(reserved Amount) { q.EndPublishes(0, reserved) }

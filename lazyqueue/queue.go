@@ -10,8 +10,8 @@
 // A message is in exactly one state: ready, held (delivered or withdrawn, and not
 // yet answered), waiting (for its next attempt), dying (to be dead-lettered) or
 // settled. The store counts the first four as live, so a crash makes them ready
-// again, apart from those whose wait is not over. A message that is parked behind
-// another of its key is ready.
+// again, apart from those whose wait is not over and dead letters that are held.
+// A message that is parked behind another of its key is ready.
 //
 // Any goroutine may call a Queue, and no method waits for the disk unless it
 // says so. Locks nest as queue, outlet, store; two queue locks are never held
@@ -43,7 +43,7 @@ var (
 // Owner hears of messages that leave a queue undelivered. Its methods are
 // called with no queue lock held, and must not block.
 type Owner interface {
-	// Dying asks for a call of DrainDying.
+	// Dying asks for calls of TakeDeadLetters, or of DrainDying, until none is left.
 	Dying()
 	// Dropped reports messages that were discarded.
 	Dropped(reason Reason, count int)
@@ -51,9 +51,10 @@ type Owner interface {
 
 // Queue is an ordered set of stored messages and the consumers that take them.
 type Queue struct {
-	store    Committer
-	owner    Owner
-	settings atomic.Pointer[Settings]
+	store     Committer
+	owner     Owner
+	settings  atomic.Pointer[Settings]
+	publishes publishGate
 
 	mu sync.Mutex
 	// lanes holds the persistent and then the transient lane of each priority,
@@ -69,8 +70,7 @@ type Queue struct {
 	groups   *groups // nil without a group header
 
 	consumers roster
-	dying     []corpse
-	heldUp    bool           // the last drain could not forward the first of dying
+	dead      deadLetters
 	waiters   []store.Waiter // of gets that were answered ErrBusy
 
 	timer    *time.Timer
@@ -122,6 +122,7 @@ func New(st Committer, streams []*store.Stream, owner Owner) *Queue {
 		q.noteReady(l, int64(l.ready.Len()), l.readyBytes)
 		q.resumeWaits(l)
 	}
+	q.resumeHeldDeadLetters()
 	return q
 }
 
@@ -237,8 +238,8 @@ func (q *Queue) Purge() (int64, store.Ticket) {
 }
 
 // Retire ends the queue unless a condition forbids it, cancels its consumers,
-// and returns the number of ready and waiting messages. The caller drops the
-// queue's streams and then calls Release.
+// and returns the number of ready and waiting messages. No publish can begin
+// afterwards. The caller drops the queue's streams and then calls Release.
 func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
 	q.mu.Lock()
 	defer q.unlock()
@@ -250,7 +251,10 @@ func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
 	switch {
 	case ifUnused && q.consumers.count() > 0:
 		return 0, ErrInUse
-	case ifEmpty && count > 0:
+	case !ifEmpty:
+		q.publishes.shut()
+	// A publish that is under way has been promised its place, so it counts as a message.
+	case count+q.dead.held.Count > 0 || !q.publishes.shutIfIdle():
 		return 0, ErrNotEmpty
 	}
 	q.deleted = true
@@ -270,7 +274,7 @@ func (q *Queue) Release() {
 }
 
 func (q *Queue) freeIfDone() {
-	if !q.released || len(q.dying) > 0 {
+	if !q.released || len(q.dead.untaken) > 0 {
 		return
 	}
 	for i := range q.lanes {

@@ -18,6 +18,9 @@ type Place struct {
 // Place returns where the message lies.
 func (r Ref) Place() Place { return Place{r.lane, r.seq} }
 
+// Ref names the message at p, whose body has the given size, for Withdraw.
+func (p Place) Ref(bodySize int) Ref { return Ref{seq: p.Seq, size: uint32(bodySize), lane: p.Lane} }
+
 // Bookmark is what a scan has yet to look at, lane by lane. A later scan of the
 // same queue, or of another replica of it, can carry on from there.
 type Bookmark []rangeset.Range
@@ -112,7 +115,7 @@ func (s *Scan) Next(d *Delivery) (arrived int64, err error) {
 		} else if err != nil {
 			return 0, err
 		}
-		*d = Delivery{Ref: Ref{seq: place.Seq, size: uint32(len(e.Body)), lane: place.Lane}, Route: e.Route, Props: e.Props, Body: e.Body}
+		*d = Delivery{Ref: place.Ref(len(e.Body)), Route: e.Route, Props: e.Props, Body: e.Body}
 		s.queue.describe(d)
 		return e.Time, nil
 	}
@@ -196,6 +199,9 @@ func (q *Queue) Withdraw(ref Ref) (bool, error) {
 		return false, ErrDeleted
 	}
 	l := &q.lanes[ref.lane]
+	if ref.seq >= l.tail.End { // the caller has read the stream itself, ahead of Arrived
+		q.collectArrivals()
+	}
 	if !l.ready.Contains(ref.seq) {
 		return false, nil
 	}

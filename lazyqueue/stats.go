@@ -17,6 +17,9 @@ type Stats struct {
 	Ready, Held Amount
 	// Waiting are those whose backoff is not over.
 	Waiting Amount
+	// DeadLetters are those that are held, and Dying counts those on their way.
+	DeadLetters Amount
+	Dying       int64
 	// ReadyPersistent is the part of Ready that is persistent.
 	ReadyPersistent Amount
 	Consumers       int
@@ -30,9 +33,13 @@ type Stats struct {
 	Totals
 }
 
-// Total returns all messages that are still to be acknowledged.
+// Total returns all messages that are still to be acknowledged, and the held dead letters.
 func (s *Stats) Total() Amount {
-	return Amount{s.Ready.Count + s.Held.Count + s.Waiting.Count, s.Ready.Bytes + s.Held.Bytes + s.Waiting.Bytes}
+	total := s.Ready
+	for _, part := range [...]Amount{s.Held, s.Waiting, s.DeadLetters} {
+		total.add(part.Count, part.Bytes)
+	}
+	return total
 }
 
 // Stats returns exact figures, which include all that has been committed.
@@ -41,6 +48,7 @@ func (q *Queue) Stats() Stats {
 	defer q.unlock()
 	q.advance()
 	s := Stats{Ready: q.ready, Held: q.held, Waiting: q.waiting.Amount, Consumers: q.consumers.count(), Totals: q.totals}
+	s.DeadLetters, s.Dying = q.dead.held, q.dead.dying
 	s.HasRoom, s.Memory = len(q.consumers.waiting) > 0, q.memory()
 	if q.groups != nil {
 		s.BusyKeys = len(q.groups.lines.busy)
@@ -56,7 +64,7 @@ const attemptBytes, treeItemBytes = 40, 64
 
 func (q *Queue) memory() int64 {
 	total := int(unsafe.Sizeof(*q)) + int(q.held.Count)*int(unsafe.Sizeof(Ref{})) +
-		q.consumers.count()*int(unsafe.Sizeof(Consumer{})) + cap(q.dying)*int(unsafe.Sizeof(corpse{})) +
+		q.consumers.count()*int(unsafe.Sizeof(Consumer{})) + int(q.dead.dying+q.dead.held.Count)*int(unsafe.Sizeof(DeadLetter{})) +
 		int(q.waiting.Count)*treeItemBytes
 	for i := range q.lanes {
 		l := &q.lanes[i]

@@ -24,6 +24,9 @@ func (q *Queue) Stream(priority uint8, persistent bool) *store.Stream {
 	return q.lanes[i].stream
 }
 
+// StreamOf returns the stream that a message lies in, at the seq of its Place.
+func (q *Queue) StreamOf(ref Ref) *store.Stream { return q.lanes[ref.lane].stream }
+
 // PersistentStreams returns the stream of each priority's persistent messages, lowest first.
 func (q *Queue) PersistentStreams() []*store.Stream {
 	streams := make([]*store.Stream, 0, len(q.lanes)/lanesPerPriority)

@@ -75,7 +75,7 @@ func (q *Queue) requeue(ref Ref, answer Answer) {
 	l := &q.lanes[ref.lane]
 	attempts := store.Attempts{Count: l.attempts[ref.seq].Count + 1, BodySize: ref.size}
 	if s.DeliveryLimit != Unlimited && int64(attempts.Count) > s.DeliveryLimit {
-		q.condemn(ref, DeliveryLimit)
+		q.markDead(ref, DeliveryLimit)
 		return
 	}
 	if wait := s.Backoff.wait(answer, attempts.Count); wait > 0 {
@@ -96,7 +96,7 @@ func (q *Queue) requeue(ref Ref, answer Answer) {
 func (q *Queue) resumeWaits(l *lane) {
 	now := time.Now().UnixMilli()
 	for seq, attempts := range l.attempts {
-		if attempts.NotBefore > now {
+		if attempts.NotBefore > now && !l.isHeldDeadLetter(seq) {
 			q.waiting.admit(retry{attempts.NotBefore, q.remove(l, seq, attempts.BodySize)})
 		}
 	}

@@ -42,10 +42,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has over 90% of the connections that it can take."
       - alert: StowMQMessagesLost
-        expr: increase(stowmq_messages_dropped_total{job="stowmq", reason!~"expired|rejected|maxlen"}[5m]) > 0
+        expr: increase(stowmq_messages_dropped_total{job="stowmq", reason!~"expired|rejected|maxlen|purged|queue_deleted"}[5m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} discards messages: {{ $labels.reason }}."
+      - alert: StowMQDeadLettersHeld
+        expr: stowmq_queue_dead_letters_held{job="stowmq"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds dead letters that no queue takes."
       - alert: StowMQPublishesRefused
         expr: increase(stowmq_messages_refused_total{job="stowmq"}[5m]) > 0
         labels: {severity: warning}

@@ -62,6 +62,7 @@ func New(options Options) *Service {
 	s := &Service{options: options, turns: semaphore.NewWeighted(maxRunning)}
 	if options.Cluster != nil {
 		options.Cluster.HandleStream(partService, s.servePart)
+		options.Cluster.HandleStream(pauseService, s.servePause)
 	}
 	return s
 }

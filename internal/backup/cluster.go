@@ -45,6 +45,11 @@ func (b *Backup) captureCluster(ctx context.Context) error {
 			others = append(others, r)
 		}
 	}
+	resume, err := b.service.pauseMoves(ctx)
+	if err != nil {
+		return err
+	}
+	defer resume()
 	// In this order, a delayed message that falls due meanwhile is not missed by both.
 	if err := b.gather(ctx, holding); err != nil {
 		return err

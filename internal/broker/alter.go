@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/history"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -24,7 +25,8 @@ func (c *Client) AlterQueue(name string, change topology.Alteration) error {
 		if err != nil {
 			return err
 		}
-		if home = 0; change.Durable != nil && !q.Replicated() {
+		home = 0
+		if change.Durable != nil && !q.Replicated() {
 			home = q.Home
 		}
 		return cmp.Or(c.mayTouch(q), c.mayDeadLetter(q), c.broker.needUp(home))
@@ -58,7 +60,7 @@ func (c *Client) AlterExchange(name string, change topology.Alteration) error {
 
 // needUp refuses to alter what has its messages on a node that is down.
 func (b *Broker) needUp(home uint32) error {
-	if b.isHere(home) || b.cluster.Up(home) {
+	if b.host.IsHere(home) || b.cluster.Up(home) {
 		return nil
 	}
 	return amqp.Errorf(amqp.PreconditionFailed, "node '%s', which holds its messages, is down", b.State().NodeName(home))
@@ -77,23 +79,34 @@ func (b *Broker) awaitSynced(home uint32) error {
 	return nil
 }
 
-// alterQueue stages the change of a plain queue's durability. Nothing surrenders
-// its streams meanwhile, since a replicated queue's durability is fixed.
+// alterHistory follows a change of a recent-history exchange's length or durability.
+func (a *applier) alterHistory(old, def *topology.Exchange, h *history.History) {
+	h.Alter(a.batch, def)
+	switch {
+	case !history.IsDurable(def):
+		a.dropHistory(old, h)
+	case !history.IsDurable(old):
+		h.SetStream(a.batch, a.historyStream(def))
+	}
+}
+
+// alterQueue changes an unreplicated queue's durability. Nothing detaches its
+// streams meanwhile, since a replicated queue's durability is fixed.
 func (a *applier) alterQueue(old, def *topology.Queue) {
-	s := a.queueOf(def).service.Load()
-	if old.Durable == def.Durable || s == nil || s.leader != nil {
+	streams := a.queueOf(def).Streams()
+	if old.Durable == def.Durable || streams == nil {
 		return
 	}
 	var persistent []*store.Stream
-	for i, stream := range s.streams {
+	for i, stream := range streams {
 		if lazyqueue.IsPersistentStream(i) {
-			a.stage.batch.SetDurable(stream, def.Durable)
+			a.batch.Changes().SetDurable(stream, def.Durable)
 			persistent = append(persistent, stream)
 		}
 	}
 	if def.Durable {
-		a.stage.batch.Put(streamsPrefix+def.Key(), encodeStreamIDs(persistent))
+		a.batch.Changes().Put(streamsPrefix+def.Key(), encodeStreamIDs(persistent))
 	} else {
-		a.stage.batch.Delete(streamsPrefix + def.Key())
+		a.batch.Changes().Delete(streamsPrefix + def.Key())
 	}
 }

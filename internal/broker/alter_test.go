@@ -6,8 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/confirm"
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -16,15 +18,17 @@ func TestPublishThatIsOvertakenByAnAlterWaitsForItsSync(t *testing.T) {
 	f := open(t, memfs.New(1))
 	_, err := f.DeclareQueue(topology.Queue{Name: "q"}, false)
 	require.NoError(t, err)
-	stage, p := f.broker.NewStage(), f.NewPublisher()
-	require.NoError(t, stage.Message.Parse(amqp.AppendRoute(nil, "", "q"), persistent, nil))
-	require.NoError(t, p.Route(&stage.Message))
-	require.False(t, p.Publish(stage, &stage.Message, false).Durable)
+	batch, p := f.broker.NewBatch(), f.NewPublisher()
+	require.NoError(t, batch.Message.Parse(amqp.AppendRoute(nil, "", "q"), persistent, nil))
+	require.NoError(t, p.Route(&batch.Message))
+	require.Equal(t, queue.Stored, p.Publish(batch, &batch.Message, false))
 
 	require.NoError(t, f.AlterQueue("q", topology.Alteration{Durable: new(true)}))
 	before := f.broker.store.Durable()
-	_, floor := stage.FinishPublishes()
-	require.Greater(t, floor, before)
+	var confirms confirm.Tracker
+	batch.Commit().Track(&confirms, 0, 1)
+	ticket, _ := confirms.Waiting()
+	require.Greater(t, ticket, uint64(before))
 }
 
 func TestOnePlanDeletesAVHostAndAddsItAgain(t *testing.T) {

@@ -5,42 +5,49 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/broker/history"
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/broker/routing"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/router"
 )
 
 // applier makes one plan live, in two steps with the commit between them.
-// prepare stages the records and builds the new objects; install shows them to
-// publishers.
+// prepare adds the records to the batch and builds the new objects; install shows
+// them to publishers.
 type applier struct {
 	*Broker
 	plan  *topology.Plan
-	stage *Stage
+	batch *queue.Batch
 	// recovered is set if the plan restores what the store holds already.
 	recovered *recoveredStreams
 
 	newVHosts    map[string]*vhost
-	newQueues    map[string]*Queue // by key
-	newExchanges map[string]*Exchange
-	newHolders   []*Queue
-	// dropped are the plain queues that are deleted, each of them entered.
-	dropped []*service
-	// discarded are the streams of histories that no longer have one.
-	discarded []*store.Stream
+	newQueues    map[string]*queue.Queue // by key
+	newExchanges map[string]*routing.Exchange
+	// releases free what has been dropped, once nothing can find it.
+	releases []func()
 	// rulesChanged lists the vhosts whose policies change.
 	rulesChanged  map[string]bool
 	accessChanged bool
 }
 
-// apply is called with b.changing held.
-func (b *Broker) apply(plan *topology.Plan, stage *Stage, recovered *recoveredStreams) {
+// apply is called with b.changing held, and commits the batch.
+func (b *Broker) apply(plan *topology.Plan, batch *queue.Batch, recovered *recoveredStreams) {
 	a := applier{
-		Broker: b, plan: plan, stage: stage, recovered: recovered,
+		Broker: b, plan: plan, batch: batch, recovered: recovered,
 		newVHosts:    make(map[string]*vhost),
-		newQueues:    make(map[string]*Queue),
-		newExchanges: make(map[string]*Exchange),
+		newQueues:    make(map[string]*queue.Queue),
+		newExchanges: make(map[string]*routing.Exchange),
 		rulesChanged: make(map[string]bool),
+	}
+	// This comes before the batch locks any history, for which a publisher that has
+	// passed a queue's gate may be waiting.
+	for _, change := range plan.Changes {
+		if def, ok := change.Old.(*topology.Queue); ok && change.New == nil && b.queuesByID[def.ID] != nil {
+			b.queuesByID[def.ID].BeginDrop()
+		}
 	}
 	for _, change := range plan.Changes {
 		if recovered == nil {
@@ -48,14 +55,25 @@ func (b *Broker) apply(plan *topology.Plan, stage *Stage, recovered *recoveredSt
 		}
 		a.prepare(change)
 	}
-	a.stage.write()
-	a.install()
-	b.state.Store(plan.State)
-	if receipt := a.stage.Receipt(); receipt != nil {
-		b.replays = append(slices.DeleteFunc(b.replays, func(r *Receipt) bool { return r.Done(nil) }), receipt)
+	// The batch keeps its histories locked meanwhile, so live messages follow a replay directly.
+	receipt := batch.CommitThen(func() {
+		a.install()
+		b.state.Store(plan.State)
+	})
+	b.lastChange = max(b.lastChange, receipt.Ticket())
+	if !receipt.Done(nil) {
+		b.replays = append(slices.DeleteFunc(b.replays, func(r queue.Receipt) bool { return r.Done(nil) }), receipt)
 	}
-	// This ends the hold on history, so live messages follow a replay directly.
-	b.lastChange = max(b.lastChange, a.stage.Finish())
+	for _, release := range a.releases {
+		release()
+	}
+	// Only now, so that what is due already finds its bindings.
+	for _, q := range a.newQueues {
+		if server := q.Server(); server != nil {
+			server.Start()
+		}
+	}
+	b.movers.TopologyChanged()
 	if a.accessChanged {
 		b.clients.review(plan.State)
 	}
@@ -65,9 +83,9 @@ func (b *Broker) apply(plan *topology.Plan, stage *Stage, recovered *recoveredSt
 func (a *applier) record(c topology.Change) {
 	switch {
 	case c.New != nil && a.stores(c.New):
-		a.stage.batch.Put(recordPrefix+c.New.Key(), topology.Encode(c.New))
+		a.batch.Changes().Put(recordPrefix+c.New.Key(), topology.Encode(c.New))
 	case c.Old != nil && a.stores(c.Old):
-		a.stage.batch.Delete(recordPrefix + c.Old.Key())
+		a.batch.Changes().Delete(recordPrefix + c.Old.Key())
 	}
 }
 
@@ -82,7 +100,7 @@ func (a *applier) vhost(name string) *vhost {
 	return a.vhosts[name]
 }
 
-func (a *applier) queue(vhost, name string) *Queue {
+func (a *applier) queue(vhost, name string) *queue.Queue {
 	if q := a.newQueues[(&topology.Queue{VHost: vhost, Name: name}).Key()]; q != nil {
 		return q
 	}
@@ -90,11 +108,11 @@ func (a *applier) queue(vhost, name string) *Queue {
 }
 
 // queueOf finds holding queues too.
-func (a *applier) queueOf(def *topology.Queue) *Queue {
+func (a *applier) queueOf(def *topology.Queue) *queue.Queue {
 	return cmp.Or(a.newQueues[def.Key()], a.queuesByID[def.ID])
 }
 
-func (a *applier) exchange(def *topology.Exchange) *Exchange {
+func (a *applier) exchange(def *topology.Exchange) *routing.Exchange {
 	return cmp.Or(a.newExchanges[def.Key()], a.vhost(def.VHost).exchanges[def.Name])
 }
 
@@ -116,42 +134,58 @@ func (a *applier) prepare(c topology.Change) {
 	case *topology.Queue:
 		switch {
 		case added:
-			a.newQueues[r.Key()] = newQueue(a.vhost(r.VHost), r, a.queueStreams(r))
+			a.newQueues[r.Key()] = a.host.New(a.vhost(r.VHost), r, a.queueStreams(r))
 		case removed:
 			a.dropQueue(r)
 		default:
 			a.alterQueue(c.Old.(*topology.Queue), r)
 		}
 	case *topology.Exchange:
-		if added {
-			a.newExchanges[r.Key()] = a.newExchange(r)
-		} else if h := a.exchange(r).history; h != nil && removed {
-			a.dropHistory(r, h)
-		} else if h != nil {
-			a.alterHistory(c.Old.(*topology.Exchange), r, h)
+		switch {
+		case added:
+			a.newExchanges[r.Key()] = a.vhost(r.VHost).table.NewExchange(r, a.historyStream(r))
+		case a.exchange(r).History == nil:
+		case removed:
+			a.dropHistory(r, a.exchange(r).History)
+		default:
+			a.alterHistory(c.Old.(*topology.Exchange), r, a.exchange(r).History)
 		}
 	case *topology.Binding:
-		if source := a.vhost(r.VHost).exchanges[r.Source]; added && source != nil && source.history != nil {
-			a.replay(source.history, r)
+		v := a.vhost(r.VHost)
+		if source := v.exchanges[r.Source]; added && source != nil && source.History != nil {
+			var destination *queue.Queue
+			if !r.ToExchange {
+				destination = a.queue(r.VHost, r.Destination)
+			}
+			v.table.Replay(a.batch, source, r, destination)
 		}
 	}
 }
 
-// dropQueue ends a plain queue. A replicated one is the cluster's to end.
+// dropQueue ends an unreplicated queue's streams. A replica is the cluster's to end.
 func (a *applier) dropQueue(def *topology.Queue) {
-	if s := a.queueOf(def).enter(); s != nil {
-		_, _ = s.core.Retire(false, false) // fails only if the caller has retired it
-		a.dropStreams(def, s.streams...)
-		a.dropped = append(a.dropped, s)
+	q := a.queueOf(def)
+	if q.Streams() != nil {
+		a.forgetStreams(def)
 	}
+	a.releases = append(a.releases, q.Drop(a.batch.Changes()))
 }
 
-func (a *applier) newExchange(def *topology.Exchange) *Exchange {
-	x := &Exchange{isInternal: def.Internal}
-	if def.Routing() == router.RecentHistory {
-		x.history = a.openHistory(def)
+// historyStream returns the durable copy for an exchange's history, or nil if it is to have none.
+func (a *applier) historyStream(def *topology.Exchange) *store.Stream {
+	if !history.IsDurable(def) {
+		return nil
 	}
-	return x
+	return a.durableStreams(def, 1)[0]
+}
+
+// dropHistory drops a history's durable copy, if it has one.
+func (a *applier) dropHistory(def *topology.Exchange, h *history.History) {
+	if stream := h.SetStream(a.batch, nil); stream != nil {
+		a.batch.Changes().Drop(stream)
+		a.forgetStreams(def)
+		a.releases = append(a.releases, stream.Release)
+	}
 }
 
 // install makes the changes one by one. So it looks for a vhost among the live
@@ -176,31 +210,20 @@ func (a *applier) install() {
 			a.log.Error("Declared object could not be made live", "object", fmt.Sprintf("%+v", c.New), "error", err)
 		}
 	}
-	// Only now, so that what is due already finds its bindings.
-	for _, q := range a.newHolders {
-		q.service.Load().wakeSchedule()
-	}
-	for _, s := range a.dropped {
-		s.core.Release()
-		s.queue.eraseIDs()
-		s.queue.leave()
-	}
-	for _, stream := range a.discarded {
-		stream.Release()
-	}
 }
 
 func (a *applier) replace(old, record topology.Record) error {
 	switch r := record.(type) {
 	case *topology.Queue:
 		q := a.queuesByID[r.ID]
-		if q.record.Store(r); !r.Arguments.Table().Equal(old.(*topology.Queue).Arguments.Table()) {
-			q.configure()
+		q.Redefine(r)
+		if !r.Arguments.Table().Equal(old.(*topology.Queue).Arguments.Table()) {
+			a.vhosts[r.VHost].configureQueue(q)
 		}
 	case *topology.Exchange:
 		if v := a.vhosts[r.VHost]; !r.Arguments.Table().Equal(old.(*topology.Exchange).Arguments.Table()) {
 			v.configureExchange(v.exchanges[r.Name], r)
-			return v.router.SetArguments(r.Name, r.Arguments.Table())
+			return v.table.Router.SetArguments(r.Name, r.Arguments.Table())
 		}
 	}
 	return nil
@@ -209,30 +232,32 @@ func (a *applier) replace(old, record topology.Record) error {
 func (a *applier) add(record topology.Record) error {
 	switch r := record.(type) {
 	case *topology.VHost:
-		a.publish(func() { a.vhosts[r.Name] = a.newVHosts[r.Name] })
+		a.editTables(func() { a.vhosts[r.Name] = a.newVHosts[r.Name] })
 	case *topology.Exchange:
 		if r.Name == "" {
 			return nil // every router has it
 		}
 		v, x := a.vhosts[r.VHost], a.newExchanges[r.Key()]
-		if err := v.router.AddExchange(r.Name, router.Type(r.Type), r.Arguments.Table(), x); err != nil {
+		if err := v.table.Router.AddExchange(r.Name, router.Type(r.Type), r.Arguments.Table(), x); err != nil {
 			return err
 		}
 		v.configureExchange(x, r)
-		a.publish(func() { v.exchanges[r.Name] = x })
+		a.editTables(func() { v.exchanges[r.Name] = x })
 	case *topology.Queue:
 		v, q := a.vhosts[r.VHost], a.newQueues[r.Key()]
 		if r.IsHolding() {
-			a.addHolder(q)
+			// No policy applies to it, and no name leads to it.
+			a.editTables(func() { a.queuesByID[r.ID] = q })
+			v.table.Router.SetHolder(r.HoldsFor, q)
 			return nil
 		}
-		q.configure()
-		a.publish(func() { v.queues[r.Name], a.queuesByID[r.ID] = q, q })
+		v.configureQueue(q)
+		a.editTables(func() { v.queues[r.Name], a.queuesByID[r.ID] = q, q })
 		a.clients.noteOwned(r, true)
 		a.Counters.QueuesCreated.Add(1)
-		return v.router.AddQueue(r.Name, q)
+		return v.table.Router.AddQueue(r.Name, q)
 	case *topology.Binding:
-		_, err := a.vhosts[r.VHost].router.Bind(r.ForRouter())
+		_, err := a.vhosts[r.VHost].table.Router.Bind(r.ForRouter())
 		return err
 	}
 	return nil
@@ -241,45 +266,39 @@ func (a *applier) add(record topology.Record) error {
 func (a *applier) remove(record topology.Record) {
 	switch r := record.(type) {
 	case *topology.VHost:
-		a.publish(func() { delete(a.vhosts, r.Name) })
+		a.editTables(func() { delete(a.vhosts, r.Name) })
 	case *topology.Exchange:
 		v := a.vhosts[r.VHost]
-		v.router.RemoveExchange(r.Name)
-		a.publish(func() { delete(v.exchanges, r.Name) })
+		v.table.Router.RemoveExchange(r.Name)
+		a.editTables(func() { delete(v.exchanges, r.Name) })
 	case *topology.Queue:
-		v, q := a.vhosts[r.VHost], a.queuesByID[r.ID]
-		if q.deleted.Store(true); r.IsHolding() {
-			a.removeHolder(q)
+		v := a.vhosts[r.VHost]
+		if r.IsHolding() {
+			v.table.Router.ClearHolder(r.HoldsFor)
+			a.editTables(func() { delete(a.queuesByID, r.ID) })
 			return
 		}
-		v.router.RemoveQueue(r.Name)
-		a.publish(func() {
+		v.table.Router.RemoveQueue(r.Name)
+		a.editTables(func() {
 			delete(v.queues, r.Name)
 			delete(a.queuesByID, r.ID)
 		})
-		q.expiry.stop()
-		if q.proxy != nil {
-			q.proxy.Close()
-		}
 		a.clients.noteOwned(r, false)
 		a.Counters.QueuesDeleted.Add(1)
 	case *topology.Binding:
-		a.vhosts[r.VHost].router.Unbind(r.ForRouter())
+		a.vhosts[r.VHost].table.Router.Unbind(r.ForRouter())
 	}
 }
 
-// publish edits the tables that lookups read.
-func (a *applier) publish(edit func()) {
+// editTables edits the tables that lookups read.
+func (a *applier) editTables(edit func()) {
 	a.live.Lock()
 	defer a.live.Unlock()
 	edit()
 }
 
-func (a *applier) dropStreams(owner topology.Record, streams ...*store.Stream) {
-	for _, stream := range streams {
-		a.stage.batch.Drop(stream)
-	}
+func (a *applier) forgetStreams(owner topology.Record) {
 	if topology.IsDurable(owner) {
-		a.stage.batch.Delete(streamsPrefix + owner.Key())
+		a.batch.Changes().Delete(streamsPrefix + owner.Key())
 	}
 }

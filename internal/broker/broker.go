@@ -3,19 +3,14 @@
 // HTTP and ctl share. It knows nothing of sockets or frames.
 //
 // There are two kinds of call. Operations on a Broker or a Client wait until
-// their outcome is durable, so they must not run on an event loop. Publishers,
-// Stages and Subscriptions are the message path, and never wait for the disk.
+// their outcome is durable, so they must not run on an event loop. Publishers and
+// Subscriptions are the message path, and never wait for the disk.
 //
 // A topology change is in the log before any publisher can route by it, so a
 // confirmed message never outlives the record of the queue that holds it.
 //
-// In a cluster a queue is plain, as on a lone broker, only on its home node and
-// while it is not replicated. Any other is reached through its remote.Proxy, and
-// what a stage sends that way is safe when its Receipt says so.
-//
-// The broker also moves messages itself: dead letters, delayed messages that fall
-// due, and redrives. An original is settled in the same group as its copy, or else
-// only once that is safe.
+// Whether a queue takes a message, and when that is safe, is package queue's to say.
+// Package mover passes on dead letters, delayed messages and redrives.
 //
 // Errors that a client caused are *amqp.Error.
 package broker
@@ -25,11 +20,11 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/broker/routing"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/schedule"
@@ -51,7 +46,7 @@ type Options struct {
 
 // Broker is a running broker.
 type Broker struct {
-	Counters Counters
+	Counters queue.Counters
 
 	options Options
 	log     *slog.Logger
@@ -69,28 +64,19 @@ type Broker struct {
 	closed     bool
 	clients    clientTable
 	// replays are the receipts of histories that may be on their way to a queue.
-	replays []*Receipt
+	replays []queue.Receipt
 	// orphans are by the id of the queue that is to adopt each.
 	orphans map[uint64]*store.Stream
 
 	// live guards vhosts, queuesByID and each vhost's tables. Writers also hold changing.
 	live       sync.RWMutex
 	vhosts     map[string]*vhost
-	queuesByID map[uint64]*Queue
+	queuesByID map[uint64]*queue.Queue
 
-	// historyMu orders publishes through recent-history exchanges with the
-	// bindings that replay them.
-	historyMu sync.Mutex
-
-	undertaker       undertaker
-	schedules        *schedule.Pool
-	replies          replyTable
-	warnNoAlternate  rate.Sometimes
-	warnNoDeadLetter rate.Sometimes
-	warnDelayed      rate.Sometimes
+	host    *queue.Host
+	movers  *mover.Pool
+	replies replyTable
 }
-
-const warningInterval = 10 * time.Second
 
 var errClosed = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
 
@@ -100,37 +86,33 @@ func Open(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := newBroker(st, options)
+	b := newBroker(st, options, nil)
 	return b.start(b.recover)
 }
 
-func newBroker(st *store.Store, options Options) *Broker {
+func newBroker(st *store.Store, options Options, cluster Cluster) *Broker {
 	b := &Broker{
-		orphans:          make(map[uint64]*store.Stream),
-		queuesByID:       make(map[uint64]*Queue),
-		options:          options,
-		log:              options.Logger,
-		store:            st,
-		vhosts:           make(map[string]*vhost),
-		warnNoAlternate:  rate.Sometimes{Interval: warningInterval},
-		warnNoDeadLetter: rate.Sometimes{Interval: warningInterval},
-		warnDelayed:      rate.Sometimes{Interval: warningInterval},
-		schedules:        schedule.NewPool(options.Schedule),
+		options: options, log: options.Logger, store: st,
+		orphans:    make(map[uint64]*store.Stream),
+		queuesByID: make(map[uint64]*queue.Queue),
+		vhosts:     make(map[string]*vhost),
 	}
+	b.host = &queue.Host{Store: st, Counters: &b.Counters}
+	if cluster != nil {
+		b.cluster, b.host.Cluster, b.self = cluster, cluster, cluster.Self()
+	}
+	b.movers = mover.NewPool(mover.Options{Host: b.host, Logger: b.log, Schedule: options.Schedule, QueueByID: b.QueueByID})
 	b.state.Store(topology.NewState())
-	b.undertaker.init(b)
 	return b
 }
 
 func (b *Broker) start(restore func() error) (*Broker, error) {
-	err := restore()
-	// Only now, so that what expired meanwhile finds its dead-letter exchange.
-	go b.undertaker.run(err == nil)
-	if err != nil {
+	if err := restore(); err != nil {
 		err = cmp.Or(b.store.Err(), err) // the store's own error tells a full disk from other faults
 		_ = b.Close()                    // the first error is the one that explains
 		return nil, err
 	}
+	b.movers.Start()
 	return b, nil
 }
 
@@ -141,25 +123,22 @@ func (b *Broker) Close() error {
 	b.closed = true
 	b.changing.Unlock()
 
-	for _, q := range b.queuesByID {
-		q.service.Load().stopSchedule()
-	}
-	b.schedules.Wait()
 	var batch store.Batch
-	for _, v := range b.vhosts {
-		for _, q := range v.queues {
-			q.expiry.stop()
-			q.closeIDs()
-			if s := q.enter(); s != nil {
-				s.core.Close(&batch)
-				q.leave()
-			}
-		}
+	var finishes []func()
+	for _, q := range b.queuesByID {
+		finishes = append(finishes, q.ShutDown(&batch))
 	}
-	b.undertaker.finish()
+	for _, finish := range finishes {
+		finish()
+	}
+	b.movers.ShutDownLeftovers()
+	b.movers.Wait()
 	b.store.Commit(&batch)
 	return b.store.Close()
 }
+
+// NewBatch returns an empty batch for publishes and answers, which must be committed.
+func (b *Broker) NewBatch() *queue.Batch { return b.host.NewBatch() }
 
 // State returns all that is declared.
 func (b *Broker) State() *topology.State { return b.state.Load() }
@@ -177,14 +156,14 @@ func (b *Broker) Change(build func(*topology.Plan) error) error {
 	if b.cluster != nil {
 		return b.cluster.Agree(build)
 	}
-	ticket, err := b.stageChange(build)
+	ticket, err := b.commitChange(build)
 	if err != nil {
 		return err
 	}
-	return b.wait(ticket)
+	return b.host.Wait(ticket)
 }
 
-func (b *Broker) stageChange(build func(*topology.Plan) error) (store.Ticket, error) {
+func (b *Broker) commitChange(build func(*topology.Plan) error) (store.Ticket, error) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	if b.closed {
@@ -195,7 +174,7 @@ func (b *Broker) stageChange(build func(*topology.Plan) error) (store.Ticket, er
 		return 0, err
 	}
 	if len(plan.Changes) > 0 {
-		b.apply(plan, b.NewStage(), nil)
+		b.apply(plan, b.NewBatch(), nil)
 	}
 	return b.lastChange, nil
 }
@@ -215,27 +194,8 @@ func (b *Broker) newPlan() *topology.Plan {
 	return plan
 }
 
-func (b *Broker) wait(ticket store.Ticket) error {
-	if err := b.store.Wait(ticket); err != nil {
-		return StorageFailure(err)
-	}
-	return nil
-}
-
-// letLogCatchUp waits while the log is behind.
-func (b *Broker) letLogCatchUp() {
-	if written := store.NewSignal(); b.store.Err() == nil && b.store.Congested(written) {
-		<-written
-	}
-}
-
-// StorageFailure is what clients are told when the store has failed.
-func StorageFailure(cause error) *amqp.Error {
-	return amqp.Errorf(amqp.InternalError, "cannot write to the data directory: %v", cause)
-}
-
 // Queue returns a live queue, or nil.
-func (b *Broker) Queue(vhost, name string) *Queue {
+func (b *Broker) Queue(vhost, name string) *queue.Queue {
 	b.live.RLock()
 	defer b.live.RUnlock()
 	if v := b.vhosts[vhost]; v != nil {
@@ -245,7 +205,7 @@ func (b *Broker) Queue(vhost, name string) *Queue {
 }
 
 // Exchange returns a live exchange, or nil.
-func (b *Broker) Exchange(vhost, name string) *Exchange {
+func (b *Broker) Exchange(vhost, name string) *routing.Exchange {
 	b.live.RLock()
 	defer b.live.RUnlock()
 	if v := b.vhosts[vhost]; v != nil {

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -64,7 +65,7 @@ var persistent = func() []byte {
 	return p.Append(nil)
 }()
 
-func (f fixture) send(exchange, key string, n uint64) Outcome {
+func (f fixture) send(exchange, key string, n uint64) queue.Result {
 	outcome, err := f.Publish(amqp.AppendRoute(nil, exchange, key), persistent, binary.BigEndian.AppendUint64(nil, n))
 	assert.NoError(f.t, err)
 	return outcome
@@ -79,9 +80,9 @@ func (f fixture) take(queue string, limit int, answer lazyqueue.Answer) (numbers
 		}
 		numbers = append(numbers, binary.BigEndian.Uint64(got.Body))
 		got.Block.Release()
-		stage := f.broker.NewStage()
-		got.Subscription.Answer(stage, answer, []lazyqueue.Ref{got.Ref})
-		stage.Finish()
+		batch := f.broker.NewBatch()
+		got.Subscription.Answer(batch, answer, []lazyqueue.Ref{got.Ref})
+		batch.Commit()
 	}
 	return numbers
 }
@@ -94,8 +95,8 @@ func TestFullQueuesThatDeadLetterToEachOtherComeToAnEnd(t *testing.T) {
 	for i := range queues {
 		f.queue(fmt.Sprint(i), "amq.fanout", number("x-max-length", 0), text("x-overflow", "reject-publish-dlx"), text("x-dead-letter-exchange", "amq.fanout"))
 	}
-	require.True(t, f.send("", "0", 1).Refused)
-	require.LessOrEqual(t, f.broker.Counters.Refused.Load(), uint64(queues*maxRefusalCopies))
+	require.Equal(t, queue.Refused, f.send("", "0", 1))
+	require.LessOrEqual(t, f.broker.Counters.Refused.Load(), uint64(queues*1024))
 }
 
 func TestHeldDeadLettersWaitForRoomAndOutliveARestart(t *testing.T) {
@@ -132,9 +133,9 @@ func TestHeldPublishWhoseQueuesAreGoneIsCountedAsDropped(t *testing.T) {
 	for dropped, name := range []string{"a", "b"} {
 		_, err := f.DeleteQueue(name, false, false)
 		require.NoError(t, err)
-		stage := f.broker.NewStage()
-		held.Publish(stage, &m, false)
-		stage.Finish()
+		batch := f.broker.NewBatch()
+		held.Publish(batch, &m, false)
+		batch.Commit()
 		require.EqualValues(t, dropped, f.broker.Counters.Unroutable())
 	}
 }
@@ -182,7 +183,7 @@ func TestMessagesOfALostQueueAreAdopted(t *testing.T) {
 	require.NoError(t, open(t, disk).broker.Close())
 	f = open(t, disk)
 	require.Equal(t, 1, topology.Count(f.broker.State().Queues()))
-	require.Equal(t, []uint64{7}, f.drain(fmt.Sprint("stowmq.recovered.", lost.service.Load().streams[0].ID())))
+	require.Equal(t, []uint64{7}, f.drain(fmt.Sprint("stowmq.recovered.", lost.Streams()[0].ID())))
 }
 
 // discarder is a consumer that remembers what it has to answer.
@@ -203,9 +204,9 @@ func (f fixture) consumeBriefly(queue string, answer lazyqueue.Answer) {
 	f.send("", queue, 0)
 	s.Cancel()
 	outlet.Drain()
-	stage := f.broker.NewStage()
-	s.Answer(stage, answer, d.refs)
-	stage.Finish()
+	batch := f.broker.NewBatch()
+	s.Answer(batch, answer, d.refs)
+	batch.Commit()
 }
 
 func TestChurnAgainstTrafficHarmsNoBystanderAndLeavesNothing(t *testing.T) {
@@ -271,21 +272,21 @@ func TestChurnAgainstTrafficHarmsNoBystanderAndLeavesNothing(t *testing.T) {
 	require.NoError(t, f.broker.Close())
 }
 
-func TestStagingAPublishAllocatesNothing(t *testing.T) {
-	const batch = 500
+func TestAPublishAllocatesNothing(t *testing.T) {
+	const count = 500
 	f := open(t, memfs.New(1))
 	f.queue("q", "")
 	publisher, route := f.NewPublisher(), amqp.AppendRoute(nil, "", "q")
 	perBatch := testing.AllocsPerRun(20, func() {
-		stage := f.broker.NewStage()
-		for range batch {
-			if m := &stage.Message; m.Parse(route, persistent, nil) == nil && publisher.Route(m) == nil {
-				publisher.Publish(stage, m, false)
+		batch := f.broker.NewBatch()
+		for range count {
+			if m := &batch.Message; m.Parse(route, persistent, nil) == nil && publisher.Route(m) == nil {
+				publisher.Publish(batch, m, false)
 			}
 		}
-		stage.Finish()
+		batch.Commit()
 	})
-	require.EqualValues(t, 21*batch, f.broker.Queue("/", "q").Stats().Ready.Count)
+	require.EqualValues(t, 21*count, f.broker.Queue("/", "q").Stats().Ready.Count)
 	// The fake disk allocates for each commit.
-	require.Less(t, perBatch, float64(batch)/4)
+	require.Less(t, perBatch, float64(count)/4)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/durability"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -121,13 +122,13 @@ func (c *Client) Close() {
 	c.declaring.Lock()
 	ids := b.clients.remove(c)
 	c.declaring.Unlock()
-	var owned []*Queue
+	var owned []*queue.Queue
 	for id := range ids {
 		if q := b.QueueByID(id); q != nil {
 			owned = append(owned, q)
 		}
 	}
-	// After a failure the queues go with the broker, or with DeleteLeftovers.
+	// After a failure the queues go with the broker, or with DeleteAbandoned.
 	_ = b.deleteAll(owned)
 }
 

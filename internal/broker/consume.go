@@ -8,35 +8,27 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
-	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 // Subscription is the hold that a consumer or a get has on a queue's messages.
-// Its methods do not wait, apart from Tidy.
+// Its methods do not wait, apart from DeleteIfUnused.
 type Subscription struct {
-	queue   *Queue
+	queue.Subscription
+	queue   *queue.Queue
 	timeout int64
 
 	// These are for a consumer's permission. See watchConsumer.
 	client   *Client
 	receiver lazyqueue.Receiver
 	revoked  atomic.Bool
-
-	// These are for a queue that has no proxy. A get has only a core.
-	core     *lazyqueue.Queue
-	consumer *lazyqueue.Consumer
-
-	// And these for one that has: the first for a consumer, the second for a get.
-	remote *remote.Consumer
-	hold   remote.Hold
 }
 
 // readable returns a queue that the client may read.
-func (c *Client) readable(name string) (*Queue, error) {
+func (c *Client) readable(name string) (*queue.Queue, error) {
 	name = lineBreaks.Replace(name)
 	if err := c.mayUseQueue(auth.Read, name); err != nil {
 		return nil, err
@@ -55,36 +47,19 @@ func (c *Client) readable(name string) (*Queue, error) {
 	return q, c.mayTouch(q.Definition())
 }
 
-// openForDelivery is readable for a caller that is about to take messages.
-func (c *Client) openForDelivery(name string) (*Queue, error) {
-	q, err := c.readable(name)
-	if err != nil || q.proxy != nil {
-		return q, err
-	}
-	return q, q.service.Load().OpenForDelivery()
-}
-
 // Purge discards a queue's ready messages and returns how many there were.
 func (c *Client) Purge(name string) (int64, error) {
 	q, err := c.readable(name)
 	if err != nil {
 		return 0, err
 	}
-	if q.proxy != nil {
-		count, err := q.proxy.Purge(context.Background())
-		return count, q.explain(err)
-	}
-	core := q.service.Load().core
-	count, ticket := core.Purge()
-	if !core.Stream(0, true).Durable() { // which changes before the definition does
-		return count, nil
-	}
-	return count, c.broker.wait(ticket)
+	count, err := q.Backend().Purge(context.Background())
+	return count, q.Explain(err)
 }
 
 // Consume adds a consumer to a queue. It gets nothing until it is started.
 func (c *Client) Consume(name string, args amqp.Table, options lazyqueue.ConsumerOptions) (*Subscription, error) {
-	q, err := c.openForDelivery(name)
+	q, err := c.readable(name)
 	if err != nil {
 		return nil, err
 	}
@@ -94,14 +69,9 @@ func (c *Client) Consume(name string, args amqp.Table, options lazyqueue.Consume
 	}
 	options.Priority = parsed.Priority
 	s := &Subscription{queue: q, timeout: parsed.Timeout, receiver: options.Receiver}
-	if q.proxy != nil {
-		s.remote, err = q.proxy.Consume(context.Background(), options)
-	} else {
-		s.core = q.service.Load().core
-		s.consumer, err = s.core.Consume(options)
-	}
+	s.Subscription, err = q.Backend().Consume(context.Background(), options)
 	if err != nil {
-		return nil, q.explain(err)
+		return nil, q.Explain(err)
 	}
 	c.watchConsumer(s)
 	return s, nil
@@ -118,71 +88,28 @@ type Fetched struct {
 
 // Get takes a queue's next message. It returns false if there is none.
 func (c *Client) Get(name string) (Fetched, bool, error) {
-	q, err := c.openForDelivery(name)
+	q, err := c.readable(name)
 	if err != nil {
 		return Fetched{}, false, err
 	}
-	return q.fetch()
+	return c.fetch(q)
 }
 
-func (q *Queue) fetch() (f Fetched, found bool, err error) {
-	s := &Subscription{queue: q, timeout: policy.Unset}
-	if q.proxy != nil {
-		var got remote.Fetched
-		got, err = q.proxy.Get(context.Background())
-		f.Delivery, f.Remaining, s.hold = got.Delivery, got.Remaining, got.Hold
-	} else {
-		s.core = q.service.Load().core
-		for atHand := store.NewSignal(); ; <-atHand {
-			if f.Remaining, err = s.core.Get(&f.Delivery, atHand); !errors.Is(err, lazyqueue.ErrBusy) {
-				break
-			}
-		}
-	}
+func (c *Client) fetch(q *queue.Queue) (Fetched, bool, error) {
+	got, err := q.Backend().Get(context.Background())
 	switch {
 	case err == nil:
-		f.Subscription = s
-		return f, true, nil
+		return Fetched{got.Delivery, &Subscription{Subscription: got.Subscription, queue: q, timeout: policy.Unset}, got.Remaining}, true, nil
 	case errors.Is(err, lazyqueue.ErrEmpty):
-		q.vhost.broker.Counters.GotEmpty.Add(1)
+		c.broker.Counters.GotEmpty.Add(1)
 		return Fetched{}, false, nil
 	default:
-		return Fetched{}, false, q.explain(err)
+		return Fetched{}, false, q.Explain(err)
 	}
 }
 
 // Queue returns the queue.
-func (s *Subscription) Queue() *Queue { return s.queue }
-
-// Forwarded tells whether answers travel through the cluster. See Flush.
-func (s *Subscription) Forwarded() bool { return s.core == nil }
-
-// Start lets a consumer's deliveries begin.
-func (s *Subscription) Start() {
-	if s.Forwarded() {
-		s.remote.Start()
-	} else {
-		s.consumer.Start()
-	}
-}
-
-// Pause ends a consumer's deliveries, but it keeps its place as the single active
-// one until Cancel. Only the goroutine that drains its outlet may call it.
-func (s *Subscription) Pause() {
-	if s.Forwarded() {
-		s.remote.Pause()
-	} else {
-		s.consumer.Pause()
-	}
-}
-
-// Active tells whether a consumer is being served.
-func (s *Subscription) Active() bool {
-	if s.Forwarded() {
-		return s.remote.Active()
-	}
-	return s.consumer.Active()
-}
+func (s *Subscription) Queue() *queue.Queue { return s.queue }
 
 // Timeout returns how long a delivery may stay unanswered, where 0 is for ever.
 // The consumer's own setting beats the queue's, which beats fallback.
@@ -195,47 +122,12 @@ func (s *Subscription) Timeout(fallback time.Duration) time.Duration {
 	return fallback
 }
 
-// Answer ends the hold on messages. Acks become part of the stage. If they are
-// forwarded they leave at once, and an atomic stage's receipt waits for them.
-func (s *Subscription) Answer(stage *Stage, answer lazyqueue.Answer, refs []lazyqueue.Ref) {
-	if !s.Forwarded() {
-		stage.last = placement{} // the next publish lists its targets anew, and must count them
-		s.core.Answer(&stage.batch, s.consumer, answer, refs)
-		return
-	}
-	var done func(error)
-	if stage.Atomic {
-		done = stage.needReceipt().expectAnswer()
-	}
-	if s.remote != nil {
-		s.remote.Answer(answer, refs, done)
-	} else {
-		s.hold.Answer(answer, refs, done)
-	}
-}
-
-// Cancel ends a consumer, and tells whether Tidy must follow. What the consumer
-// holds stays held. Only the goroutine that drains its outlet may call it.
+// Cancel ends a consumer, and tells whether DeleteIfUnused must follow. What the
+// consumer holds stays held. Only the goroutine that drains its outlet may call it.
 func (s *Subscription) Cancel() bool {
 	s.client.consumers.Delete(s)
-	if s.Forwarded() {
-		s.remote.Cancel()
-		return s.queue.Definition().AutoDelete
-	}
-	left := s.consumer.Cancel()
-	s.queue.touch()
-	return left == 0 && s.queue.Definition().AutoDelete
+	return s.Subscription.Cancel() && s.queue.Definition().AutoDelete
 }
 
-// Tidy deletes the auto-delete queue that a cancelled consumer has left unused.
-func (s *Subscription) Tidy() { s.queue.tidy() }
-
-// Flush waits until the answers and cancels of the queue's forwarded subscriptions
-// have reached it and are durable there. It fails if the queue has no server, and
-// then what it has had no answer to is delivered again.
-func (q *Queue) Flush(ctx context.Context) error {
-	if err := q.proxy.Flush(ctx); !errors.Is(err, lazyqueue.ErrDeleted) {
-		return err
-	}
-	return nil
-}
+// DeleteIfUnused deletes the auto-delete queue that a cancelled consumer has left unused.
+func (s *Subscription) DeleteIfUnused() { s.queue.DeleteIfUnused() }

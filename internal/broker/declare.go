@@ -2,11 +2,13 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/router"
@@ -32,7 +34,8 @@ func (c *Client) DeclareExchange(x topology.Exchange) (created bool, err error) 
 		if err := plan.Put(&declared); err != nil {
 			return err
 		}
-		if created = len(plan.Changes) > 0; created {
+		created = len(plan.Changes) > 0
+		if created {
 			return c.mayAlternate(&declared)
 		}
 		return nil
@@ -115,10 +118,26 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 			return QueueStatus{}, err
 		}
 	}
-	var name string
-	var created bool
-	err := c.broker.Change(func(plan *topology.Plan) error {
-		if exclusive && !c.broker.clients.has(c.id) {
+	for {
+		name, created, err := c.putQueue(q)
+		if err != nil {
+			return QueueStatus{}, err
+		}
+		status, err := c.status(name)
+		status.Created = created
+		switch {
+		case !errors.Is(err, lazyqueue.ErrDeleted):
+			return status, err
+		case created: // and deleted since
+			return status, nil
+		}
+		// It met a queue that was on its way out, and the client is to have one that works.
+	}
+}
+
+func (c *Client) putQueue(q topology.Queue) (name string, created bool, err error) {
+	err = c.broker.Change(func(plan *topology.Plan) error {
+		if q.Owner != 0 && !c.broker.clients.has(c.id) {
 			return amqp.Errorf(amqp.PreconditionFailed, "an exclusive queue needs an open connection")
 		}
 		declared := q
@@ -136,12 +155,7 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 		}
 		return nil
 	})
-	if err != nil {
-		return QueueStatus{}, err
-	}
-	status, err := c.status(name)
-	status.Created = created
-	return status, err
+	return name, created, err
 }
 
 // CheckQueue is a passive declare.
@@ -152,7 +166,7 @@ func (c *Client) CheckQueue(name string) (QueueStatus, error) {
 	}
 	err := c.broker.Change(func(plan *topology.Plan) error {
 		if q := plan.Queue(c.vhost.name, name); q != nil {
-			c.broker.Queue(q.VHost, q.Name).touch() // now, or it could expire during the wait
+			c.vhost.Queue(q.Name).Touch() // now, or it could expire during the wait
 			return c.mayTouch(q)
 		}
 		return topology.Missing(c.queueRef(name))
@@ -160,19 +174,26 @@ func (c *Client) CheckQueue(name string) (QueueStatus, error) {
 	if err != nil {
 		return QueueStatus{}, err
 	}
-	return c.status(name)
+	status, err := c.status(name)
+	if errors.Is(err, lazyqueue.ErrDeleted) {
+		err = topology.Missing(c.queueRef(name))
+	}
+	return status, err
 }
 
+// status counts as a use of the queue. If that is being deleted, it returns
+// lazyqueue.ErrDeleted once it is gone.
 func (c *Client) status(name string) (QueueStatus, error) {
 	q := c.broker.Queue(c.vhost.name, name)
 	if q == nil {
-		return QueueStatus{Name: name}, nil
+		return QueueStatus{Name: name}, lazyqueue.ErrDeleted
 	}
-	stats, err := q.inspect()
-	if err != nil && !errors.Is(err, lazyqueue.ErrDeleted) {
-		return QueueStatus{}, q.explain(err)
+	stats, err := q.Backend().Stats(context.Background(), true)
+	if !errors.Is(err, lazyqueue.ErrDeleted) {
+		return QueueStatus{Name: name, Messages: stats.Ready.Count, Consumers: stats.Consumers}, q.Explain(err)
 	}
-	return QueueStatus{Name: name, Messages: stats.Ready.Count, Consumers: stats.Consumers}, nil
+	_, err = c.broker.deleteQueue(q, queue.Conditions{IfUnused: true, IfEmpty: true})
+	return QueueStatus{Name: name}, cmp.Or(err, lazyqueue.ErrDeleted)
 }
 
 // Bind adds a binding, unless it exists.

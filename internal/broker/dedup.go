@@ -6,57 +6,6 @@ import (
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
-// deduplicate applies the settings to the queue's ids. It is called with
-// Queue.configuring held, and waits for the disk only in recovery.
-func (s *service) deduplicate(settings dedup.Settings) {
-	q, b := s.queue, s.queue.vhost.broker
-	switch ids := q.ids.Load(); {
-	case s.leader != nil:
-		s.leader.Deduplicate(settings, &b.Counters.Duplicates)
-	case ids != nil && settings.On():
-		ids.Table().Configure(settings)
-	case ids != nil:
-		q.eraseIDs()
-	default:
-		q.ids.Store(dedup.OpenLocal(dedup.OpenJournal(b.store, q.Definition().ID), settings, &b.Counters.Duplicates))
-	}
-}
-
-func (s *service) Deduplication() dedup.Stats {
-	if s.leader != nil {
-		return s.leader.Deduplication()
-	}
-	return s.queue.ids.Load().Table().Stats()
-}
-
-// Deduplication is Stats for the ids that the queue holds.
-func (q *Queue) Deduplication() dedup.Stats {
-	if s := q.service.Load(); s != nil {
-		return s.Deduplication()
-	}
-	if figures := q.figures.Load(); figures != nil {
-		return figures.Deduplication
-	}
-	return dedup.Stats{}
-}
-
-// closeIDs leaves a plain queue's journal to its replica, or to the next start.
-func (q *Queue) closeIDs() {
-	q.configuring.Lock()
-	defer q.configuring.Unlock()
-	if ids := q.ids.Swap(nil); ids != nil {
-		ids.Table().Close()
-	}
-}
-
-// eraseIDs follows the deletion of a plain queue, or of its setting. If a crash
-// comes between the two, the next start makes up for it.
-func (q *Queue) eraseIDs() {
-	if ids := q.ids.Swap(nil); ids != nil {
-		ids.Erase()
-	}
-}
-
 // sweepJournals erases the ids of queues that are gone, and returns the streams of
 // the rest. A node keeps the record of a queue that was made transient, but not its
 // messages, so those ids go too.

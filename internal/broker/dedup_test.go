@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -28,19 +29,19 @@ func propsWithID(id string) []byte {
 	return p.Append(nil)
 }
 
-// stageID stages message n for the queue "q".
-func (f fixture) stageID(stage *Stage, id string, n uint64) {
-	m, publisher := &stage.Message, f.NewPublisher()
+// addWithID stages message n for the queue "q".
+func (f fixture) addWithID(batch *queue.Batch, id string, n uint64) {
+	m, publisher := &batch.Message, f.NewPublisher()
 	require.NoError(f.t, m.Parse(amqp.AppendRoute(nil, "", "q"), propsWithID(id), binary.BigEndian.AppendUint64(nil, n)))
 	require.NoError(f.t, publisher.Route(m))
-	publisher.Publish(stage, m, false)
+	publisher.Publish(batch, m, false)
 }
 
 // sendAgain publishes message n, always under the same id.
 func (f fixture) sendAgain(n uint64) store.Ticket {
-	stage := f.broker.NewStage()
-	f.stageID(stage, "a", n)
-	return stage.Finish()
+	batch := f.broker.NewBatch()
+	f.addWithID(batch, "a", n)
+	return batch.Commit().Ticket()
 }
 
 func TestDuplicateWaitsForTheSyncOfItsOriginal(t *testing.T) {
@@ -72,15 +73,15 @@ func TestIDsOfAQueueThatWasMadeTransientAreSwept(t *testing.T) {
 	require.Empty(t, sweepJournals(f.broker.store, f.broker.State()))
 }
 
-func TestTheFirstStageToFinishHasTheOriginal(t *testing.T) {
+func TestTheFirstBatchToCommitHasTheOriginal(t *testing.T) {
 	f := open(t, memfs.New(1))
 	f.queue("q", "", deduplicating)
-	early, late := f.broker.NewStage(), f.broker.NewStage()
-	f.stageID(early, "a", 1)
-	f.stageID(late, "a", 2)
-	f.stageID(late, "", 3)
-	f.stageID(late, "b", 4)
-	require.LessOrEqual(t, late.Finish(), early.Finish())
+	early, late := f.broker.NewBatch(), f.broker.NewBatch()
+	f.addWithID(early, "a", 1)
+	f.addWithID(late, "a", 2)
+	f.addWithID(late, "", 3)
+	f.addWithID(late, "b", 4)
+	require.LessOrEqual(t, late.Commit().Ticket(), early.Commit().Ticket())
 	require.Equal(t, []uint64{2, 3, 4}, f.drain("q"))
 }
 
@@ -154,25 +155,25 @@ func TestARepairForgetsTheIDsOnce(t *testing.T) {
 	require.Equal(t, []uint64{1, 2}, f.drain("q"))
 }
 
-func TestJudgingAPublishAllocatesNothing(t *testing.T) {
-	const batch = 500
+func TestDeduplicatingAPublishAllocatesNothing(t *testing.T) {
+	const count = 500
 	f := open(t, memfs.New(1))
 	f.queue("q", "", deduplicating, number("x-cache-size", 100))
-	var props [batch][]byte
+	var props [count][]byte
 	for i := range props {
 		props[i] = propsWithID(fmt.Sprint(i))
 	}
 	publisher, route := f.NewPublisher(), amqp.AppendRoute(nil, "", "q")
 	perBatch := testing.AllocsPerRun(20, func() {
-		stage := f.broker.NewStage()
+		batch := f.broker.NewBatch()
 		for i := range props {
-			if m := &stage.Message; m.Parse(route, props[i], nil) == nil && publisher.Route(m) == nil {
-				publisher.Publish(stage, m, false)
+			if m := &batch.Message; m.Parse(route, props[i], nil) == nil && publisher.Route(m) == nil {
+				publisher.Publish(batch, m, false)
 			}
 		}
-		stage.Finish()
+		batch.Commit()
 	})
-	require.EqualValues(t, 21*batch, f.broker.Queue("/", "q").Stats().Ready.Count)
+	require.EqualValues(t, 21*count, f.broker.Queue("/", "q").Stats().Ready.Count)
 	// The fake disk allocates for each commit.
-	require.Less(t, perBatch, float64(batch)/4)
+	require.Less(t, perBatch, float64(count)/4)
 }

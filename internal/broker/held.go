@@ -3,11 +3,13 @@ package broker
 import (
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/broker/routing"
 	"github.com/stowmq/stowmq/internal/model/message"
 )
 
-// HeldRoute is where a publish that waits for its commit was routed. Bindings
-// and permissions that change in the meantime do not affect it.
+// HeldRoute is where a publish that waits for its commit was routed. Bindings and
+// permissions that change in the meantime do not affect it, but a queue's deletion does.
 type HeldRoute struct {
 	publisher Publisher
 	// A binding made since has had its replay, and would miss the message.
@@ -21,19 +23,28 @@ func (p *Publisher) Hold(previous *HeldRoute) (h *HeldRoute, size int) {
 	if previous != nil && r.Same {
 		return previous, 0
 	}
-	kept := route{Exchange: r.Exchange, Found: true, Queues: slices.Clone(r.Queues), MissingAlternate: r.MissingAlternate}
-	return &HeldRoute{Publisher{client: p.client, route: kept}, len(r.Histories) > 0}, 8 * len(r.Queues)
+	kept := routing.Route{Exchange: r.Exchange, Found: true, Queues: slices.Clone(r.Queues), MissingAlternate: r.MissingAlternate}
+	held := Publisher{Sender: queue.Sender{Client: p.Client}, client: p.client, route: kept}
+	return &HeldRoute{held, len(r.Histories) > 0}, 8 * len(r.Queues)
 }
 
 // Publish is Publisher.Publish for a message whose route was held.
-func (h *HeldRoute) Publish(s *Stage, m *message.Message, mandatory bool) Outcome {
-	if h.passesHistory {
-		h.publisher.findRoute(m)
+func (h *HeldRoute) Publish(b *queue.Batch, m *message.Message, mandatory bool) queue.Result {
+	p := &h.publisher
+	if !h.passesHistory && !slices.ContainsFunc(p.route.Queues, (*queue.Queue).Deleted) {
+		return p.Publish(b, m, mandatory)
 	}
-	if queues := h.publisher.route.Queues; len(queues) > 0 && !slices.ContainsFunc(queues, isLive) {
-		s.broker.Counters.lost[lostUnroutable].Add(1)
+	// A queue of the same name may have taken the deleted one's place, or an alternate
+	// exchange may be due to have the message.
+	again := &Publisher{Sender: p.Sender, client: p.client}
+	again.findRoute(m)
+	again.route.Exchange = p.route.Exchange // which may be gone too
+	if !h.passesHistory {
+		for _, q := range p.route.Queues {
+			if !q.Deleted() && !slices.Contains(again.route.Queues, q) {
+				again.route.Queues = append(again.route.Queues, q)
+			}
+		}
 	}
-	return h.publisher.Publish(s, m, mandatory)
+	return again.Publish(b, m, mandatory)
 }
-
-func isLive(q *Queue) bool { return !q.deleted.Load() }

@@ -14,8 +14,9 @@ import (
 // An orphan is a durable stream whose queue was lost to a repair. It gets a new
 // one, so that its messages can be reached. Until then each start finds it again.
 
-// noteOrphans disowns the streams that nothing has claimed in recovery.
+// noteOrphans releases the streams that nothing has claimed in recovery.
 func (b *Broker) noteOrphans(r *recoveredStreams) {
+	b.movers.RecoverLeftovers(r.unclaimed)
 	var batch store.Batch
 	// A later queue of the same name must not find them.
 	for key, ids := range r.owned {
@@ -24,12 +25,12 @@ func (b *Broker) noteOrphans(r *recoveredStreams) {
 		}
 	}
 	b.store.Commit(&batch)
-	b.Disown(slices.Collect(maps.Values(r.unclaimed)))
+	b.ReleaseStreams(slices.Collect(maps.Values(r.unclaimed)))
 }
 
-// Disown takes streams that nothing uses any more. It keeps for AdoptOrphans
+// ReleaseStreams takes streams that nothing uses any more. It keeps for AdoptOrphans
 // those that hold durable messages, and drops the rest.
-func (b *Broker) Disown(streams []*store.Stream) {
+func (b *Broker) ReleaseStreams(streams []*store.Stream) {
 	for _, stream := range streams {
 		if stream.Durable() && !dedup.IsJournal(stream) && holdsMessages(stream) {
 			b.changing.Lock()

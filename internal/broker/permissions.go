@@ -6,6 +6,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/message"
 )
 
@@ -150,7 +151,7 @@ func (c *Client) watchConsumer(s *Subscription) {
 
 // reviewConsumers follows a change of the client's grants.
 func (c *Client) reviewConsumers() {
-	readable := make(map[*Queue]bool)
+	readable := make(map[*queue.Queue]bool)
 	for key := range c.consumers.Range {
 		s := key.(*Subscription)
 		allowed, ok := readable[s.queue]

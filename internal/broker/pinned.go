@@ -18,7 +18,7 @@ func (p *Publisher) routePinned() error {
 	if !c.hasTag("administrator") {
 		return amqp.Errorf(amqp.AccessRefused, "user '%s' must be an administrator to publish straight to a queue", c.user)
 	}
-	c.vhost.router.Route(&router.Message{Key: c.pinned}, &p.route)
+	c.vhost.table.Router.Route(&router.Message{Key: c.pinned}, &p.route)
 	p.moved = p.moved || !p.route.Same
 	if len(p.route.Queues) == 0 {
 		return topology.Missing(c.queueRef(string(c.pinned)))

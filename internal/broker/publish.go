@@ -1,24 +1,28 @@
 package broker
 
 import (
+	"errors"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/router"
+	"github.com/stowmq/stowmq/internal/store"
 )
 
 // Publisher publishes for one channel. It remembers its last route and the
 // permissions that it has checked, and belongs to one goroutine.
 type Publisher struct {
-	// Unconfirmed says that the client will not learn whether its messages are stored.
-	Unconfirmed bool
+	queue.Sender
 	// OnLoop has Route return ErrUnchecked where it would match a pattern.
 	OnLoop bool
 
 	client *Client
-	route  route
-	// moved is set when the route has changed since it was last staged.
+	route  routing.Route
+	// moved is set when the route has changed since the last Publish.
 	moved       bool
 	permissions publishPermissions
 	// accepted is set if the last route was found to be usable.
@@ -26,7 +30,9 @@ type Publisher struct {
 }
 
 // NewPublisher returns a publisher.
-func (c *Client) NewPublisher() *Publisher { return &Publisher{client: c} }
+func (c *Client) NewPublisher() *Publisher {
+	return &Publisher{Sender: queue.Sender{Client: c.identity}, client: c}
+}
 
 // Route finds where m goes, and checks that the client may send it there.
 func (p *Publisher) Route(m *message.Message) error {
@@ -41,7 +47,7 @@ func (p *Publisher) Route(m *message.Message) error {
 		return err
 	}
 	p.findRoute(m)
-	if forbiddenKey != nil && p.route.Found && p.route.Exchange.isTopic.Load() {
+	if forbiddenKey != nil && p.route.Found && p.route.Exchange.IsTopic() {
 		p.accepted = false
 		return p.client.refusedTopic(auth.Write, string(m.Exchange), string(forbiddenKey))
 	}
@@ -59,24 +65,15 @@ func (p *Publisher) Route(m *message.Message) error {
 }
 
 func (p *Publisher) findRoute(m *message.Message) {
-	routeMessage(p.client.vhost, m, &p.route)
+	p.client.vhost.table.Peek(m, &p.route)
 	p.moved = p.moved || !p.route.Same
-}
-
-func routeMessage(v *vhost, m *message.Message, result *route) {
-	v.router.Route(forRouter(m), result)
-}
-
-// forRouter is inlined, and so allocates nothing.
-func forRouter(m *message.Message) *router.Message {
-	return &router.Message{Exchange: m.Exchange, Key: m.Key, ExtraKeys: m.ExtraKeys, Properties: m.Props}
 }
 
 func (p *Publisher) checkRoute(m *message.Message) error {
 	switch {
 	case !p.route.Found:
 		return topology.Missing(p.client.exchangeRef(string(m.Exchange)))
-	case p.route.Exchange.isInternal:
+	case p.route.Exchange.IsInternal:
 		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", p.client.exchangeRef(string(m.Exchange)))
 	}
 	return p.route.BadDelay
@@ -89,89 +86,83 @@ func (c *Client) checkUserID(claimed []byte) error {
 	return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, c.user)
 }
 
-// Publish stages the message that Route has just accepted. If it is not
-// routed, the caller returns it if it is mandatory.
-func (p *Publisher) Publish(s *Stage, m *message.Message, mandatory bool) Outcome {
-	here := placement{p, m.TTL, m.Properties.Priority(), m.Properties.Persistent()}
-	if s.last == here && !p.moved {
-		s.batch.Append(s.streams, &m.Message)
-	} else {
-		p.place(s, m, here, mandatory)
-	}
-	s.published++
-	s.in++
-	if s.outcome.Routed {
-		s.routed++
-		s.out++
-	}
-	return s.outcome
-}
-
-// place is Publish for a message that does not go the way of the one before.
-func (p *Publisher) place(s *Stage, m *message.Message, here placement, mandatory bool) {
-	b, route := p.client.vhost.broker, &p.route
-	if s.exchange != route.Exchange {
-		s.countFor(route.Exchange)
-	}
-	if !s.Atomic {
-		s.makeRoom(route.Queues, len(m.Body))
-	}
-	var outcome Outcome
-	var reusable bool
-	if len(route.Histories) > 0 && s.relay(m, route.Histories) {
-		outcome, s.last = Outcome{Routed: len(route.Queues) > 0, Forwarded: true}, placement{}
-	} else {
-		if len(route.Histories) > 0 && !s.hasHistory {
-			// A binding made since the route was found has had its replay.
-			s.holdHistory()
-			p.findRoute(m)
-		}
-		outcome, reusable = s.enqueue(m, route.Queues, false)
-		outcome.Durable = s.remember(m, route.Histories) || outcome.Durable
+// Publish adds to a batch the message that Route has just accepted. If that is
+// Unroutable and mandatory, the caller returns it.
+func (p *Publisher) Publish(b *queue.Batch, m *message.Message, mandatory bool) queue.Result {
+	v, route := p.client.vhost, &p.route
+	if !p.moved && len(route.Histories) == 0 && b.Repeat(&p.Sender, m) {
+		return queue.Stored
 	}
 	p.moved = false
-	s.noteArrival(route.Queues, here.persistent, p.Unconfirmed, p.client.identity)
-	switch {
-	case outcome.Routed:
-		if reusable && len(route.Histories) == 0 {
-			s.last = here
+	b.Begin(&p.Sender, &route.Exchange.Traffic)
+	if len(route.Histories) > 0 {
+		if route.Histories[0].History.Relay(b, m) { // those of a vhost share their home
+			return p.endRelayed(b, m, mandatory)
 		}
-	case len(m.Exchange) == 0 && isReplyQueue(m.Key):
-		s.reply(p.client.vhost, m)
-		outcome.Routed = true
-	case b.cluster != nil && !b.cluster.InTouch():
-		// The others may have bound a queue that this node has not heard of.
-		outcome.Routed, outcome.Refused = true, true
-	case mandatory:
-		b.Counters.Returned.Add(1)
-	default:
-		b.Counters.lost[lostUnroutable].Add(1)
+		v.table.Find(b, m, route)
 	}
-	if route.MissingAlternate != "" {
-		b.warnMissingAlternate(p.client.vhost, route.MissingAlternate)
+	v.table.Enqueue(b, m, route)
+	if len(m.Exchange) == 0 && len(route.Queues) == 0 && isReplyQueue(m.Key) {
+		v.reply(b, m)
+		b.Take()
 	}
-	s.outcome = outcome
+	return b.End(mandatory)
 }
 
-func (b *Broker) warnMissingAlternate(v *vhost, name string) {
-	b.warnNoAlternate.Do(func() {
-		b.log.Warn("Alternate exchange does not exist", "vhost", v.name, "alternate_exchange", name)
-	})
+// endRelayed completes a publish that a history's home will route. That node counts it
+// if it goes nowhere, but cannot return it, so this one does by the bindings that it knows.
+func (p *Publisher) endRelayed(b *queue.Batch, m *message.Message, mandatory bool) queue.Result {
+	b.NoteUnsafeUse(p.route.Queues, m)
+	result := b.End(false)
+	if mandatory && len(p.route.Queues) == 0 {
+		p.client.broker.Counters.Returned.Add(1)
+		return queue.Unroutable
+	}
+	return result
 }
 
-// Publish publishes one message and waits until it is durable.
-func (c *Client) Publish(route amqp.Route, props, body []byte) (Outcome, error) {
+// Publish publishes one mandatory message, and waits until its result holds.
+func (c *Client) Publish(route amqp.Route, props, body []byte) (queue.Result, error) {
 	var m message.Message
 	if err := m.Parse(route, props, body); err != nil {
-		return Outcome{}, err
+		return queue.Unknown, err
 	}
 	p := c.NewPublisher()
 	if err := p.Route(&m); err != nil {
-		return Outcome{}, err
+		return queue.Unknown, err
 	}
-	stage := c.broker.NewStage()
-	outcome := p.Publish(stage, &m, true)
-	receipt, ticket := stage.Receipt(), stage.Finish()
-	outcome.Refused = !receipt.Wait() || outcome.Refused
-	return outcome, c.broker.wait(ticket)
+	batch := c.broker.NewBatch()
+	result := p.Publish(batch, &m, true)
+	receipt := batch.Commit()
+	err := receipt.Wait()
+	if result == queue.Pending {
+		result = receipt.Result(0)
+	}
+	return result, err
+}
+
+// Receive implements part of remote.Host.
+func (b *Broker) Receive(to remote.Address, messages []store.Message, done remote.Completion) {
+	b.live.RLock()
+	v := b.vhosts[to.VHost]
+	b.live.RUnlock()
+	if v == nil {
+		done(nil, errors.New("no such vhost"))
+		return
+	}
+	var route routing.Route
+	x := b.Exchange(to.VHost, to.Name)
+	b.host.Receive(messages, done, func(batch *queue.Batch, m *message.Message) {
+		switch {
+		case to.Kind == remote.Reply:
+			b.replies.send(v, m)
+		case to.Name == "": // a relayed publish, whose first node has checked permissions
+			v.table.Find(batch, m, &route)
+			v.table.Enqueue(batch, m, &route)
+			return
+		case x != nil && x.History != nil && x.History.IsHere(b.host): // a dead letter that has passed through x
+			x.History.Remember(batch, m)
+		}
+		batch.Take()
+	})
 }

@@ -77,7 +77,7 @@ func (b *Broker) restoreTopology() (*recoveredStreams, error) {
 	}
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	b.apply(plan, b.NewStage(), recovered)
+	b.apply(plan, b.NewBatch(), recovered)
 	return recovered, nil
 }
 
@@ -123,18 +123,18 @@ func (a *applier) durableStreams(owner topology.Record, n int) []*store.Stream {
 	for i := range streams {
 		if streams[i] == nil {
 			streams[i] = a.store.NewStream(true)
-			a.stage.batch.Create(streams[i])
+			a.batch.Changes().Create(streams[i])
 		}
 	}
-	a.stage.batch.Put(streamsPrefix+owner.Key(), encodeStreamIDs(streams))
+	a.batch.Changes().Put(streamsPrefix+owner.Key(), encodeStreamIDs(streams))
 	return streams
 }
 
-// queueStreams returns nil unless the queue is a plain one here. It stays so
+// queueStreams returns nil unless the queue is an unreplicated one of this node. It stays so
 // until its replica has taken over the streams, even across a restart.
 func (a *applier) queueStreams(def *topology.Queue) []*store.Stream {
 	hasStreams := a.recovered != nil && a.recovered.owned[def.Key()] != nil
-	if !hasStreams && (def.Replicated() || !a.isHere(def.Home)) {
+	if !hasStreams && (def.Replicated() || !a.host.IsHere(def.Home)) {
 		return nil
 	}
 	streams := make([]*store.Stream, lazyqueue.StreamCount(policy.MaxPriority(def.Arguments.Table())))

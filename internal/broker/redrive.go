@@ -8,6 +8,8 @@ import (
 	"maps"
 
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -26,15 +28,15 @@ type Redrive struct {
 	// Origin and Reason, unless empty, are those that this death must have.
 	Origin, Reason string
 	// Only, unless nil, is the one message to look at.
-	Only *MessageID
+	Only *queue.MessageID
 }
 
-// Fate is what a redrive has done with a message, or why it has left it.
-type Fate uint8
+// RedriveResult is what a redrive has done with a message, or why it has left it.
+type RedriveResult uint8
 
-// The fates.
+// The results.
 const (
-	Moved Fate = iota
+	Moved RedriveResult = iota
 	NotMatching
 	NoDeath
 	QueueGone
@@ -43,25 +45,29 @@ const (
 	QueueUnreachable
 	NotPermitted
 	Damaged
-	// Fates is their number.
-	Fates
+	// RedriveResults is their number.
+	RedriveResults
 )
 
-func (f Fate) String() string {
-	return [Fates]string{"moved", "not_matching", "no_death", "queue_gone", "queue_full", "queue_unreachable", "not_permitted", "damaged"}[f]
+func (f RedriveResult) String() string {
+	return [RedriveResults]string{"moved", "not_matching", "no_death", "queue_gone", "queue_full", "queue_unreachable", "not_permitted", "damaged"}[f]
 }
 
-// Tally counts the messages that a redrive has looked at.
-type Tally [Fates]int64
+var redriveResults = map[queue.Result]RedriveResult{
+	queue.Stored: Moved, queue.Unroutable: QueueGone, queue.Refused: QueueFull, queue.Unknown: QueueUnreachable,
+}
+
+// RedriveCounts counts the messages that a redrive has looked at.
+type RedriveCounts [RedriveResults]int64
 
 // redriveProgress is all that one step passes on to the next, which may run on
 // another node.
 type redriveProgress struct {
-	Tally    Tally
+	Counts   RedriveCounts `json:"Tally"`
 	Bookmark lazyqueue.Bookmark
 	// Closed holds the ids of queues that have failed to take a message. They are
 	// offered no more, which would overtake that one.
-	Closed map[uint64]Fate
+	Closed map[uint64]RedriveResult
 	Done   bool
 }
 
@@ -75,95 +81,104 @@ type redriveStep struct {
 // Redrive moves dead letters that are ready in a queue straight to the queues
 // that they died in. It stops early if mayGoOn returns an error. Whether or not
 // it fails, the moves that it has counted are durable.
-func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn func() error) (Tally, error) {
+func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn func() error) (RedriveCounts, error) {
 	step := redriveStep{Redrive: r}
 	if !c.isOperator {
 		step.User = &c.user
 	}
 	if r.Only != nil {
-		step.Progress.Bookmark = r.Only.place.Bookmark()
+		step.Progress.Bookmark = r.Only.Place().Bookmark()
 	}
 	q, err := c.readable(name)
 	for err == nil && !step.Progress.Done {
 		// The header may name any queue, and only the default exchange leads to them all.
-		if err = cmp.Or(c.mayUseExchange(auth.Write, ""), ctx.Err(), mayGoOn()); err != nil {
+		err = cmp.Or(c.mayUseExchange(auth.Write, ""), ctx.Err(), mayGoOn())
+		if err != nil {
 			break
 		}
-		var done report
-		if done, err = q.send(ctx, errand{Redrive: &step}); err == nil {
+		var done response
+		done, err = c.broker.ask(ctx, q, request{Redrive: &step})
+		if err == nil {
 			step.Progress = done.Redriven
 		}
 	}
-	return step.Progress.Tally, err
+	return step.Progress.Counts, err
 }
 
 // redriver runs one step, on the node that serves the queue.
 type redriver struct {
 	Redrive
 	redriveProgress
-	source *service
+	source *queue.Server
 	client *Client
-	moves  []move
+	moves  []mover.Revival
+	rooms  map[*queue.Queue]*queue.Room
 }
 
-func (s *service) redrive(ctx context.Context, step *redriveStep) (_ redriveProgress, err error) {
-	v := s.queue.vhost
-	r := &redriver{Redrive: step.Redrive, redriveProgress: step.Progress, source: s}
-	r.Closed = make(map[uint64]Fate)
+func (b *Broker) redrive(ctx context.Context, s *queue.Server, step *redriveStep) (_ redriveProgress, err error) {
+	vhost := s.Queue().Definition().VHost
+	r := &redriver{Redrive: step.Redrive, redriveProgress: step.Progress, source: s, rooms: make(map[*queue.Queue]*queue.Room)}
+	r.Closed = make(map[uint64]RedriveResult)
 	maps.Copy(r.Closed, step.Progress.Closed)
 	if step.User == nil {
-		r.client, err = v.broker.AsOperator(v.name)
+		r.client, err = b.AsOperator(vhost)
 	} else {
-		r.client, err = v.broker.As(*step.User, v.name)
+		r.client, err = b.As(*step.User, vhost)
 	}
 	if err == nil {
 		err = r.choose(ctx)
 	}
 	if err == nil && len(r.moves) > 0 {
-		err = s.transfer(r.moves, r.count)
+		err = b.movers.Redrive(s, r.moves, func(move *mover.Revival, result queue.Result) {
+			if result == queue.Stored {
+				b.Counters.Redriven.Add(1)
+			}
+			r.count(move.Target, redriveResults[result])
+		})
 	}
 	return r.redriveProgress, err
 }
 
 // choose reads the step's messages and makes the copies. It changes no queue.
 func (r *redriver) choose(ctx context.Context) error {
-	if r.Done = r.Tally[Moved] >= r.Limit; r.Done {
+	r.Done = r.Counts[Moved] >= r.Limit
+	if r.Done {
 		return nil
 	}
-	scan := r.source.core.Scan(r.Bookmark)
+	scan := r.source.Core().Scan(r.Bookmark)
 	defer scan.Close()
-	rooms := make(rooms)
 	var d lazyqueue.Delivery
 	var m message.Message
-	for count, size := 0, 0; count < redriveStepCount && size < redriveStepBytes && r.Tally[Moved]+int64(len(r.moves)) < r.Limit; count++ {
+	for count, size := 0, 0; count < redriveStepCount && size < redriveStepBytes && r.Counts[Moved]+int64(len(r.moves)) < r.Limit; count++ {
 		arrived, err := scan.Next(&d)
-		if r.Done = errors.Is(err, io.EOF); r.Done {
+		r.Done = errors.Is(err, io.EOF)
+		if r.Done {
 			break
 		} else if err != nil {
 			return err
 		}
 		size += len(d.Props) + len(d.Body)
-		if r.Only != nil && identify(&d, arrived) != *r.Only {
+		if r.Only != nil && queue.Identify(&d, arrived) != *r.Only {
 			continue
 		}
 		m.Load(&store.Message{Route: d.Route, Props: d.Props, Body: d.Body, TTL: store.NoTTL})
-		death, target, fate := r.judge(&m)
-		if fate == Moved {
-			fate = rooms.take(ctx, target, len(m.Body))
+		death, target, result := r.findTarget(&m)
+		if result == Moved {
+			result = r.takeRoom(ctx, target, len(m.Body))
 		}
-		if fate == Moved {
-			r.moves = append(r.moves, move{d.Ref, target, m.Revive(death)})
+		if result == Moved {
+			r.moves = append(r.moves, mover.Revival{Ref: d.Ref, Target: target, Message: m.Revive(death)})
 		} else {
-			r.count(target, fate)
+			r.count(target, result)
 		}
 	}
 	r.Bookmark = scan.Bookmark()
-	r.Tally[Damaged] += scan.Damaged
+	r.Counts[Damaged] += scan.Damaged
 	return nil
 }
 
-// judge tells whither a message is to be moved, or why not.
-func (r *redriver) judge(m *message.Message) (message.PastDeath, *Queue, Fate) {
+// findTarget tells whither a message is to be moved, or why not.
+func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Queue, RedriveResult) {
 	death, ok := m.LastDeath()
 	if r.FirstDeath {
 		death, ok = m.FirstDeath()
@@ -182,15 +197,34 @@ func (r *redriver) judge(m *message.Message) (message.PastDeath, *Queue, Fate) {
 	if target == nil {
 		return death, nil, QueueGone
 	}
-	if fate, closed := r.Closed[target.Definition().ID]; closed {
-		return death, nil, fate
+	if result, closed := r.Closed[target.Definition().ID]; closed {
+		return death, nil, result
 	}
 	return death, target, Moved
 }
 
-// count notes a message's fate. The target is nil if it was offered to none.
-func (r *redriver) count(target *Queue, fate Fate) {
-	if r.Tally[fate]++; target != nil && fate != Moved {
-		r.Closed[target.Definition().ID] = fate
+// takeRoom counts a body against the room that its target had when the step first
+// came to it. A redrive must not make a queue drop or refuse anything.
+func (r *redriver) takeRoom(ctx context.Context, target *queue.Queue, size int) RedriveResult {
+	if r.rooms[target] == nil {
+		room, err := target.Room(ctx)
+		if errors.Is(err, lazyqueue.ErrDeleted) {
+			return QueueGone
+		} else if err != nil {
+			return QueueUnreachable
+		}
+		r.rooms[target] = room
+	}
+	if !r.rooms[target].Take(size) {
+		return QueueFull
+	}
+	return Moved
+}
+
+// count notes a message's result. The target is nil if it was offered to none.
+func (r *redriver) count(target *queue.Queue, result RedriveResult) {
+	r.Counts[result]++
+	if target != nil && result != Moved {
+		r.Closed[target.Definition().ID] = result
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -63,7 +64,7 @@ func (t *replyTable) find(v *vhost, name string) Replier {
 
 func (t *replyTable) send(v *vhost, m *message.Message) {
 	if r := t.find(v, string(m.Key)); r == nil || !r(m) {
-		v.broker.Counters.lost[lostReply].Add(1)
+		v.broker.Counters.Drop(queue.ReplyUndeliverable, 1)
 	}
 }
 
@@ -74,14 +75,15 @@ func (b *Broker) replyNode(name string) (uint32, bool) {
 	}
 	number, _, _ := strings.Cut(strings.TrimPrefix(name, ReplyQueue+"."), ".")
 	node, err := strconv.ParseUint(number, 10, 32)
-	return uint32(node), err == nil && !b.isHere(uint32(node)) && b.cluster.Up(uint32(node))
+	return uint32(node), err == nil && !b.host.IsHere(uint32(node)) && b.cluster.Up(uint32(node))
 }
 
-func (s *Stage) reply(v *vhost, m *message.Message) {
-	if node, ok := s.broker.replyNode(string(m.Key)); ok {
-		s.forward(destination{node: node, address: remote.Address{Kind: remote.Reply, VHost: v.name}}, &m.Message, incidental)
+// reply sends a direct reply to its client, on whichever node that is.
+func (v *vhost) reply(b *queue.Batch, m *message.Message) {
+	if node, ok := v.broker.replyNode(string(m.Key)); ok {
+		b.Send(node, remote.Address{Kind: remote.Reply, VHost: v.name}, &m.Message)
 	} else {
-		s.broker.replies.send(v, m)
+		v.broker.replies.send(v, m)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/stowmq/stowmq/internal/broker/history"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -48,7 +50,7 @@ func OwnsStreams(r topology.Record) bool {
 	case *topology.Queue:
 		return r.Durable
 	case *topology.Exchange:
-		return hasDurableHistory(r)
+		return history.IsDurable(r)
 	}
 	return false
 }
@@ -77,8 +79,9 @@ func (b *Broker) SnapshotAll() ([]topology.Record, *Snapshot, error) {
 func (b *Broker) SnapshotServed(ctx context.Context, owners []topology.Record) (*Snapshot, error) {
 	streams, vouched := make([][]OwnedStream, len(owners)), make([]chan error, len(owners))
 	for i, owner := range owners {
-		var leader Leader
-		if streams[i], leader = b.servedStreams(owner); leader != nil {
+		var leader *queue.Server
+		streams[i], leader = b.servedStreams(owner)
+		if leader != nil {
 			vouched[i] = make(chan error, 1)
 			leader.Flush(func(err error) { vouched[i] <- err })
 		}
@@ -92,6 +95,10 @@ func (b *Broker) SnapshotServed(ctx context.Context, owners []topology.Record) (
 	return snap, snap.capture(b.store)
 }
 
+// PauseMoves keeps the messages that are moving from one queue to another in their
+// sources, until resume is called. A cluster's nodes take their snapshots meanwhile.
+func (b *Broker) PauseMoves() (resume func()) { return b.movers.Pause() }
+
 // succeeds waits for an outcome until ctx ends, and accepts one that is there even then.
 func succeeds(ctx context.Context, outcome chan error) bool {
 	select {
@@ -103,31 +110,31 @@ func succeeds(ctx context.Context, outcome chan error) bool {
 }
 
 // servedStreams returns none unless the owner is served here, and a leader if it is replicated.
-func (b *Broker) servedStreams(owner topology.Record) (streams []OwnedStream, leader Leader) {
+func (b *Broker) servedStreams(owner topology.Record) (streams []OwnedStream, leader *queue.Server) {
 	switch def := owner.(type) {
 	case *topology.Queue:
 		q := b.QueueByID(def.ID)
 		if q == nil {
 			return nil, nil
 		}
-		s := q.service.Load()
+		s := q.Server()
 		if s == nil {
 			return nil, nil
 		}
-		for priority, stream := range s.core.PersistentStreams() {
-			streams = append(streams, OwnedStream{Owner: owner, Role: RoleMessages, stream: stream, core: s.core, priority: priority})
+		for priority, stream := range s.Core().PersistentStreams() {
+			streams = append(streams, OwnedStream{Owner: owner, Role: RoleMessages, stream: stream, core: s.Core(), priority: priority})
 		}
-		return streams, s.leader
+		if q.Streams() == nil {
+			leader = s
+		}
 	case *topology.Exchange:
-		if x := b.Exchange(def.VHost, def.Name); x != nil && x.history != nil && b.isHere(x.history.home.Load()) {
-			b.historyMu.Lock()
-			defer b.historyMu.Unlock()
-			if stream := x.history.stream; stream != nil {
+		if x := b.Exchange(def.VHost, def.Name); x != nil && x.History != nil {
+			if stream := x.History.Stream(b.host); stream != nil {
 				streams = append(streams, OwnedStream{Owner: owner, Role: RoleMessages, stream: stream})
 			}
 		}
 	}
-	return streams, nil
+	return streams, leader
 }
 
 func (snap *Snapshot) add(owner topology.Record, streams []OwnedStream) {
@@ -153,7 +160,8 @@ func (snap *Snapshot) choose(now store.Lookup) []*store.Stream {
 }
 
 func (snap *Snapshot) capture(st *store.Store) (err error) {
-	if snap.Snapshot, err = st.TakeSnapshot(snap.choose); err != nil {
+	snap.Snapshot, err = st.TakeSnapshot(snap.choose)
+	if err != nil {
 		return err
 	}
 	for i, owned := range snap.Streams {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -17,7 +18,7 @@ type heldRefs struct {
 // same answer, which is durable on return. If Take fails or ctx ends before
 // that, they go back to their places instead.
 func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqueue.Answer, see func(*Fetched) bool) error {
-	q, err := c.openForDelivery(name)
+	q, err := c.readable(name)
 	if err != nil {
 		return err
 	}
@@ -25,9 +26,11 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	taken := 0
 	for more := true; more && taken < limit; {
 		var f Fetched
-		if f, more, err = q.fetch(); more {
+		f, more, err = c.fetch(q)
+		if more {
 			// A core takes all the answers at once, so that none is redelivered early.
-			if taken++; len(held) == 0 || f.Subscription.Forwarded() {
+			taken++
+			if len(held) == 0 || f.Subscription.Forwarded() {
 				held = append(held, heldRefs{holder: f.Subscription})
 			}
 			last := &held[len(held)-1]
@@ -49,17 +52,19 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 		counter = &c.broker.Counters.GotNoAck
 	}
 	counter.Add(uint64(taken))
-	stage := c.broker.NewStage()
-	stage.Atomic = true
+	batch := c.broker.NewBatch()
+	batch.Atomic = true
 	for _, run := range held {
-		run.holder.Answer(stage, answer, run.refs)
+		run.holder.Answer(batch, answer, run.refs)
 	}
-	receipt := stage.Receipt()
-	ticket := stage.Finish()
-	if arrived := receipt.Wait(); answer == lazyqueue.Restore {
+	receipt := batch.Commit()
+	failure := receipt.Wait()
+	switch {
+	case answer == lazyqueue.Restore:
 		return err
-	} else if !arrived {
+	case receipt.LostAnswers():
 		return amqp.Errorf(amqp.InternalError, "%s has moved to another node, and may deliver these messages again", q.Definition())
 	}
-	return c.broker.wait(max(ticket, c.broker.store.Flush()))
+	// The queue commits a requeue's count by itself.
+	return cmp.Or(failure, c.broker.host.Wait(c.broker.store.Flush()))
 }

@@ -1,37 +1,33 @@
 package broker
 
 import (
-	"sync/atomic"
+	"context"
+	"encoding/json"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/router"
 )
 
-type (
-	routingTable = router.Router[*Queue, *Exchange]
-	route        = router.Result[*Queue, *Exchange]
-)
-
-// vhost is a live vhost.
+// vhost is a live vhost. It implements queue.VHost.
 type vhost struct {
 	broker    *Broker
 	name      string
-	router    *routingTable
-	queues    map[string]*Queue // without the holding queues
-	exchanges map[string]*Exchange
+	table     *routing.Table
+	queues    map[string]*queue.Queue // without the holding queues
+	exchanges map[string]*routing.Exchange
 
 	policies *topology.PolicySet // guarded by Broker.changing
 }
 
 func newVHost(b *Broker, name string) *vhost {
-	nameless := &Exchange{}
+	table := routing.NewTable(b.log.With("vhost", name))
 	return &vhost{
-		broker:    b,
-		name:      name,
-		router:    router.New[*Queue](nameless),
-		queues:    make(map[string]*Queue),
-		exchanges: map[string]*Exchange{"": nameless},
+		broker: b, name: name, table: table,
+		queues:    make(map[string]*queue.Queue),
+		exchanges: map[string]*routing.Exchange{"": table.Default},
 		policies:  new(topology.PolicySet),
 	}
 }
@@ -42,7 +38,7 @@ func (v *vhost) loadPolicies(state *topology.State) {
 		v.broker.log.Warn("Policy is not applied", "vhost", v.name, "policy", name, "reason", why)
 	})
 	for _, q := range v.queues {
-		q.configure()
+		v.configureQueue(q)
 	}
 	for def := range state.Exchanges(v.name) {
 		if x := v.exchanges[def.Name]; x != nil {
@@ -51,36 +47,49 @@ func (v *vhost) loadPolicies(state *topology.State) {
 	}
 }
 
-func (v *vhost) configureExchange(x *Exchange, def *topology.Exchange) {
-	if def.Name == "" {
-		return
-	}
-	applied := v.policies.Applied(policy.Exchange, def.Name)
-	x.applied.Store(&applied)
-	x.isTopic.Store(def.Routing() == router.Topic)
-	// Neither can fail for an exchange that the router has.
-	if alternate, ok := policy.Alternate(def.Arguments.Table(), applied); ok {
-		_ = v.router.SetAlternate(def.Name, alternate)
-	} else {
-		_ = v.router.ClearAlternate(def.Name)
+func (v *vhost) configureQueue(q *queue.Queue) {
+	def := q.Definition()
+	q.Configure(v.policies.Applied(def.Type, def.Name))
+}
+
+func (v *vhost) configureExchange(x *routing.Exchange, def *topology.Exchange) {
+	if def.Name != "" {
+		v.table.Configure(x, def, v.policies.Applied(policy.Exchange, def.Name))
 	}
 }
 
-// Exchange is a live exchange.
-type Exchange struct {
-	// In counts the messages published to it, and Out those of them that reached a queue.
-	In, Out atomic.Uint64
+func (v *vhost) Queue(name string) *queue.Queue { return v.broker.Queue(v.name, name) }
 
-	isInternal bool
-	isTopic    atomic.Bool
-	history    *history
-	applied    atomic.Pointer[policy.Applied]
+func (v *vhost) NewMover(s *queue.Server) queue.Mover { return v.broker.movers.New(s, v.table) }
+
+func (v *vhost) DeadLetterRefused(b *queue.Batch, q *queue.Queue, m *message.Message) {
+	v.broker.movers.DeadLetterRefused(b, v.table, q, m)
 }
 
-// Applied returns the policies that hold for the exchange.
-func (x *Exchange) Applied() policy.Applied {
-	if applied := x.applied.Load(); applied != nil {
-		return *applied
+// Delete leaves a queue to DeleteAbandoned if the cluster can agree on nothing now.
+func (v *vhost) Delete(q *queue.Queue) { _ = v.broker.deleteDefinitions(q) }
+
+func (v *vhost) Serve(ctx context.Context, s *queue.Server, encoded json.RawMessage) (json.RawMessage, error) {
+	r := request{broker: v.broker}
+	if err := json.Unmarshal(encoded, &r); err != nil {
+		return nil, err
 	}
-	return policy.Applied{}
+	if err := r.Serve(ctx, s); err != nil {
+		return nil, err
+	}
+	return json.Marshal(r.response)
+}
+
+// Delayed returns how many messages wait in a delayed exchange, if its holding
+// queue is served here.
+func (b *Broker) Delayed(vhost, exchange string) (count uint64, isServedHere bool) {
+	if def := b.State().HoldingQueue(vhost, exchange); def != nil {
+		if q := b.QueueByID(def.ID); q != nil {
+			if s := q.Server(); s != nil {
+				count, _ = s.Core().Stream(0, true).Backlog()
+				return count, true
+			}
+		}
+	}
+	return 0, false
 }

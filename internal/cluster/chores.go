@@ -52,7 +52,7 @@ func (c *Cluster) keepHouse() {
 		if changes, _ := c.broker.Preview(chores); len(changes) > 0 && c.change(chores) != nil && mirroring {
 			c.mirrorsDue.Store(true)
 		}
-		_ = c.broker.DeleteLeftovers()
+		_ = c.broker.DeleteAbandoned()
 		if adopted, _ := c.broker.AdoptOrphans(); adopted {
 			c.mirrorsDue.Store(true)
 		}

@@ -274,9 +274,10 @@ type seam Cluster
 
 func (s *seam) Self() uint32           { return s.id.Number }
 func (s *seam) Up(node uint32) bool    { return s.link.Up(node) }
-func (s *seam) InTouch() bool          { return s.inTouch.Load() }
-func (s *seam) InService() bool        { return s.booted.Load() && s.InTouch() }
+func (s *seam) HasQuorum() bool        { return s.booted.Load() && s.inTouch.Load() }
 func (s *seam) Remote() *remote.Client { return s.remote }
+
+func (s *seam) NodeName(node uint32) string { return s.broker.State().NodeName(node) }
 
 func (s *seam) Agree(build func(*topology.Plan) error) error { return (*Cluster)(s).change(build) }
 
@@ -293,8 +294,9 @@ func (s *seam) Locate(q *topology.Queue) remote.Location {
 
 func (s *seam) Resolve(queue uint64) (remote.Served, error) {
 	if q := s.broker.QueueByID(queue); q != nil {
-		if served, ok := q.Served(); ok {
-			return served, nil
+		// Whoever asks for a queue that is closing tries again until its deletion is agreed.
+		if server := q.Server(); server != nil && !server.IsClosing() {
+			return server, nil
 		}
 	}
 	// An unknown queue may be one that this node has yet to hear of.

@@ -10,7 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
-func TestHeldDeadLettersSpillOnlyOnceFromAFullTarget(t *testing.T) {
+func TestHeldDeadLettersDoNotSpillFromAFullTarget(t *testing.T) {
 	_, n0, n1, _ := three(t)
 	client := dial(t, n1)
 	client.DurableQueue("spill", nil)
@@ -21,10 +21,10 @@ func TestHeldDeadLettersSpillOnlyOnceFromAFullTarget(t *testing.T) {
 		"x-message-ttl": 1, "x-dead-letter-strategy": "at-least-once", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead",
 	})
 	client.Send("", "q", "a", "b", "c")
-	require.True(t, amqptest.Eventually(func() bool { return client.Depth("spill") > 0 }))
+	require.True(t, amqptest.Eventually(func() bool { return client.Depth("dead") > 0 }))
 	time.Sleep(time.Second) // for several attempts
 	for _, body := range []string{"a", "b", "c"} {
 		require.Equal(t, body, string(client.Take("dead").Body))
 	}
-	require.LessOrEqual(t, client.Depth("spill"), 2)
+	require.Zero(t, client.Depth("spill"))
 }

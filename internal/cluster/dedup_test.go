@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	wire "github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
 	"github.com/stowmq/stowmq/internal/server/servertest"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -199,7 +199,7 @@ func TestIDsSurviveAConversionAndASnapshot(t *testing.T) {
 	client.Expect("q", "c")
 	for _, n := range []*clustertest.Node{n1, n2} {
 		b := n.Cluster().Broker()
-		b.RefreshFigures(t.Context(), []*broker.Queue{b.Queue("/", "q")})
+		b.RefreshStats(t.Context(), []*queue.Queue{b.Queue("/", "q")})
 		require.Equal(t, 3, b.Queue("/", "q").Deduplication().IDs)
 	}
 

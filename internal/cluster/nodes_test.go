@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
 	"github.com/stowmq/stowmq/internal/cluster/link"
@@ -332,7 +333,7 @@ func TestFiguresAndCallsReachOtherNodes(t *testing.T) {
 	dial(t, n0).Send("", "q", "a", "b")
 	b := n1.Cluster().Broker()
 	q := b.Queue("/", "q")
-	b.RefreshFigures(t.Context(), []*broker.Queue{q})
+	b.RefreshStats(t.Context(), []*queue.Queue{q})
 	assert.EqualValues(t, 2, q.Stats().Ready.Count)
 	assert.Equal(t, []cluster.GroupStatus{{Leader: "n0", Members: []cluster.MemberStatus{{Node: "n0", Online: true, Voter: true}}}},
 		n1.Cluster().QueueStatuses(t.Context(), []*topology.Queue{q.Definition()}))
@@ -346,7 +347,7 @@ func TestFiguresAndCallsReachOtherNodes(t *testing.T) {
 
 	n0.Kill()
 	assert.Equal(t, map[string]string{"n1": ">n1", "n2": ">n2"}, n2.Cluster().AskAll(t.Context(), "greet", ">"))
-	b.RefreshFigures(t.Context(), []*broker.Queue{q})
+	b.RefreshStats(t.Context(), []*queue.Queue{q})
 	assert.False(t, q.Available())
 }
 

@@ -280,10 +280,12 @@ func TestDeadLettersWaitForTheirTarget(t *testing.T) {
 	c.AwaitMembers("q", c.Nodes...)
 	n2.Kill()
 	client.Must(client.Take("q").Reject(false))
-	client.Depth("q")
+	source := c.Leader("q").Cluster().Broker().Queue("/", "q")
+	c.Await("the dead letter is held", func() bool { return source.Stats().DeadLetters.Count == 1 })
+	client.Depth("q") // follows the mark
 	n0.Kill()
 	c.Start(n2)
-	client.Expect("q", "c")
+	client.Expect("dead", "c")
 }
 
 func TestTransactionAcrossNodes(t *testing.T) {

@@ -1,12 +1,13 @@
 package cluster
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
@@ -30,8 +31,9 @@ type replicas struct {
 
 // member is this node's replica of a queue. It implements replica.Owner.
 type member struct {
-	queue *broker.Queue
-	id    topology.Replica
+	queue   *queue.Queue
+	cluster *Cluster
+	id      topology.Replica
 	// replica is nil if it could not be opened, for the reason in err.
 	replica *replica.Replica
 	err     error
@@ -57,7 +59,7 @@ func (r *replicas) recover() error {
 }
 
 // assigned returns the replica of q that belongs on this node, or 0.
-func (r *replicas) assigned(q *broker.Queue) topology.Replica {
+func (r *replicas) assigned(q *queue.Queue) topology.Replica {
 	if self := r.cluster.self(); q == nil || self == nil || self.Boot == 0 {
 		return 0
 	}
@@ -66,9 +68,9 @@ func (r *replicas) assigned(q *broker.Queue) topology.Replica {
 }
 
 // review asks for a queue to be looked at. It does not wait.
-func (r *replicas) review(queue uint64) {
+func (r *replicas) review(queueID uint64) {
 	r.mu.Lock()
-	r.due[queue] = true
+	r.due[queueID] = true
 	r.mu.Unlock()
 	r.work.Wake()
 }
@@ -93,18 +95,18 @@ func (r *replicas) run() {
 		due := r.due
 		r.due = make(map[uint64]bool)
 		r.mu.Unlock()
-		for queue := range due {
+		for queueID := range due {
 			if c.ctx.Err() == nil {
-				r.reconcile(queue)
+				r.reconcile(queueID)
 			}
 		}
 	}
 }
 
-func (r *replicas) get(queue uint64) *member {
+func (r *replicas) get(queueID uint64) *member {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.members[queue]
+	return r.members[queueID]
 }
 
 func (r *replicas) all() []*member {
@@ -114,19 +116,19 @@ func (r *replicas) all() []*member {
 }
 
 // leaderOf returns the node that this one's replica follows, or 0.
-func (r *replicas) leaderOf(queue uint64) uint32 {
-	if m := r.get(queue); m != nil && m.replica != nil {
+func (r *replicas) leaderOf(queueID uint64) uint32 {
+	if m := r.get(queueID); m != nil && m.replica != nil {
 		return m.replica.Group().Leader().Node()
 	}
 	return 0
 }
 
-func (r *replicas) reconcile(queue uint64) {
+func (r *replicas) reconcile(queueID uint64) {
 	c := r.cluster
-	q, m := c.broker.QueueByID(queue), r.get(queue)
+	q, m := c.broker.QueueByID(queueID), r.get(queueID)
 	wanted := r.assigned(q)
 	if m != nil && m.id != wanted {
-		r.destroy(queue, m)
+		r.destroy(queueID, m)
 		m = nil
 	}
 	if wanted == 0 {
@@ -146,32 +148,35 @@ func (r *replicas) reconcile(queue uint64) {
 		}
 	}
 	if m.replica.Serving() != nil && (r.leaving.Load() || c.drain.isSet()) {
-		if heir, ok := c.heir(m.status(), queue); ok {
+		if heir, ok := c.heir(m.status(), queueID); ok {
 			m.replica.HandOver(heir)
 		}
 	}
 }
 
-func (r *replicas) open(q *broker.Queue, id topology.Replica) *member {
+func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 	c, def := r.cluster, q.Definition()
-	m := &member{queue: q, id: id}
+	m := &member{queue: q, cluster: c, id: id}
 	cfg := replica.Config{
 		Group: consensus.GroupID(def.ID), Replica: consensus.ReplicaID(id), MaxPriority: policy.MaxPriority(def.Arguments.Table()),
 		With: new(store.Batch), Owner: m,
 		OnChange: func() {
 			if m.replica.Serving() == nil {
-				q.Lead(nil)
+				q.StopLeading()
 			}
 			r.review(def.ID)
 		},
 	}
-	streams := q.Surrender(cfg.With)
+	streams, mayReplicate := c.broker.DetachStreams(q, cfg.With)
+	if !mayReplicate {
+		return m // the queue is about to be deleted
+	}
 	if slices.Contains(def.Founders, id) {
 		cfg.Voters, cfg.Adopt = replicaIDs(def.Founders), streams
 	} else if streams != nil {
 		// This directory has missed a conversion, so the group may never have had these messages.
 		c.store.Commit(cfg.With)
-		c.broker.Disown(streams)
+		c.broker.ReleaseStreams(streams)
 	}
 	if m.replica, m.err = replica.Open(c.host, cfg); m.err != nil {
 		c.log.Error("Cannot open the replica of a queue", "vhost", def.VHost, "queue", def.Name, "error", m.err)
@@ -185,14 +190,14 @@ func (r *replicas) open(q *broker.Queue, id topology.Replica) *member {
 	return m
 }
 
-func (r *replicas) destroy(queue uint64, m *member) {
+func (r *replicas) destroy(queueID uint64, m *member) {
 	r.mu.Lock()
-	delete(r.members, queue)
+	delete(r.members, queueID)
 	r.mu.Unlock()
 	if m.replica != nil {
 		m.replica.Destroy(new(store.Batch))
 	} else {
-		replica.Erase(r.cluster.store, consensus.GroupID(queue), new(store.Batch))
+		replica.Erase(r.cluster.store, consensus.GroupID(queueID), new(store.Batch))
 	}
 }
 
@@ -203,35 +208,49 @@ func (m *member) status() consensus.Status {
 	return m.replica.Group().Status()
 }
 
-func (m *member) Lead(l *replica.Leader) { m.queue.Lead(leader{l}) }
+func (m *member) Lead(l *replica.Leader) { m.queue.Lead(l.Core(), leaderLog{l, m.cluster}) }
 
 func (m *member) Dying(*replica.Leader) { m.queue.Owner().Dying() }
 
 func (m *member) Dropped(reason lazyqueue.Reason, count int) { m.queue.Owner().Dropped(reason, count) }
 
-// leader is a replica.Leader as a broker.Leader. Whatever fails there may
-// succeed with the next leader, so its errors send the caller to look for that.
-type leader struct{ *replica.Leader }
+// leaderLog is a replica.Leader as a queue.Log. Whatever fails there may succeed
+// with the next leader, so its errors send the caller to look for that.
+type leaderLog struct {
+	*replica.Leader
+	cluster *Cluster
+}
 
-func (l leader) Publish(messages []store.Message, done remote.Completion) bool {
+func (l leaderLog) Publish(messages []store.Message, done remote.Completion) bool {
 	return l.Leader.Publish(messages, done)
 }
 
-func (l leader) Commit(b *store.Batch) { l.Leader.Commit(b) }
+func (l leaderLog) Commit(b *store.Batch) { l.Leader.Commit(b) }
 
-func (l leader) Flush(done func(error)) {
-	l.Leader.Flush(func(err error) {
+func (leaderLog) Join(*queue.Batch) bool { return false }
+
+func (l leaderLog) Flush(done func(error)) { l.Leader.Flush(orNotHere(done)) }
+
+// MarkClosed can only prove that this node still leads while a member runs the first release.
+func (l leaderLog) MarkClosed(done func(error)) {
+	if l.cluster.FeatureLevel() < topology.LevelCloseQueue {
+		l.Flush(done)
+	} else {
+		l.Leader.MarkClosed(orNotHere(done))
+	}
+}
+
+func orNotHere(done func(error)) func(error) {
+	return func(err error) {
 		if err != nil {
 			err = &remote.NotHereError{}
 		}
 		done(err)
-	})
+	}
 }
 
 // OpenForDelivery also proves that the leader has not been replaced.
-func (l leader) OpenForDelivery() error {
+func (l leaderLog) OpenForDelivery() error {
 	l.Core().AnnounceReader()
-	flushed := make(chan error, 1)
-	l.Flush(func(err error) { flushed <- err })
-	return <-flushed
+	return wait(context.Background(), l.Flush)
 }

@@ -7,26 +7,26 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 // These tests are of nodes that act on what is no longer true.
 
-func served(t *testing.T, c *clustertest.Cluster, n *clustertest.Node, queue string) (s remote.Served) {
+func served(t *testing.T, c *clustertest.Cluster, n *clustertest.Node, name string) (s *queue.Server) {
 	t.Helper()
-	c.Await(n.Name+" serves "+queue, func() (ok bool) {
-		s, ok = n.Cluster().Broker().Queue("/", queue).Served()
-		return ok
+	c.Await(n.Name+" serves "+name, func() bool {
+		s = n.Cluster().Broker().Queue("/", name).Server()
+		return s != nil
 	})
 	return s
 }
 
 func cutOff(c *clustertest.Cluster, n *clustertest.Node) {
 	n.Isolate()
-	c.Await(n.Name+" knows that it is cut off", func() bool { return !n.Cluster().Broker().InTouch() })
+	c.Await(n.Name+" knows that it is cut off", func() bool { return !n.Cluster().Broker().HasQuorum() })
 }
 
 func TestMinorityDoesNotCallAQueueMissing(t *testing.T) {
@@ -75,7 +75,7 @@ func TestDeleteThatADeposedLeaderBeganIsNotFinishedLater(t *testing.T) {
 
 	old.Heal()
 	c.AwaitMembers("q", c.Nodes...)
-	require.NoError(t, old.Cluster().Broker().DeleteLeftovers())
+	require.NoError(t, old.Cluster().Broker().DeleteAbandoned())
 	dial(t, n1).Expect("q", "confirmed")
 }
 

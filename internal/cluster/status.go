@@ -111,7 +111,7 @@ func replicatedIDs(queues []*topology.Queue) (ids []uint64) {
 }
 
 // QueueStatuses describes queues, in the same order, with one call to each node.
-// Their message counts come from broker.Broker.RefreshFigures.
+// Their message counts come from broker.Broker.RefreshStats.
 func (c *Cluster) QueueStatuses(ctx context.Context, queues []*topology.Queue) []GroupStatus {
 	nodes, leaders := c.nodes(), c.leaders(ctx, replicatedIDs(queues))
 	statuses := make([]GroupStatus, len(queues))

@@ -74,7 +74,8 @@ func (s *Server) start(running context.Context) (*instance, error) {
 	}
 
 	storage := s.Store
-	storage.Dir, storage.Logger, storage.MaxPinned = cfg.DataDir, s.Logger, memoryLimit/4
+	storage.Dir, storage.Logger = cfg.DataDir, s.Logger
+	storage.MaxPinned = cmp.Or(storage.MaxPinned, memoryLimit/4)
 	storage.OnCommit = in.commits.Observe
 	storage.OnFailure = func(err error) { in.storeFailed <- err }
 	err = s.openBroker(running, in, broker.Options{

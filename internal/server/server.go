@@ -21,7 +21,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/config"
@@ -137,7 +137,7 @@ func (in *instance) serve(ctx context.Context) (again bool, err error) {
 		return !needsOperator(cause), cause
 	case cause := <-in.storeFailed:
 		in.log.Error("A write to the data directory failed. Nothing unsynced was confirmed. Closing all clients, then recovering", "error", cause)
-		_ = in.close(broker.StorageFailure(cause)) // the same failure again
+		_ = in.close(queue.StorageFailure(cause)) // the same failure again
 		return true, nil
 	}
 	in.log.Info("Shutting down")

@@ -12,6 +12,13 @@ const NoTTL = codec.NoTTL
 // Message is three opaque strings and a time to live.
 type Message codec.Message
 
+// Clone returns m in bytes of its own.
+func (m *Message) Clone() Message {
+	data := slices.Concat(m.Route, m.Props, m.Body)
+	propsAt, bodyAt := len(m.Route), len(m.Route)+len(m.Props)
+	return Message{Route: data[:propsAt:propsAt], Props: data[propsAt:bodyAt:bodyAt], Body: data[bodyAt:], TTL: m.TTL}
+}
+
 // Batch collects changes for one Commit, which applies them in order. It refers
 // to the callers' bytes until then. The zero value is ready to use, and a batch
 // that is used again allocates nothing.
@@ -79,17 +86,6 @@ func (b *Batch) Settle(st *Stream, first, count uint64, bodyBytes int64) {
 		return
 	}
 	b.add(st, change{kind: kindSettle, seq: first, count: count, bytes: bodyBytes})
-}
-
-// TakeSettles moves the settles of another batch to the end of b, and those who wait for it.
-func (b *Batch) TakeSettles(from *Batch) {
-	b.then, from.then = append(b.then, from.then...), nil
-	from.TakeMarks(func(m Mark) bool {
-		if m.Kind == MarkSettle {
-			b.Settle(m.Stream, m.Seq, m.Count, m.Bytes)
-		}
-		return m.Kind == MarkSettle
-	})
 }
 
 // SetAttempts records how a live message's deliveries have gone, until it is settled.

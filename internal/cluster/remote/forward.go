@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -57,7 +58,7 @@ type batch struct {
 // Forward copies messages and publishes them to the queue as one batch, after
 // those of earlier calls. It takes them even if the proxy is congested.
 //
-// The error for done is lazyqueue.ErrDeleted if the queue is gone, and ErrLost
+// The error for done is a *DeletedError if the queue is gone, and ErrLost
 // if the batch was sent to a server that is lost. One that was not sent waits
 // for a server if the queue is replicated, and otherwise, or in the end, fails
 // with ErrUnavailable. Batches may complete out of order.
@@ -200,9 +201,19 @@ func (f *forwarder) failWaiting(count int, err error) {
 func (f *forwarder) finish(b *batch, err error) {
 	f.bytes -= cap(b.body.Data)
 	f.proxy.client.outstanding.Add(-int64(cap(b.body.Data)))
+	if b.kind == kindPublish && errors.Is(err, lazyqueue.ErrDeleted) {
+		err = &DeletedError{b.messages()}
+	}
 	b.body.Release()
 	b.body, b.err = nil, err
 	f.finished = append(f.finished, b)
+}
+
+// messages decodes a batch for a queue again, into bytes of their own.
+func (b *batch) messages() []store.Message {
+	f := newDecoder(bytes.Clone(b.body.Data))
+	f.Uvarint() // the queue
+	return f.messages(nil)
 }
 
 func (b *batch) ended(reply *frame, err error) {

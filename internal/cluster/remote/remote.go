@@ -55,6 +55,14 @@ func (e *NotHereError) Error() string {
 	return fmt.Sprintf("the queue is not served here (try node number %d)", e.Try)
 }
 
+// DeletedError is lazyqueue.ErrDeleted for a publish. It gives the messages back, since
+// their publisher may have asked for that, and the caller has kept no copy.
+type DeletedError struct{ Messages []store.Message }
+
+func (*DeletedError) Error() string { return lazyqueue.ErrDeleted.Error() }
+
+func (*DeletedError) Unwrap() error { return lazyqueue.ErrDeleted }
+
 // Completion hears what became of a batch of messages. If err is nil, they are
 // as safe as their queue makes them, apart from those that it refused, whose
 // indexes rise. It may be called on any goroutine, even before the call that was
@@ -80,7 +88,8 @@ type Served interface {
 	// Publish stores messages in order, and calls done exactly once. The messages
 	// are valid during the call. It may block, which holds back all publishes from
 	// the same node. An error for done reaches the publisher, who does not retry.
-	// If the service has ended since Resolve, it does nothing but return false.
+	// If the queue cannot take them here and now, it does nothing but return false,
+	// and the publisher tries again.
 	Publish(messages []store.Message, done Completion) (taken bool)
 	// Commit takes the batch that the core's Answer has filled, and leaves it
 	// empty. It must not block, and may be called after the core is retired.
@@ -93,7 +102,7 @@ type Served interface {
 	// OpenForDelivery comes before each consume and get, and counts as a use of
 	// the queue. It waits until messages may be taken: see AnnounceReader.
 	OpenForDelivery() error
-	// Retire is the core's, for a queue that is to be deleted. If it succeeds, the
+	// Retire is the core's, for a queue that is to be deleted, and may wait. If it succeeds, the
 	// host sees to it that the queue goes even if the caller is lost.
 	Retire(ifUnused, ifEmpty bool) (int64, error)
 	// Run does an errand that another node's host has given to Proxy.Run, and

@@ -25,7 +25,7 @@ import (
 // cluster keeps simulated nodes' replicas as its queues' definitions want them, as a broker would.
 type cluster struct {
 	*simnet.Cluster
-	queues     []*queue
+	queues     []*testQueue
 	generation uint32
 	rebuilt    int // replicas that were lost or found damaged
 	duplicates atomic.Uint64
@@ -34,7 +34,7 @@ type cluster struct {
 	failures []error
 }
 
-type queue struct {
+type testQueue struct {
 	cluster           *cluster
 	id                consensus.GroupID
 	maxPriority       uint8
@@ -75,8 +75,8 @@ func (c *cluster) err() error {
 	return errors.Join(shown...)
 }
 
-func (c *cluster) declare(maxPriority uint8, nodes ...uint32) *queue {
-	q := &queue{
+func (c *cluster) declare(maxPriority uint8, nodes ...uint32) *testQueue {
+	q := &testQueue{
 		cluster: c, id: consensus.GroupID(len(c.queues) + 1), maxPriority: maxPriority, settings: lazyqueue.DefaultSettings(),
 		replicas: map[uint32]*Replica{}, leaders: map[uint64]*Replica{},
 	}
@@ -179,21 +179,21 @@ func (c *cluster) until(condition func() bool) bool {
 	return false
 }
 
-func (q *queue) desiredOn(node uint32) consensus.ReplicaID {
+func (q *testQueue) desiredOn(node uint32) consensus.ReplicaID {
 	if i := slices.IndexFunc(q.desired, func(id consensus.ReplicaID) bool { return id.Node() == node }); i >= 0 {
 		return q.desired[i]
 	}
 	return 0
 }
 
-func (q *queue) replace(id consensus.ReplicaID) {
+func (q *testQueue) replace(id consensus.ReplicaID) {
 	if i := slices.Index(q.desired, id); i >= 0 {
 		q.desired[i] = q.cluster.newReplicaID(id.Node())
 		q.cluster.rebuilt++
 	}
 }
 
-func (q *queue) config(id consensus.ReplicaID) Config {
+func (q *testQueue) config(id consensus.ReplicaID) Config {
 	cfg := Config{Group: q.id, Replica: id, MaxPriority: q.maxPriority, Owner: q}
 	if slices.Contains(q.founders, id) {
 		cfg.Voters = q.founders
@@ -201,7 +201,7 @@ func (q *queue) config(id consensus.ReplicaID) Config {
 	return cfg
 }
 
-func (q *queue) open(n *simnet.Node, id consensus.ReplicaID) {
+func (q *testQueue) open(n *simnet.Node, id consensus.ReplicaID) {
 	r, err := Open(n.Host, q.config(id))
 	if err != nil {
 		q.cluster.failf("opening replica %v: %w", id, err)
@@ -211,7 +211,7 @@ func (q *queue) open(n *simnet.Node, id consensus.ReplicaID) {
 	r.Group().Start()
 }
 
-func (q *queue) reconcile(n *simnet.Node) {
+func (q *testQueue) reconcile(n *simnet.Node) {
 	if r := q.replicas[n.Number]; r != nil {
 		status := r.Group().Status()
 		damaged := errors.Is(status.Err, consensus.ErrDamaged)
@@ -232,7 +232,7 @@ func (q *queue) reconcile(n *simnet.Node) {
 }
 
 // Lead implements Owner.
-func (q *queue) Lead(l *Leader) {
+func (q *testQueue) Lead(l *Leader) {
 	l.Core().Configure(q.settings)
 	c := q.cluster
 	l.Deduplicate(q.deduplication, &c.duplicates)
@@ -245,11 +245,11 @@ func (q *queue) Lead(l *Leader) {
 	}
 }
 
-func (*queue) Dying(*Leader)                 {}
-func (*queue) Dropped(lazyqueue.Reason, int) {}
+func (*testQueue) Dying(*Leader)                 {}
+func (*testQueue) Dropped(lazyqueue.Reason, int) {}
 
 // leader returns the Leader of the latest term, or nil.
-func (q *queue) leader() (latest *Leader) {
+func (q *testQueue) leader() (latest *Leader) {
 	for _, r := range q.replicas {
 		if l := r.Serving(); l != nil && (latest == nil || l.term > latest.term) {
 			latest = l
@@ -258,14 +258,14 @@ func (q *queue) leader() (latest *Leader) {
 	return latest
 }
 
-func (q *queue) awaitLeader(t *testing.T) *Leader {
+func (q *testQueue) awaitLeader(t *testing.T) *Leader {
 	t.Helper()
 	require.True(t, q.cluster.until(func() bool { return q.leader() != nil }), "no leader")
 	return q.leader()
 }
 
 // settled reports whether just the desired replicas exist, all vote, and all rest at the same index.
-func (q *queue) settled() bool {
+func (q *testQueue) settled() bool {
 	l := q.leader()
 	if l == nil || len(q.replicas) != len(q.desired) {
 		return false
@@ -279,13 +279,13 @@ func (q *queue) settled() bool {
 	return true
 }
 
-func (q *queue) hasDesiredMembers(s consensus.Status) bool {
+func (q *testQueue) hasDesiredMembers(s consensus.Status) bool {
 	return len(s.Members) == len(q.desired) && !slices.ContainsFunc(s.Members, func(m consensus.Member) bool {
 		return !m.Voter || !slices.Contains(q.desired, m.Replica)
 	})
 }
 
-func (q *queue) String() string {
+func (q *testQueue) String() string {
 	text := fmt.Sprintf("queue %d wants %v", q.id, q.desired)
 	for _, r := range q.replicas {
 		text += fmt.Sprintf("\n\t%+v", r.Group().Status())

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
@@ -14,17 +15,20 @@ import (
 // because a duplicate waits for an entry behind the original's, and once an entry
 // of a leader has failed, so do all later ones. The next leader starts from the journal.
 
-// maxJudged keeps an entry with ids from failing for its size, which is the one
+// maxWithIDs keeps an entry with ids from failing for its size, which is the one
 // way in which it could fail while later ones succeed.
-const maxJudged = consensus.MaxProposal - 2*entryBytes
+const maxWithIDs = consensus.MaxProposal - 2*entryBytes
 
 // opsOverhead is more than the operations for a message add to its bytes.
 const opsOverhead = 128
 
-var errTooLarge = errors.New("the messages are too large to replicate together")
+var (
+	errTooLarge = errors.New("the messages are too large to replicate together")
+	errLoading  = errors.New("the deduplication ids are being read")
+)
 
-// judge is a leader's table of ids. A nil one finds no ids, and writes none.
-type judge struct {
+// dedupTable is a leader's table of ids. A nil one finds no ids, and writes none.
+type dedupTable struct {
 	table *dedup.Table
 	// loaded is closed once the table has all of the journal, or err says why not.
 	loaded chan struct{}
@@ -32,37 +36,43 @@ type judge struct {
 
 	// Scratch space, guarded by the table's lock.
 	message message.Message
+	id      dedup.ID   // of the message in hand
 	fresh   []dedup.ID // of the publish in hand
 }
 
 // Deduplicate applies settings, and has duplicates added to total. Its first call
 // must come before the first Publish, and its calls must not overlap.
 func (l *Leader) Deduplicate(s dedup.Settings, total *atomic.Uint64) {
-	if j := l.judge.Load(); j != nil {
-		j.table.Configure(s)
+	if t := l.ids.Load(); t != nil {
+		t.table.Configure(s)
 		return
 	}
 	stored := l.journal.View()
 	if !s.On() && stored.Len() == 0 {
 		return
 	}
-	j := &judge{table: dedup.NewTable(s, total, l.trimIDs), loaded: make(chan struct{})}
-	l.judge.Store(j)
+	t := &dedupTable{table: dedup.NewTable(s, total, l.trimIDs), loaded: make(chan struct{})}
+	l.ids.Store(t)
+	if stored.Len() == 0 {
+		close(t.loaded)
+		return
+	}
 	go func() {
-		defer close(j.loaded)
-		if j.err = j.table.Load(stored); j.err != nil {
-			l.unreadable(j.err)
+		defer close(t.loaded)
+		t.err = t.table.Load(stored)
+		if t.err != nil {
+			l.unreadable(t.err)
 		}
 		if l.isRetired() {
-			j.table.Close() // retire may have come too early to see it
+			t.table.Close() // retire may have come too early to see it
 		}
 	}()
 }
 
 // Deduplication returns the figures of the table.
 func (l *Leader) Deduplication() dedup.Stats {
-	if j := l.judge.Load(); j != nil {
-		return j.table.Stats()
+	if t := l.ids.Load(); t != nil {
+		return t.table.Stats()
 	}
 	return dedup.Stats{}
 }
@@ -76,52 +86,72 @@ func (l *Leader) trimIDs(keep int) {
 	}
 }
 
-// beginJudging waits for the table, and locks it until end. It returns nil if
+// lockIDs locks the table until unlock. It returns nil if
 // the queue does not deduplicate.
-func (l *Leader) beginJudging(messages []store.Message) (*judge, error) {
-	j := l.judge.Load()
-	if j == nil || !j.table.On() {
+func (l *Leader) lockIDs(messages []store.Message) (*dedupTable, error) {
+	t := l.ids.Load()
+	if t == nil || !t.table.On() {
 		return nil, nil
 	}
 	size := 0
 	for i := range messages {
 		size += len(messages[i].Route) + len(messages[i].Props) + len(messages[i].Body) + opsOverhead
 	}
-	if size > maxJudged {
+	if size > maxWithIDs {
 		return nil, errTooLarge
 	}
-	if <-j.loaded; j.err != nil {
-		return nil, j.err
+	select {
+	case <-t.loaded:
+	default:
+		return nil, errLoading
 	}
-	j.table.Lock()
-	return j, nil
+	if t.err != nil {
+		return nil, t.err
+	}
+	t.table.Lock()
+	return t, nil
 }
 
-func (j *judge) end() {
-	if j != nil {
-		j.message, j.fresh = message.Message{}, j.fresh[:0]
-		j.table.Unlock()
+func (t *dedupTable) unlock() {
+	if t != nil {
+		t.message, t.fresh = message.Message{}, t.fresh[:0]
+		t.table.Unlock()
 	}
 }
 
-// idOf returns the id that m is judged by, if any.
-func (j *judge) idOf(m *store.Message) (dedup.ID, bool) {
-	if j == nil {
-		return dedup.ID{}, false
+// of makes m the message in hand. It returns nil if that has no id.
+func (t *dedupTable) of(m *store.Message) queue.IDs {
+	if t == nil {
+		return nil
 	}
-	j.message.Load(m)
-	return dedup.Of(&j.message)
+	t.message.Load(m)
+	id, hasID := dedup.Of(&t.message)
+	if !hasID {
+		return nil
+	}
+	t.id = id
+	return t
 }
 
-// appendIDs adds the operations that the publish in hand makes on the journal.
-func (j *judge) appendIDs(b []byte, now int64) []byte {
-	if j == nil {
+// IsDuplicate implements queue.IDs.
+func (t *dedupTable) IsDuplicate() bool { return t.table.Drops(t.id, true) }
+
+// Remember implements queue.IDs.
+func (t *dedupTable) Remember() {
+	if t.table.Add(t.id, true) {
+		t.fresh = append(t.fresh, t.id)
+	}
+}
+
+// appendOps adds the operations that the publish in hand makes on the journal.
+func (t *dedupTable) appendOps(b []byte, now int64) []byte {
+	if t == nil {
 		return b
 	}
-	for _, id := range j.fresh {
+	for _, id := range t.fresh {
 		b = appendID(b, dedup.Record{ID: id, Time: now})
 	}
-	if keep, ok := j.table.Surplus(); ok {
+	if keep, ok := t.table.Surplus(); ok {
 		b = appendOp(b, opTrimIDs, 0, uint64(keep))
 	}
 	return b

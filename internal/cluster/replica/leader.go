@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -39,7 +39,7 @@ type Leader struct {
 	propose func() // proposeAll, allocated once
 
 	journal *dedup.Journal
-	judge   atomic.Pointer[judge] // nil unless the queue deduplicates, or did
+	ids     atomic.Pointer[dedupTable] // nil unless the queue deduplicates, or did
 
 	unconfirmed atomic.Int64 // bytes of messages
 
@@ -53,13 +53,13 @@ type Leader struct {
 
 // entry is one proposal, and those who wait for it.
 type entry struct {
-	leader   *Leader
-	data     []byte
-	waiters  []waiter
-	reserved lazyqueue.Amount
-	bytes    int64       // counted in unconfirmed
-	read     bool        // it may bring messages, and so needs an opRead if the queue has readers
-	done     func(error) // finish, allocated once
+	leader  *Leader
+	data    []byte
+	waiters []waiter
+	gate    queue.Gate  // of its publishes
+	bytes   int64       // counted in unconfirmed
+	read    bool        // it may bring messages, and so needs an opRead if the queue has readers
+	done    func(error) // finish, allocated once
 }
 
 type waiter struct {
@@ -99,54 +99,72 @@ func (l *Leader) isRetired() bool {
 // exactly once: when a majority has synced them and they are ready in the core,
 // with the indexes of any that a length limit refused; or with an error, after
 // which they may or may not be in the queue. Publishes succeed in order. An
-// immediate failure calls done before Publish returns. A retired leader does
-// nothing but return false, so that the messages can go to the next.
+// immediate failure calls done before Publish returns.
 //
-// Duplicates are left out, and succeed no earlier than their originals. A new
-// leader of a queue that deduplicates makes the caller wait while it reads the ids.
+// Duplicates are left out, and succeed no earlier than their originals.
+//
+// It does nothing but return false if the leader is retired or the queue closed, and
+// while a new leader reads its deduplication ids. Waiting for those would hold up
+// the publishes to other queues that are behind these on their connection.
 func (l *Leader) Publish(messages []store.Message, done func(refused []int, err error)) (taken bool) {
-	err := l.publish(messages, done)
-	if errors.Is(err, consensus.ErrNotLeader) {
+	var gate queue.Gate
+	if !gate.Enter(l.core) {
 		return false
 	}
-	if err != nil {
-		done(nil, err)
+	err := l.publish(&gate, messages, done)
+	if err == nil {
+		return true
 	}
+	gate.Leave()
+	if errors.Is(err, consensus.ErrNotLeader) || errors.Is(err, errLoading) {
+		return false
+	}
+	done(nil, err)
 	return true
 }
 
-func (l *Leader) publish(messages []store.Message, done func(refused []int, err error)) error {
+// publish passes the gate on to the entry that takes the messages, unless it fails.
+func (l *Leader) publish(gate *queue.Gate, messages []store.Message, done func(refused []int, err error)) error {
 	if l.unconfirmed.Load() > maxUnconfirmed {
 		return errBacklog
 	}
-	j, err := l.beginJudging(messages)
+	ids, err := l.lockIDs(messages)
 	if err != nil {
 		return err
 	}
-	defer j.end()
-	a := l.admit(messages, j)
+	defer ids.unlock()
+	var refused, leftOut []int
+	for i := range messages {
+		switch gate.Admit(&messages[i], ids.of(&messages[i]), queue.Refuse) {
+		case queue.Accepted:
+		case queue.Full:
+			refused, leftOut = append(refused, i), append(leftOut, i)
+		default:
+			leftOut = append(leftOut, i)
+		}
+	}
 	now := time.Now().UnixMilli()
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.retired {
 		return consensus.ErrNotLeader
 	}
 	e := l.open()
-	before, skip := len(e.data), a.leftOut
+	before := len(e.data)
 	for i := range messages {
-		if len(skip) > 0 && skip[0] == i {
-			skip = skip[1:]
+		if len(leftOut) > 0 && leftOut[0] == i {
+			leftOut = leftOut[1:]
 			continue
 		}
 		m := &messages[i]
 		e.data = appendMessage(e.data, l.priorityOf(m), m, now)
 	}
-	e.data = j.appendIDs(e.data, now)
+	e.data = ids.appendOps(e.data, now)
 	e.bytes += int64(len(e.data) - before)
 	l.unconfirmed.Add(int64(len(e.data) - before))
-	e.reserved.Count += a.reserved.Count
-	e.reserved.Bytes += a.reserved.Bytes
-	e.waiters, e.read = append(e.waiters, waiter{published: done, refused: a.refused}), true
+	e.gate.Join(*gate)
+	e.waiters, e.read = append(e.waiters, waiter{published: done, refused: refused}), true
 	return nil
 }
 
@@ -158,39 +176,6 @@ func (l *Leader) priorityOf(m *store.Message) int {
 	var properties amqp.Properties
 	_ = properties.Parse(m.Props) // leaves none if it fails
 	return min(int(properties.Priority()), len(l.streams)-1)
-}
-
-// admission is what a queue takes of a publish.
-type admission struct {
-	// leftOut has the indexes of the duplicates too.
-	refused, leftOut []int
-	reserved         lazyqueue.Amount
-}
-
-func (l *Leader) admit(messages []store.Message, j *judge) (a admission) {
-	gated := l.core.Gated()
-	if !gated && j == nil {
-		return a
-	}
-	for i := range messages {
-		id, hasID := j.idOf(&messages[i])
-		switch size := len(messages[i].Body); {
-		case hasID && j.table.Drops(id, true):
-			a.leftOut = append(a.leftOut, i)
-			continue
-		case !gated:
-		case l.core.Admit(size, false), message.WasDelayed(&messages[i]) && l.core.AdmitConfirmed(size):
-			a.reserved.Count++
-			a.reserved.Bytes += int64(size)
-		default:
-			a.refused, a.leftOut = append(a.refused, i), append(a.leftOut, i)
-			continue
-		}
-		if hasID && j.table.Add(id, true) {
-			j.fresh = append(j.fresh, id)
-		}
-	}
-	return a
 }
 
 // Commit proposes the changes that the core added to b, commits whatever else b
@@ -229,6 +214,13 @@ func (l *Leader) takeMark(m store.Mark) bool {
 // before it is synced on a majority and applied here, or with an error. It also
 // proves that this replica still led after the call.
 func (l *Leader) Flush(done func(error)) { l.submit(nil, done) }
+
+// MarkClosed is Flush, and makes IsClosed true on every replica. All members must
+// know the operation: see topology.LevelCloseQueue.
+func (l *Leader) MarkClosed(done func(error)) { l.submit(appendOp(nil, opClose, 0), done) }
+
+// IsClosed tells whether this or an earlier leader has closed the queue, for its deletion.
+func (l *Leader) IsClosed() bool { return l.replica.isClosed() }
 
 // Replace publishes messages and makes the settles that the core added to b, in
 // one entry, so that every replica has both or neither. No length limit applies,
@@ -303,8 +295,10 @@ func (l *Leader) proposeAll() {
 func (e *entry) finish(err error) {
 	l := e.leader
 	l.unconfirmed.Add(-e.bytes)
-	if e.read {
-		l.core.Arrived(e.reserved)
+	if e.gate != (queue.Gate{}) {
+		e.gate.Leave()
+	} else if e.read {
+		l.core.Arrived(lazyqueue.Amount{})
 	}
 	for _, w := range e.waiters {
 		switch {
@@ -336,8 +330,8 @@ func (l *Leader) retire(termGoesOn bool) {
 	marks.TakeMarks(l.takeMark)
 	l.retired, l.reading = true, false
 	l.mu.Unlock()
-	if j := l.judge.Load(); j != nil {
-		j.table.Close()
+	if ids := l.ids.Load(); ids != nil {
+		ids.table.Close()
 	}
 	l.proposeAll()
 }

@@ -24,6 +24,7 @@ const (
 	opRead                        // none: all messages of all priorities so far may be delivered
 	opID                          // time in Unix ms, then the bytes of a deduplication id
 	opTrimIDs                     // how many of the newest ids stay
+	opClose                       // none: the queue is to be deleted, and no later leader may serve it
 )
 
 var errMalformed = fmt.Errorf("%w: unknown or malformed queue operation", consensus.ErrCannotApply)
@@ -105,6 +106,8 @@ func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *codec.D
 		s.ids.Append(b, (*dedup.ID)(id), time)
 	case opTrimIDs:
 		s.ids.Trim(b, o.Uvarint())
+	case opClose:
+		b.Put(s.closedKey, nil)
 	default:
 		return false
 	}

@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -88,6 +89,7 @@ func Open(host *consensus.Host, cfg Config) (*Replica, error) {
 	if err != nil {
 		return nil, fmt.Errorf("group %d: %w", cfg.Group, err)
 	}
+	streams.closedKey = queue.ClosedKey(uint64(cfg.Group))
 	r.streams.Store(streams)
 	r.group, err = host.Open(consensus.Config{
 		Group: cfg.Group, Replica: cfg.Replica, Machine: (*machine)(r),
@@ -141,6 +143,11 @@ func (r *Replica) HandOver(to consensus.ReplicaID) {
 			})
 		})
 	})
+}
+
+func (r *Replica) isClosed() bool {
+	_, isClosed := r.store.Get(r.streams.Load().closedKey)
+	return isClosed
 }
 
 func (r *Replica) serve() { r.serving.Store(newLeader(r)) }

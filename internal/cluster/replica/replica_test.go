@@ -16,7 +16,7 @@ import (
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-func (q *queue) requireSame(t *testing.T) contents {
+func (q *testQueue) requireSame(t *testing.T) contents {
 	t.Helper()
 	require.True(t, q.cluster.until(q.settled), "%v", q)
 	want, err := contentsOf(q.leader().replica)
@@ -138,13 +138,13 @@ func TestConversionKeepsAllMessages(t *testing.T) {
 }
 
 func TestDamagedLeaderStepsDownAndIsRebuilt(t *testing.T) {
-	for name, discover := range map[string]func(*testing.T, *queue, *Leader){
-		"by a delivery": func(t *testing.T, _ *queue, l *Leader) {
+	for name, discover := range map[string]func(*testing.T, *testQueue, *Leader){
+		"by a delivery": func(t *testing.T, _ *testQueue, l *Leader) {
 			taken, err := get(l, 1)
 			require.Empty(t, taken, "it must not skip to the message after the damage")
 			require.ErrorIs(t, err, lazyqueue.ErrDeleted)
 		},
-		"by a snapshot": func(_ *testing.T, q *queue, _ *Leader) { q.desired = append(q.desired, q.cluster.newReplicaID(4)) },
+		"by a snapshot": func(_ *testing.T, q *testQueue, _ *Leader) { q.desired = append(q.desired, q.cluster.newReplicaID(4)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, 4, func(t *testing.T, c *cluster) {

@@ -32,7 +32,7 @@ const (
 
 // fate is what the clients know of one message.
 type fate struct {
-	queue                     *queue
+	queue                     *testQueue
 	sends, outcomes, refusals int
 	confirmed                 bool
 	deliveredIn               uint64 // the earliest term, or 0
@@ -55,7 +55,7 @@ type simulation struct {
 	*cluster
 	random  *rand.Rand
 	clients map[*Leader]*client
-	holding *queue // has no consumers, and is reordered as a delayed exchange's is
+	holding *testQueue // has no consumers, and is reordered as a delayed exchange's is
 	harmed  bool   // a disk has been damaged or lost, which only one may be
 
 	fatesMu sync.Mutex
@@ -169,7 +169,7 @@ func (s *simulation) disturb() {
 }
 
 // moveMember adds a member on a node, or removes it, or moves one there. Three always remain.
-func (s *simulation) moveMember(q *queue, node uint32) {
+func (s *simulation) moveMember(q *testQueue, node uint32) {
 	if l := q.leader(); l == nil || !q.hasDesiredMembers(l.replica.Group().Status()) {
 		return
 	}
@@ -198,7 +198,7 @@ func (s *simulation) harm(n *simnet.Node) {
 	s.wipe(n)
 }
 
-func (s *simulation) work(q *queue, l *Leader) {
+func (s *simulation) work(q *testQueue, l *Leader) {
 	if l == nil {
 		return
 	}
@@ -224,7 +224,7 @@ func (s *simulation) work(q *queue, l *Leader) {
 	}
 }
 
-func (s *simulation) publish(q *queue, l *Leader, c *client) {
+func (s *simulation) publish(q *testQueue, l *Leader, c *client) {
 	messages, fates := make([]store.Message, 1+s.random.IntN(4)), []*fate(nil)
 	s.fatesMu.Lock()
 	first := uint64(len(s.fates))
@@ -293,7 +293,7 @@ func (s *simulation) replace(l *Leader, c *client) {
 	s.tally.replaced++
 }
 
-func (s *simulation) consume(q *queue, l *Leader, c *client) {
+func (s *simulation) consume(q *testQueue, l *Leader, c *client) {
 	if !c.reading.Load() {
 		l.Core().AnnounceReader()
 		l.Flush(func(err error) { c.reading.Store(err == nil) })
@@ -338,7 +338,7 @@ func (s *simulation) consume(q *queue, l *Leader, c *client) {
 	})
 }
 
-func (s *simulation) checkDelivery(q *queue, l *Leader, d delivery) {
+func (s *simulation) checkDelivery(q *testQueue, l *Leader, d delivery) {
 	s.fatesMu.Lock()
 	defer s.fatesMu.Unlock()
 	s.tally.delivered++
@@ -361,7 +361,7 @@ func (s *simulation) checkDelivery(q *queue, l *Leader, d delivery) {
 }
 
 // checkQueue waits for a queue to settle, and compares its replicas with each other and with what clients were told.
-func (s *simulation) checkQueue(q *queue) {
+func (s *simulation) checkQueue(q *testQueue) {
 	var copies []contents
 	if !s.until(func() bool {
 		if copies = nil; !q.settled() {

@@ -28,10 +28,13 @@ func (m *machine) Snapshot() func(io.Writer) error {
 	for i, stream := range streams.list {
 		sources[i] = &snapshotSource{priority: i, stream: stream, state: stream.State(), reader: store.NewReader()}
 	}
-	ids := streams.ids.View()
+	ids, isClosed := streams.ids.View(), (*Replica)(m).isClosed()
 	return func(out io.Writer) error {
 		w := snapshotWriter{out: out}
 		w.frame, _ = link.BeginFrame(nil)
+		if isClosed {
+			w.frame = appendOp(w.frame, opClose, 0)
+		}
 		err := w.writeAll(sources)
 		if err == nil {
 			err = w.writeIDs(ids)
@@ -153,6 +156,8 @@ type staged struct {
 func (m *machine) Restore(in io.Reader) (consensus.Staged, error) {
 	var b store.Batch
 	s := &staged{machine: m, streams: createStreams(m.store, &b, len(m.streams.Load().list))}
+	// This is not staged. The closing is committed, so it holds even if the snapshot is discarded.
+	s.streams.closedKey = m.streams.Load().closedKey
 	s.key = stagedPrefix + strconv.FormatUint(s.streams.list[0].ID(), 10)
 	b.Put(s.key, s.streams.encode())
 	err := m.store.CommitPaced(&b)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -26,6 +27,8 @@ const copyBytes = 256 << 10
 type streamSet struct {
 	list []*store.Stream
 	ids  *dedup.Journal
+	// closedKey is in the catalog once the queue is closed.
+	closedKey string
 	// added counts each stream's appends in the batch that apply is building.
 	added []uint64
 	// replaced is set before the streams are released, after which a message
@@ -191,5 +194,6 @@ func (s *streamSet) erase(st *store.Store, id consensus.GroupID, b *store.Batch)
 	s.drop(b)
 	defer s.release()
 	b.Delete(streamsKey(id))
+	b.Delete(queue.ClosedKey(uint64(id)))
 	return consensus.Erase(st, id, b)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -19,9 +20,9 @@ var errAcksInDoubt = errors.New("a queue on another node has not said that its a
 
 // unflushedQueues are those on other nodes that answers or cancels have been sent
 // to. The value is true if an answer settled a message. On a lone broker it is nil.
-type unflushedQueues map[*broker.Queue]bool
+type unflushedQueues map[*queue.Queue]bool
 
-func (u *unflushedQueues) add(q *broker.Queue, settled bool) {
+func (u *unflushedQueues) add(q *queue.Queue, settled bool) {
 	if *u == nil {
 		*u = make(unflushedQueues)
 	}
@@ -37,7 +38,7 @@ func (c *Conn) flush(queues unflushedQueues) {
 	flushes.SetLimit(maxUnflushedQueues)
 	for q, settled := range queues {
 		flushes.Go(func() error {
-			err := q.Flush(c.server.ctx)
+			err := q.Backend().Flush(c.server.ctx)
 			if err != nil && settled {
 				c.acksInDoubt.Store(true)
 			}
@@ -87,7 +88,7 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 	return func() {
 		c.flush(unflushed)
 		for _, s := range unused {
-			s.Tidy()
+			s.DeleteIfUnused()
 		}
 	}
 }
@@ -97,7 +98,7 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 func (ch *Channel) Close(done func(error)) {
 	c := ch.conn
 	finish := c.closeChannels(ch)
-	awaitDurable := c.durabilityAwaiter()
+	awaitDurable := c.writes.all.Wait
 	ch.Run(func() error {
 		finish()
 		return awaitDurable()
@@ -132,7 +133,7 @@ func (c *Conn) Close(done func(error)) bool {
 		return false
 	}
 	finish := c.close()
-	awaitDurable := c.durabilityAwaiter()
+	awaitDurable := c.writes.all.Wait
 	c.start(nil, operation{done: done, work: func() error {
 		finish()
 		if c.acksInDoubt.Load() {

@@ -1,10 +1,12 @@
 package endpoint
 
 import (
+	"context"
 	"slices"
 
 	"github.com/stowmq/stowmq/confirm"
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -12,9 +14,10 @@ import (
 type writes struct {
 	// confirming lists the channels whose unconfirmed is not empty.
 	confirming []*Channel
-	// last covers all that the connection has written, and notified is the last
-	// ticket that the store was asked to wake it for.
-	last, notified store.Ticket
+	// all covers what the connection has put in this node's log.
+	all queue.Receipt
+	// notified is the last ticket that the store was asked to wake it for.
+	notified store.Ticket
 }
 
 // unconfirmed is a channel's committed publishes that have no answer yet.
@@ -23,21 +26,20 @@ type unconfirmed struct {
 	tracker confirm.Tracker
 	// behind follows them in order, from the first whose receipt is not done. On a
 	// lone broker it stays empty.
-	behind []pendingRun
+	behind []publishRun
+	// weight is about how many entries behind and its receipts have.
+	weight int
 }
 
-// pendingRun is consecutive publishes of one batch, or of several if none was forwarded.
-type pendingRun struct {
-	// receipt is nil for those that stayed here. first is the place in it of the first.
-	receipt      *broker.Receipt
-	first, count int
-	ticket       store.Ticket
-	refused      bool
-	// confirming is false if only the channel's later operations wait for them.
-	confirming bool
-}
+func (u *unconfirmed) runs() int { return u.tracker.Runs() + u.weight }
 
-func (u *unconfirmed) runs() int { return u.tracker.Runs() + len(u.behind) }
+// weight leaves out what is forwarded, which the window of each queue bounds.
+func (r *publishRun) weight() int {
+	if r.isPending {
+		return 1
+	}
+	return 1 + r.receipt.CountUnstored(r.first, r.count)
+}
 
 // count returns how many publishes the client awaits an answer to.
 func (u *unconfirmed) count() int {
@@ -50,19 +52,15 @@ func (u *unconfirmed) count() int {
 	return count
 }
 
-func (ch *Channel) expectConfirms(run pendingRun) {
+func (ch *Channel) expectConfirms(run publishRun) {
 	u, w := &ch.unconfirmed, &ch.conn.writes
 	if u.runs() == 0 {
 		w.confirming = append(w.confirming, ch)
 	}
-	switch last := len(u.behind) - 1; {
-	case run.receipt == nil && last < 0:
-		u.tracker.Publish(run.count, uint64(run.ticket), !run.refused)
-	case run.receipt == nil && u.behind[last].receipt == nil && u.behind[last].refused == run.refused:
-		u.behind[last].count += run.count
-		u.behind[last].ticket = max(u.behind[last].ticket, run.ticket)
-	default:
-		u.behind = append(u.behind, run)
+	if run.isPending || len(u.behind) > 0 {
+		u.behind, u.weight = append(u.behind, run), u.weight+run.weight()
+	} else {
+		run.receipt.Track(&u.tracker, run.first, run.count)
 	}
 }
 
@@ -72,28 +70,30 @@ func (u *unconfirmed) awaiter() func() {
 	runs := slices.Clone(u.behind)
 	return func() {
 		for _, run := range runs {
-			run.receipt.Wait()
+			if run.isPending {
+				run.receipt.AwaitResults(context.Background())
+			}
 		}
 	}
 }
 
-// collectReceipts moves the publishes whose outcome is known to the tracker, and
+// collectReceipts moves the publishes whose results are known to the tracker, and
 // has the connection woken for the next.
 func (ch *Channel) collectReceipts() {
 	u, done := &ch.unconfirmed, 0
 	for _, run := range u.behind {
-		if run.receipt != nil && !run.receipt.Done(ch.conn) {
+		if run.isPending && !run.receipt.Done(ch.conn) {
 			break
 		}
 		done++
-		switch {
-		case !run.confirming:
-		case run.receipt == nil || run.receipt.AllStored():
-			u.tracker.Publish(run.count, uint64(run.ticket), !run.refused)
-		default:
-			for i := range run.count {
-				u.tracker.Publish(1, uint64(run.ticket), !run.refused && run.receipt.Stored(run.first+i))
-			}
+		u.weight -= run.weight()
+		for stored := range run.receipt.Returned(run.first, run.count) {
+			var m message.Message
+			m.Load(stored)
+			ch.returnPublish(&m)
+		}
+		if run.confirming {
+			run.receipt.Track(&u.tracker, run.first, run.count)
 		}
 	}
 	u.behind = slices.Delete(u.behind, 0, done)

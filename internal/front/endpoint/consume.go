@@ -80,7 +80,7 @@ func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) 
 		},
 		undo: func() {
 			if subscription.Cancel() {
-				subscription.Tidy()
+				subscription.DeleteIfUnused()
 			}
 		},
 	})
@@ -101,7 +101,7 @@ func (ch *Channel) Cancel(tag string, done func(error)) {
 }
 
 func (k *Consumer) deleteUnusedQueue() error {
-	k.subscription.Tidy()
+	k.subscription.DeleteIfUnused()
 	return nil
 }
 

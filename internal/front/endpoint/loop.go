@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -31,7 +31,7 @@ type loopState struct {
 }
 
 // reset ends a callback whose batch has been committed.
-func (l *loopState) reset(counters *broker.Counters) {
+func (l *loopState) reset(counters *queue.Counters) {
 	moveCount(&counters.Delivered, &l.delivered)
 	moveCount(&counters.DeliveredNoAck, &l.deliveredNoAck)
 	moveCount(&counters.Redelivered, &l.redelivered)

@@ -41,7 +41,7 @@ func (ch *Channel) Publish(route amqp.Route, props, body []byte, mandatory bool)
 		return ch.holdPublish(m, mandatory)
 	}
 	ch.publisher.Unconfirmed = !ch.confirming
-	ch.addPublish(m, mandatory)
+	ch.notePublish(m, mandatory, ch.publisher.Publish(ch.conn.batch(), m, mandatory))
 	return nil
 }
 
@@ -58,13 +58,6 @@ func (ch *Channel) CheckPermissions(upcoming []amqp.Route) {
 	// The whole connection waits, so that its other channels do not overtake the
 	// publish, and a client that hangs up right after it is still read to the end.
 	ch.StallIfBusy()
-}
-
-func (ch *Channel) notePublish(m *message.Message, returned bool) {
-	ch.totals.Published++
-	if returned {
-		ch.returnPublish(m)
-	}
 }
 
 func (ch *Channel) returnPublish(m *message.Message) {

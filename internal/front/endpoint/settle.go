@@ -54,7 +54,7 @@ func (c *Conn) passAnswers() {
 		l.acks += uint64(len(l.refs))
 		ch.totals.Acked += uint64(len(l.refs))
 	}
-	c.addAnswers(s, l.answer, l.refs)
+	s.Answer(c.batch(), l.answer, l.refs)
 	if s.Forwarded() {
 		ch.unflushed.add(s.Queue(), l.answer == lazyqueue.Ack || l.answer == lazyqueue.Reject)
 	}

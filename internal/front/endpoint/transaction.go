@@ -1,11 +1,12 @@
 package endpoint
 
 import (
-	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -61,7 +62,7 @@ func (ch *Channel) holdPublish(m *message.Message, mandatory bool) error {
 		return err
 	}
 	ch.tx.bytes += size
-	held := store.Message{Route: bytes.Clone(m.Route), Props: bytes.Clone(m.Props), Body: bytes.Clone(m.Body), TTL: m.TTL}
+	held := m.Clone()
 	ch.tx.publishes = append(ch.tx.publishes, txPublish{held, route, mandatory})
 	return nil
 }
@@ -76,19 +77,35 @@ func (ch *Channel) Commit(done func(error)) {
 		return
 	}
 	c, tx := ch.conn, ch.tx
+	c.commit()
+	batch, m := c.batch(), &c.loop.message
+	batch.Atomic = true
+	for i := range tx.publishes {
+		held := &tx.publishes[i]
+		m.Load(&held.Message)
+		ch.notePublish(m, held.mandatory, held.route.Publish(batch, m, held.mandatory))
+	}
 	var later []txAnswer
-	await := ch.commitAtomically(tx.publishes, func(forwarded bool) {
-		if len(tx.publishes) > 0 && (forwarded || slices.ContainsFunc(tx.answers, txAnswer.isForwarded)) {
-			later = tx.answers
-			return
-		}
-		for _, a := range tx.answers {
-			c.answer(a.consumer, a.answer, a.ref)
-		}
-	})
+	if len(tx.publishes) > 0 && (batch.HasForwarded() || slices.ContainsFunc(tx.answers, txAnswer.isForwarded)) {
+		later, tx.answers = tx.answers, nil
+	}
+	for _, a := range tx.answers {
+		c.answer(a.consumer, a.answer, a.ref)
+	}
+	receipt := c.commit()
+	earlier := c.writes.all
 	ch.endTransaction()
 	tx.answers, c.loop.published = later, true
-	ch.Run(await, func(err error) {
+	ch.Run(func() error {
+		if err := cmp.Or(receipt.Wait(), earlier.Wait()); err != nil {
+			return err
+		}
+		if receipt.LostAnswers() || len(receipt.Having(queue.Refused, queue.Unknown)) > 0 {
+			return amqp.Errorf(amqp.PreconditionFailed, "partial tx completion")
+		}
+		return nil
+	}, func(err error) {
+		c.sendConfirms() // for the returns of what other nodes could not take
 		if err == nil && len(later) > 0 {
 			ch.Commit(done)
 		} else {

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
@@ -55,7 +56,7 @@ func browseMessages(c *call) error {
 	if err := cmp.Or(badOffset, badCount, badTruncate, style.check()); err != nil {
 		return err
 	}
-	window := broker.Window{Offset: uint64(offset), Count: int(min(count, maxGetCount)), Bytes: maxGetBytes, Truncate: truncate}
+	window := queue.Window{Offset: uint64(offset), Count: int(min(count, maxGetCount)), Bytes: maxGetBytes, Truncate: truncate}
 	page, err := client.Browse(c.r.Context(), c.params["queue"], window)
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func browseMessages(c *call) error {
 	return c.send(http.StatusOK, views)
 }
 
-func (s payloadStyle) viewBrowsed(b *broker.Browsed, withDetails bool) browsedView {
+func (s payloadStyle) viewBrowsed(b *queue.Browsed, withDetails bool) browsedView {
 	d := lazyqueue.Delivery{Route: b.Route, Props: b.Props, Body: b.Body, Redelivered: b.Redelivered, Attempts: b.Attempts}
 	if s.Encoding == "auto" && len(b.Body) < b.Size {
 		d.Body = wholeCharacters(b.Body)
@@ -108,11 +109,11 @@ func (c *call) amount(name string, otherwise int64) (int64, error) {
 
 // redriveRequest has pointers so that an empty filter is not taken for none.
 type redriveRequest struct {
-	Count  *definitions.Int  `json:"count"`
-	Death  *string           `json:"death"`
-	Origin *string           `json:"origin"`
-	Reason *string           `json:"reason"`
-	ID     *broker.MessageID `json:"id"`
+	Count  *definitions.Int `json:"count"`
+	Death  *string          `json:"death"`
+	Origin *string          `json:"origin"`
+	Reason *string          `json:"reason"`
+	ID     *queue.MessageID `json:"id"`
 }
 
 // readRedrive refuses what it would not heed, since a misspelt or misplaced filter would move everything.
@@ -176,7 +177,7 @@ func redriveMessages(c *call) error {
 		return afterMoving(tally[broker.Moved], err)
 	}
 	counts := make(map[string]int64)
-	for fate := range broker.Fates {
+	for fate := range broker.RedriveResults {
 		counts[fate.String()] = tally[fate]
 	}
 	return c.send(http.StatusOK, counts)

@@ -3,7 +3,7 @@ package mgmt
 import (
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/routing"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -18,7 +18,7 @@ type exchangeView struct {
 
 var exchangeCountNames = []string{"publish_in", "publish_out"}
 
-func exchangeCounts(x *broker.Exchange) counts { return signed(x.In.Load(), x.Out.Load()) }
+func exchangeCounts(x *routing.Exchange) counts { return signed(x.In.Load(), x.Out.Load()) }
 
 // exchangeTraffic is what has passed through an exchange on one node.
 type exchangeTraffic struct {

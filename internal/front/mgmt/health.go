@@ -14,6 +14,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -60,7 +61,7 @@ func (c *call) judgeAlarms(alarms []mgmtapi.Alarm) error {
 // storeFault is also the fault of the vhosts and of the metadata, which live in the store.
 func (c *call) storeFault() string {
 	if err := c.Broker.Store().Err(); err != nil {
-		return broker.StorageFailure(err).Detail
+		return queue.StorageFailure(err).Detail
 	}
 	return ""
 }
@@ -86,7 +87,7 @@ func (c *call) serviceFault() string {
 	switch {
 	case c.isDrained():
 		return "The node is drained for maintenance"
-	case !c.Broker.InTouch():
+	case !c.Broker.HasQuorum():
 		return "The node cannot reach a majority of the cluster"
 	}
 	return c.storeFault()

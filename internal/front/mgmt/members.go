@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/auth/pattern"
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/policy"
@@ -16,7 +16,7 @@ import (
 var errAlone = badRequest("This broker is not a node of a cluster: start it with --peers")
 
 // hasMembers tells a quorum queue, or one that a policy mirrors, from a plain one.
-func hasMembers(q *broker.Queue) bool {
+func hasMembers(q *queue.Queue) bool {
 	def := q.Definition()
 	return def.Type == policy.Quorum || def.Replicated()
 }
@@ -97,7 +97,7 @@ func (c *call) showRaft(g cluster.GroupStatus) error {
 }
 
 func getQuorumStatus(c *call) error {
-	var q *broker.Queue
+	var q *queue.Queue
 	if def := c.state.AnyQueue(c.params["vhost"], c.params["queue"]); def != nil {
 		q = c.Broker.QueueByID(def.ID)
 	}
@@ -107,7 +107,7 @@ func getQuorumStatus(c *call) error {
 	if !hasMembers(q) {
 		return badRequest("%s is neither a quorum queue nor mirrored by a policy", q.Definition())
 	}
-	return c.showRaft((&survey{call: c, queues: []*broker.Queue{q}}).place(q))
+	return c.showRaft((&survey{call: c, queues: []*queue.Queue{q}}).place(q))
 }
 
 func getMetadataStatus(c *call) error { return c.showRaft(c.clusterStatus().Metadata) }
@@ -149,7 +149,7 @@ func (c *call) surveyGroups(f mgmtapi.QueueFilter, vhosts []string) (*survey, er
 		}
 		return ok
 	}
-	s.queues = slices.DeleteFunc(s.queues, func(q *broker.Queue) bool {
+	s.queues = slices.DeleteFunc(s.queues, func(q *queue.Queue) bool {
 		def := q.Definition()
 		return !hasMembers(q) || cmp.Or(f.Type, def.Type) != def.Type || !matches(vhostPattern, def.VHost) || !matches(queuePattern, def.Name)
 	})

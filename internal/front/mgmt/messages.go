@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -58,14 +59,14 @@ func publish(c *call) error {
 	if size := len(amqp.AppendContentHeader(nil, 0, 0, props)); size > c.Config.FrameMax {
 		return badRequest("the properties need a frame of %d bytes, and frame_max is %d", size, c.Config.FrameMax)
 	}
-	outcome, err := client.Publish(amqp.AppendRoute(nil, exchange, *body.RoutingKey), props, payload)
+	result, err := client.Publish(amqp.AppendRoute(nil, exchange, *body.RoutingKey), props, payload)
 	switch {
 	case err != nil:
 		return err
-	case outcome.Refused:
+	case !result.Confirms():
 		return badRequest("Unable to publish message. Check queue limits.")
 	}
-	return c.send(http.StatusOK, map[string]bool{"routed": outcome.Routed})
+	return c.send(http.StatusOK, map[string]bool{"routed": result == queue.Stored})
 }
 
 func (c *call) mayPublish() error {

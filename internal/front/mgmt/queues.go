@@ -6,6 +6,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/policy"
@@ -79,6 +80,7 @@ type backlog struct {
 	Unacked         int64   `json:"messages_unacknowledged"`
 	UnackedDetails  details `json:"messages_unacknowledged_details"`
 	Delayed         int64   `json:"messages_delayed"`
+	DeadLetters     int64   `json:"messages_dlx"`
 }
 
 type queueDetail struct {
@@ -93,24 +95,29 @@ type queueDetail struct {
 // backlog, which has rates too, and its consumers.
 var queueCountNames = []string{"publish", "deliver", "get", "deliver_get", "redeliver", "ack"}
 
-const readyCount, unackedCount, delayedCount, consumerCount = 6, 7, 8, 9
+const readyCount, unackedCount, delayedCount, deadLetterCount, consumerCount = 6, 7, 8, 9, 10
 
 func queueCounts(s lazyqueue.Stats) counts {
 	cs := signed(s.Published, s.Delivered, s.Got, s.Delivered+s.Got, s.Redelivered, s.Acked)
 	cs[readyCount], cs[unackedCount], cs[delayedCount] = s.Ready.Count, s.Held.Count, s.Waiting.Count
-	cs[consumerCount] = int64(s.Consumers)
+	cs[deadLetterCount], cs[consumerCount] = s.DeadLetters.Count, int64(s.Consumers)
 	return cs
 }
 
 func backlogOf(cs counters) backlog {
-	ready, unacked := cs.rates[readyCount], cs.rates[unackedCount]
-	return backlog{
-		cs.counts[readyCount] + cs.counts[unackedCount] + cs.counts[delayedCount], details{ready + unacked + cs.rates[delayedCount]},
-		cs.counts[readyCount], details{ready}, cs.counts[unackedCount], details{unacked}, cs.counts[delayedCount],
+	b := backlog{
+		Ready: cs.counts[readyCount], ReadyDetails: details{cs.rates[readyCount]},
+		Unacked: cs.counts[unackedCount], UnackedDetails: details{cs.rates[unackedCount]},
+		Delayed: cs.counts[delayedCount], DeadLetters: cs.counts[deadLetterCount],
 	}
+	for _, part := range [...]int{readyCount, unackedCount, delayedCount, deadLetterCount} {
+		b.Messages += cs.counts[part]
+		b.MessagesDetails.Rate += cs.rates[part]
+	}
+	return b
 }
 
-func (s *survey) briefQueue(q *broker.Queue) queueView {
+func (s *survey) briefQueue(q *queue.Queue) queueView {
 	def, options, place := q.Definition(), q.Options(), s.place(q)
 	view := queueView{
 		Name: def.Name, VHost: def.VHost, Type: def.Type, State: "running", Node: place.Leader,
@@ -148,7 +155,7 @@ func viewQuorum(place cluster.GroupStatus) *quorumView {
 }
 
 // viewQueue gives no figures, rather than zeroes, for a queue that no node serves.
-func (s *survey) viewQueue(q *broker.Queue) queueView {
+func (s *survey) viewQueue(q *queue.Queue) queueView {
 	view := s.briefQueue(q)
 	r, ok := s.read(q)
 	if !ok {
@@ -180,7 +187,7 @@ func listQueues(c *call) error {
 		brief: func(i int) any { return s.briefQueue(all[i]) },
 		name:  func(i int) string { return all[i].Definition().Name },
 		narrow: func(shown []int) {
-			s.queues = make([]*broker.Queue, len(shown))
+			s.queues = make([]*queue.Queue, len(shown))
 			for i, from := range shown {
 				s.queues[i] = all[from]
 			}

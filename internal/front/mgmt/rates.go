@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/routing"
 )
 
 const (
@@ -162,7 +162,7 @@ func (m *meter[K]) read(key K, names []string, current counts) counters {
 type sampler struct {
 	messages, churn meter[struct{}]
 	queues          meter[uint64] // by ID
-	exchanges       meter[*broker.Exchange]
+	exchanges       meter[*routing.Exchange]
 	connections     meter[uint64] // by client ID
 	channels        meter[channelKey]
 	// room has the queues that are served here and have consumers. It is replaced, never changed.
@@ -196,7 +196,7 @@ func (a *API) sample(now time.Time) {
 			if q == nil {
 				continue
 			}
-			if served, here := q.Served(); here {
+			if served := q.Server(); served != nil {
 				id, stats := q.Definition().ID, served.Core().Stats()
 				if note(id, queueCounts(stats)); stats.Consumers > 0 {
 					room[id] = before[id].with(stats.HasRoom)
@@ -205,7 +205,7 @@ func (a *API) sample(now time.Time) {
 		}
 	})
 	r.room.Store(&room)
-	r.exchanges.round(now, func(note func(*broker.Exchange, counts)) {
+	r.exchanges.round(now, func(note func(*routing.Exchange, counts)) {
 		for def := range state.Exchanges() {
 			if x := a.Broker.Exchange(def.VHost, def.Name); x != nil {
 				note(x, exchangeCounts(x))

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"sync"
 
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -17,8 +17,8 @@ import (
 // Other nodes are asked about all of them at once, when the first needs it.
 type survey struct {
 	*call
-	queues []*broker.Queue
-	places map[*broker.Queue]cluster.GroupStatus
+	queues []*queue.Queue
+	places map[*queue.Queue]cluster.GroupStatus
 	trends map[uint64]queueTrend
 }
 
@@ -50,12 +50,12 @@ func (c *call) surveyWithHolding(vhosts ...string) *survey {
 }
 
 // surveyNamed covers the queue in the path.
-func (c *call) surveyNamed() (*survey, *broker.Queue, error) {
+func (c *call) surveyNamed() (*survey, *queue.Queue, error) {
 	q := c.Broker.Queue(c.params["vhost"], c.params["queue"])
 	if q == nil {
 		return nil, nil, errNotFound
 	}
-	return &survey{call: c, queues: []*broker.Queue{q}}, q, nil
+	return &survey{call: c, queues: []*queue.Queue{q}}, q, nil
 }
 
 func (s *survey) definitions() []*topology.Queue {
@@ -66,12 +66,12 @@ func (s *survey) definitions() []*topology.Queue {
 	return defs
 }
 
-func (s *survey) place(q *broker.Queue) cluster.GroupStatus {
+func (s *survey) place(q *queue.Queue) cluster.GroupStatus {
 	if s.Cluster == nil {
 		return s.onlyHere()
 	}
 	if s.places == nil {
-		s.places = make(map[*broker.Queue]cluster.GroupStatus, len(s.queues))
+		s.places = make(map[*queue.Queue]cluster.GroupStatus, len(s.queues))
 		for i, status := range s.Cluster.QueueStatuses(s.r.Context(), s.definitions()) {
 			s.places[s.queues[i]] = status
 		}
@@ -87,7 +87,7 @@ type reading struct {
 }
 
 // read returns false if no node serves the queue.
-func (s *survey) read(q *broker.Queue) (reading, bool) {
+func (s *survey) read(q *queue.Queue) (reading, bool) {
 	if s.Cluster != nil && s.trends == nil {
 		s.fetchFigures()
 	}
@@ -96,7 +96,7 @@ func (s *survey) read(q *broker.Queue) (reading, bool) {
 	}
 	stats, id := q.Stats(), q.Definition().ID
 	trend := s.trends[id]
-	if _, here := q.Served(); here {
+	if q.Server() != nil {
 		trend = s.rates.queueTrend(id)
 	}
 	return reading{stats, counters{queueCountNames, queueCounts(stats), trend.Rates}, trend.Room.capacity(stats)}, true
@@ -107,7 +107,7 @@ func (s *survey) fetchFigures() {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.r.Context()), peerPatience)
 	defer cancel()
 	var refreshing sync.WaitGroup
-	refreshing.Go(func() { s.Broker.RefreshFigures(ctx, s.queues) })
+	refreshing.Go(func() { s.Broker.RefreshStats(ctx, s.queues) })
 	s.trends = make(map[uint64]queueTrend)
 	ids := make([]uint64, len(s.queues))
 	for i, def := range s.definitions() {
@@ -120,7 +120,7 @@ func (s *survey) fetchFigures() {
 }
 
 // sum adds up the counters of some of the surveyed queues.
-func (s *survey) sum(queues []*broker.Queue) counters {
+func (s *survey) sum(queues []*queue.Queue) counters {
 	sum := counters{names: queueCountNames}
 	for _, q := range queues {
 		r, _ := s.read(q)

@@ -3,7 +3,7 @@ package mgmt
 import (
 	"cmp"
 
-	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -28,7 +28,7 @@ func (c *call) vhostListing(names []string) *listing {
 			states[n.Name] = "running"
 		}
 	}
-	s, queues := c.survey(names...), make(map[string][]*broker.Queue)
+	s, queues := c.survey(names...), make(map[string][]*queue.Queue)
 	for _, q := range s.queues {
 		vhost := q.Definition().VHost
 		queues[vhost] = append(queues[vhost], q)

@@ -121,10 +121,11 @@ var queueFamilies = []struct {
 	name, help string
 	value      func(*queueReading) int64
 }{
-	{"rabbitmq_queue_messages", "Ready, unacknowledged and delayed messages.", func(q *queueReading) int64 { return q.Total().Count }},
+	{"rabbitmq_queue_messages", "Ready, unacknowledged and delayed messages, and held dead letters.", func(q *queueReading) int64 { return q.Total().Count }},
 	{"rabbitmq_queue_messages_ready", "Messages waiting for a consumer.", func(q *queueReading) int64 { return q.Ready.Count }},
 	{"rabbitmq_queue_messages_unacked", "Messages delivered and not yet acknowledged.", func(q *queueReading) int64 { return q.Held.Count }},
 	{"rabbitmq_queue_messages_delayed", "Messages waiting for a retry.", func(q *queueReading) int64 { return q.Waiting.Count }},
+	{"stowmq_queue_dead_letters_held", "Dead letters that wait for a route, for room or for a node.", func(q *queueReading) int64 { return q.DeadLetters.Count }},
 	{"rabbitmq_queue_messages_bytes", "Size of ready, unacknowledged and delayed bodies.", func(q *queueReading) int64 { return q.Total().Bytes }},
 	{"stowmq_queue_deduplication_ids", "Ids held to recognise duplicates.", func(q *queueReading) int64 { return int64(q.ids) }},
 	{"rabbitmq_queue_consumers", "Consumers.", func(q *queueReading) int64 { return int64(q.Consumers) }},
@@ -139,7 +140,7 @@ func (s Sources) writeQueues(p *page, perQueue bool) {
 			continue
 		}
 		// Each queue is reported by one node, so that sums over a cluster are right.
-		if _, here := q.Served(); !here {
+		if q.Server() == nil {
 			continue
 		}
 		reading := queueReading{Stats: q.Stats(), ids: q.Deduplication().IDs}

@@ -95,8 +95,6 @@ func (s *Schedule) read(first, end uint64) iter.Seq[Message] {
 
 // clone returns m in bytes of its own.
 func (m Message) clone() Message {
-	data := slices.Concat(m.Route, m.Props, m.Body)
-	propsAt, bodyAt := len(m.Route), len(m.Route)+len(m.Props)
-	m.Route, m.Props, m.Body = data[:propsAt:propsAt], data[propsAt:bodyAt:bodyAt], data[bodyAt:]
+	m.Message = m.Clone()
 	return m
 }

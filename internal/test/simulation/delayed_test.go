@@ -75,7 +75,7 @@ func (sim *delayedSimulation) live() error {
 }
 
 func (sim *delayedSimulation) publish(b *broker.Broker, publisher *broker.Publisher) error {
-	stage, first, durable := b.NewStage(), len(sim.sent), true
+	batch, first := b.NewBatch(), len(sim.sent)
 	var err error
 	for range 1 + sim.rng.IntN(8) {
 		delay, lasting := time.Duration(1+sim.rng.IntN(8))*time.Millisecond, sim.rng.IntN(4) == 0
@@ -88,14 +88,15 @@ func (sim *delayedSimulation) publish(b *broker.Broker, publisher *broker.Publis
 		props.SetDeliveryMode(amqp.Persistent)
 		props.EditHeaders(amqp.Table{{Name: "x-delay", Value: amqp.Int64(delay.Milliseconds())}})
 		sim.sent = append(sim.sent, delayedLetter{label: labelOf(id, body), notBefore: time.Now().Add(delay), lasting: lasting})
-		m := &stage.Message
+		m := &batch.Message
 		if err = cmp.Or(m.Parse(amqp.AppendRoute(nil, delayedExchange, ""), props.Append(nil), body), publisher.Route(m)); err != nil {
 			break
 		}
-		durable = publisher.Publish(stage, m, true).Durable && durable
+		publisher.Publish(batch, m, true)
 	}
-	// A publish that is not said to be durable is confirmed at once.
-	if ticket := stage.Finish(); !durable || sim.rng.IntN(3) > 0 && b.Store().Wait(ticket) == nil {
+	// A publish that waits for no ticket is confirmed at once.
+	ticket := confirmTicket(batch.Commit())
+	if ticket == 0 || sim.rng.IntN(3) > 0 && b.Store().Wait(ticket) == nil {
 		for i := first; i < len(sim.sent); i++ {
 			sim.sent[i].confirmed = true
 		}

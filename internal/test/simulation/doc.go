@@ -15,6 +15,13 @@
 // The other simulations put the same faults under a delayed exchange, deduplication,
 // retries and real sockets. A soak runs the tests that have Simulation in their names.
 //
+// TestSimulationOfTheBalance, and its twin on three nodes, test a second promise with
+// a sound disk: every confirmed message is consumed, or is dropped by a rule that
+// somebody asked for and counted under its name. Real clients publish while a story's
+// steps delete, purge, unbind and convert queues, and a ledger compares what they saw
+// with /metrics. To add a step, call race with the reasons for which it may drop
+// messages, and list it in stories.
+//
 // STOWMQ_SOAK_SEEDS sets the number of seeds, and STOWMQ_SEED runs just one. A
 // seed fixes the work and the faults, but not how the broker's goroutines
 // interleave with them, so a failure may take a few runs to repeat.

@@ -19,14 +19,14 @@ const (
 
 // model is a naive broker with one vhost, in which every exchange is a fanout.
 type model struct {
-	queues    map[string]queue
+	queues    map[string]modelQueue
 	exchanges map[string]exchange
 	bindings  map[binding]bool
 	// settings are the users and policies, by kind and name.
 	settings map[string]string
 }
 
-type queue struct {
+type modelQueue struct {
 	durable, quorum, prioritised, deadLetters bool
 	// entries are the ready and held messages, in order of delivery.
 	entries []*entry
@@ -61,14 +61,14 @@ func labelOf(id, body []byte) string {
 
 func newModel() *model {
 	return &model{
-		queues:    map[string]queue{deadQueue: {durable: true}},
+		queues:    map[string]modelQueue{deadQueue: {durable: true}},
 		exchanges: map[string]exchange{},
 		bindings:  map[binding]bool{},
 		settings:  map[string]string{},
 	}
 }
 
-func (q queue) stores(l *letter) bool { return q.durable && (l.persistent || q.quorum) }
+func (q modelQueue) stores(l *letter) bool { return q.durable && (l.persistent || q.quorum) }
 
 // durablePart returns a copy of what a restart keeps.
 func (m *model) durablePart() *model {
@@ -98,7 +98,7 @@ func (m *model) durablePart() *model {
 
 func (m *model) equal(other *model) bool {
 	return maps.Equal(m.settings, other.settings) && maps.Equal(m.bindings, other.bindings) &&
-		maps.EqualFunc(m.queues, other.queues, func(a, b queue) bool { return a.deadLetters == b.deadLetters && slices.Equal(a.entries, b.entries) }) &&
+		maps.EqualFunc(m.queues, other.queues, func(a, b modelQueue) bool { return a.deadLetters == b.deadLetters && slices.Equal(a.entries, b.entries) }) &&
 		maps.EqualFunc(m.exchanges, other.exchanges, func(a, b exchange) bool {
 			return a.durableHistory == b.durableHistory && slices.Equal(a.history, b.history)
 		})

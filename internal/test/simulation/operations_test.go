@@ -12,6 +12,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -75,8 +76,8 @@ var noise = func() []byte {
 	return data
 }()
 
-// stagePublishes tells whether any of the messages must be stored durably.
-func (l *life) stagePublishes(stage *broker.Stage) (durable bool, err error) {
+// addPublishes tells whether any of the messages must be stored durably.
+func (l *life) addPublishes(batch *queue.Batch) (durable bool, err error) {
 	var exchange, key string
 	for i := range 1 + l.rng.IntN(5) {
 		if i == 0 || l.oneIn(3) {
@@ -95,7 +96,7 @@ func (l *life) stagePublishes(stage *broker.Stage) (durable bool, err error) {
 			props.SetDeliveryMode(amqp.Persistent)
 		}
 
-		m := &stage.Message
+		m := &batch.Message
 		if err := m.Parse(amqp.AppendRoute(nil, exchange, key), props.Append(nil), body); err != nil {
 			return false, err
 		}
@@ -103,8 +104,8 @@ func (l *life) stagePublishes(stage *broker.Stage) (durable bool, err error) {
 			return false, err
 		}
 		want := l.model.publish(exchange, key, sent)
-		if outcome := l.publisher.Publish(stage, m, false); outcome.Durable != want {
-			return false, fmt.Errorf("%s: outcome %+v, but durable should be %t", sent.label, outcome, want)
+		if result := l.publisher.Publish(batch, m, false); !result.Confirms() {
+			return false, fmt.Errorf("%s: result %d", sent.label, result)
 		}
 		durable = durable || want
 	}
@@ -112,31 +113,34 @@ func (l *life) stagePublishes(stage *broker.Stage) (durable bool, err error) {
 }
 
 func (l *life) publish() error {
-	stage := l.broker.NewStage()
-	durable, err := l.stagePublishes(stage)
-	l.finish(stage)
+	batch := l.broker.NewBatch()
+	durable, err := l.addPublishes(batch)
+	ticket := confirmTicket(l.finish(batch))
+	if err == nil && (ticket != 0) != durable {
+		return fmt.Errorf("confirms wait for ticket %d, but durable should be %t", ticket, durable)
+	}
 	if err != nil || !durable || l.oneIn(3) {
 		return err
 	}
-	return l.promised(l.broker.Store().Wait(l.ticket))
+	return l.promised(l.broker.Store().Wait(ticket))
 }
 
 // transact commits publishes, acks and rejects together.
 func (l *life) transact() error {
-	stage := l.broker.NewStage()
-	stage.Atomic = true
+	batch := l.broker.NewBatch()
+	batch.Atomic = true
 	var err error
 	if !l.oneIn(4) {
-		_, err = l.stagePublishes(stage)
+		_, err = l.addPublishes(batch)
 	}
 	for range min(l.rng.IntN(4), len(l.held)) {
 		h, answer := l.takeHeld(), lazyqueue.Ack
 		if !l.model.deadLetters(h.queue) && l.oneIn(2) {
 			answer = lazyqueue.Reject
 		}
-		l.settle(stage, h, answer)
+		l.settle(batch, h, answer)
 	}
-	l.finish(stage)
+	l.finish(batch)
 	return l.promised(cmp.Or(err, l.broker.Store().Wait(l.ticket)))
 }
 
@@ -198,26 +202,26 @@ func consume(f *broker.Fetched) string {
 	return labelOf(props.Text(amqp.PropMessageID), f.Body)
 }
 
-func (l *life) settle(stage *broker.Stage, h hold, answer lazyqueue.Answer) {
+func (l *life) settle(batch *queue.Batch, h hold, answer lazyqueue.Answer) {
 	l.model.discard(h.queue, func(e *entry) bool { return e == h.entry })
-	h.subscription.Answer(stage, answer, []lazyqueue.Ref{h.ref})
+	h.subscription.Answer(batch, answer, []lazyqueue.Ref{h.ref})
 }
 
 // ack waits for nothing: a later promise, or a clean stop, is what makes it durable.
 func (l *life) ack() error {
-	stage := l.broker.NewStage()
+	batch := l.broker.NewBatch()
 	for range min(1+l.rng.IntN(8), len(l.held)) {
-		l.settle(stage, l.takeHeld(), lazyqueue.Ack)
+		l.settle(batch, l.takeHeld(), lazyqueue.Ack)
 	}
-	l.finish(stage)
+	l.finish(batch)
 	return nil
 }
 
 func (l *life) requeue() error {
 	if len(l.held) > 0 {
-		h, stage := l.takeHeld(), l.broker.NewStage()
-		h.subscription.Answer(stage, lazyqueue.Requeue, []lazyqueue.Ref{h.ref})
-		l.finish(stage)
+		h, batch := l.takeHeld(), l.broker.NewBatch()
+		h.subscription.Answer(batch, lazyqueue.Requeue, []lazyqueue.Ref{h.ref})
+		l.finish(batch)
 	}
 	return nil
 }
@@ -227,14 +231,14 @@ func (l *life) reject() error {
 	if len(l.held) == 0 {
 		return nil
 	}
-	h, stage, dead := l.takeHeld(), l.broker.NewStage(), l.broker.Queue(vhost, deadQueue)
+	h, batch, dead := l.takeHeld(), l.broker.NewBatch(), l.broker.Queue(vhost, deadQueue)
 	arrivals := dead.Stats().Published
 	if l.model.deadLetters(h.queue) {
 		l.model.bury(h.entry.letter, h.queue)
 		arrivals++
 	}
-	l.settle(stage, h, lazyqueue.Reject)
-	l.finish(stage)
+	l.settle(batch, h, lazyqueue.Reject)
+	l.finish(batch)
 	for deadline := time.Now().Add(patience); dead.Stats().Published < arrivals; time.Sleep(20 * time.Microsecond) {
 		if l.isBroken() || time.Now().After(deadline) {
 			return fmt.Errorf("%s was not dead-lettered from queue %s", h.entry.label, h.queue)
@@ -266,7 +270,7 @@ func (l *life) declareQueue() error {
 	name := l.name("q", 5)
 	q, exists := l.model.queues[name]
 	if !exists {
-		q = queue{durable: !l.oneIn(5), prioritised: l.oneIn(4), deadLetters: l.oneIn(2)}
+		q = modelQueue{durable: !l.oneIn(5), prioritised: l.oneIn(4), deadLetters: l.oneIn(2)}
 		q.quorum = q.durable && l.oneIn(5)
 		l.model.queues[name] = q
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 )
 
 // browse leaves the model alone, so every other check shows that it has no effect.
@@ -15,7 +16,7 @@ func (l *life) browse() error {
 	name := anyOf(l.rng, l.model.queues)
 	ready := slices.DeleteFunc(slices.Clone(l.model.queues[name].entries), l.isHeld)
 	offset, count := l.rng.IntN(len(ready)+1), 1+l.rng.IntN(8)
-	page, err := l.client.Browse(context.Background(), name, broker.Window{Offset: uint64(offset), Count: count, Bytes: math.MaxInt, Truncate: math.MaxInt64})
+	page, err := l.client.Browse(context.Background(), name, queue.Window{Offset: uint64(offset), Count: count, Bytes: math.MaxInt, Truncate: math.MaxInt64})
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/test/soak"
@@ -91,12 +92,12 @@ func (r *resending) work(b *broker.Broker, client *broker.Client, last bool) err
 	return cmp.Or(r.consume(b, client), b.Store().Maintain())
 }
 
-// publish sends all ids so far, a few to a stage. Unless it is thorough, some go
+// publish sends all ids so far, a few to a batch. Unless it is thorough, some go
 // as transient messages, which promise nothing and must not stand in for the rest.
 func (r *resending) publish(b *broker.Broker, publisher *broker.Publisher, rng *rand.Rand, thorough bool) error {
 	for next := 0; next < r.ids; {
-		stage := b.NewStage()
-		stage.Atomic = rng.IntN(4) == 0
+		batch := b.NewBatch()
+		batch.Atomic = rng.IntN(4) == 0
 		var sent []int
 		var err error
 		for end := min(next+1+rng.IntN(8), r.ids); next < end && err == nil; next++ {
@@ -106,15 +107,16 @@ func (r *resending) publish(b *broker.Broker, publisher *broker.Publisher, rng *
 				props.SetDeliveryMode(amqp.Persistent)
 				sent = append(sent, next)
 			}
-			m := &stage.Message
+			m := &batch.Message
 			if err = cmp.Or(m.Parse(amqp.AppendRoute(nil, "amq.fanout", ""), props.Append(nil), noise[:rng.IntN(2000)]), publisher.Route(m)); err != nil {
 				break
 			}
-			if outcome := publisher.Publish(stage, m, true); !outcome.Routed || outcome.Refused || !outcome.Durable {
-				err = fmt.Errorf("message %d: outcome %+v", next, outcome)
+			if result := publisher.Publish(batch, m, true); result != queue.Stored {
+				err = fmt.Errorf("message %d: result %d", next, result)
 			}
 		}
-		if err = cmp.Or(err, b.Store().Wait(stage.Finish())); err != nil {
+		err = cmp.Or(err, b.Store().Wait(confirmTicket(batch.Commit())))
+		if err != nil {
 			return err
 		}
 		r.mu.Lock()
@@ -140,9 +142,10 @@ func drainIDs(b *broker.Broker, client *broker.Client, queue string) (ids []int,
 			ids = append(ids, id)
 		}
 		f.Block.Release()
-		stage := b.NewStage()
-		f.Subscription.Answer(stage, lazyqueue.Ack, []lazyqueue.Ref{f.Ref})
-		if stage.Finish(); err != nil || malformed != nil {
+		batch := b.NewBatch()
+		f.Subscription.Answer(batch, lazyqueue.Ack, []lazyqueue.Ref{f.Ref})
+		batch.Commit()
+		if err != nil || malformed != nil {
 			return ids, cmp.Or(err, malformed)
 		}
 	}

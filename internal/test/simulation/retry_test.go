@@ -113,13 +113,13 @@ func (l *keyedLife) send(o order) error {
 	props.SetDeliveryMode(amqp.Persistent)
 	props.SetPriority(uint8(o.priority))
 	props.EditHeaders(amqp.Table{{Name: "key", Value: amqp.Int32(int32(o.key))}})
-	stage := l.broker.NewStage()
-	defer stage.Finish()
-	m := &stage.Message
+	batch := l.broker.NewBatch()
+	defer batch.Commit()
+	m := &batch.Message
 	if err := cmp.Or(m.Parse(amqp.AppendRoute(nil, "", keyedQueue), props.Append(nil), noise[:l.rng.IntN(9000)]), l.publisher.Route(m)); err != nil {
 		return err
 	}
-	l.publisher.Publish(stage, m, false)
+	l.publisher.Publish(batch, m, false)
 	return nil
 }
 
@@ -138,9 +138,9 @@ func (l *keyedLife) take() (o order, ok bool, err error) {
 }
 
 func (l *keyedLife) answer(id int, answer lazyqueue.Answer) {
-	f, stage := l.fetched[id], l.broker.NewStage()
-	f.Subscription.Answer(stage, answer, []lazyqueue.Ref{f.Ref})
-	stage.Finish()
+	f, batch := l.fetched[id], l.broker.NewBatch()
+	f.Subscription.Answer(batch, answer, []lazyqueue.Ref{f.Ref})
+	batch.Commit()
 }
 
 func (l *keyedLife) step() error {

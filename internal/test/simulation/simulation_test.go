@@ -20,7 +20,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/stowmq/stowmq/confirm"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/test/soak"
@@ -217,12 +219,23 @@ func (l *life) record() {
 	}
 }
 
-// finish ends a stage, whose effects the model has already.
-func (l *life) finish(stage *broker.Stage) {
+// finish ends a batch, whose effects the model has already.
+func (l *life) finish(batch *queue.Batch) queue.Receipt {
 	l.record()
-	if l.ticket = stage.Finish(); l.changed && l.ticket != 0 {
+	receipt := batch.Commit()
+	l.ticket = receipt.Ticket()
+	if l.changed && l.ticket != 0 {
 		l.versions[len(l.versions)-1].ticket = l.ticket
 	}
+	return receipt
+}
+
+// confirmTicket returns what the confirm of a batch's first publish waits for.
+func confirmTicket(receipt queue.Receipt) store.Ticket {
+	var confirms confirm.Tracker
+	receipt.Track(&confirms, 0, 1)
+	ticket, _ := confirms.Waiting()
+	return store.Ticket(ticket)
 }
 
 // promised takes the broker's word, unless it is an error, that the step just recorded is durable.

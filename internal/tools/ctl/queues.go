@@ -11,7 +11,7 @@ var queueCommands = []command{
 	listing{
 		defaults: "name messages",
 		others: `durable auto_delete exclusive arguments type state policy operator_policy effective_policy_definition
-			messages_ready messages_unacknowledged messages_delayed busy_keys messages_persistent message_bytes message_bytes_ready
+			messages_ready messages_unacknowledged messages_delayed messages_dlx busy_keys messages_persistent message_bytes message_bytes_ready
 			message_bytes_unacknowledged message_bytes_persistent consumers exclusive_consumer_tag
 			single_active_consumer_tag oldest_message_age_ms leader members online node lag
 			memory consumer_capacity consumer_utilisation deduplication_ids duplicates_dropped`,

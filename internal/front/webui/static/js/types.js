@@ -3,7 +3,7 @@
 /** @typedef {Record<string, unknown>} Table An AMQP field table or a policy definition. */
 /** @typedef {{rate: number}} Rate */
 /** @typedef {{[counter: `${string}_details`]: Rate | undefined}} MessageStats */
-/** @typedef {{messages?: number, messages_ready?: number, messages_unacknowledged?: number, messages_delayed?: number}} Backlog */
+/** @typedef {{messages?: number, messages_ready?: number, messages_unacknowledged?: number, messages_delayed?: number, messages_dlx?: number}} Backlog */
 /** @typedef {{vhost: string, name: string}} Named */
 
 /**

@@ -79,10 +79,13 @@ export function queuePage(lifetime, vhost, name) {
 
 /** @param {Queue} queue */
 function headlineFigures(queue) {
+  /** @type {[string, string, string]} */
+  const heldDeadLetters = ["Dead letters", count(queue.messages_dlx), "held until a queue takes them"];
   return tiles([
     ["Ready", count(queue.messages_ready), "waiting for a consumer"],
     ["Unacked", count(queue.messages_unacknowledged), "delivered, not yet settled"],
     ["Delayed", count(queue.messages_delayed), "waiting for a retry"],
+    ...(queue.messages_dlx ? [heldDeadLetters] : []),
     ["Size", bytes(queue.message_bytes), "of message bodies"],
     ["Oldest message", milliseconds(queue.oldest_message_age_ms || undefined), "time in the queue"],
     ["Consumers", count(queue.consumers), "subscribed now"],

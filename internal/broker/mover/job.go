@@ -1,0 +1,57 @@
+package mover
+
+import (
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// Item is an original in its source. Only a dead letter's has a Reason.
+type Item = lazyqueue.DeadLetter
+
+// Copy is an original on its way.
+type Copy struct {
+	Item
+	// Message is what it becomes, in bytes of its own.
+	Message *message.Message
+	// visited are the queues that a dead letter must not enter again.
+	visited []string
+	// noRoute is what to count it as, if it reaches no queue.
+	noRoute queue.DropReason
+}
+
+// Action is what follows from a copy's result.
+type Action uint8
+
+// The actions.
+const (
+	// Settle ends the original.
+	Settle Action = iota
+	// Retry keeps it, and sends another copy later. Those behind it wait, if they go to the same queue.
+	Retry
+	// Leave gives it up, with those behind it that go to the same queue. They stay in the source.
+	Leave
+)
+
+// Job is what differs between the kinds of move. None of its methods waits.
+type Job interface {
+	// Next takes up to limit originals out of the source's hands, in order.
+	Next(limit int) []Item
+	// Copy makes the copy of an original, whose bytes are valid during the call.
+	Copy(Item, *store.Message) Copy
+	// Route returns the queues that a copy is for. If it used a table, it leaves the route in r.
+	Route(b *queue.Batch, c *Copy, r *routing.Route) ([]*queue.Queue, *routing.Table)
+	// Limit says how the copies meet a full queue.
+	Limit() queue.Limit
+	// Decide is asked about the result at one queue, and about that of all together.
+	Decide(queue.Result) Action
+	// Hold hears that originals have to wait for a queue, or for a route if that is nil.
+	// It may hear that of one original many times.
+	Hold(b *store.Batch, items []Item, target *queue.Queue)
+	// End does as it has decided with an original whose copies have all had their answer.
+	End(b *store.Batch, c *Copy, result queue.Result)
+	// Skip is End for an original that cannot be read.
+	Skip(b *store.Batch, item Item, err error)
+}

@@ -1,0 +1,211 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/store"
+)
+
+// A queue is deleted in two steps. Close, on the node that serves it, decides that
+// it goes and ends its traffic. Then its definition is deleted, and each node calls Drop.
+
+// Conditions must hold for a queue to be closed.
+type Conditions struct{ IfUnused, IfEmpty bool }
+
+// ClosedKey is in the catalog of a node that has a copy of a closed queue.
+func ClosedKey(queue uint64) string { return "closed/" + strconv.FormatUint(queue, 10) }
+
+// Close shuts the queue for good unless a condition forbids that, and returns how many
+// messages were ready or waiting. By then every publish that it had accepted is
+// among those, and the dead letters that it owed to other queues are safe.
+func (s *Server) Close(c Conditions) (int64, error) {
+	return s.close(func() error {
+		if c.IfEmpty {
+			s.mover.Await() // a dead letter that turns out to have no route is still a message
+		}
+		return s.shut(c)
+	})
+}
+
+// Retire implements remote.Served.
+func (s *Server) Retire(ifUnused, ifEmpty bool) (int64, error) {
+	return s.Close(Conditions{ifUnused, ifEmpty})
+}
+
+func (s *Server) shut(c Conditions) error {
+	_, err := s.core.Retire(c.IfUnused, c.IfEmpty)
+	if err == nil {
+		s.closing.Store(true)
+	}
+	return err
+}
+
+func (s *Server) close(shut func() error) (int64, error) {
+	s.closeMu.Lock()
+	defer s.closeMu.Unlock()
+	if s.closed.Load() {
+		return 0, nil
+	}
+	if err := shut(); err != nil {
+		return 0, err
+	}
+	s.core.AwaitPublishes()
+	s.mover.Finish()
+	// The node that asked may be slow to delete the definition. Were a new leader, or
+	// this node after a restart, to confirm messages meanwhile, they would go with it.
+	if err := await(s.log.MarkClosed); err != nil {
+		return 0, err
+	}
+	s.closed.Store(true)
+	left := s.core.Stats()
+	return left.Ready.Count + left.Waiting.Count, nil
+}
+
+// IsClosing tells whether the queue takes no more messages, because it is to be deleted.
+func (s *Server) IsClosing() bool { return s.closing.Load() }
+
+// IsClosed tells whether nothing but the deletion of its definition is left to do.
+func (s *Server) IsClosed() bool { return s.closed.Load() }
+
+// DeleteIfUnused deletes the queue if it has no consumer, and waits. There is nobody to tell of a failure.
+func (q *Queue) DeleteIfUnused() {
+	if _, err := q.Backend().Close(context.Background(), Conditions{IfUnused: true}); err == nil {
+		q.vhost.Delete(q)
+	}
+}
+
+// BeginDrop ends the traffic of a queue whose definition is about to be deleted, and
+// that need not have been closed. It waits for batches, so the caller must hold none of their locks.
+func (q *Queue) BeginDrop() {
+	q.expiry.stop()
+	if s := q.server.Load(); s != nil {
+		_ = s.shut(Conditions{}) // fails only if it is shut already
+		s.stop()
+	}
+	if log := q.localLog(); log != nil {
+		log.server.core.AwaitPublishes()
+	}
+}
+
+// Drop follows BeginDrop. It adds to b the removal of what this node keeps of the queue,
+// and counts the messages that go with it. Call release once b is committed and the
+// queue cannot be found.
+func (q *Queue) Drop(b *store.Batch) (release func()) {
+	if q.host.Cluster != nil {
+		b.Delete(ClosedKey(q.Definition().ID))
+	}
+	log := q.localLog()
+	switch s := q.server.Load(); {
+	case s == nil:
+	case log != nil:
+		s.countLeft()
+		log.drop(b)
+	case s.IsClosed():
+		s.countLeft()
+	default:
+		// A leader's publishes wait for a majority, which the caller must not.
+		go func() {
+			s.core.AwaitPublishes()
+			s.countLeft()
+		}()
+	}
+	return func() {
+		q.deleted.Store(true)
+		q.Backend().drop()
+		if log != nil {
+			log.release()
+		}
+	}
+}
+
+func (s *Server) countLeft() {
+	left := s.core.Stats()
+	s.queue.host.Counters.Drop(QueueDeleted, left.Total().Count+left.Dying)
+}
+
+// ShutDown ends the queue for a clean stop of the broker, and adds to b how far it
+// has delivered. Call finish on each queue once all are shut down.
+func (q *Queue) ShutDown(b *store.Batch) (finish func()) {
+	q.expiry.stop()
+	s := q.server.Load()
+	if s == nil {
+		return func() {}
+	}
+	log := q.localLog()
+	if log != nil {
+		log.closeIDs()
+		s.core.Close(b)
+	}
+	return func() {
+		s.mover.Await() // or what was rejected just now would be delivered again
+		s.stop()
+	}
+}
+
+// expiry deletes a queue that has gone unused for its x-expires.
+type expiry struct {
+	mu      sync.Mutex
+	timer   *time.Timer
+	due     time.Time // zero if the queue does not expire
+	stopped bool
+}
+
+// Touch notes that the queue has been used.
+func (q *Queue) Touch() {
+	e := &q.expiry
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	expires := q.Options().Expires
+	if expires == policy.Unset || e.stopped || q.server.Load() == nil {
+		e.due = time.Time{}
+		return
+	}
+	wait := time.Duration(expires) * time.Millisecond
+	e.due = time.Now().Add(wait)
+	if e.timer == nil {
+		e.timer = time.AfterFunc(wait, q.expire)
+	} else {
+		e.timer.Reset(wait)
+	}
+}
+
+func (e *expiry) stop() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stopped, e.due = true, time.Time{}
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+}
+
+var errUsedLately = errors.New("the queue has been used")
+
+func (q *Queue) expire() {
+	s, e := q.server.Load(), &q.expiry
+	if s == nil {
+		return
+	}
+	// A node that is cut off cannot hear of the uses that others have made of the queue.
+	if !q.host.HasQuorum() {
+		q.Touch()
+		return
+	}
+	_, err := s.close(func() error {
+		// Under the lock, a declare either renews the time or finds the queue closing
+		// and makes a new one. It cannot be answered by a queue that then expires.
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if e.due.IsZero() || time.Now().Before(e.due) {
+			return errUsedLately
+		}
+		return s.shut(Conditions{IfUnused: true})
+	})
+	if err == nil {
+		q.vhost.Delete(q)
+	}
+}

@@ -1,0 +1,194 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/dedup"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// Log makes a served queue's changes durable: in this node's store, or on a majority
+// of its replicas. Those of its methods that remote.Served has mean the same.
+type Log interface {
+	Publish(messages []store.Message, done remote.Completion) (taken bool)
+	// Replace publishes messages and commits settles as one atomic group, past any limit.
+	Replace(messages []store.Message, settles *store.Batch, done func(error))
+	Commit(*store.Batch)
+	// Join lets the queue's settles be part of b's own group, if that can be.
+	Join(b *Batch) bool
+	Flush(done func(error))
+	OpenForDelivery() error
+	// Deduplicate applies settings, and has duplicates added to total.
+	Deduplicate(s dedup.Settings, total *atomic.Uint64)
+	Deduplication() dedup.Stats
+	// MarkClosed is Flush, and makes IsClosed true for every later server of the queue.
+	MarkClosed(done func(error))
+	IsClosed() bool
+}
+
+// Mover takes out of a served queue the messages that the broker itself passes on.
+type Mover interface {
+	// Wake says that there may be some. It does not wait.
+	Wake()
+	// Await waits until all that are due have gone, or cannot go for now.
+	Await()
+	// Finish is Await for a queue that is to be deleted. Those that wait for another
+	// queue are put where they outlive this one.
+	Finish()
+}
+
+// Server is a queue while this node serves it with one core. It implements remote.Served.
+type Server struct {
+	queue *Queue
+	core  *lazyqueue.Queue
+	log   Log
+	mover Mover
+	ctx   context.Context
+	stop  context.CancelFunc
+
+	// closeMu lets one caller close the queue while the others wait for the outcome.
+	closeMu sync.Mutex
+	// closing is set once the gate is shut for a deletion, and closed once that is durable.
+	closing, closed atomic.Bool
+}
+
+func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
+	s := &Server{queue: q, core: core, log: log}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.mover = q.vhost.NewMover(s)
+	if log.IsClosed() {
+		_, _ = core.Retire(false, false) // a new core cannot refuse
+		s.closing.Store(true)
+		s.closed.Store(true)
+	}
+	return s
+}
+
+func (s *Server) configure() {
+	options := s.queue.Options()
+	s.core.Configure(coreSettings(options.Settings))
+	s.log.Deduplicate(options.Deduplication, &s.queue.host.Counters.Duplicates)
+}
+
+// Lead serves a replicated queue here, until StopLeading.
+func (q *Queue) Lead(core *lazyqueue.Queue, log Log) {
+	s := newServer(q, core, &replicatedLog{log, q})
+	q.configuring.Lock()
+	s.configure()
+	old := q.server.Swap(s)
+	q.configuring.Unlock()
+	if old != nil {
+		old.stop()
+	}
+	s.Start()
+	q.Touch()
+}
+
+// StopLeading ends the server that Lead has made, if there is one.
+func (q *Queue) StopLeading() {
+	if s := q.server.Swap(nil); s != nil {
+		s.stop()
+	}
+}
+
+// Start looks for what the queue had to pass on before this server came.
+func (s *Server) Start() {
+	if s.queue.isHolding || s.core.HasDeadLetters() {
+		s.mover.Wake()
+	}
+}
+
+// Queue returns the queue that is served.
+func (s *Server) Queue() *Queue { return s.queue }
+
+// Host returns that of the queue.
+func (s *Server) Host() *Host { return s.queue.host }
+
+// Core returns the queue's messages and consumers. Pass the batches that it fills to Commit.
+func (s *Server) Core() *lazyqueue.Queue { return s.core }
+
+// Log returns where the queue's changes go.
+func (s *Server) Log() Log { return s.log }
+
+// Context ends when the queue is no longer served by s.
+func (s *Server) Context() context.Context { return s.ctx }
+
+// arrived follows the commit of messages.
+func (s *Server) arrived() {
+	if s.queue.isHolding {
+		s.mover.Wake()
+	}
+}
+
+// Publish implements remote.Served.
+func (s *Server) Publish(messages []store.Message, done remote.Completion) bool {
+	if !s.queue.isHolding {
+		return s.log.Publish(messages, done)
+	}
+	return s.log.Publish(messages, func(refused []int, err error) {
+		s.arrived()
+		done(refused, err)
+	})
+}
+
+// Commit implements remote.Served.
+func (s *Server) Commit(b *store.Batch) { s.log.Commit(b) }
+
+// Flush implements remote.Served.
+func (s *Server) Flush(done func(error)) { s.log.Flush(done) }
+
+// AwaitFlush is Flush for a caller that can wait.
+func (s *Server) AwaitFlush() error { return await(s.log.Flush) }
+
+// Purge implements remote.Served.
+func (s *Server) Purge(done func(error)) int64 {
+	count, _ := s.core.Purge()
+	s.queue.host.Counters.Drop(Purged, count)
+	// The stream becomes durable before the definition says so.
+	if s.core.Stream(0, true).Durable() {
+		s.log.Flush(done)
+	} else {
+		done(nil)
+	}
+	return count
+}
+
+// OpenForDelivery implements remote.Served.
+func (s *Server) OpenForDelivery() error {
+	s.Touch()
+	return s.log.OpenForDelivery()
+}
+
+// Run implements remote.Served.
+func (s *Server) Run(ctx context.Context, request json.RawMessage) (json.RawMessage, error) {
+	return s.queue.vhost.Serve(ctx, s, request)
+}
+
+// Deduplication implements remote.Served.
+func (s *Server) Deduplication() dedup.Stats { return s.log.Deduplication() }
+
+// Touch implements remote.Served.
+func (s *Server) Touch() { s.queue.Touch() }
+
+// reattachGrace is how long a consumer whose link broke has to come back before
+// its auto-delete queue goes.
+const reattachGrace = 3 * time.Second
+
+// ConsumerGone implements remote.Served.
+func (s *Server) ConsumerGone(left int, lost bool) {
+	s.Touch()
+	if left > 0 || !s.queue.Definition().AutoDelete {
+		return
+	}
+	var wait time.Duration
+	if lost {
+		wait = reattachGrace
+	}
+	time.AfterFunc(wait, s.queue.DeleteIfUnused)
+}

@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/queue"
+)
+
+// request is a queue.Request. One of its exported fields is set, and they are how it
+// travels between nodes.
+type request struct {
+	Browse  *queue.Window `json:",omitempty"`
+	Redrive *redriveStep  `json:",omitempty"`
+
+	broker   *Broker
+	response response
+}
+
+type response struct {
+	Browsed  []queue.Browsed `json:",omitempty"`
+	Redriven redriveProgress `json:",omitzero"`
+}
+
+func (r *request) Serve(ctx context.Context, s *queue.Server) (err error) {
+	switch {
+	case r.Browse != nil:
+		r.response.Browsed, err = s.Browse(*r.Browse)
+	case r.Redrive != nil:
+		r.response.Redriven, err = r.broker.redrive(ctx, s, r.Redrive)
+	default:
+		err = errors.New("unknown request")
+	}
+	return err
+}
+
+func (r *request) Encode() json.RawMessage {
+	encoded, _ := json.Marshal(r) // all of its types always encode
+	return encoded
+}
+
+func (r *request) Decode(encoded json.RawMessage) error { return json.Unmarshal(encoded, &r.response) }
+
+// ask has a request served wherever the queue is.
+func (b *Broker) ask(ctx context.Context, q *queue.Queue, r request) (response, error) {
+	r.broker = b
+	err := q.Backend().Request(ctx, &r)
+	if err == nil {
+		return r.response, nil
+	}
+	explained, ok := errors.AsType[*amqp.Error](q.Explain(err))
+	if !ok {
+		explained = amqp.Errorf(amqp.InternalError, "%s: %v", q.Definition(), err)
+	}
+	return response{}, explained
+}
+
+// Browse returns some of a queue's ready messages. It has no effect on them or
+// on the queue, and does not count as a use of it.
+func (c *Client) Browse(ctx context.Context, name string, w queue.Window) ([]queue.Browsed, error) {
+	q, err := c.readable(name)
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.broker.ask(ctx, q, request{Browse: &w})
+	return r.Browsed, err
+}
