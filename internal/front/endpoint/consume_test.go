@@ -49,7 +49,7 @@ func TestStandbyStartsAtTheHeadHoweverTheActiveConsumerGoes(t *testing.T) {
 		"cut socket":       func(c *client, _ *Channel) { c.cutSocket() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFixture(t, func(t *testing.T, f *fixture) {
+			withFixture(t, func(_ *testing.T, f *fixture) {
 				f.queue("q", singleActive, "a")
 				active, ch := f.connect()
 				ch.SetPrefetch(2)
