@@ -85,7 +85,8 @@ func diskUse(dir string) (total uint64, err error) {
 // under the given name.
 func startStowMQ(ctx context.Context, binary, dir, logName string, count int) (_ *broker, stop func() error, err error) {
 	b := new(broker)
-	if b.dataDir, err = os.MkdirTemp(dir, "data-"); err != nil {
+	b.dataDir, err = os.MkdirTemp(dir, "data-")
+	if err != nil {
 		return nil, nil, err
 	}
 	var started []*node
@@ -116,7 +117,8 @@ func startStowMQ(ctx context.Context, binary, dir, logName string, count int) (_
 		started = append(started, n)
 	}
 	for _, n := range slices.Backward(started) { // which leaves the first one's URL
-		if b.url, err = n.awaitReady(ctx); err == nil {
+		b.url, err = n.awaitReady(ctx)
+		if err == nil {
 			err = b.watch(n.cmd.Process.Pid)
 		}
 		if err != nil {

@@ -126,7 +126,8 @@ func (s *suite) rows() ([]row, error) {
 	rows, err := selectRows(s.rowNames)
 	for i := range rows {
 		w := &rows[i].workload
-		if w.Warmup, w.Duration = s.warmup, s.duration; rows[i].group == groupLong {
+		w.Warmup, w.Duration = s.warmup, s.duration
+		if rows[i].group == groupLong {
 			w.Duration = s.longDuration
 		}
 		if err := w.Validate(); err != nil {

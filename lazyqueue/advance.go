@@ -13,8 +13,8 @@ const maxDeathsPerTurn = 2048
 
 const never = math.MaxInt64
 
-// turn is the state of one pass over the queue's head.
-type turn struct {
+// headPass is the state of one pass over the queue's head.
+type headPass struct {
 	settings *Settings
 	nowMS    int64
 	deaths   int
@@ -26,9 +26,9 @@ type turn struct {
 	waiting bool
 }
 
-func (q *Queue) beginTurn() turn {
+func (q *Queue) beginPass() headPass {
 	q.collectArrivals()
-	t := turn{settings: q.settings.Load(), due: never}
+	t := headPass{settings: q.settings.Load(), due: never}
 	if q.waiting.Count > 0 {
 		q.endWaits(&t)
 	}
@@ -36,14 +36,14 @@ func (q *Queue) beginTurn() turn {
 }
 
 // now reads the clock at most once, and never for a queue without deadlines.
-func (t *turn) now() int64 {
+func (t *headPass) now() int64 {
 	if t.nowMS == 0 {
 		t.nowMS = time.Now().UnixMilli()
 	}
 	return t.nowMS
 }
 
-func (t *turn) deadline(arrived, messageTTL int64) int64 {
+func (t *headPass) deadline(arrived, messageTTL int64) int64 {
 	deadline := int64(never)
 	if messageTTL != store.NoTTL {
 		deadline = arrived + messageTTL
@@ -54,21 +54,21 @@ func (t *turn) deadline(arrived, messageTTL int64) int64 {
 	return deadline
 }
 
-func (t *turn) hasPassed(deadline int64) bool { return deadline != never && deadline <= t.now() }
+func (t *headPass) hasPassed(deadline int64) bool { return deadline != never && deadline <= t.now() }
 
 // advance does all that the queue's state calls for. Delivery comes first:
 // a message that finds a consumer waiting is never counted against a limit.
 func (q *Queue) advance() {
 	// A closed queue still counts arrivals: its gate is in force for the last dead letters.
-	t := q.beginTurn()
+	t := q.beginPass()
 	if q.deleted {
 		return
 	}
 	q.dispatch(&t)
-	q.finishTurn(&t)
+	q.finishPass(&t)
 }
 
-func (q *Queue) finishTurn(t *turn) {
+func (q *Queue) finishPass(t *headPass) {
 	deaths := t.deaths
 	q.expire(t)
 	if q.trim(t) {
@@ -82,7 +82,7 @@ func (q *Queue) finishTurn(t *turn) {
 
 // mustPause tells whether the head has to stay as it is for now, and sees to
 // it that the queue is woken when that is over.
-func (q *Queue) mustPause(t *turn) bool {
+func (q *Queue) mustPause(t *headPass) bool {
 	if t.deaths >= maxDeathsPerTurn {
 		t.due = t.now()
 		return true
@@ -91,7 +91,7 @@ func (q *Queue) mustPause(t *turn) bool {
 }
 
 // take hands out the next message that has not expired.
-func (q *Queue) take(t *turn, d *Delivery) outcome {
+func (q *Queue) take(t *headPass, d *Delivery) outcome {
 	for !q.mustPause(t) {
 		l, seq, result := q.next(t)
 		if result == again {
@@ -131,7 +131,7 @@ func (q *Queue) take(t *turn, d *Delivery) outcome {
 }
 
 // expire ends the messages at the head of each priority whose time is up.
-func (q *Queue) expire(t *turn) {
+func (q *Queue) expire(t *headPass) {
 	for priority := q.top; priority >= 0 && q.ready.Count > 0; priority-- {
 		for q.mayExpire(t, priority) && !q.mustPause(t) {
 			l, result := q.frontOf(priority)
@@ -155,7 +155,7 @@ func (q *Queue) expire(t *turn) {
 }
 
 // mayExpire keeps queues that use no TTL from reading their heads.
-func (q *Queue) mayExpire(t *turn, priority int) bool {
+func (q *Queue) mayExpire(t *headPass, priority int) bool {
 	for i := range lanesPerPriority {
 		l := &q.lanes[priority*lanesPerPriority+i]
 		if first, ok := l.ready.First(); ok && (first < l.tail.ExpiringEnd || t.settings.MessageTTL != Unlimited) {
@@ -167,7 +167,7 @@ func (q *Queue) mayExpire(t *turn, priority int) bool {
 
 // trim drops the head until the queue is within its length limit, and tells
 // whether it dropped anything.
-func (q *Queue) trim(t *turn) bool {
+func (q *Queue) trim(t *headPass) bool {
 	before := t.deaths
 	for t.settings.Overflow == DropHead && t.settings.exceededBy(q.ready) && !t.waiting && !q.mustPause(t) {
 		l, result := q.front()

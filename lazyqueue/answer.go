@@ -62,8 +62,8 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 		c.held -= len(refs)
 		q.consumers.enlist(c)
 	}
-	// A handover advances the queue, when the keys are free to have their turn.
-	if (q.ready.Count > 0 || q.waiting.Count > 0) && q.after.handover == nil {
+	// A keyRelease advances the queue, when the keys are free to have their turn.
+	if (q.ready.Count > 0 || q.waiting.Count > 0) && q.after.keyRelease == nil {
 		q.advance()
 	}
 }

@@ -128,7 +128,7 @@ func (c *Consumer) Start() {
 }
 
 // dispatch hands ready messages to the consumers in line.
-func (q *Queue) dispatch(t *turn) {
+func (q *Queue) dispatch(t *headPass) {
 	r := &q.consumers
 	// The outlet stays locked for as long as messages go to the same one.
 	var outlet *Outlet
@@ -141,7 +141,7 @@ func (q *Queue) dispatch(t *turn) {
 			}
 			outlet = c.outlet
 			outlet.mu.Lock()
-			spokenFor = outlet.isSpokenFor()
+			spokenFor = outlet.awaitsRefill()
 		}
 		if spokenFor || !outlet.hasRoom(c) {
 			outlet.starve(c)
@@ -174,7 +174,7 @@ func (q *Queue) Get(d *Delivery, w store.Waiter) (int64, error) {
 	if q.deleted {
 		return 0, ErrDeleted
 	}
-	t := q.beginTurn()
+	t := q.beginPass()
 	// Consumers go first, so that a get does not overtake them on a new arrival.
 	q.dispatch(&t)
 	q.trim(&t)
@@ -187,7 +187,7 @@ func (q *Queue) Get(d *Delivery, w store.Waiter) (int64, error) {
 		d.Block.Retain()
 		q.totals.Got++
 	}
-	q.finishTurn(&t)
+	q.finishPass(&t)
 	switch {
 	case result == found:
 		return q.ready.Count, nil

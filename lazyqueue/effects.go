@@ -8,14 +8,14 @@ import (
 
 // effects is what an operation leaves to be done when it drops the queue's lock.
 type effects struct {
-	batch     *store.Batch
-	reading   []*cursor
-	wake      []*Outlet
-	cancelled []*Consumer
-	gets      []store.Waiter
-	dropped   [Reasons]int
-	handover  *handover // in the caller's batch
-	dying     bool
+	batch      *store.Batch
+	reading    []*cursor
+	wake       []*Outlet
+	cancelled  []*Consumer
+	gets       []store.Waiter
+	dropped    [Reasons]int
+	keyRelease *keyRelease // in the caller's batch
+	dying      bool
 }
 
 var batches = sync.Pool{New: func() any { return new(store.Batch) }}

@@ -27,7 +27,7 @@ func (f *Feed) Offer(deliveries []Delivery) (taken int, wake bool) {
 	c, o := &f.consumer, f.consumer.outlet
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	spokenFor := o.isSpokenFor()
+	spokenFor := o.awaitsRefill()
 	for ; taken < len(deliveries); taken++ {
 		if spokenFor || !o.hasRoom(c) {
 			o.starve(c)

@@ -19,10 +19,10 @@ type groups struct {
 	seed   maphash.Seed
 	lanes  []groupLane
 	lines  lines
-	out    map[Place]run
+	out    map[Place]keySpan
 	// mostOut is the size that out has had, which a map never gives back.
 	mostOut int
-	sorted  run // the last message
+	sorted  keySpan // the last message
 	// unanswered counts the held messages among the lanes' inherited ones.
 	unanswered int64
 }
@@ -30,7 +30,7 @@ type groups struct {
 type groupLane struct {
 	// unsorted are the messages whose key has not been looked at.
 	unsorted rangeset.Set
-	head     run // the first of unsorted, when it was last read
+	head     keySpan // the first of unsorted, when it was last read
 	// inherited may have been held when the header was set. A queue does not list
 	// what is held, so these include some whose settlement was on its way.
 	inherited rangeset.Set
@@ -42,12 +42,13 @@ const keptMapSize = 4096
 
 // regroup starts, ends or changes the order per key.
 func (q *Queue) regroup(header string) {
-	if q.groups = nil; header == "" {
+	q.groups = nil
+	if header == "" {
 		return
 	}
 	g := &groups{
 		header: header, seed: maphash.MakeSeed(), lanes: make([]groupLane, len(q.lanes)),
-		lines: newLines(), out: map[Place]run{}, unanswered: q.held.Count,
+		lines: newLines(), out: map[Place]keySpan{}, unanswered: q.held.Count,
 	}
 	for i := range q.lanes {
 		l, gl := &q.lanes[i], &g.lanes[i]
@@ -81,7 +82,8 @@ func (g *groups) disinherit(ref Ref) bool {
 // answered notes that a message is no longer held.
 func (g *groups) answered(ref Ref) {
 	if g.unanswered > 0 && g.disinherit(ref) {
-		if g.unanswered--; g.unanswered == 0 {
+		g.unanswered--
+		if g.unanswered == 0 {
 			g.forgetInherited()
 		}
 	}
@@ -119,7 +121,7 @@ func (g *groups) depart(p Place) {
 }
 
 // noteOut takes a message whose key has been blocked for it.
-func (g *groups) noteOut(message run) {
+func (g *groups) noteOut(message keySpan) {
 	g.out[message.place()] = message
 	g.mostOut = max(g.mostOut, len(g.out))
 }
@@ -148,7 +150,7 @@ func (g *groups) release(p Place) {
 	delete(g.out, p)
 	g.lines.unblock(message.key)
 	if len(g.out) == 0 && g.mostOut > keptMapSize {
-		g.out, g.lines.busy, g.mostOut = map[Place]run{}, map[key]int32{}, 0
+		g.out, g.lines.busy, g.mostOut = map[Place]keySpan{}, map[key]int32{}, 0
 	}
 }
 

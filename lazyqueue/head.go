@@ -128,11 +128,12 @@ func (q *Queue) front() (*lane, outcome) {
 }
 
 // next returns the message whose turn it is to be delivered.
-func (q *Queue) next(t *turn) (l *lane, seq uint64, result outcome) {
+func (q *Queue) next(t *headPass) (l *lane, seq uint64, result outcome) {
 	if q.groups != nil {
 		return q.nextOfFreeKey(t)
 	}
-	if l, result = q.front(); result == found {
+	l, result = q.front()
+	if result == found {
 		seq, _ = l.ready.First()
 	}
 	return l, seq, result

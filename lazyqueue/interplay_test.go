@@ -44,7 +44,8 @@ func (j *jumble) publish() {
 
 func (j *jumble) receive(receipts ...receipt) {
 	for _, got := range receipts {
-		if key := j.keyOf[got.id]; !j.regroups {
+		key := j.keyOf[got.id]
+		if !j.regroups {
 			require.GreaterOrEqual(j.t, got.id, j.latest[key], "out of order")
 			for _, other := range slices.Concat(j.held, j.answered) {
 				require.NotEqual(j.t, key, j.keyOf[other.id], "%d went out beside %d", got.id, other.id)
@@ -84,7 +85,8 @@ func (j *jumble) answerOne(from *[]receipt, answers ...Answer) {
 	if got.by != nil {
 		c = got.by.consumer
 	}
-	if j.queue.Answer(&j.uncommitted, c, answer, []Ref{got.ref}); answer == Ack {
+	j.queue.Answer(&j.uncommitted, c, answer, []Ref{got.ref})
+	if answer == Ack {
 		j.answered = append(j.answered, got)
 	}
 }
@@ -136,7 +138,8 @@ func (j *jumble) drain() {
 	for range 3 * len(j.keyOf) {
 		j.answerOne(&j.held, Ack)
 		j.answerOne(&j.withdrawn, Restore)
-		if j.commit(); len(j.held) == 0 {
+		j.commit()
+		if len(j.held) == 0 {
 			time.Sleep(100 * time.Millisecond)
 		}
 		j.receive(j.deliveries()...)

@@ -79,7 +79,8 @@ func (l *lane) purge(b *store.Batch) {
 
 func (l *lane) forgetAttempts(seq uint64) {
 	if len(l.attempts) > 0 {
-		if delete(l.attempts, seq); len(l.attempts) == 0 {
+		delete(l.attempts, seq)
+		if len(l.attempts) == 0 {
 			l.attempts = nil // a map never shrinks
 		}
 	}

@@ -154,7 +154,8 @@ func (m *model) deliver(got receipt, to *modelConsumer) {
 	want := m.next()
 	require.NotNil(m.t, want, "got %d from an empty queue", got.id)
 	require.Equal(m.t, receipt{got.by, want.id, got.ref, want.seen, want.attempts}, got)
-	if want.seen = true; want.persistent {
+	want.seen = true
+	if want.persistent {
 		m.lastSeen[want.priority] = max(m.lastSeen[want.priority], want.id)
 	}
 	m.unready(want)
@@ -240,7 +241,8 @@ func (m *model) publish() {
 		m.lastKey = m.rng.IntN(m.keys + 1)
 	}
 	message.key = m.lastKey
-	if m.nextID++; m.rng.IntN(5) == 0 && m.mayExpire {
+	m.nextID++
+	if m.rng.IntN(5) == 0 && m.mayExpire {
 		message.ttl = oneOf[int64](m.rng, 0, 20, 300)
 	}
 	var reserved Amount
@@ -285,7 +287,8 @@ func (m *model) answerSome() {
 		if h != first && (h.consumer != first.consumer || m.rng.IntN(2) == 0) {
 			return false
 		}
-		if receipts = append(receipts, h.receipt); h.consumer != nil {
+		receipts = append(receipts, h.receipt)
+		if h.consumer != nil {
 			h.consumer.held--
 		}
 		counts := (answer == Requeue || answer == Fail) && (m.settings.DeliveryLimit >= 0 || m.settings.Backoff != Backoff{})

@@ -35,23 +35,23 @@ type Delivery struct {
 type Outlet struct {
 	waiter store.Waiter
 
-	mu      sync.Mutex
-	parcel  *parcel // nil while empty
-	shut    bool
-	starved []*Consumer // turned away for want of room or credit, in order
-	spare   []*Consumer
+	mu              sync.Mutex
+	pendingDelivery *pendingDelivery // nil while empty
+	shut            bool
+	starved         []*Consumer // turned away for want of room or credit, in order
+	spare           []*Consumer
 	// forgotten counts those in starved that are starved no more. They are swept
 	// out together, since removing each would make many cancels quadratic.
 	forgotten int
 }
 
-type parcel struct {
+type pendingDelivery struct {
 	deliveries []Delivery
 	blocks     []*store.Block
 	bytes      int
 }
 
-var parcels = sync.Pool{New: func() any { return new(parcel) }}
+var pendingDeliveries = sync.Pool{New: func() any { return new(pendingDelivery) }}
 
 // NewOutlet returns an outlet that wakes w when it stops being empty.
 func NewOutlet(w store.Waiter) *Outlet { return &Outlet{waiter: w} }
@@ -78,8 +78,8 @@ func (o *Outlet) SetLimit(c *Credit, limit int) {
 // Drain passes the waiting deliveries to their receivers. Refill must follow.
 func (o *Outlet) Drain() {
 	o.mu.Lock()
-	p := o.parcel
-	o.parcel = nil
+	p := o.pendingDelivery
+	o.pendingDelivery = nil
 	o.mu.Unlock()
 	if p == nil {
 		return
@@ -93,8 +93,8 @@ func (o *Outlet) Drain() {
 	}
 	clear(p.deliveries)
 	clear(p.blocks)
-	*p = parcel{deliveries: p.deliveries[:0], blocks: p.blocks[:0]}
-	parcels.Put(p)
+	*p = pendingDelivery{deliveries: p.deliveries[:0], blocks: p.blocks[:0]}
+	pendingDeliveries.Put(p)
 }
 
 // Shut turns deliveries away until the next Refill.
@@ -145,7 +145,8 @@ func (o *Outlet) forget(c *Consumer) {
 		return
 	}
 	c.starved = false
-	if o.forgotten++; 2*o.forgotten > len(o.starved) {
+	o.forgotten++
+	if 2*o.forgotten > len(o.starved) {
 		o.starved, o.forgotten = slices.DeleteFunc(o.starved, func(other *Consumer) bool { return !other.starved }), 0
 	}
 }
@@ -154,12 +155,12 @@ func (o *Outlet) hasRoom(c *Consumer) bool {
 	if s := c.shared; o.shut || s != nil && s.limit > 0 && s.held >= s.limit {
 		return false
 	}
-	return o.parcel == nil || o.parcel.bytes < outletWindow && len(o.parcel.blocks) < maxOutletBlocks
+	return o.pendingDelivery == nil || o.pendingDelivery.bytes < outletWindow && len(o.pendingDelivery.blocks) < maxOutletBlocks
 }
 
-// isSpokenFor tells whether a consumer that was turned away could now be served.
+// awaitsRefill tells whether a consumer that was turned away could now be served.
 // A Refill is then due, and others must not take the room ahead of it.
-func (o *Outlet) isSpokenFor() bool {
+func (o *Outlet) awaitsRefill() bool {
 	return len(o.starved) > 0 && slices.ContainsFunc(o.starved, func(c *Consumer) bool { return c.starved && o.hasRoom(c) })
 }
 
@@ -173,10 +174,10 @@ func (o *Outlet) starve(c *Consumer) {
 // slot returns the place for the next delivery, so that it is built where it
 // will lie. Either fillSlot or abandonSlot must follow.
 func (o *Outlet) slot(c *Consumer) *Delivery {
-	if o.parcel == nil {
-		o.parcel = parcels.Get().(*parcel)
+	if o.pendingDelivery == nil {
+		o.pendingDelivery = pendingDeliveries.Get().(*pendingDelivery)
 	}
-	p := o.parcel
+	p := o.pendingDelivery
 	n := len(p.deliveries)
 	p.deliveries = slices.Grow(p.deliveries, 1)[:n+1]
 	d := &p.deliveries[n]
@@ -185,19 +186,19 @@ func (o *Outlet) slot(c *Consumer) *Delivery {
 }
 
 func (o *Outlet) abandonSlot() {
-	p := o.parcel
+	p := o.pendingDelivery
 	last := len(p.deliveries) - 1
 	p.deliveries[last] = Delivery{}
 	p.deliveries = p.deliveries[:last]
 	if last == 0 {
-		o.parcel = nil
-		parcels.Put(p)
+		o.pendingDelivery = nil
+		pendingDeliveries.Put(p)
 	}
 }
 
 // fillSlot accounts for a delivery and tells whether the connection needs a wake.
 func (o *Outlet) fillSlot(d *Delivery) bool {
-	p := o.parcel
+	p := o.pendingDelivery
 	if n := len(p.blocks); n == 0 || p.blocks[n-1] != d.Block {
 		d.Block.Retain()
 		p.blocks = append(p.blocks, d.Block)

@@ -218,7 +218,8 @@ func (r *rig) drainOnce(q *Queue) (deaths []death, more bool) {
 func (r *rig) drainDying(q *Queue) (all []death) {
 	for {
 		deaths, more := r.drainOnce(q)
-		if all = append(all, deaths...); !more && len(deaths) == 0 {
+		all = append(all, deaths...)
+		if !more && len(deaths) == 0 {
 			return all
 		}
 	}

@@ -18,7 +18,7 @@ const (
 // other of its key holds back. It sorts messages into their lines, in the order
 // of the log, for as long as the unsorted ones may include a better choice,
 // or one that is not ready and so blocks a key.
-func (q *Queue) nextOfFreeKey(t *turn) (*lane, uint64, outcome) {
+func (q *Queue) nextOfFreeKey(t *headPass) (*lane, uint64, outcome) {
 	g := q.groups
 	for ; t.sorted < maxSortedPerTurn; t.sorted++ {
 		best, ok := g.lines.free.Min()
@@ -87,7 +87,7 @@ func (q *Queue) peekUnsorted(l *lane, gl *groupLane) outcome {
 	e, err := q.readWith(&gl.cursor, l, seq)
 	switch {
 	case err == nil:
-		gl.head = run{key: q.groups.keyOf(e.Props), order: e.Order, first: seq, count: 1, lane: l.index}
+		gl.head = keySpan{key: q.groups.keyOf(e.Props), order: e.Order, first: seq, count: 1, lane: l.index}
 		return found
 	case errors.Is(err, store.ErrCold):
 		return later

@@ -53,7 +53,8 @@ func (w *waitingRoom) first() retry {
 
 func (w *waitingRoom) dismissFirst() Ref {
 	r, _ := w.byDue.PopMin()
-	if w.add(-1, -int64(r.ref.size)); w.Count == 0 {
+	w.add(-1, -int64(r.ref.size))
+	if w.Count == 0 {
 		w.byDue = nil
 	}
 	return r.ref
@@ -103,7 +104,7 @@ func (q *Queue) resumeWaits(l *lane) {
 }
 
 // endWaits makes the messages ready that are due.
-func (q *Queue) endWaits(t *turn) {
+func (q *Queue) endWaits(t *headPass) {
 	for ended := 0; q.waiting.Count > 0; ended++ {
 		if due := q.waiting.first().due; due > t.now() || ended == maxDuePerTurn {
 			t.due = min(t.due, due)

@@ -80,7 +80,8 @@ func (s *leanSender) encode(from, to uint64) []byte {
 		bodyAt := len(out) + amqp.FrameHeaderSize
 		out = amqp.AppendBody(out, leanChannel, p.bodies.template(p.id, seq), s.frameMax)
 		p.stamp(out[bodyAt:], seq) // the smallest frame still holds the whole stamp
-		if turn++; turn == len(s.heads) {
+		turn++
+		if turn == len(s.heads) {
 			turn = 0
 		}
 	}
@@ -100,7 +101,8 @@ func (s *leanSender) receive(wait time.Duration) error {
 		if size == 0 {
 			return err
 		}
-		if s.unread = s.unread[size:]; frame.Type != amqp.FrameMethod {
+		s.unread = s.unread[size:]
+		if frame.Type != amqp.FrameMethod {
 			continue
 		}
 		if err := s.method(frame.Payload); err != nil {
@@ -263,7 +265,8 @@ func (r *leanReceiver) header(payload []byte) error {
 
 func (r *leanReceiver) content(body []byte) {
 	if len(r.body) > 0 || uint64(len(body)) < r.bodySize {
-		if r.body = append(r.body, body...); uint64(len(r.body)) < r.bodySize {
+		r.body = append(r.body, body...)
+		if uint64(len(r.body)) < r.bodySize {
 			return
 		}
 		body, r.body = r.body, r.body[:0]

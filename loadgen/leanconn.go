@@ -53,7 +53,8 @@ func (e endpoint) openLean(ctx context.Context, requests ...amqp.Method) (*leanC
 		}
 		return true
 	}
-	if c.raw, err = socket.SyscallConn(); err == nil {
+	c.raw, err = socket.SyscallConn()
+	if err == nil {
 		err = c.handshake(e, requests)
 	}
 	if err != nil {
@@ -126,7 +127,8 @@ func (c *leanConn) awaitMethod() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if c.unread = c.unread[size:]; frame.Type == amqp.FrameMethod {
+		c.unread = c.unread[size:]
+		if frame.Type == amqp.FrameMethod {
 			return frame.Payload, nil
 		}
 	}
@@ -171,7 +173,8 @@ func (c *leanConn) read() error {
 func (c *leanConn) readWithin(wait time.Duration) (err error) {
 	if wait > 0 || c.hasDeadline {
 		var deadline time.Time
-		if c.hasDeadline = wait > 0; c.hasDeadline {
+		c.hasDeadline = wait > 0
+		if c.hasDeadline {
 			deadline = time.Now().Add(wait)
 		}
 		_ = c.socket.SetReadDeadline(deadline) // fails only on a closed socket, as the read will
@@ -184,7 +187,8 @@ func (c *leanConn) readWithin(wait time.Duration) (err error) {
 		c.compact()
 		return c.raw.Read(c.tryRead)
 	}
-	if err = c.read(); wait > 0 && errors.Is(err, os.ErrDeadlineExceeded) {
+	err = c.read()
+	if wait > 0 && errors.Is(err, os.ErrDeadlineExceeded) {
 		return nil
 	}
 	return err

@@ -25,7 +25,8 @@ type libraryConn struct {
 
 func (e endpoint) openLibrary(ctx context.Context) (_ *libraryConn, err error) {
 	c := &libraryConn{interrupted: make(chan struct{})}
-	if c.socket, err = e.dial(ctx); err != nil {
+	c.socket, err = e.dial(ctx)
+	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { abort(c.socket) })()
@@ -172,7 +173,8 @@ func (d libraryDriver) openReceiver(ctx context.Context, c *consumer) (receiver,
 		return nil, err
 	}
 	r := &libraryReceiver{libraryConn: conn, consumer: c}
-	if err = conn.channel.Qos(c.Prefetch, 0, false); err == nil {
+	err = conn.channel.Qos(c.Prefetch, 0, false)
+	if err == nil {
 		r.deliveries, err = conn.channel.Consume(c.ledger.queue, consumerTag, c.AckBatch == 0, false, false, false, nil)
 	}
 	if err != nil {

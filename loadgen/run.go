@@ -109,10 +109,12 @@ func newRun(options Options, w Workload) (_ *run, err error) {
 		return nil, fmt.Errorf("timeout must be above 0, not %v", options.Timeout)
 	}
 	r := &run{options: options}
-	if r.endpoint, err = parseEndpoint(options.URL, options.Timeout); err != nil {
+	r.endpoint, err = parseEndpoint(options.URL, options.Timeout)
+	if err != nil {
 		return nil, err
 	}
-	if r.driver, err = r.endpoint.driver(options.Driver); err != nil {
+	r.driver, err = r.endpoint.driver(options.Driver)
+	if err != nil {
 		return nil, err
 	}
 	r.plan = &plan{topology: newTopology(w), bodies: newBodies(w)}
@@ -147,7 +149,8 @@ func (r *run) execute(ctx context.Context) (_ *Result, err error) {
 	result := r.result(first, last)
 	result.Broker = control.product()
 	var exact bool
-	if result.Faults, exact = r.audit(); !exact {
+	result.Faults, exact = r.audit()
+	if !exact {
 		return nil, errors.New("too many scattered messages are missing or nacked to count them")
 	}
 	if result.Faults.Lost > 0 {
@@ -215,7 +218,8 @@ func (r *run) load(ctx context.Context) (first, last Sample, err error) {
 			}
 		})
 	}
-	if first, last, err = r.measure(ctx); err != nil {
+	first, last, err = r.measure(ctx)
+	if err != nil {
 		return first, last, err
 	}
 	return first, last, r.drain(ctx)

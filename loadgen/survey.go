@@ -26,7 +26,8 @@ func (s Search) Survey(ctx context.Context, options Options, w Workload) (*Surve
 	var survey Survey
 	for _, persistent := range []bool{w.Persistent, !w.Persistent} {
 		v := variant{"transient", w}
-		if v.workload.Persistent = persistent; persistent {
+		v.workload.Persistent = persistent
+		if persistent {
 			v.name = "durable"
 		}
 		capacity, err := s.Find(ctx, options, v.name, v.workload)

@@ -51,7 +51,8 @@ func TestFramesSurviveSplitsAndPauses(t *testing.T) {
 						break
 					}
 					used += echo(c, p[used:end])
-					if frames++; frames%7 == 0 {
+					frames++
+					if frames%7 == 0 {
 						paused = true
 						c.Pause()
 						c.Wake()

@@ -80,7 +80,8 @@ func (l *loop) installBell() error {
 func pollerOf(c gnet.Conn) (int, error) {
 	v := reflect.ValueOf(c)
 	for _, field := range []string{"loop", "poller", "fd"} {
-		if v = reflect.Indirect(v); v.Kind() == reflect.Struct {
+		v = reflect.Indirect(v)
+		if v.Kind() == reflect.Struct {
 			v = v.FieldByName(field)
 		}
 	}

@@ -40,7 +40,8 @@ func Delay(headers amqp.RawTable) (int64, error) {
 		delay = int64(float64(digits) / math.Pow10(int(scale)))
 	} else if text, ok := value.Bytes(); ok {
 		var err error
-		if delay, err = strconv.ParseInt(string(text), 10, 64); errors.Is(err, strconv.ErrSyntax) {
+		delay, err = strconv.ParseInt(string(text), 10, 64)
+		if errors.Is(err, strconv.ErrSyntax) {
 			return 0, invalid("invalid %s '%.40s': not a whole number of milliseconds", DelayHeader, text)
 		}
 	}
@@ -78,7 +79,8 @@ func (r *Router[Q, X]) hold(exchange string, m *Message, res *Result[Q, X]) bool
 	var properties amqp.Properties
 	m.parseProperties(&properties)
 	var delay int64
-	if delay, res.BadDelay = Delay(properties.Headers()); delay <= 0 {
+	delay, res.BadDelay = Delay(properties.Headers())
+	if delay <= 0 {
 		return false
 	}
 	if holder := r.holders.get(exchange); holder != nil {

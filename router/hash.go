@@ -62,7 +62,8 @@ func (h *hashMatcher[Q, X]) remove(b *binding[Q, X]) {
 	i := h.index.m[b.target]
 	member := &h.members[i]
 	_, at := member.locate(b)
-	if member.weights = slices.Delete(member.weights, at, at+1); len(member.weights) > 0 {
+	member.weights = slices.Delete(member.weights, at, at+1)
+	if len(member.weights) > 0 {
 		return
 	}
 	h.index.put(h.members[len(h.members)-1].target, i)

@@ -25,7 +25,8 @@ func parseHeadersRule(args amqp.Table) (headersRule, error) {
 	value, given := args.Get(modeArg)
 	if given {
 		var isText bool
-		if mode, isText = value.Text(); !isText {
+		mode, isText = value.Text()
+		if !isText {
 			return headersRule{}, invalid("Invalid x-match field type %s (value %s); expected longstr", value.TypeName(), quoted(value))
 		}
 	}

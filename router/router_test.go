@@ -314,7 +314,8 @@ func TestRoutingDuringChanges(t *testing.T) {
 					return
 				default:
 				}
-				if f.Route(m, &res); !assert.Contains(t, res.Queues, "steady") {
+				f.Route(m, &res)
+				if !assert.Contains(t, res.Queues, "steady") {
 					return
 				}
 			}

@@ -14,7 +14,8 @@ func (d *directMatcher[Q, X]) add(b *binding[Q, X]) {
 
 func (d *directMatcher[Q, X]) remove(b *binding[Q, X]) {
 	list := d.byKey.m[b.Key]
-	if list.remove(b, ofMatcher); len(list) == 0 {
+	list.remove(b, ofMatcher)
+	if len(list) == 0 {
 		d.byKey.delete(b.Key)
 	} else {
 		d.byKey.put(b.Key, list)

@@ -72,7 +72,8 @@ func (p *Pool) Get(size int) *Block {
 		p.largeBytes.Add(int64(size))
 	} else {
 		class := sizeClass(size)
-		if b, _ = p.classes[class].Get().(*Block); b == nil {
+		b, _ = p.classes[class].Get().(*Block)
+		if b == nil {
 			b = &Block{Data: make([]byte, 1<<(class+smallestClass)), pool: p}
 		}
 	}

@@ -68,7 +68,8 @@ func (l *Log) awaitWork() {
 	c := &l.committer
 	for idle := 0; !l.staged.due; {
 		var tick <-chan time.Time
-		if l.asleep = l.staged.bytes == 0 && !c.unvouched; !l.asleep {
+		l.asleep = l.staged.bytes == 0 && !c.unvouched
+		if !l.asleep {
 			c.timer.Reset(lazyDelay)
 			tick = c.timer.C
 		}

@@ -168,7 +168,8 @@ func (l *Log) Stopped() (Ticket, bool) {
 // the block. The lock must be held.
 func (l *Log) Reserve(size int) (b *Block, at int) {
 	if n := len(l.staged.blocks); n > 0 {
-		if b = l.staged.blocks[n-1]; len(b.Data)-b.filled >= size {
+		b = l.staged.blocks[n-1]
+		if len(b.Data)-b.filled >= size {
 			return b, b.filled
 		}
 	}

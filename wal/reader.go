@@ -40,7 +40,8 @@ func (r *Reader) Open(fs vfs.FS, path string, mode vfs.WriteMode, pool *Pool) (e
 		return err
 	}
 	r.pool, r.window = pool, nil
-	if r.size, err = r.file.Size(); err != nil {
+	r.size, err = r.file.Size()
+	if err != nil {
 		r.Close()
 	}
 	return err

@@ -73,7 +73,8 @@ func (r *Reader) scan(visit func(b *Block, endsCommit, afterFault bool) error) (
 		h, err := r.readBlockHeader(offset, r.size)
 		if errors.Is(err, ErrDamaged) {
 			survey.Faults = append(survey.Faults, offset)
-			if offset, h, err = r.findBlockHeader(offset + 1); errors.Is(err, ErrDamaged) {
+			offset, h, err = r.findBlockHeader(offset + 1)
+			if errors.Is(err, ErrDamaged) {
 				return survey, nil
 			}
 		}

@@ -61,13 +61,15 @@ func (t *trial) backlog(count int) error {
 	if err := t.drainBacklog(c, 1, count/2, filled); err != nil {
 		return err
 	}
-	if c, err = t.dial(); err != nil {
+	c, err = t.dial()
+	if err != nil {
 		return err
 	}
 	const polls = 10 // before the purge, and more after it
 	polled := 0
 	return t.probeDuring("during API polls and the purge", func() error {
-		if polled++; polled == polls {
+		polled++
+		if polled == polls {
 			if err := t.purge(c); err != nil {
 				return err
 			}

@@ -112,7 +112,8 @@ func (t *trial) requeue(count int) error {
 	}
 	err = c.Subscribe(backlogQueue, messages, false)
 	for ; count > 0 && err == nil; count -= messages {
-		if err = c.Consume(messages, nil); err == nil {
+		err = c.Consume(messages, nil)
+		if err == nil {
 			err = c.Write(amqp.AppendNack(nil, rawclient.Channel, 0, true, true))
 		}
 	}

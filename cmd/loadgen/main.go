@@ -37,7 +37,8 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			_, _ = fmt.Fprintln(stderr, "loadgen:", loadgen.Printable(line))
 		}
 	}

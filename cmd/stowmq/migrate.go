@@ -86,12 +86,14 @@ func runMigrate(cmd *cobra.Command, options migrate.Options) (err error) {
 		if to != (migrate.Endpoint{Password: to.Password}) {
 			return errors.New("the other --to flags need --to URL")
 		}
-		if options.DataDir, err = ctl.Locate(ctx, options.DataDir); err != nil {
+		options.DataDir, err = ctl.Locate(ctx, options.DataDir)
+		if err != nil {
 			return fmt.Errorf("%w, or name another target with --to URL", err)
 		}
 	}
 	options.Out, options.Progress = cmd.OutOrStdout(), cmd.ErrOrStderr()
-	switch err = migrate.Run(ctx, options); {
+	err = migrate.Run(ctx, options)
+	switch {
 	case errors.Is(err, migrate.ErrIncomplete):
 		return errLeftBehind
 	case err != nil:

@@ -72,7 +72,8 @@ func (s *settings) load() (cfg config.Config, warnings []string, err error) {
 			src.Flags = append(src.Flags, config.Setting{Key: f.key, Value: flag.Value.String(), Origin: "--" + f.name})
 		}
 	}
-	if cfg, warnings, err = config.Load(src); err != nil {
+	cfg, warnings, err = config.Load(src)
+	if err != nil {
 		err = fmt.Errorf("the configuration is not valid:\n%w", err)
 	}
 	return cfg, warnings, err

@@ -142,7 +142,8 @@ func (m *Monitor) check() *Status {
 	if old.Disk {
 		diskMark += diskMark / 10
 	}
-	if s.MemoryUsed = memoryUsed(); s.MemoryUsed > memoryMark && time.Since(m.collected) > collectEvery {
+	s.MemoryUsed = memoryUsed()
+	if s.MemoryUsed > memoryMark && time.Since(m.collected) > collectEvery {
 		debug.FreeOSMemory()
 		s.MemoryUsed, m.collected = memoryUsed(), time.Now()
 	}
@@ -173,7 +174,8 @@ func (m *Monitor) announce() {
 }
 
 func (m *Monitor) logChange(resource string, was, is bool, figures ...any) {
-	if log := m.options.Logger.With("resource", resource); is && !was {
+	log := m.options.Logger.With("resource", resource)
+	if is && !was {
 		log.Warn("Alarm raised: publishers are blocked", figures...)
 	} else if was && !is {
 		log.Info("Alarm cleared", figures...)

@@ -181,7 +181,8 @@ func (c *codec) table(t *Table) {
 		return
 	}
 	var err error
-	if *t, err = DecodeTable(c.take(c.takeNumber(4))); err != nil {
+	*t, err = DecodeTable(c.take(c.takeNumber(4)))
+	if err != nil {
 		c.err, _ = errors.AsType[*Error](err)
 	}
 }

@@ -126,7 +126,8 @@ func appendJSONTree(dst []byte, tree any, depth int) (_ []byte, err error) {
 		}
 		dst, start := beginSized(append(dst, byte(KindArray)))
 		for _, item := range node {
-			if dst, err = appendJSONTree(dst, item, depth+1); err != nil {
+			dst, err = appendJSONTree(dst, item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -140,7 +141,8 @@ func appendJSONTree(dst []byte, tree any, depth int) (_ []byte, err error) {
 			if len(name) > MaxShortString {
 				return nil, fmt.Errorf("field name %.32q... is longer than %d bytes", name, MaxShortString)
 			}
-			if dst, err = appendJSONTree(appendShortString(dst, name), node[name], depth+1); err != nil {
+			dst, err = appendJSONTree(appendShortString(dst, name), node[name], depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}

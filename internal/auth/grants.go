@@ -41,7 +41,8 @@ func NewGrants(configure, write, read string) (*Grants, error) {
 	g := new(Grants)
 	for access, expr := range [...]string{configure, write, read} {
 		var err error
-		if g.names[access], err = compile(expr); err != nil {
+		g.names[access], err = compile(expr)
+		if err != nil {
 			return nil, fmt.Errorf("%s permission: %w", Access(access), err)
 		}
 	}
@@ -56,7 +57,8 @@ func (g *Grants) RestrictTopic(user, vhost, exchange, write, read string) error 
 	var keys [3]pattern.Pattern
 	for access, expr := range map[Access]string{Write: write, Read: read} {
 		var err error
-		if keys[access], err = compile(expand.Replace(expr)); err != nil {
+		keys[access], err = compile(expand.Replace(expr))
+		if err != nil {
 			return fmt.Errorf("%s topic permission: %w", access, err)
 		}
 	}

@@ -81,7 +81,8 @@ func (c *Cluster) ReplaceNode(name, address string) error {
 		}
 		replaced := *n
 		if address != "" {
-			if replaced.Address, err = checkAddress(plan.State, name, address); err != nil {
+			replaced.Address, err = checkAddress(plan.State, name, address)
+			if err != nil {
 				return err
 			}
 			replaced.Moved = true

@@ -23,13 +23,13 @@ import (
 
 // identify returns the directory's place in the cluster, after finding one if
 // it has none or must not use the one that it had.
-func (c *Cluster) identify(ctx context.Context) (identity, error) {
-	id, err := loadIdentity(c.store)
+func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
+	id, err := loadNodeRecord(c.store)
 	_, wasRepaired := c.store.Get(store.RepairedKey)
 	_, hasVersion := c.store.Get(versionKey)
 	stored := broker.StoredState(c.store)
 	if err == nil && id.Cluster == "" && stored.Cluster() != nil { // a repair has lost it
-		id = identity{Cluster: stored.Cluster().ID, Name: c.options.Name, RequiredLevel: stored.Cluster().FeatureLevel}
+		id = nodeRecord{Cluster: stored.Cluster().ID, Name: c.options.Name, RequiredLevel: stored.Cluster().FeatureLevel}
 	}
 	switch {
 	case err != nil:
@@ -84,7 +84,7 @@ func (c *Cluster) identify(ctx context.Context) (identity, error) {
 
 // writeOff has the next start rejoin the cluster, and returns the error that asks for one.
 func (c *Cluster) writeOff(cause error) error {
-	err := c.updateIdentity(func(id *identity) { id.Generation = 0 })
+	err := c.updateNodeRecord(func(id *nodeRecord) { id.Generation = 0 })
 	return cmp.Or(err, fmt.Errorf("%w: %w", ErrMustRejoin, cause))
 }
 
@@ -108,7 +108,7 @@ func (c *Cluster) boot(ctx context.Context) error {
 				cancel(err)
 				c.fail(err) // in case the boot has just succeeded
 				return
-			case <-time.After(nagInterval):
+			case <-time.After(logInterval):
 				c.log.Info("Waiting for a majority of the cluster's nodes")
 			case <-booted:
 				return
@@ -149,8 +149,8 @@ func (c *Cluster) checkUnknownPeers(ctx context.Context) error {
 	if !slices.ContainsFunc(peers, isUnknown) {
 		return nil
 	}
-	found := takeSurvey(ctx, c.link, peers, probe{Name: c.id.Name})
-	return found.verdict(len(peers))
+	found := probeAll(ctx, c.link, peers, probe{Name: c.id.Name})
+	return found.fatalRefusal(len(peers))
 }
 
 // awaitVote gives a node that has just joined a moment to become a voter, so
@@ -166,7 +166,7 @@ func (c *Cluster) awaitVote(ctx context.Context) {
 
 // runningBoots returns the boot ids of the nodes that are up.
 func (c *Cluster) runningBoots(ctx context.Context) (boots []uint64) {
-	for _, r := range c.reports(ctx) {
+	for _, r := range c.selfStatuses(ctx) {
 		boots = append(boots, r.Boot)
 	}
 	return boots
@@ -221,13 +221,13 @@ func deleteTransientQueues(plan *topology.Plan, node uint32) {
 // watchStanding finds out, while the node has no leader, whether that is because
 // the cluster does not accept it.
 func (c *Cluster) watchStanding() {
-	peers, nag := c.options.Config.Peers, rate.Sometimes{Interval: nagInterval}
+	peers, logEvery := c.options.Config.Peers, rate.Sometimes{Interval: logInterval}
 	for sleep(c.ctx, choreInterval) == nil {
 		if c.booted.Load() && c.meta.group.Leader() != 0 {
 			continue
 		}
-		found := takeSurvey(c.ctx, c.link, peers, probe{Name: c.id.Name})
-		err := found.verdict(len(peers))
+		found := probeAll(c.ctx, c.link, peers, probe{Name: c.id.Name})
+		err := found.fatalRefusal(len(peers))
 		for _, answer := range found.answers {
 			if answer.Forgotten {
 				err = fmt.Errorf("%w: node %q has been removed from it", ErrRefused, c.id.Name)
@@ -240,7 +240,7 @@ func (c *Cluster) watchStanding() {
 			return
 		}
 		if len(found.refusals) > 0 {
-			nag.Do(func() { c.log.Error("A peer refuses this node", "error", errors.Join(found.refusals...)) })
+			logEvery.Do(func() { c.log.Error("A peer refuses this node", "error", errors.Join(found.refusals...)) })
 		}
 	}
 }
@@ -256,7 +256,7 @@ func (c *Cluster) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAns
 }
 
 // admit gives a data directory that holds no replica a place in the cluster.
-func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id identity, err error) {
+func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id nodeRecord, err error) {
 	err = c.changeWithin(ctx, func(plan *topology.Plan) error {
 		switch n := plan.Node(peer.Name); {
 		case n == nil || n.Forgotten:
@@ -265,7 +265,7 @@ func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id 
 			return amqp.Errorf(amqp.PreconditionFailed, "another node called '%s' is running", peer.Name)
 		default:
 			n = renew(plan, *n)
-			id = identity{Cluster: c.id.Cluster, Name: n.Name, Number: n.Number, Generation: n.Generation, Nodes: plan.Nodes()}
+			id = nodeRecord{Cluster: c.id.Cluster, Name: n.Name, Number: n.Number, Generation: n.Generation, Nodes: plan.Nodes()}
 			if cluster := plan.Cluster(); cluster != nil {
 				id.RequiredLevel = cluster.FeatureLevel
 			}

@@ -69,8 +69,8 @@ func callAll[Response, Request any](ctx context.Context, c *Cluster, service str
 	return responses
 }
 
-// report is what a node says of itself.
-type report struct {
+// selfStatus is what a node says of itself.
+type selfStatus struct {
 	Boot  uint64
 	Alarm string
 	// KnownLevel is the highest feature level of its release. The first release leaves it out.
@@ -79,10 +79,10 @@ type report struct {
 
 type replyAddress struct{ VHost, Name string }
 
-func (c *Cluster) reports(ctx context.Context) map[string]report {
+func (c *Cluster) selfStatuses(ctx context.Context) map[string]selfStatus {
 	ctx, cancel := context.WithTimeout(ctx, peerPatience)
 	defer cancel()
-	return callAll[report](ctx, c, reportService, struct{}{})
+	return callAll[selfStatus](ctx, c, reportService, struct{}{})
 }
 
 func (c *Cluster) offerServices() {
@@ -101,8 +101,8 @@ func (c *Cluster) offerServices() {
 		}
 		return struct{}{}, cmp.Or(c.store.Wait(c.store.Flush()), c.store.Err()) // a failed store ignores commits
 	})
-	Handle(c, reportService, func(context.Context, struct{}) (report, error) {
-		r := report{Boot: c.bootID, KnownLevel: c.options.KnownLevel}
+	Handle(c, reportService, func(context.Context, struct{}) (selfStatus, error) {
+		r := selfStatus{Boot: c.bootID, KnownLevel: c.options.KnownLevel}
 		if monitor := c.alarms.Load(); monitor != nil {
 			r.Alarm = monitor.OwnReason()
 		}
@@ -113,6 +113,6 @@ func (c *Cluster) offerServices() {
 	})
 	Handle(c, requireLevelService, c.requireLevel)
 	Handle(c, groupsService, c.describeGroups)
-	Handle(c, handOverService, c.handOver)
+	Handle(c, handOverService, c.transferLeaders)
 	Handle(c, shedService, c.shed)
 }

@@ -15,12 +15,12 @@ const (
 	absenceLimit = 3 * time.Second
 )
 
-// keepHouse makes the changes that no client asks for. One that fails is still
+// runChores makes the changes that no client asks for. One that fails is still
 // due in the next round.
-func (c *Cluster) keepHouse() {
+func (c *Cluster) runChores() {
 	lastSeen := make(map[uint32]time.Time)
 	for sleep(c.ctx, choreInterval) == nil {
-		if !c.booted.Load() || !c.inTouch.Load() {
+		if !c.booted.Load() || !c.hasQuorum.Load() {
 			clear(lastSeen)
 			continue
 		}
@@ -32,7 +32,7 @@ func (c *Cluster) keepHouse() {
 				absent = append(absent, n.Number)
 			}
 		}
-		amending := slices.DeleteFunc(c.replicas.all(), func(m *member) bool { return !m.needsAmending() })
+		amending := slices.DeleteFunc(c.replicas.all(), func(m *member) bool { return !m.needsRecordUpdate() })
 		mirroring := c.mirrorsDue.Swap(false)
 		chores := func(plan *topology.Plan) error {
 			for _, node := range absent {
@@ -41,7 +41,7 @@ func (c *Cluster) keepHouse() {
 				}
 			}
 			for _, m := range amending {
-				m.amend(plan, c.link.Up)
+				m.updateRecord(plan, c.link.Up)
 			}
 			if mirroring {
 				c.placer(plan).mirrorOwn()
@@ -71,7 +71,7 @@ func (c *Cluster) ShareAlarms(monitor *alarm.Monitor) {
 
 func (c *Cluster) watchAlarms(monitor *alarm.Monitor) {
 	for sleep(c.ctx, choreInterval) == nil {
-		reason, reports := "", c.reports(c.ctx)
+		reason, reports := "", c.selfStatuses(c.ctx)
 		for _, name := range slices.Sorted(maps.Keys(reports)) {
 			if theirs := reports[name].Alarm; theirs != "" && name != c.id.Name {
 				reason = theirs + " on node " + name

@@ -1,5 +1,5 @@
 // Package cluster makes a broker one node of several. It owns the node's
-// identity, its replica of the definitions, its replicas of queues, and the
+// node record, its replica of the definitions, its replicas of queues, and the
 // operations that change the cluster itself.
 //
 // The invariants are:
@@ -75,11 +75,11 @@ type Options struct {
 type Cluster struct {
 	options Options
 	log     *slog.Logger
-	id      identity
+	id      nodeRecord
 	// bootID tells this start of the node from the others.
 	bootID uint64
-	// saved is the identity as it is stored, which the next start will have for id.
-	saved   identity
+	// saved is the node record as it is stored, which the next start will have for id.
+	saved   nodeRecord
 	savedMu sync.Mutex
 
 	store  *store.Store
@@ -88,10 +88,10 @@ type Cluster struct {
 	remote *remote.Client
 	host   *consensus.Host
 
-	meta     metadata
-	replicas replicas
-	inTouch  atomic.Bool
-	booted   atomic.Bool
+	meta      metadata
+	replicas  replicas
+	hasQuorum atomic.Bool
+	booted    atomic.Bool
 	// mirrorsDue asks for a look at what policies want of this node's unreplicated queues.
 	mirrorsDue atomic.Bool
 	drain      drainState
@@ -116,7 +116,8 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 	}
 	c := &Cluster{options: options, log: options.Broker.Logger, store: st, bootID: topology.NewID(), failed: make(chan error, 1)}
 	var replicated map[uint64]bool
-	if c.id, err = c.identify(ctx); err == nil {
+	c.id, err = c.identify(ctx)
+	if err == nil {
 		replicated, err = replica.Recover(st)
 	}
 	if err != nil {
@@ -130,11 +131,13 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 	c.host = consensus.Connect(st, c.link, c.log)
 	c.host.OnCannotApply(c.halt)
 	c.replicas.init(c)
-	if c.broker, err = broker.OpenNode(st, options.Broker, (*seam)(c), replicated); err != nil {
+	c.broker, err = broker.OpenNode(st, options.Broker, (*seam)(c), replicated)
+	if err != nil {
 		c.disconnect()
 		return nil, err
 	}
-	if err = c.start(); err == nil {
+	err = c.start()
+	if err == nil {
 		err = c.boot(ctx)
 	}
 	if err != nil {
@@ -163,7 +166,7 @@ func (c *Cluster) start() error {
 	c.link.Serve(listener)
 	c.meta.group.Start()
 	c.tasks.Go(c.replicas.run)
-	c.tasks.Go(c.keepHouse)
+	c.tasks.Go(c.runChores)
 	c.tasks.Go(c.watchStanding)
 	c.tasks.Go(c.keepScrubbing)
 	return nil
@@ -180,7 +183,7 @@ func (c *Cluster) listen() (net.Listener, error) {
 // Close hands this node's leaderships over, if that is quick, and closes the
 // broker. The caller closes its clients first.
 func (c *Cluster) Close() error {
-	if c.booted.Load() && c.inTouch.Load() && c.store.Err() == nil {
+	if c.booted.Load() && c.hasQuorum.Load() && c.store.Err() == nil {
 		c.stepAside()
 	}
 	c.disconnect()
@@ -266,7 +269,7 @@ func (c *Cluster) countReachable() {
 			up++
 		}
 	}
-	c.inTouch.Store(up > joined/2)
+	c.hasQuorum.Store(up > joined/2)
 }
 
 // seam is a Cluster as its broker and its remote server see it.
@@ -274,7 +277,7 @@ type seam Cluster
 
 func (s *seam) Self() uint32           { return s.id.Number }
 func (s *seam) Up(node uint32) bool    { return s.link.Up(node) }
-func (s *seam) HasQuorum() bool        { return s.booted.Load() && s.inTouch.Load() }
+func (s *seam) HasQuorum() bool        { return s.booted.Load() && s.hasQuorum.Load() }
 func (s *seam) Remote() *remote.Client { return s.remote }
 
 func (s *seam) NodeName(node uint32) string { return s.broker.State().NodeName(node) }

@@ -148,7 +148,8 @@ func TestLateDeleteIfEmptySparesWhatWasConfirmedSince(t *testing.T) {
 		require.NoError(t, err)
 		stall.End()
 		t.Logf("the publish was %s, and the delete's error is %v", outcomes[0], amqptest.Next(t, deleted))
-		if client := dial(t, steady); outcomes[0] == scenario.Confirmed && s.Dropped()["unroutable"] == 0 {
+		client := dial(t, steady)
+		if outcomes[0] == scenario.Confirmed && s.Dropped()["unroutable"] == 0 {
 			require.True(t, client.HasQueue("q"), "if-empty deleted a queue that had confirmed a message")
 			client.Expect("q", "m")
 		}

@@ -29,8 +29,8 @@ const (
 	probeTimeout  = 2 * time.Second
 	// deference is how long a node leaves the founding to one with a lower name.
 	deference = 3 * time.Second
-	// nagInterval is how often a node says what it is waiting for.
-	nagInterval = 5 * time.Second
+	// logInterval is how often a node says what it is waiting for.
+	logInterval = 5 * time.Second
 )
 
 // probe asks a node what it knows of the cluster.
@@ -61,19 +61,19 @@ type probeAnswer struct {
 	Pledged bool
 }
 
-// survey is what one round of probes has found.
-type survey struct {
-	answers []surveyed
+// probeRound is what one round of probes has found.
+type probeRound struct {
+	answers []probedPeer
 	// refusals come from the peers that do not accept this node at all.
 	refusals []error
 }
 
-type surveyed struct {
+type probedPeer struct {
 	probeAnswer
 	addr string
 }
 
-func takeSurvey(ctx context.Context, node *link.Node, peers []config.Peer, p probe) (s survey) {
+func probeAll(ctx context.Context, node *link.Node, peers []config.Peer, p probe) (s probeRound) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var mu sync.Mutex
@@ -91,7 +91,7 @@ func takeSurvey(ctx context.Context, node *link.Node, peers []config.Peer, p pro
 			defer mu.Unlock()
 			switch {
 			case err == nil:
-				s.answers = append(s.answers, surveyed{answer, peer.Addr})
+				s.answers = append(s.answers, probedPeer{answer, peer.Addr})
 			case errors.Is(err, link.ErrWrongSecret), errors.Is(err, link.ErrWrongCluster),
 				errors.Is(err, link.ErrWrongVersion), errors.Is(err, link.ErrWrongNode):
 				s.refusals = append(s.refusals, fmt.Errorf("peer %s: %w", peer.Name, err))
@@ -102,8 +102,8 @@ func takeSurvey(ctx context.Context, node *link.Node, peers []config.Peer, p pro
 	return s
 }
 
-// verdict is an error if so many peers refuse this node that waiting cannot help.
-func (s *survey) verdict(peers int) error {
+// fatalRefusal is an error if so many peers refuse this node that waiting cannot help.
+func (s *probeRound) fatalRefusal(peers int) error {
 	if len(s.refusals) > peers/2 {
 		return fmt.Errorf("%w: %w", ErrRefused, errors.Join(s.refusals...))
 	}
@@ -145,31 +145,31 @@ func (s *seeker) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnsw
 	return answer, nil
 }
 
-func (s *seeker) seek(ctx context.Context) (identity, error) {
-	nag := rate.Sometimes{Interval: nagInterval}
+func (s *seeker) seek(ctx context.Context) (nodeRecord, error) {
+	logEvery := rate.Sometimes{Interval: logInterval}
 	s.mu.Lock()
 	s.giveWay()
 	s.mu.Unlock()
 	for {
-		found := takeSurvey(ctx, s.link, s.peers, probe{Name: s.name, Lone: s.lone})
-		if err := found.verdict(len(s.peers)); err != nil {
-			return identity{}, err
+		found := probeAll(ctx, s.link, s.peers, probe{Name: s.name, Lone: s.lone})
+		if err := found.fatalRefusal(len(s.peers)); err != nil {
+			return nodeRecord{}, err
 		}
 		id, err := s.decide(ctx, found.answers)
 		if err == nil || errors.Is(err, ErrRefused) {
 			return id, err
 		}
-		nag.Do(func() {
+		logEvery.Do(func() {
 			s.log.Info("Waiting to join the cluster", "reason", errors.Join(append(found.refusals, err)...))
 		})
 		if err := sleep(ctx, probeInterval); err != nil {
-			return identity{}, err
+			return nodeRecord{}, err
 		}
 	}
 }
 
-func (s *seeker) decide(ctx context.Context, answers []surveyed) (identity, error) {
-	formed := slices.DeleteFunc(slices.Clone(answers), func(a surveyed) bool { return a.Cluster == "" })
+func (s *seeker) decide(ctx context.Context, answers []probedPeer) (nodeRecord, error) {
+	formed := slices.DeleteFunc(slices.Clone(answers), func(a probedPeer) bool { return a.Cluster == "" })
 	if len(formed) == 0 {
 		id, err := s.found(answers)
 		if err == nil && !s.lone {
@@ -178,13 +178,13 @@ func (s *seeker) decide(ctx context.Context, answers []surveyed) (identity, erro
 		return id, err
 	}
 	// A peer that has a history beats one that has not heard of it yet.
-	peer := slices.MinFunc(formed, func(a, b surveyed) int { return cmp.Compare(len(a.Founders), len(b.Founders)) })
+	peer := slices.MinFunc(formed, func(a, b probedPeer) int { return cmp.Compare(len(a.Founders), len(b.Founders)) })
 	switch {
 	case s.lone:
-		return identity{}, fmt.Errorf("%w: this data directory holds a lone broker's data, which only a cluster's first node may bring, "+
+		return nodeRecord{}, fmt.Errorf("%w: this data directory holds a lone broker's data, which only a cluster's first node may bring, "+
 			"and %s is in a cluster already", ErrRefused, peer.Name)
 	case s.former != "" && s.former != peer.Cluster:
-		return identity{}, fmt.Errorf("%w: peer %s: %w", ErrRefused, peer.Name, link.ErrWrongCluster)
+		return nodeRecord{}, fmt.Errorf("%w: peer %s: %w", ErrRefused, peer.Name, link.ErrWrongCluster)
 	}
 	if id := s.founder(peer.Cluster, peer.Nodes, peer.Founders); s.former == "" && slices.Contains(id.Founders, id.replica()) {
 		return id, nil
@@ -192,24 +192,24 @@ func (s *seeker) decide(ctx context.Context, answers []surveyed) (identity, erro
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
 	self := s.peers[slices.IndexFunc(s.peers, func(p config.Peer) bool { return p.Name == s.name })]
-	return link.CallAddr[identity](ctx, s.link, peer.addr, joinService, self)
+	return link.CallAddr[nodeRecord](ctx, s.link, peer.addr, joinService, self)
 }
 
-func (s *seeker) found(answers []surveyed) (identity, error) {
+func (s *seeker) found(answers []probedPeer) (nodeRecord, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.former != "":
-		return identity{}, errors.New("no member of the cluster answers")
+		return nodeRecord{}, errors.New("no member of the cluster answers")
 	case s.lone:
 	case len(answers)+1 <= len(s.peers)/2:
 		s.giveWay()
-		return identity{}, errors.New("fewer than a majority of the peers answer")
-	case slices.ContainsFunc(answers, func(a surveyed) bool { return a.Lone || a.Busy || a.Name < s.name }):
+		return nodeRecord{}, errors.New("fewer than a majority of the peers answer")
+	case slices.ContainsFunc(answers, func(a probedPeer) bool { return a.Lone || a.Busy || a.Name < s.name }):
 		s.notBefore = time.Now().Add(deference)
 		fallthrough
 	case time.Now().Before(s.notBefore), time.Now().Before(s.pledgeEnds):
-		return identity{}, errors.New("another node is to found the cluster")
+		return nodeRecord{}, errors.New("another node is to found the cluster")
 	}
 	s.founding = true
 	var nodes []*topology.Node
@@ -217,7 +217,8 @@ func (s *seeker) found(answers []surveyed) (identity, error) {
 	for i, peer := range slices.SortedFunc(slices.Values(s.peers), byName) {
 		node := &topology.Node{Name: peer.Name, Number: uint32(i + 1), Address: peer.Addr}
 		// Only a group of one can begin with a state.
-		if nodes = append(nodes, node); !s.lone || peer.Name == s.name {
+		nodes = append(nodes, node)
+		if !s.lone || peer.Name == s.name {
 			node.Generation = 1
 			founders = append(founders, topology.NewReplica(node.Generation, node.Number))
 		}
@@ -228,8 +229,8 @@ func (s *seeker) found(answers []surveyed) (identity, error) {
 // claim gets the pledges of a majority. Without them, two nodes that miss each
 // other could each count the same third one, and found two clusters.
 func (s *seeker) claim(ctx context.Context) error {
-	answers := takeSurvey(ctx, s.link, s.peers, probe{Name: s.name, Claim: true}).answers
-	pledges := slices.DeleteFunc(answers, func(a surveyed) bool { return !a.Pledged })
+	answers := probeAll(ctx, s.link, s.peers, probe{Name: s.name, Claim: true}).answers
+	pledges := slices.DeleteFunc(answers, func(a probedPeer) bool { return !a.Pledged })
 	if len(pledges)+1 > len(s.peers)/2 {
 		return nil
 	}
@@ -248,9 +249,9 @@ func (s *seeker) giveWay() {
 	}
 }
 
-// founder returns this node's identity as one of a new cluster's.
-func (s *seeker) founder(cluster string, nodes []*topology.Node, founders []topology.Replica) identity {
-	id := identity{Cluster: cluster, Name: s.name, Generation: 1, Nodes: nodes, Founders: founders}
+// founder returns this node's node record as one of a new cluster's.
+func (s *seeker) founder(cluster string, nodes []*topology.Node, founders []topology.Replica) nodeRecord {
+	id := nodeRecord{Cluster: cluster, Name: s.name, Generation: 1, Nodes: nodes, Founders: founders}
 	for _, node := range nodes {
 		if node.Name == s.name {
 			id.Number = node.Number

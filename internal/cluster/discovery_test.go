@@ -29,7 +29,7 @@ func TestTwoNodesThatMissEachOtherFoundOneCluster(t *testing.T) {
 	}
 	try := func(s *seeker) error {
 		s.peers = peers
-		_, err := s.decide(t.Context(), takeSurvey(t.Context(), s.link, peers, probe{Name: s.name}).answers)
+		_, err := s.decide(t.Context(), probeAll(t.Context(), s.link, peers, probe{Name: s.name}).answers)
 		return err
 	}
 	require.NoError(t, try(seekers[1]))

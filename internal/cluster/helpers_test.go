@@ -69,7 +69,8 @@ func startLoad(t *testing.T, n *clustertest.Node, queue string) *load {
 		for !l.stopping.Load() {
 			var pending [20]*amqp.DeferredConfirmation
 			for i := range pending {
-				if pending[i], l.err = c.PublishWithDeferredConfirm("", queue, false, false, amqptest.Persistent(strconv.Itoa(l.sent+i))); l.err != nil {
+				pending[i], l.err = c.PublishWithDeferredConfirm("", queue, false, false, amqptest.Persistent(strconv.Itoa(l.sent+i)))
+				if l.err != nil {
 					return
 				}
 			}
@@ -107,7 +108,8 @@ func (l *load) check(t *testing.T, n *clustertest.Node, queue string) {
 		number, err := strconv.Atoi(body)
 		require.NoError(t, err)
 		require.True(t, last < number && number < l.sent, "%d after %d, of %d", number, last, l.sent)
-		if last = number; len(missing) > 0 && missing[0] == body {
+		last = number
+		if len(missing) > 0 && missing[0] == body {
 			missing = missing[1:]
 		}
 	}

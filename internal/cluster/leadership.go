@@ -53,8 +53,8 @@ func (c *Cluster) shed(ctx context.Context, _ struct{}) (struct{}, error) {
 	return struct{}{}, nil
 }
 
-// move is a queue's leadership on its way to another replica.
-type move struct {
+// leaderTransfer is a queue's leadership on its way to another replica.
+type leaderTransfer struct {
 	Queue uint64
 	To    consensus.ReplicaID
 }
@@ -74,7 +74,7 @@ func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (move
 			load[l.Leader]++
 		}
 	}
-	moves := make(map[uint32][]move)
+	transfers := make(map[uint32][]leaderTransfer)
 	for _, id := range ids {
 		l := leaders[id]
 		heirs := slices.DeleteFunc(l.Members, func(m consensus.Member) bool {
@@ -84,32 +84,33 @@ func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (move
 		if len(heirs) == 0 {
 			continue
 		}
-		heir := slices.MinFunc(heirs, func(a, b consensus.Member) int { return cmp.Compare(load[a.Replica.Node()], load[b.Replica.Node()]) }).Replica
-		if load[l.Leader] > load[heir.Node()]+1 {
+		successor := slices.MinFunc(heirs, func(a, b consensus.Member) int { return cmp.Compare(load[a.Replica.Node()], load[b.Replica.Node()]) }).Replica
+		if load[l.Leader] > load[successor.Node()]+1 {
 			load[l.Leader]--
-			load[heir.Node()]++
-			moves[l.Leader] = append(moves[l.Leader], move{id, heir})
+			load[successor.Node()]++
+			transfers[l.Leader] = append(transfers[l.Leader], leaderTransfer{id, successor})
 		}
 	}
-	for node, list := range moves {
+	for node, list := range transfers {
 		done, err := link.Call[int](ctx, c.link, node, handOverService, list)
-		if moved += done; err != nil {
+		moved += done
+		if err != nil {
 			return moved, err
 		}
 	}
 	return moved, nil
 }
 
-// handOver returns how many of the moves have come about in time.
-func (c *Cluster) handOver(ctx context.Context, moves []move) (done int, err error) {
-	for _, mv := range moves {
+// transferLeaders returns how many of the transfers have come about in time.
+func (c *Cluster) transferLeaders(ctx context.Context, transfers []leaderTransfer) (done int, err error) {
+	for _, mv := range transfers {
 		if m := c.replicas.get(mv.Queue); m != nil && m.replica != nil {
 			m.replica.HandOver(mv.To)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for _, mv := range moves {
+	for _, mv := range transfers {
 		if poll(ctx, func() bool { return c.replicas.leaderOf(mv.Queue) == mv.To.Node() }) == nil {
 			done++
 		}
@@ -117,9 +118,9 @@ func (c *Cluster) handOver(ctx context.Context, moves []move) (done int, err err
 	return done, nil
 }
 
-// heir returns a voter that could take a group over from this node. The choice
+// successor returns a voter that could take a group over from this node. The choice
 // differs from group to group.
-func (c *Cluster) heir(status consensus.Status, group uint64) (consensus.ReplicaID, bool) {
+func (c *Cluster) successor(status consensus.Status, group uint64) (consensus.ReplicaID, bool) {
 	nodes := c.nodes()
 	heirs := slices.DeleteFunc(status.Members, func(m consensus.Member) bool {
 		node := m.Replica.Node()
@@ -135,8 +136,8 @@ func (c *Cluster) heir(status consensus.Status, group uint64) (consensus.Replica
 // shedLeaderships starts to hand over all that this node leads.
 func (c *Cluster) shedLeaderships() {
 	if status := c.meta.group.Status(); status.Leading {
-		if heir, ok := c.heir(status, 0); ok {
-			c.meta.group.TransferLeader(heir)
+		if successor, ok := c.successor(status, 0); ok {
+			c.meta.group.TransferLeader(successor)
 		}
 	}
 	for _, m := range c.replicas.all() {
@@ -152,7 +153,7 @@ func (c *Cluster) hasLeadershipsToShed() bool {
 		if !status.Leading {
 			return false
 		}
-		_, ok := c.heir(status, 0)
+		_, ok := c.successor(status, 0)
 		return ok
 	}
 	return couldShed(c.meta.group.Status()) || slices.ContainsFunc(c.replicas.all(), func(m *member) bool { return couldShed(m.status()) })

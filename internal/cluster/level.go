@@ -57,7 +57,7 @@ func (c *Cluster) raiseLevel() {
 	if slices.ContainsFunc(nodes, func(n *topology.Node) bool { return !c.link.Up(n.Number) }) {
 		return
 	}
-	level, reports := c.options.KnownLevel, c.reports(c.ctx)
+	level, reports := c.options.KnownLevel, c.selfStatuses(c.ctx)
 	for _, n := range nodes {
 		level = min(level, reports[n.Name].KnownLevel)
 	}
@@ -85,7 +85,7 @@ func (c *Cluster) requireLevel(_ context.Context, level topology.FeatureLevel) (
 	if level > c.options.KnownLevel {
 		return 0, fmt.Errorf("this node knows feature levels up to %d, not %d", c.options.KnownLevel, level)
 	}
-	return c.id.Generation, c.updateIdentity(func(id *identity) {
+	return c.id.Generation, c.updateNodeRecord(func(id *nodeRecord) {
 		id.RequiredLevel = max(id.RequiredLevel, level)
 		c.link.RequireVersion(int(level))
 	})

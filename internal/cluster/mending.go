@@ -36,19 +36,19 @@ func (c *Cluster) scrub() {
 			def := m.queue.Definition()
 			c.log.Error("A replica is damaged, and will be rebuilt when the queue's other members can spare it",
 				"vhost", def.VHost, "queue", def.Name, "error", damage)
-			m.rotten.Store(true)
+			m.damaged.Store(true)
 		}
 	}
 }
 
-// needsAmending tells whether the record may be behind what has become of the replica.
-func (m *member) needsAmending() bool {
-	return len(m.queue.Definition().Leaving) > 0 || m.rotten.Load() || errors.Is(m.status().Err, consensus.ErrDamaged)
+// needsRecordUpdate tells whether the record may be behind what has become of the replica.
+func (m *member) needsRecordUpdate() bool {
+	return len(m.queue.Definition().Leaving) > 0 || m.damaged.Load() || errors.Is(m.status().Err, consensus.ErrDamaged)
 }
 
-// amend plans to replace the replica if it is damaged, and to drop the members
+// updateRecord plans to replace the replica if it is damaged, and to drop the members
 // that its group has let go.
-func (m *member) amend(plan *topology.Plan, up func(node uint32) bool) {
+func (m *member) updateRecord(plan *topology.Plan, up func(node uint32) bool) {
 	q, status := plan.Current(m.queue.Definition()), m.status()
 	if q == nil || !q.Has(m.id) {
 		return
@@ -65,7 +65,7 @@ func (m *member) amend(plan *topology.Plan, up func(node uint32) bool) {
 			renewReplica(plan, q, m.id.Node())
 		}
 	// One that still votes waits until all the others do, so they are rebuilt one at a time.
-	case m.rotten.Load() && status.Leader != 0 && len(q.Members) > 1 &&
+	case m.damaged.Load() && status.Leader != 0 && len(q.Members) > 1 &&
 		!slices.ContainsFunc(q.Members, func(r topology.Replica) bool { return !slices.Contains(voters, r) || !up(r.Node()) }):
 		renewReplica(plan, q, m.id.Node())
 	case status.Leading:

@@ -23,9 +23,9 @@ const (
 	// metadataGroup is no queue's id, since those have their top bit set.
 	metadataGroup consensus.GroupID = 1
 	versionKey                      = "n/version"
-	// courtesy is how long a node that has beaten another to a change holds back,
+	// backoff is how long a node that has beaten another to a change holds back,
 	// so that a busy node cannot starve the rest.
-	courtesy = 20 * time.Millisecond
+	backoff = 20 * time.Millisecond
 	// recordSize is a guess, for weighing a snapshot against the log.
 	recordSize = 256
 )
@@ -345,7 +345,7 @@ func (m *metadata) takeTurn(ctx context.Context) bool {
 		return false
 	}
 	m.mu.Lock()
-	wait, advanced := courtesy-time.Since(m.beaten), m.advanced
+	wait, advanced := backoff-time.Since(m.beaten), m.advanced
 	m.mu.Unlock()
 	if wait > 0 {
 		select {

@@ -37,8 +37,8 @@ type member struct {
 	// replica is nil if it could not be opened, for the reason in err.
 	replica *replica.Replica
 	err     error
-	// rotten is set once a scrub has found damage, which the replica itself has not met.
-	rotten atomic.Bool
+	// damaged is set once a scrub has found damage, which the replica itself has not met.
+	damaged atomic.Bool
 }
 
 func (r *replicas) init(c *Cluster) {
@@ -148,8 +148,8 @@ func (r *replicas) reconcile(queueID uint64) {
 		}
 	}
 	if m.replica.Serving() != nil && (r.leaving.Load() || c.drain.isSet()) {
-		if heir, ok := c.heir(m.status(), queueID); ok {
-			m.replica.HandOver(heir)
+		if successor, ok := c.successor(m.status(), queueID); ok {
+			m.replica.HandOver(successor)
 		}
 	}
 }

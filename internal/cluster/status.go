@@ -59,16 +59,16 @@ type MemberStatus struct {
 	Lag uint64
 }
 
-// led is a group as its leader describes it.
-type led struct {
+// leaderView is a group as its leader describes it.
+type leaderView struct {
 	Leader       uint32
 	Term, Commit uint64
 	Members      []consensus.Member
 }
 
 // describeGroups returns those of some groups that this node leads.
-func (c *Cluster) describeGroups(_ context.Context, groups []uint64) (map[uint64]led, error) {
-	described := make(map[uint64]led)
+func (c *Cluster) describeGroups(_ context.Context, groups []uint64) (map[uint64]leaderView, error) {
+	described := make(map[uint64]leaderView)
 	for _, id := range groups {
 		var status consensus.Status
 		if consensus.GroupID(id) == metadataGroup {
@@ -77,21 +77,21 @@ func (c *Cluster) describeGroups(_ context.Context, groups []uint64) (map[uint64
 			status = m.status()
 		}
 		if status.Leading {
-			described[id] = led{c.id.Number, status.Term, status.Commit, status.Members}
+			described[id] = leaderView{c.id.Number, status.Term, status.Commit, status.Members}
 		}
 	}
 	return described, nil
 }
 
 // leaders asks every node once, and believes the latest term.
-func (c *Cluster) leaders(ctx context.Context, groups []uint64) map[uint64]led {
-	leaders := make(map[uint64]led)
+func (c *Cluster) leaders(ctx context.Context, groups []uint64) map[uint64]leaderView {
+	leaders := make(map[uint64]leaderView)
 	if len(groups) == 0 {
 		return leaders
 	}
 	ctx, cancel := context.WithTimeout(ctx, peerPatience)
 	defer cancel()
-	for _, described := range callAll[map[uint64]led](ctx, c, groupsService, groups) {
+	for _, described := range callAll[map[uint64]leaderView](ctx, c, groupsService, groups) {
 		for id, l := range described {
 			if l.Term > leaders[id].Term {
 				leaders[id] = l
@@ -121,7 +121,7 @@ func (c *Cluster) QueueStatuses(ctx context.Context, queues []*topology.Queue) [
 	return statuses
 }
 
-func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l led) GroupStatus {
+func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l leaderView) GroupStatus {
 	status := GroupStatus{Replicated: p.Replicated(), Term: l.Term, Commit: l.Commit}
 	if !p.Replicated() && c.link.Up(p.Home) {
 		l.Leader = p.Home
@@ -146,7 +146,7 @@ func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l led)
 // Status describes the cluster. It needs no majority.
 func (c *Cluster) Status(ctx context.Context) Status {
 	nodes, queues := c.nodes(), c.broker.State().AllQueues()
-	leaders, reports := c.leaders(ctx, append(replicatedIDs(queues), uint64(metadataGroup))), c.reports(ctx)
+	leaders, reports := c.leaders(ctx, append(replicatedIDs(queues), uint64(metadataGroup))), c.selfStatuses(ctx)
 	status := Status{ID: c.id.Cluster, FeatureLevel: c.FeatureLevel()}
 	var metadata topology.Placement
 	for _, n := range nodes {

@@ -72,7 +72,8 @@ func (l *loader) readMechanisms() {
 		c.AuthMechanisms = parseEach(l, items, oneOf("PLAIN", "AMQPLAIN", "ANONYMOUS", "EXTERNAL"))
 	}
 	anonymousUser := guest
-	switch s := set(l, &anonymousUser, text, "anonymous_login_user"); anonymousUser {
+	s := set(l, &anonymousUser, text, "anonymous_login_user")
+	switch anonymousUser {
 	case guest:
 	case "none":
 		c.AuthMechanisms = slices.DeleteFunc(c.AuthMechanisms, func(m string) bool { return m == "ANONYMOUS" })

@@ -30,7 +30,8 @@ func (l *loader) readCluster() {
 	addr := set(l, &c.Addr, address, "cluster_addr")
 	secret := set(l, &c.SecretFile, text, "cluster_secret_file")
 	items, peers := l.list("cluster_peers")
-	if c.Peers = parseEach(l, items, ParsePeer); len(items) == 0 {
+	c.Peers = parseEach(l, items, ParsePeer)
+	if len(items) == 0 {
 		for _, s := range []Setting{addr, secret} {
 			if s.given() {
 				l.fail(s, "a node of a cluster needs cluster_peers (--peers)")

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A verdict says what becomes of keys that set nothing in a Config.
-type verdict struct {
+// A leftoverRule says what becomes of keys that set nothing in a Config.
+type leftoverRule struct {
 	keys *regexp.Regexp
 	// met are the values that ask for what the broker does anyway.
 	met []string
@@ -20,11 +20,11 @@ type verdict struct {
 // tlsOption matches the start of a key in either group of TLS options.
 const tlsOption = `(ssl_options|management\.ssl)\.`
 
-func ignored(keys, reason string, met ...string) verdict {
-	return verdict{keys: regexp.MustCompile(`(?i)^(` + keys + `)$`), met: met, reason: reason}
+func ignored(keys, reason string, met ...string) leftoverRule {
+	return leftoverRule{keys: regexp.MustCompile(`(?i)^(` + keys + `)$`), met: met, reason: reason}
 }
 
-func refused(keys, reason string, met ...string) verdict {
+func refused(keys, reason string, met ...string) leftoverRule {
 	v := ignored(keys, reason, met...)
 	v.security = true
 	return v
@@ -32,7 +32,7 @@ func refused(keys, reason string, met ...string) verdict {
 
 // verdicts are tried in order. Whole families are refused near the end, so that
 // a misspelt or newer security key fails safely.
-var verdicts = []verdict{
+var verdicts = []leftoverRule{
 	ignored(`log\.console`, "the log always goes to standard error", "true"),
 	ignored(`log\..*`, "there is one log, on standard error"),
 	ignored(`prometheus\.(tcp\.port|path)`, "/metrics is served on the HTTP listener"),
@@ -69,14 +69,14 @@ var verdicts = []verdict{
 	ignored(`.*`, "StowMQ has no such setting"),
 }
 
-// judgeLeftovers reports the settings that no rule took.
-func (l *loader) judgeLeftovers() {
+// reportLeftovers reports the settings that no rule took.
+func (l *loader) reportLeftovers() {
 	for _, s := range l.pending {
 		if !keyPattern.MatchString(s.Key) {
 			l.fail(Setting{Origin: s.Origin}, "expected key=value")
 			continue
 		}
-		v := verdicts[slices.IndexFunc(verdicts, func(v verdict) bool { return v.keys.MatchString(s.Key) })]
+		v := verdicts[slices.IndexFunc(verdicts, func(v leftoverRule) bool { return v.keys.MatchString(s.Key) })]
 		switch {
 		case slices.Contains(v.met, strings.ToLower(s.Value)):
 		case v.security:

@@ -79,7 +79,8 @@ func (l *loader) renameLegacyManagementKeys() {
 	const legacy = "management.listener."
 	var secure bool
 	prefix := "management.tcp."
-	if s := set(l, &secure, boolean, legacy+"ssl"); secure {
+	s := set(l, &secure, boolean, legacy+"ssl")
+	if secure {
 		prefix = "management.ssl."
 		s.Key, s.Value = prefix+"port", httpsPort
 		l.pending = append([]Setting{s}, l.pending...)

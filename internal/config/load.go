@@ -73,7 +73,7 @@ func (l *loader) finish() (Config, []string, error) {
 	l.readLimits()
 	l.readListeners()
 	l.readAccess()
-	l.judgeLeftovers()
+	l.reportLeftovers()
 	if len(l.errs) > 0 {
 		return Config{}, l.warnings, errors.Join(l.errs...)
 	}

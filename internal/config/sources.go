@@ -51,8 +51,11 @@ func (f *fileReader) read(path string, from Setting) []Setting {
 	for _, s := range parse(path, data, f.report) {
 		if s.Key == includeKey {
 			settings = append(settings, f.include(beside(path, s.Value), s)...)
-		} else if s.Value, err = f.expand(path, s.Value); f.check(s, err) {
-			settings = append(settings, s)
+		} else {
+			s.Value, err = f.expand(path, s.Value)
+			if f.check(s, err) {
+				settings = append(settings, s)
+			}
 		}
 	}
 	return settings
@@ -88,7 +91,8 @@ func (f *fileReader) readMatches(dir, pattern string, from Setting) []Setting {
 // contents reads a file within the bounds. Its errors leave out the path,
 // which may come from a secret value.
 func (f *fileReader) contents(path string) ([]byte, error) {
-	if f.files++; f.files > maxFiles {
+	f.files++
+	if f.files > maxFiles {
 		return nil, fmt.Errorf("more than %d files; does one include itself?", maxFiles)
 	}
 	file, err := os.Open(path)
@@ -104,7 +108,8 @@ func (f *fileReader) contents(path string) ([]byte, error) {
 }
 
 func (f *fileReader) spend(bytes int) error {
-	if f.bytes += bytes; f.bytes > maxTotalBytes {
+	f.bytes += bytes
+	if f.bytes > maxTotalBytes {
 		return fmt.Errorf("the configuration is larger than %d MiB", maxTotalBytes>>20)
 	}
 	return nil

@@ -42,7 +42,8 @@ func parse(name string, data []byte, rep *report) []Setting {
 			continue
 		}
 		key, rest, found := strings.Cut(line, "=")
-		if key = strings.TrimSpace(key); !found || !keyPattern.MatchString(key) {
+		key = strings.TrimSpace(key)
+		if !found || !keyPattern.MatchString(key) {
 			rep.fail(s, "expected key = value")
 			continue
 		}
@@ -59,7 +60,8 @@ func parse(name string, data []byte, rep *report) []Setting {
 func parseValue(s *Setting, text string, rep *report) (ok bool) {
 	if quoted, isQuoted := strings.CutPrefix(text, "'"); isQuoted {
 		value, after, closed := strings.Cut(quoted, "'")
-		if after = strings.TrimSpace(after); !closed || (after != "" && after[0] != '#') {
+		after = strings.TrimSpace(after)
+		if !closed || (after != "" && after[0] != '#') {
 			rep.fail(*s, "a value that starts with a single quote must end at the next one")
 			return false
 		}

@@ -49,7 +49,8 @@ func Listen(dataDir string) (net.Listener, error) {
 		return nil, err
 	}
 	l.SetUnlinkOnClose(false)
-	if err = os.Chmod(born, 0o600); err == nil {
+	err = os.Chmod(born, 0o600)
+	if err == nil {
 		err = os.Rename(born, Path(dataDir))
 	}
 	if err != nil {
@@ -72,7 +73,8 @@ func (l *listener) Close() error {
 // withAddress calls use with an address for the socket at path. A path that is
 // too long to be one is reached through a short-lived link to its directory.
 func withAddress[T any](path string, use func(address string) (T, error)) (none T, err error) {
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return none, err
 	}
 	if len(path) <= maxAddress {

@@ -18,13 +18,15 @@ var errDrained = amqp.Errorf(amqp.ConnectionForced, "Node was put into maintenan
 func (s *Server) openBroker(ctx context.Context, in *instance, options broker.Options) (err error) {
 	cfg := &s.Config
 	if !cfg.Cluster.Enabled() {
-		if in.broker, err = broker.Open(options); err != nil {
+		in.broker, err = broker.Open(options)
+		if err != nil {
 			return fmt.Errorf("open data directory %s: %w", cfg.DataDir, err)
 		}
 		return nil
 	}
 	if s.ClusterKey == nil {
-		if s.ClusterKey, err = readClusterKey(cfg.Cluster.SecretFile); err != nil {
+		s.ClusterKey, err = readClusterKey(cfg.Cluster.SecretFile)
+		if err != nil {
 			return fmt.Errorf("cluster secret: %w", err)
 		}
 	}

@@ -27,7 +27,8 @@ func newFiller(s *Store) *filler { return &filler{store: s, random: body(0, 4<<2
 
 func (f *filler) append(targets []*Stream, count, size int) {
 	for range count {
-		if f.at += size; f.at+size > len(f.random) {
+		f.at += size
+		if f.at+size > len(f.random) {
 			f.at = 0
 		}
 		f.batch.Append(targets, &Message{Body: f.random[f.at : f.at+size], TTL: NoTTL})

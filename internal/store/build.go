@@ -49,7 +49,8 @@ func Build(opts Options, fill func(*Store) error) (err error) {
 	}
 
 	opts.FS = builderFS{opts.FS}
-	if err = d.setUnfinished(); err == nil {
+	err = d.setUnfinished()
+	if err == nil {
 		err = fillNew(opts, fill)
 	}
 	if err == nil {
@@ -137,12 +138,12 @@ func (b builderFS) List(dir string) ([]string, error) {
 func (s *Store) CommitPaced(b *Batch) error {
 	b.RideAlong()
 	ticket := s.Commit(b)
-	if s.Congested(indifferent{}) {
+	if s.Congested(noopWaiter{}) {
 		return s.Wait(ticket)
 	}
 	return s.Err()
 }
 
-type indifferent struct{}
+type noopWaiter struct{}
 
-func (indifferent) Wake() {}
+func (noopWaiter) Wake() {}

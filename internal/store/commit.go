@@ -151,7 +151,8 @@ func (s *Store) stageRun(targets []*Stream, messages []Message, now int64) int {
 }
 
 func (s *Store) reserve(size int) (block *Block, at int) {
-	if block, at = s.log.Reserve(size); at == 0 {
+	block, at = s.log.Reserve(size)
+	if at == 0 {
 		s.cache.addStaged(s.open, block)
 	}
 	return block, at

@@ -215,7 +215,8 @@ func (s *Store) copyLive(reader *wal.Reader, in compactionInput, p *packer) (err
 
 	before := p.kept
 	s.readBlocks(reader, in.seg, blocks.sorted(), func(_ int, b *Block, readErr error) bool {
-		if err = readErr; err == nil {
+		err = readErr
+		if err == nil {
 			err = p.addLive(b.Data, in.live)
 			b.Release()
 		}

@@ -36,12 +36,12 @@ func parseIndexName(name string) (seg wal.Segment, ok bool) {
 
 // directory names and handles the files of a data directory.
 type directory struct {
-	fs   *patientFS
+	fs   *retryingFS
 	root string
 }
 
 func newDirectory(fsys vfs.FS, root string) *directory {
-	return &directory{fs: &patientFS{FS: fsys}, root: root}
+	return &directory{fs: &retryingFS{FS: fsys}, root: root}
 }
 
 func (d *directory) path(name string) string          { return filepath.Join(d.root, name) }
@@ -175,9 +175,9 @@ const (
 	descriptorPatience = 5 * time.Second
 )
 
-// patientFS waits out a shortage of file descriptors: for as long as it takes
+// retryingFS waits out a shortage of file descriptors: for as long as it takes
 // while the store is serving, and for descriptorPatience otherwise.
-type patientFS struct {
+type retryingFS struct {
 	vfs.FS
 	serving atomic.Bool
 }
@@ -186,7 +186,7 @@ func outOfDescriptors(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
-func (p *patientFS) retry(op func() error) error {
+func (p *retryingFS) retry(op func() error) error {
 	for began := time.Now(); ; time.Sleep(descriptorRetry) {
 		if err := op(); !outOfDescriptors(err) || (!p.serving.Load() && time.Since(began) > descriptorPatience) {
 			return err
@@ -194,21 +194,21 @@ func (p *patientFS) retry(op func() error) error {
 	}
 }
 
-func (p *patientFS) Create(name string) (f vfs.File, err error) {
+func (p *retryingFS) Create(name string) (f vfs.File, err error) {
 	err = p.retry(func() error { f, err = p.FS.Create(name); return err })
 	return f, err
 }
 
-func (p *patientFS) Open(name string) (f vfs.File, err error) {
+func (p *retryingFS) Open(name string) (f vfs.File, err error) {
 	err = p.retry(func() error { f, err = p.FS.Open(name); return err })
 	return f, err
 }
 
-func (p *patientFS) OpenWrite(name string, mode vfs.WriteMode) (f vfs.File, err error) {
+func (p *retryingFS) OpenWrite(name string, mode vfs.WriteMode) (f vfs.File, err error) {
 	err = p.retry(func() error { f, err = p.FS.OpenWrite(name, mode); return err })
 	return f, err
 }
 
-func (p *patientFS) SyncDir(dir string) error {
+func (p *retryingFS) SyncDir(dir string) error {
 	return p.retry(func() error { return p.FS.SyncDir(dir) })
 }

@@ -130,7 +130,8 @@ func (b *indexBuilder) addBlock(data []byte, index uint32, location wal.Location
 		b.streams = map[uint64]*runIndex{}
 	}
 	return eachRun(data, func(run *runRecord, at int) (err error) {
-		if b.targets, err = run.appendTargets(b.targets[:0]); err != nil {
+		b.targets, err = run.appendTargets(b.targets[:0])
+		if err != nil {
 			return err
 		}
 		p := placement{run: run, targets: len(b.targets), block: index, at: at, location: location}
@@ -193,13 +194,14 @@ func (s *Store) indexRolled(rolled rolledSegment) (fileSize int64, err error) {
 		runs[i] = r.runIndex
 		r.stream.mu.Unlock()
 	}
-	if fileSize, err = s.dir.writeIndex(rolled.seg.Segment, runs); err != nil {
+	fileSize, err = s.dir.writeIndex(rolled.seg.Segment, runs)
+	if err != nil {
 		return 0, err
 	}
 	for i, r := range rolled.runs {
 		r.stream.mu.Lock()
 		r.stored = runs[i].stored
-		r.letGo()
+		r.unpinLocked()
 		r.stream.mu.Unlock()
 	}
 	return fileSize, nil

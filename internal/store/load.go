@@ -107,7 +107,7 @@ func (s *Store) loadExtents(r *run) {
 	st.mu.Lock()
 	waiting := r.waiting
 	r.waiting = nil
-	r.holds++
+	r.pins++
 	if err == nil {
 		r.extents, r.loaded = extents, true
 		if r.live > 0 {
@@ -125,13 +125,13 @@ func (s *Store) loadExtents(r *run) {
 			f.block.Release()
 		}
 	}
-	r.unhold()
+	r.unpin()
 }
 
-func (r *run) unhold() {
+func (r *run) unpin() {
 	r.stream.mu.Lock()
 	defer r.stream.mu.Unlock()
-	r.letGo()
+	r.unpinLocked()
 }
 
 // deliver ends the load of an entry. With no block, its waiters find out why when they read again.
@@ -154,7 +154,7 @@ func (c *cache) deliver(seg *segment, e *cacheEntry, b *Block, damaged bool) {
 
 	for _, req := range waiting {
 		req.waiter.Wake()
-		req.run.unhold()
+		req.run.unpin()
 	}
 	if b != nil {
 		c.mu.Lock()

@@ -149,7 +149,7 @@ func (c *cache) get(req request, i int, ahead *readAhead) (*Block, error) {
 
 	if e.block == nil {
 		if addRequest(&e.waiting, req) {
-			req.run.holds++ // so that the waiter finds the extents too
+			req.run.pins++ // so that the waiter finds the extents too
 		}
 		return nil, ErrCold
 	}

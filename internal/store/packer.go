@@ -58,7 +58,8 @@ func (p *packer) finish() (runs []runIndex, size int64, err error) {
 // addLive copies those of a block's messages that are live in some stream.
 func (p *packer) addLive(data []byte, live map[uint64]*rangeset.Set) error {
 	return eachRun(data, func(run *runRecord, _ int) (err error) {
-		if p.targets, err = run.appendTargets(p.targets[:0]); err != nil {
+		p.targets, err = run.appendTargets(p.targets[:0])
+		if err != nil {
 			return err
 		}
 		p.targets = slices.DeleteFunc(p.targets, func(t target) bool { return live[t.stream] == nil })
@@ -104,12 +105,14 @@ func (r *runRecord) cut(d *codec.Decoder, count uint32) (runRecord, error) {
 func (p *packer) addPart(part *runRecord, skipped uint64, live map[uint64]*rangeset.Set) error {
 	part.targets = p.encoded[:0]
 	for _, t := range p.targets {
-		if t.first += skipped; live[t.stream].Contains(t.first) {
+		t.first += skipped
+		if live[t.stream].Contains(t.first) {
 			part.targets = t.append(part.targets)
 			p.kept += uint64(part.count)
 		}
 	}
-	if p.encoded = part.targets; len(part.targets) == 0 {
+	p.encoded = part.targets
+	if len(part.targets) == 0 {
 		return nil
 	}
 	p.header = part.appendHeader(p.header[:0])

@@ -20,9 +20,12 @@ func (b *Batch) SetDurable(st *Stream, durable bool) {
 	}
 }
 
-// Promotions counts the streams that have been made durable since Open. If it is
-// the same before a call of Stream.Durable and after a Commit, a stream that
-// was transient at the first was still so at the second.
+// Promotions counts the streams that have been made durable since Open.
+//
+// Suppose that a publisher sees that a stream is transient, and decides to confirm
+// without a sync. The queue is then made durable, and the publisher commits: its
+// message is now promised to be on disk, and is not. So it reads this count before
+// Stream.Durable and after Commit, and waits for the sync if the two differ.
 func (s *Store) Promotions() uint64 { return s.promotions.Load() }
 
 // stageDurability is stageChange for a promotion or a demotion.
@@ -42,7 +45,8 @@ func (s *Store) stageDurability(st *Stream, c *change) wal.Need {
 
 func (s *state) setDurable(st *Stream, durable bool) {
 	st.durable.Store(durable)
-	if st.created = durable; durable {
+	st.created = durable
+	if durable {
 		s.streams[st.id] = st
 	} else {
 		delete(s.streams, st.id)
@@ -82,13 +86,14 @@ func (p *replayer) promote(encoded []byte) error {
 	for _, r := range saved.runs {
 		r.stream, r.live = saved, saved.live.Count(r.first, r.end)
 	}
-	p.buryRuns(saved, 0, len(saved.runs))
+	p.removeDeadRuns(saved, 0, len(saved.runs))
 	p.setDurable(saved, true)
 	return nil
 }
 
 func (p *replayer) demote(st *Stream) {
-	if p.setDurable(st, false); p.promoted[st.id] {
+	p.setDurable(st, false)
+	if p.promoted[st.id] {
 		p.followed[st.id] = st
 	} else {
 		p.release(st)

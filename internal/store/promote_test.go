@@ -24,7 +24,8 @@ func requireSurvives(t *testing.T, s *Store, disk *memfs.FS, st *Stream, repair 
 		require.Empty(t, report.Losses)
 	}
 	reopened := openTiny(t, left)
-	if again := reopened.Stream(st.ID()); st.Durable() {
+	again := reopened.Stream(st.ID())
+	if st.Durable() {
 		require.NotNil(t, again)
 		want, got := st.State().Live, again.State().Live
 		require.Equal(t, slices.Collect(want.All()), slices.Collect(got.All()))

@@ -115,7 +115,8 @@ func (s *Store) hold(name string) *heldFile {
 func (h *heldFile) free() {
 	for h != nil && h.size > h.step && !h.store.wantsRoom() {
 		began := time.Now()
-		if h.size -= h.step; h.file.Truncate(h.size) != nil {
+		h.size -= h.step
+		if h.file.Truncate(h.size) != nil {
 			return // closing frees the rest
 		}
 		time.Sleep(time.Since(began))

@@ -75,12 +75,14 @@ func (s *Store) recover() error {
 }
 
 func (r *recovery) read() (err error) {
-	if r.files, err = r.dir.list(); err != nil {
+	r.files, err = r.dir.list()
+	if err != nil {
 		return err
 	}
 	// The tail comes first: its settles may be why an older segment is gone.
 	promoted := map[uint64]bool{}
-	if err = r.replay(promoted); err == nil && len(promoted) > 0 {
+	err = r.replay(promoted)
+	if err == nil && len(promoted) > 0 {
 		// Only now is it known which transient messages were worth keeping track of.
 		err = r.replay(promoted)
 	}
@@ -121,10 +123,12 @@ func (r *recovery) noteFaults(seg *segment, offsets []int64) {
 
 // replay starts from the checkpoint, applies the segments after it, and leaves a new one open.
 func (r *recovery) replay(promoted map[uint64]bool) (err error) {
-	if r.saved, err = r.dir.readCheckpoint(); err != nil {
+	r.saved, err = r.dir.readCheckpoint()
+	if err != nil {
 		return err
 	}
-	if r.state = r.saved.state; r.state == nil {
+	r.state = r.saved.state
+	if r.state == nil {
 		if len(r.files.segments) > 0 || len(r.saved.damaged) > 0 {
 			return fmt.Errorf("%s and its copy are missing or %w", r.dir.path(checkpointNames[0]), wal.ErrDamaged)
 		}
@@ -167,7 +171,8 @@ func (r *recovery) replaySegment(replay *replayer, number uint64, newest bool) e
 	r.open.size.Store(r.reader.Size())
 	r.noteFaults(r.open, faults)
 
-	if r.newest, err = r.reader.Replay(replay.block); err != nil {
+	r.newest, err = r.reader.Replay(replay.block)
+	if err != nil {
 		return fmt.Errorf("%s: %w", r.dir.segmentPath(number), err)
 	}
 	if len(r.newest.Faults) > 0 && (!newest || !r.newest.Torn()) {
@@ -193,7 +198,8 @@ func (r *recovery) loadRuns(numbers []uint64) error {
 			// A crash in a compaction leaves inputs behind its output. Starting
 			// each run after the one before leaves them nothing live.
 			if st := r.streams[x.streamID]; st != nil {
-				if x.first = max(x.first, covered[st]); r.attach(st, seg, x) {
+				x.first = max(x.first, covered[st])
+				if r.attach(st, seg, x) {
 					covered[st] = x.end
 				}
 			}
@@ -216,12 +222,14 @@ func (r *recovery) loadSegment(number uint64) (seg *segment, runs []runIndex, er
 	}
 	r.reader.Close()
 	seg.Segment = r.reader.Segment
-	if runs, seg.indexSize, err = r.dir.readIndex(seg.Segment); err == nil {
+	runs, seg.indexSize, err = r.dir.readIndex(seg.Segment)
+	if err == nil {
 		return seg, runs, nil
 	}
 
 	r.opts.Logger.Warn("Rebuilding an index", "file", r.dir.path(indexName(seg.Segment)), "error", err)
-	if runs, faults, err = r.dir.scanIndex(seg.Segment, &r.pool); err != nil {
+	runs, faults, err = r.dir.scanIndex(seg.Segment, &r.pool)
+	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", r.dir.segmentPath(number), err)
 	}
 	r.noteFaults(seg, faults)
@@ -258,7 +266,8 @@ func (r *recovery) write() (err error) {
 		}
 	}
 	for _, rolled := range r.rolled {
-		if rolled.seg.indexSize, err = r.indexRolled(rolled); err != nil {
+		rolled.seg.indexSize, err = r.indexRolled(rolled)
+		if err != nil {
 			return err
 		}
 	}

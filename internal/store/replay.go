@@ -55,7 +55,8 @@ func (p *replayer) change(r record) error {
 	case st != nil && c.kind == kindDemote:
 		p.demote(st)
 	case st != nil:
-		if p.apply(st, &c); st.dropped {
+		p.apply(st, &c)
+		if st.dropped {
 			p.release(st)
 		}
 	case c.kind == kindCreate:
@@ -81,7 +82,8 @@ func (p *replayer) appends(r record, place placement) (err error) {
 	if err := p.run.parse(r); err != nil {
 		return err
 	}
-	if p.targets, err = p.run.appendTargets(p.targets[:0]); err != nil {
+	p.targets, err = p.run.appendTargets(p.targets[:0])
+	if err != nil {
 		return err
 	}
 	p.lastOrder = max(p.lastOrder, p.run.order)

@@ -112,7 +112,8 @@ func (x *runIndex) add(first uint64, p *placement) (grew bool) {
 	x.shareBytes += int64((p.run.size + p.targets - 1) / p.targets)
 
 	n := len(x.extents)
-	if grew = n == 0 || x.extents[n-1].block != p.block || x.end-x.extents[n-1].first >= 1<<32; grew {
+	grew = n == 0 || x.extents[n-1].block != p.block || x.end-x.extents[n-1].first >= 1<<32
+	if grew {
 		x.extents = append(x.extents, extent{
 			first: first, offset: p.location.Offset, size: p.location.Size, block: p.block, at: uint32(p.at),
 		})
@@ -135,12 +136,13 @@ type run struct {
 	live   uint64
 
 	loaded  bool      // extents is valid
-	holds   int       // reasons to keep the extents in memory
+	pins    int       // reasons to keep the extents in memory
 	waiting []request // for the extents, which are then being loaded
 }
 
-func (r *run) letGo() {
-	if r.holds--; r.holds == 0 {
+func (r *run) unpinLocked() {
+	r.pins--
+	if r.pins == 0 {
 		r.extents, r.loaded = nil, false
 	}
 }

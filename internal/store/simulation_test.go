@@ -120,7 +120,8 @@ func (sim *simulation) live(faulty func() bool, steps int) error {
 	case err == nil:
 		sim.store = s
 		err = sim.work(faulty, steps)
-		if stopErr := sim.stop(faulty); err == nil {
+		stopErr := sim.stop(faulty)
+		if err == nil {
 			err = stopErr
 		}
 	case faulty() && !errors.Is(err, ErrNeedsRepair):
@@ -194,7 +195,8 @@ func (sim *simulation) stop(faulty func() bool) error {
 // adoptRecovered finds the recovered state in the history. Having been served, it must last.
 func (sim *simulation) adoptRecovered() (err error) {
 	for _, v := range slices.Backward(sim.history) {
-		if err = v.differs(sim.store); err == nil {
+		err = v.differs(sim.store)
+		if err == nil {
 			sim.model, sim.history = v.durablePart(), []version{{model: v.model}}
 			sim.streams = map[uint64]*Stream{}
 			for _, st := range sim.store.Streams() {
@@ -338,14 +340,16 @@ func (sim *simulation) append(st *Stream) {
 	for i := range 1 + sim.rng.IntN(5) {
 		size := sim.rng.IntN([]int{1, 100, 100, 2000, 2000, 2000, 6000, 40000}[sim.rng.IntN(8)])
 		m := &modelMessage{Message: Message{Route: fmt.Appendf(nil, "%d.%d", sim.serial, i), TTL: ttl}}
-		if m.Body = body(uint64(sim.serial), size); sim.rng.IntN(3) == 0 {
+		m.Body = body(uint64(sim.serial), size)
+		if sim.rng.IntN(3) == 0 {
 			m.Props, m.Body = m.Route, bytes.Repeat(m.Route[:1], size)
 		}
 		sim.batch.Append(targets, &m.Message)
 		for j, st := range targets {
 			if want := sim.model.streams[st.ID()]; !want.dropped && slices.Index(targets, st) == j {
 				want.live[want.end] = m
-				if want.end++; ttl != NoTTL {
+				want.end++
+				if ttl != NoTTL {
 					want.expiringEnd = want.end
 				}
 			}

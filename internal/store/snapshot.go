@@ -196,7 +196,8 @@ func (c *snapshotScan) blocksOf(p *pinnedSegment) ([]wal.Location, error) {
 }
 
 func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
-	if c.targets, err = run.appendTargets(c.targets[:0]); err != nil {
+	c.targets, err = run.appendTargets(c.targets[:0])
+	if err != nil {
 		return err
 	}
 	c.runs = c.runs[:0]
@@ -212,7 +213,8 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 	c.entry.TTL, c.entry.Time, c.entry.Order = run.ttl, run.time, run.order
 	d := codec.NewDecoder(run.messages)
 	for n := range uint64(run.count) {
-		if d.Message((*codec.Message)(&c.entry.Message)); d.Failed() {
+		d.Message((*codec.Message)(&c.entry.Message))
+		if d.Failed() {
 			return decodeError(&d)
 		}
 		c.places = c.places[:0]

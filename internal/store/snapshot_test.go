@@ -154,7 +154,8 @@ func TestSnapshotsUnderRandomWork(t *testing.T) {
 		streams := []*Stream{createStream(t, s), createStream(t, s)}
 		var open []*Snapshot
 		for range 150 {
-			switch st := streams[random.IntN(len(streams))]; random.IntN(10) {
+			st := streams[random.IntN(len(streams))]
+			switch random.IntN(10) {
 			case 0:
 				open = append(open, takeSnapshot(t, s, streams...))
 			case 1:

@@ -93,7 +93,7 @@ func (s *state) appendRun(st *Stream, first uint64, p *placement) {
 
 	if n := len(st.runs); n == 0 || st.runs[n-1].seg != s.open {
 		// The hold lasts until the segment has an index file.
-		r := &run{runIndex: runIndex{streamID: st.id}, stream: st, loaded: true, holds: 1}
+		r := &run{runIndex: runIndex{streamID: st.id}, stream: st, loaded: true, pins: 1}
 		s.open.addRun(r)
 		st.runs = append(st.runs, r)
 	}
@@ -116,23 +116,25 @@ func (s *state) settle(st *Stream, first, end uint64, bodyBytes int64) bool {
 		died = died || r.live == 0
 	}
 	// During replay the runs of older segments are not loaded yet.
-	if settled += st.live.Remove(first, end); settled == 0 {
+	settled += st.live.Remove(first, end)
+	if settled == 0 {
 		return false
 	}
-	if st.liveBytes -= bodyBytes; st.liveBytes < 0 || st.live.Len() == 0 {
+	st.liveBytes -= bodyBytes
+	if st.liveBytes < 0 || st.live.Len() == 0 {
 		st.liveBytes = 0
 	}
 	if st.attempts != nil {
 		st.forgetAttempts(first, end)
 	}
 	if died {
-		s.buryRuns(st, from, to)
+		s.removeDeadRuns(st, from, to)
 	}
 	return true
 }
 
-// buryRuns removes those of st.runs[from:to] that have nothing live. It needs st.mu.
-func (s *state) buryRuns(st *Stream, from, to int) {
+// removeDeadRuns removes those of st.runs[from:to] that have nothing live. It needs st.mu.
+func (s *state) removeDeadRuns(st *Stream, from, to int) {
 	kept := slices.DeleteFunc(st.runs[from:to], func(r *run) bool {
 		if r.live > 0 {
 			return false
@@ -201,9 +203,10 @@ func (s *state) roll(next wal.Segment) rolledSegment {
 		return rolled
 	}
 	for _, r := range slices.Clone(rolled.seg.runs) {
-		if st := r.stream; r.live == 0 {
+		st := r.stream
+		if r.live == 0 {
 			st.mu.Lock()
-			s.buryRuns(st, len(st.runs)-1, len(st.runs))
+			s.removeDeadRuns(st, len(st.runs)-1, len(st.runs))
 			st.mu.Unlock()
 		}
 	}

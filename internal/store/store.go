@@ -151,7 +151,8 @@ func Open(opts Options) (*Store, error) {
 		return nil, fmt.Errorf("creating the data directory: %w", err)
 	}
 	var err error
-	if s.dirLock, err = s.dir.lock(); err != nil {
+	s.dirLock, err = s.dir.lock()
+	if err != nil {
 		return nil, err
 	}
 	s.cache.init(opts.CacheSize, opts.MaxPinned, &s.pool)

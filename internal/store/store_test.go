@@ -272,7 +272,8 @@ func TestReadersRaceWithCompaction(t *testing.T) {
 			defer straggler.Release()
 			for seq := range uint64(count) {
 				b.Append([]*Stream{st}, &Message{Body: body(seq, size), TTL: NoTTL})
-				if ticket := s.Commit(&b); seq%8 == 0 {
+				ticket := s.Commit(&b)
+				if seq%8 == 0 {
 					assert.NoError(t, s.Wait(ticket))
 				}
 				for c, seq := range map[*Cursor]uint64{&head: seq, &straggler: seq * 7919 % (seq/keepEvery + 1) * keepEvery} {

@@ -118,9 +118,9 @@ func (st *Stream) touch(r *run) {
 	if st.recent[0] == r {
 		return
 	}
-	r.holds++
+	r.pins++
 	if oldest := st.recent[1]; oldest != nil {
-		oldest.letGo()
+		oldest.unpinLocked()
 	}
 	st.recent[0], st.recent[1] = r, st.recent[0]
 }
@@ -130,7 +130,7 @@ func (st *Stream) forget(r *run) {
 	for i, recent := range st.recent {
 		if recent == r {
 			st.recent[i] = nil
-			r.letGo()
+			r.unpinLocked()
 		}
 	}
 }

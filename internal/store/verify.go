@@ -58,12 +58,13 @@ func Verify(fsys vfs.FS, dir string) (Report, error) {
 
 // audited locks a directory, audits it and passes the outcome to act.
 func audited(fsys vfs.FS, dir string, act func(*audit) error) (Report, error) {
-	a := &audit{dir: newDirectory(fsys, dir), tallies: map[uint64]*tally{}}
+	a := &audit{dir: newDirectory(fsys, dir), tallies: map[uint64]*liveCounts{}}
 	lock, err := a.dir.lock()
 	if err != nil {
 		return Report{}, err
 	}
-	if err = a.run(); err == nil {
+	err = a.run()
+	if err == nil {
 		err = act(a)
 	}
 	return a.report, errors.Join(err, lock.Close())
@@ -80,7 +81,7 @@ type audit struct {
 	report Report
 
 	checked []checkedSegment
-	tallies map[uint64]*tally
+	tallies map[uint64]*liveCounts
 	targets []target
 }
 
@@ -94,8 +95,8 @@ type checkedSegment struct {
 	indexErr error
 }
 
-// tally is what has been found of one stream's live messages.
-type tally struct {
+// liveCounts is what has been found of one stream's live messages.
+type liveCounts struct {
 	end       uint64 // of the last record; anything earlier that follows it is a leftover copy
 	readable  rangeset.Set
 	bodyBytes int64
@@ -106,7 +107,8 @@ func (a *audit) find(name string, offset int64, problem string, harmless bool) {
 }
 
 func (a *audit) run() (err error) {
-	if a.files, err = a.dir.list(); err != nil {
+	a.files, err = a.dir.list()
+	if err != nil {
 		return err
 	}
 	if err := a.readCheckpoint(); err != nil {
@@ -121,7 +123,7 @@ func (a *audit) run() (err error) {
 		return err
 	}
 	for _, seg := range a.checked {
-		if err := a.eachBlock(&seg, a.tallyBlock); err != nil {
+		if err := a.eachBlock(&seg, a.countBlock); err != nil {
 			return err
 		}
 	}
@@ -130,10 +132,12 @@ func (a *audit) run() (err error) {
 }
 
 func (a *audit) readCheckpoint() (err error) {
-	if a.saved, err = a.dir.readCheckpoint(); err != nil {
+	a.saved, err = a.dir.readCheckpoint()
+	if err != nil {
 		return err
 	}
-	if a.state = a.saved.state; a.state == nil {
+	a.state = a.saved.state
+	if a.state == nil {
 		a.state = newState()
 		a.report.Incomplete = len(a.files.segments) > 0 || len(a.saved.damaged) > 0
 	}
@@ -165,7 +169,8 @@ func (a *audit) check(number uint64, newest bool) error {
 	default:
 		defer a.reader.Close()
 		seg.Segment = a.reader.Segment
-		if seg.survey, err = a.reader.Salvage(func(*Block) error { return nil }); err != nil {
+		seg.survey, err = a.reader.Salvage(func(*Block) error { return nil })
+		if err != nil {
 			return err
 		}
 		seg.unproven = newest && inTail && a.saved.state != nil
@@ -204,7 +209,8 @@ func (a *audit) checkIndex(seg *checkedSegment) {
 		offset = runs[i].stored.offset
 		_, err = a.dir.readExtents(seg.Segment, runs[i].stored)
 	}
-	if seg.indexErr = err; errors.Is(err, fs.ErrNotExist) {
+	seg.indexErr = err
+	if errors.Is(err, fs.ErrNotExist) {
 		a.find(indexName(seg.Segment), 0, "the index is missing; the next start rebuilds it", true)
 	} else if err != nil {
 		a.find(indexName(seg.Segment), offset, "the index is damaged; it can be rebuilt", false)
@@ -246,7 +252,7 @@ func (a *audit) replayTail() error {
 		}
 		next = seg.Number + 1
 		for _, r := range a.roll(seg.Segment).runs {
-			r.letGo()
+			r.unpinLocked()
 		}
 		if err := a.eachBlock(&seg, replay.block); err != nil {
 			return err
@@ -255,14 +261,15 @@ func (a *audit) replayTail() error {
 	return nil
 }
 
-func (a *audit) tallyBlock(b *Block) error {
+func (a *audit) countBlock(b *Block) error {
 	return eachRun(b.Data, func(run *runRecord, _ int) (err error) {
-		if a.targets, err = run.appendTargets(a.targets[:0]); err != nil {
+		a.targets, err = run.appendTargets(a.targets[:0])
+		if err != nil {
 			return err
 		}
 		for _, t := range a.targets {
 			if st := a.streams[t.stream]; st != nil {
-				if err := a.tallyOf(st).add(run, t.first, &st.live); err != nil {
+				if err := a.countsOf(st).add(run, t.first, &st.live); err != nil {
 					return err
 				}
 			}
@@ -271,15 +278,15 @@ func (a *audit) tallyBlock(b *Block) error {
 	})
 }
 
-func (a *audit) tallyOf(st *Stream) *tally {
+func (a *audit) countsOf(st *Stream) *liveCounts {
 	if a.tallies[st.id] == nil {
-		a.tallies[st.id] = new(tally)
+		a.tallies[st.id] = new(liveCounts)
 	}
 	return a.tallies[st.id]
 }
 
 // add counts the live messages of a run that starts at first.
-func (t *tally) add(run *runRecord, first uint64, live *rangeset.Set) error {
+func (t *liveCounts) add(run *runRecord, first uint64, live *rangeset.Set) error {
 	end := first + uint64(run.count)
 	d, at := codec.NewDecoder(run.messages), first
 	for seqs := range live.Within(max(first, t.end), end) {
@@ -302,7 +309,7 @@ func (t *tally) add(run *runRecord, first uint64, live *rangeset.Set) error {
 func (a *audit) conclude() {
 	a.report.Readable = map[uint64]uint64{}
 	for _, st := range a.sortedStreams() {
-		t, lost := a.tallyOf(st), st.live
+		t, lost := a.countsOf(st), st.live
 		for seqs := range t.readable.All() {
 			lost.Remove(seqs.First, seqs.End)
 		}

@@ -24,7 +24,8 @@ func syncData(f *os.File) error {
 			syncErr = unix.Fdatasync(int(fd))
 		}
 	})
-	if err = errors.Join(err, syncErr); err != nil {
+	err = errors.Join(err, syncErr)
+	if err != nil {
 		return &fs.PathError{Op: "fdatasync", Path: f.Name(), Err: err}
 	}
 	return nil

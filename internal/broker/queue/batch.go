@@ -40,7 +40,7 @@ type Batch struct {
 	host    *Host
 	changes store.Batch
 	// dedup takes the place of changes for messages, from the first that may be a duplicate.
-	dedup    dedup.Sieve
+	dedup    dedup.Batch
 	targets  []target
 	targetAt map[*localLog]int
 	locks    []sync.Locker

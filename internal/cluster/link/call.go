@@ -75,7 +75,8 @@ func Call[Response, Request any](ctx context.Context, n *Node, node uint32, serv
 	target := callTarget{node, service}
 	c := n.takeIdle(target)
 	if c == nil {
-		if c, err = n.dialMember(ctx, node, service); err != nil {
+		c, err = n.dialMember(ctx, node, service)
+		if err != nil {
 			return response, err
 		}
 	}
@@ -98,7 +99,8 @@ func CallAddr[Response, Request any](ctx context.Context, n *Node, addr, service
 
 func exchange[Request any](ctx context.Context, c net.Conn, request Request) (r reply, err error) {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
-	if err = writeJSON(c, request); err == nil {
+	err = writeJSON(c, request)
+	if err == nil {
 		r, err = readJSON[reply](c, maxCallSize)
 	}
 	if !stop() {

@@ -177,7 +177,8 @@ func (n *Node) accept(transport net.Conn) (c *conn, s service, err error) {
 		if err != nil {
 			return Peer{}, err
 		}
-		if peer, s, err = n.admit(h); err != nil {
+		peer, s, err = n.admit(h)
+		if err != nil {
 			_ = writeJSON(stream, welcome{Refusal: err.Error()}) // the refusal is the error to report
 			return Peer{}, err
 		}

@@ -168,7 +168,8 @@ func (n *Node) ping(ctx context.Context, node uint32, m *member) error {
 			return ctx.Err()
 		case <-ticker.C:
 		}
-		if err = c.SetDeadline(time.Now().Add(n.cfg.DownAfter)); err == nil {
+		err = c.SetDeadline(time.Now().Add(n.cfg.DownAfter))
+		if err == nil {
 			_, err = c.Write(beat)
 		}
 		if err == nil {

@@ -41,7 +41,8 @@ func (c *call) authorize(needed access) error {
 	case observer:
 		tag = management
 	case scraper:
-		if tag = monitoring; !c.isOperator && c.r.Header.Get("Authorization") == "" {
+		tag = monitoring
+		if !c.isOperator && c.r.Header.Get("Authorization") == "" {
 			return nil
 		}
 	}
@@ -72,7 +73,8 @@ func (c *call) logIn() error {
 	}
 	name, password, given := c.r.BasicAuth()
 	if given {
-		if c.user = c.Broker.Authenticate(name, password, c.peer()); c.user != nil {
+		c.user = c.Broker.Authenticate(name, password, c.peer())
+		if c.user != nil {
 			return nil
 		}
 	}

@@ -45,7 +45,8 @@ func TestTagsScopeRoutes(t *testing.T) {
 		"PUT queues/other/q": "", "DELETE queues/other/hidden": "",
 	} {
 		for _, tag := range tags {
-			if a := r.as(tag).do(request, body); strings.Contains(allowed, tag) {
+			a := r.as(tag).do(request, body)
+			if strings.Contains(allowed, tag) {
 				r.Less(a.status, 300, "%s as %s: %s", request, tag, a.body)
 			} else {
 				r.Equal(401, a.status, "%s as %s", request, tag)

@@ -80,7 +80,7 @@ type API struct {
 	closed  bool
 }
 
-// pools has the turns of each cost but cheap.
+// pools has the slots of each cost but cheap.
 type pools map[cost]*semaphore.Weighted
 
 func newPools() pools {
@@ -157,16 +157,16 @@ func (c *call) dispatch() error {
 		return err
 	}
 	if route.cost != cheap {
-		turns := c.turns()[route.cost]
-		if err := awaitTurn(c.r.Context(), turns); err != nil {
+		slots := c.slots()[route.cost]
+		if err := awaitSlot(c.r.Context(), slots); err != nil {
 			return err
 		}
-		defer turns.Release(1)
+		defer slots.Release(1)
 	}
 	return route.serve(c)
 }
 
-func (c *call) turns() pools {
+func (c *call) slots() pools {
 	switch {
 	case c.isOperator:
 		return c.operatorTurns
@@ -176,10 +176,10 @@ func (c *call) turns() pools {
 	return c.userTurns
 }
 
-func awaitTurn(ctx context.Context, turns *semaphore.Weighted) error {
+func awaitSlot(ctx context.Context, slots *semaphore.Weighted) error {
 	ctx, cancel := context.WithTimeout(ctx, maxTurnWait)
 	defer cancel()
-	if turns.Acquire(ctx, 1) != nil {
+	if slots.Acquire(ctx, 1) != nil {
 		return unavailable("Too many costly requests are in progress")
 	}
 	return nil

@@ -75,7 +75,8 @@ func (s payloadStyle) viewBrowsed(b *queue.Browsed, withDetails bool) browsedVie
 		d.Body = wholeCharacters(b.Body)
 	}
 	view := browsedView{messageView: s.view(&broker.Fetched{Delivery: d, Remaining: b.Remaining})}
-	if view.PayloadBytes = b.Size; withDetails {
+	view.PayloadBytes = b.Size
+	if withDetails {
 		var m message.Message
 		m.Load(&store.Message{Route: b.Route, Props: b.Props})
 		view.ID, view.LastDeath, view.FirstDeath = b.ID.String(), viewDeath(m.LastDeath()), viewDeath(m.FirstDeath())
@@ -133,17 +134,20 @@ func (c *call) readRedrive() (r broker.Redrive, err error) {
 	}
 	r = broker.Redrive{Limit: math.MaxInt64, Only: body.ID}
 	if body.Count != nil {
-		if r.Limit = int64(*body.Count); r.Limit < 0 {
+		r.Limit = int64(*body.Count)
+		if r.Limit < 0 {
 			return r, badRequest("count cannot be negative")
 		}
 	}
 	if body.Death != nil {
-		if r.FirstDeath = *body.Death == "first"; !r.FirstDeath && *body.Death != "last" {
+		r.FirstDeath = *body.Death == "first"
+		if !r.FirstDeath && *body.Death != "last" {
 			return r, badRequest("death must be last or first")
 		}
 	}
 	if body.Origin != nil {
-		if r.Origin = *body.Origin; r.Origin == "" {
+		r.Origin = *body.Origin
+		if r.Origin == "" {
 			return r, badRequest("origin must be the name of a queue")
 		}
 	}
@@ -152,7 +156,8 @@ func (c *call) readRedrive() (r broker.Redrive, err error) {
 		for reason := range lazyqueue.Unreadable {
 			reasons = append(reasons, reason.String())
 		}
-		if r.Reason = *body.Reason; !slices.Contains(reasons, r.Reason) {
+		r.Reason = *body.Reason
+		if !slices.Contains(reasons, r.Reason) {
 			return r, badRequest("reason must be one of %s", strings.Join(reasons, ", "))
 		}
 	}

@@ -88,7 +88,8 @@ func member(view any, name string) (any, bool) {
 			return nil, false
 		}
 		// The field may be part of an embedded struct that is absent.
-		if v, _ = v.FieldByIndexErr(f.index); v.IsValid() && f.optional && v.IsZero() {
+		v, _ = v.FieldByIndexErr(f.index)
+		if v.IsValid() && f.optional && v.IsZero() {
 			return nil, false
 		}
 	default:
@@ -137,7 +138,8 @@ func sortKeyAt(view any, path string) sortKey {
 		view, _ = member(view, name)
 	}
 	if value, ok := view.(amqp.Value); ok {
-		if view, ok = value.Int(); !ok {
+		view, ok = value.Int()
+		if !ok {
 			view = value.String()
 		}
 	}

@@ -181,19 +181,19 @@ func closeConnections(c *call) error {
 		byNode[conn.View.Node] = append(byNode[conn.View.Node], conn.ClientID)
 	}
 	for node, clients := range byNode {
-		if _, failed := closeService.ask(c, node, closure{clients, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")}); failed != nil {
+		if _, failed := closeService.ask(c, node, closeRequest{clients, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")}); failed != nil {
 			err = unavailable("Node " + node + " does not answer")
 		}
 	}
 	return c.done(false, err)
 }
 
-type closure struct {
+type closeRequest struct {
 	Clients []uint64
 	Reason  string
 }
 
-func (a *API) closeOwn(order closure) struct{} {
+func (a *API) closeOwn(order closeRequest) struct{} {
 	slices.Sort(order.Clients)
 	for _, info := range a.Sessions.Connections() {
 		if _, listed := slices.BinarySearch(order.Clients, info.ClientID); listed {

@@ -59,7 +59,8 @@ func (c *call) upload() ([]byte, error) {
 			return nil, missingField("file")
 		}
 		if part.FormName() == "file" {
-			if data, err = io.ReadAll(part); err != nil {
+			data, err = io.ReadAll(part)
+			if err != nil {
 				return nil, badRequest("cannot read the form: %v", err)
 			}
 			return data, nil

@@ -20,7 +20,8 @@ func checkDurability(c *call) error {
 	window := durability.DefaultWindow
 	if c.query.Has("within") {
 		var err error
-		if window, err = durability.ParseWindow(c.query.Get("within")); err != nil {
+		window, err = durability.ParseWindow(c.query.Get("within"))
+		if err != nil {
 			return badRequest("%v", err)
 		}
 	}

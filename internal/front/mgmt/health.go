@@ -46,7 +46,7 @@ func (c *call) judge(v verdict) error {
 	return c.send(http.StatusOK, v)
 }
 
-func checkAlarms(c *call) error { return c.judgeAlarms(c.sumReports().Alarms) }
+func checkAlarms(c *call) error { return c.judgeAlarms(c.sumNodeStats().Alarms) }
 
 func checkLocalAlarms(c *call) error { return c.judgeAlarms(c.alarms()) }
 
@@ -196,7 +196,8 @@ func testAliveness(c *call) error {
 	const name = "aliveness-test"
 	// It is a GET in name only.
 	asChange := *c.r
-	if asChange.Method = post; c.origins.Check(&asChange) != nil {
+	asChange.Method = post
+	if c.origins.Check(&asChange) != nil {
 		return errCrossSite
 	}
 	client, err := c.client()

@@ -35,7 +35,8 @@ func spareVoters(g cluster.GroupStatus) int {
 	voters, online := 0, 0
 	for _, m := range g.Members {
 		if m.Voter {
-			if voters++; m.Online {
+			voters++
+			if m.Online {
 				online++
 			}
 		}
@@ -219,8 +220,10 @@ func rebalanceQueues(c *call) error {
 // judgeGroups fails if a queue is in trouble, and names those that the caller may see.
 func (s *survey) judgeGroups(v verdict, reason string, inTrouble func(cluster.GroupStatus) bool) error {
 	for _, q := range s.queues {
-		if def := q.Definition(); inTrouble(s.place(q)) {
-			if v.Reason = reason; s.mayEnter(def.VHost) {
+		def := q.Definition()
+		if inTrouble(s.place(q)) {
+			v.Reason = reason
+			if s.mayEnter(def.VHost) {
 				v.Queues = append(v.Queues, mgmtapi.TroubledQueue{Name: def.Name, Readable: def.String(), VHost: def.VHost, Type: def.Type})
 			}
 		}

@@ -25,8 +25,8 @@ func (a *API) resources() mgmtapi.Resources {
 	}
 }
 
-// nodeReport is what a node says of itself.
-type nodeReport struct {
+// nodeStats is what a node says of itself.
+type nodeStats struct {
 	Node            string
 	Process         mgmtapi.Process
 	Listeners       []mgmtapi.Listener
@@ -36,10 +36,10 @@ type nodeReport struct {
 	Storage         storage
 }
 
-func (a *API) report(struct{}) nodeReport {
+func (a *API) nodeStats(struct{}) nodeStats {
 	connections, channels := a.Sessions.Open()
 	commits := a.Commits
-	return nodeReport{
+	return nodeStats{
 		Node: a.Config.NodeName, Listeners: a.listeners(), Alarms: a.alarms(), Channels: channels,
 		Process: mgmtapi.Process{
 			PID: strconv.Itoa(os.Getpid()), RabbitMQVersion: version.RabbitMQ, Processors: runtime.GOMAXPROCS(0), DataDir: a.Config.DataDir,
@@ -55,12 +55,12 @@ func (a *API) report(struct{}) nodeReport {
 	}
 }
 
-// sumReports adds up the nodes that answer. Of Process it fills in only Sockets.
-func (c *call) sumReports() nodeReport {
-	sum := nodeReport{
+// sumNodeStats adds up the nodes that answer. Of Process it fills in only Sockets.
+func (c *call) sumNodeStats() nodeStats {
+	sum := nodeStats{
 		Listeners: []mgmtapi.Listener{}, Alarms: []mgmtapi.Alarm{}, Messages: counters{names: messageCountNames}, Churn: counters{names: churnCountNames},
 	}
-	for _, r := range reportService.askAll(c, struct{}{}) {
+	for _, r := range nodeStatsService.askAll(c, struct{}{}) {
 		sum.Listeners, sum.Alarms = append(sum.Listeners, r.Listeners...), append(sum.Alarms, r.Alarms...)
 		sum.Process.Sockets += r.Process.Sockets
 		sum.Channels += r.Channels
@@ -73,7 +73,7 @@ func (c *call) sumReports() nodeReport {
 
 func (c *call) viewNodes() (views []mgmtapi.Node) {
 	status, processes := c.clusterStatus(), make(map[string]*mgmtapi.Process)
-	for _, r := range reportService.askAll(c, struct{}{}) {
+	for _, r := range nodeStatsService.askAll(c, struct{}{}) {
 		processes[r.Node] = &r.Process
 	}
 	for _, n := range status.Nodes {

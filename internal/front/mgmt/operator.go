@@ -18,7 +18,7 @@ func getStatus(c *call) error {
 	if err != nil {
 		return err
 	}
-	totals, queues := c.totals(new(c.sumReports()))
+	totals, queues := c.totals(new(c.sumNodeStats()))
 	return c.show(mgmtapi.Status{
 		PID: os.Getpid(), Version: version.Version, RabbitMQVersion: version.RabbitMQ,
 		Node: c.Config.NodeName, Nodes: c.nodeNames(), ClusterName: c.ClusterName(), DataDir: dir,
@@ -41,7 +41,7 @@ func checkPassword(c *call) error {
 	if user == nil {
 		return &failure{http.StatusUnauthorized, "not_authorized", "invalid credentials"}
 	}
-	return c.show(identity{user.Name, user.Tags, true})
+	return c.show(whoAmI{user.Name, user.Tags, true})
 }
 
 func addNode(c *call) error { return c.addressNode((*cluster.Cluster).AddNode) }

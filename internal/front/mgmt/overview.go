@@ -80,7 +80,7 @@ func (a *API) churnCounts() counts {
 
 // totals covers the vhosts that the caller may observe, and the connections
 // that they may see. It also returns the sum of those vhosts' queues.
-func (c *call) totals(nodes *nodeReport) (totals mgmtapi.ObjectTotals, queues counters) {
+func (c *call) totals(nodes *nodeStats) (totals mgmtapi.ObjectTotals, queues counters) {
 	vhosts := c.vhosts(c.mayObserve)
 	s := c.survey(vhosts...)
 	queues, totals.Queues = s.sum(s.queues), len(s.queues)
@@ -98,7 +98,7 @@ func (c *call) totals(nodes *nodeReport) (totals mgmtapi.ObjectTotals, queues co
 }
 
 func getOverview(c *call) error {
-	nodes := c.sumReports()
+	nodes := c.sumNodeStats()
 	totals, queues := c.totals(&nodes)
 	view := overview{
 		ProductName: version.Product, ProductVersion: version.Version,

@@ -12,7 +12,8 @@ import (
 func (c *call) parameters() (selected []definitions.Parameter) {
 	for _, vhost := range c.vhosts(c.mayEnter) {
 		for _, p := range definitions.Parameters(c.state, vhost) {
-			if p.VHost = vhost; c.selects("component", p.Component) && c.selects("name", p.Name) {
+			p.VHost = vhost
+			if c.selects("component", p.Component) && c.selects("name", p.Name) {
 				selected = append(selected, p)
 			}
 		}

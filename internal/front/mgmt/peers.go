@@ -21,15 +21,15 @@ type service[Request, Response any] struct {
 }
 
 var (
-	reportService      = service[struct{}, nodeReport]{"mgmt.report", (*API).report}
+	nodeStatsService   = service[struct{}, nodeStats]{"mgmt.report", (*API).nodeStats}
 	connectionsService = service[selection, []*connection]{"mgmt.connections", (*API).describeConnections}
-	closeService       = service[closure, struct{}]{"mgmt.close", (*API).closeOwn}
+	closeService       = service[closeRequest, struct{}]{"mgmt.close", (*API).closeOwn}
 	trendsService      = service[[]uint64, map[uint64]queueTrend]{"mgmt.queue-trends", (*API).queueTrends}
 	exchangesService   = service[struct{}, []exchangeTraffic]{"mgmt.exchanges", (*API).exchangeTraffic}
 )
 
 func (a *API) offerServices() {
-	reportService.offer(a)
+	nodeStatsService.offer(a)
 	connectionsService.offer(a)
 	closeService.offer(a)
 	trendsService.offer(a)

@@ -146,7 +146,8 @@ func (s *survey) briefQueue(q *queue.Queue) queueView {
 func viewQuorum(place cluster.GroupStatus) *quorumView {
 	view := &quorumView{Leader: place.Leader, Members: []string{}, Online: []string{}, MemberStatus: viewMembers(place)}
 	for _, m := range place.Members {
-		if view.Members = append(view.Members, m.Node); m.Online {
+		view.Members = append(view.Members, m.Node)
+		if m.Online {
 			view.Online = append(view.Online, m.Node)
 		}
 		view.Lag = max(view.Lag, m.Lag)
@@ -233,7 +234,8 @@ func putQueue(c *call) error {
 	if err != nil {
 		return err
 	}
-	if body.Name = c.params["queue"]; body.Name == "" {
+	body.Name = c.params["queue"]
+	if body.Name == "" {
 		return badRequest("queue name is empty")
 	}
 	status, err := client.DeclareQueue(*body.Record(), false)

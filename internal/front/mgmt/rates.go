@@ -122,7 +122,8 @@ func (m *meter[K]) round(now time.Time, each func(note func(K, counts))) {
 			if current == (counts{}) {
 				return
 			}
-			if s = new(sample); m.samples == nil {
+			s = new(sample)
+			if m.samples == nil {
 				m.samples = make(map[K]*sample)
 			}
 			m.samples[key] = s
@@ -198,7 +199,8 @@ func (a *API) sample(now time.Time) {
 			}
 			if served := q.Server(); served != nil {
 				id, stats := q.Definition().ID, served.Core().Stats()
-				if note(id, queueCounts(stats)); stats.Consumers > 0 {
+				note(id, queueCounts(stats))
+				if stats.Consumers > 0 {
 					room[id] = before[id].with(stats.HasRoom)
 				}
 			}

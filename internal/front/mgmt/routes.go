@@ -198,7 +198,8 @@ func (c *call) findRoute(escapedPath string) (*route, error) {
 	segments := strings.Split(strings.TrimSuffix(escapedPath, "/"), "/")
 	for i, escaped := range segments {
 		var err error
-		if segments[i], err = url.PathUnescape(escaped); err != nil {
+		segments[i], err = url.PathUnescape(escaped)
+		if err != nil {
 			return nil, badRequest("%v", err)
 		}
 	}

@@ -158,7 +158,8 @@ type roomHistory struct {
 }
 
 func (h roomHistory) with(hasRoom bool) roomHistory {
-	if h.Bits <<= 1; hasRoom {
+	h.Bits <<= 1
+	if hasRoom {
 		h.Bits |= 1
 	}
 	h.Samples = min(h.Samples+1, 16)

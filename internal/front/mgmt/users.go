@@ -9,13 +9,13 @@ import (
 
 func (c *call) viewUser(u *topology.User) definitions.User { return definitions.FromUser(c.state, u) }
 
-type identity struct {
+type whoAmI struct {
 	Name       string           `json:"name"`
 	Tags       definitions.Tags `json:"tags"`
 	IsInternal bool             `json:"is_internal_user"`
 }
 
-func getWhoAmI(c *call) error { return c.show(identity{c.user.Name, c.user.Tags, true}) }
+func getWhoAmI(c *call) error { return c.show(whoAmI{c.user.Name, c.user.Tags, true}) }
 
 func listUsers(c *call) error { return list(c, slices.Collect(c.state.Users()), c.viewUser) }
 
@@ -45,7 +45,8 @@ func putUser(c *call) error {
 	err := c.Broker.Change(func(plan *topology.Plan) error {
 		user := definitions.User{Name: c.params["user"]}
 		old := plan.User(user.Name)
-		if created = old == nil; !created {
+		created = old == nil
+		if !created {
 			user.Tags = old.Tags
 		}
 		if body.Tags != nil {

@@ -24,7 +24,8 @@ type vhostFigures struct {
 func (c *call) vhostListing(names []string) *listing {
 	states := make(map[string]string)
 	for _, n := range c.clusterStatus().Nodes {
-		if states[n.Name] = "nodedown"; n.Up {
+		states[n.Name] = "nodedown"
+		if n.Up {
 			states[n.Name] = "running"
 		}
 	}

@@ -50,7 +50,8 @@ func (s Sources) writeReplicas(p *page, perQueue bool) {
 		p.family(f.name, f.help)
 		folded := 0
 		for _, r := range s.Replicas {
-			if folded = f.fold(folded, f.value(r)); perQueue {
+			folded = f.fold(folded, f.value(r))
+			if perQueue {
 				p.sample(labels("vhost", r.Queue.VHost, "queue", r.Queue.Name), float64(f.value(r)))
 			}
 		}

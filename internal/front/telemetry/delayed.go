@@ -7,7 +7,8 @@ func (s Sources) writeDelayed(p *page, perExchange bool) {
 	var total uint64
 	for q := range s.Broker.State().HoldingQueues() {
 		count, isServedHere := s.Broker.Delayed(q.VHost, q.HoldsFor)
-		if total += count; isServedHere && perExchange {
+		total += count
+		if isServedHere && perExchange {
 			p.sample(labels("vhost", q.VHost, "exchange", q.HoldsFor), float64(count))
 		}
 	}

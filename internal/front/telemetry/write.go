@@ -158,7 +158,8 @@ func (s Sources) writeQueues(p *page, perQueue bool) {
 	single(p, "rabbitmq_queues_deleted_total", s.Broker.Counters.QueuesDeleted.Load(), "Queues deleted.")
 
 	write := func(name, help string, folded float64, value func(*queueReading) float64) {
-		if p.family(name, help); !perQueue {
+		p.family(name, help)
+		if !perQueue {
 			p.sample("", folded)
 			return
 		}

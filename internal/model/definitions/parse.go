@@ -170,7 +170,8 @@ func (p *parser) skipToken() { _, _ = p.decoder.Token() }
 // faultAt takes offsets in rising order, so that many faults cost one pass.
 func (p *parser) faultAt(offset int, reason string) *SyntaxError {
 	for _, r := range string(p.text[p.counted:offset]) {
-		if p.column++; r == '\n' {
+		p.column++
+		if r == '\n' {
 			p.line, p.column = p.line+1, 0
 		}
 	}

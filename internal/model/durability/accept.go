@@ -100,7 +100,7 @@ func (r *Report) Accept(a *Acceptance) (unused []string) {
 		}
 		return accepted
 	})
-	r.judge()
+	r.updatePassed()
 	entries := slices.Sorted(maps.Keys(a.ids))
 	for _, p := range a.patterns {
 		entries = append(entries, p.text)

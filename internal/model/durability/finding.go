@@ -76,11 +76,11 @@ func NewReport(findings []Finding, unreachable []string, window time.Duration) R
 		Findings: append([]Finding{}, findings...), Accepted: []Finding{},
 		Unreachable: append([]string{}, unreachable...), WindowSeconds: int64(window / time.Second),
 	}
-	r.judge()
+	r.updatePassed()
 	return r
 }
 
-func (r *Report) judge() { r.Passed = len(r.Findings) == 0 && len(r.Unreachable) == 0 }
+func (r *Report) updatePassed() { r.Passed = len(r.Findings) == 0 && len(r.Unreachable) == 0 }
 
 // object is a queue or an exchange.
 type object struct{ kind, vhost, name string }

@@ -128,7 +128,7 @@ func (c *checker) checkBinding(b *topology.Binding) {
 	}
 }
 
-var trafficRules = [lapses]struct {
+var trafficRules = [uses]struct {
 	kind            Kind
 	problem, remedy string
 }{
@@ -152,12 +152,12 @@ func (c *checker) checkTraffic(o object, q *topology.Queue, sightings []Sighting
 		return
 	}
 	storesAll := q.Type == policy.Quorum || q.Replicated()
-	for lapse := range lapses {
-		seen := slices.DeleteFunc(slices.Clone(sightings), func(s Sighting) bool { return s.Lapse != lapse })
-		if len(seen) == 0 || lapse == TransientMessage && storesAll {
+	for use := range uses {
+		seen := slices.DeleteFunc(slices.Clone(sightings), func(s Sighting) bool { return s.UnsafeUse != use })
+		if len(seen) == 0 || use == TransientMessage && storesAll {
 			continue
 		}
-		rule := trafficRules[lapse]
+		rule := trafficRules[use]
 		f := o.finding(rule.kind, fmt.Sprintf(rule.problem, o), rule.remedy)
 		for _, s := range seen {
 			if s.At.After(f.LastSeen) {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// DefaultWindow is how long a lapse stays a finding, unless the check says otherwise.
+// DefaultWindow is how long an unsafe use stays a finding, unless the check says otherwise.
 const DefaultWindow = 10 * time.Minute
 
 // ParseWindow reads a window such as 90s or 1h.
@@ -18,18 +18,18 @@ func ParseWindow(text string) (time.Duration, error) {
 	return window, nil
 }
 
-// Lapse is a way of using a queue that can lose messages.
-type Lapse uint8
+// UnsafeUse is a way of using a queue that can lose messages.
+type UnsafeUse uint8
 
-// The lapses.
+// The unsafe uses.
 const (
-	TransientMessage Lapse = iota
+	TransientMessage UnsafeUse = iota
 	UnconfirmedPublish
 	AutoAck
-	lapses
+	uses
 )
 
-// Client is who committed a lapse. It does not change once it is in a Watch.
+// Client is who made an unsafe use. It does not change once it is in a Watch.
 type Client struct {
 	User string `json:"user"`
 	// Connection is empty for a user of the HTTP API.
@@ -49,37 +49,37 @@ func (c Client) String() string {
 	return text
 }
 
-// Watch remembers the latest lapse of each sort at one queue. The zero value is ready.
+// Watch remembers the latest unsafe use of each sort at one queue. The zero value is ready.
 type Watch struct {
-	latest [lapses]struct {
+	latest [uses]struct {
 		second atomic.Int64
 		client atomic.Pointer[Client]
 	}
 }
 
-// Note records a lapse at a Unix time, by a client or by nil. It allocates
+// Note records an unsafe use at a Unix time, by a client or by nil. It allocates
 // nothing and writes at most once a second, so that busy publishers of one queue
 // share its cache line in peace.
-func (w *Watch) Note(lapse Lapse, second int64, by *Client) {
-	if latest := &w.latest[lapse]; latest.second.Load() != second {
+func (w *Watch) Note(use UnsafeUse, second int64, by *Client) {
+	if latest := &w.latest[use]; latest.second.Load() != second {
 		latest.client.Store(by)
 		latest.second.Store(second)
 	}
 }
 
-// Sighting is the latest lapse of one sort that a node has seen at a queue.
+// Sighting is the latest unsafe use of one sort that a node has seen at a queue.
 type Sighting struct {
-	Lapse  Lapse
-	At     time.Time
-	Client *Client `json:",omitempty"`
+	UnsafeUse UnsafeUse `json:"Lapse"` // as other releases spell it
+	At        time.Time
+	Client    *Client `json:",omitempty"`
 }
 
-// Since returns the lapses of the given second and later.
+// Since returns the unsafe uses of the given second and later.
 func (w *Watch) Since(start time.Time) (seen []Sighting) {
-	for lapse := range lapses {
-		latest := &w.latest[lapse]
+	for use := range uses {
+		latest := &w.latest[use]
 		if second := latest.second.Load(); second != 0 && second >= start.Unix() {
-			seen = append(seen, Sighting{lapse, time.Unix(second, 0).UTC(), latest.client.Load()})
+			seen = append(seen, Sighting{use, time.Unix(second, 0).UTC(), latest.client.Load()})
 		}
 	}
 	return seen

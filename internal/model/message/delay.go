@@ -41,7 +41,8 @@ func (m *Message) Delayed(now int64) store.Message {
 
 // LoadReleased is Load for a message that leaves a holding queue. Its TTL starts now.
 func (m *Message) LoadReleased(stored *store.Message) {
-	if m.Load(stored); m.Properties.Has(amqp.PropExpiration) {
+	m.Load(stored)
+	if m.Properties.Has(amqp.PropExpiration) {
 		m.TTL, _ = parseExpiration(m.Properties.Text(amqp.PropExpiration)) // validated by Parse
 	}
 }

@@ -46,7 +46,8 @@ func (m *Message) Parse(route amqp.Route, props, body []byte) error {
 	}
 	if m.Properties.Has(amqp.PropExpiration) {
 		var err error
-		if m.TTL, err = parseExpiration(m.Properties.Text(amqp.PropExpiration)); err != nil {
+		m.TTL, err = parseExpiration(m.Properties.Text(amqp.PropExpiration))
+		if err != nil {
 			return err
 		}
 	}

@@ -33,7 +33,8 @@ func (m *Message) FirstDeath() (first PastDeath, ok bool) {
 	// An entry moves to the front when its death recurs, so the last one is only a guess.
 	header, _ := headers.Get(deathHeader)
 	for entry := range header.Items() {
-		if first, ok = readDeath(entry); ok && first.Queue == queue && first.Reason == reason {
+		first, ok = readDeath(entry)
+		if ok && first.Queue == queue && first.Reason == reason {
 			break
 		}
 	}

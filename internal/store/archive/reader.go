@@ -82,7 +82,8 @@ func (r *Reader) readVersion() error {
 	case err != nil:
 		return r.explain(err)
 	}
-	if start, err = r.read(len(magic) + 4); err != nil {
+	start, err = r.read(len(magic) + 4)
+	if err != nil {
 		return err
 	}
 	if version := binary.LittleEndian.Uint32(start[len(magic):]); version != Version {

@@ -68,7 +68,8 @@ func (w *Writer) Finish(failure error) error {
 		reason = failure.Error()
 	}
 	w.record(kindEnd, codec.AppendBytes(codec.AppendUvarints(nil, w.totals.entries, w.totals.bodyBytes), reason), nil)
-	if w.write(binary.LittleEndian.AppendUint32(nil, w.checksum)); w.err != nil {
+	w.write(binary.LittleEndian.AppendUint32(nil, w.checksum))
+	if w.err != nil {
 		return w.err
 	}
 	return w.out.Close()

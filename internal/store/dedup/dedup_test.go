@@ -80,7 +80,7 @@ func TestAgainstAList(t *testing.T) {
 		defer st.Close()
 		var total atomic.Uint64
 		var list []seen
-		var sieve Sieve
+		var dedupBatch Batch
 		var batch store.Batch
 		var duplicates uint64
 		settings := Settings{TTL: time.Minute, Size: 50}
@@ -89,7 +89,8 @@ func TestAgainstAList(t *testing.T) {
 			list = slices.DeleteFunc(list[max(0, len(list)-settings.Size):], func(s seen) bool { return time.Since(s.at) >= settings.TTL })
 		}
 		for range 5000 {
-			switch evict(); rng.IntN(50) {
+			evict()
+			switch rng.IntN(50) {
 			case 0:
 				settings = Settings{TTL: time.Duration(1+rng.IntN(200)) * time.Second, Size: 1 + rng.IntN(200)}
 				ids.Table().Configure(settings)
@@ -104,8 +105,8 @@ func TestAgainstAList(t *testing.T) {
 				want := map[bool]uint64{true: streams[true].Tail().End, false: streams[false].Tail().End}
 				for range 1 + rng.IntN(4) {
 					id, durable := numbered(rng.IntN(200)), rng.IntN(3) > 0
-					sieve.Check(ids, 0)
-					sieve.Append([]*store.Stream{streams[durable]}, &store.Message{TTL: store.NoTTL}, id)
+					dedupBatch.Check(ids, 0)
+					dedupBatch.Append([]*store.Stream{streams[durable]}, &store.Message{TTL: store.NoTTL}, id)
 					if slices.ContainsFunc(list, func(s seen) bool { return s.id == id && (s.durable || !durable) }) {
 						duplicates++
 						continue
@@ -114,7 +115,7 @@ func TestAgainstAList(t *testing.T) {
 					want[durable]++
 					evict()
 				}
-				sieve.Commit(st, &batch)
+				dedupBatch.Commit(st, &batch)
 				require.Equal(t, want, map[bool]uint64{true: streams[true].Tail().End, false: streams[false].Tail().End})
 				require.LessOrEqual(t, ids.journal.View().Len(), uint64(settings.Size))
 			}

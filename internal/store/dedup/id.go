@@ -3,7 +3,7 @@
 //
 // A Table holds a queue's ids in memory, oldest first, and a Journal holds the
 // durable ones in the store. A plain queue joins the two as a Local, which
-// publishers write through a Sieve. A replica writes its journal by applying
+// publishers write through a Batch. A replica writes its journal by applying
 // entries, and only the leader has a table.
 //
 // To forget an id costs a duplicate, but to remember one wrongly loses a

@@ -103,7 +103,8 @@ func (j *Journal) Trim(b *store.Batch, keep uint64) {
 
 // Drop removes the journal's stream. Call Release once b is committed.
 func (j *Journal) Drop(b *store.Batch) {
-	if j.dropped, j.end = j.stream.Swap(nil), 0; j.dropped != nil {
+	j.dropped, j.end = j.stream.Swap(nil), 0
+	if j.dropped != nil {
 		b.Drop(j.dropped)
 		b.Delete(j.key)
 	}

@@ -9,7 +9,7 @@ const minRing = 16
 type window struct {
 	// ring has a length that is a power of two. Sightings are numbered as they
 	// come, and those from first up to end are in it. The numbers may wrap.
-	ring       []sighting
+	ring       []seenID
 	first, end uint32
 	// latest finds an id's newest sighting. It has several if a durable message
 	// followed a transient one.
@@ -17,21 +17,21 @@ type window struct {
 	durable int // sightings
 }
 
-type sighting struct {
+type seenID struct {
 	id ID
 	// stamp is twice its time in nanoseconds, plus one if it is durable.
 	stamp int64
 }
 
-func (s *sighting) time() time.Duration { return time.Duration(s.stamp >> 1) }
+func (s *seenID) time() time.Duration { return time.Duration(s.stamp >> 1) }
 
-func (s *sighting) isDurable() bool { return s.stamp&1 != 0 }
+func (s *seenID) isDurable() bool { return s.stamp&1 != 0 }
 
 func (w *window) len() int { return int(w.end - w.first) }
 
-func (w *window) at(number uint32) *sighting { return &w.ring[int(number)&(len(w.ring)-1)] }
+func (w *window) at(number uint32) *seenID { return &w.ring[int(number)&(len(w.ring)-1)] }
 
-func (w *window) oldest() *sighting { return w.at(w.first) }
+func (w *window) oldest() *seenID { return w.at(w.first) }
 
 // covers tells whether a message with this id has been stored at least as safely.
 func (w *window) covers(id ID, durable bool) bool {
@@ -46,7 +46,7 @@ func (w *window) push(id ID, durable bool, at time.Duration) {
 	if w.latest == nil {
 		w.latest = make(map[ID]uint32)
 	}
-	s := sighting{id: id, stamp: int64(at) << 1}
+	s := seenID{id: id, stamp: int64(at) << 1}
 	if durable {
 		s.stamp++
 		w.durable++
@@ -68,7 +68,7 @@ func (w *window) pop() {
 
 func (w *window) resize(size int) {
 	old := *w
-	w.ring = make([]sighting, size)
+	w.ring = make([]seenID, size)
 	for number := w.first; number != w.end; number++ {
 		*w.at(number) = *old.at(number)
 	}

@@ -99,13 +99,15 @@ type clusterStatus struct {
 func summarize(name string, nodes []mgmtapi.Node) clusterStatus {
 	s := clusterStatus{Name: name, Maintenance: make(map[string]string), Alarms: []mgmtapi.Alarm{}, KnownLevels: make(map[string]int)}
 	for _, n := range nodes {
-		if s.All = append(s.All, n.Name); n.Running {
+		s.All = append(s.All, n.Name)
+		if n.Running {
 			s.Running = append(s.Running, n.Name)
 		}
 		if n.MetadataLeader {
 			s.Leader = n.Name
 		}
-		if s.Maintenance[n.Name] = "not under maintenance"; n.BeingDrained {
+		s.Maintenance[n.Name] = "not under maintenance"
+		if n.BeingDrained {
 			s.Maintenance[n.Name] = "marked for maintenance"
 		}
 		s.FeatureLevel = n.FeatureLevel

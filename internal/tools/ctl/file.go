@@ -37,10 +37,12 @@ func replaceFile(name string, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	if err = fill(file); err == nil {
+	err = fill(file)
+	if err == nil {
 		err = file.Sync() // makes the contents safe before they replace the old
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), name)
 	}
 	if err != nil {

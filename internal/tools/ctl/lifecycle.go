@@ -95,7 +95,8 @@ func (c *call) findProcess() (pid int, dir string, err error) {
 	defer conn.Close()
 	if socket, ok := conn.(syscall.Conn); ok {
 		var raw syscall.RawConn
-		if raw, err = socket.SyscallConn(); err == nil {
+		raw, err = socket.SyscallConn()
+		if err == nil {
 			err = raw.Control(func(fd uintptr) { pid = peerPID(int(fd)) })
 		}
 	}

@@ -68,7 +68,8 @@ func (c *call) printMembers(target string) error {
 func rebalance(c *call) error {
 	var kind string
 	if len(c.args) > 0 && c.args[0] != "all" {
-		if kind = c.args[0]; kind != "quorum" && kind != "classic" {
+		kind = c.args[0]
+		if kind != "quorum" && kind != "classic" {
 			return usagef("the type of queue must be all, quorum or classic")
 		}
 	}

@@ -99,7 +99,8 @@ func (c *call) parse(args []string) (*command, error) {
 	if !slices.Contains(formatters, c.formatter) {
 		return nil, usagef("the formatter must be one of %s", strings.Join(formatters, ", "))
 	}
-	if c.timeout, err = parseTimeout(c.text("timeout"), cmp.Or(cmd.timeout, defaultTimeout)); err != nil {
+	c.timeout, err = parseTimeout(c.text("timeout"), cmp.Or(cmd.timeout, defaultTimeout))
+	if err != nil {
 		return nil, err
 	}
 	return cmd, cmd.checkCount(len(c.args))

@@ -20,13 +20,17 @@ type named struct {
 
 // connect finds both brokers and the vhosts to migrate, and changes nothing.
 func (m *migration) connect(ctx context.Context) (err error) {
-	if m.source, err = remotePeer("--from", m.From); err != nil {
+	m.source, err = remotePeer("--from", m.From)
+	if err != nil {
 		return err
 	}
 	if m.To.URL == "" {
 		m.target = localPeer(m.DataDir)
-	} else if m.target, err = remotePeer("--to", m.To); err != nil {
-		return err
+	} else {
+		m.target, err = remotePeer("--to", m.To)
+		if err != nil {
+			return err
+		}
 	}
 	if err := cmp.Or(m.source.greet(ctx), m.target.greet(ctx)); err != nil {
 		return err

@@ -55,7 +55,8 @@ func (e Endpoint) resolve(flag string) (a addresses, err error) {
 		*slot, login = u, cmp.Or(login, u.User)
 	}
 	if a.http == nil {
-		if a.http = usualManagementURL(a.amqp); a.http == nil {
+		a.http = usualManagementURL(a.amqp)
+		if a.http == nil {
 			return a, fmt.Errorf("%s has no standard port, so give the management address too, as %[1]s-http http://HOST:PORT", flag)
 		}
 	}
@@ -106,7 +107,8 @@ func (e Endpoint) complete(own, first *url.Userinfo) *url.Userinfo {
 		password, given = first.Password()
 	}
 	if !given {
-		if password = e.Password; password == "" && login.Username() == "guest" {
+		password = e.Password
+		if password == "" && login.Username() == "guest" {
 			password = "guest"
 		}
 	}
@@ -124,7 +126,8 @@ func (e Endpoint) tlsConfig() (config *tls.Config, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("%s holds no PEM certificate", e.CAFile)
 		}
 	}

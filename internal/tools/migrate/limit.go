@@ -50,7 +50,8 @@ func (l *deliveryLimit) note(d *amqp091.Delivery) {
 	if d.Redelivered { // otherwise the header is the publisher's
 		failures, _ = d.Headers[deliveryCountHeader].(int64)
 	}
-	if l.passed = l.passed || failures == 0; l.takesSingly() && failures >= l.max {
+	l.passed = l.passed || failures == 0
+	if l.takesSingly() && failures >= l.max {
 		l.lastChance = d
 	}
 }

@@ -61,7 +61,7 @@ type migration struct {
 
 	// refused are the definitions that the target has not taken.
 	refused []definitions.Problem
-	queues  map[definitions.Object]*tally
+	queues  map[definitions.Object]*queueResult
 }
 
 // Run migrates. When ctx ends, it finishes the messages that are on their way.
@@ -69,7 +69,7 @@ func Run(ctx context.Context, options Options) error {
 	if options.Window < 1 || options.Window > math.MaxUint16 {
 		return fmt.Errorf("--window must be from 1 to %d", math.MaxUint16)
 	}
-	m := &migration{Options: options, started: time.Now(), admitted: make(map[string]bool), queues: make(map[definitions.Object]*tally)}
+	m := &migration{Options: options, started: time.Now(), admitted: make(map[string]bool), queues: make(map[definitions.Object]*queueResult)}
 	defer m.close(context.WithoutCancel(ctx))
 	err := m.run(ctx)
 	if err != nil && ctx.Err() != nil {
@@ -119,7 +119,8 @@ func (m *migration) conclude() error {
 	}
 	transient := 0
 	for name, t := range m.queues {
-		switch transient += t.transient; {
+		transient += t.transient
+		switch {
 		case !t.listed:
 		case t.left > 0:
 			left = append(left, fmt.Sprintf("%d message(s) in %s: %v", t.left, name, t.why()))

@@ -77,15 +77,17 @@ func (m *migration) findDestination(ctx context.Context, q *queue, consumers int
 
 // moveQueue moves the messages that a queue has now, as far as the target has room.
 func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, ch *amqp091.Channel) error {
-	t := m.tallyOf(q)
+	t := m.resultOf(q)
 	if t.failure != nil {
 		return nil
 	}
-	if t.obstacle = nil; now.Messages == 0 {
+	t.obstacle = nil
+	if now.Messages == 0 {
 		return nil
 	}
 	var d *destination
-	if d, t.obstacle = m.findDestination(ctx, q, now.Consumers); d == nil {
+	d, t.obstacle = m.findDestination(ctx, q, now.Consumers)
+	if d == nil {
 		return nil
 	}
 	limit, err := m.findLimit(ctx, q, d.Policies)

@@ -153,7 +153,8 @@ func (p *peer) get(ctx context.Context, target string, answer any) error {
 func (p *peer) call(ctx context.Context, method, target string, body, answer any) (err error) {
 	var data []byte
 	if body != nil {
-		if data, err = json.Marshal(body); err != nil {
+		data, err = json.Marshal(body)
+		if err != nil {
 			return err
 		}
 	}
@@ -223,7 +224,8 @@ func (p *peer) serves(ctx context.Context, label string) (bool, error) {
 func (p *peer) checkSame(ctx context.Context, conn *amqp091.Connection) (err error) {
 	same := conn.Properties["cluster_name"] == p.overview.ClusterName && conn.Properties["product"] != version.Product
 	if p.isStowMQ() {
-		if same, err = p.serves(ctx, p.label); err != nil {
+		same, err = p.serves(ctx, p.label)
+		if err != nil {
 			return err
 		}
 	}

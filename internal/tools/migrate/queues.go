@@ -44,8 +44,8 @@ func (q *queue) object() definitions.Object {
 	return definitions.Object{Kind: "queue", VHost: q.VHost, Name: q.Name}
 }
 
-// tally is what has become of one queue.
-type tally struct {
+// queueResult is what has become of one queue.
+type queueResult struct {
 	moved, transient, left int
 	// listed is cleared when the source no longer has the queue.
 	listed bool
@@ -64,11 +64,11 @@ var (
 	errArriving  = errors.New("they keep arriving: stop the publishers, and run this again")
 )
 
-func (t *tally) why() error { return cmp.Or(t.failure, t.obstacle, errArriving) }
+func (t *queueResult) why() error { return cmp.Or(t.failure, t.obstacle, errArriving) }
 
-func (m *migration) tallyOf(q *queue) *tally {
+func (m *migration) resultOf(q *queue) *queueResult {
 	if m.queues[q.object()] == nil {
-		m.queues[q.object()] = new(tally)
+		m.queues[q.object()] = new(queueResult)
 	}
 	return m.queues[q.object()]
 }
@@ -141,7 +141,7 @@ func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
 	}
 	for i := range queues {
 		q := &queues[i]
-		t := m.tallyOf(q)
+		t := m.resultOf(q)
 		t.listed = true
 		switch {
 		case q.Exclusive:
@@ -224,8 +224,9 @@ func (m *migration) awaitStatistics(ctx context.Context) error {
 }
 
 func (m *migration) countLeft(_ context.Context, q *queue, now amqp091.Queue, _ *amqp091.Channel) error {
-	t, waiting := m.tallyOf(q), max(q.Messages-q.Ready-q.Unacked, 0)
-	if t.left = now.Messages + q.Unacked + waiting; m.DryRun {
+	t, waiting := m.resultOf(q), max(q.Messages-q.Ready-q.Unacked, 0)
+	t.left = now.Messages + q.Unacked + waiting
+	if m.DryRun {
 		t.left = max(t.left-t.moved, 0)
 	}
 	switch {

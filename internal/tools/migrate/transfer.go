@@ -25,7 +25,7 @@ type transfer struct {
 	*migration
 	queue       *queue
 	destination *destination
-	tally       *tally
+	tally       *queueResult
 	feed        feed
 	room        room
 	limit       deliveryLimit
@@ -46,7 +46,8 @@ type pending struct {
 }
 
 func (x *transfer) run(ctx context.Context, target *amqp091.Connection) (err error) {
-	if x.out, err = target.Channel(); err == nil {
+	x.out, err = target.Channel()
+	if err == nil {
 		x.closed = x.out.NotifyClose(make(chan *amqp091.Error, 1))
 		err = x.out.Confirm(false)
 	}
@@ -93,7 +94,8 @@ func (x *transfer) pump(ctx context.Context) error {
 			case d != nil:
 				// A window widens only once the target has the message that fills it.
 				// Handed back with another consumer's, that could lose its place.
-				if err = x.publish(d); err == nil && window < x.Window {
+				err = x.publish(d)
+				if err == nil && window < x.Window {
 					err = x.awaitOldest()
 				}
 				if err != nil {
@@ -111,7 +113,8 @@ func (x *transfer) pump(ctx context.Context) error {
 func (x *transfer) publish(d *amqp091.Delivery) error {
 	x.limit.note(d)
 	// One ack covers all earlier tags, so none of them may have gone unseen.
-	if x.lastTag++; d.DeliveryTag != x.lastTag {
+	x.lastTag++
+	if d.DeliveryTag != x.lastTag {
 		return fmt.Errorf("the source sent delivery %d in place of %d", d.DeliveryTag, x.lastTag)
 	}
 	if x.Persistent {
@@ -122,7 +125,8 @@ func (x *transfer) publish(d *amqp091.Delivery) error {
 
 func (x *transfer) send(d *amqp091.Delivery) error {
 	x.room.messages--
-	if x.room.bytes -= int64(len(d.Body)); x.room.messages < 0 || x.room.bytes < 0 {
+	x.room.bytes -= int64(len(d.Body))
+	if x.room.messages < 0 || x.room.bytes < 0 {
 		return errFull
 	}
 	confirm, err := x.out.PublishWithDeferredConfirm(d.Exchange, d.RoutingKey, false, false, republished(d))

@@ -84,7 +84,8 @@ func (m *FS) find(name string) (*node, error) {
 		if !n.isDir() {
 			return nil, syscall.ENOTDIR
 		}
-		if n = n.entries[part]; n == nil {
+		n = n.entries[part]
+		if n == nil {
 			return nil, syscall.ENOENT
 		}
 	}
@@ -162,7 +163,8 @@ func (m *FS) OpenWrite(name string, mode vfs.WriteMode) (vfs.File, error) {
 
 func (m *FS) open(op Op, f file, locate func(name string) (*node, error)) (vfs.File, error) {
 	err := m.do(op, func() (err error) {
-		if f.node, err = locate(op.Path); err == nil {
+		f.node, err = locate(op.Path)
+		if err == nil {
 			f.fs = m
 			f.node.handles++
 			m.openFiles++

@@ -6,15 +6,15 @@ import (
 	"github.com/stowmq/stowmq/internal/store"
 )
 
-// handover frees the keys of some messages once a caller's batch has settled
+// keyRelease frees the keys of some messages once a caller's batch has settled
 // them. If their successors went out sooner, those could be settled earlier in
 // the log, and a crash would bring back a message without the ones after it.
-type handover struct {
+type keyRelease struct {
 	queue *Queue
 	refs  []Ref
 }
 
-var handovers = sync.Pool{New: func() any { return new(handover) }}
+var keyReleases = sync.Pool{New: func() any { return new(keyRelease) }}
 
 // freeKey frees a message's key when b, which settles it, has been committed.
 func (q *Queue) freeKey(b *store.Batch, ref Ref) {
@@ -23,16 +23,16 @@ func (q *Queue) freeKey(b *store.Batch, ref Ref) {
 		q.groups.settle(ref.Place())
 		return
 	}
-	if after.handover == nil {
-		after.handover = handovers.Get().(*handover)
-		after.handover.queue = q
-		b.Then(after.handover)
+	if after.keyRelease == nil {
+		after.keyRelease = keyReleases.Get().(*keyRelease)
+		after.keyRelease.queue = q
+		b.Then(after.keyRelease)
 	}
-	after.handover.refs = append(after.handover.refs, ref)
+	after.keyRelease.refs = append(after.keyRelease.refs, ref)
 }
 
 // Wake implements store.Waiter.
-func (h *handover) Wake() {
+func (h *keyRelease) Wake() {
 	q := h.queue
 	q.mu.Lock()
 	defer q.unlock()
@@ -42,6 +42,6 @@ func (h *handover) Wake() {
 		}
 		q.advance()
 	}
-	*h = handover{refs: h.refs[:0]}
-	handovers.Put(h)
+	*h = keyRelease{refs: h.refs[:0]}
+	keyReleases.Put(h)
 }

@@ -7,15 +7,15 @@ import (
 	"github.com/stowmq/stowmq/internal/store"
 )
 
-// Sieve holds messages back from a batch until its commit, and leaves out the
+// Batch holds messages back from a store.Batch until its commit, and leaves out the
 // duplicates then. Judging any earlier would let a duplicate on one connection be
 // confirmed, or be overtaken by what follows it, before the first is in the log.
 //
 // Once it has a message it must get all later ones for queues, or they would pass
 // it. It refers to their bytes until Commit, and belongs to one goroutine. The
 // zero value is ready to use.
-type Sieve struct {
-	messages []held
+type Batch struct {
+	messages []heldMessage
 	// checks lists, message by message, the targets to be judged.
 	checks []check
 	// streams lists, message by message, all targets. One that drops it becomes nil.
@@ -27,16 +27,16 @@ type Sieve struct {
 	dropped bool
 }
 
-type held struct {
+type heldMessage struct {
 	store.Message
 	id ID
-	// Where its parts of the sieve's lists end.
+	// Where its parts of the batch's lists end.
 	checks, streams int
 }
 
 type check struct {
 	ids    *Local
-	stream int // in Sieve.streams
+	stream int // in Batch.streams
 }
 
 type promise struct {
@@ -44,11 +44,11 @@ type promise struct {
 	id  ID
 }
 
-// Holding tells whether messages must go through the sieve.
-func (s *Sieve) Holding() bool { return len(s.tables) > 0 }
+// Holding tells whether messages must go through s.
+func (s *Batch) Holding() bool { return len(s.tables) > 0 }
 
 // Check has the next message judged for the one of its targets at an index.
-func (s *Sieve) Check(ids *Local, target int) {
+func (s *Batch) Check(ids *Local, target int) {
 	s.checks = append(s.checks, check{ids, len(s.streams) + target})
 	if n := len(s.tables); n == 0 || s.tables[n-1] != ids {
 		s.tables = append(s.tables, ids)
@@ -56,15 +56,15 @@ func (s *Sieve) Check(ids *Local, target int) {
 }
 
 // Append is store.Batch.Append. id matters only to the targets that are checked.
-func (s *Sieve) Append(targets []*store.Stream, m *store.Message, id ID) {
+func (s *Batch) Append(targets []*store.Stream, m *store.Message, id ID) {
 	s.streams = append(s.streams, targets...)
-	s.messages = append(s.messages, held{*m, id, len(s.checks), len(s.streams)})
+	s.messages = append(s.messages, heldMessage{*m, id, len(s.checks), len(s.streams)})
 }
 
 // Drops tells whether a message is known to be a duplicate already, for a queue
 // that must not refuse it or set room aside for it. If so it is counted, and
 // Commit's ticket covers the original.
-func (s *Sieve) Drops(ids *Local, id ID, durable bool) bool {
+func (s *Batch) Drops(ids *Local, id ID, durable bool) bool {
 	ids.table.Lock()
 	defer ids.table.Unlock()
 	if isDurable, ok := s.promised[promise{ids, id}]; ok && (isDurable || !durable) {
@@ -78,7 +78,7 @@ func (s *Sieve) Drops(ids *Local, id ID, durable bool) bool {
 
 // Promise lets Drops know of a message that is being checked: after Commit the
 // queue has either that or an earlier one like it.
-func (s *Sieve) Promise(ids *Local, id ID, durable bool) {
+func (s *Batch) Promise(ids *Local, id ID, durable bool) {
 	if s.promised == nil {
 		s.promised = make(map[promise]bool)
 	}
@@ -87,10 +87,10 @@ func (s *Sieve) Promise(ids *Local, id ID, durable bool) {
 
 // Commit adds the messages that pass to b, with their ids, and commits that. Its
 // ticket also covers the originals of those that do not.
-func (s *Sieve) Commit(st *store.Store, b *store.Batch) store.Ticket {
+func (s *Batch) Commit(st *store.Store, b *store.Batch) store.Ticket {
 	if s.Holding() {
 		s.lockTables()
-		s.sift(b)
+		s.dropDuplicates(b)
 		for _, ids := range s.tables {
 			ids.record(b)
 		}
@@ -107,7 +107,7 @@ func (s *Sieve) Commit(st *store.Store, b *store.Batch) store.Ticket {
 	return ticket
 }
 
-func (s *Sieve) lockTables() {
+func (s *Batch) lockTables() {
 	slices.SortFunc(s.tables, func(a, b *Local) int { return cmp.Compare(a.rank, b.rank) })
 	s.tables = slices.Compact(s.tables)
 	for _, ids := range s.tables {
@@ -115,8 +115,9 @@ func (s *Sieve) lockTables() {
 	}
 }
 
-func (s *Sieve) reset() {
-	if s.dropped = false; !s.Holding() {
+func (s *Batch) reset() {
+	s.dropped = false
+	if !s.Holding() {
 		return
 	}
 	s.messages, s.checks, s.streams, s.tables = emptied(s.messages), emptied(s.checks), emptied(s.streams), emptied(s.tables)
@@ -126,7 +127,7 @@ func (s *Sieve) reset() {
 	clear(s.promised)
 }
 
-func (s *Sieve) sift(b *store.Batch) {
+func (s *Batch) dropDuplicates(b *store.Batch) {
 	var checks, streams int
 	for i := range s.messages {
 		m := &s.messages[i]

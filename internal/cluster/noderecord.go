@@ -11,9 +11,9 @@ import (
 	"github.com/stowmq/stowmq/internal/store"
 )
 
-// identity is what a data directory knows of its place before it has heard from
+// nodeRecord is what a data directory knows of its place before it has heard from
 // anyone. It is durable before the node casts its first vote.
-type identity struct {
+type nodeRecord struct {
 	Cluster string `json:"cluster"`
 	Name    string `json:"name"`
 	Number  uint32 `json:"number"`
@@ -33,10 +33,12 @@ type identity struct {
 // name before it changes anything, and shows that name to the operator.
 const needsNewerRelease = ", which now needs a newer release of StowMQ"
 
-func (id *identity) replica() topology.Replica { return topology.NewReplica(id.Generation, id.Number) }
+func (id *nodeRecord) replica() topology.Replica {
+	return topology.NewReplica(id.Generation, id.Number)
+}
 
-// loadIdentity returns the zero identity for a directory that has none.
-func loadIdentity(st *store.Store) (id identity, err error) {
+// loadNodeRecord returns the zero node record for a directory that has none.
+func loadNodeRecord(st *store.Store) (id nodeRecord, err error) {
 	if value, ok := st.Get(broker.NodeKey); ok {
 		if err := json.Unmarshal(value, &id); err != nil {
 			return id, fmt.Errorf("read this node's identity: %w", err)
@@ -46,8 +48,8 @@ func loadIdentity(st *store.Store) (id identity, err error) {
 	return id, nil
 }
 
-// save makes the identity durable, in one group with what b holds.
-func (id *identity) save(st *store.Store, b *store.Batch) error {
+// save makes the node record durable, in one group with what b holds.
+func (id *nodeRecord) save(st *store.Store, b *store.Batch) error {
 	stored := *id
 	if id.RequiredLevel > topology.LevelFirst {
 		stored.Name += needsNewerRelease
@@ -60,8 +62,8 @@ func (id *identity) save(st *store.Store, b *store.Batch) error {
 	return cmp.Or(st.Wait(st.Commit(b)), st.Err()) // a failed store ignores commits
 }
 
-// updateIdentity durably changes what the next start will find.
-func (c *Cluster) updateIdentity(change func(*identity)) error {
+// updateNodeRecord durably changes what the next start will find.
+func (c *Cluster) updateNodeRecord(change func(*nodeRecord)) error {
 	c.savedMu.Lock()
 	defer c.savedMu.Unlock()
 	change(&c.saved)
