@@ -50,18 +50,9 @@ linters:
             - {pkg: github.com/stowmq/stowmq/internal/front, desc: it lies above this package}
             - {pkg: github.com/stowmq/stowmq/lazyqueue, desc: it lies above this package}
         model:
-          files: ["**/internal/model/**", "**/internal/mgmtapi/**", "!**/internal/model/message/**", "!$test"]
+          files: ["**/internal/model/**", "**/internal/mgmtapi/**", "!$test"]
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/store, desc: the rules import no storage}
-            - {pkg: github.com/stowmq/stowmq/lazyqueue, desc: the rules import no storage}
-            - {pkg: github.com/stowmq/stowmq/wal, desc: the rules import no storage}
-            - {pkg: github.com/stowmq/stowmq/internal/broker, desc: it lies above this package}
-            - {pkg: github.com/stowmq/stowmq/internal/cluster, desc: it lies above this package}
-            - {pkg: github.com/stowmq/stowmq/internal/front, desc: it lies above this package}
-        message:
-          files: ["**/internal/model/message/**", "!$test"]
-          deny:
-            - {pkg: github.com/stowmq/stowmq/internal/store/, desc: the rules import no storage}
             - {pkg: github.com/stowmq/stowmq/lazyqueue, desc: the rules import no storage}
             - {pkg: github.com/stowmq/stowmq/wal, desc: the rules import no storage}
             - {pkg: github.com/stowmq/stowmq/internal/broker, desc: it lies above this package}

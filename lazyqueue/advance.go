@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/codec"
 )
 
 // maxDeathsPerTurn bounds the time for which a mass expiry holds the lock, and
@@ -45,7 +45,7 @@ func (t *headPass) now() int64 {
 
 func (t *headPass) deadline(arrived, messageTTL int64) int64 {
 	deadline := int64(never)
-	if messageTTL != store.NoTTL {
+	if messageTTL != codec.NoTTL {
 		deadline = arrived + messageTTL
 	}
 	if t.settings.MessageTTL != Unlimited {

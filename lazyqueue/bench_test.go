@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs"
 )
@@ -47,9 +48,9 @@ func benchmarkFlow(b *testing.B, header string, keys int) {
 	consumer, err := q.Consume(ConsumerOptions{Receiver: far, Outlet: outlet})
 	require.NoError(b, err)
 	consumer.Start()
-	messages := make([]store.Message, keys)
+	messages := make([]codec.Message, keys)
 	for i := range messages {
-		messages[i] = store.Message{Props: keyed(amqp.Int64(int64(i))), Body: noise[:16], TTL: store.NoTTL}
+		messages[i] = codec.Message{Props: keyed(amqp.Int64(int64(i))), Body: noise[:16], TTL: codec.NoTTL}
 	}
 	var batch store.Batch
 	targets := []*store.Stream{q.Stream(0, true)}

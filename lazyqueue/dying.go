@@ -192,7 +192,7 @@ func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) 
 		if err != nil {
 			d.Reason = Unreadable
 		} else {
-			refused = !forward(d.Reason, &entry.Message)
+			refused = !forward(d.Reason, (*store.Message)(&entry.Message))
 			read, bytes = reader.TryRead, bytes+len(entry.Props)+len(entry.Body)
 		}
 		if refused {

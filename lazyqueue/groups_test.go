@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -17,7 +18,7 @@ func grouped() Settings { return settingsWith(func(s *Settings) { s.GroupHeader 
 func (r *rig) fillKeyed(q *Queue, count int, keyOf func(id int) amqp.Value) {
 	var b store.Batch
 	for id := range count {
-		m := messageOf(id, 0, store.NoTTL)
+		m := messageOf(id, 0, codec.NoTTL)
 		m.Props = keyed(keyOf(id))
 		b.Append([]*store.Stream{q.Stream(0, true)}, m)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -34,7 +35,7 @@ type jumble struct {
 func (j *jumble) publish() {
 	id, key := len(j.keyOf), j.rng.IntN(4)
 	j.keyOf = append(j.keyOf, key)
-	m := messageOf(id, j.rng.IntN(oneOf(j.rng, 10, 20000)), oneOf[int64](j.rng, store.NoTTL, store.NoTTL, store.NoTTL, 0, 40))
+	m := messageOf(id, j.rng.IntN(oneOf(j.rng, 10, 20000)), oneOf[int64](j.rng, codec.NoTTL, codec.NoTTL, codec.NoTTL, 0, 40))
 	m.Props = keyed(amqp.Int64(int64(key)))
 	var b store.Batch
 	b.Append([]*store.Stream{j.queue.Stream(oneOf[uint8](j.rng, 0, 0, 1, 2), j.rng.IntN(3) > 0)}, m)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -235,7 +236,7 @@ func (m *model) publish() {
 	priority := oneOf[uint8](m.rng, 0, 0, 1, 2, 200)
 	message := &modelMessage{
 		id: m.nextID, size: m.rng.IntN(oneOf(m.rng, 1, 200, 20000, 20000)), priority: int(min(priority, m.maxPriority)),
-		persistent: m.rng.IntN(3) > 0, arrived: time.Now().UnixMilli(), ttl: store.NoTTL,
+		persistent: m.rng.IntN(3) > 0, arrived: time.Now().UnixMilli(), ttl: codec.NoTTL,
 	}
 	if m.rng.IntN(2) == 0 {
 		m.lastKey = m.rng.IntN(m.keys + 1)

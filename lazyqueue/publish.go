@@ -58,11 +58,11 @@ func (q *Queue) Gated() bool {
 }
 
 // Admit reserves room for a message in a gated queue. If the queue is full it
-// returns false, unless the caller insists.
-func (q *Queue) Admit(size int, insist bool) bool {
+// returns false, unless ignoreLimit is set.
+func (q *Queue) Admit(size int, ignoreLimit bool) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !insist && !q.fits(size) {
+	if !ignoreLimit && !q.fits(size) {
 		return false
 	}
 	q.reserved.add(1, int64(size))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -119,8 +120,8 @@ var noise = func() []byte {
 	return data
 }()
 
-func messageOf(id, size int, ttl int64) *store.Message {
-	return &store.Message{Route: binary.AppendUvarint(nil, uint64(id)), Body: noise[id*4099%(len(noise)-size):][:size], TTL: ttl}
+func messageOf(id, size int, ttl int64) *codec.Message {
+	return &codec.Message{Route: binary.AppendUvarint(nil, uint64(id)), Body: noise[id*4099%(len(noise)-size):][:size], TTL: ttl}
 }
 
 func (r *rig) identify(route, body []byte) int {
@@ -133,7 +134,7 @@ func (r *rig) identify(route, body []byte) int {
 func (r *rig) fill(q *Queue, count, size int) {
 	var b store.Batch
 	for id := range count {
-		b.Append([]*store.Stream{q.Stream(0, true)}, messageOf(id, size, store.NoTTL))
+		b.Append([]*store.Stream{q.Stream(0, true)}, messageOf(id, size, codec.NoTTL))
 	}
 	require.NoError(r.t, r.store.Wait(r.store.Commit(&b)))
 	q.Arrived(Amount{})

@@ -56,7 +56,8 @@ func (r *roster) add(c *Consumer) {
 func (r *roster) remove(c *Consumer) {
 	r.setActive(c, false)
 	if r.all != nil {
-		if r.all.Delete(c); r.all.Len() == 0 {
+		r.all.Delete(c)
+		if r.all.Len() == 0 {
 			r.all = nil
 		}
 	}
@@ -121,7 +122,8 @@ func (r *roster) fed(c *Consumer) {
 }
 
 func (r *roster) setActive(c *Consumer, active bool) {
-	if c.active = active; active {
+	c.active = active
+	if active {
 		r.enlist(c)
 	} else {
 		r.delist(c)

@@ -64,7 +64,8 @@ func (q *Queue) Scan(from Bookmark) *Scan {
 	for i := range s.sides {
 		s.sides[i].reader = store.NewReader()
 	}
-	if copy(s.left, from); from == nil {
+	copy(s.left, from)
+	if from == nil {
 		for i := range q.lanes {
 			s.left[i].End = q.lanes[i].tail.End
 		}
@@ -173,7 +174,8 @@ func (q *Queue) reach(lane uint16, within rangeset.Range, limit uint64) (last Pl
 	}
 	for r := range q.lanes[lane].ready.Within(within.First, within.End) {
 		n := min(r.End-r.First, limit-count)
-		if last, count = (Place{lane, r.First + n - 1}), count+n; count == limit {
+		last, count = (Place{lane, r.First + n - 1}), count+n
+		if count == limit {
 			break
 		}
 	}

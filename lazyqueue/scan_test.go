@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -38,7 +39,7 @@ func (r *rig) readOn(s *Scan, count int) []receipt {
 func (r *rig) mix(q *Queue, rng *rand.Rand, count, size int) {
 	var b store.Batch
 	for id := range count {
-		b.Append([]*store.Stream{q.Stream(uint8(rng.IntN(3)), rng.IntN(3) > 0)}, messageOf(id, size, store.NoTTL))
+		b.Append([]*store.Stream{q.Stream(uint8(rng.IntN(3)), rng.IntN(3) > 0)}, messageOf(id, size, codec.NoTTL))
 	}
 	r.store.Commit(&b)
 	require.NoError(r.t, r.store.Wait(r.store.Flush()))

@@ -85,7 +85,8 @@ func (q *Queue) OldestReady() (time.Time, bool) {
 	for i := range q.lanes {
 		if l := &q.lanes[i]; !q.deleted && !l.isEmpty() {
 			// While the head is cold, its predecessor's time is the best that we know.
-			if q.peek(l); l.head.known {
+			q.peek(l)
+			if l.head.known {
 				oldest = min(oldest, l.head.time)
 			}
 		}

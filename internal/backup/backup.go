@@ -109,7 +109,8 @@ func (b *Backup) include(p *part) {
 	before := len(b.manifest.Streams)
 	p.numbers = make([]int, len(p.Streams))
 	for i, stream := range p.Streams {
-		if p.numbers[i] = unwanted; !b.covered[stream.Owner] {
+		p.numbers[i] = unwanted
+		if !b.covered[stream.Owner] {
 			p.numbers[i] = len(b.manifest.Streams)
 			b.manifest.Streams = append(b.manifest.Streams, stream)
 		}
@@ -144,7 +145,8 @@ func writeArchive(out io.Writer, manifest *archive.Manifest, scan scanner) error
 	if err != nil {
 		return err
 	}
-	if err = scan(w.Add); err != nil {
+	err = scan(w.Add)
+	if err != nil {
 		_ = w.Finish(err) // the first error is the one that explains
 		return err
 	}
@@ -158,7 +160,8 @@ func (b *Backup) scan(visit func(*archive.Message) error) error {
 			for i := range m.Places {
 				m.Places[i].Stream = p.numbers[m.Places[i].Stream]
 			}
-			if m.Places = slices.DeleteFunc(m.Places, func(place archive.Place) bool { return place.Stream == unwanted }); len(m.Places) > 0 {
+			m.Places = slices.DeleteFunc(m.Places, func(place archive.Place) bool { return place.Stream == unwanted })
+			if len(m.Places) > 0 {
 				refused = visit(m)
 			}
 			return refused

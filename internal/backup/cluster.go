@@ -131,7 +131,8 @@ func (s *Service) remotePart(ctx context.Context, node uint32, owners []topology
 	ctx, hangUp := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { conn.Close() })
 	var r *archive.Reader
-	if err = link.WriteFrame(conn, frame); err == nil {
+	err = link.WriteFrame(conn, frame)
+	if err == nil {
 		r, err = archive.NewReader(impatient{conn})
 	}
 	if err != nil {
@@ -187,7 +188,8 @@ func readRequest(conn net.Conn) ([]topology.Record, error) {
 	}
 	owners := make([]topology.Record, len(request))
 	for i, encoded := range request {
-		if owners[i], err = topology.Decode(encoded); err != nil {
+		owners[i], err = topology.Decode(encoded)
+		if err != nil {
 			return nil, err
 		}
 	}

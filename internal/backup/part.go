@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/archive"
@@ -38,7 +37,7 @@ func localPart(snap *broker.Snapshot) *part {
 	p.scan = func(visit func(*archive.Message) error) error {
 		var m archive.Message
 		return snap.Scan(func(e *store.Entry, places []store.Place) error {
-			m.Message, m.Time, m.Places = codec.Message(e.Message), e.Time, m.Places[:0]
+			m.Message, m.Time, m.Places = e.Message, e.Time, m.Places[:0]
 			for _, place := range places {
 				attempts := snap.States[place.Stream].Attempts[place.Seq]
 				m.Places = append(m.Places, archive.Place{Stream: place.Stream, Seq: place.Seq, Attempts: attempts.Count, NotBefore: attempts.NotBefore})

@@ -82,7 +82,7 @@ func (w *restorer) add(m *archive.Message) error {
 	if fits {
 		m.Route, m.Props, m.Body = w.keep(m.Route), w.keep(m.Props), w.keep(m.Body)
 	}
-	w.batch.AppendAt(w.targets, (*store.Message)(&m.Message), m.Time)
+	w.batch.AppendAt(w.targets, &m.Message, m.Time)
 	for _, p := range m.Places {
 		if p.Attempts > 0 || p.NotBefore > 0 {
 			w.batch.SetAttempts(w.streams[p.Stream], p.Seq, store.Attempts{Count: p.Attempts, BodySize: uint32(len(m.Body)), NotBefore: p.NotBefore})
@@ -112,7 +112,8 @@ func (w *restorer) finish(streams []archive.Stream) error {
 
 // advance counts changes, and commits when there are enough.
 func (w *restorer) advance(steps int) error {
-	if w.steps += steps; w.steps < batchSteps {
+	w.steps += steps
+	if w.steps < batchSteps {
 		return nil
 	}
 	return w.commit()

@@ -221,7 +221,8 @@ func (a *applier) replace(old, record topology.Record) error {
 			a.vhosts[r.VHost].configureQueue(q)
 		}
 	case *topology.Exchange:
-		if v := a.vhosts[r.VHost]; !r.Arguments.Table().Equal(old.(*topology.Exchange).Arguments.Table()) {
+		v := a.vhosts[r.VHost]
+		if !r.Arguments.Table().Equal(old.(*topology.Exchange).Arguments.Table()) {
 			v.configureExchange(v.exchanges[r.Name], r)
 			return v.table.Router.SetArguments(r.Name, r.Arguments.Table())
 		}

@@ -8,9 +8,9 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/internal/store"
 )
 
 // Publisher publishes for one channel. It remembers its last route and the
@@ -142,7 +142,7 @@ func (c *Client) Publish(route amqp.Route, props, body []byte) (queue.Result, er
 }
 
 // Receive implements part of remote.Host.
-func (b *Broker) Receive(to remote.Address, messages []store.Message, done remote.Completion) {
+func (b *Broker) Receive(to remote.Address, messages []codec.Message, done remote.Completion) {
 	b.live.RLock()
 	v := b.vhosts[to.VHost]
 	b.live.RUnlock()

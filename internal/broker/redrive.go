@@ -10,8 +10,8 @@ import (
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -161,7 +161,7 @@ func (r *redriver) choose(ctx context.Context) error {
 		if r.Only != nil && queue.Identify(&d, arrived) != *r.Only {
 			continue
 		}
-		m.Load(&store.Message{Route: d.Route, Props: d.Props, Body: d.Body, TTL: store.NoTTL})
+		m.Load(&codec.Message{Route: d.Route, Props: d.Props, Body: d.Body, TTL: codec.NoTTL})
 		death, target, result := r.findTarget(&m)
 		if result == Moved {
 			result = r.takeRoom(ctx, target, len(m.Body))

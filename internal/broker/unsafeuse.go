@@ -20,7 +20,7 @@ func (c *Client) NoteAutoAck(s *Subscription) {
 	s.queue.UnsafeUses().Note(durability.AutoAck, time.Now().Unix(), c.identity)
 }
 
-// Traffic returns the lapses that this node has seen since start.
+// Traffic returns the unsafe uses that this node has seen since start.
 func (b *Broker) Traffic(start time.Time) durability.Traffic {
 	b.live.RLock()
 	defer b.live.RUnlock()

@@ -71,7 +71,8 @@ func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
 	}
 	s.link.HandleGuests(probeService, link.Calls(s.answerProbe))
 	s.link.Serve(listener)
-	if id, err = s.seek(ctx); err != nil {
+	id, err = s.seek(ctx)
+	if err != nil {
 		return id, err
 	}
 	if err := replica.EraseAll(c.store); err != nil {

@@ -36,6 +36,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -310,7 +311,7 @@ func (s *seam) Resolve(queue uint64) (remote.Served, error) {
 	return nil, elsewhere
 }
 
-func (s *seam) Receive(to remote.Address, messages []store.Message, done remote.Completion) {
+func (s *seam) Receive(to remote.Address, messages []codec.Message, done remote.Completion) {
 	s.broker.Receive(to, messages, done)
 }
 

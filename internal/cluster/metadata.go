@@ -84,7 +84,8 @@ type metadata struct {
 func (m *metadata) open(c *Cluster) (err error) {
 	m.cluster, m.turn, m.advanced, m.liveOn = c, make(chan struct{}, 1), make(chan struct{}), make(map[uint32]uint64)
 	if value, ok := c.store.Get(versionKey); ok {
-		if m.live, err = strconv.ParseUint(string(value), 10, 64); err != nil {
+		m.live, err = strconv.ParseUint(string(value), 10, 64)
+		if err != nil {
 			return fmt.Errorf("read the version of the definitions: %w", err)
 		}
 	}
@@ -121,7 +122,8 @@ func (m *metadata) Apply(_ *store.Batch, data []byte) error {
 	isOwn, isStale := cmd.Node == m.cluster.id.Number, cmd.Base != m.version.Load()
 	if !isOwn {
 		m.mu.Lock()
-		if m.beaten = (time.Time{}); isStale {
+		m.beaten = (time.Time{})
+		if isStale {
 			m.beaten = time.Now()
 		}
 		m.mu.Unlock()
@@ -324,7 +326,8 @@ func (m *metadata) agree(ctx context.Context, build func(*topology.Plan) error) 
 			continue
 		}
 		if !hasTurn {
-			if hasTurn = m.takeTurn(ctx); !hasTurn {
+			hasTurn = m.takeTurn(ctx)
+			if !hasTurn {
 				return 0, errNoMajority
 			}
 			if m.version.Load() != base {

@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -178,7 +179,8 @@ func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 		c.store.Commit(cfg.With)
 		c.broker.ReleaseStreams(streams)
 	}
-	if m.replica, m.err = replica.Open(c.host, cfg); m.err != nil {
+	m.replica, m.err = replica.Open(c.host, cfg)
+	if m.err != nil {
 		c.log.Error("Cannot open the replica of a queue", "vhost", def.VHost, "queue", def.Name, "error", m.err)
 	}
 	r.mu.Lock()
@@ -221,7 +223,7 @@ type leaderLog struct {
 	cluster *Cluster
 }
 
-func (l leaderLog) Publish(messages []store.Message, done remote.Completion) bool {
+func (l leaderLog) Publish(messages []codec.Message, done remote.Completion) bool {
 	return l.Leader.Publish(messages, done)
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
@@ -86,6 +86,6 @@ func TestConvertedQueueTurnsALateBatchAway(t *testing.T) {
 	plain := served(t, c, n0, "ha.q")
 	setPolicy(t, n0, `^ha\.`, haTwo)
 	c.AwaitMembers("ha.q", c.Nodes...)
-	assert.False(t, plain.Publish([]store.Message{{Route: []byte{0, 0}, Props: []byte{0, 0}, TTL: store.NoTTL}}, func([]int, error) {}))
+	assert.False(t, plain.Publish([]codec.Message{{Route: []byte{0, 0}, Props: []byte{0, 0}, TTL: codec.NoTTL}}, func([]int, error) {}))
 	assert.Zero(t, dial(t, n0).Depth("ha.q"))
 }

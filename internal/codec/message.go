@@ -1,6 +1,9 @@
 package codec
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // NoTTL is the TTL of a message that has none.
 const NoTTL = -1
@@ -9,6 +12,13 @@ const NoTTL = -1
 type Message struct {
 	Route, Props, Body []byte
 	TTL                int64 // in milliseconds, or NoTTL
+}
+
+// Clone returns m in bytes of its own.
+func (m *Message) Clone() Message {
+	data := slices.Concat(m.Route, m.Props, m.Body)
+	propsAt, bodyAt := len(m.Route), len(m.Route)+len(m.Props)
+	return Message{Route: data[:propsAt:propsAt], Props: data[propsAt:bodyAt:bodyAt], Body: data[bodyAt:], TTL: m.TTL}
 }
 
 // EncodeTTL returns the number that stands for a time to live. NoTTL is 0.

@@ -6,18 +6,8 @@ import (
 	"github.com/stowmq/stowmq/internal/codec"
 )
 
-// NoTTL is the TTL of a message that has none.
-const NoTTL = codec.NoTTL
-
-// Message is three opaque strings and a time to live.
+// Message is codec.Message under the name that lazyqueue's released DrainDying has for it.
 type Message codec.Message
-
-// Clone returns m in bytes of its own.
-func (m *Message) Clone() Message {
-	data := slices.Concat(m.Route, m.Props, m.Body)
-	propsAt, bodyAt := len(m.Route), len(m.Route)+len(m.Props)
-	return Message{Route: data[:propsAt:propsAt], Props: data[propsAt:bodyAt:bodyAt], Body: data[bodyAt:], TTL: m.TTL}
-}
 
 // Batch collects changes for one Commit, which applies them in order. It refers
 // to the callers' bytes until then. The zero value is ready to use, and a batch
@@ -25,7 +15,7 @@ func (m *Message) Clone() Message {
 type Batch struct {
 	ops      []op
 	targets  []*Stream
-	messages []Message
+	messages []codec.Message
 	then     []Waiter
 	lazy     bool
 }
@@ -54,11 +44,11 @@ func (b *Batch) last(kind recordKind) *op {
 // Append adds m to the end of each target, storing it once. It copies the
 // targets slice and *m, but not the bytes. Commit skips targets that have been
 // dropped or released, and counts one that is repeated once.
-func (b *Batch) Append(targets []*Stream, m *Message) { b.AppendAt(targets, m, 0) }
+func (b *Batch) Append(targets []*Stream, m *codec.Message) { b.AppendAt(targets, m, 0) }
 
 // AppendAt is Append for a message that arrived at a given time, in Unix
 // milliseconds. Zero means the time of the Commit.
-func (b *Batch) AppendAt(targets []*Stream, m *Message, time int64) {
+func (b *Batch) AppendAt(targets []*Stream, m *codec.Message, time int64) {
 	n := len(b.messages)
 	b.messages = append(b.messages, *m)
 	if last := b.last(kindRun); last != nil && b.messages[n-1].TTL == m.TTL && last.time == time &&

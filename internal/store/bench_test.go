@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/codec"
 )
 
 func benchStore(b *testing.B) (*Store, Options) {
@@ -31,7 +33,7 @@ func (f *filler) append(targets []*Stream, count, size int) {
 		if f.at+size > len(f.random) {
 			f.at = 0
 		}
-		f.batch.Append(targets, &Message{Body: f.random[f.at : f.at+size], TTL: NoTTL})
+		f.batch.Append(targets, &codec.Message{Body: f.random[f.at : f.at+size], TTL: codec.NoTTL})
 	}
 	f.store.Commit(&f.batch)
 	if f.store.Congested(f.bell) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -19,7 +20,7 @@ func build(fsys vfs.FS) error {
 		var b Batch
 		target := []*Stream{s.NewStream(true)}
 		for seq := range uint64(builtMessages) {
-			b.Append(target, &Message{Body: body(seq, builtBody), TTL: NoTTL})
+			b.Append(target, &codec.Message{Body: body(seq, builtBody), TTL: codec.NoTTL})
 			if err := s.CommitPaced(&b); err != nil {
 				return err
 			}

@@ -89,7 +89,7 @@ func (s *Store) logChange(c *change) {
 	s.log.Fill(copy(block.Data[at:], s.staging.record))
 }
 
-func (s *Store) stageAppends(targets []*Stream, messages []Message, now int64) wal.Need {
+func (s *Store) stageAppends(targets []*Stream, messages []codec.Message, now int64) wal.Need {
 	need := wal.NeedWrite
 	accepted := s.staging.targets[:0]
 	for _, st := range targets {
@@ -114,7 +114,7 @@ func (s *Store) stageAppends(targets []*Stream, messages []Message, now int64) w
 }
 
 // stageRun stages one record with as many of the messages as fit a block, and returns how many.
-func (s *Store) stageRun(targets []*Stream, messages []Message, now int64) int {
+func (s *Store) stageRun(targets []*Stream, messages []codec.Message, now int64) int {
 	s.lastOrder++
 	run := runRecord{order: s.lastOrder, time: now, ttl: messages[0].TTL, targets: s.staging.encoded[:0]}
 	for _, st := range targets {
@@ -126,17 +126,17 @@ func (s *Store) stageRun(targets []*Stream, messages []Message, now int64) int {
 	// A long list of targets is worth repeating only for as many bytes of messages.
 	least := 0
 	for i := 0; i < len(messages) && least < len(run.targets); i++ {
-		least += codec.MessageSize((*codec.Message)(&messages[i]))
+		least += codec.MessageSize(&messages[i])
 	}
 	block, at := s.reserve(len(header) + least)
 	encoded := block.Data[at:at]
 	encoded = append(encoded, header...)
 	for i := range messages {
 		m := &messages[i]
-		if at+len(encoded)+codec.MessageSize((*codec.Message)(m)) > len(block.Data) {
+		if at+len(encoded)+codec.MessageSize(m) > len(block.Data) {
 			break
 		}
-		encoded = codec.AppendMessage(encoded, (*codec.Message)(m))
+		encoded = codec.AppendMessage(encoded, m)
 		run.count++
 		run.bodyBytes += uint32(len(m.Body))
 	}

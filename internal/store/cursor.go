@@ -5,7 +5,7 @@ import "github.com/stowmq/stowmq/internal/codec"
 // Entry is a stored message. Its strings point into Block, and stay valid for
 // as long as a reference to that is held.
 type Entry struct {
-	Message
+	codec.Message
 	Time int64 // of its Commit, in Unix milliseconds
 	// Order is the place of its record in the log. It rises across all streams
 	// and restarts, and survives compaction. Messages that share a record share it.
@@ -130,7 +130,7 @@ func (c *Cursor) enterRecord(at uint32, knownFirst *uint64) bool {
 // decodeAt makes the message at an offset in the current record the entry.
 func (c *Cursor) decodeAt(from uint32) bool {
 	d := codec.NewDecoder(c.entry.Block.Data[from:c.recordEnd])
-	d.Message((*codec.Message)(&c.entry.Message))
+	d.Message(&c.entry.Message)
 	c.from, c.to = from, c.recordEnd-uint32(len(d.Rest()))
 	return !d.Failed()
 }

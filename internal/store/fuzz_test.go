@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 	"github.com/stowmq/stowmq/wal"
@@ -19,7 +20,7 @@ func sample(f *testing.F) (*Store, []byte) {
 		batch.Create(a)
 		batch.Create(b)
 		for range 3 {
-			batch.Append([]*Stream{a, b}, &Message{Route: []byte("r"), Props: []byte("p"), Body: []byte("body"), TTL: 7})
+			batch.Append([]*Stream{a, b}, &codec.Message{Route: []byte("r"), Props: []byte("p"), Body: []byte("body"), TTL: 7})
 		}
 		batch.Settle(a, 1, 1, 4)
 		batch.SetAttempts(a, 0, Attempts{Count: 2, BodySize: 5, NotBefore: 1 << 40})

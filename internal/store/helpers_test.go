@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -75,7 +76,7 @@ func publish(t testing.TB, s *Store, count, size int, targets ...*Stream) {
 	first := targets[0].Tail().End
 	commit(t, s, func(b *Batch) {
 		for i := range uint64(count) {
-			b.Append(targets, &Message{Body: body(first+i, size), TTL: NoTTL})
+			b.Append(targets, &codec.Message{Body: body(first+i, size), TTL: codec.NoTTL})
 		}
 	})
 }

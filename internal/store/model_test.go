@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/stowmq/stowmq/internal/codec"
 )
 
 // model is the plainest possible store.
@@ -24,7 +26,7 @@ type modelStream struct {
 }
 
 type modelMessage struct {
-	Message
+	codec.Message
 	order uint64 // once it has been read
 	time  int64
 }

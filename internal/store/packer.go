@@ -91,9 +91,9 @@ func (p *packer) addLive(data []byte, live map[uint64]*rangeset.Set) error {
 // cut returns a run, with no targets, of the next count messages in d.
 func (r *runRecord) cut(d *codec.Decoder, count uint32) (runRecord, error) {
 	part := runRecord{count: count, order: r.order, time: r.time, ttl: r.ttl, messages: d.Rest()}
-	var m Message
+	var m codec.Message
 	for range count {
-		d.Message((*codec.Message)(&m))
+		d.Message(&m)
 		part.bodyBytes += uint32(len(m.Body))
 	}
 	part.messages = part.messages[:len(part.messages)-len(d.Rest())]

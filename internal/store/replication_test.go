@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
 
@@ -16,7 +17,7 @@ func TestSkippedSeqsAndGivenTimesOutliveRestarts(t *testing.T) {
 	commit(t, s, func(b *Batch) {
 		for _, seq := range seqs {
 			b.Skip(st, seq)
-			b.AppendAt([]*Stream{st}, &Message{Body: body(seq, 100), TTL: NoTTL}, int64(seq))
+			b.AppendAt([]*Stream{st}, &codec.Message{Body: body(seq, 100), TTL: codec.NoTTL}, int64(seq))
 		}
 		b.Skip(st, 1<<41)
 		b.Skip(st, 3)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/test/soak"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -336,10 +337,10 @@ func (sim *simulation) append(st *Stream) {
 		other, _ := sim.pickStream()
 		targets = append(targets, other)
 	}
-	ttl := []int64{NoTTL, NoTTL, 0, 5000}[sim.rng.IntN(4)]
+	ttl := []int64{codec.NoTTL, codec.NoTTL, 0, 5000}[sim.rng.IntN(4)]
 	for i := range 1 + sim.rng.IntN(5) {
 		size := sim.rng.IntN([]int{1, 100, 100, 2000, 2000, 2000, 6000, 40000}[sim.rng.IntN(8)])
-		m := &modelMessage{Message: Message{Route: fmt.Appendf(nil, "%d.%d", sim.serial, i), TTL: ttl}}
+		m := &modelMessage{Message: codec.Message{Route: fmt.Appendf(nil, "%d.%d", sim.serial, i), TTL: ttl}}
 		m.Body = body(uint64(sim.serial), size)
 		if sim.rng.IntN(3) == 0 {
 			m.Props, m.Body = m.Route, bytes.Repeat(m.Route[:1], size)
@@ -349,7 +350,7 @@ func (sim *simulation) append(st *Stream) {
 			if want := sim.model.streams[st.ID()]; !want.dropped && slices.Index(targets, st) == j {
 				want.live[want.end] = m
 				want.end++
-				if ttl != NoTTL {
+				if ttl != codec.NoTTL {
 					want.expiringEnd = want.end
 				}
 			}

@@ -213,7 +213,7 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 	c.entry.TTL, c.entry.Time, c.entry.Order = run.ttl, run.time, run.order
 	d := codec.NewDecoder(run.messages)
 	for n := range uint64(run.count) {
-		d.Message((*codec.Message)(&c.entry.Message))
+		d.Message(&c.entry.Message)
 		if d.Failed() {
 			return decodeError(&d)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -85,7 +86,7 @@ func (s *state) appendRun(st *Stream, first uint64, p *placement) {
 	defer st.mu.Unlock()
 	st.tail.End = first + uint64(p.run.count)
 	st.tail.Bytes += int64(p.run.bodyBytes)
-	if p.run.ttl != NoTTL {
+	if p.run.ttl != codec.NoTTL {
 		st.tail.ExpiringEnd = st.tail.End
 	}
 	st.live.Add(first, st.tail.End)

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -65,7 +66,7 @@ func TestTransientWorkAsksForNoSync(t *testing.T) {
 	opts.OnCommit = func(c CommitStats) { commits <- c }
 	s := openWith(t, opts)
 	var b Batch
-	b.Append([]*Stream{s.NewStream(false)}, &Message{Body: make([]byte, 20000), TTL: NoTTL})
+	b.Append([]*Stream{s.NewStream(false)}, &codec.Message{Body: make([]byte, 20000), TTL: codec.NoTTL})
 	require.Zero(t, s.Commit(&b))
 	require.LessOrEqual(t, s.Flush(), s.Durable())
 	c := <-commits
@@ -139,7 +140,7 @@ func TestFailedSyncIsFinal(t *testing.T) {
 	})
 	for range 2 {
 		var b Batch
-		b.Append([]*Stream{st}, &Message{Body: body(1, 10), TTL: NoTTL})
+		b.Append([]*Stream{st}, &codec.Message{Body: body(1, 10), TTL: codec.NoTTL})
 		ticket := s.Commit(&b)
 		require.ErrorIs(t, s.Wait(ticket), syscall.EIO)
 		require.Less(t, s.Durable(), ticket)
@@ -174,8 +175,8 @@ func TestDiskFullAtEachWrite(t *testing.T) {
 				var b Batch
 				b.Create(kept)
 				b.Create(passing)
-				b.Append([]*Stream{kept}, &Message{Body: body(i, 100), TTL: NoTTL})
-				b.Append([]*Stream{passing}, &Message{Body: body(i, size), TTL: NoTTL})
+				b.Append([]*Stream{kept}, &codec.Message{Body: body(i, 100), TTL: codec.NoTTL})
+				b.Append([]*Stream{passing}, &codec.Message{Body: body(i, size), TTL: codec.NoTTL})
 				b.Settle(passing, i, 1, size)
 				if s.Wait(s.Commit(&b)) == nil {
 					confirmed++
@@ -271,7 +272,7 @@ func TestReadersRaceWithCompaction(t *testing.T) {
 			defer head.Release()
 			defer straggler.Release()
 			for seq := range uint64(count) {
-				b.Append([]*Stream{st}, &Message{Body: body(seq, size), TTL: NoTTL})
+				b.Append([]*Stream{st}, &codec.Message{Body: body(seq, size), TTL: codec.NoTTL})
 				ticket := s.Commit(&b)
 				if seq%8 == 0 {
 					assert.NoError(t, s.Wait(ticket))
@@ -305,7 +306,7 @@ func TestMessagePathAllocatesNothing(t *testing.T) {
 	const perBatch = 1000
 	s := openWith(t, Options{Dir: t.TempDir(), Logger: quiet, CacheSize: 1 << 20})
 	targets := []*Stream{createStream(t, s)}
-	m := Message{Route: []byte("orders"), Body: body(0, 100), TTL: NoTTL}
+	m := codec.Message{Route: []byte("orders"), Body: body(0, 100), TTL: codec.NoTTL}
 	var b Batch
 	var c Cursor
 	var seq uint64

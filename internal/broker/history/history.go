@@ -18,6 +18,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -46,11 +47,11 @@ type History struct {
 }
 
 type entry struct {
-	store.Message
+	codec.Message
 	seq uint64
 }
 
-func sizeOf(m *store.Message) int { return len(m.Route) + len(m.Props) + len(m.Body) + overhead }
+func sizeOf(m *codec.Message) int { return len(m.Route) + len(m.Props) + len(m.Body) + overhead }
 
 // IsDurable tells whether an exchange has a history that survives a restart.
 func IsDurable(def *topology.Exchange) bool {
@@ -119,9 +120,9 @@ func (h *History) Stream(host *queue.Host) *store.Stream {
 }
 
 // Messages returns the history, oldest first, for a replay in b.
-func (h *History) Messages(b *queue.Batch) []store.Message {
+func (h *History) Messages(b *queue.Batch) []codec.Message {
 	b.Lock(h.lock)
-	messages := make([]store.Message, len(h.entries))
+	messages := make([]codec.Message, len(h.entries))
 	for i := range h.entries {
 		messages[i] = h.entries[i].Message
 	}
@@ -176,7 +177,7 @@ func (h *History) trim(b *store.Batch) {
 }
 
 // keep copies m to the end of the history, as message nextSeq.
-func (h *History) keep(m *store.Message) {
+func (h *History) keep(m *codec.Message) {
 	h.entries = append(h.entries, entry{m.Clone(), h.nextSeq})
 	h.bytes += sizeOf(m)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	qt "github.com/stowmq/stowmq/internal/broker/queue/queuetest"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 	"github.com/stowmq/stowmq/router"
 )
@@ -70,7 +70,7 @@ func TestHistoryIsKeptAtItsHomeOnly(t *testing.T) {
 	def.Home = qt.There
 	here, there := history.Open(def, new(sync.Mutex), nil), history.Open(def, new(sync.Mutex), nil)
 	var addresses []string
-	p.Received = func(n *qt.Node, to remote.Address, messages []store.Message, done remote.Completion) {
+	p.Received = func(n *qt.Node, to remote.Address, messages []codec.Message, done remote.Completion) {
 		addresses = append(addresses, to.Name)
 		n.Receive(messages, done, there.Remember)
 	}

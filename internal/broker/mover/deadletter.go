@@ -6,6 +6,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -20,7 +21,7 @@ type deadLetters struct {
 
 func (j *deadLetters) Next(limit int) []Item { return j.source.Core().TakeDeadLetters(limit) }
 
-func (j *deadLetters) Copy(item Item, stored *store.Message) Copy {
+func (j *deadLetters) Copy(item Item, stored *codec.Message) Copy {
 	var m message.Message
 	m.Load(stored)
 	return deadLetterOf(j.source.Queue(), item, &m)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -69,14 +70,14 @@ func (j *delayed) Release(due []schedule.Message) int {
 	return len(due)
 }
 
-func released(item Item, stored *store.Message) Copy {
+func released(item Item, stored *codec.Message) Copy {
 	c := Copy{Item: item, Message: new(message.Message)}
 	c.Message.LoadReleased(stored)
 	return c
 }
 
 // Replace implements schedule.Holder.
-func (j *delayed) Replace(sorted []store.Message, originals []schedule.Span) bool {
+func (j *delayed) Replace(sorted []codec.Message, originals []schedule.Span) bool {
 	var settles store.Batch
 	for _, span := range originals {
 		j.core.Discard(&settles, span.First, span.Count, span.BodyBytes)
@@ -92,7 +93,7 @@ func (j *delayed) Unreadable(seq uint64, err error) bool { return j.core.SkipUnr
 // Next has nothing, since the schedule brings the originals.
 func (*delayed) Next(int) []Item { return nil }
 
-func (*delayed) Copy(item Item, stored *store.Message) Copy {
+func (*delayed) Copy(item Item, stored *codec.Message) Copy {
 	return released(item, new(stored.Clone()))
 }
 
@@ -118,7 +119,8 @@ func (j *delayed) Decide(result queue.Result) Action {
 }
 
 func (j *delayed) Hold(_ *store.Batch, _ []Item, target *queue.Queue) {
-	if p := j.mover.pool; target != nil {
+	p := j.mover.pool
+	if target != nil {
 		p.warnDelayed.Do(func() {
 			p.Logger.Warn("Delayed messages wait for a queue that cannot be reached",
 				"vhost", j.def.VHost, "exchange", j.def.HoldsFor, "queue", target.Definition().Name)
@@ -127,7 +129,8 @@ func (j *delayed) Hold(_ *store.Batch, _ []Item, target *queue.Queue) {
 }
 
 func (j *delayed) End(b *store.Batch, c *Copy, result queue.Result) {
-	if p := j.mover.pool; result == queue.Unroutable {
+	p := j.mover.pool
+	if result == queue.Unroutable {
 		p.Host.Counters.Drop(queue.DelayedUnroutable, 1)
 		p.warnDelayed.Do(func() {
 			log := p.Logger.With("vhost", j.def.VHost, "exchange", j.def.HoldsFor)

@@ -3,6 +3,7 @@ package mover
 import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -40,7 +41,7 @@ type Job interface {
 	// Next takes up to limit originals out of the source's hands, in order.
 	Next(limit int) []Item
 	// Copy makes the copy of an original, whose bytes are valid during the call.
-	Copy(Item, *store.Message) Copy
+	Copy(Item, *codec.Message) Copy
 	// Route returns the queues that a copy is for. If it used a table, it leaves the route in r.
 	Route(b *queue.Batch, c *Copy, r *routing.Route) ([]*queue.Queue, *routing.Table)
 	// Limit says how the copies meet a full queue.

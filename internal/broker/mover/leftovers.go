@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -134,7 +135,7 @@ func (k *leftovers) core() *lazyqueue.Queue { return k.queue.Server().Core() }
 
 func (k *leftovers) Next(limit int) []Item { return k.core().TakeDeadLetters(limit) }
 
-func (*leftovers) Copy(item Item, stored *store.Message) Copy {
+func (*leftovers) Copy(item Item, stored *codec.Message) Copy {
 	c := Copy{Item: item, Message: new(message.Message)}
 	c.Message.Load(new(stored.Clone()))
 	return c

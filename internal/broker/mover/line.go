@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/store"
@@ -232,7 +233,7 @@ func (m *mover) copiesOf(moves []*move) (copies []*message.Message, release func
 	case missing > 0:
 		return copies[:missing], func() {}
 	}
-	count, release := m.read(len(moves), func(i int) lazyqueue.Ref { return moves[i].Ref }, func(i int, stored *store.Message, err error) {
+	count, release := m.read(len(moves), func(i int) lazyqueue.Ref { return moves[i].Ref }, func(i int, stored *codec.Message, err error) {
 		if err == nil {
 			copies[i] = m.job.Copy(moves[i].Item, stored).Message
 			return

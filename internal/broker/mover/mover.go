@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -149,7 +150,7 @@ func (m *mover) sendItems(items []Item) {
 	for len(items) > 0 && m.ctx.Err() == nil {
 		var skipped store.Batch
 		var copies []Copy
-		count, release := m.read(len(items), func(i int) lazyqueue.Ref { return items[i].Ref }, func(i int, stored *store.Message, err error) {
+		count, release := m.read(len(items), func(i int) lazyqueue.Ref { return items[i].Ref }, func(i int, stored *codec.Message, err error) {
 			if err != nil {
 				m.job.Skip(&skipped, items[i], err)
 			} else {
@@ -165,7 +166,7 @@ func (m *mover) sendItems(items []Item) {
 // read passes a round's worth of count originals to visit, and returns how many that
 // was. It waits for the disk only for the first, and then takes one of the pool's slots,
 // which release gives back. So a read that is stuck has no slot that others need.
-func (m *mover) read(count int, ref func(int) lazyqueue.Ref, visit func(int, *store.Message, error)) (done int, release func()) {
+func (m *mover) read(count int, ref func(int) lazyqueue.Ref, visit func(int, *codec.Message, error)) (done int, release func()) {
 	var cursor store.Cursor
 	defer cursor.Release()
 	release = func() {}
@@ -252,7 +253,8 @@ func (m *mover) place(r *round, c *Copy) (later []*queue.Queue, isHeld bool) {
 	m.mu.Unlock()
 
 	limit := m.job.Limit()
-	if full := b.Enqueue(c.Message, now, limit); limit == queue.Postpone {
+	full := b.Enqueue(c.Message, now, limit)
+	if limit == queue.Postpone {
 		later = append(later, full...)
 	}
 	if table != nil {

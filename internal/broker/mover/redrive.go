@@ -3,6 +3,7 @@ package mover
 import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -58,7 +59,7 @@ func (p *Pool) Redrive(source *queue.Server, revivals []Revival, report func(*Re
 func (*redrive) Next(int) []Item { return nil }
 
 // Copy reuses the step's own, which it keeps in any case.
-func (j *redrive) Copy(item Item, _ *store.Message) Copy {
+func (j *redrive) Copy(item Item, _ *codec.Message) Copy {
 	return Copy{Item: item, Message: j.revivals[item.Ref].Message}
 }
 

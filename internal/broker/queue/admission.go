@@ -1,8 +1,8 @@
 package queue
 
 import (
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -65,12 +65,13 @@ func (g *Gate) Enter(core *lazyqueue.Queue) bool {
 // Admit is the one rule by which a queue, replicated or not, takes a message. The
 // caller must store what is Accepted before it leaves. ids is nil if m has no id, or
 // the queue does not deduplicate.
-func (g *Gate) Admit(m *store.Message, ids IDs, limit Limit) Admission {
+func (g *Gate) Admit(m *codec.Message, ids IDs, limit Limit) Admission {
 	// A duplicate needs no room, so a full queue still confirms it.
 	if ids != nil && ids.IsDuplicate() {
 		return Duplicate
 	}
-	if size := len(m.Body); g.core.Gated() {
+	size := len(m.Body)
+	if g.core.Gated() {
 		// A delayed message was confirmed long ago, so there is nobody left to refuse.
 		if !g.core.Admit(size, limit == IgnoreLimit) && (!message.WasDelayed(m) || !g.core.AdmitConfirmed(size)) {
 			return Full

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/durability"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
@@ -124,7 +125,7 @@ func (b *Batch) Changes() *store.Batch {
 }
 
 // Append adds m to a durable stream that is no queue's, as part of the publish in hand.
-func (b *Batch) Append(stream *store.Stream, m *store.Message) {
+func (b *Batch) Append(stream *store.Stream, m *codec.Message) {
 	b.Changes().Append([]*store.Stream{stream}, m)
 	b.needsSync = true
 }
@@ -227,7 +228,8 @@ func (b *Batch) CommitThen(step func()) Receipt {
 		delete(b.targetAt, b.targets[i].log)
 	}
 	b.countTraffic()
-	if counters := b.host.Counters; b.published > 0 {
+	counters := b.host.Counters
+	if b.published > 0 {
 		counters.Published.Add(b.published)
 		counters.Routed.Add(b.routed)
 	}

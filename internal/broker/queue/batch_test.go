@@ -15,6 +15,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	qt "github.com/stowmq/stowmq/internal/broker/queue/queuetest"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -244,7 +245,7 @@ func TestQueueOfAnotherNode(t *testing.T) {
 func TestWhatIsSentToAnAddress(t *testing.T) {
 	p := qt.NewPair(t, time.Minute)
 	full := p.There.Declare(limited("full", 0))
-	p.Received = func(n *qt.Node, _ remote.Address, messages []store.Message, done remote.Completion) {
+	p.Received = func(n *qt.Node, _ remote.Address, messages []codec.Message, done remote.Completion) {
 		n.Receive(messages, done, func(b *queue.Batch, m *message.Message) {
 			if string(m.Key) == "full" {
 				b.Enqueue(m, []*queue.Queue{full}, queue.Refuse)
@@ -269,7 +270,7 @@ type refusingLog struct{ queue.Log }
 func (refusingLog) IsClosed() bool                             { return false }
 func (refusingLog) Deduplicate(dedup.Settings, *atomic.Uint64) {}
 
-func (refusingLog) Publish(messages []store.Message, done remote.Completion) bool {
+func (refusingLog) Publish(messages []codec.Message, done remote.Completion) bool {
 	var refused []int
 	for i := 1; i < len(messages); i += 2 {
 		refused = append(refused, i)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	qt "github.com/stowmq/stowmq/internal/broker/queue/queuetest"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -139,7 +140,7 @@ func TestCloseIsDurableOnANodeBeforeItIsAnswered(t *testing.T) {
 	restarted.Cluster = p.There.Cluster
 	again := restarted.Restore(here.Definition(), restarted.Store.Streams()[0])
 	require.True(t, again.Server().IsClosed())
-	require.False(t, again.Server().Publish([]store.Message{qt.Message("", "q", "m").Message}, nil))
+	require.False(t, again.Server().Publish([]codec.Message{qt.Message("", "q", "m").Message}, nil))
 	_, mayReplicate := again.DetachStreams()
 	require.False(t, mayReplicate)
 

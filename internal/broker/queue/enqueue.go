@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/durability"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
@@ -111,7 +112,7 @@ func (b *Batch) store(t *target, m *message.Message, limit Limit) Admission {
 }
 
 // storedForm returns m as the queue keeps it.
-func (q *Queue) storedForm(m *message.Message) *store.Message {
+func (q *Queue) storedForm(m *message.Message) *codec.Message {
 	// Another node may have forwarded it, with its due time.
 	if q.isHolding && !message.WasDelayed(&m.Message) {
 		return new(m.Delayed(q.clock.now()))

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -22,7 +23,7 @@ type destination struct {
 // shipment is messages that go to one destination together.
 type shipment struct {
 	to       destination
-	messages []store.Message // until they are sent
+	messages []codec.Message // until they are sent
 	// publishes has the number of each message's publish, or noPublish.
 	publishes []int32
 	bytes     int
@@ -41,16 +42,16 @@ type outbox struct {
 }
 
 // Relay sends m to an address on a node, whose answer counts for the publish in hand.
-func (b *Batch) Relay(node uint32, to remote.Address, m *store.Message) {
+func (b *Batch) Relay(node uint32, to remote.Address, m *codec.Message) {
 	b.forward(destination{node: node, address: to}, m, b.current)
 }
 
 // Send is Relay for a message whose loss does not fail the publish.
-func (b *Batch) Send(node uint32, to remote.Address, m *store.Message) {
+func (b *Batch) Send(node uint32, to remote.Address, m *codec.Message) {
 	b.forward(destination{node: node, address: to}, m, noPublish)
 }
 
-func (b *Batch) forward(to destination, m *store.Message, publish int32) {
+func (b *Batch) forward(to destination, m *codec.Message, publish int32) {
 	o := &b.outbox
 	var s *shipment
 	if n := len(o.shipments); n > 0 && o.shipments[n-1].to == to {
@@ -120,14 +121,14 @@ func (s *shipment) isCongested(h *Host, w store.Waiter) bool {
 
 // Receive commits messages that another node has sent to an address, each with a call
 // of publish. It answers as remote.Host.Receive does, and waits while the log is behind.
-func (h *Host) Receive(messages []store.Message, done remote.Completion, publish func(*Batch, *message.Message)) {
+func (h *Host) Receive(messages []codec.Message, done remote.Completion, publish func(*Batch, *message.Message)) {
 	h.receive(h.NewBatch(), messages, publish).whenSafe(func(r Receipt, err error) {
 		done(r.Having(Refused, Unknown), err)
 	})
 	h.AwaitLog()
 }
 
-func (h *Host) receive(b *Batch, messages []store.Message, publish func(*Batch, *message.Message)) Receipt {
+func (h *Host) receive(b *Batch, messages []codec.Message, publish func(*Batch, *message.Message)) Receipt {
 	b.isReceived = true
 	for i := range messages {
 		b.Message.Load(&messages[i])

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/store"
@@ -81,7 +82,7 @@ func (l *localLog) write(f func()) bool {
 
 // Publish takes all of the messages or none. Were the rest of them passed on to the
 // queue's next server, the sender's next ones could get there first.
-func (l *localLog) Publish(messages []store.Message, done remote.Completion) bool {
+func (l *localLog) Publish(messages []codec.Message, done remote.Completion) bool {
 	h, queues := l.queue.host, []*Queue{l.queue}
 	b := h.NewBatch()
 	if !b.enter(l).isOpen {
@@ -104,7 +105,7 @@ func (r Receipt) failure(err error) error {
 	return err
 }
 
-func (l *localLog) Replace(messages []store.Message, settles *store.Batch, done func(error)) {
+func (l *localLog) Replace(messages []codec.Message, settles *store.Batch, done func(error)) {
 	core, h := l.server.core, l.queue.host
 	stream := []*store.Stream{core.Stream(0, true)}
 	for i := range messages {
@@ -219,9 +220,9 @@ type replicatedLog struct {
 	queue *Queue
 }
 
-func (l *replicatedLog) Publish(messages []store.Message, done remote.Completion) bool {
+func (l *replicatedLog) Publish(messages []codec.Message, done remote.Completion) bool {
 	q, h := l.queue, l.queue.host
-	var kept []store.Message
+	var kept []codec.Message
 	switch {
 	case q.Options().Overflow == policy.DropHead:
 		return l.Log.Publish(messages, done)

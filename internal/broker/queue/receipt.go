@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/confirm"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -58,7 +59,7 @@ type exception struct {
 	// may have done both before the publish, with this one late to hear of it.
 	missedQueue bool
 	// returned is the message, if it is mandatory and was found to be unroutable late.
-	returned *store.Message
+	returned *codec.Message
 }
 
 // conclude counts a publish that no queue has taken.
@@ -285,8 +286,8 @@ func (r Receipt) CountUnstored(first, count int) int { return len(r.exceptionsOf
 
 // Returned yields those of count publishes, from first on, that are mandatory, were
 // Pending, and have turned out Unroutable.
-func (r Receipt) Returned(first, count int) iter.Seq[*store.Message] {
-	return func(yield func(*store.Message) bool) {
+func (r Receipt) Returned(first, count int) iter.Seq[*codec.Message] {
+	return func(yield func(*codec.Message) bool) {
 		exceptions := r.exceptionsOf(first, count)
 		for i := range exceptions {
 			if m := exceptions[i].returned; m != nil && !yield(m) {

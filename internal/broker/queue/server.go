@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -16,9 +17,9 @@ import (
 // Log makes a served queue's changes durable: in this node's store, or on a majority
 // of its replicas. Those of its methods that remote.Served has mean the same.
 type Log interface {
-	Publish(messages []store.Message, done remote.Completion) (taken bool)
+	Publish(messages []codec.Message, done remote.Completion) (taken bool)
 	// Replace publishes messages and commits settles as one atomic group, past any limit.
-	Replace(messages []store.Message, settles *store.Batch, done func(error))
+	Replace(messages []codec.Message, settles *store.Batch, done func(error))
 	Commit(*store.Batch)
 	// Join lets the queue's settles be part of b's own group, if that can be.
 	Join(b *Batch) bool
@@ -127,7 +128,7 @@ func (s *Server) arrived() {
 }
 
 // Publish implements remote.Served.
-func (s *Server) Publish(messages []store.Message, done remote.Completion) bool {
+func (s *Server) Publish(messages []codec.Message, done remote.Completion) bool {
 	if !s.queue.isHolding {
 		return s.log.Publish(messages, done)
 	}

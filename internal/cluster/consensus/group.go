@@ -78,7 +78,8 @@ func newGroup(h *Host, cfg Config) (*Group, error) {
 	}
 	var created bool
 	var err error
-	if g.log, created, err = openLog(h, &cfg); err != nil {
+	g.log, created, err = openLog(h, &cfg)
+	if err != nil {
 		return nil, err
 	}
 	err = catchFault(func() {

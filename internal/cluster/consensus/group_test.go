@@ -233,7 +233,8 @@ func TestSimulationOfBarriersAndForwarding(t *testing.T) {
 					}
 				}
 				time.Sleep(time.Duration(random.Int64N(int64(2 * time.Second))))
-				if c.Disturb(random); random.IntN(6) == 0 {
+				c.Disturb(random)
+				if random.IntN(6) == 0 {
 					c.CutPower(memfs.KeepRandom, c.Nodes[random.IntN(3):]...)
 				}
 			}

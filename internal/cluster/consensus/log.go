@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -91,7 +92,8 @@ func (l *raftLog) load(value []byte) error {
 	hard, _ := st.Get(l.keys.hard)
 	applied, _ := st.Get(l.keys.applied)
 	h := &l.hard
-	if l.stream = st.Stream(l.Stream); l.stream == nil || len(l.Terms) == 0 ||
+	l.stream = st.Stream(l.Stream)
+	if l.stream == nil || len(l.Terms) == 0 ||
 		!readUint64s(hard, &h.Term, &h.Vote, &h.Commit, &h.Last) || !readUint64s(applied, &l.applied) {
 		return errors.New("part of its state is missing")
 	}
@@ -185,7 +187,8 @@ func (l *raftLog) Entries(from, to, maxSize uint64) ([]*pb.Entry, error) {
 			}
 			e = l.read(reader, index)
 		}
-		if size += uint64(len(e.GetData())) + entryOverhead; size > maxSize && index > from {
+		size += uint64(len(e.GetData())) + entryOverhead
+		if size > maxSize && index > from {
 			break
 		}
 		entries = append(entries, e)
@@ -227,7 +230,7 @@ func (l *raftLog) append(b *store.Batch, entries []*pb.Entry) {
 	l.cut(b, kept)
 	seq, bytes, target := l.stream.Tail().End, l.bytesUpTo(kept), []*store.Stream{l.stream}
 	for i, e := range entries {
-		m := store.Message{Body: e.GetData(), TTL: store.NoTTL}
+		m := codec.Message{Body: e.GetData(), TTL: codec.NoTTL}
 		if e.GetType() != pb.EntryNormal {
 			m.Route, l.lastChange = []byte{byte(e.GetType())}, e.GetIndex()
 		}
@@ -288,13 +291,15 @@ func (l *raftLog) worthTruncating() bool {
 // truncate discards the applied entries up to an index. It follows their
 // effects in the store's log, so it cannot outlive them in a crash.
 func (l *raftLog) truncate(upTo uint64) {
-	if upTo = min(upTo, l.applied); upTo <= l.Base {
+	upTo = min(upTo, l.applied)
+	if upTo <= l.Base {
 		return
 	}
 	b := batches.Get().(*store.Batch)
 	l.discard(b, l.Base, upTo)
 	l.baseBytes, l.Terms = l.bytesUpTo(upTo), l.Terms[l.termAt(upTo):]
-	if l.slots, l.Base = l.slots[upTo-l.Base:], upTo; len(l.slots) == 0 {
+	l.slots, l.Base = l.slots[upTo-l.Base:], upTo
+	if len(l.slots) == 0 {
 		l.slots = nil
 	}
 	l.saveRecord(b)

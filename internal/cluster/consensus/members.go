@@ -88,8 +88,8 @@ func (g *Group) superseded(id ReplicaID) bool {
 	return slices.ContainsFunc(g.desired, func(other ReplicaID) bool { return other.Node() == id.Node() && other > id })
 }
 
-// survey is the members, sorted by what the leader could do about them.
-type survey struct {
+// memberGroups is the members, sorted by what the leader could do about them.
+type memberGroups struct {
 	strayLearner, readyLearner ReplicaID
 	learning                   bool        // a desired learner has yet to catch up
 	leavers                    []ReplicaID // voters that are not desired
@@ -97,7 +97,7 @@ type survey struct {
 	voters, responsive         int
 }
 
-func (g *Group) survey() (s survey) {
+func (g *Group) groupMembers() (s memberGroups) {
 	caughtUp := max(g.pastCommit, firstIndex)
 	g.pastCommit = g.log.hard.Commit
 	g.progress(func(id ReplicaID, p *tracker.Progress) {
@@ -132,7 +132,7 @@ func (g *Group) reconcile() (busy bool) {
 	if len(g.desired) == 0 {
 		return false
 	}
-	s := g.survey()
+	s := g.groupMembers()
 	missing := slices.IndexFunc(g.desired, func(id ReplicaID) bool { return !g.log.isMember(id) })
 	if missing >= 0 || s.learning || s.readyLearner != 0 {
 		s.leavers = slices.DeleteFunc(s.leavers, func(id ReplicaID) bool { return !g.superseded(id) })

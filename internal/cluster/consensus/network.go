@@ -96,7 +96,8 @@ func (n *network) outbox(node uint32) *outbox {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if o = n.outboxes[node]; o == nil {
+	o = n.outboxes[node]
+	if o == nil {
 		o = &outbox{filled: make(chan struct{}, 1)}
 		n.outboxes[node] = o
 		n.host.tasks.Go(func() { n.keepSending(node, o) })
@@ -156,7 +157,8 @@ func (n *network) pump(ctx context.Context, node uint32, o *outbox) error {
 	for closing := false; ; {
 		messages = o.take(messages)
 		for i := range messages {
-			if buf, err = messages[i].appendFrame(buf); err != nil {
+			buf, err = messages[i].appendFrame(buf)
+			if err != nil {
 				return err
 			}
 			if len(buf) >= wireBuffer || i == len(messages)-1 {
@@ -166,7 +168,8 @@ func (n *network) pump(ctx context.Context, node uint32, o *outbox) error {
 				buf = reusable(buf)
 			}
 		}
-		if clear(messages); closing {
+		clear(messages)
+		if closing {
 			return nil
 		}
 		select {

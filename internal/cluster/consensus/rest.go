@@ -80,7 +80,8 @@ func (g *Group) considerRest(busy bool) {
 		g.setResting(false)
 		return
 	}
-	if g.idle++; g.idle < idleTicks {
+	g.idle++
+	if g.idle < idleTicks {
 		return
 	}
 	for _, id := range unrested {

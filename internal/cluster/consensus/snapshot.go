@@ -147,7 +147,8 @@ func (h *Host) receiveSnapshot(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(io.Discard, chunks); err != nil {
+	_, err = io.Copy(io.Discard, chunks)
+	if err != nil {
 		g.Do(staged.Discard)
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/wal"
 )
@@ -77,7 +78,7 @@ func (c *Client) spawn(work func()) {
 
 // Send forwards messages to an address on a node, as Proxy.Forward does to a
 // queue that is not replicated. All that is sent to one node stays in order.
-func (c *Client) Send(node uint32, to Address, messages []store.Message, done Completion) {
+func (c *Client) Send(node uint32, to Address, messages []codec.Message, done Completion) {
 	var head [64]byte
 	c.sender(node).forward(kindSend, appendAddress(head[:0], to), messages, done)
 }

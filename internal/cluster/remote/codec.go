@@ -58,9 +58,9 @@ type decoder struct{ codec.Decoder }
 func newDecoder(frame []byte) decoder { return decoder{codec.NewDecoder(frame)} }
 
 // messages appends the rest of the frame to list.
-func (d *decoder) messages(list []store.Message) []store.Message {
+func (d *decoder) messages(list []codec.Message) []codec.Message {
 	for d.More() {
-		list = append(list, store.Message(d.Forwarded()))
+		list = append(list, codec.Message(d.Forwarded()))
 	}
 	return list
 }

@@ -319,7 +319,8 @@ func (c *Consumer) stop() bool {
 	}
 	if call := c.attachment; call.conn != nil {
 		call.conn.route(call.id, nil)
-		if passed := c.inbox.passed; c.attached && !c.serverPauses {
+		passed := c.inbox.passed
+		if c.attached && !c.serverPauses {
 			p.beforeNextRequest(func() { p.cancelBehindStandIn(call, passed) })
 		} else {
 			call.conn.send(kindCancel, call.id, passed)

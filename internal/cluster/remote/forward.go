@@ -62,7 +62,7 @@ type batch struct {
 // if the batch was sent to a server that is lost. One that was not sent waits
 // for a server if the queue is replicated, and otherwise, or in the end, fails
 // with ErrUnavailable. Batches may complete out of order.
-func (p *Proxy) Forward(messages []store.Message, done Completion) {
+func (p *Proxy) Forward(messages []codec.Message, done Completion) {
 	var head [frameHeadSize]byte
 	p.forwarder.forward(kindPublish, codec.AppendUvarints(head[:0], p.queue), messages, done)
 }
@@ -71,7 +71,7 @@ func (p *Proxy) Forward(messages []store.Message, done Completion) {
 // is woken once they no longer are.
 func (p *Proxy) Congested(w store.Waiter) bool { return p.forwarder.congested(w) }
 
-func (f *forwarder) forward(k kind, head []byte, messages []store.Message, done Completion) {
+func (f *forwarder) forward(k kind, head []byte, messages []codec.Message, done Completion) {
 	c, size := f.proxy.client, len(head)
 	for i := range messages {
 		m := &messages[i]
@@ -84,7 +84,7 @@ func (f *forwarder) forward(k kind, head []byte, messages []store.Message, done 
 	body := c.blocks.Get(size)
 	body.Data = append(body.Data[:0], head...)
 	for i := range messages {
-		body.Data = codec.AppendForwarded(body.Data, (*codec.Message)(&messages[i]))
+		body.Data = codec.AppendForwarded(body.Data, &messages[i])
 	}
 	b := &batch{forwarder: f, kind: k, body: body, count: len(messages), deadline: time.Now().Add(c.patience), done: done}
 	c.outstanding.Add(int64(cap(body.Data)))
@@ -210,7 +210,7 @@ func (f *forwarder) finish(b *batch, err error) {
 }
 
 // messages decodes a batch for a queue again, into bytes of their own.
-func (b *batch) messages() []store.Message {
+func (b *batch) messages() []codec.Message {
 	f := newDecoder(bytes.Clone(b.body.Data))
 	f.Uvarint() // the queue
 	return f.messages(nil)

@@ -111,7 +111,8 @@ func TestUnsentBatchesWaitThroughAnElection(t *testing.T) {
 	var outcomes []<-chan outcome
 	for i := 1; i < 50; i++ {
 		outcomes = append(outcomes, q.forward(numbered(i, 1, 8)))
-		if time.Sleep(time.Millisecond); i == 25 {
+		time.Sleep(time.Millisecond)
+		if i == 25 {
 			q.moveTo(3)
 		}
 	}

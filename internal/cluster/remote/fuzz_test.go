@@ -11,7 +11,6 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/codec"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/wal"
 )
@@ -68,7 +67,7 @@ func FuzzServer(f *testing.F) {
 
 type fuzzHost struct{ testHost }
 
-func (fuzzHost) Receive(_ Address, _ []store.Message, done Completion) { done(nil, nil) }
+func (fuzzHost) Receive(_ Address, _ []codec.Message, done Completion) { done(nil, nil) }
 
 // FuzzClient checks that whatever a server sends, each call ends once.
 func FuzzClient(f *testing.F) {
@@ -96,7 +95,8 @@ func FuzzClient(f *testing.F) {
 			block := client.blocks.Get(len(payload))
 			copy(block.Data, payload)
 			err := (&frame{decoder: newDecoder(block.Data), block: block}).dispatch(l.handle)
-			if block.Release(); err != nil {
+			block.Release()
+			if err != nil {
 				break
 			}
 		}
@@ -111,11 +111,11 @@ func FuzzClient(f *testing.F) {
 func FuzzMessagesSurviveTheWire(f *testing.F) {
 	f.Add([]byte("route"), []byte("props"), bytes.Repeat([]byte("b"), spanSize), int64(-1), uint32(3), true)
 	f.Fuzz(func(t *testing.T, route, props, body []byte, ttl int64, attempts uint32, redelivered bool) {
-		m := store.Message{Route: route, Props: props, Body: body, TTL: ttl}
-		encoded := codec.AppendForwarded(nil, (*codec.Message)(&m))
+		m := codec.Message{Route: route, Props: props, Body: body, TTL: ttl}
+		encoded := codec.AppendForwarded(nil, &m)
 		require.LessOrEqual(t, len(encoded), codec.MaxForwardedOverhead+len(route)+len(props)+len(body))
 		d := newDecoder(encoded)
-		require.Equal(t, []store.Message{m}, d.messages(nil))
+		require.Equal(t, []codec.Message{m}, d.messages(nil))
 
 		var pool wal.Pool
 		sent := lazyqueue.Delivery{Route: route, Props: props, Body: body, Block: pool.Get(0), Attempts: attempts, Redelivered: redelivered}

@@ -31,6 +31,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -57,7 +58,7 @@ func (e *NotHereError) Error() string {
 
 // DeletedError is lazyqueue.ErrDeleted for a publish. It gives the messages back, since
 // their publisher may have asked for that, and the caller has kept no copy.
-type DeletedError struct{ Messages []store.Message }
+type DeletedError struct{ Messages []codec.Message }
 
 func (*DeletedError) Error() string { return lazyqueue.ErrDeleted.Error() }
 
@@ -78,7 +79,7 @@ type Host interface {
 	Resolve(queue uint64) (Served, error)
 	// Receive takes messages that were sent to this node with Client.Send, under
 	// the rules of Served.Publish, except that it always takes them.
-	Receive(to Address, messages []store.Message, done Completion)
+	Receive(to Address, messages []codec.Message, done Completion)
 }
 
 // Served is a queue for as long as this node serves it with one core. To end
@@ -90,7 +91,7 @@ type Served interface {
 	// the same node. An error for done reaches the publisher, who does not retry.
 	// If the queue cannot take them here and now, it does nothing but return false,
 	// and the publisher tries again.
-	Publish(messages []store.Message, done Completion) (taken bool)
+	Publish(messages []codec.Message, done Completion) (taken bool)
 	// Commit takes the batch that the core's Answer has filled, and leaves it
 	// empty. It must not block, and may be called after the core is retired.
 	Commit(*store.Batch)
@@ -105,9 +106,9 @@ type Served interface {
 	// Retire is the core's, for a queue that is to be deleted, and may wait. If it succeeds, the
 	// host sees to it that the queue goes even if the caller is lost.
 	Retire(ifUnused, ifEmpty bool) (int64, error)
-	// Run does an errand that another node's host has given to Proxy.Run, and
+	// Run does a request that another node's host has given to Proxy.Run, and
 	// reports. It may wait. If the core is retired it returns lazyqueue.ErrDeleted.
-	Run(ctx context.Context, errand json.RawMessage) (json.RawMessage, error)
+	Run(ctx context.Context, request json.RawMessage) (json.RawMessage, error)
 	// Deduplication describes the ids that the queue holds. It must not block.
 	Deduplication() dedup.Stats
 	// Touch notes a use of the queue. It must not block.

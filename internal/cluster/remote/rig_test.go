@@ -17,6 +17,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/cluster/link/linktest"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -111,7 +112,7 @@ func (h testHost) Resolve(id uint64) (Served, error) {
 	}
 }
 
-func (h testHost) Receive(to Address, messages []store.Message, done Completion) {
+func (h testHost) Receive(to Address, messages []codec.Message, done Completion) {
 	h.rig.mu.Lock()
 	for _, m := range messages {
 		h.rig.sent = append(h.rig.sent, fmt.Sprint(h.node, to, numberOf(m.Body)))
@@ -276,7 +277,7 @@ func (*term) Run(_ context.Context, input json.RawMessage) (json.RawMessage, err
 
 func (s *term) Retire(ifUnused, ifEmpty bool) (int64, error) { return s.core.Retire(ifUnused, ifEmpty) }
 
-func (s *term) Publish(messages []store.Message, done Completion) bool {
+func (s *term) Publish(messages []codec.Message, done Completion) bool {
 	s.queue.arrived.Add(1)
 	s.queue.gate.RLock()
 	defer s.queue.gate.RUnlock()
@@ -300,12 +301,12 @@ func (s *term) Publish(messages []store.Message, done Completion) bool {
 }
 
 // numbered returns count messages of a size, whose bodies start with their numbers.
-func numbered(first, count, size int) []store.Message {
-	messages := make([]store.Message, count)
+func numbered(first, count, size int) []codec.Message {
+	messages := make([]codec.Message, count)
 	for i := range messages {
 		body := make([]byte, size)
 		binary.BigEndian.PutUint32(body, uint32(first+i))
-		messages[i] = store.Message{Route: []byte("route"), Props: []byte("props"), Body: body, TTL: store.NoTTL}
+		messages[i] = codec.Message{Route: []byte("route"), Props: []byte("props"), Body: body, TTL: codec.NoTTL}
 	}
 	return messages
 }
@@ -326,7 +327,7 @@ type outcome struct {
 }
 
 // forward returns where the outcome will be. A second completion panics.
-func (q *testQueue) forward(messages []store.Message) <-chan outcome {
+func (q *testQueue) forward(messages []codec.Message) <-chan outcome {
 	result := make(chan outcome, 1)
 	q.Forward(messages, func(refused []int, err error) {
 		result <- outcome{refused, err}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/codec"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/wal"
 )
@@ -35,67 +34,70 @@ func logIfMalformed(log *slog.Logger, node uint32, err error) {
 	}
 }
 
-// intake is the server's end of a publish connection. It belongs to the reader.
-type intake struct {
+// publishServer is the server's end of a publish connection. It belongs to the reader.
+type publishServer struct {
 	host     Host
 	wire     *frameConn
-	messages []store.Message
+	messages []codec.Message
 	// bouncing holds the queues of which a batch was turned away. Those behind it
 	// must be too, or they would overtake it, until the client says that it knows.
 	bouncing map[uint64]error
 }
 
 func (s *server) servePublishes(conn net.Conn, peer link.Peer) {
-	in := &intake{host: s.host, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
+	in := &publishServer{host: s.host, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
 	logIfMalformed(s.log, peer.Number, in.wire.run(context.Background(), conn, in.handle, nil))
 }
 
-func (in *intake) handle(f *frame) error {
-	defer func() { clear(in.messages) }()
+func (s *publishServer) handle(f *frame) error {
+	defer func() { clear(s.messages) }()
 	switch f.kind {
 	case kindPublish:
 		queue := f.Uvarint()
-		if in.messages = f.messages(in.messages[:0]); f.Err() == nil {
-			in.publish(f.id, queue)
+		s.messages = f.messages(s.messages[:0])
+		if f.Err() == nil {
+			s.publish(f.id, queue)
 		}
 	case kindSend:
 		to := f.address()
-		if in.messages = f.messages(in.messages[:0]); f.Err() == nil {
-			in.host.Receive(to, in.messages, in.completion(f.id))
+		s.messages = f.messages(s.messages[:0])
+		if f.Err() == nil {
+			s.host.Receive(to, s.messages, s.completion(f.id))
 		}
 	case kindResume:
-		delete(in.bouncing, f.id)
+		delete(s.bouncing, f.id)
 	default:
 		return errMalformed
 	}
 	return nil
 }
 
-func (in *intake) publish(call, queue uint64) {
-	err := in.bouncing[queue]
+func (s *publishServer) publish(call, queue uint64) {
+	err := s.bouncing[queue]
 	if err == nil {
 		var served Served
-		if served, err = in.host.Resolve(queue); err == nil {
-			if served.Publish(in.messages, in.completion(call)) {
+		served, err = s.host.Resolve(queue)
+		if err == nil {
+			if served.Publish(s.messages, s.completion(call)) {
 				return
 			}
 			err = &NotHereError{}
 		}
 	}
 	if isNotHere(err) {
-		in.bouncing[queue] = err
+		s.bouncing[queue] = err
 	}
-	in.wire.reply(call, err, nil)
+	s.wire.reply(call, err, nil)
 }
 
-func (in *intake) completion(call uint64) Completion {
+func (s *publishServer) completion(call uint64) Completion {
 	return func(refused []int, err error) {
 		// It is too late to have the batch sent again, or to say that the queue is gone:
 		// later batches may have been taken, and a retired core may just have moved.
 		if isNotHere(err) || errors.Is(err, lazyqueue.ErrDeleted) {
 			err = ErrLost
 		}
-		in.wire.reply(call, err, func(o *output) {
+		s.wire.reply(call, err, func(o *output) {
 			for _, i := range refused {
 				o.buf = codec.AppendUvarints(o.buf, uint64(i))
 			}

@@ -172,7 +172,8 @@ func (c *cluster) reconcile() {
 func (c *cluster) until(condition func() bool) bool {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		c.reconcile()
-		if synctest.Wait(); condition() {
+		synctest.Wait()
+		if condition() {
 			return true
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -29,12 +30,12 @@ var noise = func() []byte {
 func filler(id uint64, size int) []byte { return noise[id*uint64(size)%(1<<20):][:size] }
 
 // newMessage returns a message of 8+size bytes, which depend on its id, as its message_id does.
-func newMessage(id uint64, size int, priority uint8) store.Message {
+func newMessage(id uint64, size int, priority uint8) codec.Message {
 	var properties amqp.Properties
 	properties.SetPriority(priority)
 	properties.SetText(amqp.PropMessageID, strconv.AppendUint(nil, id, 10))
 	body := append(binary.LittleEndian.AppendUint64(make([]byte, 0, 8+size), id), filler(id, size)...)
-	return store.Message{Route: amqp.AppendRoute(nil, "", "route"), Props: properties.Append(nil), Body: body, TTL: store.NoTTL}
+	return codec.Message{Route: amqp.AppendRoute(nil, "", "route"), Props: properties.Append(nil), Body: body, TTL: codec.NoTTL}
 }
 
 func idOf(body []byte) (id uint64, intact bool) {
@@ -48,7 +49,7 @@ func idOf(body []byte) (id uint64, intact bool) {
 // publish waits for the confirm of count messages with ids from first on.
 func publish(t *testing.T, l *Leader, first uint64, count, size int) {
 	t.Helper()
-	messages := make([]store.Message, count)
+	messages := make([]codec.Message, count)
 	for i := range messages {
 		messages[i] = newMessage(first+uint64(i), size, 0)
 	}
@@ -57,7 +58,7 @@ func publish(t *testing.T, l *Leader, first uint64, count, size int) {
 	require.Empty(t, refused)
 }
 
-func tryPublish(l *Leader, messages ...store.Message) (refused []int, err error) {
+func tryPublish(l *Leader, messages ...codec.Message) (refused []int, err error) {
 	done := make(chan struct{})
 	taken := l.Publish(messages, func(r []int, e error) {
 		refused, err = r, e
@@ -99,7 +100,8 @@ func get(l *Leader, limit int) (taken []delivery, err error) {
 	err = flush(l)
 	for signal := store.NewSignal(); err == nil && len(taken) < limit; {
 		var d delivery
-		if d, err = tryGet(l, signal); errors.Is(err, lazyqueue.ErrBusy) {
+		d, err = tryGet(l, signal)
+		if errors.Is(err, lazyqueue.ErrBusy) {
 			<-signal
 			err = nil
 		} else if err == nil {

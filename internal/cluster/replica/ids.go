@@ -6,8 +6,8 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
@@ -88,7 +88,7 @@ func (l *Leader) trimIDs(keep int) {
 
 // lockIDs locks the table until unlock. It returns nil if
 // the queue does not deduplicate.
-func (l *Leader) lockIDs(messages []store.Message) (*dedupTable, error) {
+func (l *Leader) lockIDs(messages []codec.Message) (*dedupTable, error) {
 	t := l.ids.Load()
 	if t == nil || !t.table.On() {
 		return nil, nil
@@ -120,7 +120,7 @@ func (t *dedupTable) unlock() {
 }
 
 // of makes m the message in hand. It returns nil if that has no id.
-func (t *dedupTable) of(m *store.Message) queue.IDs {
+func (t *dedupTable) of(m *codec.Message) queue.IDs {
 	if t == nil {
 		return nil
 	}

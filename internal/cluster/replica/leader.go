@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -106,7 +107,7 @@ func (l *Leader) isRetired() bool {
 // It does nothing but return false if the leader is retired or the queue closed, and
 // while a new leader reads its deduplication ids. Waiting for those would hold up
 // the publishes to other queues that are behind these on their connection.
-func (l *Leader) Publish(messages []store.Message, done func(refused []int, err error)) (taken bool) {
+func (l *Leader) Publish(messages []codec.Message, done func(refused []int, err error)) (taken bool) {
 	var gate queue.Gate
 	if !gate.Enter(l.core) {
 		return false
@@ -124,7 +125,7 @@ func (l *Leader) Publish(messages []store.Message, done func(refused []int, err 
 }
 
 // publish passes the gate on to the entry that takes the messages, unless it fails.
-func (l *Leader) publish(gate *queue.Gate, messages []store.Message, done func(refused []int, err error)) error {
+func (l *Leader) publish(gate *queue.Gate, messages []codec.Message, done func(refused []int, err error)) error {
 	if l.unconfirmed.Load() > maxUnconfirmed {
 		return errBacklog
 	}
@@ -169,7 +170,7 @@ func (l *Leader) publish(gate *queue.Gate, messages []store.Message, done func(r
 }
 
 // priorityOf counts priorities above the queue's highest as its highest.
-func (l *Leader) priorityOf(m *store.Message) int {
+func (l *Leader) priorityOf(m *codec.Message) int {
 	if len(l.streams) == 1 {
 		return 0
 	}
@@ -226,7 +227,7 @@ func (l *Leader) IsClosed() bool { return l.replica.isClosed() }
 // one entry, so that every replica has both or neither. No length limit applies,
 // and no message is a duplicate. It calls done as Flush does, and leaves in b
 // whatever else that holds.
-func (l *Leader) Replace(messages []store.Message, b *store.Batch, done func(error)) {
+func (l *Leader) Replace(messages []codec.Message, b *store.Batch, done func(error)) {
 	now := time.Now().UnixMilli()
 	var ops []byte
 	for i := range messages {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -90,7 +91,8 @@ func leaderAmong(t testing.TB, replicas []*Replica) (l *Leader) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		for _, r := range replicas {
-			if l = r.Serving(); l != nil {
+			l = r.Serving()
+			if l != nil {
 				return l
 			}
 		}
@@ -135,7 +137,8 @@ type heapWatcher struct {
 
 func (w *heapWatcher) Read(b []byte) (int, error) {
 	n, err := w.Reader.Read(b)
-	if w.passed += int64(n); w.passed >= w.next {
+	w.passed += int64(n)
+	if w.passed >= w.next {
 		w.next, w.peak = w.passed+8<<20, max(w.peak, liveHeap())
 	}
 	return n, err
@@ -177,7 +180,7 @@ func cpuTime(b *testing.B) time.Duration {
 func BenchmarkThreeNodes(b *testing.B) {
 	const batchSize, window = 32, 2048
 	l := leaderAmong(b, found(b, startRealNodes(b, 3, 0), 1, 3))
-	messages := make([]store.Message, 1024)
+	messages := make([]codec.Message, 1024)
 	for i := range messages {
 		messages[i] = newMessage(uint64(i), 1016, 0)
 	}
@@ -193,7 +196,8 @@ func BenchmarkThreeNodes(b *testing.B) {
 	var failed atomic.Bool
 	slots := make(chan struct{}, window/batchSize)
 	confirmed := func(_ []int, err error) {
-		if <-slots; err != nil {
+		<-slots
+		if err != nil {
 			failed.Store(true)
 			arrived.Wake()
 		}

@@ -33,8 +33,8 @@ func appendOp(b []byte, op opcode, priority int, operands ...uint64) []byte {
 	return codec.AppendUvarints(append(b, byte(op), byte(priority)), operands...)
 }
 
-func appendMessage(b []byte, priority int, m *store.Message, time int64) []byte {
-	return codec.AppendMessage(appendOp(b, opMessage, priority, uint64(time), codec.EncodeTTL(m.TTL)), (*codec.Message)(m))
+func appendMessage(b []byte, priority int, m *codec.Message, time int64) []byte {
+	return codec.AppendMessage(appendOp(b, opMessage, priority, uint64(time), codec.EncodeTTL(m.TTL)), m)
 }
 
 func appendSettle(b []byte, priority int, m store.Mark) []byte {
@@ -66,8 +66,8 @@ func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *codec.D
 	stream := s.list[priority]
 	switch op {
 	case opMessage:
-		time, m := int64(o.Uvarint()), store.Message{TTL: o.TTL()}
-		o.Message((*codec.Message)(&m))
+		time, m := int64(o.Uvarint()), codec.Message{TTL: o.TTL()}
+		o.Message(&m)
 		b.AppendAt(s.list[priority:priority+1], &m, time)
 		s.added[priority]++
 	case opSettle:

@@ -160,7 +160,8 @@ func (m *machine) Apply(b *store.Batch, data []byte) error {
 }
 
 func (m *machine) Lead(term uint64) {
-	if m.term = term; term != 0 {
+	m.term = term
+	if term != 0 {
 		(*Replica)(m).serve()
 	} else if l := m.serving.Swap(nil); l != nil {
 		l.retire(false)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/consensus/simnet"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -78,7 +79,7 @@ func TestHandOverFailsNothingAndMarksOnlyWhatWasDelivered(t *testing.T) {
 		publish(t, l, 0, 2, 10)
 		mustGet(t, l, 1)
 		inProgress := make(chan error, 1)
-		l.Publish([]store.Message{newMessage(2, 10, 0)}, func(_ []int, err error) { inProgress <- err })
+		l.Publish([]codec.Message{newMessage(2, 10, 0)}, func(_ []int, err error) { inProgress <- err })
 		l.replica.HandOver(q.desired[2])
 		require.NoError(t, <-inProgress)
 
@@ -225,7 +226,7 @@ func TestSnapshotKeepsOrderAcrossPrioritiesWithWaitsAndIDs(t *testing.T) {
 		q.settings.Backoff = lazyqueue.Backoff{Min: 1e6, Max: 1e6, Returned: true}
 		q.deduplication = dedup.Settings{TTL: time.Hour, Size: count / 2}
 		l := q.awaitLeader(t)
-		var messages []store.Message
+		var messages []codec.Message
 		for id := range uint64(count) { // over several frames, and none of priority 2
 			messages = append(messages, newMessage(id, 2000, []uint8{0, 4, 1, 1, 3, 0, 0}[id%7]))
 		}
@@ -262,7 +263,7 @@ func TestReplaceLeavesWhatIsNotItsOwn(t *testing.T) {
 		l.Core().Discard(&b, 0, 1, 18)
 		b.Settle(l.replica.store.NewStream(false), 0, 1, 0)
 		done := make(chan error, 1)
-		l.Replace([]store.Message{newMessage(0, 10, 0)}, &b, func(err error) { done <- err })
+		l.Replace([]codec.Message{newMessage(0, 10, 0)}, &b, func(err error) { done <- err })
 		require.NoError(t, <-done)
 		require.False(t, b.Empty())
 		require.Equal(t, []uint64{1, 0}, ids(mustGet(t, l, 2)))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/consensus/simnet"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -56,7 +57,7 @@ type simulation struct {
 	random  *rand.Rand
 	clients map[*Leader]*client
 	holding *testQueue // has no consumers, and is reordered as a delayed exchange's is
-	harmed  bool   // a disk has been damaged or lost, which only one may be
+	harmed  bool       // a disk has been damaged or lost, which only one may be
 
 	fatesMu sync.Mutex
 	fates   []*fate // by id
@@ -100,7 +101,8 @@ func (s *simulation) run(earlySyncs bool) {
 		s.cutPowerAfterEarlySyncs()
 	} else {
 		for range 400 {
-			if s.step(); s.random.IntN(8) == 0 {
+			s.step()
+			if s.random.IntN(8) == 0 {
 				s.disturb()
 			}
 		}
@@ -190,7 +192,8 @@ func (s *simulation) harm(n *simnet.Node) {
 	if s.harmed || n.Host == nil {
 		return
 	}
-	if s.harmed = true; s.random.IntN(3) > 0 {
+	s.harmed = true
+	if s.random.IntN(3) > 0 {
 		s.corrupt(n)
 		return
 	}
@@ -225,7 +228,7 @@ func (s *simulation) work(q *testQueue, l *Leader) {
 }
 
 func (s *simulation) publish(q *testQueue, l *Leader, c *client) {
-	messages, fates := make([]store.Message, 1+s.random.IntN(4)), []*fate(nil)
+	messages, fates := make([]codec.Message, 1+s.random.IntN(4)), []*fate(nil)
 	s.fatesMu.Lock()
 	first := uint64(len(s.fates))
 	for i := range messages {
@@ -246,7 +249,8 @@ func (s *simulation) publish(q *testQueue, l *Leader, c *client) {
 		s.fatesMu.Lock()
 		defer s.fatesMu.Unlock()
 		for i, f := range fates {
-			if f.outcomes++; slices.Contains(refused, i) {
+			f.outcomes++
+			if slices.Contains(refused, i) {
 				f.refusals++
 			} else if err == nil {
 				f.confirmed = true
@@ -275,7 +279,7 @@ func (s *simulation) replace(l *Leader, c *client) {
 	}
 	reader := store.NewReader()
 	defer reader.Close()
-	var messages []store.Message
+	var messages []codec.Message
 	var size int64
 	for seq := first; seq < first+8 && state.Live.Contains(seq); seq++ {
 		e, err := reader.Read(l.streams[0], seq)
@@ -283,7 +287,7 @@ func (s *simulation) replace(l *Leader, c *client) {
 			l.Core().SkipUnreadable(seq, err)
 			return
 		}
-		messages = append(messages, store.Message{Route: bytes.Clone(e.Route), Props: bytes.Clone(e.Props), Body: bytes.Clone(e.Body), TTL: e.TTL})
+		messages = append(messages, codec.Message{Route: bytes.Clone(e.Route), Props: bytes.Clone(e.Props), Body: bytes.Clone(e.Body), TTL: e.TTL})
 		size += int64(len(e.Body))
 	}
 	var b store.Batch
@@ -313,7 +317,8 @@ func (s *simulation) consume(q *testQueue, l *Leader, c *client) {
 			return false
 		case 1:
 			// A core that is retired ignores a requeue.
-			if answer(l, lazyqueue.Requeue, d); q.settings.Backoff.Returned && l.replica.Serving() == l {
+			answer(l, lazyqueue.Requeue, d)
+			if q.settings.Backoff.Returned && l.replica.Serving() == l {
 				waiting = append(waiting, s.fates[d.id])
 			}
 		default:
@@ -364,7 +369,8 @@ func (s *simulation) checkDelivery(q *testQueue, l *Leader, d delivery) {
 func (s *simulation) checkQueue(q *testQueue) {
 	var copies []contents
 	if !s.until(func() bool {
-		if copies = nil; !q.settled() {
+		copies = nil
+		if !q.settled() {
 			return false
 		}
 		for _, r := range q.replicas {

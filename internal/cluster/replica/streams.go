@@ -111,7 +111,8 @@ func openStreams(st *store.Store, cfg *Config, creation *store.Batch) (streams *
 	ids := dedup.OpenJournal(st, uint64(cfg.Group))
 	switch {
 	case stored:
-		if streams = decodeStreams(st, value); len(streams.list) != count {
+		streams = decodeStreams(st, value)
+		if len(streams.list) != count {
 			return nil, fmt.Errorf("%w: it has %d of its %d streams", consensus.ErrDamaged, len(streams.list), count)
 		}
 		streams.ids = ids
@@ -122,7 +123,8 @@ func openStreams(st *store.Store, cfg *Config, creation *store.Batch) (streams *
 	case len(cfg.Adopt) != lazyqueue.StreamCount(cfg.MaxPriority) || len(cfg.Voters) != 1:
 		return nil, errors.New("a conversion takes all of a queue's streams, and one voter")
 	default:
-		if streams, err = adopt(st, cfg.Adopt); err != nil {
+		streams, err = adopt(st, cfg.Adopt)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -94,7 +94,8 @@ func (ch *Channel) Get(queue string, noAck bool, done func(*Fetched, error)) {
 			defer f.Block.Release()
 			k := &Consumer{NoAck: noAck, channel: ch, subscription: f.Subscription}
 			k.noteAutoAck()
-			if counters := &c.server.broker.Counters; noAck {
+			counters := &c.server.broker.Counters
+			if noAck {
 				counters.GotNoAck.Add(1)
 			} else {
 				counters.Got.Add(1)

@@ -85,7 +85,8 @@ func (ch *Channel) watchDeadline(deadline time.Duration) {
 		return
 	}
 	t.due = deadline
-	if wait := deadline - c.now(); t.timer == nil {
+	wait := deadline - c.now()
+	if t.timer == nil {
 		t.timer = time.AfterFunc(wait, func() { c.Post(ch.checkDeadlines) })
 	} else {
 		t.timer.Reset(wait)

@@ -7,8 +7,8 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -23,7 +23,7 @@ type transaction struct {
 }
 
 type txPublish struct {
-	store.Message
+	codec.Message
 	route     *broker.HeldRoute
 	mandatory bool
 }

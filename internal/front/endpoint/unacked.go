@@ -63,7 +63,8 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 		if !ok {
 			return false
 		}
-		if to = i + 1; !multiple {
+		to = i + 1
+		if !multiple {
 			from = i
 		}
 	}
@@ -78,7 +79,8 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 		u.first++
 	}
 	if u.count == 0 {
-		if u.entries, u.first = u.entries[:0], 0; cap(u.entries) > maxIdleDeliveries {
+		u.entries, u.first = u.entries[:0], 0
+		if cap(u.entries) > maxIdleDeliveries {
 			u.entries = nil
 		}
 	}

@@ -16,9 +16,9 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/message"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -78,7 +78,7 @@ func (s payloadStyle) viewBrowsed(b *queue.Browsed, withDetails bool) browsedVie
 	view.PayloadBytes = b.Size
 	if withDetails {
 		var m message.Message
-		m.Load(&store.Message{Route: b.Route, Props: b.Props})
+		m.Load(&codec.Message{Route: b.Route, Props: b.Props})
 		view.ID, view.LastDeath, view.FirstDeath = b.ID.String(), viewDeath(m.LastDeath()), viewDeath(m.FirstDeath())
 	}
 	return view

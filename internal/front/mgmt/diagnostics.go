@@ -28,7 +28,7 @@ func (c *call) ownReplicas() (replicas []telemetry.Replica) {
 	if c.Cluster == nil {
 		return nil
 	}
-	s := c.surveyWithHolding(c.vhosts(everyVHost)...)
+	s := c.readQueuesWithHolding(c.vhosts(everyVHost)...)
 	for _, q := range s.queues {
 		place := s.place(q)
 		if own, isMember := memberOn(place, c.Config.NodeName); isMember && place.Replicated {

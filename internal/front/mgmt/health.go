@@ -37,7 +37,7 @@ type verdict struct {
 
 const noListener = "No active listener"
 
-func (c *call) judge(v verdict) error {
+func (c *call) sendVerdict(v verdict) error {
 	if v.Reason != "" {
 		v.Status = "failed"
 		return c.send(http.StatusServiceUnavailable, v)
@@ -55,7 +55,7 @@ func (c *call) judgeAlarms(alarms []mgmtapi.Alarm) error {
 	if len(v.Alarms) > 0 {
 		v.Reason = "There are alarms in effect in the cluster"
 	}
-	return c.judge(v)
+	return c.sendVerdict(v)
 }
 
 // storeFault is also the fault of the vhosts and of the metadata, which live in the store.
@@ -73,11 +73,11 @@ func (c *call) connectionFault() string {
 	return ""
 }
 
-func checkStore(c *call) error { return c.judge(verdict{Reason: c.storeFault()}) }
+func checkStore(c *call) error { return c.sendVerdict(verdict{Reason: c.storeFault()}) }
 
 func checkStoreHasData(c *call) error {
 	if topology.Count(c.state.VHosts()) == 0 {
-		return c.judge(verdict{Reason: "There are no virtual hosts"})
+		return c.sendVerdict(verdict{Reason: "There are no virtual hosts"})
 	}
 	return checkStore(c)
 }
@@ -93,15 +93,15 @@ func (c *call) serviceFault() string {
 	return c.storeFault()
 }
 
-func checkService(c *call) error { return c.judge(verdict{Reason: c.serviceFault()}) }
+func checkService(c *call) error { return c.sendVerdict(verdict{Reason: c.serviceFault()}) }
 
-func checkConnectionRoom(c *call) error { return c.judge(verdict{Reason: c.connectionFault()}) }
+func checkConnectionRoom(c *call) error { return c.sendVerdict(verdict{Reason: c.connectionFault()}) }
 
 func checkReadiness(c *call) error {
 	if len(c.Config.AMQPAddrs)+len(c.Config.AMQPSAddrs) == 0 {
-		return c.judge(verdict{Reason: noListener})
+		return c.sendVerdict(verdict{Reason: noListener})
 	}
-	return c.judge(verdict{Reason: cmp.Or(c.serviceFault(), c.connectionFault())})
+	return c.sendVerdict(verdict{Reason: cmp.Or(c.serviceFault(), c.connectionFault())})
 }
 
 func checkPort(c *call) error {
@@ -114,9 +114,9 @@ func checkPort(c *call) error {
 		ports = append(ports, l.Port)
 	}
 	if !slices.Contains(ports, port) {
-		return c.judge(verdict{Reason: noListener, Missing: port, Ports: ports})
+		return c.sendVerdict(verdict{Reason: noListener, Missing: port, Ports: ports})
 	}
-	return c.judge(verdict{Port: port})
+	return c.sendVerdict(verdict{Port: port})
 }
 
 var protocolAliases = map[string]string{
@@ -135,7 +135,7 @@ func checkProtocols(c *call) error {
 	if len(missing) > 0 {
 		v.Reason, v.Missing = noListener, missing
 	}
-	return c.judge(v)
+	return c.sendVerdict(v)
 }
 
 type certificate struct {
@@ -163,13 +163,13 @@ func checkCertificates(c *call) error {
 	for _, settings := range inUse {
 		expiry, err := firstExpiry(settings.CertFile)
 		if err != nil {
-			return c.judge(verdict{Reason: err.Error()})
+			return c.sendVerdict(verdict{Reason: err.Error()})
 		}
 		if expiry.Before(time.Now().AddDate(0, 0, int(within)*days)) {
 			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, certificate{c.Config.NodeName, settings.CertFile, expiry})
 		}
 	}
-	return c.judge(v)
+	return c.sendVerdict(v)
 }
 
 // firstExpiry returns when the first certificate of a chain stops being valid.
@@ -205,7 +205,7 @@ func testAliveness(c *call) error {
 		return err
 	}
 	if err := c.mayPublish(); err != nil {
-		return c.judge(verdict{Reason: err.Error()})
+		return c.sendVerdict(verdict{Reason: err.Error()})
 	}
 	c.alivenessTest.Lock()
 	defer c.alivenessTest.Unlock()
@@ -228,5 +228,5 @@ func testAliveness(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.judge(v)
+	return c.sendVerdict(v)
 }

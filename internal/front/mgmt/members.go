@@ -108,7 +108,7 @@ func getQuorumStatus(c *call) error {
 	if !hasMembers(q) {
 		return badRequest("%s is neither a quorum queue nor mirrored by a policy", q.Definition())
 	}
-	return c.showRaft((&survey{call: c, queues: []*queue.Queue{q}}).place(q))
+	return c.showRaft((&queueReader{call: c, queues: []*queue.Queue{q}}).place(q))
 }
 
 func getMetadataStatus(c *call) error { return c.showRaft(c.clusterStatus().Metadata) }
@@ -140,10 +140,10 @@ func (c *call) needNode(name string) error {
 	return nil
 }
 
-func (c *call) surveyGroups(f mgmtapi.QueueFilter, vhosts []string) (*survey, error) {
+func (c *call) readGroups(f mgmtapi.QueueFilter, vhosts []string) (*queueReader, error) {
 	vhostPattern, vhostErr := pattern.Compile(f.VHostPattern)
 	queuePattern, queueErr := pattern.Compile(f.QueuePattern)
-	err, s := cmp.Or(vhostErr, queueErr), c.surveyWithHolding(vhosts...)
+	err, s := cmp.Or(vhostErr, queueErr), c.readQueuesWithHolding(vhosts...)
 	matches := func(p pattern.Pattern, name string) (ok bool) {
 		if err == nil {
 			ok, err = p.Match(name)
@@ -184,7 +184,7 @@ func (c *call) changeMembers(f mgmtapi.QueueFilter, change memberChange, wanted 
 	if err := c.needNode(node); err != nil {
 		return err
 	}
-	s, err := c.surveyGroups(f, c.vhosts(c.mayEnter))
+	s, err := c.readGroups(f, c.vhosts(c.mayEnter))
 	if err != nil {
 		return err
 	}
@@ -210,7 +210,7 @@ func rebalanceQueues(c *call) error {
 	if err := c.read(&f, maxBody); err != nil {
 		return err
 	}
-	s, err := c.surveyGroups(f, c.vhosts(c.mayEnter))
+	s, err := c.readGroups(f, c.vhosts(c.mayEnter))
 	if err == nil && c.Cluster != nil {
 		_, err = c.Cluster.Rebalance(c.r.Context(), s.definitions())
 	}
@@ -218,7 +218,7 @@ func rebalanceQueues(c *call) error {
 }
 
 // judgeGroups fails if a queue is in trouble, and names those that the caller may see.
-func (s *survey) judgeGroups(v verdict, reason string, inTrouble func(cluster.GroupStatus) bool) error {
+func (s *queueReader) judgeGroups(v verdict, reason string, inTrouble func(cluster.GroupStatus) bool) error {
 	for _, q := range s.queues {
 		def := q.Definition()
 		if inTrouble(s.place(q)) {
@@ -229,7 +229,7 @@ func (s *survey) judgeGroups(v verdict, reason string, inTrouble func(cluster.Gr
 		}
 	}
 	v.Reason = cmp.Or(s.storeFault(), v.Reason)
-	return s.judge(v)
+	return s.sendVerdict(v)
 }
 
 func everyVHost(string) bool { return true }
@@ -239,7 +239,7 @@ func checkQuorumCritical(c *call) error {
 	if len(c.nodeNames()) == 1 {
 		return checkStore(c)
 	}
-	s, err := c.surveyGroups(mgmtapi.QueueFilter{}, c.vhosts(everyVHost))
+	s, err := c.readGroups(mgmtapi.QueueFilter{}, c.vhosts(everyVHost))
 	if err != nil {
 		return err
 	}
@@ -255,7 +255,7 @@ func checkQuorumCritical(c *call) error {
 }
 
 func checkLeaders(c *call) error {
-	s, err := c.surveyGroups(mgmtapi.QueueFilter{QueuePattern: c.params["pattern"]}, c.vhosts(everyVHost))
+	s, err := c.readGroups(mgmtapi.QueueFilter{QueuePattern: c.params["pattern"]}, c.vhosts(everyVHost))
 	if err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (a *API) churnCounts() counts {
 // that they may see. It also returns the sum of those vhosts' queues.
 func (c *call) totals(nodes *nodeStats) (totals mgmtapi.ObjectTotals, queues counters) {
 	vhosts := c.vhosts(c.mayObserve)
-	s := c.survey(vhosts...)
+	s := c.readQueues(vhosts...)
 	queues, totals.Queues = s.sum(s.queues), len(s.queues)
 	totals.Consumers = queues.counts[consumerCount]
 	for _, vhost := range vhosts {

@@ -117,7 +117,7 @@ func backlogOf(cs counters) backlog {
 	return b
 }
 
-func (s *survey) briefQueue(q *queue.Queue) queueView {
+func (s *queueReader) briefQueue(q *queue.Queue) queueView {
 	def, options, place := q.Definition(), q.Options(), s.place(q)
 	view := queueView{
 		Name: def.Name, VHost: def.VHost, Type: def.Type, State: "running", Node: place.Leader,
@@ -156,7 +156,7 @@ func viewQuorum(place cluster.GroupStatus) *quorumView {
 }
 
 // viewQueue gives no figures, rather than zeroes, for a queue that no node serves.
-func (s *survey) viewQueue(q *queue.Queue) queueView {
+func (s *queueReader) viewQueue(q *queue.Queue) queueView {
 	view := s.briefQueue(q)
 	r, ok := s.read(q)
 	if !ok {
@@ -180,7 +180,7 @@ func (s *survey) viewQueue(q *queue.Queue) queueView {
 }
 
 func listQueues(c *call) error {
-	s := c.survey(c.vhosts(c.mayEnter)...)
+	s := c.readQueues(c.vhosts(c.mayEnter)...)
 	all := s.queues
 	l := listing{
 		items: indexes(len(all)),
@@ -198,7 +198,7 @@ func listQueues(c *call) error {
 }
 
 func getQueue(c *call) error {
-	s, q, err := c.surveyNamed()
+	s, q, err := c.readNamedQueue()
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (c *call) vhostListing(names []string) *listing {
 			states[n.Name] = "running"
 		}
 	}
-	s, queues := c.survey(names...), make(map[string][]*queue.Queue)
+	s, queues := c.readQueues(names...), make(map[string][]*queue.Queue)
 	for _, q := range s.queues {
 		vhost := q.Definition().VHost
 		queues[vhost] = append(queues[vhost], q)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/codec"
 )
 
 const (
@@ -64,11 +64,11 @@ func (m *Message) DeadLetter(d Death) (dead *Message, visited []string) {
 	}
 	notes := m.withKeys(amqp.Table{{Name: noteHops, Value: amqp.Int32(int32(hops))}}, extraKeys)
 	dead = new(Message)
-	dead.Load(&store.Message{
+	dead.Load(&codec.Message{
 		Route: notes.AppendRaw(amqp.AppendRoute(nil, d.Exchange, key)),
 		Props: props.Append(nil),
 		Body:  bytes.Clone(m.Body),
-		TTL:   store.NoTTL,
+		TTL:   codec.NoTTL,
 	})
 	return dead, visited
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/router"
 )
 
@@ -20,7 +20,7 @@ const longestDelay = 100 * router.MaxDelay
 // Delayed returns m as it waits in a holding queue, given the time in Unix
 // nanoseconds. It shares m's body. Its x-delay is negated, as consumers expect,
 // so no exchange delays it again. It has no TTL until it is released.
-func (m *Message) Delayed(now int64) store.Message {
+func (m *Message) Delayed(now int64) codec.Message {
 	delay, _ := router.Delay(m.Properties.Headers())
 	delay = min(delay, longestDelay)
 	spent := amqp.Int64(-delay)
@@ -31,16 +31,16 @@ func (m *Message) Delayed(now int64) store.Message {
 	props.EditHeaders(amqp.Table{{Name: router.DelayHeader, Value: spent}})
 	due := amqp.Table{{Name: noteDue, Value: amqp.Int64(now + delay*int64(time.Millisecond))}}
 	const growth = 16 // enough for the note, or for a wider header
-	return store.Message{
+	return codec.Message{
 		Route: m.notes().AppendEdited(append(make([]byte, 0, len(m.Route)+growth), PublicRoute(m.Route)...), due),
 		Props: props.Append(make([]byte, 0, len(m.Props)+growth)),
 		Body:  m.Body,
-		TTL:   store.NoTTL,
+		TTL:   codec.NoTTL,
 	}
 }
 
 // LoadReleased is Load for a message that leaves a holding queue. Its TTL starts now.
-func (m *Message) LoadReleased(stored *store.Message) {
+func (m *Message) LoadReleased(stored *codec.Message) {
 	m.Load(stored)
 	if m.Properties.Has(amqp.PropExpiration) {
 		m.TTL, _ = parseExpiration(m.Properties.Text(amqp.PropExpiration)) // validated by Parse
@@ -48,14 +48,14 @@ func (m *Message) LoadReleased(stored *store.Message) {
 }
 
 // Due returns when a message that is or was delayed falls due, in Unix nanoseconds.
-func Due(stored *store.Message) (due int64, wasDelayed bool) {
+func Due(stored *codec.Message) (due int64, wasDelayed bool) {
 	note, _ := amqp.RawTable(stored.Route[amqp.RouteSize(stored.Route):]).Get(noteDue)
 	return note.Int()
 }
 
 // WasDelayed tells whether a message comes from a holding queue, and so was
 // confirmed long ago.
-func WasDelayed(stored *store.Message) bool {
+func WasDelayed(stored *codec.Message) bool {
 	_, wasDelayed := Due(stored)
 	return wasDelayed
 }

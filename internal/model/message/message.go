@@ -3,7 +3,7 @@
 // property bytes are otherwise stored and delivered untouched.
 //
 // What the broker must remember about a message but not show to clients is a
-// table of notes, stored after the exchange and key in store.Message.Route.
+// table of notes, stored after the exchange and key in codec.Message.Route.
 // Most messages have none.
 //
 // A Message belongs to one goroutine.
@@ -13,8 +13,8 @@ import (
 	"strconv"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/policy"
-	"github.com/stowmq/stowmq/internal/store"
 )
 
 // The notes.
@@ -29,7 +29,7 @@ const (
 // Message is a view of a message. Its slices point into the bytes that it was
 // given, or into new ones where it had to change something.
 type Message struct {
-	store.Message
+	codec.Message
 	Exchange, Key []byte
 	// ExtraKeys are further routing keys, from the CC and BCC headers.
 	ExtraKeys  [][]byte
@@ -38,7 +38,7 @@ type Message struct {
 
 // Parse validates a message from a client.
 func (m *Message) Parse(route amqp.Route, props, body []byte) error {
-	m.Route, m.Props, m.Body, m.TTL = route, props, body, store.NoTTL
+	m.Route, m.Props, m.Body, m.TTL = route, props, body, codec.NoTTL
 	m.Exchange, m.Key = amqp.SplitRoute(route)
 	m.ExtraKeys = m.ExtraKeys[:0]
 	if err := m.Properties.Parse(props); err != nil {
@@ -58,7 +58,7 @@ func (m *Message) Parse(route amqp.Route, props, body []byte) error {
 }
 
 // Load points m at a message that was valid when it was stored.
-func (m *Message) Load(stored *store.Message) {
+func (m *Message) Load(stored *codec.Message) {
 	m.Message = *stored
 	m.Exchange, m.Key = amqp.SplitRoute(m.Route)
 	_ = m.Properties.Parse(m.Props) // validated by Parse, and checksummed since

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/codec"
 )
 
 // PastDeath is an entry of x-death. Any client can write that header, so it
@@ -69,7 +69,7 @@ func (m *Message) Revive(d PastDeath) *Message {
 		extraKeys = d.extraKeys
 	}
 	revived := new(Message)
-	revived.Load(&store.Message{
+	revived.Load(&codec.Message{
 		Route: m.withKeys(nil, extraKeys).AppendRaw(amqp.AppendRoute(nil, d.Exchange, d.Key)),
 		Props: props.Append(nil),
 		Body:  bytes.Clone(m.Body),

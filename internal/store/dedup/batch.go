@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -28,7 +29,7 @@ type Batch struct {
 }
 
 type heldMessage struct {
-	store.Message
+	codec.Message
 	id ID
 	// Where its parts of the batch's lists end.
 	checks, streams int
@@ -56,7 +57,7 @@ func (s *Batch) Check(ids *Local, target int) {
 }
 
 // Append is store.Batch.Append. id matters only to the targets that are checked.
-func (s *Batch) Append(targets []*store.Stream, m *store.Message, id ID) {
+func (s *Batch) Append(targets []*store.Stream, m *codec.Message, id ID) {
 	s.streams = append(s.streams, targets...)
 	s.messages = append(s.messages, heldMessage{*m, id, len(s.checks), len(s.streams)})
 }

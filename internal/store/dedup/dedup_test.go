@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/store"
@@ -106,7 +107,7 @@ func TestAgainstAList(t *testing.T) {
 				for range 1 + rng.IntN(4) {
 					id, durable := numbered(rng.IntN(200)), rng.IntN(3) > 0
 					dedupBatch.Check(ids, 0)
-					dedupBatch.Append([]*store.Stream{streams[durable]}, &store.Message{TTL: store.NoTTL}, id)
+					dedupBatch.Append([]*store.Stream{streams[durable]}, &codec.Message{TTL: codec.NoTTL}, id)
 					if slices.ContainsFunc(list, func(s seen) bool { return s.id == id && (s.durable || !durable) }) {
 						duplicates++
 						continue

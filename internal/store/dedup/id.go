@@ -2,7 +2,7 @@
 // publish which repeats one of them is confirmed but not stored.
 //
 // A Table holds a queue's ids in memory, oldest first, and a Journal holds the
-// durable ones in the store. A plain queue joins the two as a Local, which
+// durable ones in the store. An unreplicated queue joins the two as a Local, which
 // publishers write through a Batch. A replica writes its journal by applying
 // entries, and only the leader has a table.
 //

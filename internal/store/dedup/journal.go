@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -90,7 +91,7 @@ func (j *Journal) Append(b *store.Batch, id *ID, time int64) {
 		j.list(b, stream)
 		j.stream.Store(stream)
 	}
-	b.AppendAt([]*store.Stream{stream}, &store.Message{Props: id[:], TTL: store.NoTTL}, time)
+	b.AppendAt([]*store.Stream{stream}, &codec.Message{Props: id[:], TTL: codec.NoTTL}, time)
 	j.end++
 }
 

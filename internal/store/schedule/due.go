@@ -39,14 +39,16 @@ func (s *Schedule) readAhead(r *run, by int64) {
 	var taken int64
 	for m := range s.read(r.first, r.end) {
 		weight := weigh(&m.Message)
-		if r.beyond = m.due; len(r.ahead) == 0 {
+		r.beyond = m.due
+		if len(r.ahead) == 0 {
 			r.first, r.due = m.Seq, m.due
 		} else if taken+weight > share || m.due > by || m.Seq != r.first+uint64(len(r.ahead)) {
 			break
 		}
 		r.ahead, taken = append(r.ahead, m.clone()), taken+weight
 	}
-	if s.pool.readAhead.Add(taken); len(r.ahead) == 0 {
+	s.pool.readAhead.Add(taken)
+	if len(r.ahead) == 0 {
 		r.first = r.end
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"container/heap"
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/codec"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 )
 
 // weigh returns the memory that a copy of m takes.
-func weigh(m *store.Message) int64 {
+func weigh(m *codec.Message) int64 {
 	return int64(len(m.Route)+len(m.Props)+len(m.Body)) + messageOverhead
 }
 
@@ -54,7 +54,8 @@ func (t *runTable) isCrowded() bool { return t.short >= t.pool.limits.ShortRuns 
 
 // count adds a run to the table's totals, or with -1 takes it out.
 func (t *runTable) count(r *run, sign int) {
-	if t.weight += int64(sign) * r.weight; t.isShort(r) {
+	t.weight += int64(sign) * r.weight
+	if t.isShort(r) {
 		t.short += sign
 	}
 }
@@ -85,7 +86,8 @@ func (t *runTable) pop() Message {
 	r := t.earliest()
 	m := r.ahead[0]
 	r.ahead[0] = Message{}
-	if r.ahead = r.ahead[1:]; len(r.ahead) > 0 {
+	r.ahead = r.ahead[1:]
+	if len(r.ahead) > 0 {
 		r.due = r.ahead[0].due
 	} else {
 		r.ahead, r.due = nil, r.beyond
@@ -113,7 +115,8 @@ func (t *runTable) forget(r *run) {
 	for i := range r.ahead {
 		t.pool.readAhead.Add(-weigh(&r.ahead[i].Message))
 	}
-	if r.ahead = nil; t.last == r {
+	r.ahead = nil
+	if t.last == r {
 		t.last = nil
 	}
 }
@@ -152,7 +155,8 @@ func (h *runHeap) Push(r any)         { *h = append(*h, r.(*run)) }
 func (h *runHeap) Pop() any {
 	last := len(*h) - 1
 	r := (*h)[last]
-	if (*h)[last], *h = nil, (*h)[:last]; last == 0 {
+	(*h)[last], *h = nil, (*h)[:last]
+	if last == 0 {
 		*h = nil
 	}
 	return r

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -41,7 +42,7 @@ func (s *Schedule) scan() (scanned int, unseen int64) {
 func (s *Schedule) sortChunk() int64 {
 	s.pool.sorting.Lock()
 	defer s.pool.sorting.Unlock()
-	var messages []store.Message
+	var messages []codec.Message
 	var originals []Span
 	type place struct {
 		due   int64
@@ -63,7 +64,7 @@ func (s *Schedule) sortChunk() int64 {
 		return never
 	}
 	slices.SortFunc(order, func(a, b place) int { return cmp.Compare(a.due, b.due) })
-	sorted := make([]store.Message, len(messages))
+	sorted := make([]codec.Message, len(messages))
 	for i, p := range order {
 		sorted[i] = messages[p.index]
 	}

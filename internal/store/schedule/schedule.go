@@ -27,6 +27,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -42,7 +43,7 @@ const (
 
 // Message is a message of the stream, in bytes that are never used again.
 type Message struct {
-	store.Message
+	codec.Message
 	Seq uint64
 	due int64
 }
@@ -60,7 +61,7 @@ type Holder interface {
 	Release(due []Message) int
 	// Replace appends messages to the stream and settles their originals, as one
 	// atomic group. If it returns false, the schedule stops.
-	Replace(sorted []store.Message, originals []Span) bool
+	Replace(sorted []codec.Message, originals []Span) bool
 	// Unreadable reports a failed read. If it returns true the damage is skipped,
 	// and otherwise the schedule stops.
 	Unreadable(seq uint64, err error) bool
@@ -127,7 +128,8 @@ func (p *Pool) New(stream *store.Stream, holder Holder) *Schedule {
 func (s *Schedule) Wake() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.woken = true; !s.running && !s.Stopped() {
+	s.woken = true
+	if !s.running && !s.Stopped() {
 		s.running = true
 		s.pool.running.Go(s.run)
 	}
@@ -137,7 +139,8 @@ func (s *Schedule) Wake() {
 func (s *Schedule) Stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped.Store(true); !s.running {
+	s.stopped.Store(true)
+	if !s.running {
 		s.rest(0)
 	}
 }
@@ -187,7 +190,8 @@ func (s *Schedule) round() time.Duration {
 	// there keeps a large backlog from leaving the flood unscanned.
 	for released := 0; released <= scanned && !s.Stopped(); {
 		if len(s.pending) == 0 {
-			if s.pending = s.takeDue(min(now, unseen-1)); len(s.pending) == 0 {
+			s.pending = s.takeDue(min(now, unseen-1))
+			if len(s.pending) == 0 {
 				break
 			}
 		}
@@ -195,7 +199,8 @@ func (s *Schedule) round() time.Duration {
 		if count == 0 {
 			return retryPause
 		}
-		if released += count; count < len(s.pending) {
+		released += count
+		if count < len(s.pending) {
 			s.pending = s.pending[count:]
 		} else {
 			s.pending = nil

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -98,7 +99,7 @@ func (r *rig) Release(due []Message) int {
 	return len(due)
 }
 
-func (r *rig) Replace(sorted []store.Message, originals []Span) bool {
+func (r *rig) Replace(sorted []codec.Message, originals []Span) bool {
 	var b store.Batch
 	for i := range sorted {
 		b.Append([]*store.Stream{r.stream}, &sorted[i])

@@ -148,7 +148,8 @@ func refusesLogin(response string) func(*stage) {
 
 func tunesOnlyStowMQ(t amqp.ConnectionTuneOk) func(*stage) {
 	return func(s *stage) {
-		if w := s.tuned(t); s.stowMQ(tuneLimits) {
+		w := s.tuned(t)
+		if s.stowMQ(tuneLimits) {
 			s.getsLargeBody(w.open())
 		} else {
 			s.Nil(w.method())

@@ -44,7 +44,8 @@ func newDamageRig(t *testing.T) *damageRig {
 		c.DurableQueue(queue, nil)
 		var batch []amqp.Publishing
 		for n := range perDamagedQueue {
-			if batch = append(batch, amqptest.Persistent(string(damageBody(queue, n)))); len(batch) == damageBatch {
+			batch = append(batch, amqptest.Persistent(string(damageBody(queue, n))))
+			if len(batch) == damageBatch {
 				c.SendMessages("", queue, batch...)
 				batch = nil
 			}

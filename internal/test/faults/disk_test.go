@@ -192,7 +192,8 @@ func publishUntilConfirmed(r *rig, first, count int) {
 			return err
 		}
 		defer c.Close()
-		if err = c.Do(durable("orders")); err == nil {
+		err = c.Do(durable("orders"))
+		if err == nil {
 			err = c.Publish(l)
 		}
 		l.First, l.Count = l.First+int(c.Acked.Load()), l.Count-int(c.Acked.Load())

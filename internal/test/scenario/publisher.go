@@ -52,7 +52,8 @@ func (p *Publisher) Publish(exchange, key string, mandatory bool, messages ...am
 	var err error
 	pending := make([]*amqp.DeferredConfirmation, len(messages))
 	for i := range messages {
-		if pending[i], err = p.channel.PublishWithDeferredConfirm(exchange, key, mandatory, false, messages[i]); err != nil {
+		pending[i], err = p.channel.PublishWithDeferredConfirm(exchange, key, mandatory, false, messages[i])
+		if err != nil {
 			return nil, err
 		}
 	}

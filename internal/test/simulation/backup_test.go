@@ -54,7 +54,8 @@ func (sim *simulation) checkRestore(file *bytes.Buffer, want *model) error {
 		return fmt.Errorf("start after a restore: %w", err)
 	}
 	found, err := takeInventory(b, client)
-	if err = errors.Join(err, b.Close()); err == nil && !maps.Equal(want.things(), found.things) {
+	err = errors.Join(err, b.Close())
+	if err == nil && !maps.Equal(want.things(), found.things) {
 		err = fmt.Errorf("a restore differs from the backup's instant (-then +found):\n%s", gocmp.Diff(want.things(), found.things))
 	}
 	return err

@@ -89,7 +89,8 @@ func (sim *delayedSimulation) publish(b *broker.Broker, publisher *broker.Publis
 		props.EditHeaders(amqp.Table{{Name: "x-delay", Value: amqp.Int64(delay.Milliseconds())}})
 		sim.sent = append(sim.sent, delayedLetter{label: labelOf(id, body), notBefore: time.Now().Add(delay), lasting: lasting})
 		m := &batch.Message
-		if err = cmp.Or(m.Parse(amqp.AppendRoute(nil, delayedExchange, ""), props.Append(nil), body), publisher.Route(m)); err != nil {
+		err = cmp.Or(m.Parse(amqp.AppendRoute(nil, delayedExchange, ""), props.Append(nil), body), publisher.Route(m))
+		if err != nil {
 			break
 		}
 		publisher.Publish(batch, m, true)

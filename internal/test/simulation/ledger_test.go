@@ -75,7 +75,8 @@ func (l *ledger) take(body []byte) error {
 	if err != nil || id < 0 || id >= len(l.accounts) {
 		return fmt.Errorf("message %q was never published", body)
 	}
-	if l.accounts[id].taken++; l.accounts[id].taken == 1 {
+	l.accounts[id].taken++
+	if l.accounts[id].taken == 1 {
 		l.firstTaken = append(l.firstTaken, id)
 	}
 	return nil

@@ -81,7 +81,8 @@ func (m *model) durablePart() *model {
 		}
 	}
 	for name, x := range m.exchanges {
-		if x.history = slices.Clone(x.history); !x.durableHistory {
+		x.history = slices.Clone(x.history)
+		if !x.durableHistory {
 			x.history = nil
 		}
 		if x.durable {
@@ -98,7 +99,9 @@ func (m *model) durablePart() *model {
 
 func (m *model) equal(other *model) bool {
 	return maps.Equal(m.settings, other.settings) && maps.Equal(m.bindings, other.bindings) &&
-		maps.EqualFunc(m.queues, other.queues, func(a, b modelQueue) bool { return a.deadLetters == b.deadLetters && slices.Equal(a.entries, b.entries) }) &&
+		maps.EqualFunc(m.queues, other.queues, func(a, b modelQueue) bool {
+			return a.deadLetters == b.deadLetters && slices.Equal(a.entries, b.entries)
+		}) &&
 		maps.EqualFunc(m.exchanges, other.exchanges, func(a, b exchange) bool {
 			return a.durableHistory == b.durableHistory && slices.Equal(a.history, b.history)
 		})

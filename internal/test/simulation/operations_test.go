@@ -81,7 +81,8 @@ func (l *life) addPublishes(batch *queue.Batch) (durable bool, err error) {
 	var exchange, key string
 	for i := range 1 + l.rng.IntN(5) {
 		if i == 0 || l.oneIn(3) {
-			if exchange, key = "", anyOf(l.rng, l.model.queues); l.oneIn(2) {
+			exchange, key = "", anyOf(l.rng, l.model.queues)
+			if l.oneIn(2) {
 				exchange = anyOf(l.rng, l.model.exchanges)
 			}
 		}
@@ -361,7 +362,8 @@ func (l *life) changePolicy() error {
 // changeSetting puts a record or deletes it.
 func (l *life) changeSetting(key, value string, record topology.Record) error {
 	edit := func(plan *topology.Plan) error { return plan.Put(record) }
-	if l.model.settings[key] = value; l.oneIn(3) {
+	l.model.settings[key] = value
+	if l.oneIn(3) {
 		delete(l.model.settings, key)
 		edit = func(plan *topology.Plan) error {
 			plan.Delete(record)
@@ -374,7 +376,8 @@ func (l *life) changeSetting(key, value string, record topology.Record) error {
 
 // maintain checkpoints, reclaims and compacts. A fault there need not stop the store.
 func (l *life) maintain() error {
-	if err := l.broker.Store().Maintain(); !l.hasStruck() {
+	err := l.broker.Store().Maintain()
+	if !l.hasStruck() {
 		return err
 	}
 	return nil

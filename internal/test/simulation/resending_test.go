@@ -58,7 +58,8 @@ func (r *resending) live(last bool) error {
 	}
 	b, client, err := r.open(r.disk)
 	if err == nil {
-		if err = r.work(b, client, last); hasStruck() {
+		err = r.work(b, client, last)
+		if hasStruck() {
 			err = nil
 		}
 		r.disk.CutPower()
@@ -74,7 +75,8 @@ func (r *resending) live(last bool) error {
 func (r *resending) work(b *broker.Broker, client *broker.Client, last bool) error {
 	for name, arguments := range deduplicating {
 		_, err := client.DeclareQueue(topology.Queue{Name: name, Durable: true, Arguments: arguments}, false)
-		if err = cmp.Or(err, client.Bind(topology.Binding{Source: "amq.fanout", Destination: name})); err != nil {
+		err = cmp.Or(err, client.Bind(topology.Binding{Source: "amq.fanout", Destination: name}))
+		if err != nil {
 			return err
 		}
 	}
@@ -108,7 +110,8 @@ func (r *resending) publish(b *broker.Broker, publisher *broker.Publisher, rng *
 				sent = append(sent, next)
 			}
 			m := &batch.Message
-			if err = cmp.Or(m.Parse(amqp.AppendRoute(nil, "amq.fanout", ""), props.Append(nil), noise[:rng.IntN(2000)]), publisher.Route(m)); err != nil {
+			err = cmp.Or(m.Parse(amqp.AppendRoute(nil, "amq.fanout", ""), props.Append(nil), noise[:rng.IntN(2000)]), publisher.Route(m))
+			if err != nil {
 				break
 			}
 			if result := publisher.Publish(batch, m, true); result != queue.Stored {

@@ -130,7 +130,8 @@ func (l *keyedLife) take() (o order, ok bool, err error) {
 	}
 	defer f.Block.Release()
 	var props amqp.Properties
-	if err = props.Parse(f.Props); err == nil {
+	err = props.Parse(f.Props)
+	if err == nil {
 		o.id, err = strconv.Atoi(string(props.Text(amqp.PropMessageID)))
 	}
 	o.attempts, l.fetched[o.id] = f.Attempts, f
@@ -193,7 +194,8 @@ func (l *keyedLife) answerOne() {
 	o, answer := &l.orders[i], []lazyqueue.Answer{lazyqueue.Ack, lazyqueue.Requeue, lazyqueue.Requeue, lazyqueue.Fail}[l.rng.IntN(4)]
 	l.answer(o.id, answer)
 	o.held, o.waiting = false, answer == lazyqueue.Fail
-	if o.attempts++; answer == lazyqueue.Ack || o.attempts > retryLimit {
+	o.attempts++
+	if answer == lazyqueue.Ack || o.attempts > retryLimit {
 		l.orders = slices.Delete(l.orders, i, i+1)
 	}
 	l.record()
@@ -203,7 +205,8 @@ func (l *keyedLife) answerOne() {
 func (sim *simulation) survivor(possible []orders) (_ orders, err error) {
 	disk := sim.disk.CrashCopy(memfs.KeepAll)
 	l := &keyedLife{life: &life{simulation: sim}, fetched: map[int]broker.Fetched{}}
-	if l.broker, l.client, err = sim.open(disk); err != nil {
+	l.broker, l.client, err = sim.open(disk)
+	if err != nil {
 		return nil, err
 	}
 	err = l.declare()
@@ -213,7 +216,8 @@ func (sim *simulation) survivor(possible []orders) (_ orders, err error) {
 	var got []order
 	for ok := true; ok && err == nil; {
 		var o order
-		if o, ok, err = l.take(); ok {
+		o, ok, err = l.take()
+		if ok {
 			got = append(got, o)
 			l.answer(o.id, lazyqueue.Ack)
 		}
@@ -237,7 +241,8 @@ func (sim *simulation) survivor(possible []orders) (_ orders, err error) {
 func (sim *simulation) liveKeyed(survivor orders, before []orders) (possible []orders, err error) {
 	l := &keyedLife{life: &life{simulation: sim, hasStruck: sim.planFault()}, orders: survivor, fetched: map[int]broker.Fetched{}}
 	defer func() { sim.disk = sim.disk.Crash(memfs.KeepRandom) }()
-	if l.broker, l.client, err = sim.open(sim.disk); err != nil {
+	l.broker, l.client, err = sim.open(sim.disk)
+	if err != nil {
 		if l.hasStruck() {
 			err = nil
 		}

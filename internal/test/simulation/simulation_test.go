@@ -167,7 +167,8 @@ func (sim *simulation) planFault() func() bool {
 			return fault(op)
 		})
 	}
-	switch delay := 1 + sim.rng.IntN(4); sim.rng.IntN(10) {
+	delay := 1 + sim.rng.IntN(4)
+	switch sim.rng.IntN(10) {
 	case 0:
 		from(1, func(memfs.Op) error { return syscall.EIO }, memfs.OpSync, memfs.OpSyncDir)
 	case 1:
@@ -266,7 +267,8 @@ func (l *life) stop() error {
 		}
 		l.versions[i].ticket = noTicket
 	}
-	if l.versions = l.versions[oldest:]; l.hasStruck() {
+	l.versions = l.versions[oldest:]
+	if l.hasStruck() {
 		return nil
 	}
 	return err
@@ -289,7 +291,8 @@ func (sim *simulation) identifySurvivor() (*model, error) {
 	}
 	for _, v := range slices.Backward(sim.versions) {
 		if maps.Equal(v.things(), found.things) {
-			if err = v.checkFlags(found); err == nil {
+			err = v.checkFlags(found)
+			if err == nil {
 				return v.model, nil
 			}
 		}
@@ -304,7 +307,8 @@ func takeInventory(b *broker.Broker, client *broker.Client) (found inventory, er
 		var labels []string
 		for {
 			f, ok, getErr := client.Get(queue)
-			if err = cmp.Or(err, getErr); !ok {
+			err = cmp.Or(err, getErr)
+			if !ok {
 				return strings.Join(labels, " ")
 			}
 			labels = append(labels, consume(&f))

@@ -101,7 +101,8 @@ var workloads = []workload{
 		run: func(c *amqptest.Client, promised func(int64)) {
 			var err error
 			for step := int64(0); err == nil; step++ {
-				if promised(step); step%2 == 0 {
+				promised(step)
+				if step%2 == 0 {
 					_, err = c.QueueDeclare(fmt.Sprint(step/2+1), true, false, false, false, nil)
 				} else {
 					_, err = c.QueueDelete(fmt.Sprint(step/2), false, false, false)

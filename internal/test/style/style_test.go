@@ -14,16 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// exempt lists the beginnings of the paths that do not follow the rule yet.
-var exempt = []string{
-	"internal/backup/", "internal/broker/", "internal/store/schedule/", "internal/test/",
-	"internal/cluster/consensus/", "internal/cluster/remote/", "internal/cluster/replica/",
-	"internal/cluster/boot.go", "internal/cluster/metadata.go", "internal/cluster/replicas.go",
-	"internal/front/amqp091/", "internal/front/endpoint/",
-	"lazyqueue/consumer.go", "lazyqueue/dying.go", "lazyqueue/holding.go", "lazyqueue/publish.go",
-	"lazyqueue/queue.go", "lazyqueue/roster.go", "lazyqueue/scan.go", "lazyqueue/stats.go",
-}
-
 // A reviewer reads "if" as a question, and misses a step that hides before the semicolon.
 func TestInitClausesOnlyDeclareWhatIsTested(t *testing.T) {
 	root, files := os.DirFS("../../.."), 0
@@ -33,7 +23,7 @@ func TestInitClausesOnlyDeclareWhatIsTested(t *testing.T) {
 			return err
 		case entry.IsDir() && path != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules"):
 			return fs.SkipDir
-		case !strings.HasSuffix(path, ".go") || slices.ContainsFunc(exempt, func(start string) bool { return strings.HasPrefix(path, start) }):
+		case !strings.HasSuffix(path, ".go"):
 			return nil
 		}
 		source, err := fs.ReadFile(root, path)

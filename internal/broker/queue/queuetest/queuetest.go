@@ -18,6 +18,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -232,7 +233,7 @@ func Message(exchange, key, body string, headers ...amqp.Field) *message.Message
 		p.EditHeaders(headers)
 	}
 	m := new(message.Message)
-	m.Load(&store.Message{Route: amqp.AppendRoute(nil, exchange, key), Props: p.Append(nil), Body: []byte(body), TTL: store.NoTTL})
+	m.Load(&codec.Message{Route: amqp.AppendRoute(nil, exchange, key), Props: p.Append(nil), Body: []byte(body), TTL: codec.NoTTL})
 	return m
 }
 
@@ -293,7 +294,7 @@ const (
 type Pair struct {
 	Here, There *Node
 	// Received, if not nil, takes what is sent to an address.
-	Received func(*Node, remote.Address, []store.Message, remote.Completion)
+	Received func(*Node, remote.Address, []codec.Message, remote.Completion)
 
 	mu          sync.Mutex
 	unreachable map[uint64]bool
@@ -384,6 +385,6 @@ func (m *member) Resolve(id uint64) (remote.Served, error) {
 	return nil, &remote.NotHereError{}
 }
 
-func (m *member) Receive(to remote.Address, messages []store.Message, done remote.Completion) {
+func (m *member) Receive(to remote.Address, messages []codec.Message, done remote.Completion) {
 	m.Received(m.node, to, messages, done)
 }

@@ -216,7 +216,8 @@ func (c *Cluster) ping() {
 	c.mu.Lock()
 	for _, a := range c.Nodes {
 		for _, b := range c.Nodes {
-			if host := a.Host; a != b && a.active() && c.review(a, b) {
+			host := a.Host
+			if a != b && a.active() && c.review(a, b) {
 				news = append(news, func() { host.PeerChanged(b.Number) })
 			}
 		}
@@ -399,7 +400,8 @@ func (s *snapshotConn) Write(b []byte) (int, error) {
 	c.mu.Lock()
 	delay, broken := c.weather.Chunk, s.route.cut || c.random.Float64() < c.weather.Loss/4
 	c.mu.Unlock()
-	if time.Sleep(delay); broken {
+	time.Sleep(delay)
+	if broken {
 		n, _ := s.Conn.Write(b[:len(b)/2])
 		return n, errUnreachable
 	}

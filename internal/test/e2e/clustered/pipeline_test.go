@@ -81,7 +81,8 @@ func (p *pipeline) noteWork(k *consumer, d *amqp.Delivery) {
 		return
 	}
 	o := &from.orders[seq]
-	if o.worked++; !d.Redelivered {
+	o.worked++
+	if !d.Redelivered {
 		o.fresh++
 	}
 	if o.sent.After(k.newest) {
@@ -215,7 +216,8 @@ func (p *pipeline) readArchive() {
 			if from == nil || d.Redelivered && from.orders[seq].archived > 0 {
 				return
 			}
-			if from.orders[seq].archived++; !from.orders[seq].confirmed {
+			from.orders[seq].archived++
+			if !from.orders[seq].confirmed {
 				return
 			}
 			if seq < next[from] {

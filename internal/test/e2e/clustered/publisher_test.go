@@ -115,7 +115,8 @@ func (w *publisher) noteAnswer(method []byte) {
 		if o.answered {
 			continue
 		}
-		if o.answered, o.confirmed = true, !answer.Rejected; o.confirmed {
+		o.answered, o.confirmed = true, !answer.Rejected
+		if o.confirmed {
 			w.acks, w.newest = w.acks+1, o.sent
 		} else {
 			w.nacks++

@@ -138,7 +138,8 @@ func (c *Conn) Write(frames []byte) error {
 
 func (c *Conn) flush() error {
 	frames := c.out
-	if c.out = c.out[:0]; len(frames) == 0 {
+	c.out = c.out[:0]
+	if len(frames) == 0 {
 		return nil
 	}
 	return c.Write(frames)
@@ -178,7 +179,8 @@ func (c *Conn) decode(payload []byte) (amqp.Method, error) {
 func (c *Conn) frame() (amqp.Frame, error) {
 	for {
 		f, size, err := amqp.ParseFrame(c.unread, frameMax)
-		if c.unread = c.unread[size:]; size > 0 || err != nil {
+		c.unread = c.unread[size:]
+		if size > 0 || err != nil {
 			return f, err
 		}
 		if filled := cap(c.unread) == len(c.unread); filled && c.unread != nil && len(c.in) < lastReadSize {
@@ -187,7 +189,8 @@ func (c *Conn) frame() (amqp.Frame, error) {
 		kept := copy(c.in, c.unread)
 		_ = c.socket.SetReadDeadline(time.Now().Add(patience)) // fails only where the read will
 		n, err := c.socket.Read(c.in[kept:])
-		if c.unread = c.in[:kept+n]; n == 0 && err != nil {
+		c.unread = c.in[:kept+n]
+		if n == 0 && err != nil {
 			return f, err
 		}
 	}

@@ -157,7 +157,8 @@ func (c *Conn) Consume(count int, each func(number int)) error {
 		if err != nil {
 			return err
 		}
-		if c.Received.Add(1); each != nil {
+		c.Received.Add(1)
+		if each != nil {
 			each(number)
 		}
 		if c.acks && (left%AckEvery == 0 || size > frameMax) {
@@ -210,7 +211,8 @@ func (c *Conn) readContent() (number, size int, err error) {
 	header, err := amqp.ParseContentHeader(f.Payload)
 	size = int(header.BodySize)
 	for at := 0; at < size && err == nil; {
-		if f, err = c.frame(); err != nil {
+		f, err = c.frame()
+		if err != nil {
 			break
 		}
 		piece := f.Payload

@@ -13,18 +13,18 @@ import (
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// survey is what one request learns of some queues, wherever they are served.
+// queueReader is what one request learns of some queues, wherever they are served.
 // Other nodes are asked about all of them at once, when the first needs it.
-type survey struct {
+type queueReader struct {
 	*call
 	queues []*queue.Queue
 	places map[*queue.Queue]cluster.GroupStatus
 	trends map[uint64]queueTrend
 }
 
-// survey covers the queues of some vhosts.
-func (c *call) survey(vhosts ...string) *survey {
-	s := &survey{call: c}
+// readQueues covers the queues of some vhosts.
+func (c *call) readQueues(vhosts ...string) *queueReader {
+	s := &queueReader{call: c}
 	for _, vhost := range vhosts {
 		for def := range c.state.Queues(vhost) {
 			if q := c.Broker.Queue(vhost, def.Name); q != nil {
@@ -35,10 +35,10 @@ func (c *call) survey(vhosts ...string) *survey {
 	return s
 }
 
-// surveyWithHolding also covers the holding queues of delayed exchanges, whose
+// readQueuesWithHolding also covers the holding queues of delayed exchanges, whose
 // members need the same care as any other's.
-func (c *call) surveyWithHolding(vhosts ...string) *survey {
-	s := c.survey(vhosts...)
+func (c *call) readQueuesWithHolding(vhosts ...string) *queueReader {
+	s := c.readQueues(vhosts...)
 	for _, vhost := range vhosts {
 		for def := range c.state.HoldingQueues(vhost) {
 			if q := c.Broker.QueueByID(def.ID); q != nil {
@@ -49,16 +49,16 @@ func (c *call) surveyWithHolding(vhosts ...string) *survey {
 	return s
 }
 
-// surveyNamed covers the queue in the path.
-func (c *call) surveyNamed() (*survey, *queue.Queue, error) {
+// readNamedQueue covers the queue in the path.
+func (c *call) readNamedQueue() (*queueReader, *queue.Queue, error) {
 	q := c.Broker.Queue(c.params["vhost"], c.params["queue"])
 	if q == nil {
 		return nil, nil, errNotFound
 	}
-	return &survey{call: c, queues: []*queue.Queue{q}}, q, nil
+	return &queueReader{call: c, queues: []*queue.Queue{q}}, q, nil
 }
 
-func (s *survey) definitions() []*topology.Queue {
+func (s *queueReader) definitions() []*topology.Queue {
 	defs := make([]*topology.Queue, len(s.queues))
 	for i, q := range s.queues {
 		defs[i] = q.Definition()
@@ -66,7 +66,7 @@ func (s *survey) definitions() []*topology.Queue {
 	return defs
 }
 
-func (s *survey) place(q *queue.Queue) cluster.GroupStatus {
+func (s *queueReader) place(q *queue.Queue) cluster.GroupStatus {
 	if s.Cluster == nil {
 		return s.onlyHere()
 	}
@@ -87,7 +87,7 @@ type reading struct {
 }
 
 // read returns false if no node serves the queue.
-func (s *survey) read(q *queue.Queue) (reading, bool) {
+func (s *queueReader) read(q *queue.Queue) (reading, bool) {
 	if s.Cluster != nil && s.trends == nil {
 		s.fetchFigures()
 	}
@@ -102,7 +102,7 @@ func (s *survey) read(q *queue.Queue) (reading, bool) {
 	return reading{stats, counters{queueCountNames, queueCounts(stats), trend.Rates}, trend.Room.capacity(stats)}, true
 }
 
-func (s *survey) fetchFigures() {
+func (s *queueReader) fetchFigures() {
 	// The figures are shared with other requests, so this one's end must not blank them.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.r.Context()), peerPatience)
 	defer cancel()
@@ -119,8 +119,8 @@ func (s *survey) fetchFigures() {
 	refreshing.Wait()
 }
 
-// sum adds up the counters of some of the surveyed queues.
-func (s *survey) sum(queues []*queue.Queue) counters {
+// sum adds up the counters of some of the queues.
+func (s *queueReader) sum(queues []*queue.Queue) counters {
 	sum := counters{names: queueCountNames}
 	for _, q := range queues {
 		r, _ := s.read(q)
