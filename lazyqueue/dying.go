@@ -24,7 +24,7 @@ const (
 // 10000 or so, so that the log, replicas and backups keep it as they keep those.
 // The time beyond heldMark has its place in line and its reason.
 const (
-	heldMark   = 1 << 48
+	heldMark   = store.HeldDeadLetter
 	reasonBits = 4
 )
 
@@ -55,7 +55,7 @@ func (d *deadLetters) stopsQueueForLong() bool {
 	return d.held.Count >= maxHeldDeadLetters || d.refused && d.dying >= maxDying
 }
 
-// markDead disposes of a message that is neither ready nor held any more.
+// markDead disposes of a message that is neither ready nor out with a consumer any more.
 func (q *Queue) markDead(ref Ref, reason Reason) { q.markDeadIn(q.batch(), ref, reason) }
 
 func (q *Queue) markDeadIn(b *store.Batch, ref Ref, reason Reason) {
@@ -77,16 +77,15 @@ func (q *Queue) HasDeadLetters() bool {
 	return len(q.dead.untaken) > 0
 }
 
-// TakeDeadLetters returns up to limit of those that it has not returned before,
-// oldest first. They stay in the store until EndDeadLetter.
-func (q *Queue) TakeDeadLetters(limit int) []DeadLetter {
+// TakeDeadLetters returns those that it has not returned before, oldest first.
+// They stay in the store until EndDeadLetter.
+func (q *Queue) TakeDeadLetters() []DeadLetter {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.dead.take(limit)
+	return q.dead.take(len(q.dead.untaken))
 }
 
-func (d *deadLetters) take(limit int) []DeadLetter {
-	n := min(limit, len(d.untaken))
+func (d *deadLetters) take(n int) []DeadLetter {
 	taken := d.untaken[:n:n]
 	d.untaken = d.untaken[n:]
 	if len(d.untaken) == 0 {

@@ -26,7 +26,7 @@ type Settings struct {
 	// Those that share a key go out in order, one at a time.
 	GroupHeader string
 	Overflow    Overflow
-	// DeadLetter sends messages that die to DrainDying instead of dropping them.
+	// DeadLetter sends messages that die to TakeDeadLetters instead of dropping them.
 	DeadLetter bool
 	// SingleActive delivers to one consumer at a time.
 	SingleActive bool

@@ -47,7 +47,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} discards messages: {{ $labels.reason }}."
       - alert: StowMQDeadLettersHeld
-        expr: stowmq_queue_dead_letters_held{job="stowmq"} > 0
+        expr: stowmq_queue_dead_letters_held{job="stowmq"} > 0 or stowmq_leftover_dead_letters{job="stowmq"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:

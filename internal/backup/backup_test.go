@@ -305,3 +305,21 @@ func TestABadArchiveLeavesNothing(t *testing.T) {
 		require.Empty(t, left)
 	}
 }
+
+func TestDeadLettersOfADeletedQueueAreInTheBackup(t *testing.T) {
+	t.Parallel()
+	b := servertest.Start(t)
+	client := amqptest.Dial(t, b.URL)
+	client.DurableQueue("dead", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+	client.Send("", client.DurableQueue("q", amqp.Table{
+		"x-max-length": 0, "x-dead-letter-strategy": "at-least-once", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead",
+	}), "a", "b", "c")
+	_, err := client.QueueDelete("q", false, false, false)
+	require.NoError(t, err)
+	require.Contains(t, string(fetch(t, b, http.MethodGet, "/metrics", "", http.StatusOK)), "stowmq_leftover_dead_letters 2")
+
+	_, restored := revive(t, take(t, b))
+	for _, body := range []string{"a", "b", "c"} {
+		require.Equal(t, body, string(restored.Take("dead").Body))
+	}
+}

@@ -45,16 +45,13 @@ func (b *Backup) captureCluster(ctx context.Context) error {
 			others = append(others, r)
 		}
 	}
-	resume, err := b.service.pauseMoves(ctx)
-	if err != nil {
-		return err
-	}
-	defer resume()
-	// In this order, a delayed message that falls due meanwhile is not missed by both.
-	if err := b.gather(ctx, holding); err != nil {
-		return err
-	}
-	return b.gather(ctx, others)
+	return b.service.whilePaused(ctx, func() error {
+		// In this order, a delayed message that falls due meanwhile is not missed by both.
+		if err := b.gather(ctx, holding); err != nil {
+			return err
+		}
+		return b.gather(ctx, others)
+	})
 }
 
 // gather asks all nodes for the owners until each has come from one.

@@ -121,7 +121,7 @@ func TestHeldDeadLettersWaitForRoomAndOutliveARestart(t *testing.T) {
 	})
 }
 
-func TestHeldPublishWhoseQueuesAreGoneIsCountedAsDropped(t *testing.T) {
+func TestDeferredPublishWhoseQueuesAreGoneIsCountedAsDropped(t *testing.T) {
 	f := open(t, memfs.New(1))
 	f.queue("a", "amq.fanout")
 	f.queue("b", "amq.fanout")
@@ -129,7 +129,7 @@ func TestHeldPublishWhoseQueuesAreGoneIsCountedAsDropped(t *testing.T) {
 	require.NoError(t, m.Parse(amqp.AppendRoute(nil, "amq.fanout", ""), persistent, nil))
 	p := f.NewPublisher()
 	require.NoError(t, p.Route(&m))
-	held, _ := p.Hold(nil)
+	held, _ := p.Defer(nil)
 	for dropped, name := range []string{"a", "b"} {
 		_, err := f.DeleteQueue(name, false, false)
 		require.NoError(t, err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/broker/history"
+	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -22,6 +23,8 @@ const (
 	RoleMessages Role = "messages"
 	// RoleIDs is the one stream of ids that a queue deduplicates by.
 	RoleIDs Role = "ids"
+	// RoleLeftovers is the one stream of dead letters that deleted queues still owe to a queue.
+	RoleLeftovers Role = "leftovers"
 )
 
 // Snapshot is the durable streams of some queues and exchanges at one instant.
@@ -99,6 +102,9 @@ func (b *Broker) SnapshotServed(ctx context.Context, owners []topology.Record) (
 // sources, until resume is called. A cluster's nodes take their snapshots meanwhile.
 func (b *Broker) PauseMoves() (resume func()) { return b.movers.Pause() }
 
+// Leftovers returns how many dead letters of deleted queues this node keeps for their targets.
+func (b *Broker) Leftovers() uint64 { return b.movers.CountLeftovers() }
+
 // succeeds waits for an outcome until ctx ends, and accepts one that is there even then.
 func succeeds(ctx context.Context, outcome chan error) bool {
 	select {
@@ -143,12 +149,15 @@ func (snap *Snapshot) add(owner topology.Record, streams []OwnedStream) {
 	}
 }
 
-// choose adds the journals of ids, which come and go with no change of topology.
+// choose adds the journals of ids and the leftovers, which come and go with no change of topology.
 func (snap *Snapshot) choose(now store.Lookup) []*store.Stream {
 	for _, owner := range snap.Owners {
 		if q, ok := owner.(*topology.Queue); ok {
 			if stream := dedup.StreamOf(now, q.ID); stream != nil {
 				snap.Streams = append(snap.Streams, OwnedStream{Owner: owner, Role: RoleIDs, stream: stream})
+			}
+			if stream := mover.LeftoversOf(now, q.ID); stream != nil {
+				snap.Streams = append(snap.Streams, OwnedStream{Owner: owner, Role: RoleLeftovers, stream: stream})
 			}
 		}
 	}
@@ -189,6 +198,8 @@ func StoreStreams(b *store.Batch, owner topology.Record, role Role, streams []*s
 		b.Put(streamsPrefix+owner.Key(), encodeStreamIDs(streams))
 	case role == RoleIDs && isQueue && len(streams) == 1:
 		dedup.SetStream(b, q.ID, streams[0])
+	case role == RoleLeftovers && isQueue && len(streams) == 1:
+		mover.SetLeftovers(b, q.ID, streams[0])
 	default:
 		return fmt.Errorf("%q cannot have %d stream(s) of %q", owner.Key(), len(streams), role)
 	}

@@ -281,6 +281,8 @@ func (s *seam) Up(node uint32) bool    { return s.link.Up(node) }
 func (s *seam) HasQuorum() bool        { return s.booted.Load() && s.hasQuorum.Load() }
 func (s *seam) Remote() *remote.Client { return s.remote }
 
+func (s *seam) FeatureLevel() topology.FeatureLevel { return (*Cluster)(s).FeatureLevel() }
+
 func (s *seam) NodeName(node uint32) string { return s.broker.State().NodeName(node) }
 
 func (s *seam) Agree(build func(*topology.Plan) error) error { return (*Cluster)(s).change(build) }
@@ -298,8 +300,7 @@ func (s *seam) Locate(q *topology.Queue) remote.Location {
 
 func (s *seam) Resolve(queue uint64) (remote.Served, error) {
 	if q := s.broker.QueueByID(queue); q != nil {
-		// Whoever asks for a queue that is closing tries again until its deletion is agreed.
-		if server := q.Server(); server != nil && !server.IsClosing() {
+		if server := q.Server(); server != nil {
 			return server, nil
 		}
 	}

@@ -50,6 +50,9 @@ type Attempts struct {
 	NotBefore int64
 }
 
+// HeldDeadLetter is the least NotBefore that marks a dead letter which waits to be passed on.
+const HeldDeadLetter = 1 << 48
+
 // State is all that the store knows of a stream, apart from its messages.
 type State struct {
 	Tail      Tail

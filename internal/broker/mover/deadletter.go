@@ -19,7 +19,7 @@ type deadLetters struct {
 	table  *routing.Table
 }
 
-func (j *deadLetters) Next(limit int) []Item { return j.source.Core().TakeDeadLetters(limit) }
+func (j *deadLetters) Next() []Item { return j.source.Core().TakeDeadLetters() }
 
 func (j *deadLetters) Copy(item Item, stored *codec.Message) Copy {
 	var m message.Message

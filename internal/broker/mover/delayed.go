@@ -91,7 +91,7 @@ func (j *delayed) Replace(sorted []codec.Message, originals []schedule.Span) boo
 func (j *delayed) Unreadable(seq uint64, err error) bool { return j.core.SkipUnreadable(seq, err) }
 
 // Next has nothing, since the schedule brings the originals.
-func (*delayed) Next(int) []Item { return nil }
+func (*delayed) Next() []Item { return nil }
 
 func (*delayed) Copy(item Item, stored *codec.Message) Copy {
 	return released(item, new(stored.Clone()))

@@ -38,8 +38,8 @@ const (
 
 // Job is what differs between the kinds of move. None of its methods waits.
 type Job interface {
-	// Next takes up to limit originals out of the source's hands, in order.
-	Next(limit int) []Item
+	// Next takes the originals that are due out of the source's hands, in order.
+	Next() []Item
 	// Copy makes the copy of an original, whose bytes are valid during the call.
 	Copy(Item, *codec.Message) Copy
 	// Route returns the queues that a copy is for. If it used a table, it leaves the route in r.

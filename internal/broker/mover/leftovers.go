@@ -40,16 +40,38 @@ type leftovers struct {
 func (p *Pool) RecoverLeftovers(unclaimed map[uint64]*store.Stream) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for key, value := range p.Host.Store.Catalog(leftoversPrefix) {
-		target, err := strconv.ParseUint(strings.TrimPrefix(key, leftoversPrefix), 10, 64)
-		if err != nil || len(value) != 8 {
-			continue
-		}
-		if stream := unclaimed[binary.BigEndian.Uint64(value)]; stream != nil {
+	for key := range p.Host.Store.Catalog(leftoversPrefix) {
+		target, _ := strconv.ParseUint(strings.TrimPrefix(key, leftoversPrefix), 10, 64)
+		if stream := LeftoversOf(p.Host.Store, target); stream != nil {
 			delete(unclaimed, stream.ID())
 			p.newLeftovers(target, stream).Wake()
 		}
 	}
+}
+
+// LeftoversOf returns the stream of a target's leftovers, or nil while it has none.
+func LeftoversOf(st store.Lookup, target uint64) *store.Stream {
+	value, _ := st.Get(leftoversKey(target))
+	if len(value) != 8 {
+		return nil
+	}
+	return st.Stream(binary.BigEndian.Uint64(value))
+}
+
+// SetLeftovers makes a stream the leftovers of a target that has none.
+func SetLeftovers(b *store.Batch, target uint64, stream *store.Stream) {
+	b.Put(leftoversKey(target), binary.BigEndian.AppendUint64(nil, stream.ID()))
+}
+
+// CountLeftovers returns how many dead letters of deleted queues this node keeps.
+func (p *Pool) CountLeftovers() (total uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, k := range p.leftovers {
+		count, _ := k.queue.Streams()[0].Backlog()
+		total += count
+	}
+	return total
 }
 
 // openLeftovers returns those of a target, for a source to add to. It must be
@@ -68,7 +90,7 @@ func (p *Pool) openLeftovers(target, source *queue.Queue) *leftovers {
 		stream := p.Host.Store.NewStream(true)
 		var b store.Batch
 		b.Create(stream)
-		b.Put(leftoversKey(id), binary.BigEndian.AppendUint64(nil, stream.ID()))
+		SetLeftovers(&b, id, stream)
 		p.Host.Store.Commit(&b)
 		k = p.newLeftovers(id, stream)
 	}
@@ -133,7 +155,7 @@ func (k *leftovers) Wake() {
 
 func (k *leftovers) core() *lazyqueue.Queue { return k.queue.Server().Core() }
 
-func (k *leftovers) Next(limit int) []Item { return k.core().TakeDeadLetters(limit) }
+func (k *leftovers) Next() []Item { return k.core().TakeDeadLetters() }
 
 func (*leftovers) Copy(item Item, stored *codec.Message) Copy {
 	c := Copy{Item: item, Message: new(message.Message)}

@@ -23,13 +23,13 @@ type line struct {
 	// leftovers, if not nil, takes the copies in place of the target.
 	leftovers *leftovers
 	moves     []*move
-	// isStuck is set for good once the queue has been full, or slow to answer. The line
-	// then keeps no copies, only where their originals lie.
+	// isStuck is set from when the queue is full, or slow to answer, until it has nearly caught up. The
+	// line then keeps no copies, only where their originals lie.
 	isStuck bool
 	// marked is how many at its front the job has been told to hold.
 	marked int
-	// isJoined is set from when a round adds to the line until its commit.
-	isJoined, isRunning bool
+	// isInRound is set from when a round adds to the line until its commit.
+	isInRound, isRunning bool
 	// ctx ends the wait for an answer, when the line is diverted.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -53,8 +53,8 @@ func (m *mover) joinLines(joined []*line, mv *move, queues []*queue.Queue) []*li
 			m.lines[q] = l
 		}
 		l.moves = append(l.moves, mv)
-		if !l.isJoined {
-			l.isJoined, joined = true, append(joined, l)
+		if !l.isInRound {
+			l.isInRound, joined = true, append(joined, l)
 		}
 	}
 	m.inLines += len(queues)
@@ -64,7 +64,7 @@ func (m *mover) joinLines(joined []*line, mv *move, queues []*queue.Queue) []*li
 // startLine follows the commit of a round that has added to a line.
 func (m *mover) startLine(l *line) {
 	m.settle(func(b *store.Batch) {
-		l.isJoined = false
+		l.isInRound = false
 		m.markStuck(b, l)
 		if !l.isRunning {
 			l.isRunning = true
@@ -140,7 +140,11 @@ func (m *mover) runLine(l *line) {
 
 		slow := time.AfterFunc(stuckAfter, func() { m.setStuck(l) })
 		isBlocked := !m.sendLine(ctx, l, moves, to)
-		slow.Stop()
+		if wasPrompt := slow.Stop(); wasPrompt && !isBlocked && limit == roundItems {
+			m.mu.Lock()
+			l.isStuck = l.isStuck && len(l.moves) > roundItems
+			m.mu.Unlock()
+		}
 		limit = roundItems
 		if isBlocked {
 			limit = 1 // which is enough to find out whether it still is

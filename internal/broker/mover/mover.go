@@ -39,8 +39,8 @@ type mover struct {
 	wake             store.Signal // of a goroutine that is resting; nil while none runs
 
 	// routing is held while originals are routed. It comes before the locks of a batch.
-	routing sync.Mutex
-	route   routing.Route
+	routing            sync.Mutex
+	route, oldestRoute routing.Route
 
 	// mu comes after the locks of a batch, and before the source's.
 	mu    sync.Mutex
@@ -53,7 +53,7 @@ type mover struct {
 	// routedAt is the pool's topology when they were routed. mustReroute is set if that does not matter.
 	routedAt    uint64
 	mustReroute bool
-	// asked counts the calls of Await, and caughtUp those that came before the source last had nothing.
+	// asked counts the calls of Await, and caughtUp those whose originals have all been sent.
 	asked, caughtUp uint64
 	changed         chan struct{} // closed at the next change, if anyone waits for one
 }
@@ -107,15 +107,14 @@ func (m *mover) run() {
 		m.wakeMu.Lock()
 		m.woken = false
 		m.wakeMu.Unlock()
-		if items := m.job.Next(roundItems); len(items) > 0 {
-			m.sendItems(items)
-		} else if !m.rest(asked) {
+		m.sendItems(m.job.Next())
+		if !m.rest(asked) {
 			return
 		}
 	}
 }
 
-// rest follows a look that found nothing. It returns false if the goroutine is to end.
+// rest follows the sending of all that Next had. It returns false if the goroutine is to end.
 func (m *mover) rest(asked uint64) bool {
 	m.mu.Lock()
 	m.caughtUp = asked
@@ -273,7 +272,7 @@ func (m *mover) oldestHasRoute(b *queue.Batch) bool {
 	if oldest.Message == nil {
 		return false
 	}
-	targets, _ := m.job.Route(b, &oldest, new(routing.Route))
+	targets, _ := m.job.Route(b, &oldest, &m.oldestRoute)
 	return len(targets) > 0
 }
 

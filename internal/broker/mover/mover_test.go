@@ -181,6 +181,7 @@ func TestReadThatIsStuckDelaysOnlyItsSource(t *testing.T) {
 	satOn, err := sitter.Backend().Get(t.Context())
 	require.NoError(t, err)
 	r.Send(sitter, large[:300<<10]) // pushes both out of the cache
+	qt.Eventually(t, func() bool { return r.Store.Stats().CacheBytes < wal.LargeBlock })
 	b := r.NewBatch()
 	rejected.Subscription.Answer(b, lazyqueue.Reject, []lazyqueue.Ref{rejected.Ref})
 	b.Commit()

@@ -56,7 +56,7 @@ func (p *Pool) Redrive(source *queue.Server, revivals []Revival, report func(*Re
 	return nil
 }
 
-func (*redrive) Next(int) []Item { return nil }
+func (*redrive) Next() []Item { return nil }
 
 // Copy reuses the step's own, which it keeps in any case.
 func (j *redrive) Copy(item Item, _ *codec.Message) Copy {

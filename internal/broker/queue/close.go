@@ -25,8 +25,9 @@ func ClosedKey(queue uint64) string { return "closed/" + strconv.FormatUint(queu
 // among those, and the dead letters that it owed to other queues are safe.
 func (s *Server) Close(c Conditions) (int64, error) {
 	return s.close(func() error {
-		if c.IfEmpty {
-			s.mover.Await() // a dead letter that turns out to have no route is still a message
+		// A dead letter that turns out to have no route is still a message.
+		if left := s.core.Stats(); c.IfEmpty && left.Ready.Count == 0 && left.Dying > 0 {
+			s.mover.Await()
 		}
 		return s.shut(c)
 	})
@@ -100,11 +101,14 @@ func (q *Queue) Drop(b *store.Batch) (release func()) {
 		b.Delete(ClosedKey(q.Definition().ID))
 	}
 	log := q.localLog()
+	if log != nil && !log.claim() {
+		log = nil
+	}
 	switch s := q.server.Load(); {
-	case s == nil:
 	case log != nil:
-		s.countLeft()
+		log.server.countLeft()
 		log.drop(b)
+	case s == nil:
 	case s.IsClosed():
 		s.countLeft()
 	default:

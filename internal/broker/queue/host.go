@@ -21,6 +21,8 @@ type Cluster interface {
 	// HasQuorum tells whether this node reaches a majority, and has caught up with
 	// it since it started. Only then can its definitions be up to date.
 	HasQuorum() bool
+	// FeatureLevel says what may be written to replicated logs.
+	FeatureLevel() topology.FeatureLevel
 	// Remote returns the way to the other nodes' queues.
 	Remote() *remote.Client
 	// Locate says where a queue may be served.

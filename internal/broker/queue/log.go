@@ -8,6 +8,7 @@ import (
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -23,7 +24,8 @@ type localLog struct {
 	// ids is nil unless the queue deduplicates, or did.
 	ids atomic.Pointer[dedup.Local]
 
-	// writing is read-locked around each write that has not passed the gate. A settle
+	isClaimed atomic.Bool
+	// writing is read-locked around each write that is no publish, and so uses no gate. A settle
 	// that came after DetachStreams would change one replica and not the others.
 	writing  sync.RWMutex
 	detached bool
@@ -55,9 +57,7 @@ func (q *Queue) DetachStreams() ([]*store.Stream, bool) {
 		return nil, true
 	}
 	s := l.server
-	s.closeMu.Lock()
-	defer s.closeMu.Unlock()
-	if _, err := s.core.Retire(false, false); err != nil {
+	if _, err := s.core.Retire(false, false); err != nil || !l.claim() {
 		return nil, false
 	}
 	s.core.AwaitPublishes()
@@ -69,6 +69,10 @@ func (q *Queue) DetachStreams() ([]*store.Stream, bool) {
 	l.closeIDs()
 	return l.streams, true
 }
+
+// claim tells whether the caller is the first to take the streams away. A policy may
+// replicate a queue just as its vhost is deleted, and only one of the two may have them.
+func (l *localLog) claim() bool { return l.isClaimed.CompareAndSwap(false, true) }
 
 // write runs f unless the streams are detached.
 func (l *localLog) write(f func()) bool {
@@ -214,10 +218,19 @@ func (l *localLog) release() {
 	l.eraseIDs()
 }
 
-// replicatedLog adds to a leader's Log what follows from a refusal, which needs routing.
+// replicatedLog adds to a leader's Log what a replica cannot know: routes, and the feature level.
 type replicatedLog struct {
 	Log
 	queue *Queue
+}
+
+// Commit leaves out the marks of held dead letters while a member runs the first
+// release. As the leader that would take them for retries, and never pass them on.
+func (l *replicatedLog) Commit(b *store.Batch) {
+	if l.queue.host.Cluster.FeatureLevel() == topology.LevelFirst {
+		b.TakeMarks(func(m store.Mark) bool { return m.Kind == store.MarkAttempts && m.NotBefore >= store.HeldDeadLetter })
+	}
+	l.Log.Commit(b)
 }
 
 func (l *replicatedLog) Publish(messages []codec.Message, done remote.Completion) bool {

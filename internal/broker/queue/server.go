@@ -37,7 +37,8 @@ type Log interface {
 type Mover interface {
 	// Wake says that there may be some. It does not wait.
 	Wake()
-	// Await waits until all that are due have gone, or cannot go for now.
+	// Await comes before the end of the queue. It waits until the dead letters that there
+	// are have gone, or cannot go for now. A holding queue only stops releasing.
 	Await()
 	// Finish is Await for a queue that is to be deleted. Those that wait for another
 	// queue are put where they outlive this one.

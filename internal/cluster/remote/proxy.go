@@ -75,22 +75,28 @@ func (p *Proxy) Purge(ctx context.Context) (int64, error) {
 	return r.Count, err
 }
 
-// Retire is lazyqueue.Queue.Retire. The caller then deletes the queue's definition.
+// Retire is Served.Retire. The caller then deletes the queue's definition. It waits for
+// as long as the server takes, which may have dead letters to put in safety first.
 func (p *Proxy) Retire(ctx context.Context, ifUnused, ifEmpty bool) (int64, error) {
-	r, err := p.ask(ctx, request{Op: opRetire, IfUnused: ifUnused, IfEmpty: ifEmpty})
+	r, err := p.askPatiently(ctx, request{Op: opRetire, IfUnused: ifUnused, IfEmpty: ifEmpty})
 	return r.Count, err
 }
 
 // Run has the queue's server pass input, which means nothing to this package, to
-// Served.Run. Only the search for the server is limited by the client's patience.
-// If that server is lost, the next one runs it again.
+// Served.Run. If that server is lost, the next one runs it again.
 func (p *Proxy) Run(ctx context.Context, input json.RawMessage) (json.RawMessage, error) {
-	var got result
-	err := p.untilServed(ctx, func(_ context.Context, call callRef) (err error) {
-		got, err = call.roundTrip(ctx, request{Op: opRun, Queue: p.queue, Input: input})
+	r, err := p.askPatiently(ctx, request{Op: opRun, Input: input})
+	return r.Output, err
+}
+
+// askPatiently is ask, except that only the search for the server is limited by the client's patience.
+func (p *Proxy) askPatiently(ctx context.Context, r request) (got result, err error) {
+	r.Queue = p.queue
+	err = p.untilServed(ctx, func(_ context.Context, call callRef) (err error) {
+		got, err = call.roundTrip(ctx, r)
 		return err
 	})
-	return got.Output, err
+	return got, err
 }
 
 // flushPatience is how long Flush looks for a server. Its caller is only leaving.

@@ -106,6 +106,8 @@ type Served interface {
 	// Retire is the core's, for a queue that is to be deleted, and may wait. If it succeeds, the
 	// host sees to it that the queue goes even if the caller is lost.
 	Retire(ifUnused, ifEmpty bool) (int64, error)
+	// IsClosing tells whether Retire has stopped the core. It must not block.
+	IsClosing() bool
 	// Run does a request that another node's host has given to Proxy.Run, and
 	// reports. It may wait. If the core is retired it returns lazyqueue.ErrDeleted.
 	Run(ctx context.Context, request json.RawMessage) (json.RawMessage, error)

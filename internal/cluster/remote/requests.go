@@ -117,7 +117,10 @@ func (cs *consumeServer) perform(r *request, a *attachment, fetched *lazyqueue.D
 			served.Touch()
 		}
 		result.Stats.Stats = core.Stats()
-		err = cs.confirmLeadership(r.Queue, served)
+		err = lazyqueue.ErrDeleted // so a declare waits for the deletion, and then makes a new queue
+		if !served.IsClosing() {
+			err = cs.confirmLeadership(r.Queue, served)
+		}
 	}
 	// A core is also retired when the queue moves, and only the host knows which it was.
 	if errors.Is(err, lazyqueue.ErrDeleted) || err != nil && r.Op != opFlush && !cs.stillServes(r.Queue, core) {

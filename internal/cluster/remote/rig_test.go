@@ -221,6 +221,7 @@ func (q *testQueue) stats() lazyqueue.Stats {
 
 func (*term) Dying()                        {}
 func (*term) Dropped(lazyqueue.Reason, int) {}
+func (*term) IsClosing() bool               { return false }
 func (*term) Touch()                        {}
 func (s *term) Core() *lazyqueue.Queue      { return s.core }
 func (s *term) OpenForDelivery() error      { return s.queue.rig.store.Wait(s.core.AnnounceReader()) }

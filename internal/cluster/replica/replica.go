@@ -31,7 +31,7 @@ import (
 type Owner interface {
 	// Lead prepares a new Leader before Serving returns it, by configuring its core.
 	Lead(*Leader)
-	// Dying asks for a call of the core's DrainDying. Any goroutine may call it.
+	// Dying asks for calls of the core's TakeDeadLetters. Any goroutine may call it.
 	Dying(*Leader)
 	// Dropped reports messages that were discarded. Any goroutine may call it.
 	Dropped(reason lazyqueue.Reason, count int)

@@ -24,7 +24,7 @@ type transaction struct {
 
 type txPublish struct {
 	codec.Message
-	route     *broker.HeldRoute
+	route     *broker.DeferredRoute
 	mandatory bool
 }
 
@@ -49,11 +49,11 @@ func (ch *Channel) SelectTransactions() error {
 }
 
 func (ch *Channel) holdPublish(m *message.Message, mandatory bool) error {
-	var previous *broker.HeldRoute
+	var previous *broker.DeferredRoute
 	if n := len(ch.tx.publishes); n > 0 {
 		previous = ch.tx.publishes[n-1].route
 	}
-	route, routeSize := ch.publisher.Hold(previous)
+	route, routeSize := ch.publisher.Defer(previous)
 	size := int64(len(m.Route) + len(m.Props) + len(m.Body) + routeSize + txOverhead)
 	if limit := ch.conn.server.options.MaxTransactionSize; ch.tx.bytes+size > limit {
 		return amqp.Errorf(amqp.PreconditionFailed, "transaction is larger than configured max size %d", limit)

@@ -154,6 +154,7 @@ func (s Sources) writeQueues(p *page, perQueue bool) {
 	}
 	single(p, "rabbitmq_queues", len(queues), "Queues that this node serves.")
 	single(p, "rabbitmq_consumers", consumers, "Consumers of all queues.")
+	single(p, "stowmq_leftover_dead_letters", s.Broker.Leftovers(), "Dead letters of deleted queues that only this node has.")
 	single(p, "rabbitmq_queues_created_total", s.Broker.Counters.QueuesCreated.Load(), "Queues created or recovered.")
 	single(p, "rabbitmq_queues_deleted_total", s.Broker.Counters.QueuesDeleted.Load(), "Queues deleted.")
 

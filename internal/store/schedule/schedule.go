@@ -56,8 +56,8 @@ type Span struct {
 
 // Holder owns the stream. It is called on one goroutine at a time, and may wait.
 type Holder interface {
-	// Release routes and settles some of the messages, from the first on, and
-	// returns how many. The rest are offered again.
+	// Release takes some of the messages, from the first on, and returns how many.
+	// It settles them now or later. The rest are offered again.
 	Release(due []Message) int
 	// Replace appends messages to the stream and settles their originals, as one
 	// atomic group. If it returns false, the schedule stops.

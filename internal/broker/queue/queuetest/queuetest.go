@@ -364,6 +364,8 @@ func (*member) NodeName(node uint32) string { return [...]string{Here: "here", T
 func (*member) Up(uint32) bool              { return true }
 func (m *member) Remote() *remote.Client    { return m.client }
 
+func (*member) FeatureLevel() topology.FeatureLevel { return topology.LevelLatest }
+
 func (m *member) HasQuorum() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -378,7 +380,7 @@ func (m *member) Resolve(id uint64) (remote.Served, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if q := m.node.QueueByID(id); q != nil && !m.unreachable[id] {
-		if s := q.Server(); s != nil && !s.IsClosing() {
+		if s := q.Server(); s != nil {
 			return s, nil
 		}
 	}

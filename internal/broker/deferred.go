@@ -8,28 +8,28 @@ import (
 	"github.com/stowmq/stowmq/internal/model/message"
 )
 
-// HeldRoute is where a publish that waits for its commit was routed. Bindings and
+// DeferredRoute is where a publish that waits for its commit was routed. Bindings and
 // permissions that change in the meantime do not affect it, but a queue's deletion does.
-type HeldRoute struct {
+type DeferredRoute struct {
 	publisher Publisher
 	// A binding made since has had its replay, and would miss the message.
 	passesHistory bool
 }
 
-// Hold keeps the route that Route has just accepted, and tells the bytes that
-// its queues take. previous is nil, or what Hold returned for the route before.
-func (p *Publisher) Hold(previous *HeldRoute) (h *HeldRoute, size int) {
+// Defer keeps the route that Route has just accepted, and tells the bytes that
+// its queues take. previous is nil, or what Defer returned for the route before.
+func (p *Publisher) Defer(previous *DeferredRoute) (h *DeferredRoute, size int) {
 	r := &p.route
 	if previous != nil && r.Same {
 		return previous, 0
 	}
 	kept := routing.Route{Exchange: r.Exchange, Found: true, Queues: slices.Clone(r.Queues), MissingAlternate: r.MissingAlternate}
 	held := Publisher{Sender: queue.Sender{Client: p.Client}, client: p.client, route: kept}
-	return &HeldRoute{held, len(r.Histories) > 0}, 8 * len(r.Queues)
+	return &DeferredRoute{held, len(r.Histories) > 0}, 8 * len(r.Queues)
 }
 
-// Publish is Publisher.Publish for a message whose route was held.
-func (h *HeldRoute) Publish(b *queue.Batch, m *message.Message, mandatory bool) queue.Result {
+// Publish is Publisher.Publish for a message whose route was deferred.
+func (h *DeferredRoute) Publish(b *queue.Batch, m *message.Message, mandatory bool) queue.Result {
 	p := &h.publisher
 	if !h.passesHistory && !slices.ContainsFunc(p.route.Queues, (*queue.Queue).Deleted) {
 		return p.Publish(b, m, mandatory)
