@@ -281,10 +281,10 @@ func (m *mover) keepUnrouted(c *Copy, routedAt uint64, mustReroute bool) {
 	if len(m.unrouted) == 0 {
 		m.routedAt = routedAt
 		if c.Message != nil {
-			bare := *c.Message
+			bare := c.Message.Message
 			bare.Body = nil
 			m.oldest, m.oldest.Message = *c, new(message.Message)
-			m.oldest.Message.Load(new(bare.Message.Clone()))
+			m.oldest.Message.Load(new(bare.Clone()))
 		}
 	}
 	m.unrouted, m.mustReroute = append(m.unrouted, c.Item), m.mustReroute || mustReroute

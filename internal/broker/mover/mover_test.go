@@ -85,8 +85,8 @@ func stored(q *queue.Queue) uint64 {
 
 func source(name string) *topology.Queue { return qt.Define(name, "x-dead-letter-exchange", "x") }
 
-func atLeastOnce(name string) *topology.Queue {
-	return qt.Define(name, "x-dead-letter-exchange", "x", "x-dead-letter-strategy", "at-least-once")
+func atLeastOnce() *topology.Queue {
+	return qt.Define("q", "x-dead-letter-exchange", "x", "x-dead-letter-strategy", "at-least-once")
 }
 
 func limited(name string, length int) *topology.Queue {
@@ -115,7 +115,7 @@ func TestRefusedPublishIsDeadLetteredInItsOwnBatch(t *testing.T) {
 }
 
 func TestHeldDeadLettersKeepTheirOrderThroughACrashAndLetOthersPass(t *testing.T) {
-	r, def := newRig(t, qt.NewNode(t)), atLeastOnce("q")
+	r, def := newRig(t, qt.NewNode(t)), atLeastOnce()
 	q := r.Declare(def)
 	other := r.bind(r.Declare(qt.Define("other")), "b")
 	r.reject(q, "a1 b1 a2")
@@ -139,7 +139,7 @@ func TestHeldDeadLettersKeepTheirOrderThroughACrashAndLetOthersPass(t *testing.T
 // The mover hears of a change only after the router has it.
 func TestNewDeadLetterDoesNotPassHeldOnesThatHaveJustGainedARoute(t *testing.T) {
 	r := newRig(t, qt.NewNode(t))
-	q, dead := r.Declare(atLeastOnce("q")), r.bind(r.Declare(qt.Define("dead")))
+	q, dead := r.Declare(atLeastOnce()), r.bind(r.Declare(qt.Define("dead")))
 	r.reject(q, "a1")
 	r.awaitHeld(q, 1)
 	_, err := r.table.Router.Bind(router.Binding{Source: "x", Destination: router.Queue("dead"), Key: "a"})
@@ -150,7 +150,7 @@ func TestNewDeadLetterDoesNotPassHeldOnesThatHaveJustGainedARoute(t *testing.T) 
 
 func TestFullQueueDelaysOnlyItself(t *testing.T) {
 	r := newRig(t, qt.NewNode(t))
-	q, full, other := r.Declare(atLeastOnce("q")), r.bind(r.Declare(limited("full", 1)), "a"), r.bind(r.Declare(qt.Define("other")), "a", "b")
+	q, full, other := r.Declare(atLeastOnce()), r.bind(r.Declare(limited("full", 1)), "a"), r.bind(r.Declare(qt.Define("other")), "a", "b")
 	r.reject(q, "a1 a2 b1 a3")
 	r.Expect(other, "a1 a2 b1 a3")
 	r.awaitHeld(q, 2)
@@ -161,7 +161,7 @@ func TestFullQueueDelaysOnlyItself(t *testing.T) {
 
 func TestDeadLettersOfADeletedTargetAreRoutedAgain(t *testing.T) {
 	r := newRig(t, qt.NewNode(t))
-	q, full := r.Declare(atLeastOnce("q")), r.bind(r.Declare(limited("full", 0)), "a")
+	q, full := r.Declare(atLeastOnce()), r.bind(r.Declare(limited("full", 0)), "a")
 	r.reject(q, "a1 a2")
 	r.awaitHeld(q, 2)
 	r.table.Router.RemoveQueue("full")
@@ -225,7 +225,7 @@ func TestNodeThatIsCutOffDropsNothingForWantOfARoute(t *testing.T) {
 func TestDeadLettersOutliveTheirQueueAndACrash(t *testing.T) {
 	r, target := newRig(t, qt.NewNode(t)), limited("full", 1)
 	r.bind(r.Declare(target), "a")
-	q := r.Declare(atLeastOnce("q"))
+	q := r.Declare(atLeastOnce())
 	r.reject(q, "a1 a2 no-route a3")
 	_, err := q.Server().Close(queue.Conditions{})
 	require.NoError(t, err)

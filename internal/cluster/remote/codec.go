@@ -60,7 +60,7 @@ func newDecoder(frame []byte) decoder { return decoder{codec.NewDecoder(frame)} 
 // messages appends the rest of the frame to list.
 func (d *decoder) messages(list []codec.Message) []codec.Message {
 	for d.More() {
-		list = append(list, codec.Message(d.Forwarded()))
+		list = append(list, d.Forwarded())
 	}
 	return list
 }

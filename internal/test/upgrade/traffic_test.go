@@ -164,7 +164,7 @@ func (w *traffic) requireNothingLost(t *testing.T) {
 	for len(lost) > 0 && amqptest.Eventually(anotherArrives) {
 		time.Sleep(pace)
 	}
-	require.Zero(t, len(lost), "confirmed messages are lost, such as %q", lost[:min(len(lost), 5)])
+	require.Empty(t, lost[:min(len(lost), 5)], "%d confirmed messages are lost", len(lost))
 	w.locked(func() {
 		for body := range w.received {
 			_, wasSent := w.sent[body]
