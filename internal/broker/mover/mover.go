@@ -93,6 +93,11 @@ func (m *mover) run() {
 	}
 	var notBefore time.Time // of routing the held ones again
 	for m.ctx.Err() == nil {
+		// This comes first. An Await that asked after the next look, and whose wake was
+		// then forgotten here, would wait for ever.
+		m.wakeMu.Lock()
+		m.woken = false
+		m.wakeMu.Unlock()
 		m.mu.Lock()
 		asked, isStale := m.asked, len(m.unrouted) > 0 && (m.mustReroute || m.routedAt != m.pool.topology.Load())
 		m.mu.Unlock()
@@ -104,9 +109,6 @@ func (m *mover) run() {
 			m.reroute()
 			notBefore = time.Now().Add(max(retryInterval, time.Since(began)))
 		}
-		m.wakeMu.Lock()
-		m.woken = false
-		m.wakeMu.Unlock()
 		m.sendItems(m.job.Next())
 		if !m.rest(asked) {
 			return

@@ -303,3 +303,21 @@ func TestRedriveLeavesWhatItCannotMove(t *testing.T) {
 	require.EqualValues(t, 2, dead.Stats().Ready.Count)
 	require.EqualValues(t, 1, stored(local))
 }
+
+func TestCloseEndsWhileHeldDeadLettersWaitToBeRoutedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, qt.NewNode(t))
+		q := r.Declare(atLeastOnce())
+		r.reject(q, "a")
+		synctest.Wait()
+		for range 2 { // the second finds the mover pausing after the first
+			r.pool.TopologyChanged()
+			q.Owner().Dying()
+			synctest.Wait()
+		}
+		r.bind(r.Declare(qt.Define("dead")), "a")
+		_, err := q.Server().Close(queue.Conditions{})
+		require.NoError(t, err)
+		require.Zero(t, stored(q))
+	})
+}

@@ -57,7 +57,7 @@ func RequireEachNeeded(t *testing.T, simulate Simulation) {
 
 var (
 	storageFunction = regexp.MustCompile(`/((?:wal|store|vfs)\.[^/]+)$`)
-	syncHelper      = regexp.MustCompile(`patient|\.[Ss]ync$`)
+	syncHelper      = regexp.MustCompile(`retryingFS|\.[Ss]ync$`)
 )
 
 func callingSite() string {
