@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 // A queue is deleted in two steps. Close, on the node that serves it, decides that
@@ -63,7 +64,7 @@ func (s *Server) close(shut func() error) (int64, error) {
 		return 0, err
 	}
 	s.closed.Store(true)
-	left := s.core.Stats()
+	left := s.countLeft()
 	return left.Ready.Count + left.Waiting.Count, nil
 }
 
@@ -94,7 +95,7 @@ func (q *Queue) BeginDrop() {
 }
 
 // Drop follows BeginDrop. It adds to b the removal of what this node keeps of the queue,
-// and counts the messages that go with it. Call release once b is committed and the
+// and counts the messages that go with it unless Close has. Call release once b is committed and the
 // queue cannot be found.
 func (q *Queue) Drop(b *store.Batch) (release func()) {
 	if q.host.Cluster != nil {
@@ -108,9 +109,7 @@ func (q *Queue) Drop(b *store.Batch) (release func()) {
 	case log != nil:
 		log.server.countLeft()
 		log.drop(b)
-	case s == nil:
-	case s.IsClosed():
-		s.countLeft()
+	case s == nil, s.IsClosed():
 	default:
 		// A leader's publishes wait for a majority, which the caller must not.
 		go func() {
@@ -127,9 +126,15 @@ func (q *Queue) Drop(b *store.Batch) (release func()) {
 	}
 }
 
-func (s *Server) countLeft() {
+// countLeft counts the messages that go with the queue, once. A server that found the
+// queue closed does not: its node may be elected between the old leader's dropping the
+// queue and its own, and would count them again.
+func (s *Server) countLeft() lazyqueue.Stats {
 	left := s.core.Stats()
-	s.queue.host.Counters.Drop(QueueDeleted, left.Total().Count+left.Dying)
+	if !s.isCounted.Swap(true) {
+		s.queue.host.Counters.Drop(QueueDeleted, left.Total().Count+left.Dying)
+	}
+	return left
 }
 
 // ShutDown ends the queue for a clean stop of the broker, and adds to b how far it

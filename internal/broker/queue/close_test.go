@@ -127,9 +127,10 @@ func TestPublishToAClosedQueueWaitsForItsDeletion(t *testing.T) {
 func TestCloseIsDurableOnANodeBeforeItIsAnswered(t *testing.T) {
 	p := qt.NewPair(t, time.Minute)
 	here, there := p.DeclareThere(qt.Define("q"))
+	p.There.Send(there, "m")
 	release := p.There.HoldSyncs()
 	count := qt.Go(func() error {
-		_, err := there.Server().Close(ifEmpty)
+		_, err := there.Server().Close(queue.Conditions{})
 		return err
 	})
 	qt.Stays(t, count)
@@ -147,6 +148,7 @@ func TestCloseIsDurableOnANodeBeforeItIsAnswered(t *testing.T) {
 	restarted.Delete(again)
 	_, isMarked := restarted.Store.Get(queue.ClosedKey(here.Definition().ID))
 	require.False(t, isMarked)
+	require.Empty(t, restarted.Dropped(), "the server that closed it has counted its message")
 }
 
 func TestDetachWaitsForABatchAndTakesItsMessages(t *testing.T) {

@@ -58,6 +58,7 @@ type Server struct {
 	closeMu sync.Mutex
 	// closing is set once the gate is shut for a deletion, and closed once that is durable.
 	closing, closed atomic.Bool
+	isCounted       atomic.Bool
 }
 
 func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
@@ -68,6 +69,7 @@ func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
 		_, _ = core.Retire(false, false) // a new core cannot refuse
 		s.closing.Store(true)
 		s.closed.Store(true)
+		s.isCounted.Store(true)
 	}
 	return s
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
@@ -110,6 +111,7 @@ func (t totals) explainedBy(gone Drops) error {
 // until stop.
 func (s *Site) flood(exchange, key string, headers amqp.Table) (stop func() totals) {
 	s.t.Helper()
+	const fastBatches = 100
 	messages := make([]amqp.Publishing, MaxBatch)
 	for i := range messages {
 		messages[i] = amqptest.Persistent(strconv.Itoa(i))
@@ -125,7 +127,12 @@ func (s *Site) flood(exchange, key string, headers amqp.Table) (stop func() tota
 	for node := range max(len(s.Nodes), 2) {
 		p := s.NewPublisher(node)
 		publishing.Go(func() {
-			for mandatory := true; !stopping.Load(); mandatory = !mandatory {
+			for batch := 0; !stopping.Load(); batch++ {
+				// On a busy machine a backlog would slow the scenario, and so grow further.
+				if batch > fastBatches {
+					time.Sleep(10 * time.Millisecond)
+				}
+				mandatory := batch%2 == 0
 				outcomes, err := p.Publish(exchange, key, mandatory, messages...)
 				mu.Lock()
 				for _, outcome := range outcomes {
