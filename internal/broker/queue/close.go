@@ -40,10 +40,10 @@ func (s *Server) Retire(ifUnused, ifEmpty bool) (int64, error) {
 }
 
 func (s *Server) shut(c Conditions) error {
+	s.shutMu.Lock()
+	defer s.shutMu.Unlock()
 	_, err := s.core.Retire(c.IfUnused, c.IfEmpty)
-	if err == nil {
-		s.closing.Store(true)
-	}
+	s.closing = s.closing || err == nil
 	return err
 }
 
@@ -69,7 +69,11 @@ func (s *Server) close(shut func() error) (int64, error) {
 }
 
 // IsClosing tells whether the queue takes no more messages, because it is to be deleted.
-func (s *Server) IsClosing() bool { return s.closing.Load() }
+func (s *Server) IsClosing() bool {
+	s.shutMu.Lock()
+	defer s.shutMu.Unlock()
+	return s.closing
+}
 
 // IsClosed tells whether nothing but the deletion of its definition is left to do.
 func (s *Server) IsClosed() bool { return s.closed.Load() }

@@ -56,9 +56,12 @@ type Server struct {
 
 	// closeMu lets one caller close the queue while the others wait for the outcome.
 	closeMu sync.Mutex
-	// closing is set once the gate is shut for a deletion, and closed once that is durable.
-	closing, closed atomic.Bool
-	isCounted       atomic.Bool
+	// closing is set once the gate is shut for a deletion. shutMu guards it, and is held while
+	// the core cancels its consumers: one that declares the queue again at once must find it set.
+	shutMu  sync.Mutex
+	closing bool
+	// closed is set once that is durable.
+	closed, isCounted atomic.Bool
 }
 
 func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
@@ -67,7 +70,7 @@ func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
 	s.mover = q.vhost.NewMover(s)
 	if log.IsClosed() {
 		_, _ = core.Retire(false, false) // a new core cannot refuse
-		s.closing.Store(true)
+		s.closing = true
 		s.closed.Store(true)
 		s.isCounted.Store(true)
 	}
