@@ -23,6 +23,8 @@ func TestInitClausesOnlyDeclareWhatIsTested(t *testing.T) {
 			return err
 		case entry.IsDir() && path != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules"):
 			return fs.SkipDir
+		case path == "bin": // make released unpacks the last release's source there
+			return fs.SkipDir
 		case !strings.HasSuffix(path, ".go"):
 			return nil
 		}
