@@ -43,13 +43,7 @@ func (in *instance) bindHTTP() error {
 func (in *instance) serveHTTP(ctx context.Context) {
 	in.api = mgmt.New(mgmt.Options{
 		Broker: in.broker, Cluster: in.cluster, Sessions: in.sessions, Alarms: in.alarms, Commits: in.commits,
-		Config: in.config, Logger: in.log, ClusterName: in.clusterName,
-		Shutdown: func() {
-			select {
-			case in.shutdownAsked <- struct{}{}:
-			default:
-			}
-		},
+		Config: in.config, Logger: in.log, ClusterName: in.clusterName, Control: in.control(),
 	})
 	in.tasks.Go(func() { in.api.Run(ctx) })
 	for _, listener := range in.httpListeners {

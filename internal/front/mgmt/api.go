@@ -3,7 +3,7 @@
 //
 // It owns what is HTTP's alone: routes, logins, tags, JSON shapes, paging and
 // rates. Every rule about what may be declared or published is the broker's.
-// routes.go lists each route with who may call it, and a handler runs only
+// A table lists each route with who may call it, and a handler runs only
 // after that has been checked. Counts are read when they are asked for; only
 // rates are sampled. In a cluster each node describes what it serves, and the
 // one that was asked joins the answers and leaves out those that do not come.
@@ -52,8 +52,7 @@ type Options struct {
 	Config      *config.Config
 	Logger      *slog.Logger
 	ClusterName func() string
-	// Shutdown asks the process to stop, and does not wait.
-	Shutdown func()
+	Control     Control
 }
 
 // API is the management interface of one open broker.

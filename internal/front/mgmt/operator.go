@@ -13,6 +13,24 @@ import (
 	"github.com/stowmq/stowmq/internal/version"
 )
 
+// Control is what an operator can do to the process around the broker.
+type Control struct {
+	// Shutdown asks the process to stop, and does not wait.
+	Shutdown func()
+}
+
+var operatorRoutes = []route{
+	{get, "/api/stowmq/status", operator, cheap, getStatus},
+	{post, "/api/stowmq/shutdown", operator, cheap, shutDown},
+	{post, "/api/stowmq/authenticate", operator, cheap, checkPassword},
+	{get, "/api/stowmq/metadata", operator, cheap, getMetadataStatus},
+	{put, "/api/stowmq/nodes/{node}", operator, cheap, addNode},
+	{del, "/api/stowmq/nodes/{node}", operator, cheap, forgetNode},
+	{post, "/api/stowmq/nodes/{node}/replace", operator, cheap, replaceNode},
+	{post, "/api/stowmq/nodes/{node}/drain", operator, cheap, drainNode},
+	{post, "/api/stowmq/nodes/{node}/revive", operator, cheap, reviveNode},
+}
+
 func getStatus(c *call) error {
 	dir, err := filepath.Abs(c.Config.DataDir)
 	if err != nil {
@@ -28,7 +46,7 @@ func getStatus(c *call) error {
 }
 
 func shutDown(c *call) error {
-	c.Shutdown()
+	c.Control.Shutdown()
 	return c.done(false, nil)
 }
 

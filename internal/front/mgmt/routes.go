@@ -30,7 +30,9 @@ type route struct {
 const get, put, patch, post, del = http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodPost, http.MethodDelete
 
 // The first route that matches is taken.
-var routes = []route{
+var routes = slices.Concat(apiRoutes, operatorRoutes, metricsRoutes)
+
+var apiRoutes = []route{
 	{get, "/api/overview", management, cheap, getOverview},
 	{get, "/api/whoami", management, cheap, getWhoAmI},
 	{get, "/api/cluster-name", management, cheap, getClusterName},
@@ -177,17 +179,6 @@ var routes = []route{
 	{get, "/api/health/checks/protocol-listener/{protocols}", management, cheap, checkProtocols},
 	{get, "/api/health/checks/certificate-expiration/{within}/{unit}", management, cheap, checkCertificates},
 
-	{get, "/api/stowmq/status", operator, cheap, getStatus},
-	{post, "/api/stowmq/shutdown", operator, cheap, shutDown},
-	{post, "/api/stowmq/authenticate", operator, cheap, checkPassword},
-	{get, "/api/stowmq/metadata", operator, cheap, getMetadataStatus},
-	{put, "/api/stowmq/nodes/{node}", operator, cheap, addNode},
-	{del, "/api/stowmq/nodes/{node}", operator, cheap, forgetNode},
-	{post, "/api/stowmq/nodes/{node}/replace", operator, cheap, replaceNode},
-	{post, "/api/stowmq/nodes/{node}/drain", operator, cheap, drainNode},
-	{post, "/api/stowmq/nodes/{node}/revive", operator, cheap, reviveNode},
-
-	{get, "/metrics", scraper, costly, getMetrics},
 	{get, "/debug/pprof", administrator, cheap, listProfiles},
 	{get, "/debug/pprof/{profile}", administrator, cheap, getProfile},
 }
