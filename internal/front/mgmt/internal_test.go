@@ -48,7 +48,7 @@ func offline(t testing.TB) *API {
 	alarms := alarm.New(alarm.Options{MemoryLimit: 1 << 50, Logger: log, FreeDisk: func() (uint64, error) { return 1 << 40, nil }})
 	return New(Options{
 		Broker: b, Alarms: alarms, Sessions: amqp091.NewServer(amqp091.Options{Broker: b, Alarms: alarms}),
-		Commits: telemetry.NewCommits(), Config: &cfg, Logger: log, ClusterName: func() string { return "c" }, Shutdown: func() {},
+		Commits: telemetry.NewCommits(), Config: &cfg, Logger: log, ClusterName: func() string { return "c" },
 	})
 }
 
