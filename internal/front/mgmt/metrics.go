@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"bufio"
+	"net/http"
 
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 )
@@ -35,4 +36,11 @@ func (c *call) ownReplicas() (replicas []telemetry.Replica) {
 		}
 	}
 	return replicas
+}
+
+// MetricsHandler serves the Prometheus port, which has the metrics and nothing else.
+func (a *API) MetricsHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", a.Handler())
+	return mux
 }
