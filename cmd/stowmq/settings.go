@@ -17,6 +17,7 @@ var settingFlags = []struct{ name, key, usage string }{
 	{"data-dir", "data_dir", "keep all data in `DIR` (default $" + config.DataDirVariable + ", or ./data)"},
 	{"amqp-addr", "listeners.tcp", "serve AMQP on `ADDRS` (default :5672)"},
 	{"http-addr", "listeners.http", "serve the API, web UI and /metrics on `ADDRS` (default :15672)"},
+	{"metrics-addr", "listeners.metrics", "serve /metrics alone on `ADDRS`, as RabbitMQ does on :15692 (default none)"},
 	{"node-name", "node_name", "`NAME` of this node (default stowmq@HOST)"},
 	{"log-level", "log.console.level", "`LEVEL` of the log: debug, info, warning, error or none (default info)"},
 	{"load-definitions", "load_definitions", "import the RabbitMQ definitions at `PATH` at every start"},

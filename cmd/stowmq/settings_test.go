@@ -25,6 +25,7 @@ func TestEveryFlagReachesItsSetting(t *testing.T) {
 		"http-addr":           {"3", `HTTP +\[":3"\]`},
 		"amqps-addr":          {"4", `AMQPS +\[":4"\]`},
 		"https-addr":          {"5", `HTTPS +\[":5"\]`},
+		"metrics-addr":        {"7", `metrics +\[":7"\]`},
 		"node-name":           {"n", `node name +"n"`},
 		"peers":               {"n=a:1,m=b:2", `peer +"m" at "b:2"`},
 		"cluster-addr":        {"6", `cluster +":6"`},

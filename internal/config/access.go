@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/stowmq/stowmq/internal/auth/pattern"
 )
 
 func (l *loader) readAccess() {
@@ -14,9 +12,7 @@ func (l *loader) readAccess() {
 	user := set(l, &c.DefaultUser, name, "default_user")
 	set(l, &c.DefaultPass, password, "default_pass")
 	set(l, &c.DefaultVHost, name, "default_vhost")
-	set(l, &c.DefaultPermissions.Configure, permissionPattern, "default_permissions.configure")
-	set(l, &c.DefaultPermissions.Write, permissionPattern, "default_permissions.write")
-	set(l, &c.DefaultPermissions.Read, permissionPattern, "default_permissions.read")
+	l.readPermissions(&c.DefaultPermissions, "default_permissions.")
 	l.readDefaultUserTags()
 	l.readLoopbackUsers(user)
 	l.readMechanisms()
@@ -27,6 +23,12 @@ func (l *loader) readAccess() {
 		l.warn(Setting{Origin: "default user"},
 			"may log in from anywhere with the well-known password of guest/guest; set RABBITMQ_DEFAULT_PASS or default_pass")
 	}
+}
+
+func (l *loader) readPermissions(p *Permissions, prefix string) {
+	set(l, &p.Configure, expression, prefix+"configure")
+	set(l, &p.Write, expression, prefix+"write")
+	set(l, &p.Read, expression, prefix+"read")
 }
 
 func (l *loader) readDefaultUserTags() {
@@ -103,11 +105,4 @@ func password(value string) (string, error) {
 		return "", errors.New("encrypted values cannot be read; use $(</path/to/file) or RABBITMQ_DEFAULT_PASS")
 	}
 	return text(value)
-}
-
-func permissionPattern(value string) (string, error) {
-	if _, err := pattern.Compile(value); err != nil {
-		return "", errors.New("expected a regular expression")
-	}
-	return value, nil
 }

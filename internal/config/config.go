@@ -36,6 +36,7 @@ type Config struct {
 	AMQPAddrs, AMQPSAddrs, HTTPAddrs, HTTPSAddrs []string
 	// TLS serves AMQPSAddrs and ManagementTLS serves HTTPSAddrs.
 	TLS, ManagementTLS TLS
+	Metrics            Metrics
 
 	// AuthMechanisms are the SASL mechanisms on offer, in order.
 	AuthMechanisms []string
@@ -47,6 +48,7 @@ type Config struct {
 	DefaultUser, DefaultPass, DefaultVHost string
 	DefaultUserTags                        []string
 	DefaultPermissions                     Permissions
+	VHostDefaults                          VHostDefaults
 	// LoopbackUsers may log in from a loopback address only.
 	LoopbackUsers []string
 
@@ -123,13 +125,14 @@ func Default() Config {
 		HTTPAddrs:          []string{":" + httpPort},
 		TLS:                defaultTLS,
 		ManagementTLS:      defaultTLS,
+		Metrics:            Metrics{TLS: defaultTLS, Path: DefaultMetricsPath},
 		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
 		CertLoginFrom:      LoginFromDistinguishedName,
 		DefaultUser:        guest,
 		DefaultPass:        guest,
 		DefaultVHost:       "/",
 		DefaultUserTags:    []string{"administrator"},
-		DefaultPermissions: Permissions{Configure: ".*", Write: ".*", Read: ".*"},
+		DefaultPermissions: Permissions{Configure: everything, Write: everything, Read: everything},
 		LoopbackUsers:      []string{guest},
 		DefaultQueueType:   "classic",
 		Heartbeat:          60 * time.Second,

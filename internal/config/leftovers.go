@@ -17,8 +17,8 @@ type leftoverRule struct {
 	security bool
 }
 
-// tlsOption matches the start of a key in either group of TLS options.
-const tlsOption = `(ssl_options|management\.ssl)\.`
+// tlsOption matches the start of a key in any group of TLS options.
+const tlsOption = `(ssl_options|management\.ssl|prometheus\.ssl)\.`
 
 func ignored(keys, reason string, met ...string) leftoverRule {
 	return leftoverRule{keys: regexp.MustCompile(`(?i)^(` + keys + `)$`), met: met, reason: reason}
@@ -35,7 +35,6 @@ func refused(keys, reason string, met ...string) leftoverRule {
 var verdicts = []leftoverRule{
 	ignored(`log\.console`, "the log always goes to standard error", "true"),
 	ignored(`log\..*`, "there is one log, on standard error"),
-	ignored(`prometheus\.(tcp\.port|path)`, "/metrics is served on the HTTP listener"),
 	ignored(`auth_(ldap|http|oauth2|cache)\..*`, "only the internal user database is used"),
 	ignored(`cluster_(formation\..*|partition_handling.*)`, "this node does not join a cluster through RabbitMQ's peer discovery; see cluster_peers"),
 	ignored(`ssl_handshake_timeout`, "handshake_timeout covers TLS too"),
@@ -49,7 +48,6 @@ var verdicts = []leftoverRule{
 	refused(`password_hashing_module`, "new passwords are hashed with SHA-256", "rabbit_password_hashing_sha256"),
 	refused(`credential_validator\..*`, "passwords are not checked against rules", "rabbit_credential_validator_accept_everything"),
 	refused(`anonymous_login_pass`, "an ANONYMOUS login is always guest", guest),
-	refused(`default_users\..*`, "create further users with load_definitions"),
 	refused(`definitions\.import_backend`, "definitions are read from local files only",
 		"local_filesystem", "local", "rabbit_definitions_import_local_filesystem"),
 	refused(`proxy_protocol`, "the PROXY protocol is not spoken, so every client would have the proxy's address", "false"),
@@ -58,12 +56,10 @@ var verdicts = []leftoverRule{
 	refused(tlsOption+`password`, "encrypted keys cannot be read; decrypt the key and protect it with file permissions"),
 	refused(tlsOption+`crl_.*`, "revocation lists are not checked", "false"),
 	refused(tlsOption+`reuse_sessions`, "session resumption cannot be turned off", "true"),
-	refused(`ssl_allow_poodle_attack|prometheus\.authentication\.enabled|`+
+	refused(`ssl_allow_poodle_attack|`+
 		`management\.(oauth_enabled|disable_basic_auth|restrictions\..*)`, "it cannot be turned on", "false"),
 	refused(`management\.(hsts\.policy|login_session_timeout)`, "it is not configurable"),
-	refused(`prometheus\.(ssl\..*|tcp\.(ip|listener))`, "/metrics is served on the HTTP listeners; restrict those instead",
-		"0.0.0.0", "::"),
-	refused(`(ssl|tls|auth|anonymous|listener|loopback|trust_store|default_(user|pass|perm)|management\.(ssl|tcp\.ip)).*`,
+	refused(`(ssl|tls|auth|anonymous|listener|loopback|trust_store|default_(user|pass|perm)|(management|prometheus)\.(ssl|tcp\.ip)).*`,
 		"the key is unknown; check its spelling"),
 
 	ignored(`.*`, "StowMQ has no such setting"),

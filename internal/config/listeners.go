@@ -21,13 +21,39 @@ var (
 	port            = integer(0, math.MaxUint16)
 )
 
+// Listener is one address that the broker serves.
+type Listener struct {
+	// Protocol is RabbitMQ's name for it, such as amqp/ssl or http/prometheus.
+	Protocol string
+	Addr     string
+	// TLS is nil for a plain listener.
+	TLS *TLS
+}
+
+// Listeners returns the listeners for clients. A cluster's own is not among them.
+func (c *Config) Listeners() []Listener {
+	var listeners []Listener
+	add := func(protocol string, addrs []string, t *TLS) {
+		for _, addr := range addrs {
+			listeners = append(listeners, Listener{Protocol: protocol, Addr: addr, TLS: t})
+		}
+	}
+	add("amqp", c.AMQPAddrs, nil)
+	add("amqp/ssl", c.AMQPSAddrs, &c.TLS)
+	add("http", c.HTTPAddrs, nil)
+	add("https", c.HTTPSAddrs, &c.ManagementTLS)
+	add("http/prometheus", c.Metrics.Addrs, nil)
+	add("https/prometheus", c.Metrics.TLSAddrs, &c.Metrics.TLS)
+	return listeners
+}
+
 func (l *loader) readListeners() {
 	c := &l.cfg
 	l.renameLegacyManagementKeys()
 	l.readAddresses(&c.AMQPAddrs, "listeners.tcp")
 	amqps := l.readAddresses(&c.AMQPSAddrs, "listeners.ssl")
-	http := l.readManagementAddresses(&c.HTTPAddrs, "listeners.http", "management.tcp", httpPort)
-	https := l.readManagementAddresses(&c.HTTPSAddrs, "listeners.https", "management.ssl", httpsPort)
+	http := l.readSingleAddress(&c.HTTPAddrs, "listeners.http", "management.tcp", httpPort)
+	https := l.readSingleAddress(&c.HTTPSAddrs, "listeners.https", "management.ssl", httpsPort)
 	if len(c.HTTPSAddrs) > 0 && !http.given() {
 		c.HTTPAddrs = nil // as in RabbitMQ, asking for HTTPS alone closes the plain port
 	}
@@ -53,9 +79,9 @@ func (l *loader) readAddresses(field *[]string, family string) Setting {
 	return source
 }
 
-// readManagementAddresses reads RabbitMQ's single prefix.ip and prefix.port,
+// readSingleAddress reads RabbitMQ's single prefix.ip and prefix.port,
 // and the list family, which wins unless it is in a weaker layer.
-func (l *loader) readManagementAddresses(field *[]string, family, prefix, defaultPort string) Setting {
+func (l *loader) readSingleAddress(field *[]string, family, prefix, defaultPort string) Setting {
 	var ip string
 	var number int
 	source := set(l, &ip, host, prefix+".ip")

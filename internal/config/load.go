@@ -72,7 +72,9 @@ func (l *loader) finish() (Config, []string, error) {
 	l.readCluster()
 	l.readLimits()
 	l.readListeners()
+	l.readMetrics()
 	l.readAccess()
+	l.readVHostDefaults()
 	l.reportLeftovers()
 	if len(l.errs) > 0 {
 		return Config{}, l.warnings, errors.Join(l.errs...)

@@ -70,6 +70,7 @@ func TestEverySettingHoweverTheFileIsSaved(t *testing.T) {
 			CipherSuites: []uint16{tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256},
 		},
 		ManagementTLS:  TLS{CertFile: "/tls/ui.pem", KeyFile: "/tls/ui-key.pem", MinVersion: tls.VersionTLS13, MaxVersion: tls.VersionTLS13},
+		Metrics:        Default().Metrics,
 		AuthMechanisms: []string{"EXTERNAL", "PLAIN"}, CertLoginFrom: LoginFromCommonName,
 		DefaultUser: "shop", DefaultPass: "päss #1 = x", DefaultVHost: "orders", DefaultUserTags: []string{"monitoring"},
 		DefaultPermissions: Permissions{Configure: `^(?!amq\.)`, Write: "", Read: "^order"},

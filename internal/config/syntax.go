@@ -14,9 +14,11 @@ import (
 const includeKey = ""
 
 var (
-	keyPattern     = regexp.MustCompile(`^(\\\.|[\w-])+(\.(\\\.|[\w-])+)*$`)
-	includePattern = regexp.MustCompile(`^include[ \t]+([^\s=#][^=#]*)(#.*)?$`)
-	lineEndings    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	keyPattern = regexp.MustCompile(`^(\\\.|[\w-])+(\.(\\\.|[\w-])+)*$`)
+	// firstPartPattern finds the start of a key, up to and with its first real dot.
+	firstPartPattern = regexp.MustCompile(`^(\\\.|[\w-])+\.`)
+	includePattern   = regexp.MustCompile(`^include[ \t]+([^\s=#][^=#]*)(#.*)?$`)
+	lineEndings      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
 // parse splits the text of a rabbitmq.conf file into settings. It never quotes

@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/stowmq/stowmq/internal/auth/pattern"
 )
 
 // The parsers here say what they expected and never repeat what they got.
@@ -22,8 +24,12 @@ const maxNameBytes = 255
 
 var (
 	// sizePattern keeps out the commas that humanize would drop: 1,5GB is not 15GB.
-	sizePattern    = regexp.MustCompile(`^(\d+|\d+(\.\d+)? ?(?i:[kmgtp]i?b?)|\d+ ?B)$`)
-	decimalPattern = regexp.MustCompile(`^\d*\.?\d+$`)
+	sizePattern        = regexp.MustCompile(`^(\d+|\d+(\.\d+)? ?(?i:[kmgtp]i?b?)|\d+ ?B)$`)
+	decimalPattern     = regexp.MustCompile(`^\d*\.?\d+$`)
+	decimalUnitPattern = regexp.MustCompile(`(?i)([kmg])b$`)
+	// longUnitPattern finds the days, weeks and fortnights in a duration.
+	longUnitPattern = regexp.MustCompile(`[\d.]+[dwf]`)
+	urlPathPattern  = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
 
 	boolean = choice(map[string]bool{"true": true, "false": false})
 )
@@ -40,6 +46,35 @@ func name(value string) (string, error) {
 		return "", fmt.Errorf("expected a name of at most %d bytes of UTF-8, without control characters", maxNameBytes)
 	}
 	return text(value)
+}
+
+// words accepts names with commas between.
+func words(value string) ([]string, error) {
+	var list []string
+	for item := range strings.SplitSeq(value, ",") {
+		w, err := name(strings.TrimSpace(item))
+		if err != nil {
+			return nil, errors.New("expected names with commas between")
+		}
+		list = append(list, w)
+	}
+	return list, nil
+}
+
+func expression(value string) (string, error) {
+	if _, err := pattern.Compile(value); err != nil {
+		return "", errors.New("expected a regular expression")
+	}
+	return value, nil
+}
+
+// urlPath returns a path that begins with a slash and does not end in one. The root is empty.
+func urlPath(value string) (string, error) {
+	path := strings.TrimSuffix("/"+strings.Trim(value, "/"), "/")
+	if !urlPathPattern.MatchString(path) {
+		return "", errors.New("expected a path such as /rabbitmq, of letters, digits and . _ ~ -")
+	}
+	return path, nil
 }
 
 // choice accepts the keys of options, in any case.
@@ -89,12 +124,23 @@ func duration(unit, least, most time.Duration) func(string) (time.Duration, erro
 		if _, err := strconv.ParseUint(value, 10, 64); err == nil {
 			value += suffix
 		}
-		d, err := time.ParseDuration(value)
+		d, err := time.ParseDuration(longUnitPattern.ReplaceAllStringFunc(value, inHours))
 		if err != nil || d < least || d > most || d%unit != 0 {
 			return 0, fmt.Errorf("expected a whole number of %s, or a duration such as 90s, from %v to %v", suffix, least, most)
 		}
 		return d, nil
 	}
+}
+
+// inHours rewrites days, weeks or fortnights, which package time does not know.
+func inHours(amount string) string {
+	last := len(amount) - 1
+	n, err := strconv.ParseFloat(amount[:last], 64)
+	if err != nil {
+		return amount
+	}
+	days := map[byte]float64{'d': 1, 'w': 7, 'f': 14}[amount[last]]
+	return strconv.FormatFloat(n*days*24, 'f', -1, 64) + "h"
 }
 
 // size accepts bytes with RabbitMQ's units: MB and M are decimal, MiB and Mi binary.

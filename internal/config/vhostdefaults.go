@@ -1,0 +1,156 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/policy"
+)
+
+// VHostDefaults is what a vhost is given when it is created. Each entry is for
+// the vhosts whose names its VHostPattern matches, and each list is in the order
+// of its names. All patterns compile.
+type VHostDefaults struct {
+	// Of Limits only the first that matches holds.
+	Limits           []DefaultLimits
+	OperatorPolicies []DefaultPolicy
+	Users            []DefaultUser
+}
+
+// DefaultLimits are a vhost's limits. Zero sets none.
+type DefaultLimits struct {
+	Name, VHostPattern        string
+	MaxConnections, MaxQueues int
+}
+
+// DefaultPolicy is a valid operator policy of priority 0.
+type DefaultPolicy struct {
+	Name, VHostPattern    string
+	QueuePattern, ApplyTo string
+	Definition            amqp.Table
+}
+
+// DefaultUser is a user who gets Permissions in the vhost. One who exists keeps
+// their password and tags.
+type DefaultUser struct {
+	Name, VHostPattern string
+	// Password is empty for a user who cannot log in with one.
+	Password    string
+	Tags        []string
+	Permissions Permissions
+}
+
+const everything = ".*"
+
+// defaultPolicyKeys are the keys of a definition that follow a policy's name.
+var defaultPolicyKeys = map[string]func(string) (amqp.Value, error){
+	"expires":                      milliseconds,
+	"message_ttl":                  milliseconds,
+	"max_length":                   positiveNumber,
+	"max_length_bytes":             binarySize,
+	"max_in_memory_bytes":          binarySize,
+	"max_in_memory_length":         positiveNumber,
+	"delivery_limit":               positiveNumber,
+	"classic_queues.queue_version": positiveNumber,
+	"classic_queues.ha_mode":       word,
+	"classic_queues.ha_sync_mode":  word,
+	"classic_queues.ha_params":     numberOrWords,
+}
+
+func (l *loader) readVHostDefaults() {
+	d := &l.cfg.VHostDefaults
+	for _, g := range l.groups("default_limits.vhosts.") {
+		limits := DefaultLimits{Name: g.name, VHostPattern: everything}
+		set(l, &limits.VHostPattern, expression, g.prefix+"pattern")
+		set(l, &limits.MaxConnections, integer(1, math.MaxInt), g.prefix+"max_connections")
+		set(l, &limits.MaxQueues, integer(1, math.MaxInt), g.prefix+"max_queues")
+		d.Limits = append(d.Limits, limits)
+	}
+	for _, g := range l.groups("default_policies.operator.") {
+		l.readDefaultPolicy(g)
+	}
+	for _, g := range l.groups("default_users.") {
+		u := DefaultUser{Name: g.name, VHostPattern: everything, Permissions: Permissions{everything, everything, everything}}
+		set(l, &u.VHostPattern, expression, g.prefix+"vhost_pattern")
+		set(l, &u.Password, password, g.prefix+"password")
+		set(l, &u.Tags, words, g.prefix+"tags")
+		l.readPermissions(&u.Permissions, g.prefix)
+		d.Users = append(d.Users, u)
+	}
+}
+
+func (l *loader) readDefaultPolicy(g group) {
+	p := DefaultPolicy{Name: g.name, VHostPattern: everything, QueuePattern: everything, ApplyTo: "all"}
+	set(l, &p.VHostPattern, expression, g.prefix+"vhost_pattern")
+	set(l, &p.QueuePattern, expression, g.prefix+"queue_pattern")
+	set(l, &p.ApplyTo, text, g.prefix+"apply_to")
+	for _, key := range slices.Sorted(maps.Keys(defaultPolicyKeys)) {
+		var value amqp.Value
+		s := set(l, &value, defaultPolicyKeys[key], g.prefix+key)
+		if s.given() {
+			p.Definition.Set(strings.ReplaceAll(strings.TrimPrefix(key, "classic_queues."), "_", "-"), value)
+		}
+	}
+	// RabbitMQ starts with such a policy, and fails when a vhost is created.
+	if _, err := policy.New(p.Name, p.QueuePattern, p.ApplyTo, 0, p.Definition, true); err != nil {
+		l.warn(g.first, "this policy has no effect: "+err.Error())
+		return
+	}
+	l.cfg.VHostDefaults.OperatorPolicies = append(l.cfg.VHostDefaults.OperatorPolicies, p)
+}
+
+// A group is the keys family.NAME.*, which describe one thing together.
+type group struct {
+	name, prefix string
+	first        Setting
+}
+
+// groups returns the groups under family, which ends in a dot, by name.
+func (l *loader) groups(family string) []group {
+	byName := map[string]group{}
+	for _, s := range slices.Backward(l.pending) {
+		rest, inFamily := strings.CutPrefix(s.Key, family)
+		if m := firstPartPattern.FindString(rest); inFamily && m != "" {
+			byName[m] = group{name: memberName(strings.TrimSuffix(m, "."), ""), prefix: family + m, first: s}
+		}
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b group) int { return cmp.Compare(a.name, b.name) })
+}
+
+func positiveNumber(value string) (amqp.Value, error) {
+	n, err := integer(1, math.MaxInt)(value)
+	return amqp.Int64(int64(n)), err
+}
+
+func milliseconds(value string) (amqp.Value, error) {
+	d, err := duration(time.Millisecond, 0, maxTimeout)(value)
+	return amqp.Int64(d.Milliseconds()), err
+}
+
+// binarySize is a size in which, unlike in RabbitMQ's other keys, 1KB is 1024 bytes.
+func binarySize(value string) (amqp.Value, error) {
+	n, err := size(1, maxSize)(decimalUnitPattern.ReplaceAllString(value, "${1}iB"))
+	return amqp.Int64(n), err
+}
+
+func word(value string) (amqp.Value, error) {
+	w, err := name(value)
+	return amqp.String(w), err
+}
+
+func numberOrWords(value string) (amqp.Value, error) {
+	if n, err := positiveNumber(value); err == nil {
+		return n, nil
+	}
+	list, err := words(value)
+	items := make([]amqp.Value, len(list))
+	for i, w := range list {
+		items[i] = amqp.String(w)
+	}
+	return amqp.Array(items...), err
+}
