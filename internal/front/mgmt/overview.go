@@ -3,7 +3,6 @@ package mgmt
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -132,39 +131,4 @@ func putClusterName(c *call) error {
 	return c.done(false, cmp.Or(err, c.Broker.Change(func(plan *topology.Plan) error {
 		return plan.Put(&topology.GlobalParameter{Name: "cluster_name", Value: value})
 	})))
-}
-
-// featureFlags are those of RabbitMQ's that clients look for. NServiceBus takes
-// stream_queue as the sign of a recent broker, and will not start without it.
-var featureFlags = []featureFlag{
-	{Name: "detailed_queues_endpoint", Description: "/api/queues/detailed is served"},
-	{Name: "drop_unroutable_metric", Description: "Unroutable messages that are dropped are counted"},
-	{Name: "empty_basic_get_metric", Description: "Gets from empty queues are counted"},
-	{Name: "implicit_default_bindings", Description: "Each queue is bound to the default exchange"},
-	{Name: "quorum_queue", Description: "Queues of type quorum can be declared"},
-	{Name: "stream_queue", Description: "Listed for clients that require it; streams cannot be declared"},
-	{Name: "user_limits", Description: "Users' connections and channels can be limited"},
-	{Name: "virtual_host_metadata", Description: "Virtual hosts have descriptions and tags"},
-}
-
-type featureFlag struct {
-	Name        string `json:"name"`
-	Description string `json:"desc"`
-	State       string `json:"state"`
-	Stability   string `json:"stability"`
-	ProvidedBy  string `json:"provided_by"`
-}
-
-func listFeatureFlags(c *call) error {
-	return list(c, slices.Clone(featureFlags), func(f featureFlag) featureFlag {
-		f.State, f.Stability, f.ProvidedBy = "enabled", "required", "rabbit"
-		return f
-	})
-}
-
-func enableFeatureFlag(c *call) error {
-	if !slices.ContainsFunc(featureFlags, func(f featureFlag) bool { return f.Name == c.params["flag"] }) {
-		return badRequest("unsupported feature flag")
-	}
-	return c.done(false, nil)
 }
