@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/broker/history"
 	"github.com/stowmq/stowmq/internal/broker/queue"
@@ -130,6 +131,9 @@ func (a *applier) prepare(c topology.Change) {
 		a.rulesChanged[r.VHost] = true
 		if keys := a.plan.NotInEffect(r.Definition.Table()); len(keys) > 0 && !removed {
 			a.log.Warn("Policy keys are stored but not in effect", "vhost", r.VHost, "policy", r.Name, "keys", keys)
+		}
+		if surprises := r.Surprises(); len(surprises) > 0 && !removed && a.recovered == nil {
+			a.log.Warn("Policy may not apply as expected", "vhost", r.VHost, "policy", r.Name, "it", strings.Join(surprises, "; and "))
 		}
 	case *topology.Queue:
 		switch {

@@ -78,6 +78,7 @@ func (b *Broker) restoreTopology() (*recoveredStreams, error) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	b.apply(plan, b.NewBatch(), recovered)
+	b.logPolicyChanges()
 	return recovered, nil
 }
 

@@ -30,7 +30,9 @@ func importDefinitions(c *call) error {
 		return err
 	}
 	partial := c.flag("partial")
-	report, err := definitions.Import(c.Broker, data, definitions.Options{VHost: c.params["vhost"], DryRun: dryRun, Partial: partial})
+	report, err := definitions.Import(c.Broker, data, definitions.Options{
+		VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"),
+	})
 	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
 		return c.send(http.StatusBadRequest, struct {
 			mgmtapi.Error

@@ -28,6 +28,8 @@ type Options struct {
 	DryRun bool
 	// Partial imports what can be, and reports the rest as skipped.
 	Partial bool
+	// Spread shares the new queues out among a cluster's nodes.
+	Spread bool
 }
 
 // Import adds a document's objects to the broker, all of them or none unless it is
@@ -38,7 +40,7 @@ func Import(b Broker, data []byte, opts Options) (Report, error) {
 	if err := p.parse(data); err != nil {
 		return Report{}, err
 	}
-	im := importer{target: opts.VHost, partial: opts.Partial}
+	im := importer{target: opts.VHost, partial: opts.Partial, spread: opts.Spread}
 	im.add(&p)
 	return im.run(b, opts.DryRun)
 }
@@ -50,6 +52,7 @@ type importer struct {
 	// with other properties.
 	keepExisting bool
 	partial      bool
+	spread       bool
 
 	documents []*Document
 	plan      *topology.Plan
@@ -94,7 +97,7 @@ func (im *importer) run(b Broker, dryRun bool) (report Report, err error) {
 }
 
 func (im *importer) build(plan *topology.Plan) error {
-	plan.Importing, im.plan = true, plan
+	plan.Importing, plan.Spread, im.plan = true, im.spread, plan
 	// Each step needs what those before it made, in any of the documents.
 	// Limits come late, since a vhost may hold more queues than its limit.
 	for _, step := range []func(*Document){im.putOwners, im.putPermissions, im.putEnds, im.putBindings, im.putRules} {
@@ -193,7 +196,7 @@ func (im *importer) putRules(doc *Document) {
 		if r, err := p.Record(false); err != nil {
 			im.refuse(Object{Kind: kindPolicy, VHost: p.VHost, Name: p.Name}, err)
 		} else {
-			im.put(r)
+			im.put(im.narrow(doc, r)...)
 		}
 	}
 	im.put(doc.Limits.ForVHost(im.vhost(doc, ""))...)
@@ -203,7 +206,9 @@ func (im *importer) putRules(doc *Document) {
 		if err != nil {
 			im.refuse(identify(new(topology.Parameter(p))), err)
 		}
-		im.put(records...)
+		for _, r := range records {
+			im.put(im.narrow(doc, r)...)
+		}
 	}
 }
 
@@ -217,6 +222,9 @@ func (im *importer) put(records ...topology.Record) {
 		case *topology.Policy:
 			if keys := im.plan.NotInEffect(r.Definition.Table()); len(keys) > 0 {
 				im.warnf("%s has keys that are stored but not in effect: %s", identify(r), strings.Join(keys, ", "))
+			}
+			for _, surprise := range r.Surprises() {
+				im.warnf("%s %s", identify(r), surprise)
 			}
 		case *topology.Parameter:
 			im.warnf("%s is stored but not in effect", identify(r))

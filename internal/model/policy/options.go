@@ -48,6 +48,11 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 	defaultLimit := int64(Unset)
 	if queueType == Quorum {
 		defaultLimit = quorumDeliveryLimit
+		// RabbitMQ lets any overflow mode of a policy beat a quorum queue's argument.
+		// Here only the one does that keeps messages.
+		if overflow, _ := text(applied.Definition, "overflow"); overflow == "reject-publish" {
+			t.Set("overflow", amqp.String(overflow))
+		}
 	}
 	o := &QueueOptions{
 		Settings: Settings{

@@ -29,13 +29,12 @@ type Policy struct {
 
 	priority int64
 	pattern  pattern.Pattern
-	kinds    []string
+	applyTo  string
 }
 
 // New validates a policy. Keys that it does not know are accepted: see NotInEffect.
 func New(name, expr, applyTo string, priority int64, definition amqp.Table, operator bool) (*Policy, error) {
-	kinds, ok := scopes[applyTo]
-	if !ok {
+	if _, ok := scopes[applyTo]; !ok {
 		return nil, fmt.Errorf("apply-to '%s' is not one of all, exchanges, queues, classic_queues, quorum_queues and streams", applyTo)
 	}
 	compiled, err := pattern.Compile(expr)
@@ -57,7 +56,7 @@ func New(name, expr, applyTo string, priority int64, definition amqp.Table, oper
 			return nil, fmt.Errorf("invalid value for '%s': %w", f.Name, err)
 		}
 	}
-	return &Policy{Name: name, Definition: definition, priority: priority, pattern: compiled, kinds: kinds}, nil
+	return &Policy{Name: name, Definition: definition, priority: priority, pattern: compiled, applyTo: applyTo}, nil
 }
 
 // NotInEffect returns the keys of a definition that are stored but change nothing.
@@ -74,14 +73,14 @@ func NotInEffect(definition amqp.Table) []string {
 // Probe returns an error if the policy's pattern is too slow to be set where these names exist.
 func (p *Policy) Probe(names iter.Seq[string]) error { return p.pattern.Probe(names) }
 
-// Select returns the policy of the highest priority that matches a name of the
-// given kind, or nil. Of equals, the first wins. A policy whose pattern is too slow
+// Select returns the policy of the highest priority that reaches the given kind and
+// matches the name, or nil. Of equals, the first wins. A policy whose pattern is too slow
 // is reported to disabled. If it might have won, the result is a stand-in: see cautious.
-func Select(policies []*Policy, kind, name string, disabled func(p *Policy, why error)) *Policy {
+func (r Rules) Select(policies []*Policy, kind, name string, disabled func(p *Policy, why error)) *Policy {
 	var best *Policy
 	var undecided []*Policy
 	for _, p := range policies {
-		if best != nil && p.priority <= best.priority || !slices.Contains(p.kinds, kind) {
+		if best != nil && p.priority <= best.priority || !r.Reaches(kind, p.applyTo, p.Definition) {
 			continue
 		}
 		switch ok, err := p.pattern.Match(name); {

@@ -74,7 +74,7 @@ func TestSelect(t *testing.T) {
 	}
 	var slow []string
 	selected := func(kind, name string) string {
-		return Select(policies, kind, name, func(p *Policy, _ error) { slow = append(slow, p.Name) }).Name
+		return Own.Select(policies, kind, name, func(p *Policy, _ error) { slow = append(slow, p.Name) }).Name
 	}
 	require.Equal(t, "fallback", selected(Classic, strings.Repeat("a", 200)+"!"))
 	require.Equal(t, []string{"slow"}, slow)

@@ -23,6 +23,8 @@ type Plan struct {
 	DefaultQueueType string
 	// Importing admits queues that another broker named.
 	Importing bool
+	// Spread has a cluster place new queues on its least used nodes, and not on the one that was asked.
+	Spread bool
 	// sparesAbandoned keeps an auto-delete exchange that loses its last binding.
 	sparesAbandoned bool
 }

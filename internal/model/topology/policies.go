@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 
@@ -37,7 +38,12 @@ func (s *State) PolicySet(vhost string, skipped func(name string, why error)) *P
 
 // Applied returns the policies that hold for a name of the given kind.
 func (s *PolicySet) Applied(kind, name string) policy.Applied {
-	return policy.Apply(policy.Select(s.regular, kind, name, s.reportDisabled), policy.Select(s.operator, kind, name, s.reportDisabled))
+	return s.AppliedUnder(policy.Own, kind, name)
+}
+
+// AppliedUnder is Applied as another broker would have it.
+func (s *PolicySet) AppliedUnder(rules policy.Rules, kind, name string) policy.Applied {
+	return policy.Apply(rules.Select(s.regular, kind, name, s.reportDisabled), rules.Select(s.operator, kind, name, s.reportDisabled))
 }
 
 func (s *PolicySet) reportDisabled(p *policy.Policy, why error) {
@@ -45,4 +51,9 @@ func (s *PolicySet) reportDisabled(p *policy.Policy, why error) {
 	if !again {
 		s.skipped(p.Name, fmt.Errorf("%w. The policy is disabled, and those of lower priority drop no messages, until it is replaced", why))
 	}
+}
+
+// Surprises is policy.Surprises for a record.
+func (p *Policy) Surprises() []string {
+	return policy.Surprises(cmp.Or(p.ApplyTo, "all"), p.Definition.Table())
 }
