@@ -13,11 +13,14 @@ import (
 
 	"github.com/stowmq/stowmq/internal/ctlsock"
 	"github.com/stowmq/stowmq/internal/front/mgmt"
+	"github.com/stowmq/stowmq/netio"
 )
 
 const (
 	maxHTTPConnections = 256
-	maxHeaderBytes     = 64 << 10
+	// maxMetricsConnections are among the descriptors that are reserved beyond those of HTTP.
+	maxMetricsConnections = 32
+	maxHeaderBytes        = 64 << 10
 	// httpGrace is how long requests in progress have to finish at a shutdown.
 	httpGrace = time.Second
 )
@@ -25,22 +28,52 @@ const (
 // bindHTTP opens the HTTP listeners. Their clients wait until serveHTTP.
 func (in *instance) bindHTTP() error {
 	cfg := in.config
-	return bindAll("HTTP", cfg.HTTPAddrs, cfg.HTTPSAddrs, cfg.ManagementTLS, in.log, func(addr string, tlsConfig *tls.Config) (net.Addr, error) {
-		listener, err := net.Listen("tcp", addr)
+	each := maxHTTPConnections / max(len(cfg.HTTPAddrs)+len(cfg.HTTPSAddrs), 1)
+	return bindAll("HTTP", cfg.HTTPAddrs, cfg.HTTPSAddrs, cfg.ManagementTLS, in.log, httpListenFunc(&in.httpListeners, each))
+}
+
+// bindMetrics opens the listeners of the metrics. One that cannot be had is left
+// out: its port is often held by a RabbitMQ that runs from the same file during a
+// move, or by another node on the host, and messages matter more than metrics.
+func (in *instance) bindMetrics() []net.Listener {
+	m := &in.config.Metrics
+	var listeners []net.Listener
+	listen := httpListenFunc(&listeners, max(maxMetricsConnections/max(len(m.Addrs)+len(m.TLSAddrs), 1), 1))
+	bound := func(addrs []string, bind func(one []string) error) (kept []string) {
+		for _, addr := range addrs {
+			one := []string{addr}
+			if err := bind(one); err != nil {
+				in.log.Error("Cannot open a port for metrics, and will run without it", "error", err)
+			} else {
+				kept = append(kept, one...)
+			}
+		}
+		return kept
+	}
+	m.Addrs = bound(m.Addrs, func(one []string) error { return bindAll("metrics", one, nil, m.TLS, in.log, listen) })
+	m.TLSAddrs = bound(m.TLSAddrs, func(one []string) error { return bindAll("metrics", nil, one, m.TLS, in.log, listen) })
+	return listeners
+}
+
+// httpListenFunc returns a function that adds a listener to *opened.
+func httpListenFunc(opened *[]net.Listener, maxConnections int) listenFunc {
+	return func(addr string, tlsConfig *tls.Config) (net.Addr, error) {
+		listener, err := net.Listen(netio.Network(addr), addr)
 		if err != nil {
 			return nil, err
 		}
-		listener = netutil.LimitListener(listener, maxHTTPConnections/(len(cfg.HTTPAddrs)+len(cfg.HTTPSAddrs)))
+		listener = netutil.LimitListener(listener, maxConnections)
 		if tlsConfig != nil {
 			listener = tls.NewListener(listener, tlsConfig)
 		}
-		in.httpListeners = append(in.httpListeners, listener)
+		*opened = append(*opened, listener)
 		return listener.Addr(), nil
-	})
+	}
 }
 
-// serveHTTP follows the last change to in.config, which the API reads.
+// serveHTTP makes the last change to in.config, which the API reads.
 func (in *instance) serveHTTP(ctx context.Context) {
+	metricsListeners := in.bindMetrics()
 	in.api = mgmt.New(mgmt.Options{
 		Broker: in.broker, Cluster: in.cluster, Sessions: in.sessions, Alarms: in.alarms, Commits: in.commits,
 		Config: in.config, Logger: in.log, ClusterName: in.clusterName, Control: in.control(),
@@ -48,6 +81,10 @@ func (in *instance) serveHTTP(ctx context.Context) {
 	in.tasks.Go(func() { in.api.Run(ctx) })
 	for _, listener := range in.httpListeners {
 		in.serveOn(listener, in.api.Handler())
+	}
+	for _, listener := range metricsListeners {
+		in.httpListeners = append(in.httpListeners, listener)
+		in.serveOn(listener, in.api.MetricsHandler())
 	}
 	if _, err := os.Stat(in.config.DataDir); err != nil {
 		return // the store is on another filesystem than the operating system's

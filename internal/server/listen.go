@@ -10,11 +10,12 @@ import (
 	"github.com/stowmq/stowmq/netio"
 )
 
+// listenFunc opens one listener, with TLS unless tlsConfig is nil.
+type listenFunc func(addr string, tlsConfig *tls.Config) (net.Addr, error)
+
 // bindAll opens a protocol's plain and TLS listeners. It writes the ports that
 // they got back into the lists, so that a later instance gets the same.
-func bindAll(protocol string, plain, secure []string, settings config.TLS, log *slog.Logger,
-	listen func(string, *tls.Config) (net.Addr, error),
-) error {
+func bindAll(protocol string, plain, secure []string, settings config.TLS, log *slog.Logger, listen listenFunc) error {
 	bind := func(addrs []string, tlsConfig *tls.Config) error {
 		for i, addr := range addrs {
 			bound, err := listen(addr, tlsConfig)
