@@ -16,7 +16,6 @@ package netio
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -86,7 +85,9 @@ type Server struct {
 	open     atomic.Int64 // connections that count against MaxConns
 	warnings rate.Sometimes
 
-	mu            sync.Mutex // orders Listen with StopAccepting
+	mu            sync.Mutex // orders Listen, Suspend, Resume and StopAccepting
+	listeners     []*listener
+	suspended     bool
 	accepting     context.Context
 	stopAccepting context.CancelFunc
 	acceptors     sync.WaitGroup // all that may still enroll a connection
@@ -129,42 +130,6 @@ func New(opts Options) (*Server, error) {
 	return s, nil
 }
 
-// Listen accepts TCP connections on addr, with TLS unless tlsConfig is nil,
-// and returns the address that was bound.
-func (s *Server) Listen(addr string, tlsConfig *tls.Config) (net.Addr, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.accepting.Err() != nil {
-		return nil, fmt.Errorf("listen on %s: %w", addr, net.ErrClosed)
-	}
-	// The defaults turn on TCP_NODELAY and keep-alive probes, both of which
-	// stay with the socket when gnet takes it over.
-	var config net.ListenConfig
-	listener, err := config.Listen(s.accepting, "tcp", addr)
-	if err != nil {
-		return nil, err
-	}
-	serve := s.servePlain
-	if tlsConfig != nil {
-		serve = s.tlsAcceptor(tlsConfig)
-	}
-	s.acceptors.Go(func() { s.acceptLoop(listener.(*net.TCPListener), serve) })
-	s.acceptors.Go(func() {
-		<-s.accepting.Done()
-		_ = listener.Close()
-	})
-	return listener.Addr(), nil
-}
-
-// StopAccepting closes the listeners and abandons unfinished TLS handshakes.
-// Once it returns, Options.Accept is not called again.
-func (s *Server) StopAccepting() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stopAccepting()
-	s.acceptors.Wait()
-}
-
 // Close stops accepting and closes every connection, without waiting for
 // unsent output. Once it returns, every handler has had its OnClose.
 func (s *Server) Close() {
@@ -177,32 +142,6 @@ func (s *Server) Close() {
 		s.stop()
 		s.bridges.Wait()
 	})
-}
-
-// acceptLoop outlasts every error: most, like a lack of descriptors, pass.
-func (s *Server) acceptLoop(listener *net.TCPListener, serve func(*net.TCPConn)) {
-	var backoff time.Duration
-	for s.accepting.Err() == nil {
-		socket, err := listener.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			s.warn("Cannot accept connections", "listener", listener.Addr(), "error", err)
-			backoff = min(max(2*backoff, minAcceptBackoff), maxAcceptBackoff)
-			select {
-			case <-time.After(backoff):
-			case <-s.accepting.Done():
-			}
-			continue
-		}
-		backoff = 0
-		if open := s.open.Add(1); s.opts.MaxConns > 0 && open > int64(s.opts.MaxConns) {
-			s.refuse(socket, fmt.Errorf("the limit of %d open connections is reached", s.opts.MaxConns))
-			continue
-		}
-		serve(socket)
-	}
 }
 
 func (s *Server) servePlain(socket *net.TCPConn) {

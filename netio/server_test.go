@@ -58,6 +58,29 @@ func TestConnectionsAreSpreadOverLoops(t *testing.T) {
 	require.Equal(t, []int{2, 2, 2}, counts)
 }
 
+func TestSuspendClosesThePortAndKeepsConnections(t *testing.T) {
+	plainAndTLS(t, Options{}, func(t *testing.T, r *rig) {
+		client, _ := r.connect(script{data: echo})
+		r.Suspend()
+		later, err := r.Listen("127.0.0.1:0", nil)
+		require.NoError(t, err)
+		for _, addr := range []string{r.addr, later.String()} {
+			_, err = net.Dial("tcp", addr)
+			require.ErrorIs(t, err, unix.ECONNREFUSED)
+		}
+		send(client, []byte("x"))
+		_, err = io.ReadFull(client, make([]byte, 1))
+		require.NoError(t, err)
+
+		squatter, err := net.Listen("tcp", later.String())
+		require.NoError(t, err)
+		require.ErrorIs(t, r.Resume(), unix.EADDRINUSE)
+		r.connect(script{})
+		require.NoError(t, squatter.Close())
+		require.NoError(t, r.Resume())
+	})
+}
+
 func TestShutdown(t *testing.T) {
 	plainAndTLS(t, Options{}, func(t *testing.T, r *rig) {
 		_, err := r.Listen(r.addr, nil)

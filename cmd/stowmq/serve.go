@@ -33,14 +33,16 @@ who may log in from anywhere, and RABBITMQ_DEFAULT_VHOST for another vhost.`,
 	settings := addSettingFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, warnings, err := settings.load()
-		logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: cfg.LogLevel}))
+		level := new(slog.LevelVar)
+		level.Set(cfg.LogLevel)
+		logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 		for _, warning := range warnings {
 			logger.Warn("Check the configuration", "problem", warning)
 		}
 		if err != nil {
 			return err
 		}
-		return server.Run(untilSignal(cmd.Context(), logger), cfg, logger)
+		return server.Run(untilSignal(cmd.Context(), logger), cfg, logger, level)
 	}
 	return cmd
 }

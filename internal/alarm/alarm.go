@@ -30,7 +30,7 @@ const (
 
 // Options configure a monitor.
 type Options struct {
-	// MemoryLimit and DiskFreeLimit are in bytes.
+	// MemoryLimit and DiskFreeLimit are in bytes, and hold until SetLimits.
 	MemoryLimit, DiskFreeLimit int64
 	// FreeDisk measures the data directory's filesystem.
 	FreeDisk func() (uint64, error)
@@ -46,11 +46,14 @@ type Status struct {
 
 // Monitor raises and clears the alarms.
 type Monitor struct {
-	options   Options
 	status    atomic.Pointer[Status]
-	collected time.Time
 	elsewhere atomic.Pointer[string] // the reason of another node of the cluster
 	sweeper   sweeper
+
+	// checking orders the readings, and guards the two fields after it.
+	checking  sync.Mutex
+	options   Options
+	collected time.Time
 
 	mu        sync.Mutex
 	listeners []func()
@@ -87,6 +90,14 @@ func (m *Monitor) Run(ctx context.Context) {
 			timer.Reset(m.check().nextCheck())
 		}
 	}
+}
+
+// SetLimits returns when the alarms are raised or cleared by the new limits.
+func (m *Monitor) SetLimits(memory, diskFree int64) {
+	m.checking.Lock()
+	m.options.MemoryLimit, m.options.DiskFreeLimit = memory, diskFree
+	m.checking.Unlock()
+	m.check()
 }
 
 // Status returns the latest reading.
@@ -132,18 +143,22 @@ func (m *Monitor) OnChange(f func()) {
 }
 
 func (m *Monitor) check() *Status {
+	m.checking.Lock()
+	defer m.checking.Unlock()
 	old, o := m.status.Load(), &m.options
 	s := &Status{MemoryLimit: o.MemoryLimit, DiskFreeLimit: o.DiskFreeLimit, DiskFree: old.DiskFree, Disk: old.Disk}
 
 	memoryMark, diskMark := o.MemoryLimit, o.DiskFreeLimit
-	if old.Memory {
+	// The margin is against flapping around one limit. A new limit is taken at its word.
+	if old.Memory && old.MemoryLimit == o.MemoryLimit {
 		memoryMark -= memoryMark / 10
 	}
-	if old.Disk {
+	if old.Disk && old.DiskFreeLimit == o.DiskFreeLimit {
 		diskMark += diskMark / 10
 	}
 	s.MemoryUsed = memoryUsed()
-	if s.MemoryUsed > memoryMark && time.Since(m.collected) > collectEvery {
+	// A limit of 0 is how an operator blocks publishers, and no collection can meet it.
+	if memoryMark > 0 && s.MemoryUsed > memoryMark && time.Since(m.collected) > collectEvery {
 		debug.FreeOSMemory()
 		s.MemoryUsed, m.collected = memoryUsed(), time.Now()
 	}

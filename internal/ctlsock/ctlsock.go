@@ -10,29 +10,51 @@ import (
 	"path/filepath"
 )
 
-const (
-	name = "ctl.sock"
+// maxAddress is the longest socket address that both Linux and macOS take.
+const maxAddress = 103
+
+// socket is one of a data directory's sockets.
+type socket struct {
+	name string
 	// nursery is a private directory in which the socket gets its mode.
-	nursery = "ctl.new"
-	// maxAddress is the longest socket address that both Linux and macOS take.
-	maxAddress = 103
+	nursery string
+}
+
+var (
+	control = socket{"ctl.sock", "ctl.new"}
+	standby = socket{"standby.sock", "standby.new"}
 )
 
 // Path returns where a data directory's socket is.
-func Path(dataDir string) string { return filepath.Join(dataDir, name) }
+func Path(dataDir string) string { return control.path(dataDir) }
 
 // Dial connects to the broker that serves a data directory.
-func Dial(ctx context.Context, dataDir string) (net.Conn, error) {
-	return withAddress(Path(dataDir), func(address string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", address)
-	})
-}
+func Dial(ctx context.Context, dataDir string) (net.Conn, error) { return control.dial(ctx, dataDir) }
 
 // Listen creates the socket, replacing one that a dead broker has left. The
 // caller holds the data directory's lock until it has closed the listener,
 // which removes the socket.
-func Listen(dataDir string) (net.Listener, error) {
-	private := filepath.Join(dataDir, nursery)
+func Listen(dataDir string) (net.Listener, error) { return control.listen(dataDir) }
+
+// DialStandby connects to a process whose broker is booting or stopped. That has
+// a socket of its own, so that an answer on the other means a broker that serves.
+func DialStandby(ctx context.Context, dataDir string) (net.Conn, error) {
+	return standby.dial(ctx, dataDir)
+}
+
+// ListenStandby is Listen for DialStandby.
+func ListenStandby(dataDir string) (net.Listener, error) { return standby.listen(dataDir) }
+
+func (s socket) path(dataDir string) string { return filepath.Join(dataDir, s.name) }
+
+func (s socket) dial(ctx context.Context, dataDir string) (net.Conn, error) {
+	return withAddress(s.path(dataDir), func(address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}
+
+func (s socket) listen(dataDir string) (net.Listener, error) {
+	private := filepath.Join(dataDir, s.nursery)
 	if err := os.RemoveAll(private); err != nil {
 		return nil, err
 	}
@@ -41,7 +63,7 @@ func Listen(dataDir string) (net.Listener, error) {
 	}
 	defer os.RemoveAll(private) //nolint:errcheck // The next start removes it too.
 
-	born := filepath.Join(private, name)
+	born := filepath.Join(private, s.name)
 	l, err := withAddress(born, func(address string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: address, Net: "unix"})
 	})
@@ -51,13 +73,13 @@ func Listen(dataDir string) (net.Listener, error) {
 	l.SetUnlinkOnClose(false)
 	err = os.Chmod(born, 0o600)
 	if err == nil {
-		err = os.Rename(born, Path(dataDir))
+		err = os.Rename(born, s.path(dataDir))
 	}
 	if err != nil {
 		_ = l.Close() // the first error is the one that explains
 		return nil, err
 	}
-	return &listener{l, Path(dataDir)}, nil
+	return &listener{l, s.path(dataDir)}, nil
 }
 
 type listener struct {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -41,6 +40,8 @@ type instance struct {
 	// config's addresses get their real ports as they are bound.
 	config *config.Config
 	log    *slog.Logger
+	// process outlives the instance.
+	process *process
 
 	broker   *broker.Broker
 	cluster  *cluster.Cluster // nil on a lone broker
@@ -55,22 +56,21 @@ type instance struct {
 
 	storeFailed   chan error
 	clusterFailed <-chan error
-	shutdownAsked chan struct{}
+	stopAsked     chan struct{}
 	stopTasks     context.CancelFunc
 	tasks         sync.WaitGroup
 }
 
-func (s *Server) start(running context.Context) (*instance, error) {
+// start loads the configured definitions only at a boot. Recovering from a failed
+// write is none, and must not bring back what was deleted since.
+func (s *Server) start(running context.Context, p *process, isBoot bool) (*instance, error) {
 	began := time.Now()
-	totalMemory, err := alarm.TotalMemory()
-	if err != nil {
-		return nil, fmt.Errorf("measure memory: %w", err)
-	}
 	cfg := &s.Config
-	memoryLimit := cfg.MemoryWatermark.Resolve(totalMemory)
+	// Buffers keep to the configured watermark, whatever an operator sets later.
+	memoryLimit := cfg.MemoryWatermark.Resolve(p.totalMemory)
 	in := &instance{
-		config: cfg, log: s.Logger, commits: telemetry.NewCommits(),
-		storeFailed: make(chan error, 1), shutdownAsked: make(chan struct{}, 1),
+		config: cfg, log: s.Logger, process: p, commits: telemetry.NewCommits(),
+		storeFailed: make(chan error, 1), stopAsked: make(chan struct{}, 1),
 	}
 
 	storage := s.Store
@@ -78,7 +78,7 @@ func (s *Server) start(running context.Context) (*instance, error) {
 	storage.MaxPinned = cmp.Or(storage.MaxPinned, memoryLimit/4)
 	storage.OnCommit = in.commits.Observe
 	storage.OnFailure = func(err error) { in.storeFailed <- err }
-	err = s.openBroker(running, in, broker.Options{
+	err := s.openBroker(running, in, broker.Options{
 		Store: storage, Logger: s.Logger, Seed: in.seed,
 		DefaultQueueType: cfg.DefaultQueueType, LoopbackUsers: cfg.LoopbackUsers,
 	})
@@ -86,8 +86,9 @@ func (s *Server) start(running context.Context) (*instance, error) {
 		return nil, err
 	}
 
+	watermark, diskFreeLimit := p.limits()
 	in.alarms = alarm.New(alarm.Options{
-		MemoryLimit: memoryLimit, DiskFreeLimit: cfg.DiskFreeLimit.Resolve(totalMemory), Logger: s.Logger,
+		MemoryLimit: watermark, DiskFreeLimit: diskFreeLimit, Logger: s.Logger,
 		FreeDisk: func() (uint64, error) { return storage.FS.FreeSpace(cfg.DataDir) },
 	})
 	tellStore := func() { in.broker.Store().SetLowDisk(in.alarms.Status().Disk) }
@@ -97,7 +98,7 @@ func (s *Server) start(running context.Context) (*instance, error) {
 	ctx, in.stopTasks = context.WithCancel(context.Background())
 	in.tasks.Go(func() { in.alarms.Run(ctx) })
 
-	if cfg.LoadDefinitions != "" {
+	if isBoot && cfg.LoadDefinitions != "" {
 		err = definitions.LoadAtBoot(in.broker, cfg.LoadDefinitions, in.log)
 	}
 	if err == nil {
@@ -107,14 +108,16 @@ func (s *Server) start(running context.Context) (*instance, error) {
 		_ = in.close(errShutdown) // the first error is the one that explains
 		return nil, err
 	}
-	// Recovering from a failed write is no boot, and must not bring back what was deleted since.
-	cfg.LoadDefinitions = ""
 	in.serveHTTP(ctx)
+	in.servePeerOperators()
 	attrs := []any{"version", version.Version, "node", cfg.NodeName, "data_dir", cfg.DataDir, "took", time.Since(began).Round(time.Millisecond)}
 	for _, l := range []struct {
 		name  string
 		addrs []string
-	}{{"amqp", cfg.AMQPAddrs}, {"amqps", cfg.AMQPSAddrs}, {"http", cfg.HTTPAddrs}, {"https", cfg.HTTPSAddrs}} {
+	}{
+		{"amqp", cfg.AMQPAddrs}, {"amqps", cfg.AMQPSAddrs}, {"http", cfg.HTTPAddrs}, {"https", cfg.HTTPSAddrs},
+		{"metrics", cfg.Metrics.Addrs}, {"metrics_tls", cfg.Metrics.TLSAddrs},
+	} {
 		if len(l.addrs) > 0 {
 			attrs = append(attrs, l.name, strings.Join(l.addrs, ","))
 		}
@@ -178,6 +181,9 @@ func (in *instance) listen(memoryLimit int64) error {
 	})
 	if err != nil {
 		return err
+	}
+	if in.process.suspended.Load() {
+		in.sockets.Suspend()
 	}
 	if err := in.bindHTTP(); err != nil {
 		return err

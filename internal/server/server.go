@@ -4,7 +4,8 @@
 // All that depends on an open data directory is one instance. A failed write or
 // sync is final for the store, so the server then closes that instance, clients
 // and listeners included, and recovers a new one on the same addresses as soon
-// as the disk allows.
+// as the disk allows. An operator's stop_app and start_app take the same two
+// steps. What must outlast an instance is kept by the process.
 package server
 
 import (
@@ -14,12 +15,10 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
-	"runtime/debug"
 	"sync/atomic"
 	"syscall"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
@@ -43,10 +42,15 @@ const spareProcessors = 2
 
 var errShutdown = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
 
+// errStopped ends the instances, but not the process.
+var errStopped = errors.New("stopped by an operator")
+
 // Server is a broker that has yet to be run.
 type Server struct {
 	Config config.Config
 	Logger *slog.Logger
+	// LogLevel, if not nil, is the level of Logger, for an operator to change.
+	LogLevel *slog.LevelVar
 	// Store gives the filesystem and the store's sizes. The rest is filled in.
 	Store store.Options
 	// Ready, if not nil, is called whenever an instance has begun to serve. Its
@@ -60,7 +64,9 @@ type Server struct {
 	// ClusterKnownLevel, if not 0, runs the node as a release of that feature level.
 	ClusterKnownLevel topology.FeatureLevel
 
-	node atomic.Pointer[cluster.Cluster]
+	// ownsRuntime is set if the process runs nothing else, so that its memory limit is the broker's to set.
+	ownsRuntime bool
+	node        atomic.Pointer[cluster.Cluster]
 }
 
 // Cluster returns the node of the latest instance, or nil for a lone broker.
@@ -68,27 +74,45 @@ func (s *Server) Cluster() *cluster.Cluster { return s.node.Load() }
 
 // Run is the whole life of a broker process. It returns nil after ctx has ended
 // and all is safely on disk.
-func Run(ctx context.Context, cfg config.Config, logger *slog.Logger) error {
-	total, err := alarm.TotalMemory()
-	if err != nil {
-		return fmt.Errorf("measure memory: %w", err)
-	}
-	// Garbage must not be what takes the process from the watermark to a kill.
-	if limit := min(cfg.MemoryWatermark.Resolve(total)*5/4, total*9/10); limit > 0 && limit < debug.SetMemoryLimit(-1) {
-		debug.SetMemoryLimit(max(limit, 64<<20))
-	}
+func Run(ctx context.Context, cfg config.Config, logger *slog.Logger, level *slog.LevelVar) error {
 	runtime.GOMAXPROCS(cores + spareProcessors)
-	s := Server{Config: cfg, Logger: logger, Store: store.Options{FS: vfs.OS}}
+	s := Server{Config: cfg, Logger: logger, LogLevel: level, Store: store.Options{FS: vfs.OS}, ownsRuntime: true}
 	return s.Run(ctx)
 }
 
 // Run serves until ctx ends, or until there is a fault that waiting cannot cure.
 func (s *Server) Run(ctx context.Context) error {
+	ctx, shutDown := context.WithCancel(ctx)
+	defer shutDown()
+	p, err := s.newProcess(shutDown)
+	if err != nil {
+		return err
+	}
+	defer p.standby.close()
+	for {
+		if err := s.runInstances(ctx, p); !errors.Is(err, errStopped) {
+			return err
+		}
+		p.suspended.Store(false)
+		if err := p.standby.awaitStart(ctx); err != nil {
+			s.Logger.Error("Cannot wait for start_app, so starting at once", "error", err)
+		}
+		if ctx.Err() != nil {
+			s.Logger.Info("Shutdown complete")
+			return nil
+		}
+	}
+}
+
+// runInstances boots, and then replaces each instance that fails.
+func (s *Server) runInstances(ctx context.Context, p *process) error {
 	hasServed := false
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
-		switch in, err := s.start(ctx); {
+		p.standby.announceBoot(ctx)
+		switch in, err := s.start(ctx, p, !hasServed); {
 		case err == nil:
 			hasServed = true
+			p.standby.close()
 			s.node.Store(in.cluster)
 			if s.Ready != nil {
 				s.Ready(s.Config)
@@ -130,7 +154,12 @@ func isOutOfSpace(err error) bool {
 func (in *instance) serve(ctx context.Context) (again bool, err error) {
 	select {
 	case <-ctx.Done():
-	case <-in.shutdownAsked:
+	case <-in.stopAsked:
+		in.log.Info("Stopping until start_app")
+		if err := in.close(errShutdown); err != nil {
+			return false, fmt.Errorf("stop: %w", err)
+		}
+		return false, errStopped
 	case cause := <-in.clusterFailed:
 		in.log.Error("This node cannot go on in the cluster. Closing all clients", "error", cause)
 		_ = in.close(errShutdown) // the first error is the one that explains

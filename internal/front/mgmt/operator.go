@@ -1,13 +1,16 @@
 package mgmt
 
 import (
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
@@ -15,13 +18,39 @@ import (
 
 // Control is what an operator can do to the process around the broker.
 type Control struct {
-	// Shutdown asks the process to stop, and does not wait.
-	Shutdown func()
+	// Shutdown asks the process to end, and Stop asks it to close the broker and
+	// stand by. Neither waits.
+	Shutdown, Stop func()
+	// Settings returns the configuration as Tune has left it.
+	Settings func() config.Config
+	// Tune changes settings until the process ends.
+	Tune func(Tuning) error
+	// SuspendListeners closes the AMQP ports, or with false opens them again.
+	SuspendListeners   func(bool) error
+	ListenersSuspended func() bool
+}
+
+// Tuning has the settings that can change while the broker runs. One that is nil stays.
+type Tuning struct {
+	MemoryWatermark, DiskFreeLimit *config.Threshold
+	WatchDisk                      *bool
+	LogLevel                       *slog.Level
 }
 
 var operatorRoutes = []route{
 	{get, "/api/stowmq/status", operator, cheap, getStatus},
-	{post, "/api/stowmq/shutdown", operator, cheap, shutDown},
+	{get, mgmtapi.PhasePath, operator, cheap, getPhase},
+	{post, mgmtapi.ShutdownPath, operator, cheap, shutDown},
+	{post, "/api/stowmq/stop", operator, cheap, stopBroker},
+	{post, mgmtapi.StartPath, operator, cheap, startBroker},
+	{get, "/api/stowmq/environment", operator, cheap, getEnvironment},
+	{patch, "/api/stowmq/settings", operator, cheap, patchSettings},
+	{post, "/api/stowmq/listeners/suspend", operator, cheap, suspendListeners},
+	{post, "/api/stowmq/listeners/resume", operator, cheap, resumeListeners},
+	{get, "/api/stowmq/certificates", operator, cheap, listCertificates},
+	{post, "/api/stowmq/collect-garbage", operator, cheap, collectGarbage},
+	{get, "/api/stowmq/plugins", operator, cheap, getPluginChoice},
+	{put, "/api/stowmq/plugins", operator, cheap, putPluginChoice},
 	{post, "/api/stowmq/authenticate", operator, cheap, checkPassword},
 	{get, "/api/stowmq/metadata", operator, cheap, getMetadataStatus},
 	{put, "/api/stowmq/nodes/{node}", operator, cheap, addNode},
@@ -29,6 +58,11 @@ var operatorRoutes = []route{
 	{post, "/api/stowmq/nodes/{node}/replace", operator, cheap, replaceNode},
 	{post, "/api/stowmq/nodes/{node}/drain", operator, cheap, drainNode},
 	{post, "/api/stowmq/nodes/{node}/revive", operator, cheap, reviveNode},
+	{get, relayPath, operator, cheap, relay},
+	{put, relayPath, operator, cheap, relay},
+	{patch, relayPath, operator, cheap, relay},
+	{post, relayPath, operator, cheap, relay},
+	{del, relayPath, operator, cheap, relay},
 }
 
 func getStatus(c *call) error {
@@ -36,18 +70,18 @@ func getStatus(c *call) error {
 	if err != nil {
 		return err
 	}
-	totals, queues := c.totals(new(c.sumNodeStats()))
-	return c.show(mgmtapi.Status{
-		PID: os.Getpid(), Version: version.Version, RabbitMQVersion: version.RabbitMQ,
-		Node: c.Config.NodeName, Nodes: c.nodeNames(), ClusterName: c.ClusterName(), DataDir: dir,
-		Listeners: c.listeners(), Alarms: c.alarms(), Resources: c.resources(),
-		Totals: mgmtapi.StatusTotals{ObjectTotals: totals, VHosts: topology.Count(c.state.VHosts()), Messages: backlogOf(queues).Messages},
+	sum, settings := c.sumNodeStats(), c.Control.Settings()
+	totals, queues := c.totals(&sum)
+	return c.show(mgmtapi.NodeStatus{
+		Status: mgmtapi.Status{
+			PID: os.Getpid(), Version: version.Version, RabbitMQVersion: version.RabbitMQ,
+			Node: c.Config.NodeName, Nodes: c.nodeNames(), ClusterName: c.ClusterName(), DataDir: dir,
+			Listeners: c.listeners(), Alarms: c.alarms(), Resources: c.resources(),
+			Totals: mgmtapi.StatusTotals{ObjectTotals: totals, VHosts: topology.Count(c.state.VHosts()), Messages: backlogOf(queues).Messages},
+		},
+		OS: runtime.GOOS, Drained: c.isDrained(), Suspended: c.Control.ListenersSuspended(),
+		WatermarkFraction: settings.MemoryWatermark.Fraction, ClusterListeners: sum.Listeners, ClusterAlarms: sum.Alarms,
 	})
-}
-
-func shutDown(c *call) error {
-	c.Control.Shutdown()
-	return c.done(false, nil)
 }
 
 func checkPassword(c *call) error {
@@ -92,6 +126,12 @@ func drainNode(c *call) error {
 }
 
 func reviveNode(c *call) error {
+	if c.params["node"] == c.Config.NodeName {
+		// A drain suspends RabbitMQ's listeners, so runbooks count on revive to resume them.
+		if err := c.setSuspended(false); err != nil {
+			return err
+		}
+	}
 	if c.Cluster == nil {
 		return c.refuseClients(nil)
 	}
