@@ -18,6 +18,14 @@ type placer struct {
 	self     uint32
 	up       func(node uint32) bool
 	policies map[string]*topology.PolicySet // by vhost
+	// load counts the queues that began on each node, once a plan that spreads needs it.
+	load map[share]int
+}
+
+// share is a node's part of the replicated queues, or of the others.
+type share struct {
+	node       uint32
+	replicated bool
 }
 
 func newPlacer(plan *topology.Plan, self uint32, up func(uint32) bool) *placer {
@@ -57,16 +65,44 @@ func (p *placer) complete() {
 
 // placeNew edits the record, which nothing but the plan has seen.
 func (p *placer) placeNew(q *topology.Queue) {
-	q.Placement = topology.Placement{Home: p.self}
-	others := p.choose(q, p.initialCopies(q))
+	wanted := p.initialCopies(q)
+	q.Placement = topology.Placement{Home: p.firstHome(q, wanted)}
+	others := p.choose(q, wanted)
 	if len(others) == 0 {
 		return
 	}
 	q.Generation = 1
-	for _, node := range append([]uint32{p.self}, others...) {
+	for _, node := range append([]uint32{q.Home}, others...) {
 		q.Members = append(q.Members, topology.NewReplica(q.Generation, node))
 	}
 	q.Founders = q.Members
+}
+
+// firstHome returns the node that holds a new queue, or first leads it. That is the one
+// that was asked, unless the plan spreads its queues. Then it is the node in service where
+// the fewest of the same kind began. A transient queue stays, since it ends with its node.
+func (p *placer) firstHome(q *topology.Queue, wanted policy.Copies) uint32 {
+	if !p.plan.Spread || !q.Durable {
+		return p.self
+	}
+	fit := slices.DeleteFunc(slices.Clone(p.nodes), func(n *topology.Node) bool {
+		return n.Boot == 0 || n.Drained || !p.up(n.Number) || len(wanted.Nodes) > 0 && !slices.Contains(wanted.Nodes, n.Name)
+	})
+	if len(fit) == 0 {
+		return p.self
+	}
+	if p.load == nil {
+		p.load = make(map[share]int)
+		for _, other := range p.plan.AllQueues() {
+			p.load[share{other.Home, other.Replicated()}]++
+		}
+	}
+	replicated := wanted.Count > 1
+	least := slices.MinFunc(fit, func(a, b *topology.Node) int {
+		return cmp.Compare(p.load[share{a.Number, replicated}], p.load[share{b.Number, replicated}])
+	})
+	p.load[share{least.Number, replicated}]++
+	return least.Number
 }
 
 // placeHistory gives all the histories of a vhost one home, so that one node
