@@ -28,6 +28,9 @@ in order. Each is acked at the source only after StowMQ has confirmed it, so a r
 that is interrupted loses nothing: run it again. Stop the source's publishers and
 consumers first.
 
+Each queue's settings in force are compared at both ends. A run names the differences
+with their remedies, and moves nothing into a queue that would treat it worse.
+
 A URL is an AMQP or a management URL with an administrator's login. Passwords may be
 given in $STOWMQ_FROM_PASSWORD and $STOWMQ_TO_PASSWORD. Without --to, the target is
 the broker on this machine, which is found as ctl finds it.
@@ -51,11 +54,13 @@ run could not start or was interrupted.`,
 	addEndpointFlags(f, "to", "target", &options.To)
 	f.StringVar(&options.DataDir, "data-dir", "", "the local target's data directory, `DIR`")
 	f.StringArrayVarP(&options.VHosts, "vhost", "p", nil, "only the virtual host `NAME` (repeatable); by default all, or the one in the AMQP URL")
-	f.BoolVar(&options.DryRun, "dry-run", false, "list what would be copied, moved and left, and change nothing")
+	f.StringArrayVar(&options.Queues, "queue", nil, "only the queue `NAME`, in which * stands for any text (repeatable)")
+	f.StringArrayVar(&options.Skip, "skip", nil, "leave out the queue `NAME`, in which * stands for any text (repeatable)")
+	f.BoolVar(&options.DryRun, "dry-run", false, "list what would be copied, moved and left, and what would differ, and change nothing")
 	f.BoolVar(&options.DefinitionsOnly, "definitions-only", false, "move no messages")
 	f.BoolVar(&options.MessagesOnly, "messages-only", false, "copy no definitions, and move messages to the queues that the target has")
 	f.BoolVar(&options.Persistent, "persistent", false, "make transient messages persistent")
-	f.BoolVar(&options.Force, "force", false, "also move queues that have consumers, or a delivery limit of 0")
+	f.BoolVar(&options.Force, "force", false, "go on where the target would treat messages worse, or a queue has consumers or a delivery limit of 0")
 	f.IntVar(&options.Window, "window", migrate.DefaultWindow, "have at most `N` messages on their way, and so in memory")
 	cmd.MarkFlagsMutuallyExclusive("definitions-only", "messages-only")
 	cmd.MarkFlagsMutuallyExclusive("to", "data-dir")

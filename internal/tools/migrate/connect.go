@@ -48,7 +48,10 @@ func (m *migration) connect(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return m.checkSource(ctx, vhosts)
+	if err := m.checkSource(ctx, vhosts); err != nil {
+		return err
+	}
+	return m.checkSelection(ctx, vhosts)
 }
 
 // listVHosts returns the source's vhosts that are to be migrated.

@@ -17,14 +17,16 @@ type document map[string]json.RawMessage
 
 // entry is what matters here of an object in any section.
 type entry struct {
-	Name         string `json:"name"`
-	VHost        string `json:"vhost"`
-	User         string `json:"user"`
-	Type         string `json:"type"`
-	PasswordHash string `json:"password_hash"`
-	Configure    string `json:"configure"`
-	Write        string `json:"write"`
-	Read         string `json:"read"`
+	Name            string `json:"name"`
+	VHost           string `json:"vhost"`
+	User            string `json:"user"`
+	Type            string `json:"type"`
+	Destination     string `json:"destination"`
+	DestinationType string `json:"destination_type"`
+	PasswordHash    string `json:"password_hash"`
+	Configure       string `json:"configure"`
+	Write           string `json:"write"`
+	Read            string `json:"read"`
 }
 
 // keep drops the other objects of a section.
@@ -50,8 +52,8 @@ func (d document) keep(section string, wanted func(entry) bool) error {
 
 func (m *migration) copyDefinitions(ctx context.Context) error {
 	var doc document
-	if err := m.source.get(ctx, path("definitions"), &doc); err != nil {
-		return fmt.Errorf("--from: export the definitions: %w", err)
+	if err := m.source.export(ctx, &doc); err != nil {
+		return err
 	}
 	if err := m.narrow(doc); err != nil {
 		return err
@@ -59,8 +61,14 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 	if err := m.spareLogins(ctx, doc); err != nil {
 		return err
 	}
+	if err := m.pinTypes(ctx, doc); err != nil {
+		return err
+	}
+	if err := m.foresee(ctx, doc); err != nil {
+		return err
+	}
 	var report definitions.Report
-	target := path("definitions") + "?partial=true&dry_run=" + strconv.FormatBool(m.DryRun)
+	target := path("definitions") + "?partial=true&spread=true&dry_run=" + strconv.FormatBool(m.DryRun)
 	if err := m.target.call(ctx, http.MethodPost, target, doc, &report); err != nil {
 		return fmt.Errorf("--to: import the definitions: %w", err)
 	}
@@ -79,7 +87,60 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 	return nil
 }
 
-// narrow leaves the vhosts that are to be migrated, and the users who may enter them.
+// pinTypes gives each queue its type. RabbitMQ 3 exports none for a classic queue that was
+// declared without one, which a default type at the target would then make a quorum queue.
+func (m *migration) pinTypes(ctx context.Context, doc document) error {
+	queues, err := m.listSelected(ctx)
+	if err != nil || doc["queues"] == nil {
+		return err
+	}
+	types := make(map[definitions.Object]string, len(queues))
+	for _, q := range queues {
+		types[q.object()] = q.Type
+	}
+	var objects []map[string]json.RawMessage
+	var entries []entry
+	if err := cmp.Or(json.Unmarshal(doc["queues"], &objects), json.Unmarshal(doc["queues"], &entries)); err != nil {
+		return fmt.Errorf("the source's queues: %w", err)
+	}
+	for i, e := range entries {
+		if kind := types[queueObject(e.VHost, e.Name)]; kind != "" {
+			objects[i]["type"], _ = json.Marshal(kind) // a string always encodes
+		}
+	}
+	doc["queues"], err = json.Marshal(objects)
+	return err
+}
+
+// foresee ends the run if the import would be worse for messages that the target has.
+func (m *migration) foresee(ctx context.Context, doc document) error {
+	vhosts, err := m.listVHosts(ctx)
+	if err != nil {
+		return err
+	}
+	change, err := m.forecast(ctx, doc, vhosts)
+	if err != nil {
+		return err
+	}
+	if m.DryRun {
+		m.foreseen = change.now
+	}
+	endangered, err := m.findEndangered(ctx, change, vhosts)
+	if err != nil {
+		return err
+	}
+	for _, p := range endangered {
+		m.say("Worse: the import changes %s, which has messages at the target: %s", p.Object, p.Reason)
+	}
+	if len(endangered) == 0 || m.Force {
+		return nil
+	}
+	m.say("    remedy: keep the target's definitions with --messages-only, make the source's policies agree with them, or accept it with --definitions-only --force")
+	m.say("Left: everything, since the import would be worse for the messages of %d queue(s) at the target. Nothing was changed.", len(endangered))
+	return ErrIncomplete
+}
+
+// narrow leaves the vhosts and queues that are to be migrated, and the users who may enter those vhosts.
 func (m *migration) narrow(doc document) error {
 	everything, users := len(m.VHosts) == 0, make(map[string]bool)
 	inScope := func(e entry) bool { return m.covers(e.VHost) }
@@ -97,8 +158,10 @@ func (m *migration) narrow(doc document) error {
 		doc.keep("global_parameters", func(e entry) bool { return everything && e.Name != "internal_cluster_id" }),
 		doc.keep("parameters", inScope),
 		doc.keep("policies", inScope),
-		doc.keep("queues", inScope),
-		doc.keep("bindings", inScope),
+		doc.keep("queues", func(e entry) bool { return inScope(e) && m.selection.has(e.Name) }),
+		doc.keep("bindings", func(e entry) bool {
+			return inScope(e) && (e.DestinationType == "exchange" || m.selection.has(e.Destination))
+		}),
 		doc.keep("exchanges", func(e entry) bool {
 			if inScope(e) && e.Type == "x-delayed-message" {
 				m.warn("messages that wait in exchange %q in vhost %q cannot be seen or moved: run this again when they are due", e.Name, e.VHost)

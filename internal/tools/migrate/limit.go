@@ -1,13 +1,12 @@
 package migrate
 
 import (
-	"context"
 	"errors"
-	"fmt"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
@@ -26,17 +25,16 @@ type deliveryLimit struct {
 	lastChance *amqp091.Delivery
 }
 
-// findLimit falls back on the policies that were copied to the target, since
-// RabbitMQ may not show those of a new queue.
-func (m *migration) findLimit(ctx context.Context, q *queue, copied amqp.Table) (deliveryLimit, error) {
-	shown := struct {
-		Policies amqp.Table `json:"effective_policy_definition"`
-	}{copied}
-	if err := m.source.get(ctx, path("queues", q.VHost, q.Name), &shown); err != nil {
-		return deliveryLimit{}, fmt.Errorf("at the source: %w", err)
+// findLimit returns the strictest limit that the source's queue may have.
+func findLimit(source *layout, name definitions.Object) deliveryLimit {
+	l := deliveryLimit{max: policy.Unset, deadLetters: true}
+	for _, t := range source.queues[name].treatments {
+		if isTighter(l.max, t.DeliveryLimit) {
+			l.max = t.DeliveryLimit
+		}
+		l.deadLetters = l.deadLetters && len(source.deadLetterRoute(t).queues) > 0
 	}
-	options := policy.ForQueue(q.Type, q.Arguments, policy.Applied{Definition: shown.Policies})
-	return deliveryLimit{max: options.DeliveryLimit, deadLetters: options.DeadLetter}, nil
+	return l
 }
 
 // dropsAtOnce tells whether even a message that has never failed is lost if it is handed back.

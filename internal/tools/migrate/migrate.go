@@ -6,7 +6,11 @@
 // by another, and each interruption repeats at most one window of one queue. No
 // output or error holds a password.
 //
-// A run does one thing at a time, on its caller's goroutine.
+// No message moves into a queue that would treat it worse, unless the run is forced. Each
+// broker's settings in force are gathered in a layout, by that broker's own rules, and a
+// comparison of two layouts finds the differences. What cannot be told counts as worse.
+//
+// A run does one thing at a time, on its caller's goroutine. Only its leases have another.
 package migrate
 
 import (
@@ -20,6 +24,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
+	"github.com/stowmq/stowmq/internal/version"
 )
 
 // DefaultWindow is the usual Options.Window.
@@ -32,13 +37,17 @@ type Options struct {
 	DataDir string
 	// VHosts limits the run. So does a vhost in the source's AMQP URL.
 	VHosts []string
+	// Queues, unless empty, are the only ones to migrate, and Skip are left out. Each
+	// is a name in which * stands for any text.
+	Queues, Skip []string
 	// Window is how many messages may be on their way at once.
 	Window int
 
 	DryRun, DefinitionsOnly, MessagesOnly bool
 	// Persistent makes transient messages persistent.
 	Persistent bool
-	// Force also moves a queue that has consumers, or that drops what is handed back.
+	// Force also moves a queue that the target would treat worse, that has consumers, or that
+	// drops what is handed back. It also imports what is worse for the target's own messages.
 	Force bool
 
 	// Out takes the results, and Progress what is only of passing interest.
@@ -51,6 +60,7 @@ var ErrIncomplete = errors.New("something was left at the source")
 type migration struct {
 	Options
 	source, target *peer
+	selection      selection
 	started        time.Time
 	// lastAck is when the source last heard from this run.
 	lastAck time.Time
@@ -62,6 +72,14 @@ type migration struct {
 	// refused are the definitions that the target has not taken.
 	refused []definitions.Problem
 	queues  map[definitions.Object]*queueResult
+	leases  *leases
+
+	// foreseen is the target as the import of a dry run would leave it.
+	foreseen *layout
+	// surveyed is the latest survey, which is good until surveyedUntil.
+	surveyed      *comparison
+	surveyedUntil time.Time
+	told          map[finding]bool
 }
 
 // Run migrates. When ctx ends, it finishes the messages that are on their way.
@@ -69,9 +87,16 @@ func Run(ctx context.Context, options Options) error {
 	if options.Window < 1 || options.Window > math.MaxUint16 {
 		return fmt.Errorf("--window must be from 1 to %d", math.MaxUint16)
 	}
-	m := &migration{Options: options, started: time.Now(), admitted: make(map[string]bool), queues: make(map[definitions.Object]*queueResult)}
+	selected, err := newSelection(options.Queues, options.Skip)
+	if err != nil {
+		return err
+	}
+	m := &migration{
+		Options: options, selection: selected, started: time.Now(),
+		admitted: make(map[string]bool), queues: make(map[definitions.Object]*queueResult), told: make(map[finding]bool),
+	}
 	defer m.close(context.WithoutCancel(ctx))
-	err := m.run(ctx)
+	err = m.run(ctx)
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("interrupted after %d message(s): run the same command again to go on", m.moved())
 	}
@@ -83,6 +108,9 @@ func (m *migration) run(ctx context.Context) error {
 		return err
 	}
 	m.say("From %s to %s", m.source, m.target)
+	if m.target.overview.Version != version.Version {
+		m.warn("this command is of release %s, so the target may apply policies otherwise than it foresees: use the target's own", version.Version)
+	}
 	if m.target.isLocal() && !m.DryRun {
 		if err := m.sweepOwnUsers(ctx); err != nil {
 			return err
@@ -92,6 +120,9 @@ func (m *migration) run(ctx context.Context) error {
 		if err := m.copyDefinitions(ctx); err != nil {
 			return err
 		}
+	}
+	if err := m.tellDifferences(ctx); err != nil {
+		return err
 	}
 	if !m.DefinitionsOnly {
 		if err := m.moveMessages(ctx); err != nil {

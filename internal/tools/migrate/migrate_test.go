@@ -77,7 +77,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 	r.from.Send("", r.from.DurableQueue("q", quorum), "1", "2")
 	before, err := r.targetAPI().ListDefinitions()
 	r.NoError(err)
-	output := r.succeeds(func(o *migrate.Options) { o.DryRun = true })
+	output := r.succeeds(dryRun)
 	r.Contains(output, `Would create queue "q"`)
 	r.Contains(output, `Would move 2 message(s) of queue "q"`)
 	after, err := r.targetAPI().ListDefinitions()
@@ -236,7 +236,7 @@ func TestWhatCannotMoveIsNamed(t *testing.T) {
 	to.Expect("held", "2")
 	r.Zero(to.Depth("consumed") + to.Depth("differs") + to.Depth("brittle"))
 
-	r.leaves(`1 message\(s\) in queue "consumed".* unacked`, messagesOnly, func(o *migrate.Options) { o.Force = true })
+	r.leaves(`1 message\(s\) in queue "consumed".* unacked`, messagesOnly, force)
 	to.Expect("differs", "1", "2")
 	to.Expect("brittle", "1", "2")
 	to.Expect("consumed", "2")
@@ -285,12 +285,15 @@ func TestAClusterTakesMessagesThroughAnyNode(t *testing.T) {
 		}
 	}
 
-	c.Nodes[0].Stop() // the home of plain, so its publishes are nacked
+	plain, err := r.targetAPI().GetQueue(r.vhost, "plain")
+	r.NoError(err)
+	r.Equal(c.Nodes[0].Config.NodeName, plain.Node)
+	c.Nodes[0].Stop() // so its publishes are nacked
 	r.from.Send("", "plain", "1", "2")
 	r.leaves(`2 message\(s\) in queue "plain".* refused a message`, messagesOnly)
 	r.from.Expect("plain", "1", "2")
 
-	_, err := r.migrate(func(o *migrate.Options) { o.From.URL = c.Nodes[2].HTTPURL })
+	_, err = r.migrate(func(o *migrate.Options) { o.From.URL = c.Nodes[2].HTTPURL })
 	r.ErrorContains(err, "same broker or cluster")
 }
 

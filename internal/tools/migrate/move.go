@@ -10,27 +10,24 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
 var (
-	errFull     = errors.New("the target's queue is at its length limit: make room or raise the limit, and run this again")
-	errNoLength = errors.New("the target's queue has a length limit, and no node can tell how full it is: run this again")
-	errBrittle  = errors.New("with a delivery limit of 0 and no dead-letter exchange, a killed run would lose the message on its way: use --force")
+	errFull       = errors.New("the target's queue is at its length limit: make room or raise the limit, and run this again")
+	errNoLength   = errors.New("the target's queue has a length limit, and no node can tell how full it is: run this again")
+	errExpiration = errors.New("one has an expiration, which the source ignores and the target would not: use --force")
+	errBrittle    = errors.New("with a delivery limit of 0 and no dead-letter exchange, a killed run would lose the message on its way: use --force")
 )
 
 // destination is a queue of the target.
 type destination struct {
 	queue
-	// Bytes is nil while no node serves the queue.
-	Bytes    *int64     `json:"message_bytes"`
-	Policies amqp.Table `json:"effective_policy_definition"`
+	layout *queueLayout
 }
 
-func (d *destination) options() *policy.QueueOptions {
-	return policy.ForQueue(d.Type, d.Arguments, policy.Applied{Definition: d.Policies})
-}
+func (d *destination) treatment() *treatment { return d.layout.treatments[0] }
 
 // room is what a queue takes before it refuses messages or drops its oldest.
 type room struct{ messages, bytes int64 }
@@ -42,37 +39,52 @@ func (d *destination) room() room {
 		}
 		return max(limit-used, 0)
 	}
-	options := d.options()
+	options := d.treatment()
 	return room{below(options.MaxLength, int64(d.Messages)), below(options.MaxBytes, *cmp.Or(d.Bytes, new(int64)))}
 }
 
-// findDestination returns an error that says why a queue's messages should stay.
-func (m *migration) findDestination(ctx context.Context, q *queue, consumers int) (*destination, error) {
+// findDestination asks the target, since a queue's settings may have changed since the import.
+func (m *migration) findDestination(ctx context.Context, name definitions.Object) (*destination, error) {
 	for _, p := range m.refused {
-		if p.Object == q.object() {
+		if p.Object == name {
 			return nil, fmt.Errorf("its definition was refused: %s", p.Reason)
 		}
 	}
 	d := new(destination)
-	switch err := m.target.get(ctx, path("queues", q.VHost, q.Name), d); {
-	case isMissing(err) && m.DryRun && !m.MessagesOnly:
-		d.Type, d.Durable, d.Arguments, d.Bytes = q.Type, q.Durable, q.Arguments, new(int64)
+	err := m.target.get(ctx, path("queues", name.VHost, name.Name), &d.queue)
+	d.layout = describeOwn(&d.queue)
+	if m.foreseen != nil && m.foreseen.queues[name] != nil {
+		d.layout = m.foreseen.queues[name]
+		if isMissing(err) {
+			d.queue, err = *d.treatment().queue, nil
+			d.Bytes = new(int64)
+		}
+	}
+	switch {
 	case isMissing(err):
 		return nil, errors.New("the target has no such queue")
 	case err != nil:
 		return nil, fmt.Errorf("at the target: %w", err)
 	}
-	switch free := d.room(); {
-	case q.Durable && !d.Durable:
-		return nil, errors.New("it is durable, and the target's queue is not")
-	case free.messages == 0 || free.bytes == 0:
-		return nil, errFull
-	case d.Bytes == nil && min(free.messages, free.bytes) < math.MaxInt64:
-		return nil, errNoLength
-	case consumers > 0 && !m.Force:
-		return nil, errConsumers
-	}
 	return d, nil
+}
+
+// findObstacle returns an error that says why a queue's messages should stay.
+func (m *migration) findObstacle(ctx context.Context, c *comparison, d *destination, consumers int) error {
+	if err := m.judge(ctx, c, d); err != nil {
+		return err
+	}
+	switch free, limit := d.room(), findLimit(c.was, d.object()); {
+	case free.messages == 0 || free.bytes == 0:
+		return errFull
+	case d.Bytes == nil && min(free.messages, free.bytes) < math.MaxInt64:
+		return errNoLength
+	case consumers > 0 && !m.Force:
+		return errConsumers
+	case limit.dropsAtOnce() && !m.Force:
+		return errBrittle
+	}
+	return nil
 }
 
 // moveQueue moves the messages that a queue has now, as far as the target has room.
@@ -85,25 +97,21 @@ func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, 
 	if now.Messages == 0 {
 		return nil
 	}
-	var d *destination
-	d, t.obstacle = m.findDestination(ctx, q, now.Consumers)
-	if d == nil {
-		return nil
-	}
-	limit, err := m.findLimit(ctx, q, d.Policies)
+	c, err := m.survey(ctx)
 	if err != nil {
 		return err
 	}
-	if limit.dropsAtOnce() && !m.Force {
-		t.obstacle = errBrittle
-		return nil
+	var d *destination
+	d, t.obstacle = m.findDestination(ctx, q.object())
+	if t.obstacle == nil {
+		t.obstacle = m.findObstacle(ctx, c, d, now.Consumers)
+	}
+	if t.obstacle != nil {
+		return nil //nolint:nilerr // An obstacle is no failure: the next round tries again.
 	}
 	count := int(min(int64(now.Messages), d.room().messages))
 	if count < now.Messages {
 		t.obstacle = errFull
-	}
-	if expires := d.options().Expires; expires != policy.Unset && t.moved == 0 {
-		m.warn("%s expires, with its messages, when it has had no consumer for %v", q.object(), time.Duration(expires)*time.Millisecond)
 	}
 	if m.DryRun {
 		t.moved = count
@@ -115,7 +123,15 @@ func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, 
 		return err
 	}
 	defer hangUp(conn)
-	x := &transfer{migration: m, queue: q, destination: d, tally: t, expected: count, room: d.room(), limit: limit}
+	if expires := d.treatment().Expires; expires != policy.Unset {
+		if err := m.leases.take(q.object(), time.Duration(expires)*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	x := &transfer{
+		migration: m, queue: q, destination: d, tally: t, expected: count, room: d.room(), limit: findLimit(c.was, q.object()),
+		refusesExpiration: c.was.queues[q.object()].treatments[0].ignoresExpiration && !m.Force,
+	}
 	// A consumer's end would delete an auto-delete queue with all that is left in
 	// it, and a consumer is sent more than there is room for.
 	if q.AutoDelete || count < now.Messages {

@@ -40,13 +40,17 @@ type peer struct {
 	client *http.Client
 	// label is the name of this run's connections to it.
 	label string
+	// rabbit is nil for StowMQ.
+	rabbit *rabbitMQ
 
 	overview struct {
-		Product     string     `json:"product_name"`
-		Version     string     `json:"product_version"`
-		ClusterName string     `json:"cluster_name"`
-		Node        string     `json:"node"`
-		Listeners   []listener `json:"listeners"`
+		Product       string     `json:"product_name"`
+		Version       string     `json:"product_version"`
+		Release       string     `json:"rabbitmq_version"`
+		ExchangeTypes []named    `json:"exchange_types"`
+		ClusterName   string     `json:"cluster_name"`
+		Node          string     `json:"node"`
+		Listeners     []listener `json:"listeners"`
 	}
 }
 
@@ -87,7 +91,7 @@ func localPeer(dataDir string) *peer {
 }
 
 func (p *peer) String() string {
-	return fmt.Sprintf("%s %s at %s", cmp.Or(p.overview.Product, "RabbitMQ"), p.overview.Version, p.place)
+	return fmt.Sprintf("%s %s at %s", cmp.Or(p.overview.Product, "RabbitMQ"), cmp.Or(p.overview.Version, p.overview.Release), p.place)
 }
 
 func (p *peer) isStowMQ() bool { return p.overview.Product == version.Product }
@@ -95,10 +99,25 @@ func (p *peer) isStowMQ() bool { return p.overview.Product == version.Product }
 // isLocal tells whether the API is reached through the control socket, which needs no login.
 func (p *peer) isLocal() bool { return p.http.User == nil }
 
+// countNodes counts those that are up, since each has a listener.
+func (p *peer) countNodes() int {
+	nodes := map[string]bool{p.overview.Node: true}
+	for _, l := range p.overview.Listeners {
+		nodes[l.Node] = true
+	}
+	return len(nodes)
+}
+
 // greet learns what the broker is, and where it takes AMQP.
-func (p *peer) greet(ctx context.Context) error {
+func (p *peer) greet(ctx context.Context) (err error) {
 	if err := p.get(ctx, path("overview"), &p.overview); err != nil {
 		return fmt.Errorf("%s: management API at %s: %w", p.flag, p.place, err)
+	}
+	if !p.isStowMQ() {
+		p.rabbit, err = newRabbitMQ(p.overview.Release, p.overview.ExchangeTypes)
+		if err != nil {
+			return fmt.Errorf("%s: management API at %s: %w", p.flag, p.place, err)
+		}
 	}
 	if p.amqp != nil {
 		return nil
@@ -147,6 +166,13 @@ func isMissing(err error) bool {
 
 func (p *peer) get(ctx context.Context, target string, answer any) error {
 	return p.call(ctx, http.MethodGet, target, nil, answer)
+}
+
+func (p *peer) export(ctx context.Context, into any) error {
+	if err := p.get(ctx, path("definitions"), into); err != nil {
+		return fmt.Errorf("%s: export the definitions: %w", p.flag, err)
+	}
+	return nil
 }
 
 // call sends and receives JSON. body and answer may be nil.

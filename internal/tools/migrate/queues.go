@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
@@ -25,24 +22,6 @@ const (
 	// statisticsLag is how old RabbitMQ's figures of a quorum queue may be.
 	statisticsLag = 6 * time.Second
 )
-
-// queue is a queue as the management API shows it.
-type queue struct {
-	VHost      string     `json:"vhost"`
-	Name       string     `json:"name"`
-	Type       string     `json:"type"`
-	Durable    bool       `json:"durable"`
-	AutoDelete bool       `json:"auto_delete"`
-	Exclusive  bool       `json:"exclusive"`
-	Arguments  amqp.Table `json:"arguments"`
-	Messages   int        `json:"messages"`
-	Ready      int        `json:"messages_ready"`
-	Unacked    int        `json:"messages_unacknowledged"`
-}
-
-func (q *queue) object() definitions.Object {
-	return definitions.Object{Kind: "queue", VHost: q.VHost, Name: q.Name}
-}
 
 // queueResult is what has become of one queue.
 type queueResult struct {
@@ -74,6 +53,12 @@ func (m *migration) resultOf(q *queue) *queueResult {
 }
 
 func (m *migration) moveMessages(ctx context.Context) error {
+	m.leases = newLeases(m.target)
+	defer func() {
+		for name, err := range m.leases.end() {
+			m.queues[name].failure = cmp.Or(m.queues[name].failure, err)
+		}
+	}()
 	for round := 1; round <= maxRounds; round++ {
 		before := m.moved()
 		if err := m.visitQueues(ctx, m.moveQueue); err != nil {
@@ -107,33 +92,16 @@ func (m *migration) hasObstacle(obstacle error) bool {
 	return false
 }
 
-// listQueues returns the source's queues, by vhost and name.
-func (m *migration) listQueues(ctx context.Context) (all []queue, err error) {
-	vhosts, err := m.listVHosts(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, vhost := range vhosts {
-		// Without statistics, RabbitMQ asks each classic queue for its present totals.
-		var queues []queue
-		if err := m.source.get(ctx, path("queues", vhost)+"?disable_stats=true&enable_queue_totals=true", &queues); err != nil {
-			return nil, fmt.Errorf("--from: list the queues of vhost '%s': %w", vhost, err)
-		}
-		slices.SortFunc(queues, func(a, b queue) int { return strings.Compare(a.Name, b.Name) })
-		all = append(all, queues...)
-	}
-	return all, nil
-}
-
 // visitor gets a queue's exact figures, and the channel that they came on.
 type visitor func(ctx context.Context, q *queue, now amqp091.Queue, ch *amqp091.Channel) error
 
 // visitQueues notes a visit's error as the queue's failure, and goes on to the next.
 func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
-	queues, err := m.listQueues(ctx)
+	queues, err := m.listSelected(ctx)
 	if err != nil {
 		return err
 	}
+	m.surveyedUntil = time.Time{} // the last survey may lack some of these
 	reader := vhostReader{source: m.source}
 	defer reader.close()
 	for _, t := range m.queues {
@@ -204,7 +172,7 @@ func inspect(ch *amqp091.Channel, name string) (amqp091.Queue, error) {
 // does not show, is from after this run's start and no longer has its own in it.
 func (m *migration) awaitStatistics(ctx context.Context) error {
 	for waited := false; !m.source.isStowMQ(); waited = true {
-		queues, err := m.listQueues(ctx)
+		queues, err := m.listSelected(ctx)
 		if err != nil {
 			return err
 		}

@@ -132,8 +132,27 @@ func (r *rig) leaves(what string, options ...func(*migrate.Options)) string {
 
 func definitionsOnly(o *migrate.Options) { o.DefinitionsOnly = true }
 func messagesOnly(o *migrate.Options)    { o.MessagesOnly = true }
+func dryRun(o *migrate.Options)          { o.DryRun = true }
+func force(o *migrate.Options)           { o.Force = true }
 
-var quorum = amqp.Table{"x-queue-type": "quorum"}
+// definition is what a policy says.
+type definition = rabbithole.PolicyDefinition
+
+func (r *rig) putPolicy(api *rabbithole.Client, name, pattern string, d definition) {
+	r.t.Helper()
+	r.must(api.PutPolicy(r.vhost, name, rabbithole.Policy{Pattern: pattern, ApplyTo: "all", Definition: d}))
+}
+
+// prepareTarget makes the vhost at the target, as someone might before any migration.
+func (r *rig) prepareTarget() *amqptest.Client {
+	r.t.Helper()
+	r.must(r.targetAPI().PutVhost(r.vhost, rabbithole.VhostSettings{}))
+	r.must(r.targetAPI().UpdatePermissionsIn(r.vhost, "guest", rabbithole.Permissions{Configure: ".*", Write: ".*", Read: ".*"}))
+	return amqptest.Dial(r.t, "amqp://guest:guest@"+r.target.Addr+"/"+r.vhost)
+}
+
+// quorum names its limit, since RabbitMQ 3 has no default.
+var quorum = amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20}
 
 // blackHole relays one connection, until its client has sent limit bytes. It
 // swallows the rest, and says so on swallowing.

@@ -29,6 +29,8 @@ type transfer struct {
 	feed        feed
 	room        room
 	limit       deliveryLimit
+	// refusesExpiration stops at a message that would expire only at the target.
+	refusesExpiration bool
 
 	out         *amqp091.Channel
 	closed      chan *amqp091.Error
@@ -116,6 +118,9 @@ func (x *transfer) publish(d *amqp091.Delivery) error {
 	x.lastTag++
 	if d.DeliveryTag != x.lastTag {
 		return fmt.Errorf("the source sent delivery %d in place of %d", d.DeliveryTag, x.lastTag)
+	}
+	if x.refusesExpiration && d.Expiration != "" {
+		return errExpiration
 	}
 	if x.Persistent {
 		d.DeliveryMode = amqp091.Persistent
