@@ -17,12 +17,21 @@ import (
 // certCheckInterval is the least time between two looks at the files.
 const certCheckInterval = time.Second
 
-// TLSFiles names the PEM files of a TLS server.
+// byteOrderMark would hide the block that follows it from package pem.
+var byteOrderMark = []byte("\ufeff")
+
+// TLSFiles names the PEM files of a TLS server, and says how to use them.
 type TLSFiles struct {
 	Cert, Key string
 	// CA holds the authorities that client certificates must come from. It is
-	// optional unless they are verified.
+	// optional unless they are verified. Those of them that Cert comes from are
+	// sent with it.
 	CA string
+	// KeyPassword opens Key if that is encrypted.
+	KeyPassword string
+	// MaxIntermediates, if not nil, is how many authorities may stand between a
+	// client's certificate and its root.
+	MaxIntermediates *int
 }
 
 // ReloadingTLSConfig returns a server configuration, for [Server.Listen] or an
@@ -84,12 +93,12 @@ func (r *certReloader) current() *tls.Config {
 // load replaces config if the files have changed. It compares contents, because
 // tools that swap certificates do not all change modification times.
 func (r *certReloader) load() error {
-	cert, certErr := os.ReadFile(r.files.Cert)
-	key, keyErr := os.ReadFile(r.files.Key)
+	cert, certErr := readPEM(r.files.Cert)
+	key, keyErr := readPEM(r.files.Key)
 	var ca []byte
 	var caErr error
 	if r.files.CA != "" {
-		ca, caErr = os.ReadFile(r.files.CA)
+		ca, caErr = readPEM(r.files.CA)
 	}
 	if err := cmp.Or(certErr, keyErr, caErr); err != nil {
 		return fmt.Errorf("read TLS file: %w", err)
@@ -99,18 +108,47 @@ func (r *certReloader) load() error {
 		return nil
 	}
 
+	key, err := decryptKey(key, r.files.KeyPassword)
+	if err != nil {
+		return fmt.Errorf("key %s: %w", r.files.Key, err)
+	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
 		return fmt.Errorf("certificate %s with key %s: %w", r.files.Cert, r.files.Key, err)
 	}
 	config := r.base.Clone()
-	config.Certificates = []tls.Certificate{pair}
 	if r.files.CA != "" {
-		config.ClientCAs = x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM(ca) {
+		authorities := parseCertificates(ca)
+		if len(authorities) == 0 {
 			return fmt.Errorf("CA file %s holds no PEM certificate", r.files.CA)
 		}
+		completeChain(&pair, authorities)
+		r.trust(config, authorities)
 	}
+	config.Certificates = []tls.Certificate{pair}
 	r.config, r.loaded = config, contents
 	return nil
+}
+
+// trust has config verify clients against authorities.
+func (r *certReloader) trust(config *tls.Config, authorities []*x509.Certificate) {
+	config.ClientCAs = x509.NewCertPool()
+	for _, authority := range authorities {
+		config.ClientCAs.AddCert(authority)
+	}
+	if r.files.MaxIntermediates == nil {
+		return
+	}
+	checkLength := limitIntermediates(*r.files.MaxIntermediates, authorities)
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if err := checkLength(state); err != nil || r.base.VerifyConnection == nil {
+			return err
+		}
+		return r.base.VerifyConnection(state)
+	}
+}
+
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	return bytes.ReplaceAll(data, byteOrderMark, nil), err
 }

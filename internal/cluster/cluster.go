@@ -40,6 +40,7 @@ import (
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/netio"
 )
 
 const (
@@ -174,7 +175,7 @@ func (c *Cluster) start() error {
 }
 
 func (c *Cluster) listen() (net.Listener, error) {
-	listener, err := c.options.Listen("tcp", c.options.Config.Addr)
+	listener, err := c.options.Listen(netio.Network(c.options.Config.Addr), c.options.Config.Addr)
 	if err != nil {
 		return nil, fmt.Errorf("listen for the cluster: %w", err)
 	}

@@ -36,6 +36,7 @@ type Config struct {
 	AMQPAddrs, AMQPSAddrs, HTTPAddrs, HTTPSAddrs []string
 	// TLS serves AMQPSAddrs and ManagementTLS serves HTTPSAddrs.
 	TLS, ManagementTLS TLS
+	Web                Web
 	Metrics            Metrics
 
 	// AuthMechanisms are the SASL mechanisms on offer, in order.
@@ -84,12 +85,20 @@ type Config struct {
 // TLS describes the server side of a TLS listener.
 type TLS struct {
 	CertFile, KeyFile string
-	// CAFile holds the authorities that client certificates must chain to.
+	// KeyPassword opens KeyFile if that is encrypted.
+	KeyPassword string
+	// CAFile holds the authorities that client certificates must chain to, and
+	// those that complete the chain of CertFile.
 	CAFile string
 	// VerifyPeer asks clients for a certificate and verifies one that is given.
 	VerifyPeer bool
 	// RequirePeerCert also refuses clients that give none. It implies VerifyPeer.
 	RequirePeerCert bool
+	// MaxIntermediates, if not nil, is how many authorities may stand between a
+	// client's certificate and its root.
+	MaxIntermediates *int
+	// NoResumption gives each connection a full handshake.
+	NoResumption bool
 	// MinVersion, MaxVersion and CipherSuites are as in crypto/tls.Config.
 	MinVersion, MaxVersion uint16
 	CipherSuites           []uint16
@@ -125,6 +134,7 @@ func Default() Config {
 		HTTPAddrs:          []string{":" + httpPort},
 		TLS:                defaultTLS,
 		ManagementTLS:      defaultTLS,
+		Web:                Web{PreflightMaxAge: 30 * time.Minute},
 		Metrics:            Metrics{TLS: defaultTLS, Path: DefaultMetricsPath},
 		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
 		CertLoginFrom:      LoginFromDistinguishedName,

@@ -53,13 +53,11 @@ var verdicts = []leftoverRule{
 	refused(`proxy_protocol`, "the PROXY protocol is not spoken, so every client would have the proxy's address", "false"),
 	refused(`ssl_cert_login_san_type`, "the first DNS name is the user", "dns"),
 	refused(`ssl_cert_login_san_index`, "the first DNS name is the user", "0"),
-	refused(tlsOption+`password`, "encrypted keys cannot be read; decrypt the key and protect it with file permissions"),
 	refused(tlsOption+`crl_.*`, "revocation lists are not checked", "false"),
-	refused(tlsOption+`reuse_sessions`, "session resumption cannot be turned off", "true"),
 	refused(`ssl_allow_poodle_attack|`+
-		`management\.(oauth_enabled|disable_basic_auth|restrictions\..*)`, "it cannot be turned on", "false"),
-	refused(`management\.(hsts\.policy|login_session_timeout)`, "it is not configurable"),
-	refused(`(ssl|tls|auth|anonymous|listener|loopback|trust_store|default_(user|pass|perm)|(management|prometheus)\.(ssl|tcp\.ip)).*`,
+		`management\.(oauth_enabled|disable_basic_auth)`, "it cannot be turned on", "false"),
+	refused(`management\.login_session_timeout`, "it is not configurable"),
+	refused(`(ssl|tls|auth|anonymous|listener|loopback|trust_store|default_(user|pass|perm)|(management|prometheus)\.(ssl|tcp\.ip|restrictions)).*`,
 		"the key is unknown; check its spelling"),
 
 	ignored(`.*`, "StowMQ has no such setting"),

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"net"
@@ -61,7 +62,9 @@ func (l *loader) readListeners() {
 	l.readTLS(&c.TLS, "ssl_options")
 	l.readTLS(&c.ManagementTLS, "management.ssl")
 	if m := &c.ManagementTLS; m.CertFile == "" && m.KeyFile == "" {
-		m.CertFile, m.KeyFile = c.TLS.CertFile, c.TLS.KeyFile
+		m.CertFile, m.KeyFile, m.KeyPassword = c.TLS.CertFile, c.TLS.KeyFile, c.TLS.KeyPassword
+		// This only completes the chain: verifying clients needs a file of the listener's own.
+		m.CAFile = cmp.Or(m.CAFile, c.TLS.CAFile)
 	}
 	if len(c.AMQPSAddrs) > 0 && !c.TLS.hasKeyPair() {
 		l.fail(amqps, "a TLS listener needs ssl_options.certfile and ssl_options.keyfile (--tls-cert and --tls-key)")

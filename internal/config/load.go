@@ -72,6 +72,7 @@ func (l *loader) finish() (Config, []string, error) {
 	l.readCluster()
 	l.readLimits()
 	l.readListeners()
+	l.readWeb()
 	l.readMetrics()
 	l.readAccess()
 	l.readVHostDefaults()

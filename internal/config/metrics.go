@@ -19,9 +19,6 @@ type Metrics struct {
 	PerObject bool
 	// NeedsLogin keeps the metrics to users who may monitor, on every listener.
 	NeedsLogin bool
-	// UncountedQueues, unless it is empty, is the pattern of the names of the
-	// queues that the totals leave out.
-	UncountedQueues string
 }
 
 func (l *loader) readMetrics() {
@@ -39,7 +36,6 @@ func (l *loader) readMetrics() {
 	set(l, &m.Path, urlPath, "prometheus.path")
 	set(l, &m.PerObject, boolean, "prometheus.return_per_object_metrics")
 	set(l, &m.NeedsLogin, boolean, "prometheus.authentication.enabled")
-	set(l, &m.UncountedQueues, expression, "prometheus.filter_aggregated_queue_metrics_pattern")
 }
 
 // renameMetricsListener maps prometheus.tcp.listener, which is an address or

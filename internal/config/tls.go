@@ -37,6 +37,8 @@ func (t *TLS) hasKeyPair() bool { return t.CertFile != "" && t.KeyFile != "" }
 func (l *loader) readTLS(t *TLS, prefix string) {
 	set(l, &t.CertFile, text, prefix+".certfile")
 	set(l, &t.KeyFile, text, prefix+".keyfile")
+	set(l, &t.KeyPassword, password, prefix+".password")
+	set(l, &t.NoResumption, choice(map[string]bool{"true": false, "false": true}), prefix+".reuse_sessions")
 	set(l, &t.CAFile, text, prefix+".cacertfile")
 	l.readPeerVerification(t, prefix)
 	l.readVersions(t, prefix)
@@ -56,12 +58,13 @@ func (l *loader) readPeerVerification(t *TLS, prefix string) {
 		l.fail(require, "needs "+prefix+".verify = verify_peer")
 	}
 
-	if depth := set(l, new(int), integer(0, 255), prefix+".depth"); depth.given() {
-		if t.VerifyPeer {
-			l.refuse(depth, "the length of a client's chain cannot be limited here; use a path length in the CA certificate")
-		} else {
-			l.warn(depth, "has no effect, because clients are not verified")
-		}
+	var intermediates int
+	depth := set(l, &intermediates, integer(0, 255), prefix+".depth")
+	switch {
+	case depth.given() && t.VerifyPeer:
+		t.MaxIntermediates = &intermediates
+	case depth.given():
+		l.warn(depth, "has no effect, because clients are not verified")
 	}
 }
 

@@ -80,7 +80,7 @@ func (in *instance) serveHTTP(ctx context.Context) {
 	})
 	in.tasks.Go(func() { in.api.Run(ctx) })
 	for _, listener := range in.httpListeners {
-		in.serveOn(listener, in.api.Handler())
+		in.serveOn(listener, in.api.SiteHandler())
 	}
 	for _, listener := range metricsListeners {
 		in.httpListeners = append(in.httpListeners, listener)

@@ -42,10 +42,12 @@ func bindAll(protocol string, plain, secure []string, settings config.TLS, log *
 
 func serverTLS(t config.TLS, log *slog.Logger) (*tls.Config, error) {
 	base := &tls.Config{MinVersion: t.MinVersion, MaxVersion: t.MaxVersion, CipherSuites: t.CipherSuites} //nolint:gosec // The configuration refuses old versions.
+	base.SessionTicketsDisabled = t.NoResumption
 	if t.RequirePeerCert {
 		base.ClientAuth = tls.RequireAndVerifyClientCert
 	} else if t.VerifyPeer {
 		base.ClientAuth = tls.VerifyClientCertIfGiven
 	}
-	return netio.ReloadingTLSConfig(netio.TLSFiles{Cert: t.CertFile, Key: t.KeyFile, CA: t.CAFile}, base, log)
+	files := netio.TLSFiles{Cert: t.CertFile, Key: t.KeyFile, CA: t.CAFile, KeyPassword: t.KeyPassword, MaxIntermediates: t.MaxIntermediates}
+	return netio.ReloadingTLSConfig(files, base, log)
 }

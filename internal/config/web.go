@@ -1,0 +1,69 @@
+package config
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Web is how the HTTP listeners meet proxies and browsers.
+type Web struct {
+	// PathPrefix is empty, or begins with a slash and does not end in one.
+	PathPrefix string
+	// AllowedOrigins are the other sites whose pages may use the API. * is any.
+	AllowedOrigins []string
+	// PreflightMaxAge is how long a browser may remember that they may.
+	PreflightMaxAge time.Duration
+	// Headers are added to each answer that has none of that name.
+	Headers map[string]string
+	// These keep even administrators from changes over HTTP. ctl may still make them.
+	LockOperatorPolicies, LockQueueMembers bool
+}
+
+// AllowsOrigin tells whether pages of a site may use the API. Browsers say null
+// for files and sandboxes, which anyone can make.
+func (w *Web) AllowsOrigin(origin string) bool {
+	return origin != "" && origin != "null" && (slices.Contains(w.AllowedOrigins, origin) || slices.Contains(w.AllowedOrigins, "*"))
+}
+
+var headerKeys = map[string]string{
+	"management.hsts.policy":                  "Strict-Transport-Security",
+	"management.csp.policy":                   "Content-Security-Policy",
+	"management.headers.content_type_options": "X-Content-Type-Options",
+	"management.headers.frame_options":        "X-Frame-Options",
+	"management.headers.xss_protection":       "X-XSS-Protection",
+}
+
+func (l *loader) readWeb() {
+	w := &l.cfg.Web
+	set(l, &w.PathPrefix, urlPath, "management.path_prefix")
+	origins, source := l.list("management.cors.allow_origins")
+	w.AllowedOrigins = parseEach(l, origins, text)
+	if slices.Contains(w.AllowedOrigins, "*") {
+		l.warn(source, "with *, any site that an operator visits may use the API with the login that their browser remembers")
+	}
+	set(l, &w.PreflightMaxAge, orUnlimited(duration(time.Second, 0, math.MaxInt32*time.Second)), "management.cors.max_age")
+	for key, header := range headerKeys {
+		var value string
+		if !set(l, &value, headerValue, key).given() {
+			continue
+		}
+		if w.Headers == nil {
+			w.Headers = map[string]string{}
+		}
+		w.Headers[header] = value
+	}
+	set(l, &w.LockOperatorPolicies, boolean, "management.restrictions.operator_policy_changes.disabled")
+	set(l, &w.LockQueueMembers, boolean, "management.restrictions.quorum_queue_replica_operations.disabled")
+}
+
+func headerValue(value string) (string, error) {
+	if !httpguts.ValidHeaderFieldValue(value) {
+		return "", errors.New("expected the value of an HTTP header")
+	}
+	return text(strings.TrimSpace(value))
+}
