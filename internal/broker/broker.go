@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
@@ -47,6 +48,8 @@ type Options struct {
 // Broker is a running broker.
 type Broker struct {
 	Counters queue.Counters
+	// Logins are counted by the front ends, which alone know what makes one fail.
+	Logins struct{ AMQP, HTTP auth.Attempts }
 
 	options Options
 	log     *slog.Logger

@@ -101,7 +101,7 @@ func (c *Client) fetch(q *queue.Queue) (Fetched, bool, error) {
 	case err == nil:
 		return Fetched{got.Delivery, &Subscription{Subscription: got.Subscription, queue: q, timeout: policy.Unset}, got.Remaining}, true, nil
 	case errors.Is(err, lazyqueue.ErrEmpty):
-		c.broker.Counters.GotEmpty.Add(1)
+		q.Count(queue.GotEmpty, 1)
 		return Fetched{}, false, nil
 	default:
 		return Fetched{}, false, q.Explain(err)

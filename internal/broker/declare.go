@@ -118,10 +118,14 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 			return QueueStatus{}, err
 		}
 	}
+	c.broker.Counters.QueuesDeclared.Add(1)
 	for {
 		name, created, err := c.putQueue(q)
 		if err != nil {
 			return QueueStatus{}, err
+		}
+		if created {
+			c.broker.Counters.QueuesCreated.Add(1)
 		}
 		status, err := c.status(name)
 		status.Created = created

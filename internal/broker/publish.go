@@ -115,7 +115,7 @@ func (p *Publisher) endRelayed(b *queue.Batch, m *message.Message, mandatory boo
 	b.NoteUnsafeUse(p.route.Queues, m)
 	result := b.End(false)
 	if mandatory && len(p.route.Queues) == 0 {
-		p.client.broker.Counters.Returned.Add(1)
+		b.Host().CountUnroutable(&p.route.Exchange.Traffic, true)
 		return queue.Unroutable
 	}
 	return result
@@ -141,6 +141,9 @@ func (c *Client) Publish(route amqp.Route, props, body []byte) (queue.Result, er
 	return result, err
 }
 
+// HasExchange implements part of queue.VHost.
+func (v *vhost) HasExchange(name string) bool { return v.broker.Exchange(v.name, name) != nil }
+
 // Receive implements part of remote.Host.
 func (b *Broker) Receive(to remote.Address, messages []codec.Message, done remote.Completion) {
 	b.live.RLock()
@@ -158,6 +161,9 @@ func (b *Broker) Receive(to remote.Address, messages []codec.Message, done remot
 			b.replies.send(v, m)
 		case to.Name == "": // a relayed publish, whose first node has checked permissions
 			v.table.Find(batch, m, &route)
+			if route.Found {
+				batch.BeginRelayed(&route.Exchange.Traffic)
+			}
 			v.table.Enqueue(batch, m, &route)
 			return
 		case x != nil && x.History != nil && x.History.IsHere(b.host): // a dead letter that has passed through x

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -23,13 +24,16 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 		return err
 	}
 	var held []heldRefs
-	taken := 0
+	taken, redelivered := 0, 0
 	for more := true; more && taken < limit; {
 		var f Fetched
 		f, more, err = c.fetch(q)
 		if more {
 			// A core takes all the answers at once, so that none is redelivered early.
 			taken++
+			if f.Redelivered {
+				redelivered++
+			}
 			if len(held) == 0 || f.Subscription.Forwarded() {
 				held = append(held, heldRefs{holder: f.Subscription})
 			}
@@ -45,13 +49,14 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	if taken == 0 {
 		return err
 	}
-	counter := &c.broker.Counters.Got
+	event := queue.Got
 	if err != nil {
 		answer = lazyqueue.Restore
 	} else if answer == lazyqueue.AutoAck {
-		counter = &c.broker.Counters.GotNoAck
+		event = queue.GotNoAck
 	}
-	counter.Add(uint64(taken))
+	q.Count(event, taken)
+	q.Count(queue.Redelivered, redelivered)
 	batch := c.broker.NewBatch()
 	batch.Atomic = true
 	for _, run := range held {

@@ -63,8 +63,7 @@ func routeDeadLetter(b *queue.Batch, table *routing.Table, c *Copy, r *routing.R
 }
 
 func (j *deadLetters) isAtLeastOnce() bool {
-	options := j.source.Queue().Options()
-	return options.DeadLetter && options.HoldDeadLetters
+	return j.source.Queue().Strategy() == queue.AtLeastOnce
 }
 
 func (j *deadLetters) Limit() queue.Limit {
@@ -104,6 +103,7 @@ func (j *deadLetters) Skip(b *store.Batch, item Item, _ error) {
 }
 
 func (p *Pool) countDeadLetter(q *queue.Queue, c *Copy, result queue.Result) {
+	q.CountDeaths(c.Reason, 1)
 	switch counters, options := p.Host.Counters, q.Options(); {
 	case result == queue.Stored:
 		counters.DeadLetter(c.Reason)

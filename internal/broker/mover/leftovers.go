@@ -196,7 +196,9 @@ func (k *leftovers) Skip(b *store.Batch, item Item, _ error) {
 // NewMover is the one part of queue.VHost that such a queue has any use for.
 func (k *leftovers) NewMover(s *queue.Server) queue.Mover { return newMover(k.pool, s, k) }
 
-func (*leftovers) Queue(string) *queue.Queue                                      { return nil }
+func (*leftovers) Queue(string) *queue.Queue { return nil }
+
+func (*leftovers) HasExchange(string) bool                                        { return false }
 func (*leftovers) DeadLetterRefused(*queue.Batch, *queue.Queue, *message.Message) {}
 func (*leftovers) Delete(*queue.Queue)                                            {}
 func (*leftovers) Serve(context.Context, *queue.Server, json.RawMessage) (json.RawMessage, error) {

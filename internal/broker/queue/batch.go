@@ -23,8 +23,15 @@ type Sender struct {
 	Unconfirmed bool
 }
 
-// Traffic counts the messages published to an exchange, and those of them that reached a queue.
-type Traffic struct{ In, Out atomic.Uint64 }
+// Traffic counts the messages published to an exchange.
+type Traffic struct {
+	// Exchange is its name.
+	Exchange string
+	// In is all of them, and Out those that reached a queue.
+	In, Out atomic.Uint64
+	// Returned and Dropped reached none.
+	Returned, Dropped atomic.Uint64
+}
 
 // Batch gathers publishes and answers so that they enter the log together, under
 // one lock and as one atomic group. A publish is any calls of Enqueue and the like,
@@ -66,6 +73,7 @@ type Batch struct {
 
 	// The publish in hand.
 	sender                      *Sender
+	through                     *Traffic // nil unless it is a client's
 	result                      Result
 	isForwarded                 bool
 	current                     int32 // its number, or noPublish for what merely follows from it
@@ -77,9 +85,12 @@ type Batch struct {
 
 	// last is the publish before, if the next can go to its streams.
 	last repeat
+	// reached has the indexes of its targets, and repeats counts those that have followed it.
+	reached []int
+	repeats uint64
 	// Counts that have yet to be added to traffic, and to the Counters.
-	traffic                    *Traffic
-	in, out, published, routed uint64
+	traffic                            *Traffic
+	in, out, published, routed, copies uint64
 }
 
 // noPublish stands for the publish of a message that no receipt tells of.
@@ -140,12 +151,16 @@ func (b *Batch) Lock(l sync.Locker) {
 
 // Begin says that the next publish is a client's, through an exchange.
 func (b *Batch) Begin(from *Sender, through *Traffic) {
-	b.sender, b.last = from, repeat{}
+	b.sender, b.through, b.last = from, through, repeat{}
 	if b.traffic != through {
 		b.countTraffic()
 		b.traffic = through
 	}
 }
+
+// BeginRelayed is Begin for a publish that its client's node has counted, but has left
+// to this one to route.
+func (b *Batch) BeginRelayed(through *Traffic) { b.through = through }
 
 // Repeat is a whole publish, Stored, for a message on the route of the sender's last
 // one. It does nothing and returns false unless m can go the very same way.
@@ -158,6 +173,7 @@ func (b *Batch) Repeat(from *Sender, m *message.Message) bool {
 	b.current = b.publishes
 	b.in++
 	b.out++
+	b.repeats++
 	return true
 }
 
@@ -170,7 +186,10 @@ func (b *Batch) Unrouted() bool { return b.result == Unroutable && !b.isForwarde
 // End completes a publish. One of a client that reaches no queue is counted, now or
 // when the receipt knows: if it is mandatory as returned, which the caller sees to.
 func (b *Batch) End(mandatory bool) Result {
-	e := exception{publish: b.publishes, result: b.result, isForwarded: b.isForwarded, isCounted: b.sender != nil || b.isReceived, mandatory: mandatory}
+	e := exception{
+		publish: b.publishes, result: b.result, isForwarded: b.isForwarded,
+		isCounted: b.sender != nil || b.isReceived, mandatory: mandatory, through: b.through,
+	}
 	if !e.isForwarded {
 		e.conclude(b.host)
 	}
@@ -184,7 +203,7 @@ func (b *Batch) End(mandatory bool) Result {
 		}
 	}
 	b.publishes++
-	b.sender, b.result, b.isForwarded, b.current = nil, Unroutable, false, b.publishes
+	b.sender, b.through, b.result, b.isForwarded, b.current = nil, nil, Unroutable, false, b.publishes
 	if e.isForwarded {
 		return Pending
 	}
@@ -220,10 +239,12 @@ func (b *Batch) CommitThen(step func()) Receipt {
 	for _, l := range b.locks {
 		l.Unlock()
 	}
+	b.countRepeats()
 	for i := range b.targets {
 		if t := &b.targets[i]; t.isOpen {
 			t.gate.Leave()
 			t.log.server.arrived()
+			t.inflow.flush(t.log.queue)
 		}
 		delete(b.targetAt, b.targets[i].log)
 	}
@@ -232,6 +253,9 @@ func (b *Batch) CommitThen(step func()) Receipt {
 	if b.published > 0 {
 		counters.Published.Add(b.published)
 		counters.Routed.Add(b.routed)
+	}
+	if b.copies > 0 {
+		counters.Copies.Add(b.copies)
 	}
 
 	r := Receipt{host: b.host, ticket: b.ticket}
@@ -254,7 +278,7 @@ func (b *Batch) recycle() {
 	clear(b.streams[:cap(b.streams)])
 	*b = Batch{
 		changes: b.changes, dedup: b.dedup, targetAt: b.targetAt, outbox: b.outbox,
-		targets: b.targets[:0], locks: b.locks[:0], exceptions: b.exceptions[:0], streams: b.streams[:0],
+		targets: b.targets[:0], locks: b.locks[:0], exceptions: b.exceptions[:0], streams: b.streams[:0], reached: b.reached[:0],
 	}
 	batches.Put(b)
 }

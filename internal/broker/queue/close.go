@@ -137,6 +137,9 @@ func (s *Server) countLeft() lazyqueue.Stats {
 	left := s.core.Stats()
 	if !s.isCounted.Swap(true) {
 		s.queue.host.Counters.Drop(QueueDeleted, left.Total().Count+left.Dying)
+		if !s.queue.isHolding {
+			s.queue.host.Counters.QueuesDeleted.Add(1)
+		}
 	}
 	return left
 }

@@ -11,23 +11,38 @@ import (
 // path adds to them once for each batch.
 type Counters struct {
 	Published, Routed, Confirmed atomic.Uint64
+	// Copies counts each routed publish once for each of its queues.
+	Copies atomic.Uint64
 	// Returned and Refused are the publishes that were given back: as
 	// unroutable, or because a queue was full.
 	Returned, Refused atomic.Uint64
 	// Duplicates were confirmed and not stored, once for each queue that dropped one.
 	Duplicates atomic.Uint64
 
-	Delivered, DeliveredNoAck, Redelivered atomic.Uint64
-	Got, GotNoAck, GotEmpty, Acked         atomic.Uint64
+	outflow [Sources]outflow
 
 	// Redriven are the dead letters that were moved back.
 	Redriven atomic.Uint64
 
-	QueuesCreated, QueuesDeleted atomic.Uint64
+	// One node counts each of these: that of the client who declares, and that which
+	// served the deleted queue.
+	QueuesDeclared, QueuesCreated, QueuesDeleted atomic.Uint64
 
+	deaths       [Sources][Strategies][lazyqueue.Reasons]atomic.Uint64
 	deadLettered [lazyqueue.Reasons]atomic.Uint64
 	died         [lazyqueue.Reasons]atomic.Uint64
 	lost         [dropReasons]atomic.Uint64
+}
+
+// EventsOf returns what this node's clients have done with the queues of one kind.
+func (c *Counters) EventsOf(source Source) EventCounts { return c.outflow[source].load() }
+
+// Events is EventsOf for all kinds together.
+func (c *Counters) Events() (all EventCounts) {
+	for source := range Sources {
+		all.Add(c.EventsOf(source))
+	}
+	return all
 }
 
 // DropReason is a reason, other than a death in a queue, why a message was discarded.

@@ -24,6 +24,8 @@ type target struct {
 	log    *localLog
 	gate   Gate
 	isOpen bool
+	index  int // in the batch's targets
+	inflow pendingInflow
 }
 
 // enter passes a queue's gate, the first time that the batch comes to it. The
@@ -35,7 +37,7 @@ func (b *Batch) enter(log *localLog) *target {
 	i, ok := b.targetAt[log]
 	if !ok {
 		i = len(b.targets)
-		b.targets, b.targetAt[log] = append(b.targets, target{log: log}), i
+		b.targets, b.targetAt[log] = append(b.targets, target{log: log, index: i}), i
 		b.targets[i].isOpen = b.targets[i].gate.Enter(log.server.core)
 	}
 	return &b.targets[i]
@@ -47,6 +49,7 @@ func (b *Batch) Enqueue(m *message.Message, queues []*Queue, limit Limit) (full 
 	if b.hasReserved && !b.Atomic && b.refusalDepth == 0 {
 		b.makeRoom(queues, len(m.Body))
 	}
+	b.countRepeats()
 	b.streams, b.ids, b.isPlain = b.streams[:0], batchIDs{batch: b}, true
 	for _, q := range queues {
 		switch q.Backend().enqueue(b, m, limit) {
@@ -84,6 +87,8 @@ func (b *Batch) Enqueue(m *message.Message, queues []*Queue, limit Limit) (full 
 func (b *Batch) store(t *target, m *message.Message, limit Limit) Admission {
 	q, core := t.log.queue, t.gate.core
 	stream := core.Stream(m.Properties.Priority(), m.Properties.Persistent() || q.storesAll)
+	b.countRouted(&t.inflow, q)
+	b.reached = append(b.reached, t.index)
 	if q.isHolding {
 		// It has a copy of its own, with the due time, and no limits or ids.
 		b.changes.Append([]*store.Stream{stream}, q.storedForm(m))

@@ -27,6 +27,7 @@ type shipment struct {
 	// publishes has the number of each message's publish, or noPublish.
 	publishes []int32
 	bytes     int
+	inflow    pendingInflow
 	// hadQuorum is whether this node's definitions could be up to date when it sent them.
 	hadQuorum bool
 
@@ -70,6 +71,9 @@ func (b *Batch) forward(to destination, m *codec.Message, publish int32) {
 	s.messages, s.publishes = append(s.messages, *m), append(s.publishes, publish)
 	s.bytes += len(m.Route) + len(m.Props) + len(m.Body)
 	b.size++
+	if to.backend != nil {
+		b.countRouted(&s.inflow, to.backend.queue)
+	}
 	b.isForwarded, b.last = b.isForwarded || publish != noPublish, repeat{}
 }
 
@@ -84,6 +88,7 @@ func (o *outbox) send(d *details) {
 			d.complete()
 		}
 		if s.to.backend != nil {
+			s.inflow.flush(s.to.backend.queue)
 			s.to.backend.proxy.Forward(messages, done)
 		} else {
 			d.host.Cluster.Remote().Send(s.to.node, s.to.address, messages, done)

@@ -42,6 +42,8 @@ import (
 type VHost interface {
 	// Queue returns the live queue of a name, or nil.
 	Queue(name string) *Queue
+	// HasExchange tells whether an exchange exists.
+	HasExchange(name string) bool
 	// NewMover returns the mover for a new server.
 	NewMover(*Server) Mover
 	// DeadLetterRefused adds to b the dead letter of a message that q has no room for.
@@ -71,6 +73,9 @@ type Queue struct {
 	server atomic.Pointer[Server]
 	// reported is what the node that serves it said at the last RefreshStats.
 	reported atomic.Pointer[remote.Stats]
+
+	inflow  inflow
+	outflow outflow
 
 	unsafeUses durability.Watch
 	expiry     expiry
@@ -205,6 +210,7 @@ func (o *coreOwner) Dying() {
 
 func (o *coreOwner) Dropped(reason lazyqueue.Reason, count int) {
 	o.host.Counters.Died(reason, count)
+	(*Queue)(o).CountDeaths(reason, count)
 }
 
 // risingClock tells the time in Unix nanoseconds, and never the same time twice,

@@ -55,6 +55,8 @@ type exception struct {
 	isForwarded bool
 	// isCounted is unset for what the broker moves, which has reasons of its own for a loss.
 	isCounted, mandatory bool
+	// through is its exchange, if that is known.
+	through *Traffic
 	// missedQueue is set if one of its queues was deleted and declared again. Other nodes
 	// may have done both before the publish, with this one late to hear of it.
 	missedQueue bool
@@ -72,10 +74,24 @@ func (e *exception) conclude(h *Host) {
 	case e.result != Unroutable:
 	case e.missedQueue:
 		e.result = Unknown
-	case e.mandatory:
-		h.Counters.Returned.Add(1)
 	default:
+		h.CountUnroutable(e.through, e.mandatory)
+	}
+}
+
+// CountUnroutable counts a publish that has reached no queue. Its exchange may be nil.
+func (h *Host) CountUnroutable(through *Traffic, isReturned bool) {
+	if isReturned {
+		h.Counters.Returned.Add(1)
+	} else {
 		h.Counters.Drop(NoRoute, 1)
+	}
+	switch {
+	case through == nil:
+	case isReturned:
+		through.Returned.Add(1)
+	default:
+		through.Dropped.Add(1)
 	}
 }
 

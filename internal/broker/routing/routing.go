@@ -71,7 +71,7 @@ func NewTable(log *slog.Logger) *Table {
 
 // NewExchange returns an exchange for the table. stream is the durable copy of its history, or nil.
 func (t *Table) NewExchange(def *topology.Exchange, stream *store.Stream) *Exchange {
-	x := &Exchange{IsInternal: def.Internal}
+	x := &Exchange{Traffic: queue.Traffic{Exchange: def.Name}, IsInternal: def.Internal}
 	if def.Routing() == router.RecentHistory {
 		x.History = history.Open(def, &t.historyLock, stream)
 	}

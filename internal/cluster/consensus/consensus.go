@@ -135,10 +135,14 @@ type Status struct {
 	Leading bool      // Machine.Lead has been called with Term
 
 	Term, Commit, Applied uint64
-	LogEntries            int
-	LogBytes              int64
-	Members               []Member // by id; none until a joining replica has its snapshot
-	Resting               bool
+	// Base is the last entry that has been cut from the log, and Synced the last that is on disk.
+	Base, Synced uint64
+	// Latency is how long this replica's latest successful proposal took.
+	Latency    time.Duration
+	LogEntries int
+	LogBytes   int64
+	Members    []Member // by id; none until a joining replica has its snapshot
+	Resting    bool
 
 	// Removed means that SetMembers left this replica out and the group has let
 	// it go, so that it may be erased.

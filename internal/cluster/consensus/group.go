@@ -55,6 +55,7 @@ type Group struct {
 	fault   error
 
 	unsynced   []unsynced
+	synced     uint64       // the last index before unsynced
 	lastTicket store.Ticket // covers all that Raft has asked to store
 	staged     Staged       // during the step of its MsgSnap
 
@@ -207,6 +208,7 @@ func (g *Group) publishStatus() {
 	s := &g.status
 	s.Leader, s.Leading, s.Resting, s.Removed, s.Err = g.leader, g.leading, g.resting, g.removed, g.fault
 	s.Term, s.Commit, s.Applied = g.log.hard.Term, g.log.hard.Commit, g.log.applied
+	s.Base, s.Synced, s.Latency = g.log.Base, g.syncedIndex(), g.latency
 	s.LogEntries, s.LogBytes = len(g.log.slots), g.log.bytesAfter(g.log.Base)
 	if g.changed || g.lagChanged {
 		s.Members, g.lagChanged = g.members(), false

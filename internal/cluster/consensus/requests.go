@@ -3,6 +3,7 @@ package consensus
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -24,6 +25,7 @@ type requests struct {
 	barriers []barrier
 	// lastTag starts at random. A tag ends each entry, so that its proposer knows it.
 	lastTag uint64
+	latency time.Duration // of the latest proposal that was applied
 }
 
 type proposal struct {
@@ -32,6 +34,7 @@ type proposal struct {
 	term     uint64 // 0 if it may be forwarded
 	tag      uint64
 	deadline uint64
+	made     time.Time
 }
 
 type barrier struct {
@@ -85,7 +88,7 @@ func (g *Group) propose() {
 		p := &g.waiting[i]
 		if p.deadline == 0 {
 			g.lastTag++
-			p.tag, p.deadline = g.lastTag, g.now+forwardTicks
+			p.tag, p.deadline, p.made = g.lastTag, g.now+forwardTicks, time.Now()
 		}
 		if g.role != raft.StateLeader {
 			p.data = slices.Clip(p.data) // the transport may hold the entry after done
@@ -113,6 +116,7 @@ func (g *Group) complete(tag uint64, verdict error) {
 		return
 	}
 	done := g.proposed[i].done
+	g.latency = time.Since(g.proposed[i].made)
 	// Nearly always the first, so the earlier ones move rather than the later.
 	copy(g.proposed[1:], g.proposed[:i])
 	g.proposed[0] = proposal{}

@@ -16,6 +16,7 @@ import (
 // unsynced is messages that may leave once a ticket is durable.
 type unsynced struct {
 	ticket   store.Ticket
+	last     uint64 // the index that the ticket covers
 	messages []*pb.Message
 }
 
@@ -192,6 +193,7 @@ func (g *Group) setLeader(leader ReplicaID, cause error) {
 
 // persist stages a MsgStorageAppend, and holds its responses until that is synced.
 func (g *Group) persist(m *pb.Message) {
+	g.synced = g.syncedIndex()
 	b := batches.Get().(*store.Batch)
 	if snapshot := m.GetSnapshot(); snapshot != nil {
 		g.log.reset(b, snapshot.GetMetadata())
@@ -215,18 +217,27 @@ func (g *Group) afterSync(messages []*pb.Message) {
 		g.unsynced[n-1].messages = append(g.unsynced[n-1].messages, messages...)
 		return
 	}
-	g.unsynced = append(g.unsynced, unsynced{g.lastTicket, messages})
+	g.unsynced = append(g.unsynced, unsynced{g.lastTicket, g.log.last(), messages})
 	g.host.store.Notify(g.lastTicket, (*syncWaiter)(g))
 }
 
 func (g *Group) releaseSynced() {
 	durable, n := g.host.store.Durable(), 0
 	for ; n < len(g.unsynced) && g.unsynced[n].ticket <= durable; n++ {
+		g.synced = g.unsynced[n].last
 		for _, m := range g.unsynced[n].messages {
 			g.deliver(m)
 		}
 	}
 	g.unsynced = slices.Delete(g.unsynced, 0, n)
+}
+
+// syncedIndex returns the last entry that the store has synced.
+func (g *Group) syncedIndex() uint64 {
+	if len(g.unsynced) == 0 {
+		return g.log.last()
+	}
+	return min(g.synced, g.log.last())
 }
 
 func (g *Group) deliver(m *pb.Message) {

@@ -127,10 +127,12 @@ func (c *connection) start(m *amqp.ConnectionStartOk) error {
 		return on
 	}
 	l.wantsBlocked, l.wantsCancel = has("connection.blocked"), has("consumer_cancel_notify")
-	if err := c.authenticate(m.Mechanism, m.Response); err != nil {
+	options := &c.server.options
+	err := c.authenticate(m.Mechanism, m.Response)
+	options.Broker.Logins.AMQP.Count(err == nil)
+	if err != nil {
 		return err
 	}
-	options := &c.server.options
 	c.state = awaitingTuneOk
 	c.send(0, &amqp.ConnectionTune{
 		ChannelMax: uint16(options.ChannelMax),

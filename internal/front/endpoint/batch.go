@@ -44,7 +44,11 @@ func (c *Conn) batch() *queue.Batch {
 
 // notePublish follows the publish that the batch has just taken.
 func (ch *Channel) notePublish(m *message.Message, mandatory bool, result queue.Result) {
+	if ch.totals.Published == 0 {
+		ch.conn.server.Usage.Publishers.Add(1)
+	}
 	ch.totals.Published++
+	ch.conn.loop.publishes.add(len(m.Body), ch.confirming)
 	if mandatory && result == queue.Unroutable {
 		ch.returnPublish(m)
 	}

@@ -81,6 +81,9 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 		for q, settled := range ch.unflushed {
 			unflushed.add(q, settled)
 		}
+		if ch.totals.Published > 0 {
+			c.server.Usage.Publishers.Add(-1)
+		}
 		ch.client.CloseChannel()
 	}
 	c.server.Churn.ChannelsClosed.Add(uint64(len(channels)))

@@ -22,9 +22,10 @@ type Conn struct {
 	channels []*Channel
 	outlet   *lazyqueue.Outlet
 	// busy counts the operations that are under way off the loop.
-	busy   int
-	flow   flow
-	writes writes
+	busy    int
+	flow    flow
+	writes  writes
+	counted share
 
 	// eviction is why the connection closes once its publishes are answered.
 	eviction *amqp.Error
@@ -133,7 +134,7 @@ func (c *Conn) EndRead() {
 			c.stallIfLogIsBehind()
 		}
 	}
-	c.loop.reset(&c.server.broker.Counters)
+	c.loop.reset(c.server)
 }
 
 // OnWake does all that the connection has been woken for.
@@ -151,6 +152,7 @@ func (c *Conn) OnWake() {
 func (c *Conn) OnClose() {
 	c.HangUp()
 	c.EndRead()
+	c.countBytes()
 	c.server.remove(c)
 }
 

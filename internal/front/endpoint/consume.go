@@ -72,6 +72,7 @@ func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) 
 				ch.consumers = make(map[string]*Consumer)
 			}
 			k.subscription, ch.consumers[k.Tag] = subscription, k
+			ch.conn.server.Usage.Consumers.Add(1)
 			if k.lost {
 				k.notifyLost()
 			} else {
@@ -120,6 +121,7 @@ func (k *Consumer) stop() bool {
 func (k *Consumer) cancel() bool {
 	ch, s := k.channel, k.subscription
 	delete(ch.consumers, k.Tag)
+	ch.conn.server.Usage.Consumers.Add(-1)
 	k.noteAutoAck()
 	if s.Forwarded() {
 		ch.unflushed.add(s.Queue(), false)

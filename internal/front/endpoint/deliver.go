@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -22,20 +23,23 @@ func (k *Consumer) Take(d *lazyqueue.Delivery) (tag uint64, ok bool) {
 		return 0, false
 	}
 	if k.NoAck {
-		ch.conn.loop.deliveredNoAck++
-	} else {
-		ch.conn.loop.delivered++
+		return k.take(d, queue.DeliveredNoAck), true
 	}
-	return k.take(d), true
+	return k.take(d, queue.Delivered), true
 }
 
-func (k *Consumer) take(d *lazyqueue.Delivery) (tag uint64) {
+func (k *Consumer) take(d *lazyqueue.Delivery, kind queue.Event) (tag uint64) {
 	ch := k.channel
 	c := ch.conn
 	ch.lastTag++
 	ch.totals.Delivered++
+	var from *queue.Queue
+	if k.subscription != nil {
+		from = k.subscription.Queue()
+	}
+	c.loop.events.Add(from, kind, 1)
 	if d.Redelivered {
-		c.loop.redelivered++
+		c.loop.events.Add(from, queue.Redelivered, 1)
 		if d.Attempts > 0 {
 			d.Props = message.WithDeliveryCount(d.Props, d.Attempts)
 		}
@@ -65,7 +69,7 @@ type Fetched struct {
 
 // Get takes a queue's next message, which is valid during done, and nil if there
 // is none. It stalls while the client does not read its output.
-func (ch *Channel) Get(queue string, noAck bool, done func(*Fetched, error)) {
+func (ch *Channel) Get(name string, noAck bool, done func(*Fetched, error)) {
 	c := ch.conn
 	if c.socket.Congested() {
 		c.stall(UntilOutputDrains, nil)
@@ -83,7 +87,7 @@ func (ch *Channel) Get(queue string, noAck bool, done func(*Fetched, error)) {
 	var found bool
 	ch.run(operation{
 		work: func() (err error) {
-			f, found, err = ch.client.Get(queue)
+			f, found, err = ch.client.Get(name)
 			return err
 		},
 		done: func(err error) {
@@ -94,13 +98,11 @@ func (ch *Channel) Get(queue string, noAck bool, done func(*Fetched, error)) {
 			defer f.Block.Release()
 			k := &Consumer{NoAck: noAck, channel: ch, subscription: f.Subscription}
 			k.noteAutoAck()
-			counters := &c.server.broker.Counters
+			kind := queue.Got
 			if noAck {
-				counters.GotNoAck.Add(1)
-			} else {
-				counters.Got.Add(1)
+				kind = queue.GotNoAck
 			}
-			done(&Fetched{Delivery: &f.Delivery, Tag: k.take(&f.Delivery), Remaining: f.Remaining}, nil)
+			done(&Fetched{Delivery: &f.Delivery, Tag: k.take(&f.Delivery, kind), Remaining: f.Remaining}, nil)
 		},
 		undo: func() {
 			if found {

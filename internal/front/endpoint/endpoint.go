@@ -63,4 +63,6 @@ type Socket interface {
 	Flush()
 	Congested() bool
 	Unsent() int
+	BytesIn() uint64
+	BytesOut() uint64
 }

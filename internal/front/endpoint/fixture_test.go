@@ -261,3 +261,5 @@ func (c *client) Pause()          { c.paused = true }
 func (c *client) Resume()         { c.paused = false }
 func (c *client) Congested() bool { return c.congested }
 func (c *client) Unsent() int     { return c.unsent }
+func (*client) BytesIn() uint64   { return 0 }
+func (*client) BytesOut() uint64  { return 0 }

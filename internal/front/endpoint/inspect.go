@@ -52,6 +52,7 @@ func (s *Server) Visit(visit func(*Conn, Protocol)) {
 		visited.Add(1)
 		posted := c.Post(func() {
 			defer visited.Done()
+			c.countBytes()
 			if c.client != nil {
 				visit(c, c.protocol)
 			}

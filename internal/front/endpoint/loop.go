@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
@@ -24,28 +23,20 @@ type loopState struct {
 	answer   lazyqueue.Answer
 	refs     []lazyqueue.Ref
 
-	clock                                        time.Duration // since the server started; 0 until read
-	delivered, deliveredNoAck, redelivered, acks uint64
+	clock     time.Duration // since the server started; 0 until read
+	events    queue.Tally
+	publishes publishTally
 
 	_ [64]byte // keeps the loops off each other's cache lines
 }
 
 // reset ends a callback whose batch has been committed.
-func (l *loopState) reset(counters *queue.Counters) {
-	moveCount(&counters.Delivered, &l.delivered)
-	moveCount(&counters.DeliveredNoAck, &l.deliveredNoAck)
-	moveCount(&counters.Redelivered, &l.redelivered)
-	moveCount(&counters.Acked, &l.acks)
+func (l *loopState) reset(s *Server) {
+	l.events.Flush(&s.broker.Counters)
+	l.publishes.flush(&s.Usage)
 	l.batch.reset()
 	l.message = message.Message{}
 	l.admitted, l.published, l.clock = false, false, 0
-}
-
-func moveCount(total *atomic.Uint64, n *uint64) {
-	if *n > 0 {
-		total.Add(*n)
-		*n = 0
-	}
 }
 
 func (c *Conn) now() time.Duration {

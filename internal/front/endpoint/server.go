@@ -35,6 +35,7 @@ type Churn struct {
 // not a loop where the method waits.
 type Server struct {
 	Churn Churn
+	Usage Usage
 
 	options Options
 	broker  *broker.Broker

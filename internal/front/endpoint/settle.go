@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -51,7 +52,7 @@ func (c *Conn) passAnswers() {
 	}
 	ch, s := l.answered.channel, l.answered.subscription
 	if l.answer == lazyqueue.Ack {
-		l.acks += uint64(len(l.refs))
+		l.events.Add(s.Queue(), queue.Acked, len(l.refs))
 		ch.totals.Acked += uint64(len(l.refs))
 	}
 	s.Answer(c.batch(), l.answer, l.refs)

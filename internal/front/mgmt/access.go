@@ -46,13 +46,12 @@ func (c *call) authorize(needed access) error {
 			return nil
 		}
 	}
-	if err := c.logIn(); err != nil {
-		return err
+	err := c.logInAs(tag)
+	if _, _, given := c.r.BasicAuth(); given && !c.isOperator {
+		c.Broker.Logins.HTTP.Count(err == nil)
 	}
-	for _, tag := range []access{management, tag} {
-		if !c.is(tag) {
-			return refused(refusals[tag])
-		}
+	if err != nil {
+		return err
 	}
 	switch vhost, named := c.params["vhost"]; {
 	case !named:
@@ -62,6 +61,19 @@ func (c *call) authorize(needed access) error {
 		return errNotFound
 	case !c.mayEnter(vhost) && (needed != observer || !c.mayObserve(vhost)):
 		return refused("User not authorised to access virtual host")
+	}
+	return nil
+}
+
+// logInAs is logIn for a caller who needs a tag's rights.
+func (c *call) logInAs(tag access) error {
+	if err := c.logIn(); err != nil {
+		return err
+	}
+	for _, tag := range []access{management, tag} {
+		if !c.is(tag) {
+			return refused(refusals[tag])
+		}
 	}
 	return nil
 }

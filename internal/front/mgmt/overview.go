@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
@@ -64,9 +65,9 @@ var messageCountNames = []string{
 
 func (a *API) messageCounts() counts {
 	n := &a.Broker.Counters
-	delivered, deliveredNoAck, got, gotNoAck := n.Delivered.Load(), n.DeliveredNoAck.Load(), n.Got.Load(), n.GotNoAck.Load()
-	return signed(n.Published.Load(), n.Confirmed.Load(), delivered, deliveredNoAck, got, gotNoAck, delivered+deliveredNoAck+got+gotNoAck,
-		n.GotEmpty.Load(), n.Acked.Load(), n.Redelivered.Load(), n.Unroutable(), n.Returned.Load())
+	e := n.Events()
+	return signed(n.Published.Load(), n.Confirmed.Load(), e[queue.Delivered], e[queue.DeliveredNoAck], e[queue.Got], e[queue.GotNoAck], e.Deliveries(),
+		e[queue.GotEmpty], e[queue.Acked], e[queue.Redelivered], n.Unroutable(), n.Returned.Load())
 }
 
 var churnCountNames = []string{"connection_created", "connection_closed", "channel_created", "channel_closed", "queue_created", "queue_deleted"}

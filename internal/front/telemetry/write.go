@@ -7,6 +7,7 @@ import (
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/backup"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/front/amqp091"
 	"github.com/stowmq/stowmq/internal/version"
@@ -48,7 +49,8 @@ func (s Sources) Write(out *bufio.Writer, perQueue bool) {
 func (s Sources) writeMessages(p *page) {
 	const global = "rabbitmq_global_messages_"
 	c := &s.Broker.Counters
-	delivered, deliveredNoAck, got, gotNoAck := c.Delivered.Load(), c.DeliveredNoAck.Load(), c.Got.Load(), c.GotNoAck.Load()
+	e := c.Events()
+	delivered, deliveredNoAck, got, gotNoAck := e[queue.Delivered], e[queue.DeliveredNoAck], e[queue.Got], e[queue.GotNoAck]
 	single(p, global+"received_total", c.Published.Load(), "Messages published.")
 	single(p, global+"confirmed_total", c.Confirmed.Load(), "Publishes confirmed.")
 	single(p, global+"routed_total", c.Routed.Load(), "Publishes that matched a queue.")
@@ -59,9 +61,9 @@ func (s Sources) writeMessages(p *page) {
 	single(p, global+"delivered_consume_auto_ack_total", deliveredNoAck, "Deliveries to consumers that do not acknowledge.")
 	single(p, global+"delivered_get_manual_ack_total", got, "Gets that are to be acknowledged.")
 	single(p, global+"delivered_get_auto_ack_total", gotNoAck, "Gets that are not to be acknowledged.")
-	single(p, global+"get_empty_total", c.GotEmpty.Load(), "Gets from an empty queue.")
-	single(p, global+"redelivered_total", c.Redelivered.Load(), "Deliveries marked as redelivered.")
-	single(p, global+"acknowledged_total", c.Acked.Load(), "Deliveries acknowledged.")
+	single(p, global+"get_empty_total", e[queue.GotEmpty], "Gets from an empty queue.")
+	single(p, global+"redelivered_total", e[queue.Redelivered], "Deliveries marked as redelivered.")
+	single(p, global+"acknowledged_total", e[queue.Acked], "Deliveries acknowledged.")
 	for _, reason := range []lazyqueue.Reason{lazyqueue.Rejected, lazyqueue.Expired, lazyqueue.Overflowed, lazyqueue.DeliveryLimit} {
 		single(p, global+"dead_lettered_"+reason.String()+"_total", c.DeadLettered(reason), "Dead letters of this kind that reached a queue.")
 	}

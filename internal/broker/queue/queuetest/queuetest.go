@@ -156,6 +156,9 @@ func (n *Node) ShutDown() {
 	n.Store.Commit(&b)
 }
 
+// HasExchange implements queue.VHost. Only the default one exists.
+func (*Node) HasExchange(name string) bool { return name == "" }
+
 // Queue implements queue.VHost.
 func (n *Node) Queue(name string) *queue.Queue {
 	n.mu.Lock()
