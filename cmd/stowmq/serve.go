@@ -35,7 +35,7 @@ who may log in from anywhere, and RABBITMQ_DEFAULT_VHOST for another vhost.`,
 		cfg, warnings, err := settings.load()
 		level := new(slog.LevelVar)
 		level.Set(cfg.LogLevel)
-		logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+		logger := newLogger(cmd.ErrOrStderr(), level, cfg.LogAsJSON)
 		for _, warning := range warnings {
 			logger.Warn("Check the configuration", "problem", warning)
 		}

@@ -26,6 +26,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/schedule"
@@ -39,6 +40,8 @@ type Options struct {
 	Seed func(*topology.Plan) error
 	// DefaultQueueType holds in vhosts that name none.
 	DefaultQueueType string
+	HouseRules       topology.HouseRules
+	Stamps           message.Stamps
 	// LoopbackUsers may log in from a loopback address only.
 	LoopbackUsers []string
 	// Schedule bounds the sorting of delayed messages.
@@ -193,9 +196,12 @@ func (b *Broker) Preview(build func(*topology.Plan) error) ([]topology.Change, e
 
 func (b *Broker) newPlan() *topology.Plan {
 	plan := b.State().Plan()
-	plan.DefaultQueueType = b.options.DefaultQueueType
+	plan.DefaultQueueType, plan.House = b.options.DefaultQueueType, b.options.HouseRules
 	return plan
 }
+
+// Stamps returns what is written into messages, which the caller must not change.
+func (b *Broker) Stamps() *message.Stamps { return &b.options.Stamps }
 
 // Queue returns a live queue, or nil.
 func (b *Broker) Queue(vhost, name string) *queue.Queue {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
@@ -21,6 +22,8 @@ type Publisher struct {
 	OnLoop bool
 
 	client *Client
+	// stamps is nil if there are none.
+	stamps *message.Stamps
 	route  routing.Route
 	// moved is set when the route has changed since the last Publish.
 	moved       bool
@@ -31,10 +34,14 @@ type Publisher struct {
 
 // NewPublisher returns a publisher.
 func (c *Client) NewPublisher() *Publisher {
-	return &Publisher{Sender: queue.Sender{Client: c.identity}, client: c}
+	p := &Publisher{Sender: queue.Sender{Client: c.identity}, client: c}
+	if stamps := c.broker.Stamps(); stamps.OnPublish() {
+		p.stamps = stamps
+	}
+	return p
 }
 
-// Route finds where m goes, and checks that the client may send it there.
+// Route stamps m, finds where it goes, and checks that the client may send it there.
 func (p *Publisher) Route(m *message.Message) error {
 	if p.client.pinned != nil {
 		m.MarkMoved() // the other broker has taken it already, so it is no duplicate
@@ -45,6 +52,9 @@ func (p *Publisher) Route(m *message.Message) error {
 	forbiddenKey, err := p.mayPublish(m)
 	if err != nil {
 		return err
+	}
+	if p.stamps != nil {
+		p.stamps.Apply(m, time.Now())
 	}
 	p.findRoute(m)
 	if forbiddenKey != nil && p.route.Found && p.route.Exchange.IsTopic() {

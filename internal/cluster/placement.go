@@ -135,7 +135,7 @@ func (p *placer) takeOver() {
 
 func (p *placer) initialCopies(q *topology.Queue) policy.Copies {
 	if q.Type == policy.Quorum {
-		return policy.InitialGroup(q.Arguments.Table())
+		return p.plan.House.InitialGroup(q)
 	}
 	return p.mirrors(q)
 }

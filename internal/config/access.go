@@ -3,8 +3,11 @@ package config
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/stowmq/stowmq/internal/auth/certname"
 )
 
 func (l *loader) readAccess() {
@@ -16,8 +19,7 @@ func (l *loader) readAccess() {
 	l.readDefaultUserTags()
 	l.readLoopbackUsers(user)
 	l.readMechanisms()
-	set(l, &c.CertLoginFrom, oneOf(LoginFromDistinguishedName, LoginFromCommonName, LoginFromSubjectAlternativeName),
-		"ssl_cert_login_from")
+	l.readCertificateLogin()
 
 	if c.DefaultPass == guest && !slices.Contains(c.LoopbackUsers, c.DefaultUser) {
 		l.warn(Setting{Origin: "default user"},
@@ -73,14 +75,10 @@ func (l *loader) readMechanisms() {
 	if source.given() {
 		c.AuthMechanisms = parseEach(l, items, oneOf("PLAIN", "AMQPLAIN", "ANONYMOUS", "EXTERNAL"))
 	}
-	anonymousUser := guest
-	s := set(l, &anonymousUser, text, "anonymous_login_user")
-	switch anonymousUser {
-	case guest:
-	case "none":
+	set(l, &c.Anonymous.User, name, "anonymous_login_user")
+	set(l, &c.Anonymous.Password, password, "anonymous_login_pass")
+	if c.Anonymous.User == "none" {
 		c.AuthMechanisms = slices.DeleteFunc(c.AuthMechanisms, func(m string) bool { return m == "ANONYMOUS" })
-	default:
-		l.refuse(s, "an ANONYMOUS login is always guest; none turns it off")
 	}
 	if len(c.AuthMechanisms) == 0 {
 		l.fail(source, "no usable mechanism is left, so nobody could log in")
@@ -88,6 +86,18 @@ func (l *loader) readMechanisms() {
 	if slices.Contains(c.AuthMechanisms, "EXTERNAL") && !c.TLS.VerifyPeer {
 		l.warn(source, "EXTERNAL logins will fail without ssl_options.verify = verify_peer")
 	}
+}
+
+func (l *loader) readCertificateLogin() {
+	c := &l.cfg
+	set(l, &c.CertLoginFrom, choice(map[string]string{
+		LoginFromDistinguishedName:      LoginFromDistinguishedName,
+		LoginFromCommonName:             LoginFromCommonName,
+		LoginFromSubjectAlternativeName: LoginFromSubjectAlternativeName,
+		"subject_alt_name":              LoginFromSubjectAlternativeName,
+	}), "ssl_cert_login_from")
+	set(l, &c.CertLoginName.Kind, oneOf(certname.DNS, certname.Email, certname.URI, certname.IP, certname.Other), "ssl_cert_login_san_type")
+	set(l, &c.CertLoginName.Index, integer(0, math.MaxInt32), "ssl_cert_login_san_index")
 }
 
 // memberName returns the NAME of prefix.NAME, in which a dot may be escaped.

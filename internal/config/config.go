@@ -12,6 +12,10 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/stowmq/stowmq/internal/auth/certname"
+	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // Values of Config.CertLoginFrom.
@@ -31,6 +35,8 @@ type Config struct {
 	// ClusterName is empty when the node's name should stand for the cluster.
 	ClusterName string
 	Cluster     Cluster
+	// ClusterTags and NodeTags are the operator's labels, which the API shows.
+	ClusterTags, NodeTags map[string]string
 
 	// Listeners, as host:port for net.Listen. An empty list turns one off.
 	AMQPAddrs, AMQPSAddrs, HTTPAddrs, HTTPSAddrs []string
@@ -44,6 +50,10 @@ type Config struct {
 	// CertLoginFrom is the part of a client certificate that names the user
 	// of an EXTERNAL login: one of the LoginFrom constants.
 	CertLoginFrom string
+	// CertLoginName says which, if that is an alternative name.
+	CertLoginName AlternativeName
+	// Anonymous is who an ANONYMOUS login claims to be.
+	Anonymous Credentials
 
 	// The user and vhost that are created in an empty data directory.
 	DefaultUser, DefaultPass, DefaultVHost string
@@ -55,18 +65,24 @@ type Config struct {
 
 	// DefaultQueueType is "classic" or "quorum".
 	DefaultQueueType string
+	HouseRules       topology.HouseRules
+	Stamps           message.Stamps
 	// LoadDefinitions is the path of the definitions to import at boot, if any.
 	LoadDefinitions string
 
 	// Heartbeat is the interval proposed to clients; 0 proposes none.
 	Heartbeat        time.Duration
 	HandshakeTimeout time.Duration
+	// TLSHandshakeTimeout is 0 if HandshakeTimeout holds for TLS too.
+	TLSHandshakeTimeout time.Duration
 	// ConsumerTimeout is how long a delivery may stay unacked; 0 is for ever.
 	ConsumerTimeout time.Duration
 
 	FrameMax int
 	// ChannelMax is per connection; 0 leaves only the protocol's limit.
 	ChannelMax int
+	// MaxChannels is per node and MaxConsumers per channel; 0 sets no limit.
+	MaxChannels, MaxConsumers int
 	// MaxConnections is per node; 0 leaves only the descriptor limit.
 	MaxConnections int
 
@@ -76,10 +92,25 @@ type Config struct {
 	// 0 derives the bound from MemoryWatermark.
 	MaxUnfinishedBytes int64
 
+	// TotalMemory, if not 0, stands for the memory that the process may use.
+	TotalMemory int64
 	// Publishers are blocked above MemoryWatermark and below DiskFreeLimit.
 	MemoryWatermark, DiskFreeLimit Threshold
 
-	LogLevel slog.Level
+	LogLevel  slog.Level
+	LogAsJSON bool
+}
+
+// AlternativeName picks one of a certificate's subject alternative names.
+type AlternativeName struct {
+	Kind certname.Kind
+	// Index counts the names of that kind from 0.
+	Index int
+}
+
+// Credentials are a user's name and password.
+type Credentials struct {
+	User, Password string
 }
 
 // TLS describes the server side of a TLS listener.
@@ -138,6 +169,8 @@ func Default() Config {
 		Metrics:            Metrics{TLS: defaultTLS, Path: DefaultMetricsPath},
 		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
 		CertLoginFrom:      LoginFromDistinguishedName,
+		CertLoginName:      AlternativeName{Kind: certname.DNS},
+		Anonymous:          Credentials{User: guest, Password: guest},
 		DefaultUser:        guest,
 		DefaultPass:        guest,
 		DefaultVHost:       "/",

@@ -71,6 +71,8 @@ func (l *loader) finish() (Config, []string, error) {
 	l.readNode()
 	l.readCluster()
 	l.readLimits()
+	l.readHouseRules()
+	l.readStamps()
 	l.readListeners()
 	l.readWeb()
 	l.readMetrics()

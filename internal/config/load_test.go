@@ -73,6 +73,7 @@ func TestEverySettingHoweverTheFileIsSaved(t *testing.T) {
 		Web:            Default().Web,
 		Metrics:        Default().Metrics,
 		AuthMechanisms: []string{"EXTERNAL", "PLAIN"}, CertLoginFrom: LoginFromCommonName,
+		CertLoginName: Default().CertLoginName, Anonymous: Default().Anonymous,
 		DefaultUser: "shop", DefaultPass: "päss #1 = x", DefaultVHost: "orders", DefaultUserTags: []string{"monitoring"},
 		DefaultPermissions: Permissions{Configure: `^(?!amq\.)`, Write: "", Read: "^order"},
 		LoopbackUsers:      []string{"guest", "ops.bot"}, DefaultQueueType: "quorum", LoadDefinitions: "/etc/orders.json",
@@ -214,7 +215,6 @@ func TestSecuritySettingsThatCannotBeHonouredStopTheStart(t *testing.T) {
 		"management.listener.ssl_opts.crl_check = true",
 		"management.disable_basic_auth = true",
 		"credential_validator.min_length = 12",
-		"anonymous_login_user = shop",
 		"definitions.import_backend = https",
 	} {
 		_, _, err := load(t, conf, nil)

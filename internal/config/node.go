@@ -5,6 +5,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/stowmq/stowmq/internal/model/message"
 )
 
 // Bounds on the limits themselves.
@@ -15,6 +17,8 @@ const (
 	maxSize           = 1 << 60
 	maxTimeout        = 100 * 365 * 24 * time.Hour
 )
+
+var countLimit = orUnlimited(integer(0, math.MaxInt32))
 
 var logLevel = choice(map[string]slog.Level{
 	"debug":    slog.LevelDebug,
@@ -32,8 +36,10 @@ func (l *loader) readNode() {
 	set(l, &c.DataDir, text, "data_dir")
 	set(l, &c.NodeName, name, "node_name")
 	set(l, &c.ClusterName, name, "cluster_name")
+	c.ClusterTags, c.NodeTags = l.tags("cluster_tags"), l.tags("node_tags")
 	set(l, &c.DefaultQueueType, oneOf("classic", "quorum"), "default_queue_type")
 	set(l, &c.LoadDefinitions, text, "load_definitions", "management.load_definitions", "definitions.local.path")
+	set(l, &c.LogAsJSON, choice(map[string]bool{"plaintext": false, "json": true}), "log.console.formatter")
 
 	// There is one log, so of RabbitMQ's levels the one closest to it wins.
 	var winner Setting
@@ -45,20 +51,58 @@ func (l *loader) readNode() {
 	}
 }
 
+// tags returns the values of family.NAME by name, or nil.
+func (l *loader) tags(family string) (tags map[string]string) {
+	for _, s := range l.takeFamily(family) {
+		if s.Key == family { // none
+			tags = nil
+			continue
+		}
+		if tags == nil {
+			tags = map[string]string{}
+		}
+		tags[memberName(s.Key, family+".")] = s.Value
+	}
+	return tags
+}
+
+func (l *loader) readHouseRules() {
+	h := &l.cfg.HouseRules
+	set(l, &h.MaxVHosts, countLimit, "vhost_max")
+	set(l, &h.MaxExchanges, countLimit, "cluster_exchange_limit")
+	set(l, &h.MaxQueues, countLimit, "cluster_queue_limit")
+	set(l, &h.QuorumCopies, integer(1, math.MaxInt32), "quorum_queue.initial_cluster_size")
+	set(l, &h.QuorumPassesForClassic, boolean, "quorum_queue.property_equivalence.relaxed_checks_on_redeclaration")
+}
+
+func (l *loader) readStamps() {
+	s := &l.cfg.Stamps
+	overwrite := choice(map[string]message.Stamp{"true": message.StampAlways, "false": message.StampIfMissing})
+	set(l, &s.Arrival, overwrite, "message_interceptors.incoming.set_header_timestamp.overwrite")
+	if set(l, &s.Node, overwrite, "message_interceptors.incoming.set_header_routing_node.overwrite").given() {
+		s.NodeName = l.cfg.NodeName
+	}
+	set(l, &s.Sending, boolean, "message_interceptors.outgoing.timestamp.enabled")
+}
+
 func (l *loader) readLimits() {
 	c := &l.cfg
 	set(l, &c.Heartbeat, duration(time.Second, 0, math.MaxUint16*time.Second), "heartbeat")
 	set(l, &c.HandshakeTimeout, duration(time.Millisecond, time.Millisecond, time.Hour), "handshake_timeout")
+	set(l, &c.TLSHandshakeTimeout, duration(time.Millisecond, 0, maxTimeout), "ssl_handshake_timeout")
 	set(l, &c.ConsumerTimeout, orUnlimited(duration(time.Millisecond, 0, maxTimeout)), "consumer_timeout")
 	set(l, &c.FrameMax, integer(minFrameMax, maxFrameMax), "frame_max")
 	set(l, &c.ChannelMax, integer(0, math.MaxUint16), "channel_max")
-	set(l, &c.MaxConnections, orUnlimited(integer(0, math.MaxInt32)), "connection_max")
+	set(l, &c.MaxConnections, countLimit, "connection_max")
+	set(l, &c.MaxChannels, countLimit, "channel_max_per_node")
+	set(l, &c.MaxConsumers, countLimit, "consumer_max_per_channel")
 	set(l, &c.MaxMessageSize, size(1, maxMessageSizeCap), "max_message_size")
 	set(l, &c.MaxTransactionSize, size(1, maxSize), "max_transaction_size")
 	unfinished := set(l, &c.MaxUnfinishedBytes, size(0, maxSize), "max_unfinished_bytes")
 	if c.MaxUnfinishedBytes != 0 && c.MaxUnfinishedBytes < c.MaxMessageSize {
 		l.warn(unfinished, "is below max_message_size, so the largest messages cannot be received")
 	}
+	set(l, &c.TotalMemory, size(1, maxSize), "total_memory_available_override_value")
 	l.readThreshold(&c.MemoryWatermark, "vm_memory_high_watermark", size(1, maxSize), fraction(0.001, 1))
 	l.readThreshold(&c.DiskFreeLimit, "disk_free_limit", size(0, maxSize), fraction(0, 1000))
 }

@@ -89,10 +89,10 @@ func choice[T any](options map[string]T) func(string) (T, error) {
 	}
 }
 
-func oneOf(words ...string) func(string) (string, error) {
-	options := map[string]string{}
+func oneOf[T ~string](words ...T) func(string) (T, error) {
+	options := map[string]T{}
 	for _, word := range words {
-		options[word] = word
+		options[string(word)] = word
 	}
 	return choice(options)
 }

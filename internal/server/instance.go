@@ -81,6 +81,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	err := s.openBroker(running, in, broker.Options{
 		Store: storage, Logger: s.Logger, Seed: in.seed,
 		DefaultQueueType: cfg.DefaultQueueType, LoopbackUsers: cfg.LoopbackUsers,
+		HouseRules: cfg.HouseRules, Stamps: cfg.Stamps,
 	})
 	if err != nil {
 		return nil, err
@@ -165,16 +166,17 @@ func (in *instance) listen(memoryLimit int64) error {
 	}
 	in.sessions = amqp091.NewServer(amqp091.Options{
 		Broker: in.broker, Alarms: in.alarms, Logger: in.log, ClusterName: in.clusterName, Loops: loops,
-		AuthMechanisms: cfg.AuthMechanisms, CertLoginFrom: cfg.CertLoginFrom,
+		AuthMechanisms: cfg.AuthMechanisms, CertLoginFrom: cfg.CertLoginFrom, CertLoginName: cfg.CertLoginName, Anonymous: cfg.Anonymous,
 		Heartbeat: cfg.Heartbeat, HandshakeTimeout: cfg.HandshakeTimeout, ConsumerTimeout: cfg.ConsumerTimeout,
 		FrameMax: cfg.FrameMax, ChannelMax: cfg.ChannelMax, MaxConnections: maxConnections,
+		MaxChannels: cfg.MaxChannels, MaxConsumers: cfg.MaxConsumers,
 		MaxMessageSize: cfg.MaxMessageSize, MaxTransactionSize: cfg.MaxTransactionSize,
 		// Each of these bytes is copied once more, into the log.
 		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
 	})
 	in.followCluster()
 	in.sockets, err = netio.New(netio.Options{
-		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cfg.HandshakeTimeout,
+		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cmp.Or(cfg.TLSHandshakeTimeout, cfg.HandshakeTimeout),
 		MaxConns: min(room, maxConnections+refusalRoom),
 		// A publish's three frames are left unread until all have arrived.
 		MaxCarry: 3 * cfg.FrameMax,

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -38,6 +39,7 @@ func (s *Server) newProcess(shutDown func()) (*process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("measure memory: %w", err)
 	}
+	total = cmp.Or(s.Config.TotalMemory, total)
 	p := &process{
 		log: s.Logger, level: s.LogLevel, totalMemory: total, shutDown: shutDown, standby: s.newStandby(shutDown),
 		followWatermark: func(int64) {}, watermark: s.Config.MemoryWatermark, diskFreeLimit: s.Config.DiskFreeLimit,

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth/certname"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -41,11 +42,11 @@ func (c *connection) authenticate(mechanism, response string) error {
 	var name string
 	var user *topology.User
 	if mechanism == "EXTERNAL" {
-		name = nameInCertificate(c.certificate(), c.server.options.CertLoginFrom)
+		name = c.server.userInCertificate(c.certificate())
 		user = c.server.options.Broker.Identify(name, from)
 	} else {
 		var password string
-		name, password = credentials(mechanism, response)
+		name, password = c.server.credentials(mechanism, response)
 		user = c.server.options.Broker.Authenticate(name, password, from)
 	}
 	if user == nil {
@@ -58,7 +59,7 @@ func (c *connection) authenticate(mechanism, response string) error {
 }
 
 // credentials returns no name for a malformed response, and no user has that.
-func credentials(mechanism, response string) (name, password string) {
+func (s *Server) credentials(mechanism, response string) (name, password string) {
 	switch mechanism {
 	case "PLAIN":
 		if parts := strings.SplitN(response, "\x00", 3); len(parts) == 3 {
@@ -73,28 +74,33 @@ func credentials(mechanism, response string) (name, password string) {
 			return name, password
 		}
 	case "ANONYMOUS":
-		return "guest", "guest"
+		return s.options.Anonymous.User, s.options.Anonymous.Password
 	}
 	return "", ""
 }
 
-func nameInCertificate(cert *x509.Certificate, from string) string {
-	switch from {
+// userInCertificate returns RabbitMQ's name for the holder of cert. If there is
+// no such user it is the name that earlier releases gave, if there is one of those.
+func (s *Server) userInCertificate(cert *x509.Certificate) string {
+	var name, earlier string
+	switch s.options.CertLoginFrom {
 	case config.LoginFromCommonName:
-		return cert.Subject.CommonName
+		name, earlier = certname.Common(cert), cert.Subject.CommonName
 	case config.LoginFromSubjectAlternativeName:
-		if len(cert.DNSNames) == 0 {
-			return ""
-		}
-		return cert.DNSNames[0]
+		name = certname.Alternative(cert, s.options.CertLoginName.Kind, s.options.CertLoginName.Index)
 	default:
-		return distinguishedName(cert)
+		name, earlier = certname.Distinguished(cert.RawSubject), earlierDistinguishedName(cert)
 	}
+	if state := s.options.Broker.State(); state.User(name) == nil && state.User(earlier) != nil {
+		return earlier
+	}
+	return name
 }
 
-// distinguishedName keeps the certificate's own order of attributes, which
-// cert.Subject.String does not.
-func distinguishedName(cert *x509.Certificate) string {
+// earlierDistinguishedName is Go's spelling, in the certificate's own order. It
+// cannot be RabbitMQ's spelling of another subject: both escape each backslash,
+// comma and plus, and a # that begins a value.
+func earlierDistinguishedName(cert *x509.Certificate) string {
 	var sequence pkix.RDNSequence
 	if _, err := asn1.Unmarshal(cert.RawSubject, &sequence); err != nil {
 		return ""

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
 	"github.com/stowmq/stowmq/netio"
 )
@@ -29,9 +30,12 @@ type Options struct {
 
 	AuthMechanisms []string
 	CertLoginFrom  string
+	CertLoginName  config.AlternativeName
+	Anonymous      config.Credentials
 
 	Heartbeat, HandshakeTimeout, ConsumerTimeout           time.Duration
 	FrameMax, ChannelMax, MaxConnections                   int
+	MaxChannels, MaxConsumers                              int
 	MaxMessageSize, MaxTransactionSize, MaxUnfinishedBytes int64
 }
 
@@ -45,7 +49,7 @@ type Server struct {
 func NewServer(o Options) *Server {
 	return &Server{options: o, Server: endpoint.NewServer(endpoint.Options{
 		Broker: o.Broker, Alarms: o.Alarms, Loops: o.Loops,
-		ConsumerTimeout: o.ConsumerTimeout, MaxConnections: o.MaxConnections,
+		ConsumerTimeout: o.ConsumerTimeout, MaxConnections: o.MaxConnections, MaxChannels: o.MaxChannels, MaxConsumers: o.MaxConsumers,
 		MaxTransactionSize: o.MaxTransactionSize, MaxUnfinishedBytes: o.MaxUnfinishedBytes,
 	})}
 }

@@ -40,6 +40,9 @@ type Channel struct {
 // OpenChannel adds a channel to a connection that has logged in. The Protocol
 // hears of it by id.
 func (c *Conn) OpenChannel(id uint16) (*Channel, error) {
+	if err := c.server.admitChannel(); err != nil {
+		return nil, err
+	}
 	if err := c.client.OpenChannel(); err != nil {
 		return nil, err
 	}

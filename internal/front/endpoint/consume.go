@@ -1,6 +1,8 @@
 package endpoint
 
 import (
+	"cmp"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -38,11 +40,12 @@ func (ch *Channel) SetSharedPrefetch(count int) {
 func (ch *Channel) Consume(queue string, receiver Receiver, done func(error)) {
 	k := receiver.consumer()
 	k.channel = ch
+	limit := min(cmp.Or(ch.conn.server.options.MaxConsumers, maxConsumers), maxConsumers)
 	switch {
 	case ch.consumers[k.Tag] != nil || ch.listensAs(k.Tag):
 		done(amqp.Errorf(amqp.NotAllowed, "attempt to reuse consumer tag '%s'", k.Tag))
-	case len(ch.consumers) >= maxConsumers:
-		done(amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per channel", maxConsumers))
+	case len(ch.consumers) >= limit:
+		done(amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per channel", limit))
 	case queue == broker.ReplyQueue:
 		done(ch.listenForReplies(receiver))
 	default:

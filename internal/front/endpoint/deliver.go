@@ -44,6 +44,9 @@ func (k *Consumer) take(d *lazyqueue.Delivery, kind queue.Event) (tag uint64) {
 			d.Props = message.WithDeliveryCount(d.Props, d.Attempts)
 		}
 	}
+	if c.server.stampsSending {
+		d.Props = message.WithSendingTime(d.Props, time.Now())
+	}
 	switch {
 	case k.subscription == nil: // a direct reply lies in no queue
 	case k.NoAck:

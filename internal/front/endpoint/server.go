@@ -20,9 +20,9 @@ type Options struct {
 	// Loops is the number of event loops.
 	Loops int
 
-	ConsumerTimeout                        time.Duration
-	MaxConnections                         int
-	MaxTransactionSize, MaxUnfinishedBytes int64
+	ConsumerTimeout                           time.Duration
+	MaxConnections, MaxChannels, MaxConsumers int
+	MaxTransactionSize, MaxUnfinishedBytes    int64
 }
 
 // Churn counts connections and channels since the server was made.
@@ -41,6 +41,8 @@ type Server struct {
 	broker  *broker.Broker
 	loops   []loopState
 	started time.Time
+	// stampsSending has each delivery carry its time.
+	stampsSending bool
 	// ctx ends when a shutdown has run out of time.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -59,11 +61,12 @@ type Server struct {
 // NewServer returns a server without connections.
 func NewServer(options Options) *Server {
 	s := &Server{
-		options: options,
-		broker:  options.Broker,
-		loops:   make([]loopState, options.Loops),
-		started: time.Now(),
-		conns:   make(map[*Conn]struct{}),
+		options:       options,
+		broker:        options.Broker,
+		loops:         make([]loopState, options.Loops),
+		started:       time.Now(),
+		stampsSending: options.Broker.Stamps().Sending,
+		conns:         make(map[*Conn]struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	options.Alarms.OnChange(func() {
@@ -103,6 +106,16 @@ func (s *Server) admit() error {
 	}
 	if reason := s.refusal.Load(); reason != nil {
 		return reason
+	}
+	return nil
+}
+
+// admitChannel tells whether one more channel may open. Loops that ask at the same
+// moment may each get the last one.
+func (s *Server) admitChannel() error {
+	closed := s.Churn.ChannelsClosed.Load() // first, so that it cannot be ahead
+	if limit := s.options.MaxChannels; limit > 0 && s.Churn.ChannelsOpened.Load()-closed >= uint64(limit) {
+		return amqp.Errorf(amqp.NotAllowed, "number of channels opened on this node has reached the maximum allowed limit of (%d)", limit)
 	}
 	return nil
 }

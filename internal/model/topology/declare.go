@@ -91,7 +91,7 @@ func (p *Plan) putExchange(x *Exchange) error {
 	if x.BuiltIn() {
 		return reserved("exchange", x.Name)
 	}
-	if err := policy.CheckExchangeArguments(subject, args); err != nil {
+	if err := first(policy.CheckExchangeArguments(subject, args), p.checkRoomForExchange(x)); err != nil {
 		return err
 	}
 	p.ensureHoldingQueue(x)
@@ -118,6 +118,9 @@ func (p *Plan) putQueue(q *Queue) error {
 		if old.Owner != q.Owner {
 			return Locked(old)
 		}
+		if p.passesFor(old, q) {
+			return compareAcrossTypes(q, old)
+		}
 		return first(
 			policy.Inequivalent(subject, "durable", q.Durable, old.Durable),
 			policy.Inequivalent(subject, "auto_delete", q.AutoDelete, old.AutoDelete),
@@ -131,8 +134,8 @@ func (p *Plan) putQueue(q *Queue) error {
 	if err := unfitForQuorum(q, serverNamed); err != nil && q.Type == policy.Quorum {
 		return err
 	}
-	if limit, ok := p.VHostLimit(q.VHost, MaxQueues); ok && int64(Count(p.Queues(q.VHost))) >= limit {
-		return amqp.Errorf(amqp.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", q.Name, q.VHost, limit)
+	if err := p.checkRoomForQueue(q); err != nil {
+		return err
 	}
 	q.ID = NewID()
 	p.Restore(q)

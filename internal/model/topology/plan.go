@@ -21,6 +21,7 @@ type Plan struct {
 	Changes []Change
 	// DefaultQueueType holds in vhosts that name none. Empty means classic.
 	DefaultQueueType string
+	House            HouseRules
 	// Importing admits queues that another broker named.
 	Importing bool
 	// Spread has a cluster place new queues on its least used nodes, and not on the one that was asked.

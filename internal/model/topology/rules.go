@@ -65,6 +65,11 @@ func (p *Plan) putVHost(v *VHost) error {
 		return amqp.Errorf(amqp.PreconditionFailed, "unsupported default queue type '%s'", v.DefaultQueueType)
 	}
 	isNew := p.VHost(v.Name) == nil
+	if isNew {
+		if err := p.checkRoomForVHost(v); err != nil {
+			return err
+		}
+	}
 	p.set(v)
 	if isNew {
 		for _, x := range builtInExchanges(v.Name) {

@@ -1,0 +1,78 @@
+package message
+
+import (
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+)
+
+// The headers of RabbitMQ's message interceptors.
+const (
+	arrivalHeader = "timestamp_in_ms"
+	nodeHeader    = "x-routed-by"
+	sendingHeader = "x-opt-rabbitmq-sent-time"
+)
+
+// Stamp says when the broker writes a value into a message.
+type Stamp uint8
+
+// The zero Stamp writes nothing.
+const (
+	// StampIfMissing keeps the publisher's own value.
+	StampIfMissing Stamp = iota + 1
+	StampAlways
+)
+
+func (s Stamp) isDue(present bool) bool { return s == StampAlways || s == StampIfMissing && !present }
+
+// Stamps are what the broker writes into the messages that pass it.
+type Stamps struct {
+	// Arrival is the timestamp property, and the same time in milliseconds in a header.
+	Arrival Stamp
+	// Node is a header with NodeName.
+	Node     Stamp
+	NodeName string
+	// Sending gives each delivery a header with its time: see WithSendingTime.
+	Sending bool
+}
+
+// OnPublish tells whether Apply has anything to do.
+func (s *Stamps) OnPublish() bool { return s.Arrival|s.Node != 0 }
+
+// Apply stamps a message that a client has published.
+func (s *Stamps) Apply(m *Message, now time.Time) {
+	p := &m.Properties
+	has := func(header string) bool {
+		_, found := p.Headers().Get(header)
+		return found
+	}
+	headers := make(amqp.Table, 0, 2)
+	if s.Arrival.isDue(has(arrivalHeader)) {
+		headers = append(headers, amqp.Field{Name: arrivalHeader, Value: amqp.Int64(now.UnixMilli())})
+	}
+	if s.Node.isDue(has(nodeHeader)) {
+		headers = append(headers, amqp.Field{Name: nodeHeader, Value: amqp.String(s.NodeName)})
+	}
+	if s.Arrival.isDue(p.Has(amqp.PropTimestamp)) {
+		p.SetTimestamp(uint64(now.Unix()))
+	}
+	m.Props = withHeaders(p, len(m.Props), headers)
+}
+
+// WithSendingTime returns props with the time of a delivery in a header.
+func WithSendingTime(props []byte, now time.Time) []byte {
+	var p amqp.Properties
+	if p.Parse(props) != nil {
+		return props
+	}
+	return withHeaders(&p, len(props), amqp.Table{{Name: sendingHeader, Value: amqp.Int64(now.UnixMilli())}})
+}
+
+// withHeaders sets headers in p, whose encoding had size bytes, and encodes it
+// again. Every message comes this way, so one buffer holds both results.
+func withHeaders(p *amqp.Properties, size int, headers amqp.Table) []byte {
+	const usualGrowth = 96
+	edited := p.Headers().AppendEdited(make([]byte, 0, 2*(size+usualGrowth)), headers)
+	p.SetHeaders(edited[:len(edited):len(edited)])
+	return p.Append(edited[len(edited):])
+}

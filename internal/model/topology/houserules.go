@@ -1,0 +1,72 @@
+package topology
+
+import (
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/policy"
+)
+
+// HouseRules are what a node's configuration adds to the rules of declaring.
+// They hold for the plans that are built on that node. The zero value adds nothing.
+type HouseRules struct {
+	// The limits count over all vhosts. 0 is none.
+	MaxVHosts, MaxExchanges, MaxQueues int
+	// QuorumCopies, if not 0, is the size of a new quorum queue that asks for none.
+	QuorumCopies int
+	// QuorumPassesForClassic lets a client that declares a classic queue use a
+	// quorum queue of that name, so that it need not change when the queue does.
+	QuorumPassesForClassic bool
+}
+
+// InitialGroup returns the copies that a new quorum queue gets.
+func (h *HouseRules) InitialGroup(q *Queue) policy.Copies {
+	args := q.Arguments.Table()
+	if _, asks := args.Get("x-quorum-initial-group-size"); !asks && h.QuorumCopies > 0 {
+		return policy.Copies{Count: int64(h.QuorumCopies)}
+	}
+	return policy.InitialGroup(args)
+}
+
+func (p *Plan) checkRoomForVHost(v *VHost) error {
+	if limit := p.House.MaxVHosts; limit > 0 && Count(p.VHosts()) >= limit {
+		return amqp.Errorf(amqp.PreconditionFailed, "cannot create vhost '%s': vhost limit of %d is reached", v.Name, limit)
+	}
+	return nil
+}
+
+func (p *Plan) checkRoomForExchange(x *Exchange) error {
+	if limit := p.House.MaxExchanges; limit > 0 && Count(p.Exchanges()) >= limit {
+		return amqp.Errorf(amqp.PreconditionFailed, "cannot declare %s: exchange limit of %d is reached", x, limit)
+	}
+	return nil
+}
+
+func (p *Plan) checkRoomForQueue(q *Queue) error {
+	if limit, ok := p.VHostLimit(q.VHost, MaxQueues); ok && int64(Count(p.Queues(q.VHost))) >= limit {
+		return amqp.Errorf(amqp.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", q.Name, q.VHost, limit)
+	}
+	if limit := p.House.MaxQueues; limit > 0 && Count(p.Queues()) >= limit {
+		return amqp.Errorf(amqp.PreconditionFailed, "cannot declare queue '%s': queue limit in cluster (%d) is reached", q.Name, limit)
+	}
+	return nil
+}
+
+// passesFor tells whether a declaration of q is held only to compareAcrossTypes.
+func (p *Plan) passesFor(old, q *Queue) bool {
+	return p.House.QuorumPassesForClassic && old.Type == policy.Quorum && q.Type == policy.Classic
+}
+
+// compareAcrossTypes compares the arguments that mean the same to both types of queue.
+func compareAcrossTypes(q, old *Queue) error {
+	shared := func(q *Queue) (args amqp.Table) {
+		for _, name := range []string{
+			"x-dead-letter-exchange", "x-dead-letter-routing-key", "x-expires", "x-max-length", "x-max-length-bytes",
+			"x-message-ttl", "x-single-active-consumer",
+		} {
+			if value, ok := q.Arguments.Table().Get(name); ok {
+				args.Set(name, value)
+			}
+		}
+		return args
+	}
+	return policy.CompareQueueArguments(q.String(), shared(q), shared(old))
+}
