@@ -125,6 +125,7 @@ func (q *Queue) take(t *headPass, d *Delivery) outcome {
 			l.noteDelivered(seq)
 		}
 		q.held.add(1, int64(ref.size))
+		q.endTurn()
 		return found
 	}
 	return later
@@ -170,7 +171,7 @@ func (q *Queue) mayExpire(t *headPass, priority int) bool {
 func (q *Queue) trim(t *headPass) bool {
 	before := t.deaths
 	for t.settings.Overflow == DropHead && t.settings.exceededBy(q.ready) && !t.waiting && !q.mustPause(t) {
-		l, result := q.front()
+		l, result := q.front(t)
 		if result == found {
 			result = q.peek(l)
 		}
@@ -185,6 +186,7 @@ func (q *Queue) trim(t *headPass) bool {
 		}
 		t.deaths++
 		q.markDead(q.remove(l, l.head.seq, l.head.size), reason)
+		q.endTurn()
 	}
 	return t.deaths > before
 }

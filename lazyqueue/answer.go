@@ -61,6 +61,9 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	if c != nil {
 		c.held -= len(refs)
 		q.consumers.enlist(c)
+		if c.yielding {
+			q.reviewSingleActive()
+		}
 	}
 	// A keyRelease advances the queue, when the keys are free to have their turn.
 	if (q.ready.Count > 0 || q.waiting.Count > 0) && q.after.keyRelease == nil {

@@ -43,12 +43,13 @@ type Consumer struct {
 	resume    func() // called by the outlet when it has room again
 
 	// Guarded by the queue's lock.
-	held    int
-	started bool
-	active  bool   // neither cancelled nor waiting to be the single active one
-	place   int    // in roster.waiting, or notWaiting
-	joined  uint64 // roster.clock when it was added
-	lastFed uint64 // roster.clock when it last joined the back of the line
+	held     int
+	started  bool
+	active   bool   // neither cancelled nor waiting to be the single active one
+	yielding bool   // it is the single active one, and gets no more since another outranks it
+	place    int    // in roster.waiting, or notWaiting
+	joined   uint64 // roster.clock when it was added
+	lastFed  uint64 // roster.clock when it last joined the back of the line
 
 	starved bool // awaits its turn in outlet.starved; guarded by the outlet's lock
 }
@@ -68,7 +69,7 @@ func (q *Queue) Consume(o ConsumerOptions) (*Consumer, error) {
 	c := &Consumer{
 		queue: q, receiver: o.Receiver, outlet: o.Outlet, shared: o.Shared,
 		prefetch: o.Prefetch, priority: o.Priority, exclusive: o.Exclusive,
-		active: others == 0 || !q.settings.Load().SingleActive,
+		active: !q.settings.Load().SingleActive,
 		place:  notWaiting,
 	}
 	c.resume = c.Start
@@ -76,6 +77,7 @@ func (q *Queue) Consume(o ConsumerOptions) (*Consumer, error) {
 		c.prefetch = MaxHeld
 	}
 	q.consumers.add(c)
+	q.reviewSingleActive()
 	return c, nil
 }
 
@@ -99,13 +101,11 @@ func (c *Consumer) Cancel() int {
 	q.mu.Lock()
 	defer q.unlock()
 	c.outlet.forget(c)
-	r, wasActive := &q.consumers, c.active
-	r.remove(c)
-	if wasActive && r.count() > 0 && q.settings.Load().SingleActive {
-		r.setActive(r.foremost(), true)
+	q.consumers.remove(c)
+	if q.reviewSingleActive() {
 		q.advance()
 	}
-	return r.count()
+	return q.consumers.count()
 }
 
 // Active tells whether the consumer is being served, as opposed to cancelled
@@ -124,6 +124,7 @@ func (c *Consumer) Start() {
 	defer q.unlock()
 	c.started = true
 	q.consumers.enlist(c)
+	q.reviewSingleActive()
 	q.advance()
 }
 

@@ -12,6 +12,7 @@ type effects struct {
 	reading    []*cursor
 	wake       []*Outlet
 	cancelled  []*Consumer
+	activity   []ActivityWatcher
 	gets       []store.Waiter
 	dropped    [Reasons]int
 	keyRelease *keyRelease // in the caller's batch
@@ -44,7 +45,7 @@ func (q *Queue) unlock() {
 	var few [8]*Outlet
 	wake := append(few[:0], after.wake...)
 	clear(after.wake)
-	gets, cancelled, dropped, dying := after.gets, after.cancelled, after.dropped, after.dying
+	gets, cancelled, activity, dropped, dying := after.gets, after.cancelled, after.activity, after.dropped, after.dying
 	*after = effects{reading: after.reading[:0], wake: after.wake[:0]}
 	q.mu.Unlock()
 
@@ -56,6 +57,9 @@ func (q *Queue) unlock() {
 	}
 	for _, c := range cancelled {
 		c.receiver.Cancelled()
+	}
+	for _, watcher := range activity {
+		watcher.ActivityChanged()
 	}
 	for reason, count := range dropped {
 		if count > 0 {

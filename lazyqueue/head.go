@@ -21,6 +21,9 @@ type head struct {
 	ttl   int64
 	size  uint32
 	known bool
+	// timestamp is the message's property, or 0. It is read only when someone asks.
+	timestamp    uint64
+	hasTimestamp bool // timestamp has been read
 }
 
 // outcome is the result of looking for a message.
@@ -104,26 +107,52 @@ func (q *Queue) frontOf(priority int) (*lane, outcome) {
 	case persistent.isEmpty():
 		return transient, found
 	}
-	if result := q.peek(persistent); result != found {
-		return nil, result
-	}
-	if result := q.peek(transient); result != found {
-		return nil, result
-	}
-	if transient.head.order < persistent.head.order {
-		return transient, found
-	}
-	return persistent, found
+	return q.older(persistent, transient)
 }
 
+// older returns that one of two lanes, neither of them empty, whose first ready message came first.
+func (q *Queue) older(a, b *lane) (*lane, outcome) {
+	if result := q.peek(a); result != found {
+		return nil, result
+	}
+	if result := q.peek(b); result != found {
+		return nil, result
+	}
+	if b.head.order < a.head.order {
+		return b, found
+	}
+	return a, found
+}
+
+// fairTurn is the last of each three turns. Under Settings.TwoPriorities it goes to
+// the older head, so that high priority cannot keep the rest waiting for ever.
+const fairTurn = 2
+
 // front returns the lane that holds the queue's next message.
-func (q *Queue) front() (*lane, outcome) {
-	for {
-		l, result := q.frontOf(q.top)
-		if result != none || q.top == 0 {
-			return l, result
-		}
+func (q *Queue) front(t *headPass) (*lane, outcome) {
+	l, result := q.frontOf(q.top)
+	for result == none && q.top > 0 {
 		q.top--
+		l, result = q.frontOf(q.top)
+	}
+	if q.top == 0 || result != found || q.turn != fairTurn || !t.settings.TwoPriorities {
+		return l, result
+	}
+	switch normal, result := q.frontOf(0); result {
+	case none:
+		return l, found
+	case found:
+		return q.older(l, normal)
+	default:
+		return nil, result
+	}
+}
+
+// endTurn follows the taking of the queue's next message.
+func (q *Queue) endTurn() {
+	q.turn++
+	if q.turn > fairTurn {
+		q.turn = 0
 	}
 }
 
@@ -132,7 +161,7 @@ func (q *Queue) next(t *headPass) (l *lane, seq uint64, result outcome) {
 	if q.groups != nil {
 		return q.nextOfFreeKey(t)
 	}
-	l, result = q.front()
+	l, result = q.front(t)
 	if result == found {
 		seq, _ = l.ready.First()
 	}

@@ -61,7 +61,9 @@ type Queue struct {
 	// lowest first. The slice and its streams never change.
 	lanes []lane
 	// top is the highest priority that may have a ready message.
-	top      int
+	top int
+	// turn counts from 0 to fairTurn, as messages are taken.
+	turn     uint8
 	ready    Amount
 	held     Amount
 	waiting  waitingRoom

@@ -17,6 +17,8 @@ type roster struct {
 	// first, and within it the one that has waited longest.
 	waiting []*Consumer
 	clock   uint64
+	// single is the single active consumer, if the queue has one.
+	single *Consumer
 }
 
 func (c *Consumer) outranks(other *Consumer) bool {
@@ -55,6 +57,9 @@ func (r *roster) add(c *Consumer) {
 // remove does nothing to a consumer that has gone already.
 func (r *roster) remove(c *Consumer) {
 	r.setActive(c, false)
+	if r.single == c {
+		r.single = nil
+	}
 	if r.all != nil {
 		r.all.Delete(c)
 		if r.all.Len() == 0 {
@@ -96,7 +101,7 @@ func (r *roster) Pop() any {
 
 // enlist puts a consumer at the back of the line, if it can take a message.
 func (r *roster) enlist(c *Consumer) {
-	if c.started && c.active && c.place == notWaiting && c.held < c.prefetch {
+	if c.started && c.active && !c.yielding && c.place == notWaiting && c.held < c.prefetch {
 		r.clock++
 		c.lastFed = r.clock
 		heap.Push(r, c)
@@ -122,7 +127,7 @@ func (r *roster) fed(c *Consumer) {
 }
 
 func (r *roster) setActive(c *Consumer, active bool) {
-	c.active = active
+	c.active, c.yielding = active, false
 	if active {
 		r.enlist(c)
 	} else {
@@ -132,15 +137,19 @@ func (r *roster) setActive(c *Consumer, active bool) {
 
 // activate serves all consumers, or else only the foremost.
 func (r *roster) activate(single bool) {
+	r.single = nil
 	for i, c := range r.members() {
 		r.setActive(c, !single || i == 0)
+		if single && i == 0 {
+			r.single = c
+		}
 	}
 }
 
 func (r *roster) clear() []*Consumer {
 	all := r.members()
 	for _, c := range all {
-		c.active, c.place = false, notWaiting
+		c.active, c.yielding, c.place = false, false, notWaiting
 	}
 	*r = roster{}
 	return all

@@ -30,7 +30,7 @@ func (p Place) Bookmark() Bookmark {
 	return append(make(Bookmark, p.Lane), rangeset.Range{First: p.Seq, End: p.Seq + 1})
 }
 
-// Scan reads the ready messages in the order of delivery, and changes nothing.
+// Scan reads the ready messages, highest priority and oldest first, and changes nothing.
 // It leaves out what arrives after its start, and what has gone by the time that
 // it gets there. It waits for the disk, though never under the queue's lock, and
 // belongs to one goroutine.

@@ -30,6 +30,12 @@ type Settings struct {
 	DeadLetter bool
 	// SingleActive delivers to one consumer at a time.
 	SingleActive bool
+	// Takeover makes the single active consumer give way to one of higher
+	// priority, once it has answered all that it holds.
+	Takeover bool
+	// TwoPriorities sorts messages into normal ones and, above priority 4, high
+	// ones, and lets the older of the two heads have every third turn.
+	TwoPriorities bool
 }
 
 var defaultSettings = Settings{

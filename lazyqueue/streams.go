@@ -14,10 +14,21 @@ func StreamCount(maxPriority uint8) int { return lanesPerPriority * (int(maxPrio
 // IsPersistentStream tells whether a queue's i-th stream holds persistent messages.
 func IsPersistentStream(i int) bool { return i%lanesPerPriority == 0 }
 
-// Stream returns the stream that takes a message. Priorities above the queue's
-// highest count as its highest.
+// highestNormal is the highest priority of a normal message, under Settings.TwoPriorities.
+const highestNormal = 4
+
+// StoredPriority returns the priority, counted from 0, that the queue files a
+// message under. Those above the queue's highest count as its highest.
+func (q *Queue) StoredPriority(priority uint8) int {
+	if priority <= highestNormal && (priority == 0 || q.settings.Load().TwoPriorities) {
+		return 0
+	}
+	return min(int(priority), len(q.lanes)/lanesPerPriority-1)
+}
+
+// Stream returns the stream that takes a message.
 func (q *Queue) Stream(priority uint8, persistent bool) *store.Stream {
-	i := min(int(priority)*lanesPerPriority, len(q.lanes)-lanesPerPriority)
+	i := q.StoredPriority(priority) * lanesPerPriority
 	if !persistent {
 		i++
 	}

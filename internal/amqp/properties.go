@@ -201,6 +201,16 @@ func (p *Properties) Priority() uint8 {
 	return p.priority
 }
 
+// PriorityOf returns the priority in encoded properties. It is quick if they have none.
+func PriorityOf(raw []byte) uint8 {
+	if len(raw) < 2 || binary.BigEndian.Uint16(raw)&PropPriority.flag() == 0 {
+		return 0
+	}
+	var p Properties
+	_ = p.Parse(raw) // leaves none if it fails
+	return p.Priority()
+}
+
 // SetPriority sets the priority.
 func (p *Properties) SetPriority(priority uint8) {
 	p.flags |= PropPriority.flag()

@@ -259,7 +259,6 @@ func (a *applier) add(record topology.Record) error {
 		v.configureQueue(q)
 		a.editTables(func() { v.queues[r.Name], a.queuesByID[r.ID] = q, q })
 		a.clients.noteOwned(r, true)
-		a.Counters.QueuesCreated.Add(1)
 		return v.table.Router.AddQueue(r.Name, q)
 	case *topology.Binding:
 		_, err := a.vhosts[r.VHost].table.Router.Bind(r.ForRouter())
@@ -289,7 +288,6 @@ func (a *applier) remove(record topology.Record) {
 			delete(a.queuesByID, r.ID)
 		})
 		a.clients.noteOwned(r, false)
-		a.Counters.QueuesDeleted.Add(1)
 	case *topology.Binding:
 		a.vhosts[r.VHost].table.Router.Unbind(r.ForRouter())
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -138,7 +137,7 @@ func (a *applier) queueStreams(def *topology.Queue) []*store.Stream {
 	if !hasStreams && (def.Replicated() || !a.host.IsHere(def.Home)) {
 		return nil
 	}
-	streams := make([]*store.Stream, lazyqueue.StreamCount(policy.MaxPriority(def.Arguments.Table())))
+	streams := make([]*store.Stream, lazyqueue.StreamCount(def.MaxPriority()))
 	var durable []*store.Stream
 	if def.Durable {
 		durable = a.durableStreams(def, len(streams)/2)

@@ -12,7 +12,6 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
 	"github.com/stowmq/stowmq/internal/codec"
-	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -159,7 +158,7 @@ func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 	c, def := r.cluster, q.Definition()
 	m := &member{queue: q, cluster: c, id: id}
 	cfg := replica.Config{
-		Group: consensus.GroupID(def.ID), Replica: consensus.ReplicaID(id), MaxPriority: policy.MaxPriority(def.Arguments.Table()),
+		Group: consensus.GroupID(def.ID), Replica: consensus.ReplicaID(id), MaxPriority: def.MaxPriority(),
 		With: new(store.Batch), Owner: m,
 		OnChange: func() {
 			if m.replica.Serving() == nil {
@@ -167,6 +166,9 @@ func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 			}
 			r.review(def.ID)
 		},
+	}
+	if def.HasTwoPriorities() {
+		cfg.AllKnowHighPriority = func() bool { return c.FeatureLevel() >= topology.LevelHighPriority }
 	}
 	streams, mayReplicate := c.broker.DetachStreams(q, cfg.With)
 	if !mayReplicate {

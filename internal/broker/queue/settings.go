@@ -15,6 +15,6 @@ func coreSettings(s policy.Settings) lazyqueue.Settings {
 	return lazyqueue.Settings{
 		MessageTTL: s.MessageTTL, MaxLength: s.MaxLength, MaxBytes: s.MaxBytes, DeliveryLimit: s.DeliveryLimit,
 		Backoff: lazyqueue.Backoff(s.Backoff), GroupHeader: s.GroupHeader, Overflow: overflow[s.Overflow],
-		DeadLetter: s.DeadLetter, SingleActive: s.SingleActive,
+		DeadLetter: s.DeadLetter, SingleActive: s.SingleActive, Takeover: s.Takeover, TwoPriorities: s.TwoPriorities,
 	}
 }

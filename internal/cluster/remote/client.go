@@ -188,11 +188,13 @@ func (conn *clientConn) handle(f *frame) error {
 	c := conn.consumers[f.id]
 	conn.mu.Unlock()
 	switch {
-	case f.kind != kindDeliveries && f.kind != kindDetached:
+	case f.kind != kindDeliveries && f.kind != kindDetached && f.kind != kindActive && f.kind != kindStandby:
 		return errMalformed
 	case c == nil: // cancelled, and the server takes back what it sent since
 	case f.kind == kindDeliveries:
 		c.receive(f)
+	case f.kind != kindDetached:
+		c.noteActivity(f)
 	default:
 		c.detach(callRef{conn, f.id})
 	}

@@ -41,6 +41,10 @@ const (
 
 	// On the consume connection, only to a server that has said CanPause.
 	kindPause // no body
+
+	// From the server, only to a consumer that has asked WithActivity.
+	kindActive  // it has become the single active consumer
+	kindStandby // it has given way to another
 )
 
 const (
@@ -178,6 +182,9 @@ type request struct {
 	IfUnused  bool  `json:",omitzero"`
 	IfEmpty   bool  `json:",omitzero"`
 	Touch     bool  `json:",omitzero"`
+
+	// WithActivity asks a consume for kindActive and kindStandby, which a client of the first release does not know.
+	WithActivity bool `json:",omitzero"`
 
 	// WithPlaces asks a consume or a get to say where its messages lie. Requeues are
 	// applied before the operation. Servers of the first release ignore both.

@@ -92,7 +92,7 @@ func (in *inbox) discard() {
 func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Consumer, error) {
 	c := &Consumer{
 		proxy: p, receiver: o.Receiver, prefetch: cmp.Or(o.Prefetch, lazyqueue.MaxHeld),
-		request: request{Op: opConsume, Queue: p.queue, Prefetch: o.Prefetch, Priority: o.Priority, Exclusive: o.Exclusive, WithPlaces: true},
+		request: request{Op: opConsume, Queue: p.queue, Prefetch: o.Prefetch, Priority: o.Priority, Exclusive: o.Exclusive, WithPlaces: true, WithActivity: true},
 	}
 	c.mu.Lock()
 	c.feed = lazyqueue.NewFeed(o, c.resume)
@@ -229,8 +229,8 @@ func (c *Consumer) resume() {
 	c.advance()
 }
 
-// Active tells whether the consumer is being served. One that has waited to be
-// the single active consumer learns that it is from its first delivery.
+// Active tells whether the consumer is being served. A server of the first release
+// does not say when that changes, so a delivery counts as such a notice too.
 func (c *Consumer) Active() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -343,6 +343,15 @@ func (p *Proxy) cancelBehindStandIn(call callRef, passed uint64) {
 	_, _ = standIn.roundTrip(ctx, request{Op: opConsume, Queue: p.queue, Priority: math.MaxInt64})
 	call.conn.send(kindCancel, call.id, passed)
 	call.conn.send(kindCancel, standIn.id, 0)
+}
+
+// noteActivity takes a kindActive or a kindStandby.
+func (c *Consumer) noteActivity(f *frame) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.attached && c.attachment.id == f.id {
+		c.active = f.kind == kindActive
+	}
 }
 
 // receive takes a frame of deliveries.

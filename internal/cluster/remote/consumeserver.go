@@ -70,14 +70,16 @@ type attachment struct {
 	cancelled bool
 	// withPlaces has each delivery followed by its place.
 	withPlaces bool
+	// withActivity has the client told when it becomes the single active consumer, or stops being it.
+	withActivity bool
 
 	// The frame that Receive adds to.
 	out   *output
 	frame mark
 	open  bool
 
-	retired atomic.Bool
-	isDue   bool // guarded by dueMu
+	retired, activityChanged atomic.Bool
+	isDue                    bool // guarded by dueMu
 }
 
 func (s *server) serveConsumers(conn net.Conn, peer link.Peer) {
@@ -282,6 +284,23 @@ func (a *attachment) Cancelled() {
 	a.Wake()
 }
 
+// ActivityChanged implements lazyqueue.ActivityWatcher.
+func (a *attachment) ActivityChanged() {
+	a.activityChanged.Store(true)
+	a.Wake()
+}
+
+func (a *attachment) sendActivity() {
+	changed := a.activityChanged.Swap(false)
+	switch {
+	case !changed || !a.withActivity:
+	case a.consumer.Active():
+		a.server.conn.send(kindActive, a.id)
+	default:
+		a.server.conn.send(kindStandby, a.id)
+	}
+}
+
 // Receive implements lazyqueue.Receiver.
 func (a *attachment) Receive(d *lazyqueue.Delivery) {
 	a.held[a.next] = d.Ref
@@ -344,6 +363,7 @@ func (a *attachment) sendOutlet() (size int) {
 			}
 			a.out, a.open = nil, false
 		})
+		a.sendActivity()
 		a.refill()
 	}
 	return size

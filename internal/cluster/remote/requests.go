@@ -189,7 +189,7 @@ func (a *attachment) consume(served Served, r *request) (active bool, err error)
 	if a.cancelled {
 		return false, ErrLost
 	}
-	a.served, a.outlet = served, lazyqueue.NewOutlet(a)
+	a.served, a.outlet, a.withActivity = served, lazyqueue.NewOutlet(a), r.WithActivity
 	a.consumer, err = served.Core().Consume(lazyqueue.ConsumerOptions{
 		Receiver: a, Outlet: a.outlet, Shared: &a.shared,
 		Prefetch: r.Prefetch, Priority: r.Priority, Exclusive: r.Exclusive,

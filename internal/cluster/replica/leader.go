@@ -169,14 +169,12 @@ func (l *Leader) publish(gate *queue.Gate, messages []codec.Message, done func(r
 	return nil
 }
 
-// priorityOf counts priorities above the queue's highest as its highest.
+// priorityOf returns the index of the stream that takes a message.
 func (l *Leader) priorityOf(m *codec.Message) int {
-	if len(l.streams) == 1 {
+	if len(l.streams) == 1 || l.replica.hasOnePriority() {
 		return 0
 	}
-	var properties amqp.Properties
-	_ = properties.Parse(m.Props) // leaves none if it fails
-	return min(int(properties.Priority()), len(l.streams)-1)
+	return l.core.StoredPriority(amqp.PriorityOf(m.Props))
 }
 
 // Commit proposes the changes that the core added to b, commits whatever else b
@@ -205,6 +203,8 @@ func (l *Leader) takeMark(m store.Mark) bool {
 		// An open-ended mark would not mean the same on a replica that restarts,
 		// so from here on each publish moves the mark along.
 		l.reading, e.read = true, true
+	case priority > 0 && l.replica.hasOnePriority():
+		// Leaving this out can only flag messages as redelivered that were not.
 	default:
 		e.data = appendOp(e.data, opDelivered, priority, m.Seq)
 	}

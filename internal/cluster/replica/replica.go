@@ -43,6 +43,10 @@ type Config struct {
 	Replica consensus.ReplicaID
 	// MaxPriority must be the same on every member.
 	MaxPriority uint8
+	// AllKnowHighPriority is nil unless the queue has two priorities where the first
+	// release gave it one. A member of that release takes any operation on the second
+	// for damage, so none is written while this returns false.
+	AllKnowHighPriority func() bool
 
 	// Voters, Adopt and With matter only if the store does not hold the replica yet.
 	// Voters is as in consensus.Config: the founders, or none for one that joins.
@@ -70,8 +74,11 @@ type Replica struct {
 	id       consensus.GroupID
 	owner    Owner
 	onChange func()
-	serving  atomic.Pointer[Leader]
-	streams  atomic.Pointer[streamSet] // changed by the worker
+	// allKnowHighPriority is as in Config.
+	allKnowHighPriority func() bool
+
+	serving atomic.Pointer[Leader]
+	streams atomic.Pointer[streamSet] // changed by the worker
 
 	term uint64 // in which it leads, or 0; the worker's own
 }
@@ -80,7 +87,7 @@ type Replica struct {
 // does nothing until it is started. It fails with consensus.ErrDamaged if what
 // is stored is incomplete.
 func Open(host *consensus.Host, cfg Config) (*Replica, error) {
-	r := &Replica{store: host.Store(), id: cfg.Group, owner: cfg.Owner, onChange: cfg.OnChange}
+	r := &Replica{store: host.Store(), id: cfg.Group, owner: cfg.Owner, onChange: cfg.OnChange, allKnowHighPriority: cfg.AllKnowHighPriority}
 	if r.onChange == nil {
 		r.onChange = func() {}
 	}
@@ -99,6 +106,11 @@ func Open(host *consensus.Host, cfg Config) (*Replica, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// hasOnePriority tells whether some member may know of no priority but the lowest.
+func (r *Replica) hasOnePriority() bool {
+	return r.allKnowHighPriority != nil && !r.allKnowHighPriority()
 }
 
 // Group returns the replica's consensus group, to start and stop it, and for its status and members.

@@ -24,9 +24,12 @@ var errReplaced = errors.New("the queue's streams were replaced while a snapshot
 
 func (m *machine) Snapshot() func(io.Writer) error {
 	streams := m.streams.Load()
-	sources := make([]*snapshotSource, len(streams.list))
+	var sources []*snapshotSource
 	for i, stream := range streams.list {
-		sources[i] = &snapshotSource{priority: i, stream: stream, state: stream.State(), reader: store.NewReader()}
+		// A priority that was never used goes unmentioned: see Config.AllKnowHighPriority.
+		if state := stream.State(); i == 0 || state.Tail.End > 0 {
+			sources = append(sources, &snapshotSource{priority: i, stream: stream, state: state, reader: store.NewReader()})
+		}
 	}
 	ids, isClosed := streams.ids.View(), (*Replica)(m).isClosed()
 	return func(out io.Writer) error {

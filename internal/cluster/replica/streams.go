@@ -111,6 +111,9 @@ func openStreams(st *store.Store, cfg *Config, creation *store.Batch) (streams *
 	ids := dedup.OpenJournal(st, uint64(cfg.Group))
 	switch {
 	case stored:
+		if cfg.AllKnowHighPriority != nil {
+			value = addHighPriority(st, cfg.Group, value)
+		}
 		streams = decodeStreams(st, value)
 		if len(streams.list) != count {
 			return nil, fmt.Errorf("%w: it has %d of its %d streams", consensus.ErrDamaged, len(streams.list), count)
@@ -131,6 +134,23 @@ func openStreams(st *store.Store, cfg *Config, creation *store.Batch) (streams *
 	streams.ids = ids
 	creation.Put(streamsKey(cfg.Group), streams.encode())
 	return streams, nil
+}
+
+// addHighPriority gives a second stream to a replica that the first release has
+// stored with one, and returns its catalog entry. One that lists two and has lost
+// the second is damaged, and stays so.
+func addHighPriority(st *store.Store, id consensus.GroupID, value []byte) []byte {
+	var ids []uint64
+	if json.Unmarshal(value, &ids) != nil || len(ids) != 1 {
+		return value
+	}
+	var b store.Batch
+	high := st.NewStream(true)
+	b.Create(high)
+	value, _ = json.Marshal(append(ids, high.ID())) // numbers always encode
+	b.Put(streamsKey(id), value)
+	st.Commit(&b)
+	return value
 }
 
 // Recover discards the snapshots that a crash left half received, and returns

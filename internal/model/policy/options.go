@@ -62,6 +62,8 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 			DeliveryLimit: max(intOr(t, "delivery-limit", defaultLimit), Unset),
 			Backoff:       backoff(t),
 			SingleActive:  flag(t, "single-active-consumer"),
+			Takeover:      queueType == Quorum,
+			TwoPriorities: HasTwoPriorities(queueType, args),
 		},
 		Applied:         applied,
 		Expires:         intOr(t, "expires", Unset),
@@ -99,7 +101,13 @@ func backoff(t amqp.Table) Backoff {
 	}
 }
 
-// MaxPriority returns the highest priority that a queue with these arguments tells apart.
+// HasTwoPriorities tells whether a queue has the normal and the high priority of
+// RabbitMQ's quorum queues, instead of those that x-max-priority asks for.
+func HasTwoPriorities(queueType string, args amqp.Table) bool {
+	return queueType == Quorum && intOr(args, "x-max-priority", Unset) == Unset
+}
+
+// MaxPriority returns the highest priority that x-max-priority asks for.
 func MaxPriority(args amqp.Table) uint8 { return uint8(intOr(args, "x-max-priority", 0)) }
 
 // Alternate returns the alternate exchange of an exchange, if it has one.

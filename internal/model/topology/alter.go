@@ -64,7 +64,7 @@ func whyNotInPlace(old, q *Queue) string {
 	switch {
 	case hasType && asked.String() != old.Type, hadType && !hasType && old.Type != policy.Classic:
 		return "its type cannot change"
-	case policy.MaxPriority(after) != policy.MaxPriority(before):
+	case q.MaxPriority() != old.MaxPriority(), q.HasTwoPriorities() != old.HasTwoPriorities():
 		return "x-max-priority cannot change, since its messages are stored by priority"
 	case old.Type == policy.Quorum && policy.InitialGroup(after).Count != policy.InitialGroup(before).Count:
 		return "x-quorum-initial-group-size counts only when a queue is declared: add or delete members instead"

@@ -18,6 +18,8 @@ const (
 	LevelFirst FeatureLevel = 1
 	// LevelCloseQueue adds the level itself, and the operation that closes a replicated queue.
 	LevelCloseQueue FeatureLevel = 2
+	// LevelHighPriority, of the same release, adds the high priority of quorum queues.
+	LevelHighPriority = LevelCloseQueue
 	// LevelLatest is the highest that this release knows.
 	LevelLatest = LevelCloseQueue
 )

@@ -253,6 +253,22 @@ var prefetchCases = scenarios{
 		s.Must(err)
 		s.Receive(deliveries, amqptest.Numbers(3, backlogSize)...)
 	},
+	"a no-ack consumer beside a full global prefetch": func(s *stage) {
+		s.backlog()
+		s.Must(s.Qos(1, 0, true))
+		s.Receive(s.Subscribe(s.q, "", nil), "1")
+		deliveries, err := s.Consume(s.q, "", true, false, false, false, nil)
+		s.Must(err)
+		if s.stowMQ(autoAckPrefetch) {
+			s.Receive(deliveries, amqptest.Numbers(2, backlogSize)...)
+			return
+		}
+		select {
+		case <-deliveries:
+			s.Fail("the no-ack consumer did not wait")
+		case <-time.After(200 * time.Millisecond):
+		}
+	},
 }
 
 const backlogSize = 10

@@ -22,10 +22,21 @@ const (
 	promptTimeout    difference = "Consumer timeout"
 	limitOnAnyQueue  difference = "Delivery limit"
 	deathCounts      difference = "Republished `x-death`"
-	oneSetOfRules    difference = "Quorum queue rules"
 	historyReplay    difference = "History replay to an exchange"
 	historyOrdering  difference = "History under load"
 	builtInExchanges difference = "Plugin exchanges"
+	autoAckPrefetch  difference = "Auto-ack under a channel-wide prefetch"
+
+	quorumMaxPriority      difference = "`x-max-priority`"
+	quorumGlobalQos        difference = "Channel-wide prefetch"
+	quorumDeleteIf         difference = "Conditional delete"
+	requeuePosition        difference = "Order of requeued messages"
+	requeueUnlimited       difference = "Requeue with no delivery limit"
+	exactOverflow          difference = "`reject-publish`"
+	quorumRejectToDLX      difference = "`reject-publish-dlx`"
+	quorumExclusive        difference = "Exclusive consumers"
+	quorumClassicArguments difference = "Arguments of classic queues"
+	quorumPrefetchCap      difference = "No prefetch limit"
 )
 
 // stowMQ reports whether the broker under test is StowMQ, so that a case can check each side of a difference.

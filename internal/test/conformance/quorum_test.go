@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"slices"
+
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -53,18 +55,18 @@ var quorumCases = scenarios{
 	},
 	"x-max-priority": func(s *stage) {
 		s.tryQueue(quorum(amqp.Table{"x-max-priority": 5}))
-		s.acceptedOnlyByStowMQ(oneSetOfRules, failed("invalid arg 'x-max-priority' for $Q of queue type rabbit_quorum_queue"))
+		s.acceptedOnlyByStowMQ(quorumMaxPriority, failed("invalid arg 'x-max-priority' for $Q of queue type rabbit_quorum_queue"))
 	},
 	"global prefetch": func(s *stage) {
 		s.queue(quorum(nil))
 		s.Must(s.Qos(1, 0, true))
 		_, _ = s.Consume(s.q, "", false, false, false, false, nil)
-		s.acceptedOnlyByStowMQ(oneSetOfRules, reason{code: 540, detail: "$Q does not support global qos"})
+		s.acceptedOnlyByStowMQ(quorumGlobalQos, reason{code: 540, detail: "$Q does not support global qos"})
 	},
 	"delete if empty": func(s *stage) {
 		s.queue(quorum(nil))
 		_, _ = s.QueueDelete(s.q, false, true, false)
-		s.acceptedOnlyByStowMQ(oneSetOfRules, reason{
+		s.acceptedOnlyByStowMQ(quorumDeleteIf, reason{
 			code: 540, detail: "cannot delete $Q. queue.delete operations with if-empty flag set are not supported by quorum queues",
 		})
 	},
@@ -74,8 +76,97 @@ var quorumCases = scenarios{
 		s.Must(second.Reject(true))
 		s.AwaitDepth(s.q, 2)
 		s.Must(first.Reject(true))
-		s.Expect(s.q, either(s, oneSetOfRules, amqptest.Numbers(1, 3), []string{"2", "1", "3"})...)
+		s.Expect(s.q, either(s, requeuePosition, amqptest.Numbers(1, 3), []string{"2", "1", "3"})...)
 	},
+	"requeue with no delivery limit": func(s *stage) {
+		s.filledQueue(quorum(amqp.Table{"x-delivery-limit": -1}), "1", "2", "3")
+		s.Must(s.Take(s.q).Reject(true))
+		s.AwaitDepth(s.q, 3)
+		s.Expect(s.q, either(s, requeueUnlimited, amqptest.Numbers(1, 3), []string{"2", "3", "1"})...)
+	},
+	"reject-publish": func(s *stage) {
+		s.queue(quorum(amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"}))
+		s.Equal([]bool{true, true, !s.stowMQ(exactOverflow), false}, s.offerOneByOne("1", "2", "3", "4"))
+	},
+	"reject-publish-dlx": func(s *stage) {
+		s.queue(quorum(amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish-dlx"}))
+		s.Equal([]bool{true, !s.stowMQ(quorumRejectToDLX)}, s.offerOneByOne("1", "2"))
+		s.Expect(s.q, either(s, quorumRejectToDLX, "1", "2"))
+	},
+	"exclusive consumer": func(s *stage) {
+		s.queue(quorum(nil))
+		_, err := s.Consume(s.q, "", false, true, false, false, nil)
+		s.Must(err)
+		_, err = s.dial().Consume(s.q, "", false, false, false, false, nil)
+		s.Equal(s.stowMQ(quorumExclusive), err != nil, "the second consumer got %v", err)
+	},
+	"x-queue-mode": func(s *stage) {
+		s.tryQueue(quorum(amqp.Table{"x-queue-mode": "lazy"}))
+		s.acceptedOnlyByStowMQ(quorumClassicArguments, failed("invalid arg 'x-queue-mode' for $Q of queue type rabbit_quorum_queue"))
+	},
+	"no prefetch limit": func(s *stage) {
+		s.filledQueue(quorum(nil), amqptest.Numbers(1, 2001)...)
+		s.Receive(s.Subscribe(s.q, "", nil), amqptest.Numbers(1, 2000)...)
+		s.AwaitDepth(s.q, either(s, quorumPrefetchCap, 0, 1))
+	},
+	"a priority above 4 goes ahead": func(s *stage) {
+		s.filledQueue(quorum(nil), amqptest.Numbers(1, 50)...)
+		s.sendAt(4, "four")
+		s.sendAt(5, "five")
+		s.sendAt(9, "nine")
+		s.Expect(s.q, slices.Concat([]string{"five", "nine"}, amqptest.Numbers(1, 50), []string{"four"})...)
+	},
+	"an older normal message has every third turn": func(s *stage) {
+		s.filledQueue(quorum(nil), "a", "b")
+		s.sendAt(9, amqptest.Numbers(1, 10)...)
+		s.sendAt(0, "c")
+		s.Receive(s.Subscribe(s.q, "", nil), "1", "2", "a", "3", "4", "b", "5", "6", "7", "8", "9", "10", "c")
+	},
+	"drop-head goes by priority": func(s *stage) {
+		s.filledQueue(quorum(amqp.Table{"x-max-length": 2}), "a")
+		s.sendAt(9, "1", "2")
+		s.Expect(s.q, "2", "a")
+	},
+	"an idle single active consumer gives way at once": func(s *stage) {
+		s.queue(quorum(singleActive))
+		low := s.Subscribe(s.q, "low", nil)
+		high := s.Subscribe(s.q, "high", amqp.Table{"x-priority": 5})
+		s.Subscribe(s.q, "equal", amqp.Table{"x-priority": 5})
+		s.Send("", s.q, "1", "2")
+		s.Must(s.Receive(high, "1", "2")[1].Ack(true))
+		s.Must(s.Cancel("equal", false))
+		s.Must(s.Cancel("high", false))
+		s.Send("", s.q, "3")
+		s.Receive(low, "3")
+	},
+	"a busy single active consumer gives way when it has answered": func(s *stage) {
+		s.filledQueue(quorum(singleActive), "1", "2")
+		held := s.Receive(s.Subscribe(s.q, "low", nil), "1", "2")
+		high := s.Subscribe(s.q, "high", amqp.Table{"x-priority": 5})
+		s.Send("", s.q, "3")
+		s.Must(held[0].Ack(false))
+		s.Equal(1, s.Depth(s.q), "neither consumer may have it yet")
+		s.Must(held[1].Reject(true))
+		s.Receive(high, "2", "3")
+	},
+}
+
+var singleActive = amqp.Table{"x-single-active-consumer": true}
+
+func (s *stage) sendAt(priority uint8, bodies ...string) {
+	s.t.Helper()
+	for _, body := range bodies {
+		s.SendMessages("", s.q, amqp.Publishing{Priority: priority, Body: []byte(body)})
+	}
+}
+
+// offerOneByOne tells of each publish whether it was confirmed.
+func (s *stage) offerOneByOne(bodies ...string) (acks []bool) {
+	s.t.Helper()
+	for _, body := range bodies {
+		acks = append(acks, s.Offer("", s.q, false, amqptest.Persistent(body))...)
+	}
+	return acks
 }
 
 func refusesFlags(durable, autoDelete, exclusive bool, property string) func(*stage) {
