@@ -21,7 +21,7 @@ const (
 type NodePhase struct {
 	Node  string `json:"node"`
 	Phase Phase  `json:"phase"`
-	// Nodes names the cluster's nodes, this one included, if the broker is running.
+	// Nodes names the cluster's nodes, as far as the process knows them.
 	Nodes []string `json:"nodes,omitempty"`
 }
 
@@ -65,6 +65,19 @@ type ListenerCertificates struct {
 	Listener
 	Chain       string `json:"certfile"`
 	Authorities string `json:"cacertfile"`
+}
+
+// BuiltInPlugins are RabbitMQ's plugins whose work the broker always does.
+var BuiltInPlugins = []string{
+	"rabbitmq_auth_mechanism_ssl",
+	"rabbitmq_consistent_hash_exchange",
+	"rabbitmq_delayed_message_exchange",
+	"rabbitmq_management",
+	"rabbitmq_management_agent",
+	"rabbitmq_prometheus",
+	"rabbitmq_random_exchange",
+	"rabbitmq_recent_history_exchange",
+	"rabbitmq_web_dispatch",
 }
 
 // PluginChoice names the built-in plugins that an operator has disabled. They

@@ -118,7 +118,9 @@ func (s *Server) runInstances(ctx context.Context, p *process) error {
 				s.Ready(s.Config)
 			}
 			began := time.Now()
-			if again, err := in.serve(ctx); !again {
+			again, err := in.serve(ctx)
+			p.standby.remember(in.broker.State())
+			if !again {
 				return err
 			}
 			if time.Since(began) > lastRetry {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/ctlsock"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/vfs"
 )
 
@@ -22,6 +23,8 @@ type standby struct {
 	log           *slog.Logger
 	shutDown      func()
 
+	// nodes are the cluster's, so that ctl does not take this node for another. They change only while the socket is closed.
+	nodes      []string
 	stopped    atomic.Bool
 	startAsked chan struct{}
 	// stopServing is nil while the socket is closed.
@@ -29,9 +32,22 @@ type standby struct {
 }
 
 func (s *Server) newStandby(shutDown func()) *standby {
+	var nodes []string
+	for _, peer := range s.Config.Cluster.Peers {
+		nodes = append(nodes, peer.Name)
+	}
 	return &standby{
+		nodes:   nodes,
 		dataDir: s.Config.DataDir, node: s.Config.NodeName, fs: s.Store.FS, log: s.Logger, shutDown: shutDown,
 		startAsked: make(chan struct{}, 1),
+	}
+}
+
+// remember takes the cluster's nodes from an instance that has ended.
+func (s *standby) remember(state *topology.State) {
+	s.nodes = nil
+	for _, n := range state.Nodes() {
+		s.nodes = append(s.nodes, n.Name)
 	}
 }
 
@@ -104,7 +120,7 @@ func (s *standby) close() {
 func (s *standby) handler(startAsked chan<- struct{}) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+mgmtapi.PhasePath, func(w http.ResponseWriter, _ *http.Request) {
-		answer := mgmtapi.NodePhase{Node: s.node, Phase: mgmtapi.Booting}
+		answer := mgmtapi.NodePhase{Node: s.node, Phase: mgmtapi.Booting, Nodes: s.nodes}
 		if s.stopped.Load() {
 			answer.Phase = mgmtapi.Stopped
 		}

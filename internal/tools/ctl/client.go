@@ -29,13 +29,22 @@ type client struct {
 	ctx context.Context //nolint:containedctx // A client lives for one command.
 	// dirs are where the broker may be, in order of preference.
 	dirs []string
+	// socket connects to the process in one of them.
+	socket func(ctx context.Context, dir string) (net.Conn, error)
+	// relayTo, if not empty, is another node, to which the broker passes each request.
+	relayTo string
 }
 
 func newClient(ctx context.Context, dataDir string) client {
 	if dir := cmp.Or(dataDir, os.Getenv(config.DataDirVariable)); dir != "" {
-		return client{ctx, []string{dir}}
+		return client{ctx: ctx, dirs: []string{dir}, socket: ctlsock.Dial}
 	}
-	return client{ctx, []string{"./data", packagedDataDir}}
+	return client{ctx: ctx, dirs: []string{"./data", packagedDataDir}, socket: ctlsock.Dial}
+}
+
+// standby returns a client of a process whose broker is booting or stopped.
+func (c *client) standby() *client {
+	return &client{ctx: c.ctx, dirs: c.dirs, socket: ctlsock.DialStandby}
 }
 
 var (
@@ -47,7 +56,7 @@ var (
 func (c *client) dial() (net.Conn, string, error) {
 	var denied error
 	for _, dir := range c.dirs {
-		conn, err := ctlsock.Dial(c.ctx, dir)
+		conn, err := c.socket(c.ctx, dir)
 		switch {
 		case err == nil:
 			return conn, dir, nil
@@ -89,6 +98,14 @@ func hasStatus(err error, status int) bool {
 
 func isMissing(err error) bool { return hasStatus(err, http.StatusNotFound) }
 
+// badRequestAs gives an exit status to the broker's refusal of what the user has typed.
+func badRequestAs(status int, err error) error {
+	if hasStatus(err, http.StatusBadRequest) {
+		return &failure{status, err.Error()}
+	}
+	return err
+}
+
 func ignoreMissing(err error) error {
 	if isMissing(err) {
 		return nil
@@ -113,6 +130,9 @@ func (c *client) do(method, target string, header http.Header, body []byte) (res
 
 // open returns a success, whose body the caller reads and closes.
 func (c *client) open(method, target string, header http.Header, body []byte) (*http.Response, error) {
+	if c.relayTo != "" {
+		target = path("stowmq", "nodes", c.relayTo, "relay", target)
+	}
 	request, err := http.NewRequestWithContext(c.ctx, method, "http://localhost"+target, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -143,11 +163,21 @@ func (c *client) open(method, target string, header http.Header, body []byte) (*
 }
 
 func get[T any](c *call, target string) (value T, err error) {
-	r, err := c.do(http.MethodGet, target, nil, nil)
-	if err == nil {
-		err = json.Unmarshal(r.body, &value)
-	}
+	err = c.read(target, &value)
 	return value, err
+}
+
+func (c *client) read(target string, into any) error {
+	r, err := c.do(http.MethodGet, target, nil, nil)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(r.body, into)
+}
+
+func (c *client) post(target string) error {
+	_, err := c.do(http.MethodPost, target, nil, nil)
+	return err
 }
 
 func send[T any](c *call, method, target string, body T) error {

@@ -1,8 +1,10 @@
 package ctl
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -14,6 +16,14 @@ var clusterCommands = []command{
 	{name: "cluster_status", summary: "Show the cluster's nodes, what they lead, and their alarms", run: printClusterStatus},
 	{name: "metadata_store_status", summary: "Show the members of the group that holds the definitions", run: func(c *call) error {
 		return c.printMembers(path("stowmq", "metadata"))
+	}},
+	{name: "await_online_nodes", usage: "COUNT", summary: "Wait until so many of the cluster's nodes run", timeout: bootTimeout, run: awaitNodes},
+	{name: "discover_peers", summary: "List the cluster's nodes, which are configured and not discovered", run: func(c *call) error {
+		p, err := c.phase()
+		if err == nil {
+			c.printLines(p.Nodes, mustJSON(p.Nodes))
+		}
+		return err
 	}},
 	{name: "add_node", usage: "NODE HOST:PORT", summary: "Let a node join, which it does when it starts with an empty data directory", run: func(c *call) error {
 		c.banner("Adding node %s at %s to the cluster ...", c.args[0], c.args[1])
@@ -34,6 +44,24 @@ var clusterCommands = []command{
 	}},
 }
 
+func awaitNodes(c *call) error {
+	wanted, err := strconv.Atoi(c.args[0])
+	if err != nil || wanted < 1 {
+		return failf(statusData, "The count must be a positive number of nodes")
+	}
+	if err := c.nodeBanner("Will wait for at least " + strconv.Itoa(wanted) + " nodes to join the cluster of %s."); err != nil {
+		return err
+	}
+	err = c.pollSlowly(func() (bool, error) {
+		nodes, err := get[[]mgmtapi.Node](c, path("nodes"))
+		return len(slices.DeleteFunc(nodes, func(n mgmtapi.Node) bool { return !n.Running })) >= wanted, err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return failf(statusSoftware, "Timed out while waiting. Not enough nodes joined %s's cluster.", c.reached)
+	}
+	return err
+}
+
 func replaceNode(c *call) error {
 	c.banner("Replacing node %s ...", c.args[0])
 	var body mgmtapi.NodeAddress
@@ -50,129 +78,13 @@ func forgetNode(c *call) error {
 
 // maintain acts on the node in the arguments, or else on this one.
 func (c *call) maintain(action, banner string) error {
-	s, err := c.status()
+	node, err := c.nodeName()
 	if err != nil {
 		return err
 	}
 	if len(c.args) > 0 {
-		s.Node = c.args[0]
+		node = c.args[0]
 	}
-	c.banner(banner, s.Node)
-	return send(c, http.MethodPost, path("stowmq", "nodes", s.Node, action), row{})
-}
-
-func nodeState(n mgmtapi.Node) string {
-	switch {
-	case n.Running:
-		return "running"
-	case !n.Joined:
-		return "yet to join"
-	case n.Failure != "":
-		return "down (" + n.Failure + ")"
-	}
-	return "down"
-}
-
-func describeNode(n mgmtapi.Node) string {
-	text := "Node: " + n.Name
-	if n.Address != "" {
-		text += ", address: " + n.Address
-	}
-	return text + ", leaders: " + strconv.Itoa(n.Leaders) + ", replicas: " + strconv.Itoa(n.Replicas) +
-		", unreplicated queues: " + strconv.Itoa(n.Queues) + ", status: " + nodeState(n)
-}
-
-type clusterStatus struct {
-	Name        string            `json:"cluster_name"`
-	All         []string          `json:"disk_nodes"`
-	Running     []string          `json:"running_nodes"`
-	Leader      string            `json:"metadata_leader"`
-	Maintenance map[string]string `json:"maintenance_status"`
-	Alarms      []mgmtapi.Alarm   `json:"alarms"`
-	// Partitions is always empty: a node that is cut off counts as down.
-	Partitions struct{} `json:"partitions"`
-	// FeatureLevel and KnownLevels are absent on a lone broker.
-	FeatureLevel int            `json:"feature_level,omitempty"`
-	KnownLevels  map[string]int `json:"known_feature_levels,omitempty"`
-}
-
-func summarize(name string, nodes []mgmtapi.Node) clusterStatus {
-	s := clusterStatus{Name: name, Maintenance: make(map[string]string), Alarms: []mgmtapi.Alarm{}, KnownLevels: make(map[string]int)}
-	for _, n := range nodes {
-		s.All = append(s.All, n.Name)
-		if n.Running {
-			s.Running = append(s.Running, n.Name)
-		}
-		if n.MetadataLeader {
-			s.Leader = n.Name
-		}
-		s.Maintenance[n.Name] = "not under maintenance"
-		if n.BeingDrained {
-			s.Maintenance[n.Name] = "marked for maintenance"
-		}
-		s.FeatureLevel = n.FeatureLevel
-		if n.KnownFeatureLevel != 0 {
-			s.KnownLevels[n.Name] = n.KnownFeatureLevel
-		}
-		if n.Process == nil { // it has not answered
-			continue
-		}
-		if n.MemoryAlarm {
-			s.Alarms = append(s.Alarms, mgmtapi.Alarm{Node: n.Name, Resource: "memory"})
-		}
-		if n.DiskAlarm {
-			s.Alarms = append(s.Alarms, mgmtapi.Alarm{Node: n.Name, Resource: "disk"})
-		}
-	}
-	return s
-}
-
-func printClusterStatus(c *call) error {
-	own, err := c.status()
-	if err != nil {
-		return err
-	}
-	nodes, err := get[[]mgmtapi.Node](c, path("nodes"))
-	if err != nil {
-		return err
-	}
-	s := summarize(own.ClusterName, nodes)
-	if c.formatter == formatJSON {
-		c.printJSON(mustJSON(s))
-		return nil
-	}
-	c.banner("Cluster status of node %s ...", own.Node)
-	c.say("Basics\n\nCluster name: %s\nMetadata leader: %s", s.Name, cmp.Or(s.Leader, "(none)"))
-	c.section("Disk Nodes")
-	for _, name := range s.All {
-		c.say("%s", name)
-	}
-	c.section("Running Nodes")
-	for _, name := range s.Running {
-		c.say("%s", name)
-	}
-	c.section("Nodes")
-	printEach(c, "nodes", nodes, describeNode)
-	c.section("Maintenance status")
-	for _, name := range s.All {
-		c.say("Node: %s, status: %s", name, s.Maintenance[name])
-	}
-	c.section("Alarms")
-	printEach(c, "alarms", s.Alarms, describeAlarm)
-	if s.FeatureLevel != 0 {
-		c.printFeatureLevel(&s)
-	}
-	return nil
-}
-
-func (c *call) printFeatureLevel(s *clusterStatus) {
-	c.section("Feature level")
-	c.say("Cluster: %d", s.FeatureLevel)
-	for _, name := range s.All {
-		if known, ok := s.KnownLevels[name]; ok {
-			c.say("Node: %s, knows up to: %d", name, known)
-		} else {
-			c.say("Node: %s, does not answer", name)
-		}
-	}
+	c.banner(banner, node)
+	return c.post(path("stowmq", "nodes", node, action))
 }

@@ -1,6 +1,7 @@
 package ctl_test
 
 import (
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -28,10 +29,9 @@ func TestRollingRestart(t *testing.T) {
 		c.AwaitMembers(client.DurableQueue("q"+strconv.Itoa(i), quorum), c.Nodes...)
 	}
 	r.play(`
-69 -n n1 drain
-  has reached node n0
 -s await_online_quorum_plus_one
 -s drain
+-s await_startup
 -s check_running`)
 	assert.Contains(t, client.CloseReason().Reason, "maintenance")
 	status := r.run(0, "cluster_status")
@@ -53,6 +53,75 @@ func TestRollingRestart(t *testing.T) {
 	r.run(0, "await_online_quorum_plus_one")
 	c.Await("leaders are spread", func() bool { return r.run(0, "-s", "rebalance", "all") == "n0\t1\nn1\t1\nn2\t1\n" })
 	assert.Contains(t, r.run(0, "metadata_store_status"), "\tleader\tvoter\t")
+}
+
+func TestCommandsReachAnotherNode(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, 3)
+	r, client := on(t, c.Nodes[0]), amqptest.Dial(t, c.Nodes[0].URL)
+	client.DurableQueue("here", nil)
+	there := amqptest.Dial(t, c.Nodes[1].URL)
+	there.Send("", there.DurableQueue("there/?%", nil), "kept")
+	r.play(`
+-s await_online_nodes 3
+-s list_queues --local name
+  here
+-s -n n1 list_queues --local name messages
+  there/?%|1
+-s -n n1 browse_queue there/?% payload
+  kept
+64 -n n1 purge_queue absent
+-s -n n1 check_port_connectivity
+69 -n n1 resolve_hostname localhost
+  Run it on the host of n1
+-s -n n1 set_disk_free_limit 1000000000GB
+69 -n n1 check_local_alarms
+-s check_local_alarms
+alarms
+  Free disk space alarm on node n1
+-s -n n1 set_disk_free_limit 1MB
+-s -n n1 drain`)
+	assert.Contains(t, there.CloseReason().Reason, "maintenance")
+	assert.Contains(t, r.run(0, "-n", "n1", "backup", filepath.Join(t.TempDir(), "backup")), "1 message")
+	r.play(`
+-s -n n1 revive
+-s -n n1 stop_app
+-s list_queues --offline name
+  there/?%
+-s list_unresponsive_queues
+  there/?%
+-s list_queues --online name
+  here
+69 -n n1 status
+  Node n1 does not answer
+70 -t 1 await_online_nodes 3
+-s -n n1 stop --idempotent`)
+	on(t, c.Nodes[1]).play(`
+69 -n n2 shutdown
+  is reached through the local one, n1, which is stopped
+-s start_app`)
+	r.play(`
+-s -n n1 await_startup
+-s -n n2 shutdown
+-s ping`)
+	amqptest.Dial(t, c.Nodes[1].URL).Expect("there/?%", "kept")
+}
+
+func TestANodeThatWaitsForItsClusterIsBooting(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t, 3)
+	c.Nodes[0].Launch()
+	r := on(t, c.Nodes[0])
+	c.Await("the node answers", func() bool { return r.try("is_booting") == 0 })
+	r.play(`
+-q is_booting
+  The broker on node n0 is booting
+69 ping
+  is still booting
+69 is_running
+69 list_queues
+69 stop_app
+75 -t 1 start_app`)
 }
 
 func TestNodesAndMembersComeAndGo(t *testing.T) {

@@ -3,6 +3,7 @@ package ctl
 import (
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -10,19 +11,25 @@ import (
 )
 
 // A connection's or a channel's name stands in for its Erlang process id.
-var connectionCommands = []command{
-	listing{
+var (
+	connectionListing = listing{
 		defaults: "user peer_host peer_port state",
-		others: `name pid=name vhost host port ssl ssl_protocol ssl_cipher peer_cert_subject peer_cert_issuer protocol auth_mechanism
-			channels channel_max frame_max timeout client_properties connected_at recv_oct send_oct node`,
+		others: `name pid=name vhost host port ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject peer_cert_issuer
+			peer_cert_validity protocol auth_mechanism container_id channels channel_max frame_max timeout client_properties connected_at
+			recv_oct recv_cnt send_oct send_cnt send_pend node`,
 		source: brokerSource("connections", "Listing connections ..."),
-	}.command("list_connections", "List connections"),
-	listing{
+	}
+	channelListing = listing{
 		defaults: "pid=name user consumer_count messages_unacknowledged",
 		others: `name connection=connection_details.name number vhost state transactional confirm prefetch_count
 			global_prefetch_count messages_unconfirmed messages_uncommitted acks_uncommitted node`,
 		source: brokerSource("channels", "Listing channels ..."),
-	}.command("list_channels", "List channels"),
+	}
+)
+
+var connectionCommands = []command{
+	connectionListing.command("list_connections", "List connections"),
+	channelListing.command("list_channels", "List channels"),
 	listing{
 		defaults: "queue_name=queue.name channel_pid=channel_details.name consumer_tag ack_required prefetch_count active arguments",
 		others:   "activity_status",
@@ -31,9 +38,11 @@ var connectionCommands = []command{
 	{name: "close_connection", usage: "NAME REASON", summary: "Close the connection with a name that list_connections shows", run: closeConnection},
 	{
 		name: "close_all_connections", usage: "REASON", summary: "Close a virtual host's connections", run: closeAllConnections,
+		timeout: noTimeout,
 		flags: func(f *pflag.FlagSet) {
 			f.Bool("global", false, "in all virtual hosts")
 			f.Uint("limit", 0, "close at most `N`")
+			f.Uint32("per-connection-delay", 0, "wait `MILLISECONDS` after each")
 		},
 	},
 	{name: "close_all_user_connections", usage: "USER REASON", summary: "Close a user's connections", run: closeUserConnections},
@@ -71,13 +80,20 @@ func closeAllConnections(c *call) error {
 	if limit, _ := strconv.Atoi(c.text("limit")); limit > 0 && limit < len(rows) {
 		rows = rows[:limit]
 	}
-	for _, r := range rows {
-		if err := ignoreMissing(c.close(path("connections", r.text("name")), c.args[0])); err != nil {
-			return err
+	delay, _ := strconv.Atoi(c.text("per-connection-delay")) // the flag holds a number
+	left := rows
+	err = c.pollEvery(time.Duration(delay)*time.Millisecond, func() (bool, error) {
+		if len(left) == 0 {
+			return true, nil
 		}
+		name := left[0].text("name")
+		left = left[1:]
+		return false, ignoreMissing(c.close(path("connections", name), c.args[0]))
+	})
+	if err == nil {
+		c.succeed("Closed %d connections", len(rows))
 	}
-	c.succeed("Closed %d connections", len(rows))
-	return nil
+	return err
 }
 
 func closeUserConnections(c *call) error {

@@ -3,7 +3,7 @@
 // output and exit statuses.
 //
 // It holds no rules of its own: each command is a few calls of the HTTP API, over
-// the socket in the data directory. Commands are rows of tables, one file for
+// the socket in the data directory, whose broker relays those for other nodes. Commands are rows of tables, one file for
 // each group. Whatever came from a user or the broker is printed through
 // terminal.Printable. Calls of Run share nothing, so any goroutine may make one.
 package ctl
@@ -61,7 +61,8 @@ type command struct {
 	flags func(*pflag.FlagSet)
 	// timeout, if set, replaces defaultTimeout.
 	timeout time.Duration
-	// offline commands do not need a broker to be there at their start.
+	// offline commands do not need a broker to be there at their start, so it is
+	// for them to call reachNode.
 	offline bool
 	run     func(*call) error
 }
@@ -73,10 +74,13 @@ type group struct {
 
 func groupsOf(tool string) []group {
 	if tool == pluginsTool {
-		return []group{{"Plugins", pluginCommands}}
+		return []group{{"Plugins", pluginCommands}, {"Help", helpCommands}}
 	}
 	return []group{
 		{"Node", nodeCommands},
+		{"Starting and stopping", lifecycleCommands},
+		{"Settings", settingCommands},
+		{"Diagnostics", diagnosticCommands},
 		{"Cluster", clusterCommands},
 		{"Replicated queues", memberCommands},
 		{"Health checks", checkCommands},
@@ -89,6 +93,7 @@ func groupsOf(tool string) []group {
 		{"Policies and parameters", policyCommands},
 		{"Definitions", definitionCommands},
 		{"Backups", backupCommands},
+		{"Help", helpCommands},
 	}
 }
 
@@ -103,20 +108,27 @@ type call struct {
 	options
 	client
 
-	tool  string
-	args  []string
-	flags *pflag.FlagSet
-	in    io.Reader
+	tool string
+	// groups has the tool's commands.
+	groups []group
+	args   []string
+	flags  *pflag.FlagSet
+	in     io.Reader
 	// out keeps its first error, which Run reports.
 	out    *bufio.Writer
 	errOut io.Writer
 	// stdout is what out writes to.
 	stdout io.Writer
+	// written lies between the two.
+	written *watchedWriter
+	// reached is the name of the node that the command acts on, once it is known.
+	reached string
 }
 
 // Run runs one command line, without the program's name, and returns the exit status.
 func Run(ctx context.Context, tool string, args []string, streams Streams) int {
-	c := &call{tool: tool, in: streams.In, out: bufio.NewWriter(streams.Out), errOut: streams.Err, stdout: streams.Out}
+	written := &watchedWriter{Writer: streams.Out}
+	c := &call{tool: tool, in: streams.In, out: bufio.NewWriter(written), errOut: streams.Err, stdout: streams.Out, written: written}
 	err := errors.Join(c.dispatch(ctx, args), c.out.Flush())
 	if err == nil {
 		return 0
@@ -150,23 +162,31 @@ func (c *call) dispatch(ctx context.Context, args []string) error {
 		defer cancel()
 	}
 	c.client = newClient(ctx, c.dataDir)
-	if c.node != "" && !cmd.offline {
-		err = c.checkNode()
+	if !cmd.offline {
+		err = c.reachNode()
 	}
 	if err == nil {
 		err = cmd.run(c)
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
 		return failf(statusTimeout, "Operation %s timed out after %v", cmd.name, c.timeout)
+	case errors.Is(err, errNotRunning):
+		return c.explainAbsence(err)
+	case err == nil && c.formatter == formatJSON && !c.hasPrinted():
+		c.printResult(nil)
 	}
 	return err
 }
 
 func (c *call) find(name string) (*command, error) {
-	for _, g := range groupsOf(c.tool) {
+	for _, g := range c.groups {
 		if i := slices.IndexFunc(g.commands, func(cmd command) bool { return cmd.name == name }); i >= 0 {
 			return &g.commands[i], nil
 		}
+	}
+	if instead, isKnown := whyAbsent(name); isKnown {
+		return nil, failf(statusUsage, "'%s' has no meaning in StowMQ: %s.", name, instead)
 	}
 	return nil, failf(statusUsage, "Command '%s' not found. '%s help' lists the commands that StowMQ has.", name, c.tool)
 }

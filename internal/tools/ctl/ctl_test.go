@@ -3,6 +3,7 @@ package ctl_test
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,6 +44,11 @@ func (r *rig) run(want int, args ...string) string {
 		return errs.String()
 	}
 	return out.String()
+}
+
+// try returns the exit status of a command that may fail.
+func (r *rig) try(args ...string) int {
+	return ctl.Run(r.t.Context(), ctl.Name, append([]string{"--data-dir", r.DataDir}, args...), ctl.Streams{Out: io.Discard, Err: io.Discard})
 }
 
 // play runs a script. Each line is a command, which must succeed and print the
@@ -279,6 +285,7 @@ func TestChecksAndLifecycle(t *testing.T) {
 -q await_startup
 -q wait /var/lib/rabbitmq/pid
 64 eval 1.
+  has no meaning in StowMQ: it runs no Erlang
 64 ping extra
 64 add_user
 64 -t soon ping`)
@@ -304,7 +311,7 @@ func TestChecksAndLifecycle(t *testing.T) {
 
 func TestAnAlarmFailsItsCheck(t *testing.T) {
 	r := start(t, "--memory-watermark", "1MiB")
-	require.True(t, amqptest.Eventually(func() bool { return strings.Contains(r.run(0, "alarms"), "memory alarm") }))
+	require.True(t, amqptest.Eventually(func() bool { return strings.Contains(r.run(0, "alarms"), "Memory alarm on node") }))
 	r.run(69, "check_local_alarms")
 	r.run(0, "check_running")
 }

@@ -3,8 +3,11 @@ package ctl
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 // row is one object of an API's list.
@@ -22,6 +25,13 @@ func (r row) field(name string) json.RawMessage {
 }
 
 func (r row) text(name string) string { return plainText(r.field(name)) }
+
+// extend returns the members of a value that encodes as an object, with more of them.
+func extend[T any](object T, more row) (all row) {
+	_ = json.Unmarshal(mustJSON(object), &all) // it is an object
+	maps.Copy(all, more)
+	return all
+}
 
 type column struct {
 	name string
@@ -52,8 +62,12 @@ type listing struct {
 	defaults, others string
 	// source prints the banner, and returns the API's path.
 	source func(*call) (string, error)
-	// complete, if set, adds to a row what the API leaves unsaid.
-	complete func(row)
+	// flags, if set, declares the command's options.
+	flags func(*pflag.FlagSet)
+	// needs are the fields that refine reads, as columnsOf reads them.
+	needs string
+	// refine, if set, drops the rows that were not asked for, and adds to the others what the API leaves unsaid.
+	refine func(c *call, chosen []column, rows []row) ([]row, error)
 }
 
 func (l listing) command(name, summary string) command {
@@ -61,7 +75,7 @@ func (l listing) command(name, summary string) command {
 	if l.others != "" {
 		summary += ".\nOthers: " + strings.Join(namesOf(columnsOf(l.others)), " ")
 	}
-	return command{name: name, usage: "[COLUMN...]", summary: summary, run: l.run}
+	return command{name: name, usage: "[COLUMN...]", summary: summary, flags: l.flags, run: l.run}
 }
 
 func (l listing) run(c *call) error {
@@ -73,21 +87,21 @@ func (l listing) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	rows, err := c.fetch(target, columns)
+	rows, err := c.fetch(target, append(columnsOf(l.needs), columns...))
+	if err == nil && l.refine != nil {
+		rows, err = l.refine(c, columns, rows)
+	}
 	if err != nil {
 		return err
-	}
-	if l.complete != nil {
-		for _, r := range rows {
-			l.complete(r)
-		}
 	}
 	return c.printRows(columns, rows)
 }
 
+func (l listing) allColumns() []column { return columnsOf(l.defaults + " " + l.others) }
+
 // choose takes names with spaces or commas between them.
 func (l listing) choose(args []string) (chosen []column, err error) {
-	all := columnsOf(l.defaults + " " + l.others)
+	all := l.allColumns()
 	known := namesOf(all)
 	var unknown []string
 	for name := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(args, " "), ",", " ")) {

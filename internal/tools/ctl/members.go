@@ -9,14 +9,15 @@ import (
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
-const quorumPollInterval = 250 * time.Millisecond
-
 var memberCommands = []command{
 	{name: "quorum_status", usage: "QUEUE", summary: "Show a queue's members, with their roles and lag", run: inVHost(func(c *call) error {
 		c.banner("Status of quorum queue %s in vhost %s ...", c.args[0], c.vhost)
 		return c.explainQueue(c.printMembers(path("queues", "quorum", c.vhost, c.args[0], "status")))
 	})},
-	{name: "add_member", usage: "QUEUE NODE", summary: "Give a queue a replica on a node", run: inVHost(func(c *call) error {
+	{name: "add_member", usage: "QUEUE NODE [promotable]", summary: "Give a queue a replica on a node", run: inVHost(func(c *call) error {
+		if err := checkMembership(c.args[2:]); err != nil {
+			return err
+		}
 		c.banner("Adding a replica for queue %s on node %s...", c.args[0], c.args[1])
 		return c.changeMember(http.MethodPost, "add")
 	})},
@@ -25,24 +26,48 @@ var memberCommands = []command{
 		return c.changeMember(http.MethodDelete, "delete")
 	})},
 	{
-		name: "grow", usage: "NODE all|even", summary: "Give a replica on a node to all queues with members, or to those with an even number",
-		flags: patternFlags, run: func(c *call) error {
+		name: "grow", usage: "NODE all|even [promotable]", summary: "Give a replica on a node to all queues with members, or to those with an even number",
+		flags: func(f *pflag.FlagSet) {
+			patternFlags(f)
+			errorsOnlyFlag(f)
+		},
+		run: func(c *call) error {
+			if err := checkMembership(c.args[2:]); err != nil {
+				return err
+			}
 			c.banner("Growing %s quorum queues on %s...", c.args[1], c.args[0])
 			growth := mgmtapi.Growth{QueueFilter: c.queueFilter(""), Strategy: c.args[1]}
 			return send(c, http.MethodPost, path("queues", "quorum", "replicas", "on", c.args[0], "grow"), growth)
 		},
 	},
-	{name: "shrink", usage: "NODE", summary: "Take all replicas off a node", run: func(c *call) error {
+	{name: "shrink", usage: "NODE", summary: "Take all replicas off a node", flags: errorsOnlyFlag, run: func(c *call) error {
 		c.banner("Shrinking quorum queues on %s...", c.args[0])
 		return c.delete(path("queues", "quorum", "replicas", "on", c.args[0], "shrink"))
 	}},
 	{name: "rebalance", usage: "[all|quorum|classic]", summary: "Spread the queues' leaders evenly over the nodes", flags: patternFlags, run: rebalance},
 	{name: "await_online_quorum_plus_one", summary: "Wait until nothing loses its quorum if this node stops", timeout: 2 * time.Minute, run: awaitSpareVoters},
+	{name: "await_online_synchronized_mirror", summary: "The same, since a mirrored queue has a quorum here", timeout: 2 * time.Minute, run: awaitSpareVoters},
+	{name: "post_upgrade", summary: "Spread the leaders of all queues, as rebalance does", run: func(c *call) error {
+		c.banner("Executing post upgrade tasks...\nRebalancing queue leaders...")
+		return c.spreadLeaders(mgmtapi.QueueFilter{})
+	}},
 }
 
 func patternFlags(f *pflag.FlagSet) {
 	f.String("vhost-pattern", ".*", "only in virtual hosts that match `REGEX`")
 	f.String("queue-pattern", ".*", "only queues that match `REGEX`")
+}
+
+func errorsOnlyFlag(f *pflag.FlagSet) {
+	f.Bool("errors-only", false, "has no effect, since only errors are printed")
+}
+
+// checkMembership takes voter for promotable: every replica catches up first, and then votes.
+func checkMembership(args []string) error {
+	if len(args) > 0 && args[0] != "promotable" && args[0] != "voter" {
+		return usagef("a new replica votes as soon as it has caught up, so the membership can only be promotable or voter")
+	}
+	return nil
 }
 
 func (c *call) queueFilter(queueType string) mgmtapi.QueueFilter {
@@ -74,7 +99,11 @@ func rebalance(c *call) error {
 		}
 	}
 	c.banner("Re-balancing leaders of replicated queues...")
-	if err := send(c, http.MethodPost, path("rebalance", "queues"), c.queueFilter(kind)); err != nil {
+	return c.spreadLeaders(c.queueFilter(kind))
+}
+
+func (c *call) spreadLeaders(filter mgmtapi.QueueFilter) error {
+	if err := send(c, http.MethodPost, path("rebalance", "queues"), filter); err != nil {
 		return err
 	}
 	return c.list(path("nodes"), "node=name leaders=queue_leaders")
@@ -86,14 +115,10 @@ func checkQuorumCritical(c *call) error {
 
 func awaitSpareVoters(c *call) error {
 	c.banner("Will wait for a quorum + 1 of nodes to be online for all quorum queues ...")
-	for {
+	return c.pollSlowly(func() (bool, error) {
 		if err := checkQuorumCritical(c); !hasStatus(err, http.StatusServiceUnavailable) {
-			return err
+			return true, err
 		}
-		select {
-		case <-c.ctx.Done():
-			return c.ctx.Err()
-		case <-time.After(quorumPollInterval):
-		}
-	}
+		return false, nil
+	})
 }

@@ -2,8 +2,10 @@ package ctl
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -26,6 +28,7 @@ var messageCommands = []command{
 			f.String("encoding", "auto", "`NAME` for payloads: base64, or auto for text where it is UTF-8")
 		},
 	},
+	{name: "peek", usage: "QUEUE POSITION", summary: "Show one ready message, with no effect on it. The first has position 1", run: inVHost(peek)},
 	{
 		name: "redrive_queue", usage: "QUEUE", timeout: noTimeout, run: inVHost(redriveQueue),
 		summary: "Move dead letters back to the queues that they died in.\n\n" +
@@ -55,6 +58,48 @@ func browseQueue(c *call) error {
 		return c.explainMessages(err)
 	}
 	return c.printRows(columns, rows)
+}
+
+func peek(c *call) error {
+	position, err := strconv.ParseUint(c.args[1], 10, 63)
+	if err != nil || position == 0 {
+		return usagef("position value must be a positive integer")
+	}
+	c.banner("Peeking at queue %s at position %d ...", c.args[0], position)
+	query := url.Values{"offset": {strconv.FormatUint(position-1, 10)}, "count": {"1"}, "truncate": {"64"}}
+	found, err := get[[]struct {
+		Exchange, Payload json.RawMessage
+		RoutingKey        string `json:"routing_key"`
+		Encoding          string `json:"payload_encoding"`
+		Properties        row
+	}](c, path("queues", c.vhost, c.args[0], "messages")+"?"+query.Encode())
+	if err != nil {
+		return c.explainMessages(err)
+	}
+	if len(found) == 0 {
+		return failf(statusUnavailable, "Target queue does not have a message at that position")
+	}
+	m := found[0]
+	fields := row{"payload (max 64 bytes)": m.Payload, "exchange": m.Exchange, "routing_keys": mustJSON([]string{m.RoutingKey})}
+	if m.Encoding == "base64" {
+		fields["payload_encoding"] = mustJSON(m.Encoding)
+	}
+	var headers row
+	_ = json.Unmarshal(m.Properties["headers"], &headers) // a message need have none
+	delete(m.Properties, "headers")
+	maps.Copy(fields, m.Properties)
+	for name, value := range headers {
+		fields["header."+name] = value
+	}
+	if c.formatter == formatJSON {
+		c.printResult(row{"message": mustJSON(fields)})
+		return nil
+	}
+	var rows []row
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		rows = append(rows, row{"keys": mustJSON(key), "values": fields[key]})
+	}
+	return c.printRows(columnsOf("keys values"), rows)
 }
 
 // stays are the reasons why a redrive leaves a message. An obstacle is one that

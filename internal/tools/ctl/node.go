@@ -1,60 +1,57 @@
 package ctl
 
 import (
-	"encoding/json"
-	"os"
 	"slices"
-	"strings"
-	"time"
+	"strconv"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
-	"github.com/stowmq/stowmq/internal/version"
 )
 
 var nodeCommands = []command{
-	{name: "status", summary: "Show the broker's version, alarms, resources, totals and listeners", run: printStatus},
-	{name: "listeners", summary: "List the listeners", run: withStatus(func(c *call, s *mgmtapi.Status) {
-		printEach(c, "listeners", s.Listeners, describeListener)
+	{name: "status", summary: "Show the broker's version, alarms, resources, totals and listeners", flags: unitFlag(""), run: printStatus},
+	{name: "listeners", summary: "List the listeners", run: withStatus(func(c *call, s *mgmtapi.NodeStatus) {
+		listeners := viewListeners(s.Listeners)
+		c.printResultLines(linesOf(listeners, listenerView.String), row{"listeners": mustJSON(listeners)})
 	})},
-	{name: "alarms", summary: "List the alarms", run: withStatus(func(c *call, s *mgmtapi.Status) {
-		printEach(c, "alarms", s.Alarms, describeAlarm)
-	})},
-	{name: "version", summary: "Print the RabbitMQ version that this tool follows", offline: true, run: func(c *call) error {
-		c.say("%s", version.RabbitMQ)
-		return nil
-	}},
-	{name: "server_version", summary: "Print the RabbitMQ version that the broker follows", run: withStatus(func(c *call, s *mgmtapi.Status) {
-		c.say("%s", s.RabbitMQVersion)
+	{name: "alarms", summary: "List the alarms of all nodes", run: withStatus(printAlarms)},
+	{name: "server_version", summary: "Print the RabbitMQ version that the broker follows", run: withStatus(func(c *call, s *mgmtapi.NodeStatus) {
+		c.printValue(s.RabbitMQVersion)
 	})},
 	{name: "set_cluster_name", usage: "NAME", summary: "Name the cluster", run: func(c *call) error {
 		c.banner("Setting cluster name to %s ...", c.args[0])
 		return put(c, path("cluster-name"), map[string]string{"name": c.args[0]})
 	}},
 	listing{
-		defaults: "name state", others: "stability provided_by desc",
+		defaults: "name state", others: "stability provided_by desc doc_url",
 		source: brokerSource("feature-flags", "Listing feature flags ..."),
 	}.command("list_feature_flags", "List feature flags"),
-	{name: "enable_feature_flag", usage: "FLAG", summary: "Succeed for all, and for a flag that is listed: they are always enabled", run: enableFeatureFlag},
-	{name: "await_startup", summary: "Wait until the broker serves", timeout: 5 * time.Minute, offline: true, run: awaitStartup},
 	{
-		name: "wait", usage: "[PID_FILE]", summary: "Wait until the broker serves.\n\nThe broker writes no pid file, so none is read",
-		timeout: 10 * time.Second, offline: true, run: waitForProcess,
-		flags: func(f *pflag.FlagSet) { f.Uint32P("pid", "P", 0, "fail as soon as process `N` is gone") },
+		name: "enable_feature_flag", usage: "FLAG", summary: "Succeed for all, and for a flag that is listed: they are always enabled", run: enableFeatureFlag,
+		flags: func(f *pflag.FlagSet) {
+			f.BoolP("opt-in", "o", false, "has no effect")
+			f.BoolP("experimental", "e", false, "has no effect")
+		},
 	},
-	{name: "shutdown", summary: "Stop the broker, and wait until it has exited", timeout: 5 * time.Minute, flags: shutdownFlags, run: shutDown},
-	{name: "stop", usage: "[PID_FILE]", summary: "The same as shutdown", timeout: 5 * time.Minute, flags: shutdownFlags, run: shutDown},
+	listing{
+		defaults: "name deprecation_phase state", others: "provided_by desc doc_url",
+		flags: func(f *pflag.FlagSet) { f.Bool("used", false, "only those that are in use") },
+		source: func(c *call) (string, error) {
+			c.banner("Listing deprecated features ...")
+			if c.isSet("used") {
+				return path("deprecated-features", "used"), nil
+			}
+			return path("deprecated-features"), nil
+		},
+	}.command("list_deprecated_features", "List deprecated features"),
 }
 
-func describeAlarm(a mgmtapi.Alarm) string { return a.Resource + " alarm on node " + a.Node }
-
-func (c *call) status() (mgmtapi.Status, error) {
-	return get[mgmtapi.Status](c, path("stowmq", "status"))
+func (c *call) status() (mgmtapi.NodeStatus, error) {
+	return get[mgmtapi.NodeStatus](c, path("stowmq", "status"))
 }
 
-func withStatus(show func(*call, *mgmtapi.Status)) func(*call) error {
+func withStatus(show func(*call, *mgmtapi.NodeStatus)) func(*call) error {
 	return func(c *call) error {
 		s, err := c.status()
 		if err == nil {
@@ -64,81 +61,65 @@ func withStatus(show func(*call, *mgmtapi.Status)) func(*call) error {
 	}
 }
 
-// checkNode keeps a command that is meant for another machine from acting here.
-func (c *call) checkNode() error {
-	s, err := c.status()
-	if err != nil {
-		return err
-	}
-	if c.node != s.Node && slices.Contains(s.Nodes, c.node) {
-		return failf(statusUnavailable, "This tool has reached node %s. To reach %s, give its --data-dir, on its host.", s.Node, c.node)
-	}
-	hostOf := func(node string) string {
-		_, host, _ := strings.Cut(node, "@")
-		return strings.ToLower(host)
-	}
-	ours, _ := os.Hostname() // if it is unknown, the other names are left
-	for _, host := range []string{"", "localhost", "127.0.0.1", strings.ToLower(ours), hostOf(s.Node)} {
-		// Either name may be the other with a domain.
-		if asked := hostOf(c.node); strings.HasPrefix(asked+".", host+".") || strings.HasPrefix(host+".", asked+".") {
-			return nil
-		}
-	}
-	return failf(statusUnavailable, "Node %s is on another host. This tool reaches only the local broker, %s.", c.node, s.Node)
+// listenerView has the members that rabbitmqctl prints beside those of the API.
+type listenerView struct {
+	mgmtapi.Listener
+	Interface string `json:"interface"`
+	Purpose   string `json:"purpose"`
 }
 
-func printEach[T any](c *call, key string, items []T, describe func(T) string) {
-	if c.formatter == formatJSON {
-		c.printJSON(mustJSON(map[string][]T{key: items}))
-		return
-	}
-	for _, item := range items {
-		c.say("%s", describe(item))
-	}
-	if len(items) == 0 {
-		c.banner("(none)")
-	}
+var purposes = map[string]string{
+	"amqp": "AMQP 0-9-1", "amqp/ssl": "AMQP 0-9-1 over TLS", "http": "HTTP API", "https": "HTTP API over TLS (HTTPS)",
+	"http/prometheus": "Prometheus exporter API over HTTP", "https/prometheus": "Prometheus exporter API over TLS (HTTPS)",
+	"clustering": "inter-node communication",
 }
 
-func (c *call) section(title string) { c.say("\n%s\n", title) }
+func viewListeners(listeners []mgmtapi.Listener) []listenerView {
+	views := make([]listenerView, len(listeners))
+	for i, l := range listeners {
+		views[i] = listenerView{l, l.Address, purposes[l.Protocol]}
+	}
+	return views
+}
 
-func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+func (l listenerView) String() string { return "Interface: " + l.details() }
 
-func printStatus(c *call) error {
-	if c.formatter == formatJSON {
-		raw, err := get[json.RawMessage](c, path("stowmq", "status"))
-		if err == nil {
-			c.printJSON(raw)
-		}
-		return err
+func (l listenerView) details() string {
+	return l.Interface + ", port: " + strconv.Itoa(l.Port) + ", protocol: " + l.Protocol + ", purpose: " + l.Purpose
+}
+
+// alarmView has the member that rabbitmqctl prints beside those of the API.
+type alarmView struct {
+	mgmtapi.Alarm
+	Type string `json:"type"`
+}
+
+func viewAlarms(alarms []mgmtapi.Alarm) []alarmView {
+	views := make([]alarmView, len(alarms))
+	for i, a := range alarms {
+		views[i] = alarmView{a, "resource_limit"}
 	}
-	s, err := c.status()
-	if err != nil {
-		return err
+	return views
+}
+
+func (a alarmView) String() string {
+	if a.Resource == "disk" {
+		return "Free disk space alarm on node " + a.Node
 	}
-	c.banner("Status of node %s ...", s.Node)
-	c.say("Runtime\n\nOS PID: %d\nUptime (seconds): %d", s.PID, s.Uptime/1000)
-	c.say("Product name: %s\nProduct version: %s\nRabbitMQ version: %s\nNode name: %s", version.Product, s.Version, s.RabbitMQVersion, s.Node)
-	c.section("Plugins")
-	for _, name := range builtInPlugins {
-		c.say(" * %s", name)
+	return "Memory alarm on node " + a.Node
+}
+
+func printAlarms(c *call, s *mgmtapi.NodeStatus) {
+	own := viewAlarms(s.Alarms)
+	others := viewAlarms(slices.DeleteFunc(s.ClusterAlarms, func(a mgmtapi.Alarm) bool { return a.Node == s.Node }))
+	local, global := linesOf(own, alarmView.String), linesOf(others, alarmView.String)
+	lines, members := slices.Concat(local, global), row{"alarms": mustJSON(append(own, others...))}
+	if len(lines) == 0 {
+		lines = []string{"Node " + s.Node + " reported no alarms, local or clusterwide"}
+	} else {
+		members["local"], members["global"], members["message"] = mustJSON(local), mustJSON(global), mustJSON("Node "+s.Node+" reported alarms")
 	}
-	c.section("Data directory")
-	c.say("Node data directory: %s", s.DataDir)
-	c.section("Alarms")
-	printEach(c, "alarms", s.Alarms, describeAlarm)
-	c.section("Memory")
-	c.say("Total memory used: %s\nMemory high watermark: %s", size(s.MemoryUsed), size(s.MemoryLimit))
-	c.section("File Descriptors")
-	c.say("Total: %d, limit: %d", s.Descriptors, s.DescriptorLimit)
-	c.section("Free Disk Space")
-	c.say("Low free disk space watermark: %s\nFree disk space: %s", size(s.DiskFreeLimit), size(s.DiskFree))
-	c.section("Totals")
-	c.say("Connection count: %d\nQueue count: %d\nVirtual host count: %d\nMessage count: %d",
-		s.Totals.Connections, s.Totals.Queues, s.Totals.VHosts, s.Totals.Messages)
-	c.section("Listeners")
-	printEach(c, "listeners", s.Listeners, describeListener)
-	return nil
+	c.printResultLines(lines, members)
 }
 
 func enableFeatureFlag(c *call) error {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/version"
 )
 
 const (
@@ -44,13 +46,14 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.BoolVar(&o.noHeaders, "no-table-headers", false, "print no table header")
 	flags.StringVar(&o.formatter, "formatter", formatTable, "`FORMAT` of lists: "+strings.Join(formatters, ", "))
 	flags.StringP("timeout", "t", "", "give up after `SECONDS`, or infinity (default 60)")
-	flags.StringVarP(&o.node, "node", "n", "", "fail unless the broker is on the host of node `NAME`")
+	flags.StringVarP(&o.node, "node", "n", "", "act on node `NAME` of the cluster")
 	flags.BoolP("help", "h", false, "show help")
 	// Scripts pass these, and they ask for nothing that is not so already.
 	flags.Bool("table-headers", true, "")
 	flags.BoolP("longnames", "l", false, "")
 	flags.String("erlang-cookie", "", "")
-	for _, name := range []string{"table-headers", "longnames", "erlang-cookie"} {
+	flags.Bool("print-stacktrace", false, "")
+	for _, name := range []string{"table-headers", "longnames", "erlang-cookie", "print-stacktrace"} {
 		flags.Lookup(name).Hidden = true
 	}
 	return flags
@@ -58,7 +61,7 @@ func (o *options) flagSet() *pflag.FlagSet {
 
 // parse returns no command if it has printed help instead.
 func (c *call) parse(args []string) (*command, error) {
-	c.flags = c.flagSet()
+	c.groups, c.flags = groupsOf(c.tool), c.flagSet()
 	c.flags.SetInterspersed(false)
 	if err := c.flags.Parse(args); err != nil {
 		return nil, usagef("%v", err)
@@ -67,6 +70,9 @@ func (c *call) parse(args []string) (*command, error) {
 	wantsHelp := len(words) > 0 && words[0] == "help"
 	if wantsHelp {
 		words = words[1:]
+	}
+	if wantsHelp && slices.Equal(words, []string{"--list-commands"}) {
+		words = nil // the overview is that list
 	}
 	if len(words) == 0 {
 		c.printOverview()
@@ -125,10 +131,30 @@ func (c *call) text(flag string) string { return c.flags.Lookup(flag).Value.Stri
 
 func (c *call) isSet(flag string) bool { return c.text(flag) == "true" }
 
+var helpCommands = []command{
+	{name: "version", summary: "Print the RabbitMQ version that this tool follows", offline: true, run: func(c *call) error {
+		c.printValue(version.RabbitMQ)
+		return nil
+	}},
+	{name: "autocomplete", usage: "PREFIX", summary: "List the commands that begin with a prefix", offline: true, run: func(c *call) error {
+		names := []string{}
+		for _, g := range c.groups {
+			for _, cmd := range g.commands {
+				if strings.HasPrefix(cmd.name, c.args[0]) {
+					names = append(names, cmd.name)
+				}
+			}
+		}
+		slices.Sort(names)
+		c.printLines(names, mustJSON(names))
+		return nil
+	}},
+}
+
 func (c *call) printOverview() {
 	printf(c.out, "Usage: %s [OPTION...] COMMAND [ARGUMENT...]\n", c.tool)
 	w := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-	for _, g := range groupsOf(c.tool) {
+	for _, g := range c.groups {
 		printf(w, "\n%s:\n", g.title)
 		for _, cmd := range g.commands {
 			summary, _, _ := strings.Cut(cmd.summary, ".\n")

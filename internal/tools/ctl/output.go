@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 	"text/tabwriter"
 
@@ -56,14 +57,79 @@ func (c *call) banner(format string, args ...any) {
 	}
 }
 
+// watchedWriter notices whether anything is written.
+type watchedWriter struct {
+	io.Writer
+	isUsed bool
+}
+
+func (w *watchedWriter) Write(p []byte) (int, error) {
+	w.isUsed = true
+	return w.Writer.Write(p)
+}
+
+func (c *call) hasPrinted() bool { return c.out.Buffered() > 0 || c.written.isUsed }
+
 // succeed reports the success of a command that has no other result.
-func (c *call) succeed(format string, args ...any) {
+func (c *call) succeed(format string, args ...any) { c.succeedWith(nil, format, args...) }
+
+// succeedWith is succeed with more members for the JSON.
+func (c *call) succeedWith(members row, format string, args ...any) {
 	switch {
 	case c.formatter == formatJSON:
-		c.printJSON(mustJSON(map[string]string{"result": "ok", "message": fmt.Sprintf(format, args...)}))
+		result := row{"message": mustJSON(fmt.Sprintf(format, args...))}
+		maps.Copy(result, members)
+		c.printResult(result)
 	case !c.silent:
 		c.say(format, args...)
 	}
+}
+
+// printResult prints the JSON of a success, with the node if a broker names one.
+func (c *call) printResult(members row) {
+	result := row{"result": mustJSON("ok")}
+	if node, err := c.nodeName(); err == nil {
+		result["node"] = mustJSON(node)
+	}
+	maps.Copy(result, members)
+	c.printJSON(mustJSON(result))
+}
+
+// printValue prints a result that is one line.
+func (c *call) printValue(value string) {
+	if c.formatter == formatJSON {
+		c.printResult(row{"value": mustJSON(value)})
+	} else {
+		c.say("%s", value)
+	}
+}
+
+// printLines prints a result as lines, or as a document if JSON is asked for.
+func (c *call) printLines(lines []string, document json.RawMessage) {
+	if c.formatter == formatJSON {
+		c.printJSON(document)
+		return
+	}
+	for _, line := range lines {
+		c.say("%s", line)
+	}
+}
+
+// printResultLines is printLines for the members of a success.
+func (c *call) printResultLines(lines []string, members row) {
+	if c.formatter == formatJSON {
+		c.printResult(members)
+	} else {
+		c.printLines(lines, nil)
+	}
+}
+
+func linesOf[T any](items []T, describe func(T) string) []string {
+	lines := make([]string, len(items))
+	for i, item := range items {
+		lines[i] = describe(item)
+	}
+	return lines
 }
 
 // printJSON prints JSON and a newline. An encoder leaves some control characters

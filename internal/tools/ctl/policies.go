@@ -1,14 +1,18 @@
 package ctl
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
 // policyKind is what tells the commands for policies from those for operator policies.
@@ -32,6 +36,12 @@ var policyCommands = []command{
 		c.banner(`Listing operator policy overrides for vhost "%s" ...`, c.vhost)
 		return operatorPolicies.list(c)
 	})},
+	{
+		name: "list_policies_that_match", usage: "NAME", summary: "List the policies that reach a queue or an exchange, the one in force first",
+		flags: func(f *pflag.FlagSet) { f.String("object-type", "queue", "`KIND`: queue or exchange") }, run: inVHost(listMatchingPolicies),
+	},
+	{name: "list_policies_with_classic_queue_mirroring", summary: "List all policies that have ha-mode or its like", run: userPolicies.listMirroring},
+	{name: "list_operator_policies_with_classic_queue_mirroring", summary: "The same for operator policies", run: operatorPolicies.listMirroring},
 
 	{name: "set_parameter", usage: "COMPONENT NAME JSON", summary: "Set a virtual host's parameter", run: inVHost(func(c *call) error {
 		// Not the value, which may be a URI with a password.
@@ -91,7 +101,77 @@ func (k policyKind) clear(c *call) error {
 }
 
 func (k policyKind) list(c *call) error {
-	return c.list(path(k.resource, c.vhost), "vhost name pattern apply-to definition priority")
+	return c.list(path(k.resource, c.vhost), policyColumns)
+}
+
+const policyColumns = "vhost name pattern apply-to definition priority"
+
+func (k policyKind) mirroring(c *call) ([]row, error) {
+	rows, err := get[[]row](c, path(k.resource))
+	return slices.DeleteFunc(rows, func(r row) bool {
+		return !slices.ContainsFunc(decodeTable(r.field("definition")), func(f amqp.Field) bool { return policy.IsForMirroring(f.Name) })
+	}), err
+}
+
+func (k policyKind) listMirroring(c *call) error {
+	c.banner("Listing %s with classic queue mirroring ...", strings.ReplaceAll(k.resource, "-", " "))
+	rows, err := k.mirroring(c)
+	if err != nil {
+		return err
+	}
+	return c.printRows(columnsOf(policyColumns), rows)
+}
+
+func checkNoMirroring(c *call) error {
+	var faults []string
+	for _, k := range []policyKind{userPolicies, operatorPolicies} {
+		rows, err := k.mirroring(c)
+		if err != nil {
+			return err
+		}
+		for _, r := range rows {
+			faults = append(faults, sprintf("The %s %s in vhost '%s' enables classic queue mirroring, which StowMQ honours", k.noun, r.text("name"), r.text("vhost")))
+		}
+	}
+	return c.judge(faults, nil, "Cluster reported no policies that enable classic queue mirroring")
+}
+
+func listMatchingPolicies(c *call) error {
+	name, kind := c.args[0], c.text("object-type")
+	c.banner("Listing policies that match %s '%s' in vhost '%s' ...", kind, name, c.vhost)
+	switch kind {
+	case "exchange":
+		kind = policy.Exchange
+	case "queue":
+		q, err := get[row](c, path("queues", c.vhost, name)+"?columns=type")
+		if err != nil {
+			return c.explainQueue(err)
+		}
+		kind = q.text("type")
+	default:
+		return usagef("the object type must be queue or exchange")
+	}
+	all, err := get[[]definitions.Policy](c, path("policies", c.vhost))
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(all, func(a, b definitions.Policy) int { return cmp.Compare(b.Priority, a.Priority) })
+	rows := []row{}
+	for _, p := range all {
+		compiled, err := policy.New(p.Name, *p.Pattern, p.ApplyTo, int64(p.Priority), p.Definition, false)
+		if err != nil {
+			return err
+		}
+		tooSlow := func(_ *policy.Policy, why error) { c.warn("policy " + p.Name + ": " + why.Error()) }
+		if policy.Own.Select([]*policy.Policy{compiled}, kind, name, tooSlow) == compiled {
+			rows = append(rows, extend(p, nil))
+		}
+	}
+	if c.formatter == formatJSON {
+		c.printResult(row{"policies": mustJSON(rows)})
+		return nil
+	}
+	return c.printRows(columnsOf(policyColumns), rows)
 }
 
 func (c *call) putValue(target, text string) error {

@@ -3,33 +3,74 @@ package ctl
 import (
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/spf13/pflag"
 )
 
-var queueCommands = []command{
-	listing{
-		defaults: "name messages",
-		others: `durable auto_delete exclusive arguments type state policy operator_policy effective_policy_definition
-			messages_ready messages_unacknowledged messages_delayed messages_dlx busy_keys messages_persistent message_bytes message_bytes_ready
-			message_bytes_unacknowledged message_bytes_persistent consumers exclusive_consumer_tag
-			single_active_consumer_tag oldest_message_age_ms leader members online node lag
-			memory consumer_capacity consumer_utilisation deduplication_ids duplicates_dropped`,
-		source: func(c *call) (string, error) {
-			if c.timeout > 0 {
-				c.banner("Timeout: %.1f seconds ...", c.timeout.Seconds())
+// The pid of a queue is its name, and that of its owner or consumer is the connection's or the channel's.
+var queueListing = listing{
+	defaults: "name messages",
+	others: `durable auto_delete exclusive arguments type state policy operator_policy effective_policy_definition
+		messages_ready messages_unacknowledged messages_delayed messages_dlx busy_keys messages_persistent message_bytes message_bytes_ready
+		message_bytes_unacknowledged message_bytes_persistent consumers exclusive_consumer_tag
+		single_active_consumer_tag oldest_message_age_ms leader members online node lag
+		memory consumer_capacity consumer_utilisation deduplication_ids duplicates_dropped
+		pid=name owner_pid exclusive_consumer_pid head_message_timestamp
+		messages_ram messages_ready_ram messages_unacknowledged_ram message_bytes_ram disk_reads disk_writes`,
+	flags: func(f *pflag.FlagSet) {
+		f.Bool("online", false, "only the queues that a node serves")
+		f.Bool("offline", false, "only those that none does")
+		f.Bool("local", false, "only those that this node serves")
+	},
+	source: func(c *call) (string, error) {
+		if c.timeout > 0 {
+			c.banner("Timeout: %.1f seconds ...", c.timeout.Seconds())
+		}
+		return vhostSource("queues", "Listing queues for vhost %s ...")(c)
+	},
+	needs: queueRefinementNeeds,
+	refine: func(c *call, chosen []column, rows []row) ([]row, error) {
+		online, offline := c.isSet("online"), c.isSet("offline")
+		return c.refineQueues(chosen, rows, func(isServed bool) bool {
+			if c.isSet("local") {
+				return isServed
 			}
-			return vhostSource("queues", "Listing queues for vhost %s ...")(c)
-		},
-	}.command("list_queues", "List queues"),
+			return online == offline || online == isServed
+		})
+	},
+}
+
+var exchangeListing = listing{
+	defaults: "name type", others: "durable auto_delete internal arguments policy messages_delayed",
+	source: vhostSource("exchanges", "Listing exchanges for vhost %s ..."),
+}
+
+var queueCommands = []command{
+	queueListing.command("list_queues", "List queues"),
 	listing{
-		defaults: "name type", others: "durable auto_delete internal arguments policy messages_delayed",
-		source: vhostSource("exchanges", "Listing exchanges for vhost %s ..."),
-	}.command("list_exchanges", "List exchanges"),
+		defaults: "name", others: "durable auto_delete arguments pid=name state node",
+		flags: func(f *pflag.FlagSet) {
+			f.Bool("local", false, "only those of this node")
+			f.Uint("queue-timeout", 0, "has no effect: a node that has not answered within 5 seconds is given up on")
+		},
+		source: vhostSource("queues", "Listing unresponsive queues for vhost %s ..."),
+		needs:  queueRefinementNeeds + " messages",
+		refine: func(c *call, chosen []column, rows []row) ([]row, error) {
+			rows = slices.DeleteFunc(rows, func(r row) bool { return !isAbsent(r.field("messages")) })
+			return c.refineQueues(chosen, rows, func(bool) bool { return true })
+		},
+	}.command("list_unresponsive_queues", "List the queues whose figures no node gives"),
+	exchangeListing.command("list_exchanges", "List exchanges"),
 	listing{
 		defaults: "source_name=source source_kind destination_name=destination destination_kind=destination_type routing_key arguments",
 		source:   vhostSource("bindings", "Listing bindings for vhost %s..."),
-		complete: func(r row) { r["source_kind"] = mustJSON("exchange") },
+		refine: func(_ *call, _ []column, rows []row) ([]row, error) {
+			for _, r := range rows {
+				r["source_kind"] = mustJSON("exchange")
+			}
+			return rows, nil
+		},
 	}.command("list_bindings", "List bindings"),
 	alterQueue, alterExchange,
 	{name: "purge_queue", usage: "QUEUE", summary: "Remove a queue's ready messages", run: inVHost(purgeQueue)},
@@ -38,8 +79,60 @@ var queueCommands = []command{
 		flags: func(f *pflag.FlagSet) {
 			f.BoolP("if-empty", "e", false, "only if it has no messages")
 			f.BoolP("if-unused", "u", false, "only if it has no consumers")
+			f.Bool("force", false, "has no effect, since no queue is protected")
 		},
 	},
+}
+
+const queueRefinementNeeds = "name state node exclusive"
+
+// refineQueues keeps the queues that are wanted, by whether a node serves them and by --local.
+func (c *call) refineQueues(chosen []column, rows []row, isWanted func(isServed bool) bool) ([]row, error) {
+	rows = slices.DeleteFunc(rows, func(r row) bool { return !isWanted(r.text("state") == "running") })
+	if c.isSet("local") {
+		node, err := c.nodeName()
+		if err != nil {
+			return nil, err
+		}
+		rows = slices.DeleteFunc(rows, func(r row) bool { return r.text("node") != node })
+	}
+	shows := func(names ...string) bool {
+		return slices.ContainsFunc(chosen, func(col column) bool { return slices.Contains(names, col.name) })
+	}
+	if shows("exclusive_consumer_tag", "exclusive_consumer_pid", "single_active_consumer_tag") {
+		if err := c.addConsumers(rows); err != nil {
+			return nil, err
+		}
+	}
+	for _, r := range rows {
+		if shows("owner_pid") && r.text("exclusive") == "true" {
+			detail, err := get[row](c, path("queues", c.vhost, r.text("name")))
+			if ignoreMissing(err) != nil {
+				return nil, err
+			}
+			r["owner_pid"] = detail.field("owner_pid_details.name")
+		}
+	}
+	return rows, nil
+}
+
+// addConsumers asks once for all queues, since each question costs a walk over the connections.
+func (c *call) addConsumers(queues []row) error {
+	consumers, err := get[[]row](c, path("consumers", c.vhost))
+	byName := make(map[string]row, len(queues))
+	for _, q := range queues {
+		byName[q.text("name")] = q
+	}
+	for _, k := range consumers {
+		switch q := byName[k.text("queue.name")]; {
+		case q == nil:
+		case k.text("exclusive") == "true":
+			q["exclusive_consumer_tag"], q["exclusive_consumer_pid"] = k.field("consumer_tag"), k.field("channel_details.name")
+		case k.text("activity_status") == "single_active":
+			q["single_active_consumer_tag"] = k.field("consumer_tag")
+		}
+	}
+	return err
 }
 
 // explainQueue tells a missing queue, which is the first argument, from one whose

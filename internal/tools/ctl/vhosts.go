@@ -3,6 +3,7 @@ package ctl
 import (
 	"encoding/json"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -14,10 +15,33 @@ import (
 
 var vhostCommands = []command{
 	{name: "add_vhost", usage: "VHOST", summary: "Create a virtual host", flags: metadataFlags, run: addVHost},
-	{name: "update_vhost_metadata", usage: "VHOST", summary: "Change a virtual host's description, tags or default queue type", flags: metadataFlags, run: updateVHost},
+	{
+		name: "update_vhost_metadata", usage: "VHOST", summary: "Change a virtual host's description, tags, default queue type or protection", run: updateVHost,
+		flags: func(f *pflag.FlagSet) {
+			metadataFlags(f)
+			f.Bool(protectionFlag, false, "refuse to delete it, or with =false no longer")
+		},
+	},
+	{name: "set_vhost_tags", usage: "VHOST [TAG...]", summary: "Replace a virtual host's tags", run: forVHost(func(c *call) error {
+		c.banner(`Setting tags for virtual host "%s" to [%s] ...`, c.args[0], strings.Join(c.args[1:], ", "))
+		return put(c, path("vhosts", c.args[0]), map[string][]string{"tags": c.args[1:]})
+	})},
+	{name: "enable_vhost_deletion_protection", usage: "VHOST", summary: "Refuse to delete a virtual host", run: forVHost(protectVHost)},
+	{name: "disable_vhost_deletion_protection", usage: "VHOST", summary: "Allow it again", run: forVHost(exposeVHost)},
+	{name: "enable_vhost_protection_from_deletion", usage: "VHOST", summary: "The same as enable_vhost_deletion_protection", run: forVHost(protectVHost)},
+	{name: "disable_vhost_protection_from_deletion", usage: "VHOST", summary: "The same as disable_vhost_deletion_protection", run: forVHost(exposeVHost)},
+	{name: "restart_vhost", summary: "Succeed if the virtual host exists, since it runs whenever the broker does", run: inVHost(func(c *call) error {
+		c.succeed("Vhost '%s' is already running", c.vhost)
+		return nil
+	})},
+	check("reconcile_vhosts", "Succeed, since every node runs every virtual host", "All virtual hosts are running", "health/checks/virtual-hosts"),
+	{name: "trace_off", summary: "Succeed if the virtual host exists, since none is traced", run: inVHost(func(c *call) error {
+		c.succeed("Trace disabled for vhost %s", c.vhost)
+		return nil
+	})},
 	{name: "delete_vhost", usage: "VHOST", summary: "Delete a virtual host and all that is in it", run: deleteVHost},
 	listing{
-		defaults: "name", others: "description tags default_queue_type tracing",
+		defaults: "name", others: "description tags default_queue_type protected_from_deletion tracing cluster_state metadata",
 		source: brokerSource("vhosts", "Listing vhosts ..."),
 	}.command("list_vhosts", "List virtual hosts"),
 	{name: "set_vhost_limits", usage: "JSON", summary: "Replace a virtual host's limits: max-connections and max-queues", run: inVHost(func(c *call) error {
@@ -47,6 +71,8 @@ var vhostCommands = []command{
 	},
 }
 
+const protectionFlag = "protected-from-deletion"
+
 func metadataFlags(f *pflag.FlagSet) {
 	f.StringP("description", "d", "", "what it is for, as `TEXT`")
 	f.String("tags", "", "a `LIST` with commas")
@@ -61,7 +87,7 @@ func (c *call) putVHost() error {
 			body[strings.ReplaceAll(flag, "-", "_")] = c.text(flag)
 		}
 	}
-	return put(c, path("vhosts", c.args[0]), body)
+	return badRequestAs(statusData, put(c, path("vhosts", c.args[0]), body))
 }
 
 func addVHost(c *call) error {
@@ -69,19 +95,53 @@ func addVHost(c *call) error {
 	return c.putVHost()
 }
 
+// forVHost makes a command fail plainly if its first argument names no vhost.
+func forVHost(run func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if err := c.needVHost(c.args[0]); err != nil {
+			return err
+		}
+		return run(c)
+	}
+}
+
 func updateVHost(c *call) error {
 	c.banner(`Updating metadata of vhost "%s" ...`, c.args[0])
 	if err := c.needVHost(c.args[0]); err != nil {
 		return err
 	}
-	return c.putVHost()
+	if err := c.putVHost(); err != nil || !c.flags.Changed(protectionFlag) {
+		return err
+	}
+	return c.setProtection(c.isSet(protectionFlag))
+}
+
+func protectVHost(c *call) error {
+	c.banner(`Protecting virtual host "%s" from removal by updating its metadata...`, c.args[0])
+	return c.setProtection(true)
+}
+
+func exposeVHost(c *call) error {
+	c.banner(`Removing deletion protection from virtual host "%s" by updating its metadata...`, c.args[0])
+	return c.setProtection(false)
+}
+
+func (c *call) setProtection(protected bool) error {
+	target := path("vhosts", c.args[0], "deletion", "protection")
+	if protected {
+		return c.post(target)
+	}
+	return c.delete(target)
 }
 
 func deleteVHost(c *call) error {
 	c.banner(`Deleting vhost "%s" ...`, c.args[0])
 	err := c.delete(path("vhosts", c.args[0]))
-	if isMissing(err) {
+	switch {
+	case isMissing(err):
 		return failf(statusData, "Virtual host '%s' does not exist", c.args[0])
+	case hasStatus(err, http.StatusPreconditionFailed):
+		return failf(statusData, "Cannot delete this virtual host: it is protected from deletion. disable_vhost_deletion_protection lifts that.")
 	}
 	return err
 }
