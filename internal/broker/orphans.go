@@ -67,9 +67,7 @@ func (b *Broker) AdoptOrphans() (adopted bool, err error) {
 		return false, nil
 	}
 	return true, b.Change(func(plan *topology.Plan) error {
-		if err := ensureVHost(plan, "/"); err != nil {
-			return err
-		}
+		plan.EnsureVHost("/")
 		for id, stream := range b.orphans {
 			name := fmt.Sprint("stowmq.recovered.", stream.ID())
 			for plan.Queue("/", name) != nil { // each node numbers its own streams

@@ -56,12 +56,10 @@ func (b *Broker) restoreTopology() (*recoveredStreams, error) {
 	plan := b.newPlan()
 	for key, value := range b.store.Catalog(recordPrefix) {
 		record, err := topology.Decode(value)
-		if err == nil {
-			err = b.restore(plan, record)
-		}
 		if err != nil {
 			return nil, fmt.Errorf("read stored definition %q: %w", key, err)
 		}
+		b.restore(plan, record)
 	}
 	recovered := &recoveredStreams{owned: make(map[string][]uint64), unclaimed: make(map[uint64]*store.Stream)}
 	for key, value := range b.store.Catalog(streamsPrefix) {
@@ -84,25 +82,15 @@ func (b *Broker) restoreTopology() (*recoveredStreams, error) {
 // restore adds a stored record to the plan that rebuilds the topology. A repair
 // may have lost what the record depends on. A lost vhost is made anew, since its
 // queues hold messages; a binding that has lost an end is left out.
-func (b *Broker) restore(plan *topology.Plan, record topology.Record) error {
+func (b *Broker) restore(plan *topology.Plan, record topology.Record) {
 	if vhost, ok := topology.VHostOf(record); ok {
-		if err := ensureVHost(plan, vhost); err != nil {
-			return err
-		}
+		plan.EnsureVHost(vhost)
 	}
 	if binding, ok := record.(*topology.Binding); ok && !plan.HasEnds(binding) {
 		b.log.Warn("Binding has lost one of its ends", "vhost", binding.VHost, "source", binding.Source, "destination", binding.Destination)
-		return nil
+		return
 	}
 	plan.Restore(record)
-	return nil
-}
-
-func ensureVHost(plan *topology.Plan, name string) error {
-	if plan.VHost(name) != nil {
-		return nil
-	}
-	return plan.Put(&topology.VHost{Name: name})
 }
 
 // durableStreams returns the n durable streams of a record: those that it had

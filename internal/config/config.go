@@ -8,6 +8,7 @@ package config
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"log/slog"
 	"os"
 	"strings"
@@ -59,7 +60,6 @@ type Config struct {
 	DefaultUser, DefaultPass, DefaultVHost string
 	DefaultUserTags                        []string
 	DefaultPermissions                     Permissions
-	VHostDefaults                          VHostDefaults
 	// LoopbackUsers may log in from a loopback address only.
 	LoopbackUsers []string
 
@@ -128,6 +128,8 @@ type TLS struct {
 	// MaxIntermediates, if not nil, is how many authorities may stand between a
 	// client's certificate and its root.
 	MaxIntermediates *int
+	// Served returns the chain that the listeners now send, leaf first. It is nil until they are open.
+	Served func() []*x509.Certificate
 	// NoResumption gives each connection a full handshake.
 	NoResumption bool
 	// MinVersion, MaxVersion and CipherSuites are as in crypto/tls.Config.

@@ -10,40 +10,8 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
-
-// VHostDefaults is what a vhost is given when it is created. Each entry is for
-// the vhosts whose names its VHostPattern matches, and each list is in the order
-// of its names. All patterns compile.
-type VHostDefaults struct {
-	// Of Limits only the first that matches holds.
-	Limits           []DefaultLimits
-	OperatorPolicies []DefaultPolicy
-	Users            []DefaultUser
-}
-
-// DefaultLimits are a vhost's limits. Zero sets none.
-type DefaultLimits struct {
-	Name, VHostPattern        string
-	MaxConnections, MaxQueues int
-}
-
-// DefaultPolicy is a valid operator policy of priority 0.
-type DefaultPolicy struct {
-	Name, VHostPattern    string
-	QueuePattern, ApplyTo string
-	Definition            amqp.Table
-}
-
-// DefaultUser is a user who gets Permissions in the vhost. One who exists keeps
-// their password and tags.
-type DefaultUser struct {
-	Name, VHostPattern string
-	// Password is empty for a user who cannot log in with one.
-	Password    string
-	Tags        []string
-	Permissions Permissions
-}
 
 const everything = ".*"
 
@@ -63,9 +31,9 @@ var defaultPolicyKeys = map[string]func(string) (amqp.Value, error){
 }
 
 func (l *loader) readVHostDefaults() {
-	d := &l.cfg.VHostDefaults
+	d := &l.cfg.HouseRules.NewVHosts
 	for _, g := range l.groups("default_limits.vhosts.") {
-		limits := DefaultLimits{Name: g.name, VHostPattern: everything}
+		limits := topology.DefaultLimits{VHostPattern: everything}
 		set(l, &limits.VHostPattern, expression, g.prefix+"pattern")
 		set(l, &limits.MaxConnections, integer(1, math.MaxInt), g.prefix+"max_connections")
 		set(l, &limits.MaxQueues, integer(1, math.MaxInt), g.prefix+"max_queues")
@@ -75,33 +43,49 @@ func (l *loader) readVHostDefaults() {
 		l.readDefaultPolicy(g)
 	}
 	for _, g := range l.groups("default_users.") {
-		u := DefaultUser{Name: g.name, VHostPattern: everything, Permissions: Permissions{everything, everything, everything}}
+		u := topology.DefaultUser{Name: g.name, VHostPattern: everything}
 		set(l, &u.VHostPattern, expression, g.prefix+"vhost_pattern")
 		set(l, &u.Password, password, g.prefix+"password")
 		set(l, &u.Tags, words, g.prefix+"tags")
-		l.readPermissions(&u.Permissions, g.prefix)
+		may := Permissions{everything, everything, everything}
+		l.readPermissions(&may, g.prefix)
+		u.Configure, u.Write, u.Read = may.Configure, may.Write, may.Read
 		d.Users = append(d.Users, u)
 	}
 }
 
 func (l *loader) readDefaultPolicy(g group) {
-	p := DefaultPolicy{Name: g.name, VHostPattern: everything, QueuePattern: everything, ApplyTo: "all"}
+	p := topology.DefaultPolicy{Name: g.name, VHostPattern: everything, QueuePattern: everything, ApplyTo: "all"}
 	set(l, &p.VHostPattern, expression, g.prefix+"vhost_pattern")
 	set(l, &p.QueuePattern, expression, g.prefix+"queue_pattern")
-	set(l, &p.ApplyTo, text, g.prefix+"apply_to")
+	set(l, &p.ApplyTo, name, g.prefix+"apply_to")
+	var definition amqp.Table
 	for _, key := range slices.Sorted(maps.Keys(defaultPolicyKeys)) {
 		var value amqp.Value
 		s := set(l, &value, defaultPolicyKeys[key], g.prefix+key)
 		if s.given() {
-			p.Definition.Set(strings.ReplaceAll(strings.TrimPrefix(key, "classic_queues."), "_", "-"), value)
+			definition.Set(strings.ReplaceAll(strings.TrimPrefix(key, "classic_queues."), "_", "-"), value)
 		}
 	}
 	// RabbitMQ starts with such a policy, and fails when a vhost is created.
-	if _, err := policy.New(p.Name, p.QueuePattern, p.ApplyTo, 0, p.Definition, true); err != nil {
+	if _, err := policy.New(p.Name, p.QueuePattern, p.ApplyTo, 0, definition, true); err != nil {
 		l.warn(g.first, "this policy has no effect: "+err.Error())
 		return
 	}
-	l.cfg.VHostDefaults.OperatorPolicies = append(l.cfg.VHostDefaults.OperatorPolicies, p)
+	// Our classic queues take keys that RabbitMQ's do not, and would take a TTL beside them too.
+	there := policy.RabbitMQ("")
+	if policy.Own.Reaches(policy.Classic, p.ApplyTo, definition) && !there.Reaches(policy.Classic, p.ApplyTo, definition) {
+		why := "RabbitMQ's classic queues pass over a policy that has " + there.Lacking(policy.Classic, definition)[0]
+		if !there.Reaches(policy.Quorum, p.ApplyTo, definition) {
+			l.warn(g.first, "this policy has no effect: "+why)
+			return
+		}
+		l.warn(g.first, "this policy is narrowed to quorum_queues: "+why)
+		p.ApplyTo = "quorum_queues"
+	}
+	p.Definition = topology.Arguments(definition)
+	d := &l.cfg.HouseRules.NewVHosts
+	d.OperatorPolicies = append(d.OperatorPolicies, p)
 }
 
 // A group is the keys family.NAME.*, which describe one thing together.
@@ -119,7 +103,12 @@ func (l *loader) groups(family string) []group {
 			byName[m] = group{name: memberName(strings.TrimSuffix(m, "."), ""), prefix: family + m, first: s}
 		}
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b group) int { return cmp.Compare(a.name, b.name) })
+	groups := slices.SortedFunc(maps.Values(byName), func(a, b group) int { return cmp.Compare(a.name, b.name) })
+	for _, g := range groups {
+		_, err := name(g.name)
+		l.check(g.first, err)
+	}
+	return groups
 }
 
 func positiveNumber(value string) (amqp.Value, error) {

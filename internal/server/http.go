@@ -29,7 +29,7 @@ const (
 func (in *instance) bindHTTP() error {
 	cfg := in.config
 	each := maxHTTPConnections / max(len(cfg.HTTPAddrs)+len(cfg.HTTPSAddrs), 1)
-	return bindAll("HTTP", cfg.HTTPAddrs, cfg.HTTPSAddrs, cfg.ManagementTLS, in.log, httpListenFunc(&in.httpListeners, each))
+	return bindAll("HTTP", cfg.HTTPAddrs, cfg.HTTPSAddrs, &cfg.ManagementTLS, in.log, httpListenFunc(&in.httpListeners, each))
 }
 
 // bindMetrics opens the listeners of the metrics. One that cannot be had is left
@@ -50,8 +50,8 @@ func (in *instance) bindMetrics() []net.Listener {
 		}
 		return kept
 	}
-	m.Addrs = bound(m.Addrs, func(one []string) error { return bindAll("metrics", one, nil, m.TLS, in.log, listen) })
-	m.TLSAddrs = bound(m.TLSAddrs, func(one []string) error { return bindAll("metrics", nil, one, m.TLS, in.log, listen) })
+	m.Addrs = bound(m.Addrs, func(one []string) error { return bindAll("metrics", one, nil, &m.TLS, in.log, listen) })
+	m.TLSAddrs = bound(m.TLSAddrs, func(one []string) error { return bindAll("metrics", nil, one, &m.TLS, in.log, listen) })
 	return listeners
 }
 

@@ -190,7 +190,7 @@ func (in *instance) listen(memoryLimit int64) error {
 	if err := in.bindHTTP(); err != nil {
 		return err
 	}
-	return bindAll("AMQP", cfg.AMQPAddrs, cfg.AMQPSAddrs, cfg.TLS, in.log, in.sockets.Listen)
+	return bindAll("AMQP", cfg.AMQPAddrs, cfg.AMQPSAddrs, &cfg.TLS, in.log, in.sockets.Listen)
 }
 
 // close stops serving, tells clients why, and closes the data directory.

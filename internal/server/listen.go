@@ -2,6 +2,7 @@ package server
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"net"
@@ -14,8 +15,9 @@ import (
 type listenFunc func(addr string, tlsConfig *tls.Config) (net.Addr, error)
 
 // bindAll opens a protocol's plain and TLS listeners. It writes the ports that
-// they got back into the lists, so that a later instance gets the same.
-func bindAll(protocol string, plain, secure []string, settings config.TLS, log *slog.Logger, listen listenFunc) error {
+// they got back into the lists, so that a later instance gets the same,
+// and the way to their certificates into settings.
+func bindAll(protocol string, plain, secure []string, settings *config.TLS, log *slog.Logger, listen listenFunc) error {
 	bind := func(addrs []string, tlsConfig *tls.Config) error {
 		for i, addr := range addrs {
 			bound, err := listen(addr, tlsConfig)
@@ -29,15 +31,27 @@ func bindAll(protocol string, plain, secure []string, settings config.TLS, log *
 		return nil
 	}
 	if len(secure) > 0 {
-		tlsConfig, err := serverTLS(settings, log)
+		tlsConfig, err := serverTLS(*settings, log)
 		if err != nil {
 			return fmt.Errorf("TLS for %s: %w", protocol, err)
 		}
+		settings.Served = func() []*x509.Certificate { return servedChain(tlsConfig) }
 		if err := bind(secure, tlsConfig); err != nil {
 			return err
 		}
 	}
 	return bind(plain, nil)
+}
+
+// servedChain returns what the next handshake would send.
+func servedChain(reloading *tls.Config) (chain []*x509.Certificate) {
+	current, _ := reloading.GetConfigForClient(nil) // after a bad renewal it keeps the last good one
+	for _, der := range current.Certificates[0].Certificate {
+		if cert, err := x509.ParseCertificate(der); err == nil {
+			chain = append(chain, cert)
+		}
+	}
+	return chain
 }
 
 func serverTLS(t config.TLS, log *slog.Logger) (*tls.Config, error) {

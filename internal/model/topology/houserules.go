@@ -1,6 +1,8 @@
 package topology
 
 import (
+	"slices"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
@@ -15,6 +17,7 @@ type HouseRules struct {
 	// QuorumPassesForClassic lets a client that declares a classic queue use a
 	// quorum queue of that name, so that it need not change when the queue does.
 	QuorumPassesForClassic bool
+	NewVHosts              VHostDefaults
 }
 
 // InitialGroup returns the copies that a new quorum queue gets.
@@ -41,7 +44,9 @@ func (p *Plan) checkRoomForExchange(x *Exchange) error {
 }
 
 func (p *Plan) checkRoomForQueue(q *Queue) error {
-	if limit, ok := p.VHostLimit(q.VHost, MaxQueues); ok && int64(Count(p.Queues(q.VHost))) >= limit {
+	// An import sets a vhost's own limits last. Until then a new one has the default, which it may have outgrown.
+	isProvisional := p.Importing && slices.Contains(p.newVHosts, q.VHost)
+	if limit, ok := p.VHostLimit(q.VHost, MaxQueues); ok && !isProvisional && int64(Count(p.Queues(q.VHost))) >= limit {
 		return amqp.Errorf(amqp.PreconditionFailed, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", q.Name, q.VHost, limit)
 	}
 	if limit := p.House.MaxQueues; limit > 0 && Count(p.Queues()) >= limit {

@@ -64,19 +64,35 @@ func (p *Plan) putVHost(v *VHost) error {
 	if !slices.Contains([]string{"", policy.Classic, policy.Quorum}, v.DefaultQueueType) {
 		return amqp.Errorf(amqp.PreconditionFailed, "unsupported default queue type '%s'", v.DefaultQueueType)
 	}
-	isNew := p.VHost(v.Name) == nil
-	if isNew {
-		if err := p.checkRoomForVHost(v); err != nil {
-			return err
-		}
+	if p.VHost(v.Name) != nil {
+		p.set(v)
+		return nil
 	}
-	p.set(v)
-	if isNew {
-		for _, x := range builtInExchanges(v.Name) {
-			p.Restore(x)
-		}
+	defaults, err := p.defaultsFor(v.Name)
+	if err := first(p.checkRoomForVHost(v), err); err != nil {
+		return err
+	}
+	p.addVHost(v)
+	p.newVHosts = append(p.newVHosts, v.Name)
+	for _, r := range defaults {
+		p.Restore(r)
 	}
 	return nil
+}
+
+func (p *Plan) addVHost(v *VHost) {
+	p.Restore(v)
+	for _, x := range builtInExchanges(v.Name) {
+		p.Restore(x)
+	}
+}
+
+// EnsureVHost makes a vhost anew for queues that have lost theirs. No house rule
+// holds for it: a limit must not stop a recovery, nor a default TTL empty it.
+func (p *Plan) EnsureVHost(name string) {
+	if p.VHost(name) == nil {
+		p.addVHost(&VHost{Name: name})
+	}
 }
 
 func checkUser(u *User) error {
