@@ -90,8 +90,9 @@ type Resources struct {
 
 // Capability is an exchange type or a login mechanism.
 type Capability struct {
-	Name    string `json:"name"`
-	Enabled bool   `json:"enabled"`
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Enabled     bool   `json:"enabled"`
 }
 
 // Alarm is a resource that a node is short of.
@@ -106,6 +107,7 @@ type Listener struct {
 	Protocol string `json:"protocol"`
 	Address  string `json:"ip_address"`
 	Port     int    `json:"port"`
+	TLS      bool   `json:"tls"`
 }
 
 // Error is the body of a refusal.

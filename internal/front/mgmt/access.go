@@ -22,6 +22,8 @@ const (
 	observer access = "observer"
 	// scraper is anyone without a login, or a monitoring user.
 	scraper access = "scraper"
+	// anyone needs no login, and one that is given is not checked.
+	anyone access = "anyone"
 	// operator routes exist on the operator's handler only.
 	operator access = "operator"
 )
@@ -38,6 +40,8 @@ var refusals = map[access]string{
 func (c *call) authorize(needed access) error {
 	tag := needed
 	switch needed {
+	case anyone:
+		return nil
 	case observer:
 		tag = management
 	case scraper:
@@ -148,11 +152,21 @@ func inScope[R topology.Record](c *call, list func(...string) iter.Seq[R]) []R {
 
 // client acts in the path's vhost with the caller's permissions. Even an
 // administrator needs them.
-func (c *call) client() (*broker.Client, error) {
+func (c *call) client() (*broker.Client, error) { return c.actAs(c.userName(), c.params["vhost"]) }
+
+// userName is nil for the operator.
+func (c *call) userName() *string {
 	if c.isOperator {
-		return c.Broker.AsOperator(c.params["vhost"])
+		return nil
 	}
-	return c.Broker.As(c.user.Name, c.params["vhost"])
+	return &c.user.Name
+}
+
+func (a *API) actAs(user *string, vhost string) (*broker.Client, error) {
+	if user == nil {
+		return a.Broker.AsOperator(vhost)
+	}
+	return a.Broker.As(*user, vhost)
 }
 
 // clientWith is client for a request with a small body, which it reads.

@@ -40,7 +40,7 @@ func TestTagsScopeRoutes(t *testing.T) {
 		"GET nodes": "monitoring " + admin, "GET /metrics": "monitoring " + admin, "GET vhost-limits/other": "monitoring " + admin,
 		"PUT policies/%2F/p": "policymaker " + admin, "PUT parameters/c/%2F/p": "policymaker " + admin, "GET global-parameters": "policymaker " + admin,
 		"PUT policies/other/p": admin, "PUT operator-policies/%2F/p": admin, "PUT parameters/vhost-limits/%2F/limits": admin,
-		"GET queues/other/hidden": admin, "GET consumers/other": admin, "GET users": admin, "GET permissions": admin,
+		"GET queues/other/hidden": admin, "GET consumers/other": "monitoring " + admin, "GET users": admin, "GET permissions": admin,
 		"GET definitions/%2F": admin, "PUT vhosts/new": admin, "DELETE connections/username/guest": admin,
 		"PUT queues/other/q": "", "DELETE queues/other/hidden": "",
 	} {
@@ -70,8 +70,8 @@ func TestListsShowOnlyWhatIsTheCallers(t *testing.T) {
 	user, monitor := r.addUser("user", "policymaker"), r.addUser("monitor", "monitoring")
 	own := user.dial()
 	for path, observable := range map[string]bool{
-		"vhosts": true, "connections": true, "channels": true, "vhost-limits": true, "queues": false, "exchanges": false,
-		"bindings": false, "consumers": false, "policies": false, "operator-policies": false, "parameters": false,
+		"vhosts": true, "connections": true, "channels": true, "vhost-limits": true, "consumers": true, "queues": false, "exchanges": false,
+		"bindings": false, "policies": false, "operator-policies": false, "parameters": false,
 	} {
 		r.Contains(r.want(200, "GET "+path, "").body, "secret", path)
 		r.NotContains(user.want(200, "GET "+path, "").body, "secret", path)
@@ -222,8 +222,7 @@ func TestPasswords(t *testing.T) {
 		r.want(204, "PUT users/"+name, `{"password":"hunter2"}`)
 		user.want(401, "GET whoami", "")
 		r.False(user.canConnect(""))
-		r.want(204, "POST definitions", fmt.Sprintf(`{"users":[{"name":%q,"password_hash":%q,"hashing_algorithm":"rabbit_password_hashing_%s"}]}`, name, hashed, name))
-		r.want(204, "PUT users/"+name, `{"tags":["monitoring"]}`)
+		r.want(204, "POST definitions", fmt.Sprintf(`{"users":[{"name":%q,"password_hash":%q,"hashing_algorithm":"rabbit_password_hashing_%s","tags":["monitoring"]}]}`, name, hashed, name))
 		user.wantJSON("whoami?columns=name,tags", `{"name":"`+name+`","tags":["monitoring"]}`)
 		r.True(user.canConnect(""))
 	}
@@ -269,7 +268,7 @@ func TestPoliciesApplyToLiveObjects(t *testing.T) {
 	const state = "queues/%2F/q?columns=messages,policy,operator_policy,effective_policy_definition"
 	r.want(201, "PUT policies/%2F/high", `{"pattern":"^(?!amq\\.)","priority":2,"apply-to":"queues","definition":{"max-length":4}}`)
 	r.want(201, "PUT policies/%2F/low", `{"pattern":"q","priority":"1","definition":{"max-length":1,"expires":99999}}`)
-	r.wantJSON(state, `{"messages":4,"policy":"high","effective_policy_definition":{"max-length":4}}`)
+	r.wantJSON(state, `{"messages":4,"policy":"high","operator_policy":null,"effective_policy_definition":{"max-length":4}}`)
 	r.want(201, "PUT operator-policies/%2F/cap", `{"pattern":"","apply-to":"queues","definition":{"max-length":2}}`)
 	r.want(204, "DELETE policies/%2F/low", "")
 	r.restart()
@@ -286,4 +285,36 @@ func TestPoliciesApplyToLiveObjects(t *testing.T) {
 
 	r.want(201, "PUT policies/%2F/old", `{"pattern":"^z","definition":{"ha-mode":"exactly","ha-params":2,"federation-upstream-set":"all","expires":9}}`)
 	r.wantJSON("policies/%2F/old?columns=not_in_effect", `{"not_in_effect":["federation-upstream-set","ha-mode","ha-params"]}`)
+}
+
+func TestPutClearsWhatItSet(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	user := r.as("u")
+	r.want(201, "PUT users/u", `{"password":"u","administrator":true,"limits":{"max-channels":5},"permissions":{"/":{"configure":"a","write":"b","read":"c"}}}`)
+	user.wantJSON("users/u?columns=tags,limits", `{"tags":["administrator"],"limits":{"max-channels":5}}`)
+	r.want(204, "PUT users/u", `{"password":"u"}`)
+	user.wantJSON("whoami?columns=tags", `{"tags":["administrator"]}`)
+	r.want(400, "PUT users/u", `{}`)
+	r.want(400, "PUT users/u", `{"tags":"","limits":{"unheard-of":1}}`)
+	r.True(user.canConnect(""), "a refused change leaves the password")
+	r.want(204, "PUT users/u", `{"tags":""}`)
+	r.wantJSON("users/u?columns=tags,password_hash", `{"tags":[],"password_hash":""}`)
+	r.False(user.canConnect(""))
+
+	for _, c := range []struct{ path, first, second, read, want string }{
+		{"permissions/%2F/u", `{"configure":"a","write":"b","read":"c"}`, `{"configure":"","write":"","read":""}`,
+			"?columns=configure,write,read", `{"configure":"","write":"","read":""}`},
+		{"parameters/vhost-limits/%2F/limits", `{"value":{"max-queues":1,"max-connections":2}}`, `{"value":{"max-queues":3}}`,
+			"?columns=value", `{"value":{"max-queues":3}}`},
+		{"global-parameters/g", `{"value":{"a":1}}`, `{"value":{}}`, "?columns=value", `{"value":{}}`},
+		{"policies/%2F/p", `{"pattern":"a","priority":3,"apply-to":"queues","definition":{"expires":9,"max-length":1}}`, `{"pattern":"","definition":{"max-length":2}}`,
+			"?columns=pattern,priority,apply-to,definition", `{"pattern":"","priority":0,"apply-to":"all","definition":{"max-length":2}}`},
+	} {
+		r.Less(r.do("PUT "+c.path, c.first).status, 300)
+		r.want(204, "PUT "+c.path, c.second)
+		r.wantJSON(c.path+c.read, c.want)
+	}
+	r.want(204, "PUT parameters/vhost-limits/%2F/limits", `{"value":{}}`)
+	r.wantJSON("vhost-limits", `[]`)
 }

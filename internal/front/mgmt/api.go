@@ -70,6 +70,7 @@ type API struct {
 	// operator, nor scrapers, who need no login, lock out users.
 	userTurns, operatorTurns, scraperTurns pools
 
+	loginBaseline loginBaseline
 	alivenessTest sync.Mutex
 	// drainedAlone stands in for the record that a lone broker lacks.
 	drainedAlone atomic.Bool
@@ -133,14 +134,10 @@ func (c *call) dispatch() error {
 	if c.closed {
 		return errShuttingDown
 	}
-	if c.origins.Check(c.r) != nil {
+	if !c.Config.Web.AllowsOrigin(c.r.Header.Get("Origin")) && c.origins.Check(c.r) != nil {
 		return errCrossSite
 	}
-	// RawPath is set whenever decoding has lost something, such as a %2F.
-	path := c.r.URL.RawPath
-	if path == "" {
-		path = c.r.URL.EscapedPath()
-	}
+	path := escapedPath(c.r)
 	if !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/metrics") {
 		c.ui.ServeHTTP(c.w, c.r)
 		return nil

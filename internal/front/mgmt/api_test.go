@@ -93,7 +93,7 @@ func TestStatusCodes(t *testing.T) {
 	} {
 		r.Contains(r.want(step.status, step.request, step.body).body, step.says, step.request)
 	}
-	r.Equal("DELETE, GET, PATCH, PUT", r.want(405, "POST queues/%2F/q", "").header.Get("Allow"))
+	r.Equal("DELETE, GET, HEAD, OPTIONS, PATCH, PUT", r.want(405, "POST queues/%2F/q", "").header.Get("Allow"))
 }
 
 func TestAnyNameCanBeAddressed(t *testing.T) {

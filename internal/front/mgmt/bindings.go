@@ -45,18 +45,12 @@ func (c *call) defaultBindings(vhost string) (bindings []*topology.Binding) {
 	return bindings
 }
 
-// bindingsTo returns false if the destination does not exist.
-func (c *call) bindingsTo(destination string, toExchange bool) ([]*topology.Binding, bool) {
+func (c *call) bindingsTo(destination string, toExchange bool) (bindings []*topology.Binding) {
 	vhost := c.params["vhost"]
-	declared := c.state.BindingsTo(vhost, destination, toExchange)
-	if toExchange {
-		return slices.Collect(declared), c.state.Exchange(vhost, destination) != nil
+	if q := c.state.Queue(vhost, destination); q != nil && !toExchange {
+		bindings = append(bindings, defaultBinding(q))
 	}
-	q := c.state.Queue(vhost, destination)
-	if q == nil {
-		return nil, false
-	}
-	return slices.AppendSeq([]*topology.Binding{defaultBinding(q)}, declared), true
+	return slices.AppendSeq(bindings, c.state.BindingsTo(vhost, destination, toExchange))
 }
 
 func listBindings(c *call) error {
@@ -68,26 +62,19 @@ func listBindings(c *call) error {
 }
 
 func listBindingsFromExchange(c *call) error {
-	switch x := c.exchange(); {
-	case x == nil:
-		return errNotFound
-	case x.Name == "":
-		return list(c, c.defaultBindings(x.VHost), viewBinding)
-	default:
-		return list(c, slices.Collect(c.state.Bindings(x.VHost, x.Name)), viewBinding)
+	vhost, source := c.params["vhost"], c.exchangeName("exchange")
+	if source == "" {
+		return list(c, c.defaultBindings(vhost), viewBinding)
 	}
+	return list(c, slices.Collect(c.state.Bindings(vhost, source)), viewBinding)
 }
 
-func listBindingsToExchange(c *call) error { return c.listBindingsTo(c.exchangeName("exchange"), true) }
+func listBindingsToExchange(c *call) error {
+	return list(c, c.bindingsTo(c.exchangeName("exchange"), true), viewBinding)
+}
 
-func listBindingsToQueue(c *call) error { return c.listBindingsTo(c.params["queue"], false) }
-
-func (c *call) listBindingsTo(destination string, toExchange bool) error {
-	bindings, exists := c.bindingsTo(destination, toExchange)
-	if !exists {
-		return errNotFound
-	}
-	return list(c, bindings, viewBinding)
+func listBindingsToQueue(c *call) error {
+	return list(c, c.bindingsTo(c.params["queue"], false), viewBinding)
 }
 
 // ends returns a binding with the source and destination in the path.
@@ -105,7 +92,7 @@ func (c *call) ends() (topology.Binding, error) {
 
 func (c *call) bindingsBetween() ([]*topology.Binding, error) {
 	ends, err := c.ends()
-	bindings, _ := c.bindingsTo(ends.Destination, ends.ToExchange)
+	bindings := c.bindingsTo(ends.Destination, ends.ToExchange)
 	return slices.DeleteFunc(bindings, func(b *topology.Binding) bool { return b.Source != ends.Source }), err
 }
 
@@ -118,18 +105,21 @@ func listBindingsBetween(c *call) error {
 }
 
 // binding returns the binding in the path, or nil. Clients differ in whether
-// they escape a properties key once more, so a bare routing key will do too.
+// they escape a properties key once more, and in how, so any spelling of the
+// routing key will do.
 func (c *call) binding() (found *topology.Binding) {
 	bindings, err := c.bindingsBetween()
 	if err != nil {
 		return nil
 	}
+	wanted := c.params["key"]
+	unescaped, malformed := url.QueryUnescape(wanted)
 	for _, b := range bindings {
 		key := propertiesKey(b)
-		if key == c.params["key"] {
+		if key == wanted {
 			return b
 		}
-		if bare, _ := url.QueryUnescape(key); bare == c.params["key"] {
+		if bare, _ := url.QueryUnescape(key); bare == wanted || found == nil && malformed == nil && bare == unescaped {
 			found = b
 		}
 	}
@@ -152,7 +142,7 @@ func postBinding(c *call) error {
 	if err := client.Bind(b); err != nil {
 		return err
 	}
-	c.w.Header().Set("Location", url.PathEscape(b.Destination)+"/"+url.PathEscape(propertiesKey(&b)))
+	c.w.Header().Set("Location", url.PathEscape(b.Destination)+"/"+url.QueryEscape(propertiesKey(&b)))
 	return c.done(true, nil)
 }
 

@@ -84,11 +84,17 @@ func translate(err error) error {
 	return badRequest("%s", e.Detail)
 }
 
+func asFailure(err error) *failure {
+	if f, ok := errors.AsType[*failure](translate(err)); ok {
+		return f
+	}
+	return &failure{http.StatusInternalServerError, "internal_server_error", err.Error()}
+}
+
 func (c *call) fail(err error) {
-	f, ok := errors.AsType[*failure](translate(err))
-	if !ok {
+	f := asFailure(err)
+	if f.status == http.StatusInternalServerError {
 		c.Logger.Error("HTTP request failed", "method", c.r.Method, "path", c.r.URL.Path, "error", err)
-		f = &failure{http.StatusInternalServerError, "internal_server_error", err.Error()}
 	}
 	if f.kind == "" {
 		c.w.WriteHeader(f.status)
@@ -154,6 +160,15 @@ func (c *call) save(records ...topology.Record) error {
 	return c.done(created, err)
 }
 
+func putAll(plan *topology.Plan, records []topology.Record) error {
+	for _, r := range records {
+		if err := plan.Put(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // remove deletes the records that have the same keys as these, and answers.
 func (c *call) remove(records ...topology.Record) error {
 	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
@@ -201,6 +216,15 @@ func (c *call) read(into any, limit int64) error {
 		return badRequest("%v", err)
 	}
 	return nil
+}
+
+// orNull has a zero value encoded as null.
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
 }
 
 // orEmpty keeps a list from being encoded as null.

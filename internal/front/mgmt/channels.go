@@ -34,6 +34,7 @@ type channelView struct {
 	Node            string        `json:"node"`
 	VHost           string        `json:"vhost"`
 	User            string        `json:"user"`
+	ActingUser      string        `json:"user_who_performed_action"`
 	State           string        `json:"state"`
 	Connection      connectionRef `json:"connection_details"`
 	Confirm         bool          `json:"confirm"`
@@ -53,7 +54,7 @@ type channelView struct {
 func (a *API) viewChannel(conn *connection, ch *endpoint.ChannelInfo) channelView {
 	of := &conn.View
 	view := channelView{
-		Name: fmt.Sprintf("%s (%d)", of.Name, ch.Number), Number: ch.Number, Node: of.Node, VHost: of.VHost, User: of.User,
+		Name: fmt.Sprintf("%s (%d)", of.Name, ch.Number), Number: ch.Number, Node: of.Node, VHost: of.VHost, User: of.User, ActingUser: of.User,
 		State: "running", Connection: of.connectionRef, Confirm: ch.Confirm, Transactional: ch.Transactional,
 		Consumers: len(ch.Consumers), Prefetch: ch.Prefetch, GlobalPrefetch: ch.GlobalPrefetch,
 		Unacked: ch.Unacked, Unconfirmed: ch.Unconfirmed, Uncommitted: ch.Uncommitted, AcksUncommitted: ch.AcksInFlight,
@@ -88,7 +89,11 @@ func getChannel(c *call) error {
 	if i < 0 {
 		return errNotFound
 	}
-	return c.show(*channels[i])
+	return c.show(struct {
+		channelView
+		Publishes  noBreakdown `json:"publishes"`
+		Deliveries noBreakdown `json:"deliveries"`
+	}{channelView: *channels[i]})
 }
 
 func consumersOf(channels []*channelView) (consumers []consumerView) {
@@ -141,10 +146,10 @@ func (a *API) viewConsumer(ch *channelView, k *endpoint.ConsumerInfo) consumerVi
 	}
 }
 
-// A consumer belongs to its queue, so all who may see that may see the consumer.
+// A consumer belongs to its queue, so all who may see that may see the consumer. So may monitoring users.
 func listConsumers(c *call) error {
 	connections := slices.DeleteFunc(c.findConnections(selection{VHost: c.named("vhost")}), func(conn *connection) bool {
-		return !c.mayEnter(conn.View.VHost)
+		return !c.mayObserve(conn.View.VHost)
 	})
 	return list(c, consumersOf(channelsOf(connections)), itself)
 }

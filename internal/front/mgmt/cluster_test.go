@@ -62,6 +62,16 @@ func TestAnyNodeShowsTheWholeCluster(t *testing.T) {
 	r.NotContains(r.want(200, "GET /metrics", "").body, `queue="plain"`, "only its own node reports a queue")
 	r.Contains(rigs[2].want(200, "GET /metrics", "").body, `rabbitmq_queue_messages{vhost="/",queue="plain"} 2`)
 
+	r.wantJSON("queues/%2F/safe?columns=message_stats.publish", `{"message_stats":{"publish":3}}`)
+	r.wantJSON("nodes/n2/memory?columns=memory.strategy", `{"memory":{"strategy":"allocated"}}`)
+	r.Contains(r.want(200, "GET auth/attempts/n2", "").body, `"protocol":"amqp091","auth_attempts":1,`)
+	r.want(200, "GET health/checks/reached-target-cluster-size", "")
+
+	r.want(201, "PUT queues/%2F/placed", `{"durable":true,"node":"n1","arguments":{"x-max-length":5}}`)
+	r.want(400, "PUT queues/%2F/placed", `{"durable":true,"node":"n2"}`)
+	r.want(200, "POST exchanges/%2F/amq.default/publish", `{"routing_key":"placed","payload":"","payload_encoding":"string","properties":{"timestamp":7}}`)
+	r.awaitBody("queues/%2F/placed?columns=node,head_message_timestamp", `{"head_message_timestamp":7,"node":"n1"}`)
+
 	r.await("a rate crosses nodes", func() bool {
 		far.Send("", "plain", "more")
 		return !strings.Contains(r.want(200, "GET queues/%2F/plain?columns=message_stats.publish_details", "").body, `"rate":0}`)
@@ -96,6 +106,9 @@ func TestNodesThatAreDownAreShownAsSuch(t *testing.T) {
 	c.Nodes[2].Kill()
 	r.want(200, "GET queues", "")
 	r.awaitBody("nodes/n2", `"running":false`)
+	r.wantJSON("nodes/n2/memory", `{"memory":"not_available"}`)
+	r.want(503, "GET healthchecks/node/n2", "")
+	r.Contains(r.want(503, checks+"reached-target-cluster-size", "").body, `"online":2,"target":3`)
 	c.Leader("safe")
 	client.Send("", "safe", "1")
 	r.wantJSON("queues?columns=name,state,messages,online", `[{"name":"plain","state":"down"},{"name":"safe","state":"running","messages":1,"online":["n0","n1"]}]`)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth/certname"
 	"github.com/stowmq/stowmq/internal/front/amqp091"
 )
 
@@ -24,6 +25,7 @@ type connectionView struct {
 	Node             string     `json:"node"`
 	VHost            string     `json:"vhost"`
 	User             string     `json:"user"`
+	ActingUser       string     `json:"user_who_performed_action"`
 	State            string     `json:"state"`
 	Type             string     `json:"type"`
 	Protocol         string     `json:"protocol"`
@@ -40,6 +42,8 @@ type connectionView struct {
 	SSL              bool       `json:"ssl"`
 	SSLProtocol      *string    `json:"ssl_protocol"`
 	SSLCipher        *string    `json:"ssl_cipher"`
+	SSLKeyExchange   *string    `json:"ssl_key_exchange"`
+	SSLHash          *string    `json:"ssl_hash"`
 	PeerCertSubject  *string    `json:"peer_cert_subject"`
 	PeerCertIssuer   *string    `json:"peer_cert_issuer"`
 	PeerCertValidity *string    `json:"peer_cert_validity"`
@@ -66,7 +70,7 @@ func connectionCounts(info *amqp091.ConnectionInfo) counts {
 func (a *API) viewConnection(info *amqp091.ConnectionInfo) connectionView {
 	traffic := a.rates.connections.read(info.ClientID, nil, connectionCounts(info))
 	view := connectionView{
-		connectionRef: referToConnection(info), Node: a.Config.NodeName, VHost: info.VHost, User: info.User,
+		connectionRef: referToConnection(info), Node: a.Config.NodeName, VHost: info.VHost, User: info.User, ActingUser: info.User,
 		State: info.State, Type: "network", Protocol: "AMQP 0-9-1", AuthMechanism: info.Mechanism,
 		Channels: len(info.Channels), ChannelMax: info.ChannelMax, FrameMax: info.FrameMax,
 		Timeout: int64(info.Heartbeat / time.Second), ConnectedAt: info.ConnectedAt.UnixMilli(),
@@ -82,12 +86,24 @@ func (a *API) viewConnection(info *amqp091.ConnectionInfo) connectionView {
 	}
 	view.SSLProtocol = new(strings.Replace(tls.VersionName(info.TLS.Version), "TLS ", "tlsv", 1))
 	view.SSLCipher = new(tls.CipherSuiteName(info.TLS.CipherSuite))
+	view.SSLKeyExchange, view.SSLHash = suiteParts(*view.SSLCipher)
 	if chain := info.TLS.PeerCertificates; len(chain) > 0 {
 		cert := chain[0]
-		view.PeerCertSubject, view.PeerCertIssuer = new(cert.Subject.String()), new(cert.Issuer.String())
+		view.PeerCertSubject, view.PeerCertIssuer = new(certname.Distinguished(cert.RawSubject)), new(certname.Distinguished(cert.RawIssuer))
 		view.PeerCertValidity = new(cert.NotBefore.Format(time.RFC3339) + " - " + cert.NotAfter.Format(time.RFC3339))
 	}
 	return view
+}
+
+// suiteParts reads the name of a cipher suite, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256.
+// Those of TLS 1.3 name no key exchange, which RabbitMQ shows as any.
+func suiteParts(suite string) (keyExchange, hash *string) {
+	suite = strings.ToLower(strings.TrimPrefix(suite, "TLS_"))
+	exchange, _, named := strings.Cut(suite, "_with_")
+	if !named {
+		exchange = "any"
+	}
+	return &exchange, new(suite[strings.LastIndex(suite, "_")+1:])
 }
 
 // connection is a client as its own node describes it.
@@ -174,6 +190,12 @@ func getConnection(c *call) error {
 	return c.show(connections[0].View)
 }
 
+// listSessions fails, since only AMQP 1.0 has them.
+func listSessions(c *call) error {
+	_, err := c.connections(monitoring)
+	return cmp.Or(err, badRequest("connection does not use AMQP 1.0"))
+}
+
 func closeConnections(c *call) error {
 	connections, err := c.connections(administrator)
 	byNode := make(map[string][]uint64)
@@ -182,7 +204,7 @@ func closeConnections(c *call) error {
 	}
 	for node, clients := range byNode {
 		if _, failed := closeService.ask(c, node, closeRequest{clients, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")}); failed != nil {
-			err = unavailable("Node " + node + " does not answer")
+			err = errSilent(node)
 		}
 	}
 	return c.done(false, err)

@@ -86,7 +86,15 @@ func (c *call) exchange() *topology.Exchange {
 
 func listExchanges(c *call) error { return list(c, inScope(c, c.state.Exchanges), c.exchangeViewer()) }
 
-func getExchange(c *call) error { return showFound(c, c.exchange(), c.exchangeViewer()) }
+type exchangeDetail struct {
+	exchangeView
+	Incoming noBreakdown `json:"incoming"`
+	Outgoing noBreakdown `json:"outgoing"`
+}
+
+func getExchange(c *call) error {
+	return showFound(c, c.exchange(), func(x *topology.Exchange) exchangeDetail { return exchangeDetail{exchangeView: c.exchangeViewer()(x)} })
+}
 
 func putExchange(c *call) error {
 	var body definitions.Exchange

@@ -15,7 +15,6 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
-	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -31,6 +30,8 @@ type verdict struct {
 	Protocols []string                `json:"protocols,omitzero"`
 	Expired   []certificate           `json:"expired,omitzero"`
 	Queues    []mgmtapi.TroubledQueue `json:"queues,omitempty"`
+	Online    int                     `json:"online,omitzero"`
+	Target    int                     `json:"target,omitzero"`
 	// Missing is a port, or a list of protocols.
 	Missing any `json:"missing,omitzero"`
 }
@@ -59,8 +60,8 @@ func (c *call) judgeAlarms(alarms []mgmtapi.Alarm) error {
 }
 
 // storeFault is also the fault of the vhosts and of the metadata, which live in the store.
-func (c *call) storeFault() string {
-	if err := c.Broker.Store().Err(); err != nil {
+func (a *API) storeFault() string {
+	if err := a.Broker.Store().Err(); err != nil {
 		return queue.StorageFailure(err).Detail
 	}
 	return ""
@@ -74,6 +75,32 @@ func (c *call) connectionFault() string {
 }
 
 func checkStore(c *call) error { return c.sendVerdict(verdict{Reason: c.storeFault()}) }
+
+func checkNamedStore(c *call) error {
+	if err := c.checkNode(); err != nil {
+		return err
+	}
+	fault, err := storeFaultService.askNamed(c, struct{}{})
+	if err != nil {
+		fault = err.Error()
+	}
+	return c.sendVerdict(verdict{Reason: fault})
+}
+
+// checkClusterSize takes the cluster's members for the target.
+func checkClusterSize(c *call) error {
+	nodes := c.clusterStatus().Nodes
+	v := verdict{Target: len(nodes)}
+	for _, n := range nodes {
+		if n.Up {
+			v.Online++
+		}
+	}
+	if v.Online < v.Target {
+		v.Reason = fmt.Sprintf("target cluster size not reached: %d of %d nodes are online", v.Online, v.Target)
+	}
+	return c.sendVerdict(v)
+}
 
 func checkStoreHasData(c *call) error {
 	if topology.Count(c.state.VHosts()) == 0 {
@@ -89,16 +116,25 @@ func (c *call) serviceFault() string {
 		return "The node is drained for maintenance"
 	case !c.Broker.HasQuorum():
 		return "The node cannot reach a majority of the cluster"
+	case c.storeFault() != "":
+		return "The node cannot write to its disk" // the cause may name a file, and anyone may ask
 	}
-	return c.storeFault()
+	return ""
 }
 
 func checkService(c *call) error { return c.sendVerdict(verdict{Reason: c.serviceFault()}) }
 
 func checkConnectionRoom(c *call) error { return c.sendVerdict(verdict{Reason: c.connectionFault()}) }
 
+// activeListeners leaves out those that an operator has suspended.
+func (a *API) activeListeners() []mgmtapi.Listener {
+	return slices.DeleteFunc(a.listeners(), func(l mgmtapi.Listener) bool {
+		return strings.HasPrefix(l.Protocol, "amqp") && a.Control.ListenersSuspended()
+	})
+}
+
 func checkReadiness(c *call) error {
-	if len(c.Config.AMQPAddrs)+len(c.Config.AMQPSAddrs) == 0 {
+	if len(c.Config.AMQPAddrs)+len(c.Config.AMQPSAddrs) == 0 || c.Control.ListenersSuspended() {
 		return c.sendVerdict(verdict{Reason: noListener})
 	}
 	return c.sendVerdict(verdict{Reason: cmp.Or(c.serviceFault(), c.connectionFault())})
@@ -110,7 +146,7 @@ func checkPort(c *call) error {
 		return badRequest("Invalid port")
 	}
 	var ports []int
-	for _, l := range c.listeners() {
+	for _, l := range c.activeListeners() {
 		ports = append(ports, l.Port)
 	}
 	if !slices.Contains(ports, port) {
@@ -122,11 +158,12 @@ func checkPort(c *call) error {
 var protocolAliases = map[string]string{
 	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqp-0-9-1": "amqp", "amqp0_9_1": "amqp", "amqps": "amqp/ssl", "amqp091/ssl": "amqp/ssl",
 	"http_api": "http", "management": "http", "management_ui": "http", "ui": "http",
+	"prometheus": "http/prometheus",
 }
 
 func checkProtocols(c *call) error {
 	var v verdict
-	for _, l := range c.listeners() {
+	for _, l := range c.activeListeners() {
 		v.Protocols = slices.Compact(append(v.Protocols, l.Protocol))
 	}
 	missing := slices.DeleteFunc(strings.Split(strings.ToLower(c.params["protocols"]), ","), func(name string) bool {
@@ -152,21 +189,20 @@ func checkCertificates(c *call) error {
 	if err != nil || !known {
 		return badRequest("expected a number of days, weeks, months or years")
 	}
-	var inUse []config.TLS
-	if len(c.Config.AMQPSAddrs) > 0 {
-		inUse = append(inUse, c.Config.TLS)
-	}
-	if len(c.Config.HTTPSAddrs) > 0 {
-		inUse = append(inUse, c.Config.ManagementTLS)
+	var files []string
+	for _, l := range c.Config.Listeners() {
+		if l.TLS != nil && !slices.Contains(files, l.TLS.CertFile) {
+			files = append(files, l.TLS.CertFile)
+		}
 	}
 	var v verdict
-	for _, settings := range inUse {
-		expiry, err := firstExpiry(settings.CertFile)
+	for _, file := range files {
+		expiry, err := firstExpiry(file)
 		if err != nil {
 			return c.sendVerdict(verdict{Reason: err.Error()})
 		}
 		if expiry.Before(time.Now().AddDate(0, 0, int(within)*days)) {
-			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, certificate{c.Config.NodeName, settings.CertFile, expiry})
+			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, certificate{c.Config.NodeName, file, expiry})
 		}
 	}
 	return c.sendVerdict(v)

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -33,6 +34,7 @@ import (
 // offline returns an API that listens nowhere, so that a request can claim any address.
 func offline(t testing.TB) *API {
 	cfg, log := config.Default(), slog.New(slog.DiscardHandler)
+	cfg.DataDir = t.TempDir()
 	user := func(name string, tags ...string) *topology.User {
 		return &topology.User{Name: name, PasswordHash: auth.HashPassword(name), Tags: tags}
 	}
@@ -49,6 +51,10 @@ func offline(t testing.TB) *API {
 	return New(Options{
 		Broker: b, Alarms: alarms, Sessions: amqp091.NewServer(amqp091.Options{Broker: b, Alarms: alarms}),
 		Commits: telemetry.NewCommits(), Config: &cfg, Logger: log, ClusterName: func() string { return "c" },
+		Control: Control{
+			Shutdown: func() {}, Stop: func() {}, Settings: func() config.Config { return cfg }, Tune: func(Tuning) error { return nil },
+			SuspendListeners: func(bool) error { return nil }, ListenersSuspended: func() bool { return false },
+		},
 	})
 }
 
@@ -81,6 +87,7 @@ func pathFor(r *route) string { return regexp.MustCompile(`{\w+}`).ReplaceAllStr
 
 func TestEveryRouteIsReachableAndGuarded(t *testing.T) {
 	a := offline(t)
+	var open []string
 	for i := range routes {
 		r := &routes[i]
 		c := &call{r: &http.Request{Method: r.method}, isOperator: true}
@@ -88,6 +95,10 @@ func TestEveryRouteIsReachableAndGuarded(t *testing.T) {
 		require.NoError(t, err)
 		require.Same(t, r, found, r.path)
 
+		if r.access == anyone {
+			open = append(open, path.Base(r.path))
+			continue
+		}
 		want := http.StatusUnauthorized
 		if r.access == operator {
 			want = http.StatusNotFound
@@ -97,6 +108,9 @@ func TestEveryRouteIsReachableAndGuarded(t *testing.T) {
 			require.Equal(t, want, a.ask(t.Context(), near, "", r.method, pathFor(r)).Code, r.path)
 		}
 	}
+	require.ElementsMatch(t, []string{
+		"version", "auth", "is-in-service", "below-node-connection-limit", "ready-to-serve-clients", "reached-target-cluster-size",
+	}, open)
 }
 
 func TestCostlyRequestsTakeTurns(t *testing.T) {

@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -24,12 +25,15 @@ func listVHostLimits(c *call) error {
 }
 
 func listUserLimits(c *call) error {
+	if !c.selects("user", c.user.Name) && !c.is(monitoring) {
+		return refused(refusals[monitoring])
+	}
 	if err := c.checkUser(); err != nil {
 		return err
 	}
 	var views []limitsView
 	for u := range c.state.Users() {
-		visible := c.selects("user", u.Name) && (c.is(administrator) || u.Name == c.user.Name)
+		visible := c.selects("user", u.Name) && (c.is(monitoring) || u.Name == c.user.Name)
 		if limits := definitions.UserLimits(c.state, u.Name); visible && len(limits) > 0 {
 			views = append(views, limitsView{User: u.Name, Value: limits})
 		}
@@ -54,6 +58,20 @@ func putLimit(c *call) error {
 		return missingField("value")
 	}
 	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error { return plan.Put(c.limit(int64(*body.Value))) }))
+}
+
+// replaceVHostLimits leaves the vhost in the path with no limits but these, and answers.
+func (c *call) replaceVHostLimits(limits ...topology.Record) error {
+	var created bool
+	err := c.Broker.Change(func(plan *topology.Plan) error {
+		old := slices.Collect(plan.VHostLimits(c.params["vhost"]))
+		created = len(old) == 0
+		for _, limit := range old {
+			plan.Delete(limit)
+		}
+		return putAll(plan, limits)
+	})
+	return c.done(created, err)
 }
 
 // deleteLimit succeeds if there is no such limit, as in RabbitMQ.

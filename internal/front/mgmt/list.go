@@ -64,7 +64,10 @@ func (l *listing) serve(c *call) error {
 	if err == nil && c.query.Has("page_size") {
 		size, err = strconv.Atoi(c.query.Get("page_size"))
 	}
-	if err != nil || page < 1 || size < 1 || size > maxPageSize {
+	if err != nil {
+		return badRequest("page and page_size must be whole numbers")
+	}
+	if page < 1 || size < 1 || size > maxPageSize {
 		return &failure{http.StatusBadRequest, "invalid_pagination_parameters", fmt.Sprintf("page starts at 1, and page_size is from 1 to %d", maxPageSize)}
 	}
 	filtered := len(l.items)

@@ -236,8 +236,8 @@ func everyVHost(string) bool { return true }
 
 // checkQuorumCritical passes on a single node, which has nothing to wait for.
 func checkQuorumCritical(c *call) error {
-	if len(c.nodeNames()) == 1 {
-		return checkStore(c)
+	if len(c.nodeNames()) == 1 && c.storeFault() == "" {
+		return c.send(http.StatusOK, verdict{Status: "ok", Reason: "single node cluster"})
 	}
 	s, err := c.readGroups(mgmtapi.QueueFilter{}, c.vhosts(everyVHost))
 	if err != nil {

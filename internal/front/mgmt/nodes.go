@@ -5,9 +5,12 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/version"
@@ -33,7 +36,9 @@ type nodeStats struct {
 	Alarms          []mgmtapi.Alarm
 	Channels        int64
 	Messages, Churn counters
-	Storage         storage
+	// Activity has processCountNames. A node of the last release sends none.
+	Activity counters
+	Storage  storage
 }
 
 func (a *API) nodeStats(struct{}) nodeStats {
@@ -48,6 +53,7 @@ func (a *API) nodeStats(struct{}) nodeStats {
 		},
 		Messages: a.rates.messages.read(struct{}{}, messageCountNames, a.messageCounts()),
 		Churn:    a.rates.churn.read(struct{}{}, churnCountNames, a.churnCounts()),
+		Activity: a.rates.process.read(struct{}{}, processCountNames, a.processCounts()),
 		Storage: storage{
 			commits.Syncs.Load(), time.Duration(commits.SyncTime.Load()).Seconds(), commits.SyncedMessages.Load(),
 			commits.RawBytes.Load(), commits.StoredBytes.Load(), a.Broker.Store().Stats().DiskBytes,
@@ -71,18 +77,33 @@ func (c *call) sumNodeStats() nodeStats {
 	return sum
 }
 
-func (c *call) viewNodes() (views []mgmtapi.Node) {
-	status, processes := c.clusterStatus(), make(map[string]*mgmtapi.Process)
-	for _, r := range nodeStatsService.askAll(c, struct{}{}) {
-		processes[r.Node] = &r.Process
-	}
+type nodeView struct {
+	mgmtapi.Node
+	// These are absent if the node does not answer.
+	*nodeProduct
+	*nodeActivity
+	Contexts []webContext `json:"contexts,omitzero"`
+	// Memory is given on request.
+	Memory any `json:"memory,omitempty"`
+}
+
+func (c *call) viewNodes() (views []nodeView) {
+	status, answers := c.clusterStatus(), nodeStatsService.askAll(c, struct{}{})
 	for _, n := range status.Nodes {
-		views = append(views, mgmtapi.Node{
+		view := nodeView{Node: mgmtapi.Node{
 			Name: n.Name, Type: "disc", Running: n.Up, BeingDrained: n.Drained, Partitions: []string{},
 			Address: n.Address, Joined: n.Joined, Failure: n.Failure, MetadataLeader: n.Name == status.Metadata.Leader,
-			Queues: n.Queues, Replicas: n.Replicas, Leaders: n.Leaders, Process: processes[n.Name],
+			Queues: n.Queues, Replicas: n.Replicas, Leaders: n.Leaders,
 			FeatureLevel: int(status.FeatureLevel), KnownFeatureLevel: int(n.KnownLevel),
-		})
+		}}
+		if i := slices.IndexFunc(answers, func(s nodeStats) bool { return s.Node == n.Name }); i >= 0 {
+			stats := &answers[i]
+			view.Process, view.nodeProduct, view.Contexts = &stats.Process, &thisProduct, contextsOf(stats.Listeners)
+			if len(stats.Activity.names) > 0 {
+				view.nodeActivity = viewActivity(stats.Activity, stats.Churn)
+			}
+		}
+		views = append(views, view)
 	}
 	return views
 }
@@ -90,12 +111,35 @@ func (c *call) viewNodes() (views []mgmtapi.Node) {
 func listNodes(c *call) error { return list(c, c.viewNodes(), itself) }
 
 func getNode(c *call) error {
-	for _, view := range c.viewNodes() {
-		if view.Name == c.params["node"] {
-			return c.show(view)
-		}
+	views := c.viewNodes()
+	i := slices.IndexFunc(views, func(v nodeView) bool { return v.Name == c.params["node"] })
+	if i < 0 {
+		return errNotFound
 	}
-	return errNotFound
+	if c.flag("memory") {
+		views[i].Memory = viewMemory(c, memoryUse.inBytes)
+	}
+	return c.show(views[i])
+}
+
+// checkNode fails if the path names a node that does not exist.
+func (c *call) checkNode() error {
+	if node, named := c.params["node"]; named && !slices.Contains(c.nodeNames(), node) {
+		return errNotFound
+	}
+	return nil
+}
+
+// resetStatistics has nothing to do. RabbitMQ's rebuilds a database of copies that
+// can go stale, while figures here are read from their sources.
+func resetStatistics(c *call) error { return c.done(false, c.checkNode()) }
+
+// startVHost has nothing to do, since a vhost runs wherever its node does.
+func startVHost(c *call) error {
+	if !slices.ContainsFunc(c.clusterStatus().Nodes, func(n cluster.NodeStatus) bool { return n.Name == c.params["node"] && n.Up }) {
+		return badRequest("Node %s is not running", c.params["node"])
+	}
+	return c.done(false, nil)
 }
 
 func (a *API) alarms() []mgmtapi.Alarm {
@@ -111,16 +155,14 @@ func (a *API) alarms() []mgmtapi.Alarm {
 
 func (a *API) listeners() []mgmtapi.Listener {
 	all := []mgmtapi.Listener{}
-	add := func(protocol string, addrs []string) {
-		for _, addr := range addrs {
-			host, port, _ := net.SplitHostPort(addr) // it has been listened on
-			number, _ := strconv.Atoi(port)
-			all = append(all, mgmtapi.Listener{Node: a.Config.NodeName, Protocol: protocol, Address: cmp.Or(host, "::"), Port: number})
-		}
+	configured := a.Config.Listeners()
+	if a.Cluster != nil {
+		configured = append(configured, config.Listener{Protocol: "clustering", Addr: a.Config.Cluster.Addr})
 	}
-	add("amqp", a.Config.AMQPAddrs)
-	add("amqp/ssl", a.Config.AMQPSAddrs)
-	add("http", a.Config.HTTPAddrs)
-	add("https", a.Config.HTTPSAddrs)
+	for _, l := range configured {
+		host, port, _ := net.SplitHostPort(l.Addr) // it has been listened on
+		number, _ := strconv.Atoi(port)
+		all = append(all, mgmtapi.Listener{Node: a.Config.NodeName, Protocol: l.Protocol, Address: cmp.Or(host, "::"), Port: number, TLS: l.TLS != nil})
+	}
 	return all
 }

@@ -3,6 +3,7 @@ package mgmt
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
@@ -16,28 +17,34 @@ type overview struct {
 	ProductVersion    string               `json:"product_version"`
 	RabbitMQVersion   string               `json:"rabbitmq_version"`
 	ManagementVersion string               `json:"management_version"`
-	ErlangVersion     string               `json:"erlang_version"`
-	ErlangFullVersion string               `json:"erlang_full_version"`
 	ClusterName       string               `json:"cluster_name"`
-	RatesMode         string               `json:"rates_mode"`
+	ClusterTags       map[string]string    `json:"cluster_tags"`
+	NodeTags          map[string]string    `json:"node_tags"`
 	DefaultQueueType  string               `json:"default_queue_type"`
 	ExchangeTypes     []mgmtapi.Capability `json:"exchange_types"`
 	MessageStats      counters             `json:"message_stats"`
 	QueueTotals       backlog              `json:"queue_totals"`
 	ObjectTotals      mgmtapi.ObjectTotals `json:"object_totals"`
 	Alarms            []mgmtapi.Alarm      `json:"alarms"`
+	platform
+	StatsDisabled            bool `json:"disable_stats"`
+	QueueTotalsEnabled       bool `json:"enable_queue_totals"`
+	OperatorPoliciesEditable bool `json:"is_op_policy_updating_enabled"`
+	// These are empty: rates have no history, and figures pass through no queue of events.
+	Retention  retention `json:"sample_retention_policies"`
+	EventQueue int       `json:"statistics_db_event_queue"`
 	// The rest is for monitoring users.
 	Node       string             `json:"node,omitzero"`
 	ChurnRates counters           `json:"churn_rates,omitzero"`
 	Listeners  []mgmtapi.Listener `json:"listeners,omitzero"`
+	Contexts   []webContext       `json:"contexts,omitzero"`
 	Storage    *storage           `json:"storage,omitzero"`
 }
 
-func capabilities[S ~string](names []S) (all []mgmtapi.Capability) {
-	for _, name := range names {
-		all = append(all, mgmtapi.Capability{Name: string(name), Enabled: true})
-	}
-	return all
+type retention struct {
+	Global   [0]int `json:"global"`
+	Basic    [0]int `json:"basic"`
+	Detailed [0]int `json:"detailed"`
 }
 
 type storage struct {
@@ -58,24 +65,25 @@ func (s *storage) add(other storage) {
 	s.DiskBytes += other.DiskBytes
 }
 
+// Nodes add up each other's counts by position, so new names go at the end.
 var messageCountNames = []string{
 	"publish", "confirm", "deliver", "deliver_no_ack", "get", "get_no_ack", "deliver_get",
-	"get_empty", "ack", "redeliver", "drop_unroutable", "return_unroutable",
+	"get_empty", "ack", "redeliver", "drop_unroutable", "return_unroutable", "disk_writes",
 }
 
 func (a *API) messageCounts() counts {
 	n := &a.Broker.Counters
 	e := n.Events()
 	return signed(n.Published.Load(), n.Confirmed.Load(), e[queue.Delivered], e[queue.DeliveredNoAck], e[queue.Got], e[queue.GotNoAck], e.Deliveries(),
-		e[queue.GotEmpty], e[queue.Acked], e[queue.Redelivered], n.Unroutable(), n.Returned.Load())
+		e[queue.GotEmpty], e[queue.Acked], e[queue.Redelivered], n.Unroutable(), n.Returned.Load(), a.Commits.SyncedMessages.Load())
 }
 
-var churnCountNames = []string{"connection_created", "connection_closed", "channel_created", "channel_closed", "queue_created", "queue_deleted"}
+var churnCountNames = []string{"connection_created", "connection_closed", "channel_created", "channel_closed", "queue_created", "queue_deleted", "queue_declared"}
 
 func (a *API) churnCounts() counts {
 	s, n := &a.Sessions.Churn, &a.Broker.Counters
 	return signed(s.ConnectionsOpened.Load(), s.ConnectionsClosed.Load(), s.ChannelsOpened.Load(), s.ChannelsClosed.Load(),
-		n.QueuesCreated.Load(), n.QueuesDeleted.Load())
+		n.QueuesCreated.Load(), n.QueuesDeleted.Load(), n.QueuesDeclared.Load())
 }
 
 // totals covers the vhosts that the caller may observe, and the connections
@@ -103,15 +111,29 @@ func getOverview(c *call) error {
 	view := overview{
 		ProductName: version.Product, ProductVersion: version.Version,
 		RabbitMQVersion: version.RabbitMQ, ManagementVersion: version.RabbitMQ,
-		ClusterName: c.ClusterName(), RatesMode: "basic", DefaultQueueType: c.Config.DefaultQueueType,
+		ClusterName: c.ClusterName(), ClusterTags: c.clusterTags(), NodeTags: map[string]string{}, DefaultQueueType: c.Config.DefaultQueueType,
 		ExchangeTypes: capabilities(router.Types()), Alarms: nodes.Alarms,
 		MessageStats: queues, QueueTotals: backlogOf(queues), ObjectTotals: totals,
+		platform: thisPlatform, OperatorPoliciesEditable: !c.Config.Web.LockOperatorPolicies,
 	}
+	maps.Copy(view.NodeTags, c.Config.NodeTags)
 	if c.is(monitoring) {
-		view.Node, view.Listeners = c.Config.NodeName, nodes.Listeners
+		view.Node, view.Listeners, view.Contexts = c.Config.NodeName, nodes.Listeners, contextsOf(nodes.Listeners)
 		view.MessageStats, view.ChurnRates, view.Storage = nodes.Messages, nodes.Churn, &nodes.Storage
 	}
 	return c.show(view)
+}
+
+// clusterTags are those of the configuration, and else those of the global parameter, where RabbitMQ keeps them.
+func (c *call) clusterTags() map[string]string {
+	tags := map[string]string{}
+	if p := c.state.GlobalParameter("cluster_tags"); p != nil && len(c.Config.ClusterTags) == 0 {
+		var stored map[string]string
+		_ = json.Unmarshal(p.Value, &stored) // RabbitMQ exports no tags as an empty list
+		maps.Copy(tags, stored)
+	}
+	maps.Copy(tags, c.Config.ClusterTags)
+	return tags
 }
 
 type named struct {

@@ -62,6 +62,9 @@ func putParameter(c *call) error {
 		return err
 	}
 	p := definitions.Parameter{VHost: c.params["vhost"], Component: c.params["component"], Name: c.params["name"], Value: value}
+	if p.Component == definitions.ComponentVHostLimits {
+		return c.changeParameter(p, c.replaceVHostLimits) // the one parameter stands for all of them
+	}
 	return c.changeParameter(p, c.save)
 }
 

@@ -26,6 +26,10 @@ var (
 	closeService       = service[closeRequest, struct{}]{"mgmt.close", (*API).closeOwn}
 	trendsService      = service[[]uint64, map[uint64]queueTrend]{"mgmt.queue-trends", (*API).queueTrends}
 	exchangesService   = service[struct{}, []exchangeTraffic]{"mgmt.exchanges", (*API).exchangeTraffic}
+	memoryService      = service[struct{}, memoryUse]{"mgmt.memory", (*API).memoryUse}
+	loginsService      = service[loginRequest, []loginCounts]{"mgmt.logins", (*API).countLogins}
+	storeFaultService  = service[struct{}, string]{"mgmt.store-fault", func(a *API, _ struct{}) string { return a.storeFault() }}
+	declareService     = service[declaration, declared]{"mgmt.declare", (*API).declareHere}
 )
 
 func (a *API) offerServices() {
@@ -34,6 +38,10 @@ func (a *API) offerServices() {
 	closeService.offer(a)
 	trendsService.offer(a)
 	exchangesService.offer(a)
+	memoryService.offer(a)
+	loginsService.offer(a)
+	storeFaultService.offer(a)
+	declareService.offer(a)
 	trafficService.offer(a)
 }
 
@@ -51,6 +59,20 @@ func (s service[Request, Response]) ask(c *call, node string, request Request) (
 	defer cancel()
 	return cluster.Call[Response](ctx, c.Cluster, node, s.name, request)
 }
+
+// askNamed asks the node in the path.
+func (s service[Request, Response]) askNamed(c *call, request Request) (response Response, err error) {
+	if err := c.checkNode(); err != nil {
+		return response, err
+	}
+	response, err = s.ask(c, c.params["node"], request)
+	if err != nil {
+		return response, errSilent(c.params["node"])
+	}
+	return response, nil
+}
+
+func errSilent(node string) error { return unavailable("Node " + node + " does not answer") }
 
 // askAll returns the responses of the nodes that answer, in order of name. This
 // node always does.

@@ -24,17 +24,26 @@ func getPermission(c *call) error {
 	return showFound(c, find(c, c.permissionKey()), definitions.FromPermission)
 }
 
+// patterns are a permission as a request gives it.
+type patterns struct{ Configure, Write, Read *string }
+
+func (p patterns) permission(vhost, user string) (*topology.Permission, error) {
+	if p.Configure == nil || p.Write == nil || p.Read == nil {
+		return nil, missingField("configure, write or read")
+	}
+	return &topology.Permission{VHost: vhost, User: user, Configure: *p.Configure, Write: *p.Write, Read: *p.Read}, nil
+}
+
 func putPermission(c *call) error {
-	var body struct{ Configure, Write, Read *string }
+	var body patterns
 	if err := cmp.Or(c.checkUser(), c.read(&body, maxBody)); err != nil {
 		return err
 	}
-	if body.Configure == nil || body.Write == nil || body.Read == nil {
-		return missingField("configure, write or read")
+	permission, err := body.permission(c.params["vhost"], c.params["user"])
+	if err != nil {
+		return err
 	}
-	p := c.permissionKey()
-	p.Configure, p.Write, p.Read = *body.Configure, *body.Write, *body.Read
-	return c.save(p)
+	return c.save(permission)
 }
 
 func deletePermission(c *call) error { return c.remove(c.permissionKey()) }
@@ -73,10 +82,19 @@ func putTopicPermission(c *call) error {
 	})
 }
 
+// deleteTopicPermissions succeeds for an exchange that has none if the user has others, as in RabbitMQ.
 func deleteTopicPermissions(c *call) error {
 	var records []topology.Record
-	for _, p := range c.topicPermissions() {
-		records = append(records, p)
+	hasOthers := false
+	for p := range c.state.TopicPermissions(c.params["vhost"], c.params["user"]) {
+		if c.selects("exchange", p.Exchange) {
+			records = append(records, p)
+		} else {
+			hasOthers = true
+		}
+	}
+	if len(records) == 0 && hasOthers {
+		return c.done(false, nil)
 	}
 	return c.remove(records...)
 }

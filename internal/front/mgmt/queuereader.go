@@ -1,8 +1,8 @@
 package mgmt
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"math"
 	"math/bits"
 	"sync"
@@ -94,12 +94,24 @@ func (s *queueReader) read(q *queue.Queue) (reading, bool) {
 	if !q.Available() {
 		return reading{}, false
 	}
-	stats, id := q.Stats(), q.Definition().ID
-	trend := s.trends[id]
-	if q.Server() != nil {
-		trend = s.rates.queueTrend(id)
+	stats, trend := q.Stats(), s.trends[q.Definition().ID]
+	if s.Cluster == nil {
+		trend = s.rates.queueTrend(q)
 	}
-	return reading{stats, counters{queueCountNames, queueCounts(stats), trend.Rates}, trend.Room.capacity(stats)}, true
+	trend.Traffic.setBacklog(stats)
+	return reading{stats, counters{queueCountNames, trend.Traffic, trend.Rates}, trend.Room.capacity(stats)}, true
+}
+
+// headTimestamp is 0 if there is none. It follows read.
+func (s *queueReader) headTimestamp(q *queue.Queue) uint64 {
+	return cmp.Or(s.trends[q.Definition().ID].HeadTimestamp, servedHeadTimestamp(q))
+}
+
+func servedHeadTimestamp(q *queue.Queue) (seconds uint64) {
+	if served := q.Server(); served != nil {
+		seconds, _ = served.Core().HeadTimestamp()
+	}
+	return seconds
 }
 
 func (s *queueReader) fetchFigures() {
@@ -114,7 +126,9 @@ func (s *queueReader) fetchFigures() {
 		ids[i] = def.ID
 	}
 	for _, trends := range trendsService.askAll(s.call, ids) {
-		maps.Copy(s.trends, trends)
+		for id, trend := range trends {
+			s.trends[id] = trend.plus(s.trends[id])
+		}
 	}
 	refreshing.Wait()
 }
@@ -129,21 +143,37 @@ func (s *queueReader) sum(queues []*queue.Queue) counters {
 	return sum
 }
 
-// queueTrend is what only the node that serves a queue has sampled.
+// queueTrend is what one node knows of a queue: the traffic of its own clients
+// and, if it serves the queue, the rest.
 type queueTrend struct {
-	Rates [maxCounts]float64 `json:",omitzero"`
-	Room  roomHistory        `json:",omitzero"`
+	Traffic       counts             `json:",omitzero"`
+	Rates         [maxCounts]float64 `json:",omitzero"`
+	Room          roomHistory        `json:",omitzero"`
+	HeadTimestamp uint64             `json:",omitzero"`
 }
 
-func (r *sampler) queueTrend(id uint64) queueTrend {
-	return queueTrend{r.queues.read(id, nil, counts{}).rates, (*r.room.Load())[id]}
+func (t queueTrend) plus(other queueTrend) queueTrend {
+	sum := counters{counts: t.Traffic, rates: t.Rates}
+	sum.add(counters{counts: other.Traffic, rates: other.Rates})
+	return queueTrend{sum.counts, sum.rates, cmp.Or(t.Room, other.Room), cmp.Or(t.HeadTimestamp, other.HeadTimestamp)}
 }
 
-// queueTrends leaves out the queues that are idle.
+func (r *sampler) queueTrend(q *queue.Queue) queueTrend {
+	id := q.Definition().ID
+	return queueTrend{Traffic: trafficCounts(q), Rates: r.queues.read(id, nil, counts{}).rates, Room: (*r.room.Load())[id]}
+}
+
+// queueTrends leaves out the queues of which this node knows nothing.
 func (a *API) queueTrends(ids []uint64) map[uint64]queueTrend {
 	trends := make(map[uint64]queueTrend)
 	for _, id := range ids {
-		if trend := a.rates.queueTrend(id); trend != (queueTrend{}) {
+		q := a.Broker.QueueByID(id)
+		if q == nil {
+			continue
+		}
+		trend := a.rates.queueTrend(q)
+		trend.HeadTimestamp = servedHeadTimestamp(q)
+		if trend != (queueTrend{}) {
 			trends[id] = trend
 		}
 	}

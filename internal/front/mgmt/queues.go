@@ -1,6 +1,7 @@
 package mgmt
 
 import (
+	"net/http"
 	"strconv"
 	"time"
 
@@ -23,6 +24,9 @@ type queueView struct {
 	AutoDelete bool       `json:"auto_delete"`
 	Exclusive  bool       `json:"exclusive"`
 	Arguments  amqp.Table `json:"arguments"`
+	// These are false, since the broker's own queues are not listed.
+	Internal      bool `json:"internal"`
+	InternalOwner bool `json:"internal_owner"`
 	appliedPolicies
 	*quorumView
 	*queueFigures
@@ -58,12 +62,25 @@ type queueFigures struct {
 	ReadyBytes      int64    `json:"message_bytes_ready"`
 	UnackedBytes    int64    `json:"message_bytes_unacknowledged"`
 	PersistentBytes int64    `json:"message_bytes_persistent"`
+	DeadLetterBytes int64    `json:"message_bytes_dlx"`
+	HeadTimestamp   uint64   `json:"head_message_timestamp,omitzero"`
 	OldestAge       *int64   `json:"oldest_message_age_ms,omitempty"`
 	Memory          int64    `json:"memory"`
 	Capacity        float64  `json:"consumer_capacity"`
 	Utilisation     float64  `json:"consumer_utilisation"`
 	MessageStats    counters `json:"message_stats"`
 	*deduplicationFigures
+	residence
+}
+
+// residence is all zeroes: a queue holds no messages in memory, so it pages none out.
+type residence struct {
+	InRAM         int `json:"messages_ram"`
+	ReadyInRAM    int `json:"messages_ready_ram"`
+	UnackedInRAM  int `json:"messages_unacknowledged_ram"`
+	BytesInRAM    int `json:"message_bytes_ram"`
+	PagedOut      int `json:"messages_paged_out"`
+	PagedOutBytes int `json:"message_bytes_paged_out"`
 }
 
 // deduplicationFigures are shown only for a queue that deduplicates.
@@ -89,19 +106,36 @@ type queueDetail struct {
 	ExclusiveTag    *string        `json:"exclusive_consumer_tag"`
 	SingleActiveTag *string        `json:"single_active_consumer_tag"`
 	Owner           *connectionRef `json:"owner_pid_details,omitempty"`
+	Incoming        noBreakdown    `json:"incoming"`
+	Deliveries      noBreakdown    `json:"deliveries"`
+	// A list leaves these out where a single queue has null. They hide the fields of their names above.
+	Policy         *string `json:"policy"`
+	OperatorPolicy *string `json:"operator_policy"`
+	HeadTimestamp  *uint64 `json:"head_message_timestamp"`
 }
 
-// queueCountNames are the message_stats of a queue. Its counts go on with its
-// backlog, which has rates too, and its consumers.
-var queueCountNames = []string{"publish", "deliver", "get", "deliver_get", "redeliver", "ack"}
+// queueCountNames are the message_stats of a queue. The counts without a name are
+// its backlog, which has rates too, and its consumers. Nodes exchange them by
+// position, so new ones go at the end.
+var queueCountNames = []string{
+	"publish", "deliver", "get", "deliver_get", "redeliver", "ack",
+	consumerCount + 1: "deliver_no_ack", "get_no_ack", "get_empty",
+}
 
 const readyCount, unackedCount, delayedCount, deadLetterCount, consumerCount = 6, 7, 8, 9, 10
 
-func queueCounts(s lazyqueue.Stats) counts {
-	cs := signed(s.Published, s.Delivered, s.Got, s.Delivered+s.Got, s.Redelivered, s.Acked)
+// trafficCounts are what this node's clients have done with a queue.
+func trafficCounts(q *queue.Queue) counts {
+	e := q.Events()
+	return signed([]uint64{
+		q.Published(), e[queue.Delivered], e[queue.Got], e.Deliveries(), e[queue.Redelivered], e[queue.Acked],
+		consumerCount + 1: e[queue.DeliveredNoAck], e[queue.GotNoAck], e[queue.GotEmpty],
+	}...)
+}
+
+func (cs *counts) setBacklog(s lazyqueue.Stats) {
 	cs[readyCount], cs[unackedCount], cs[delayedCount] = s.Ready.Count, s.Held.Count, s.Waiting.Count
 	cs[deadLetterCount], cs[consumerCount] = s.DeadLetters.Count, int64(s.Consumers)
-	return cs
 }
 
 func backlogOf(cs counters) backlog {
@@ -166,6 +200,7 @@ func (s *queueReader) viewQueue(q *queue.Queue) queueView {
 		backlog: backlogOf(r.counters), Consumers: r.Consumers, BusyKeys: r.BusyKeys, MessageStats: r.counters,
 		Bytes: r.Total().Bytes, ReadyBytes: r.Ready.Bytes, UnackedBytes: r.Held.Bytes,
 		Persistent: r.ReadyPersistent.Count, PersistentBytes: r.ReadyPersistent.Bytes,
+		DeadLetterBytes: r.DeadLetters.Bytes, HeadTimestamp: s.headTimestamp(q),
 		Memory: r.Memory, Capacity: r.capacity, Utilisation: r.capacity,
 	}
 	if q.Options().Deduplication.On() {
@@ -203,7 +238,11 @@ func getQueue(c *call) error {
 		return err
 	}
 	def := q.Definition()
-	detail := queueDetail{queueView: s.viewQueue(q), ConsumerDetails: []consumerView{}}
+	view := s.viewQueue(q)
+	detail := queueDetail{queueView: view, ConsumerDetails: []consumerView{}, Policy: orNull(view.Policy), OperatorPolicy: orNull(view.OperatorPolicy)}
+	if view.queueFigures != nil {
+		detail.HeadTimestamp = orNull(view.HeadTimestamp)
+	}
 	if detail.queueFigures != nil && detail.Consumers == 0 && def.Owner == 0 {
 		return c.show(detail)
 	}
@@ -228,18 +267,12 @@ func getQueue(c *call) error {
 	return c.show(detail)
 }
 
-func putQueue(c *call) error {
-	var body definitions.Queue
-	client, err := c.clientWith(&body)
-	if err != nil {
-		return err
+// actOnQueue knows no action, like RabbitMQ since it lost its mirrors: replicas catch up by themselves.
+func actOnQueue(c *call) error {
+	if c.state.Queue(c.params["vhost"], c.params["queue"]) == nil {
+		return &failure{http.StatusNotFound, "not_found", "queue_not_found"}
 	}
-	body.Name = c.params["queue"]
-	if body.Name == "" {
-		return badRequest("queue name is empty")
-	}
-	status, err := client.DeclareQueue(*body.Record(), false)
-	return c.done(status.Created, err)
+	return badRequest("unknown action: replicas catch up by themselves")
 }
 
 func deleteQueue(c *call) error {

@@ -20,14 +20,14 @@ const (
 	// watchTime is how long connections are sampled after they were last shown.
 	// Asking one for its counts wakes its event loop, so it is not done for nobody.
 	watchTime = 10 * time.Minute
-	maxCounts = 12
+	maxCounts = 14
 )
 
 // counts are an object's figures, in the order of a list of names.
 type counts [maxCounts]int64
 
 // counters are named counts with their rates. They encode as RabbitMQ's pairs
-// of NAME and NAME_details.
+// of NAME and NAME_details, but for those whose name is empty.
 type counters struct {
 	names  []string
 	counts counts
@@ -38,9 +38,15 @@ type details struct {
 	Rate float64 `json:"rate"`
 }
 
+// noBreakdown is a list of rates by peer, which RabbitMQ too leaves empty unless its rates_mode is detailed.
+type noBreakdown [0]struct{}
+
 func (cs counters) MarshalJSON() ([]byte, error) {
 	out := append(make([]byte, 0, 64*len(cs.names)+2), '{')
 	for i, name := range cs.names {
+		if name == "" {
+			continue
+		}
 		if i > 0 {
 			out = append(out, ',')
 		}
@@ -79,13 +85,22 @@ func (cs *counters) UnmarshalJSON(data []byte) error {
 func (cs counters) member(name string) (any, bool) {
 	name, wantsRate := strings.CutSuffix(name, "_details")
 	switch i := slices.Index(cs.names, name); {
-	case i < 0:
+	case i < 0 || name == "":
 		return nil, false
 	case wantsRate:
 		return details{cs.rates[i]}, true
 	default:
 		return cs.counts[i], true
 	}
+}
+
+// named returns a count and its rate, or zeroes if there is none of that name.
+func (cs counters) named(name string) (int64, details) {
+	i := slices.Index(cs.names, name)
+	if i < 0 {
+		return 0, details{}
+	}
+	return cs.counts[i], details{cs.rates[i]}
 }
 
 func (cs *counters) add(other counters) {
@@ -161,11 +176,11 @@ func (m *meter[K]) read(key K, names []string, current counts) counters {
 }
 
 type sampler struct {
-	messages, churn meter[struct{}]
-	queues          meter[uint64] // by ID
-	exchanges       meter[*routing.Exchange]
-	connections     meter[uint64] // by client ID
-	channels        meter[channelKey]
+	messages, churn, process meter[struct{}]
+	queues                   meter[uint64] // by ID
+	exchanges                meter[*routing.Exchange]
+	connections              meter[uint64] // by client ID
+	channels                 meter[channelKey]
 	// room has the queues that are served here and have consumers. It is replaced, never changed.
 	room atomic.Pointer[map[uint64]roomHistory]
 	// watched is when a connection or channel was last shown, in Unix seconds.
@@ -190,6 +205,7 @@ func (a *API) sample(now time.Time) {
 	r, state := &a.rates, a.Broker.State()
 	r.messages.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.messageCounts()) })
 	r.churn.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.churnCounts()) })
+	r.process.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.processCounts()) })
 	before, room := *r.room.Load(), make(map[uint64]roomHistory)
 	r.queues.round(now, func(note func(uint64, counts)) {
 		for def := range state.Queues() {
@@ -197,13 +213,15 @@ func (a *API) sample(now time.Time) {
 			if q == nil {
 				continue
 			}
+			id, current := q.Definition().ID, trafficCounts(q)
 			if served := q.Server(); served != nil {
-				id, stats := q.Definition().ID, served.Core().Stats()
-				note(id, queueCounts(stats))
+				stats := served.Core().Stats()
+				current.setBacklog(stats)
 				if stats.Consumers > 0 {
 					room[id] = before[id].with(stats.HasRoom)
 				}
 			}
+			note(id, current)
 		}
 	})
 	r.room.Store(&room)

@@ -34,13 +34,32 @@ var routes = slices.Concat(apiRoutes, operatorRoutes, metricsRoutes)
 
 var apiRoutes = []route{
 	{get, "/api/overview", management, cheap, getOverview},
+	{get, "/api/version", anyone, cheap, getVersion},
 	{get, "/api/whoami", management, cheap, getWhoAmI},
 	{get, "/api/cluster-name", management, cheap, getClusterName},
 	{put, "/api/cluster-name", administrator, cheap, putClusterName},
 	{get, "/api/nodes", monitoring, cheap, listNodes},
 	{get, "/api/nodes/{node}", monitoring, cheap, getNode},
+	{get, "/api/nodes/{node}/memory", monitoring, costly, getMemory},
+	{get, "/api/nodes/{node}/memory/relative", monitoring, costly, getRelativeMemory},
+	{get, "/api/nodes/{node}/memory/ets", monitoring, cheap, getTableMemory},
+	{get, "/api/nodes/{node}/memory/ets/{filter}", monitoring, cheap, getTableMemory},
+	{get, "/api/nodes/{node}/memory/ets/{filter}/relative", monitoring, cheap, getTableMemory},
+	{del, "/api/reset", administrator, cheap, resetStatistics},
+	{del, "/api/reset/{node}", administrator, cheap, resetStatistics},
+	{get, "/api/config/effective", administrator, cheap, getEffectiveConfig},
+	{get, "/api/extensions", management, cheap, listNothing},
+	{get, "/api/deprecated-features", management, cheap, listNothing},
+	{get, "/api/deprecated-features/used", management, cheap, listNothing},
 	{get, "/api/feature-flags", management, cheap, listFeatureFlags},
 	{put, "/api/feature-flags/{flag}/enable", administrator, cheap, enableFeatureFlag},
+
+	{get, "/api/auth", anyone, cheap, getLoginSettings},
+	{get, "/api/auth/attempts/{node}", monitoring, cheap, listLogins},
+	{del, "/api/auth/attempts/{node}", monitoring, cheap, resetLogins},
+	{get, "/api/auth/attempts/{node}/source", monitoring, cheap, listLoginsBySource},
+	{del, "/api/auth/attempts/{node}/source", monitoring, cheap, resetLogins},
+	{get, "/api/auth/hash_password/{password}", administrator, cheap, hashPassword},
 
 	{get, "/api/connections", management, costly, listConnections},
 	{get, "/api/connections/username/{user}", management, costly, listConnections},
@@ -48,12 +67,13 @@ var apiRoutes = []route{
 	{get, "/api/connections/{connection}", management, costly, getConnection},
 	{del, "/api/connections/{connection}", management, costly, closeConnections},
 	{get, "/api/connections/{connection}/channels", management, costly, listChannels},
+	{get, "/api/connections/{connection}/sessions", management, costly, listSessions},
 	{get, "/api/vhosts/{vhost}/connections", management, costly, listConnections},
 	{get, "/api/vhosts/{vhost}/channels", management, costly, listChannels},
 	{get, "/api/channels", management, costly, listChannels},
 	{get, "/api/channels/{channel}", management, costly, getChannel},
 	{get, "/api/consumers", management, costly, listConsumers},
-	{get, "/api/consumers/{vhost}", management, costly, listConsumers},
+	{get, "/api/consumers/{vhost}", observer, costly, listConsumers},
 
 	{get, "/api/exchanges", management, costly, listExchanges},
 	{get, "/api/exchanges/{vhost}", management, costly, listExchanges},
@@ -74,6 +94,7 @@ var apiRoutes = []route{
 	{del, "/api/queues/{vhost}/{queue}", management, cheap, deleteQueue},
 	{del, "/api/queues/{vhost}/{queue}/contents", management, cheap, purgeQueue},
 	{post, "/api/queues/{vhost}/{queue}/get", management, costly, getMessages},
+	{post, "/api/queues/{vhost}/{queue}/actions", administrator, cheap, actOnQueue},
 	{get, "/api/queues/{vhost}/{queue}/messages", management, costly, browseMessages},
 	{post, "/api/queues/{vhost}/{queue}/redrive", management, lengthy, redriveMessages},
 	{get, "/api/queues/{vhost}/{queue}/bindings", management, costly, listBindingsToQueue},
@@ -96,6 +117,7 @@ var apiRoutes = []route{
 	{get, "/api/vhosts/{vhost}", administrator, cheap, getVHost},
 	{put, "/api/vhosts/{name}", administrator, cheap, putVHost},
 	{del, "/api/vhosts/{vhost}", administrator, cheap, deleteVHost},
+	{post, "/api/vhosts/{vhost}/start/{node}", administrator, cheap, startVHost},
 	{get, "/api/vhosts/{vhost}/permissions", administrator, cheap, listPermissions},
 	{get, "/api/vhosts/{vhost}/topic-permissions", administrator, cheap, listTopicPermissions},
 
@@ -116,6 +138,8 @@ var apiRoutes = []route{
 	{get, "/api/topic-permissions/{vhost}/{user}", administrator, cheap, getTopicPermissions},
 	{put, "/api/topic-permissions/{vhost}/{user}", administrator, cheap, putTopicPermission},
 	{del, "/api/topic-permissions/{vhost}/{user}", administrator, cheap, deleteTopicPermissions},
+	{get, "/api/topic-permissions/{vhost}/{user}/{exchange}", administrator, cheap, getTopicPermissions},
+	{put, "/api/topic-permissions/{vhost}/{user}/{exchange}", administrator, cheap, putTopicPermission},
 	{del, "/api/topic-permissions/{vhost}/{user}/{exchange}", administrator, cheap, deleteTopicPermissions},
 
 	{get, "/api/policies", management, costly, userPolicies.list},
@@ -145,7 +169,7 @@ var apiRoutes = []route{
 	{put, "/api/vhost-limits/{vhost}/{name}", administrator, cheap, putLimit},
 	{del, "/api/vhost-limits/{vhost}/{name}", administrator, cheap, deleteLimit},
 	{get, "/api/user-limits", management, cheap, listUserLimits},
-	{get, "/api/user-limits/{user}", administrator, cheap, listUserLimits},
+	{get, "/api/user-limits/{user}", management, cheap, listUserLimits},
 	{put, "/api/user-limits/{user}/{name}", administrator, cheap, putLimit},
 	{del, "/api/user-limits/{user}/{name}", administrator, cheap, deleteLimit},
 
@@ -153,17 +177,20 @@ var apiRoutes = []route{
 	{post, "/api/definitions", administrator, costly, importDefinitions},
 	{get, "/api/definitions/{vhost}", administrator, costly, exportDefinitions},
 	{post, "/api/definitions/{vhost}", administrator, costly, importDefinitions},
+	{get, "/api/all-configuration", administrator, costly, exportDefinitions},
+	{post, "/api/all-configuration", administrator, costly, importDefinitions},
 	{get, "/api/backup", administrator, cheap, getBackup}, // it has a limit of its own
 
 	{get, "/api/durability", management, costly, checkDurability},
 	{get, "/api/durability/{vhost}", management, costly, checkDurability},
 
 	{get, "/api/aliveness-test/{vhost}", management, cheap, testAliveness},
-	{get, "/api/healthchecks/node", monitoring, cheap, checkStore},
+	{get, "/api/healthchecks/node", management, cheap, checkStore},
+	{get, "/api/healthchecks/node/{node}", management, cheap, checkNamedStore},
 	{get, "/api/health/checks/alarms", management, cheap, checkAlarms},
 	{get, "/api/health/checks/local-alarms", management, cheap, checkLocalAlarms},
 	{get, "/api/health/checks/virtual-hosts", management, cheap, checkStore},
-	{get, "/api/health/checks/is-in-service", management, cheap, checkService},
+	{get, "/api/health/checks/is-in-service", anyone, cheap, checkService},
 	{get, "/api/health/checks/metadata-store/initialized", management, cheap, checkStore},
 	{get, "/api/health/checks/metadata-store/initialized/with-data", management, cheap, checkStoreHasData},
 	{get, "/api/health/checks/node-is-quorum-critical", management, costly, checkQuorumCritical},
@@ -173,8 +200,9 @@ var apiRoutes = []route{
 	{get, "/api/health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", management, costly, checkLeaders},
 	{get, "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", management, costly, checkLeaders},
 	{get, "/api/health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", management, costly, checkLeaders},
-	{get, "/api/health/checks/below-node-connection-limit", management, cheap, checkConnectionRoom},
-	{get, "/api/health/checks/ready-to-serve-clients", management, cheap, checkReadiness},
+	{get, "/api/health/checks/below-node-connection-limit", anyone, cheap, checkConnectionRoom},
+	{get, "/api/health/checks/ready-to-serve-clients", anyone, cheap, checkReadiness},
+	{get, "/api/health/checks/reached-target-cluster-size", anyone, costly, checkClusterSize},
 	{get, "/api/health/checks/port-listener/{port}", management, cheap, checkPort},
 	{get, "/api/health/checks/protocol-listener/{protocols}", management, cheap, checkProtocols},
 	{get, "/api/health/checks/certificate-expiration/{within}/{unit}", management, cheap, checkCertificates},
@@ -205,13 +233,19 @@ func (c *call) findRoute(escapedPath string) (*route, error) {
 			r.match(segments, c.params)
 			return r, nil
 		}
-		allowed = append(allowed, r.method)
+		allowed = append(allowed, r.method, http.MethodOptions)
+		if r.method == get {
+			allowed = append(allowed, http.MethodHead)
+		}
 	}
 	if allowed == nil {
 		return nil, errNotFound
 	}
 	slices.Sort(allowed)
 	c.w.Header().Set("Allow", strings.Join(slices.Compact(allowed), ", "))
+	if c.r.Method == http.MethodOptions {
+		return &route{method: http.MethodOptions, access: anyone, serve: func(*call) error { return nil }}, nil
+	}
 	return nil, &failure{status: http.StatusMethodNotAllowed}
 }
 

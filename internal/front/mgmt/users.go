@@ -30,45 +30,74 @@ func listUsersWithoutPermissions(c *call) error {
 
 func getUser(c *call) error { return showFound(c, c.state.User(c.params["user"]), c.viewUser) }
 
-// putUser leaves the password and the tags as they are unless the body has them.
-func putUser(c *call) error {
-	var body struct {
-		Password     *string           `json:"password"`
-		PasswordHash *string           `json:"password_hash"`
-		Algorithm    string            `json:"hashing_algorithm"`
-		Tags         *definitions.Tags `json:"tags"`
+// userChange is the body of a PUT.
+type userChange struct {
+	Password     *string           `json:"password"`
+	PasswordHash *string           `json:"password_hash"`
+	Algorithm    string            `json:"hashing_algorithm"`
+	Tags         *definitions.Tags `json:"tags"`
+	// Administrator is what RabbitMQ had before tags.
+	Administrator *definitions.Bool `json:"administrator"`
+	// Limits are added to those that the user has.
+	Limits definitions.Limits `json:"limits"`
+	// Permissions are by vhost, and only a new user gets them.
+	Permissions map[string]patterns `json:"permissions"`
+}
+
+// applyTo takes the password away if the change has tags and no password, as
+// RabbitMQ does. That refuses a change without tags, which here keeps them.
+func (change *userChange) applyTo(name string, old *topology.User) (definitions.User, error) {
+	user := definitions.User{Name: name}
+	switch {
+	case change.Tags != nil:
+		user.Tags = *change.Tags
+	case change.Administrator != nil && bool(*change.Administrator):
+		user.Tags = definitions.Tags{string(administrator)}
+	case change.Administrator != nil:
+	case change.Password == nil && change.PasswordHash == nil:
+		return user, missingField("password, password_hash or tags")
+	case old != nil:
+		user.Tags = old.Tags
 	}
-	if err := c.read(&body, maxBody); err != nil {
+	switch password, hash := change.Password, change.PasswordHash; {
+	case password != nil && *password != "" && hash != nil && *hash != "":
+		return user, badRequest("both password and password_hash are provided")
+	case password != nil && *password != "":
+		user.Password = *password
+	case hash != nil:
+		user.PasswordHash, user.HashingAlgorithm = *hash, change.Algorithm
+	}
+	return user, nil
+}
+
+func putUser(c *call) error {
+	var change userChange
+	if err := c.read(&change, maxBody); err != nil {
 		return err
 	}
-	var created bool
+	name, created := c.params["user"], false
 	err := c.Broker.Change(func(plan *topology.Plan) error {
-		user := definitions.User{Name: c.params["user"]}
-		old := plan.User(user.Name)
+		old := plan.User(name)
 		created = old == nil
-		if !created {
-			user.Tags = old.Tags
-		}
-		if body.Tags != nil {
-			user.Tags = *body.Tags
-		}
-		switch {
-		case body.Password != nil && *body.Password != "" && body.PasswordHash != nil && *body.PasswordHash != "":
-			return badRequest("both password and password_hash are provided")
-		case body.Password != nil && (*body.Password != "" || body.PasswordHash == nil):
-			user.Password = *body.Password
-		case body.PasswordHash != nil:
-			user.PasswordHash, user.HashingAlgorithm = *body.PasswordHash, body.Algorithm
-		case !created:
-			user.PasswordHash, user.HashingAlgorithm = old.PasswordHash, old.HashingAlgorithm
-		case body.Tags == nil:
-			return missingField("password, password_hash or tags")
+		user, err := change.applyTo(name, old)
+		if err != nil {
+			return err
 		}
 		record, err := user.Record(plan.State)
 		if err != nil {
 			return badRequest("%v", err)
 		}
-		return plan.Put(record)
+		records := append([]topology.Record{record}, change.Limits.ForUser(name)...)
+		if created {
+			for vhost, given := range change.Permissions {
+				permission, err := given.permission(vhost, name)
+				if err != nil {
+					return err
+				}
+				records = append(records, permission)
+			}
+		}
+		return putAll(plan, records)
 	})
 	return c.done(created, err)
 }
