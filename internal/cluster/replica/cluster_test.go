@@ -40,6 +40,7 @@ type testQueue struct {
 	maxPriority       uint8
 	settings          lazyqueue.Settings
 	deduplication     dedup.Settings
+	adjust            func(*Config) // may be nil
 	founders, desired []consensus.ReplicaID
 	replicas          map[uint32]*Replica // by node
 	leaders           map[uint64]*Replica // by term; guarded by the cluster's lock
@@ -198,6 +199,9 @@ func (q *testQueue) config(id consensus.ReplicaID) Config {
 	cfg := Config{Group: q.id, Replica: id, MaxPriority: q.maxPriority, Owner: q}
 	if slices.Contains(q.founders, id) {
 		cfg.Voters = q.founders
+	}
+	if q.adjust != nil {
+		q.adjust(&cfg)
 	}
 	return cfg
 }

@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -251,6 +252,42 @@ func TestSnapshotKeepsOrderAcrossPrioritiesWithWaitsAndIDs(t *testing.T) {
 		require.Equal(t, []uint64{15}, ids(mustGet(t, l, 1)), "the first still waits")
 		publish(t, l, count-1, 2, 10)
 		require.EqualValues(t, 1, c.duplicates.Load())
+	})
+}
+
+func TestHighPriorityWaitsForAMemberOfTheFirstRelease(t *testing.T) {
+	inCluster(t, 2, func(t *testing.T, c *cluster) {
+		var upgraded atomic.Bool
+		q := c.declare(1, 1)
+		q.settings.TwoPriorities = true
+		q.adjust = func(cfg *Config) {
+			if cfg.Replica.Node() == 1 || upgraded.Load() {
+				cfg.AllKnowHighPriority = upgraded.Load
+			} else {
+				cfg.MaxPriority = 0
+			}
+		}
+		l := q.awaitLeader(t)
+		_, err := tryPublish(l, newMessage(0, 10, 0), newMessage(1, 10, 9))
+		require.NoError(t, err)
+		require.Equal(t, []uint64{0}, ids(mustGet(t, l, 1)))
+
+		// The old member gets a snapshot, and then the marks of a leader that hands over.
+		q.desired = append(q.desired, c.newReplicaID(2))
+		require.True(t, c.until(q.settled), q)
+		require.Positive(t, c.Snapshots.Load())
+		l.replica.HandOver(q.desired[1])
+		require.True(t, c.until(func() bool { return q.replicas[2].Serving() != nil }), q)
+
+		upgraded.Store(true)
+		c.cutPower(memfs.KeepAll, c.Nodes...)
+		c.startAll()
+		l = q.awaitLeader(t)
+		_, err = tryPublish(l, newMessage(2, 10, 9))
+		require.NoError(t, err)
+		require.Equal(t, []uint64{2, 1}, q.requireSame(t).ends)
+		require.Equal(t, []uint64{2, 0, 1}, ids(mustGet(t, q.leader(), 3)))
+		require.Zero(t, c.rebuilt)
 	})
 }
 

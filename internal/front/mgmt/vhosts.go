@@ -2,6 +2,9 @@ package mgmt
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/definitions"
@@ -37,7 +40,9 @@ func (c *call) vhostListing(names []string) *listing {
 	brief := func(name string) vhostView {
 		v := *c.state.VHost(name)
 		v.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.Config.DefaultQueueType)
-		return vhostView{VHost: definitions.FromVHost(&v), ClusterState: states}
+		shape := definitions.FromVHost(&v)
+		shape.Protected = new(definitions.Bool(v.Protected))
+		return vhostView{VHost: shape, ClusterState: states}
 	}
 	full := func(i int) any {
 		view, sum := brief(names[i]), s.sum(queues[names[i]])
@@ -53,10 +58,15 @@ func getVHost(c *call) error {
 	return c.show(c.vhostListing([]string{c.params["vhost"]}).view(0))
 }
 
+// putVHost replaces the description and the tags. What keeps messages safe, which is
+// the default queue type and the protection, stays unless the body names it.
 func putVHost(c *call) error {
 	var body struct {
 		definitions.VHost
-		Tracing definitions.Bool `json:"tracing"`
+		QueueType *string `json:"default_queue_type"`
+		// OldQueueType is how RabbitMQ 3.11 spelled it.
+		OldQueueType *string          `json:"defaultqueuetype"`
+		Tracing      definitions.Bool `json:"tracing"`
 	}
 	if err := c.read(&body, maxBody); err != nil {
 		return err
@@ -65,10 +75,21 @@ func putVHost(c *call) error {
 		return badRequest("tracing is not supported")
 	}
 	body.Name = c.params["name"]
+	queueType := cmp.Or(body.QueueType, body.OldQueueType)
+	if queueType != nil {
+		body.DefaultQueueType = *queueType
+	}
 	var created bool
 	err := c.Broker.Change(func(plan *topology.Plan) error {
-		created = plan.VHost(body.Name) == nil
-		if err := plan.Put(body.Record(plan.State)); err != nil || !created || c.isOperator {
+		old, kept := plan.VHost(body.Name), new(topology.VHost)
+		created = old == nil
+		if !created {
+			kept.Protected = old.Protected
+			if queueType == nil {
+				kept.DefaultQueueType = old.DefaultQueueType
+			}
+		}
+		if err := plan.Put(body.Record(kept)); err != nil || !created || c.isOperator {
 			return err
 		}
 		return plan.Put(&topology.Permission{VHost: body.Name, User: c.user.Name, Configure: ".*", Write: ".*", Read: ".*"})
@@ -76,4 +97,24 @@ func putVHost(c *call) error {
 	return c.done(created, err)
 }
 
-func deleteVHost(c *call) error { return c.remove(&topology.VHost{Name: c.params["vhost"]}) }
+func deleteVHost(c *call) error {
+	name := c.params["vhost"]
+	err := c.Broker.Change(func(plan *topology.Plan) error { return plan.DeleteVHost(name) })
+	if errors.Is(err, topology.ErrProtected) {
+		return &failure{http.StatusPreconditionFailed, "precondition_failed", fmt.Sprintf("Refusing to delete virtual host '%s' because %v", name, err)}
+	}
+	return c.done(false, err)
+}
+
+// protectVHost turns the protection on for a POST, and off for a DELETE.
+func protectVHost(c *call) error {
+	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+		old := plan.VHost(c.params["vhost"])
+		if old == nil {
+			return errNotFound
+		}
+		changed := *old
+		changed.Protected = c.r.Method == http.MethodPost
+		return plan.Put(&changed)
+	}))
+}

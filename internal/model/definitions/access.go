@@ -1,7 +1,6 @@
 package definitions
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/stowmq/stowmq/internal/auth"
@@ -76,55 +75,6 @@ func (l Limits) ForVHost(vhost string) (records []topology.Record) {
 		records = append(records, &topology.VHostLimit{VHost: vhost, Name: name, Value: int64(l[name])})
 	}
 	return records
-}
-
-// Metadata is what describes a vhost.
-type Metadata struct {
-	Description      string `json:"description"`
-	Tags             Tags   `json:"tags"`
-	DefaultQueueType string `json:"default_queue_type,omitempty"`
-}
-
-// VHost is a vhost's JSON shape. RabbitMQ's releases differ in whether they put
-// the metadata beside the name or under its own key, so it has both.
-type VHost struct {
-	Name             string   `json:"name"`
-	Description      string   `json:"description"`
-	Tags             Tags     `json:"tags"`
-	DefaultQueueType string   `json:"default_queue_type,omitempty"`
-	Metadata         Metadata `json:"metadata"`
-}
-
-// FromVHost returns a vhost's shape.
-func FromVHost(v *topology.VHost) VHost {
-	return VHost{
-		Name: v.Name, Description: v.Description, Tags: v.Tags, DefaultQueueType: v.DefaultQueueType,
-		Metadata: Metadata{Description: v.Description, Tags: v.Tags, DefaultQueueType: v.DefaultQueueType},
-	}
-}
-
-// Record returns the vhost. What v leaves empty stays as state has it.
-func (v VHost) Record(state *topology.State) *topology.VHost {
-	old := cmp.Or(state.VHost(v.Name), new(topology.VHost))
-	r := &topology.VHost{
-		Name:             v.Name,
-		Description:      cmp.Or(v.Description, v.Metadata.Description, old.Description),
-		DefaultQueueType: cmp.Or(defined(v.DefaultQueueType), defined(v.Metadata.DefaultQueueType), old.DefaultQueueType),
-	}
-	for _, tags := range []Tags{old.Tags, v.Metadata.Tags, v.Tags} {
-		if len(tags) > 0 {
-			r.Tags = tags
-		}
-	}
-	return r
-}
-
-// defined drops the word that some of RabbitMQ's releases export for no value.
-func defined(queueType string) string {
-	if queueType == "undefined" {
-		return ""
-	}
-	return queueType
 }
 
 // Permission is a permission's JSON shape.

@@ -118,7 +118,7 @@ func (im *importer) vhost(doc *Document, named string) string {
 
 func (im *importer) putOwners(doc *Document) {
 	for _, v := range doc.VHosts {
-		im.put(v.Record(im.plan.State))
+		im.put(v.Record(im.plan.VHost(v.Name)))
 	}
 	for _, u := range doc.Users {
 		r, err := u.Record(im.plan.State)

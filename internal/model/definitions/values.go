@@ -49,7 +49,7 @@ func (b *Bool) UnmarshalJSON(data []byte) error {
 		*b = false
 	case `null`:
 	default:
-		return errors.New("durable, auto_delete and internal must be true or false")
+		return errors.New("durable, auto_delete, internal and protected_from_deletion must be true or false")
 	}
 	return nil
 }

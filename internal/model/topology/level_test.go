@@ -13,7 +13,7 @@ func TestEveryFieldBelongsToALevel(t *testing.T) {
 		var stored, listed []string
 		if r := newRecord(byte(kind)); r != nil {
 			for _, field := range reflect.VisibleFields(reflect.TypeOf(r).Elem()) {
-				if field.IsExported() && !field.Anonymous {
+				if field.IsExported() && !field.Anonymous && field.Tag.Get("json") != "-" {
 					name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 					stored = append(stored, name)
 				}
@@ -35,5 +35,15 @@ func TestRecordsThatUseNothingNewFitTheFirstLevel(t *testing.T) {
 	require.NoError(t, LevelCloseQueue.Check(raised))
 	for _, bad := range []string{"", "Z{}", "C[]"} {
 		require.Error(t, LevelLatest.Check([]Step{{Record: []byte(bad)}}), bad)
+	}
+}
+
+func TestAProtectedVHostFitsTheFirstLevel(t *testing.T) {
+	for _, tags := range [][]string{nil, {"live"}} {
+		vhost := &VHost{Name: "shop", Tags: tags, Protected: true}
+		require.NoError(t, LevelFirst.Check([]Step{{Record: Encode(vhost)}}))
+		decoded, err := Decode(Encode(vhost))
+		require.NoError(t, err)
+		require.Equal(t, vhost, decoded)
 	}
 }

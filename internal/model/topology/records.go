@@ -31,6 +31,8 @@ type VHost struct {
 	Tags        []string `json:"tags,omitempty"`
 	// DefaultQueueType is empty if the broker's default holds.
 	DefaultQueueType string `json:"default_queue_type,omitempty"`
+	// Protected forbids its deletion. It is stored as a tag: see protectedTag.
+	Protected bool `json:"-"`
 }
 
 // User is a login.

@@ -1,10 +1,13 @@
 package upgrade
 
 import (
+	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -74,4 +77,26 @@ func TestBackupIsRestored(t *testing.T) {
 	released.run(t, "ctl", "--data-dir", fill(t).DataDir, "backup", file)
 	current.run(t, "restore", file, "--data-dir", dir)
 	requireWhole(t, dir)
+}
+
+// requireHighGoesAhead needs a quorum queue that holds the message "old".
+func requireHighGoesAhead(c *amqptest.Client, queue string) {
+	c.SendMessages("", queue, amqp.Publishing{Priority: 9, Body: []byte("high")})
+	c.Expect(queue, "high", "old")
+}
+
+func TestQueuesFollowTheNewRulesAndSaySo(t *testing.T) {
+	begin(t)
+	b := released.start(t, "")
+	s := visit(t, b)
+	s.Call(http.MethodPut, "policies/%2F/ha", `{"pattern": ".*", "priority": 1, "definition": {"ha-mode": "all"}}`)
+	s.Call(http.MethodPut, "policies/%2F/cap", `{"pattern": ".*", "definition": {"max-length": 100}}`)
+	s.DurableQueue("unchanged", nil)
+	s.Send("", s.DurableQueue("orders", quorum), "old")
+	b.Binary = current.stowmq()
+	b.Restart()
+	b.Restart()
+	requireHighGoesAhead(visit(t, b).Client, "orders")
+	require.Equal(t, 1, strings.Count(b.Log(), "Queue has another policy"), b.Log())
+	require.Contains(t, b.Log(), "queue=orders type=quorum policy_before=ha policy=cap")
 }

@@ -94,6 +94,7 @@ func TestThreeNodesUpgradeUnderTraffic(t *testing.T) {
 	s.Call(http.MethodPut, "policies/%2F/ha", `{"pattern": "^mirrored$", "definition": {"ha-mode": "all"}}`)
 	consumed := []string{s.DurableQueue("flowing", quorum), s.DurableQueue("mirrored", nil), s.DurableQueue("unreplicated", nil)}
 	unread := s.DurableQueue("unread", quorum)
+	s.Send("", s.DurableQueue("urgent", quorum), "old")
 	load := startTraffic(t, urls, append(consumed, unread))
 	load.consume(t, urls, consumed...)
 	load.awaitProgress(t)
@@ -139,6 +140,7 @@ func TestThreeNodesUpgradeUnderTraffic(t *testing.T) {
 	s = visit(t, last)
 	s.CheckSettings()
 	s.CheckWork("", time.Now())
+	requireHighGoesAhead(s.Client, "urgent")
 	for _, n := range nodes {
 		require.Equal(t, 1, strings.Count(n.Log(), "Joining the cluster"), "a node has written itself off")
 		require.NotContains(t, n.Log(), "damaged")

@@ -88,13 +88,15 @@ func (w *traffic) locked(f func()) {
 func (w *traffic) publish(ctx context.Context, ch *amqp.Channel, r route) {
 	for err := ch.Confirm(false); err == nil && ctx.Err() == nil; time.Sleep(pace) {
 		pending := make(map[string]*amqp.DeferredConfirmation)
-		for range burst {
+		for i := range uint8(burst) {
 			var body string
 			w.locked(func() {
 				body = fmt.Sprint(r.queue, " ", len(w.sent))
 				w.sent[body] = false
 			})
-			pending[body], err = ch.PublishWithDeferredConfirm("", r.queue, false, false, amqptest.Persistent(body))
+			m := amqptest.Persistent(body)
+			m.Priority = i // the first release's quorum queues have no stream for the higher ones
+			pending[body], err = ch.PublishWithDeferredConfirm("", r.queue, false, false, m)
 		}
 		for body, confirm := range pending {
 			if confirm != nil && confirm.Wait() {
