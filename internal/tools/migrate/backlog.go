@@ -29,10 +29,14 @@ func (m *migration) judge(ctx context.Context, c *comparison, d *destination) er
 		found = append(found, m.compareClocks(ctx, t, d.treatment(), len(c.now.deadLetterRoute(d.treatment()).queues) == 0)...)
 	}
 	m.tell(findingsOf(name, found))
-	if harm := harmOf(found); harm != "" && !m.Force {
-		return fmt.Errorf("the target would treat them worse: %s. See the remedy above, or use --force", harm)
+	harm, deadline := harmOf(found), ""
+	if harm == "" || m.Force {
+		return nil
 	}
-	return nil
+	if expires := was.treatments[0].Expires; expires != policy.Unset {
+		deadline = fmt.Sprintf(", before the source's queue expires after %s without a consumer", duration(expires))
+	}
+	return fmt.Errorf("the target would treat them worse: %s. Follow the remedy above, or use --force%s", harm, deadline)
 }
 
 // compareClocks is about the times that begin anew when a backlog is moved.

@@ -14,10 +14,9 @@ const none = "none"
 
 // The remedies that several differences share.
 const (
-	remedySetting = "if that is not meant, give the target's queue the old setting by a policy or with `stowmq ctl alter_queue`. " +
-		"After changing a policy that was copied, go on with --messages-only, since an import overwrites it"
-	remedyRoute = "give the target the exchanges, bindings and queues that the dead letters need, as by leaving none of them out with --queue or --skip"
-	remedyLimit = "give the queue a dead-letter exchange at the target, or lift the limit there with " +
+	remedySetting = "give the target's queue the old setting, by a policy or with `stowmq ctl alter_queue`, and go on with --messages-only so that no import undoes it"
+	remedyRoute   = "give the target the exchanges, bindings and queues that the dead letters need, as by leaving none of them out with --queue or --skip"
+	remedyLimit   = "give the queue a dead-letter exchange at the target, or lift the limit there with " +
 		"`stowmq ctl set_operator_policy -p VHOST --apply-to quorum_queues unlimited PATTERN '{\"delivery-limit\":-1}'`"
 )
 
@@ -104,13 +103,17 @@ func (p *pair) note(isWorse bool, text, remedy string) {
 
 // setting notes one whose value changes.
 func (p *pair) setting(key, was, now string, isWorse bool) {
-	if was != now {
-		p.note(isWorse, p.change(key, was, now), remedySetting)
+	if was == now {
+		return
 	}
-}
-
-func (p *pair) change(key, was, now string) string {
-	return fmt.Sprintf("%s goes from %s%s to %s%s", key, was, p.was.origin(key), now, p.now.origin(key))
+	wasFrom, nowFrom, remedy := p.was.origin(key), p.now.origin(key), remedySetting
+	if wasFrom == nowFrom {
+		wasFrom = ""
+	}
+	if p.was.isContested(key) && p.now.isContested(key) {
+		remedy = fmt.Sprintf("to let the policy decide, remove x-%s with `stowmq ctl alter_queue` and from the clients' declarations, and go on with --messages-only", key)
+	}
+	p.note(isWorse, fmt.Sprintf("%s goes from %s%s to %s%s", key, was, wasFrom, now, nowFrom), remedy)
 }
 
 // limit notes a limit that changes, which is for the worse if it gets tighter.
@@ -279,7 +282,7 @@ func (p *pair) compareDuplicates() {
 func (p *pair) compareDelivery() {
 	if was, now := p.was.priorities, p.now.priorities; was != now {
 		p.note(false, fmt.Sprintf("the priorities that it tells apart go from %s to %s, so messages that have one may come in another order", was, now),
-			"declare the target's queue with the x-max-priority that is needed, which is 0 for none, and go on with --messages-only")
+			"if the order matters, declare the queue at the target and in its clients with x-max-priority, which is 0 for none, and go on with --messages-only")
 	}
 	header := func(t *treatment) string {
 		if t.GroupHeader == "" {

@@ -129,10 +129,16 @@ func (m *migration) foresee(ctx context.Context, doc document) error {
 	if err != nil {
 		return err
 	}
+	stops := len(endangered) > 0 && !m.Force
+	if stops && m.DryRun {
+		if err := m.tellDifferences(ctx); err != nil {
+			return err
+		}
+	}
 	for _, p := range endangered {
 		m.say("Worse: the import changes %s, which has messages at the target: %s", p.Object, p.Reason)
 	}
-	if len(endangered) == 0 || m.Force {
+	if !stops {
 		return nil
 	}
 	m.say("    remedy: keep the target's definitions with --messages-only, make the source's policies agree with them, or accept it with --definitions-only --force")

@@ -107,7 +107,7 @@ func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, 
 		t.obstacle = m.findObstacle(ctx, c, d, now.Consumers)
 	}
 	if t.obstacle != nil {
-		return nil //nolint:nilerr // An obstacle is no failure: the next round tries again.
+		return nil // it is no failure: the next round tries again
 	}
 	count := int(min(int64(now.Messages), d.room().messages))
 	if count < now.Messages {

@@ -99,13 +99,12 @@ func (p *peer) isStowMQ() bool { return p.overview.Product == version.Product }
 // isLocal tells whether the API is reached through the control socket, which needs no login.
 func (p *peer) isLocal() bool { return p.http.User == nil }
 
-// countNodes counts those that are up, since each has a listener.
-func (p *peer) countNodes() int {
-	nodes := map[string]bool{p.overview.Node: true}
-	for _, l := range p.overview.Listeners {
-		nodes[l.Node] = true
+func (p *peer) isCluster(ctx context.Context) (bool, error) {
+	var nodes []named
+	if err := p.get(ctx, path("nodes")+"?columns=name", &nodes); err != nil {
+		return false, fmt.Errorf("%s: list the nodes: %w", p.flag, err)
 	}
-	return len(nodes)
+	return len(nodes) > 1, nil
 }
 
 // greet learns what the broker is, and where it takes AMQP.

@@ -35,9 +35,10 @@ func TestDifferencesByRelease(t *testing.T) {
 		plugin bool
 		want   []string
 	}{
-		"a plain classic queue": {release: "4.2.5"},
-		"a plain quorum queue":  {release: "4.2.5", args: quorum},
-		"no limit":              {release: "4.2.5", args: quorum + `,"x-delivery-limit":-1`, want: []string{atBack}},
+		"a plain classic queue":                  {release: "4.2.5"},
+		"a plain quorum queue":                   {release: "4.2.5", args: quorum},
+		"no limit":                               {release: "4.2.5", args: quorum + `,"x-delivery-limit":-1`, want: []string{atBack}},
+		"a policy that classic queues pass over": {release: "4.2.5", policies: policyOf("p", `"delivery-limit":5,"message-ttl":3000`)},
 		"no limit and a policy's": {
 			release: "4.2.5", args: quorum + `,"x-delivery-limit":-1`, policies: policyOf("p", `"delivery-limit":3`), named: "p",
 		},
@@ -49,7 +50,7 @@ func TestDifferencesByRelease(t *testing.T) {
 		},
 		"3.x lets a policy extend expiry": {
 			release: "3.12.14", args: quorum + `,"x-delivery-limit":5,"x-expires":1000`, policies: policyOf("p", `"expires":60000`), named: "p",
-			want: []string{`Worse: expires goes from 1m0s (its argument says 1000, and policy "p" says 60000) to 1s`, gainsTwo},
+			want: []string{`Worse: expires goes from 1m0s to 1s (its argument says 1000, and policy "p" says 60000)`, gainsTwo},
 		},
 		"3.9 has no expiry": {
 			release: "3.9.29", args: quorum + `,"x-delivery-limit":5,"x-message-ttl":1000`,
@@ -62,7 +63,7 @@ func TestDifferencesByRelease(t *testing.T) {
 		"4.3 has no classic timeout": {release: "4.3.0", want: []string{"Differs: a consumer that holds a message"}},
 		"4.3 does not let waits grow": {
 			release: "4.3.5", args: quorum + deadLetters + `,"x-delayed-retry-type":"all","x-delayed-retry-min":1000`,
-			want: []string{"Differs: basic.nack counts", "Differs: delayed-retry-min goes from a wait of 1s after a requeue (its argument) to a wait of 1s after a requeue that grows", loses30},
+			want: []string{"Differs: basic.nack counts", "Differs: delayed-retry-min goes from a wait of 1s after a requeue to a wait of 1s after a requeue that grows", loses30},
 		},
 		"a policy's reject-publish": {
 			release: "4.2.5", args: quorum + `,"x-max-length":5,"x-overflow":"drop-head"`, policies: policyOf("p", `"overflow":"reject-publish"`), named: "p",

@@ -70,6 +70,7 @@ func newSource(t *testing.T) *rig {
 			r.sourceAddr = net.JoinHostPort(r.sourceURL.Hostname(), strconv.Itoa(int(l.Port)))
 		}
 	}
+	r.NotEmpty(r.sourceAddr, "the source shows no AMQP listener, as when its statistics are disabled")
 	r.must(r.api.PutVhost(r.vhost, rabbithole.VhostSettings{}))
 	t.Cleanup(func() { r.must(r.api.DeleteVhost(r.vhost)) })
 	r.permit(r.sourceURL.User.Username())

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -54,13 +55,21 @@ func (m *migration) tellDifferences(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	losesNodes, err := m.losesNodes(ctx)
+	if err != nil {
+		return err
+	}
 	found := findingsOf(definitions.Object{}, m.compareProtocols(ctx))
 	for _, name := range slices.SortedFunc(maps.Keys(c.was.exchanges), compareObjects) {
 		found = append(found, findingsOf(name, c.ofExchange(name))...)
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(c.was.queues), compareObjects) {
-		if was := c.was.queues[name].treatments[0]; m.selection.has(name.Name) && c.now.queues[name] != nil {
-			found = append(found, findingsOf(name, slices.Concat(c.ofQueue(name), m.compareCopies(was)))...)
+		if !m.selection.has(name.Name) || c.now.queues[name] == nil {
+			continue
+		}
+		found = append(found, findingsOf(name, c.ofQueue(name))...)
+		if losesNodes && c.was.isReplicated(c.was.queues[name].treatments[0]) {
+			found = append(found, finding{name, differs("it is replicated, and the target has one node", "make the target a cluster, now or later: its queues then gain members")})
 		}
 	}
 	m.tell(found)
@@ -75,8 +84,9 @@ func (m *migration) compareProtocols(ctx context.Context) (found []difference) {
 	var connections []struct {
 		Protocol string `json:"protocol"`
 	}
-	if err := m.source.get(ctx, path("connections")+"?columns=protocol", &connections); err != nil {
-		m.warn("the source does not list its connections, so clients of AMQP 1.0 would go unnoticed: %v", err)
+	err := m.source.get(ctx, path("connections")+"?columns=protocol", &connections)
+	if err != nil || len(m.source.overview.Listeners) == 0 {
+		m.warn("the source hides its listeners or connections, as when statistics are disabled: see to it that its clients all speak AMQP 0-9-1")
 	}
 	var inUse []string
 	for _, c := range connections {
@@ -93,12 +103,16 @@ func (m *migration) compareProtocols(ctx context.Context) (found []difference) {
 	return found
 }
 
-func (m *migration) compareCopies(was *treatment) []difference {
-	mirrors := m.source.rabbit != nil && !m.source.rabbit.since(4, 0) && m.source.countNodes() > 1 && policy.Mirrors(was.Applied).Count > 1
-	if (len(was.queue.Members) > 1 || mirrors) && m.target.countNodes() == 1 {
-		return []difference{differs("it is replicated, and the target has one node", "start the target as a cluster, now or later: its queues then gain members")}
-	}
-	return nil
+// losesNodes tells whether the run goes from a cluster to a lone broker.
+func (m *migration) losesNodes(ctx context.Context) (bool, error) {
+	was, sourceErr := m.source.isCluster(ctx)
+	is, targetErr := m.target.isCluster(ctx)
+	return was && !is, cmp.Or(sourceErr, targetErr)
+}
+
+// isReplicated is for a queue of a cluster. RabbitMQ 3 lists no members for a mirrored one.
+func (l *layout) isReplicated(t *treatment) bool {
+	return len(t.queue.Members) > 1 || l.rabbit != nil && !l.rabbit.since(4, 0) && policy.Mirrors(t.Applied).Count > 1
 }
 
 // ofExchange returns the differences of an exchange that both layouts have.

@@ -36,7 +36,7 @@ const twoPriorities = "two (above 4, and the rest)"
 // ownTreatment is that of a queue of StowMQ.
 func ownTreatment(q *queue, applied policy.Applied) *treatment {
 	t := &treatment{queue: q, QueueOptions: policy.ForQueue(q.Type, q.Arguments, applied), priorities: classicPriorities(q)}
-	if _, isGiven := q.Arguments.Get("x-max-priority"); q.Type == policy.Quorum && !isGiven {
+	if policy.HasTwoPriorities(q.Type, q.Arguments) {
 		t.priorities = twoPriorities
 	}
 	return t
@@ -77,6 +77,13 @@ func (t *treatment) origin(key string) string {
 		return " (" + policies + ")"
 	}
 	return ""
+}
+
+// isContested tells whether an argument and a policy both give a setting.
+func (t *treatment) isContested(key string) bool {
+	_, hasArgument := t.queue.Arguments.Get("x-" + key)
+	_, hasPolicy := policyValue(t.Definition, key)
+	return hasArgument && hasPolicy
 }
 
 // hasTTLByPolicy tells whether the queue's TTL may be younger than its messages.

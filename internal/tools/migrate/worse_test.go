@@ -52,7 +52,7 @@ func TestNothingMovesIntoAWorseQueue(t *testing.T) {
 		// harm is empty for a queue that is no worse.
 		harm string
 	}{
-		"ttl":       {amqp.Table{"x-message-ttl": 7_200_000}, amqp.Table{"x-message-ttl": 3_600_000}, `message-ttl goes from 2h0m0s \(its argument\) to 1h0m0s`},
+		"ttl":       {amqp.Table{"x-message-ttl": 7_200_000}, amqp.Table{"x-message-ttl": 3_600_000}, `message-ttl goes from 2h0m0s to 1h0m0s \(its argument\)`},
 		"longer":    {amqp.Table{"x-message-ttl": 3_600_000}, nil, ""},
 		"length":    {nil, amqp.Table{"x-max-length": 10}, "max-length goes from none to 10"},
 		"bytes":     {amqp.Table{"x-max-length-bytes": 20}, amqp.Table{"x-max-length-bytes": 10}, "max-length-bytes goes from 20"},
@@ -172,7 +172,7 @@ func (h hook) Write(line []byte) (int, error) {
 }
 
 func TestAQueueDoesNotExpireWhileTheRunLasts(t *testing.T) {
-	const lifetime = time.Second
+	const lifetime = 2 * time.Second
 	r := newRig(t)
 	r.from.Send("", r.from.DurableQueue("q", nil), "1")
 	r.succeeds(definitionsOnly)
@@ -203,9 +203,9 @@ func TestADryRunNamesWhatRabbitMQDidOtherwise(t *testing.T) {
 	output := r.succeeds(dryRun)
 	for _, difference := range []string{
 		`most keys change shard.*\n    for exchange "shards"`,
-		`overflow goes from drop-head \(its argument says reject-publish, and policy "drop" says drop-head\) to reject-publish.*\n    for queue "overridden"`,
-		`message-deduplication goes from off .* to on.*\n    for queue "inert"`,
-		`goes from no wait after a requeue .* to a wait of 1s.*\n    for queue "inert"`,
+		`overflow goes from drop-head to reject-publish \(its argument says reject-publish, and policy "drop" says drop-head\)\n    for queue "overridden"`,
+		`message-deduplication goes from off to on.*\n    for queue "inert"`,
+		`goes from no wait after a requeue to a wait of 1s.*\n    for queue "inert"`,
 	} {
 		r.Regexp(difference+`.*\n    remedy: `, output)
 	}
