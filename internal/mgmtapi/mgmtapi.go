@@ -130,6 +130,8 @@ type TroubledQueue struct {
 type Policy struct {
 	definitions.Policy
 	NotInEffect []string `json:"not_in_effect"`
+	// Warnings say where the policy reaches otherwise than its apply-to suggests, or than in RabbitMQ.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // QueueFilter selects queues with members. An empty field selects all.
