@@ -118,6 +118,8 @@ var apiRoutes = []route{
 	{put, "/api/vhosts/{name}", administrator, cheap, putVHost},
 	{del, "/api/vhosts/{vhost}", administrator, cheap, deleteVHost},
 	{post, "/api/vhosts/{vhost}/start/{node}", administrator, cheap, startVHost},
+	{post, "/api/vhosts/{vhost}/deletion/protection", administrator, cheap, protectVHost},
+	{del, "/api/vhosts/{vhost}/deletion/protection", administrator, cheap, protectVHost},
 	{get, "/api/vhosts/{vhost}/permissions", administrator, cheap, listPermissions},
 	{get, "/api/vhosts/{vhost}/topic-permissions", administrator, cheap, listTopicPermissions},
 

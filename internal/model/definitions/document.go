@@ -29,7 +29,9 @@ type Document struct {
 	Explanation         string `json:"explanation"`
 
 	Metadata *Metadata `json:"metadata,omitempty"`
-	Limits   Limits    `json:"limits,omitzero"`
+	// Description repeats that in Metadata, and is only written.
+	Description *string `json:"description,omitempty"`
+	Limits      Limits  `json:"limits,omitzero"`
 
 	Users            []User            `json:"users,omitzero"`
 	VHosts           []VHost           `json:"vhosts,omitzero"`
@@ -86,7 +88,7 @@ func (d *Document) describeVHost(state *topology.State, name string) {
 	d.Format, d.OriginalVHostName = "single_virtual_host", name
 	d.Explanation = fmt.Sprintf("Definitions of virtual host '%s'", name)
 	if v := state.VHost(name); v != nil {
-		d.Metadata = new(FromVHost(v).Metadata)
+		d.Metadata, d.Description = new(FromVHost(v).Metadata), new(v.Description)
 	}
 	d.Limits = VHostLimits(state, name)
 	for i := range d.Parameters {
