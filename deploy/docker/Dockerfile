@@ -18,7 +18,7 @@ COPY deploy/docker/entrypoint deploy/docker/defaults.conf /usr/local/lib/stowmq/
 
 ENV STOWMQ_DATA_DIR=/var/lib/rabbitmq/stowmq
 VOLUME /var/lib/rabbitmq
-EXPOSE 5671 5672 15671 15672
+EXPOSE 5671 5672 15671 15672 15691 15692
 HEALTHCHECK --interval=10s --start-period=60s CMD ["stowmq", "ctl", "-q", "ping"]
 ENTRYPOINT ["/usr/local/lib/stowmq/entrypoint"]
 CMD ["serve"]

@@ -114,3 +114,18 @@ func TestGuestMayConnectFromOutsideWithAWarning(t *testing.T) {
 	require.Len(t, warnings, 1)
 	assert.Contains(t, warnings[0], "guest/guest")
 }
+
+func TestMetricsPortIsOpenUnlessTheUserSaysOtherwise(t *testing.T) {
+	for conf, want := range map[string][]string{
+		"":                               {":15692"},
+		"prometheus.tcp.ip = 127.0.0.1":  {"127.0.0.1:15692"},
+		"prometheus.tcp.port = 9419":     {":9419"},
+		"prometheus.tcp.listener = none": nil,
+	} {
+		c := newContainer(t)
+		c.write("rabbitmq.conf", conf)
+		cfg, _, err := config.Load(config.Sources{Files: []string{"defaults.conf", c.root + "/rabbitmq.conf"}, Getenv: func(string) string { return "" }})
+		require.NoError(t, err)
+		assert.ElementsMatch(t, want, cfg.Metrics.Addrs, conf)
+	}
+}

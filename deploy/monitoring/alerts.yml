@@ -41,6 +41,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has over 90% of the connections that it can take."
+      - alert: StowMQCertificateExpiresSoon
+        expr: stowmq_certificate_expiry_timestamp_seconds{job="stowmq"} - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.protocol }} certificate of {{ $labels.instance }} has less than two weeks left."
+      - alert: StowMQLoginsFail
+        expr: increase(rabbitmq_auth_attempts_failed_total{job="stowmq"}[5m]) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing {{ $labels.protocol }} logins."
       - alert: StowMQMessagesLost
         expr: increase(stowmq_messages_dropped_total{job="stowmq", reason!~"expired|rejected|maxlen|purged|queue_deleted"}[5m]) > 0
         labels: {severity: warning}

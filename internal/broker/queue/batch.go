@@ -29,6 +29,8 @@ type Traffic struct {
 	Exchange string
 	// In is all of them, and Out those that reached a queue.
 	In, Out atomic.Uint64
+	// Copies counts those once for each of their queues.
+	Copies atomic.Uint64
 	// Returned and Dropped reached none.
 	Returned, Dropped atomic.Uint64
 }
@@ -89,8 +91,9 @@ type Batch struct {
 	reached []int
 	repeats uint64
 	// Counts that have yet to be added to traffic, and to the Counters.
-	traffic                            *Traffic
-	in, out, published, routed, copies uint64
+	traffic                      *Traffic
+	in, out, copies              uint64
+	published, routed, allCopies uint64
 }
 
 // noPublish stands for the publish of a message that no receipt tells of.
@@ -151,16 +154,19 @@ func (b *Batch) Lock(l sync.Locker) {
 
 // Begin says that the next publish is a client's, through an exchange.
 func (b *Batch) Begin(from *Sender, through *Traffic) {
-	b.sender, b.through, b.last = from, through, repeat{}
+	b.sender = from
+	b.BeginRelayed(through)
+}
+
+// BeginRelayed is Begin for a publish that its client's node has counted, but has left
+// to this one to route.
+func (b *Batch) BeginRelayed(through *Traffic) {
+	b.through, b.last = through, repeat{}
 	if b.traffic != through {
 		b.countTraffic()
 		b.traffic = through
 	}
 }
-
-// BeginRelayed is Begin for a publish that its client's node has counted, but has left
-// to this one to route.
-func (b *Batch) BeginRelayed(through *Traffic) { b.through = through }
 
 // Repeat is a whole publish, Stored, for a message on the route of the sender's last
 // one. It does nothing and returns false unless m can go the very same way.
@@ -211,11 +217,16 @@ func (b *Batch) End(mandatory bool) Result {
 }
 
 func (b *Batch) countTraffic() {
+	b.countRepeats()
+	if b.copies > 0 {
+		b.traffic.Copies.Add(b.copies)
+	}
 	if b.in > 0 && b.traffic != nil {
 		b.traffic.In.Add(b.in)
 		b.traffic.Out.Add(b.out)
 	}
 	b.published, b.routed, b.in, b.out = b.published+b.in, b.routed+b.out, 0, 0
+	b.allCopies, b.copies = b.allCopies+b.copies, 0
 }
 
 // write puts what has been added so far in the log, and keeps the batch's locks.
@@ -254,8 +265,8 @@ func (b *Batch) CommitThen(step func()) Receipt {
 		counters.Published.Add(b.published)
 		counters.Routed.Add(b.routed)
 	}
-	if b.copies > 0 {
-		counters.Copies.Add(b.copies)
+	if b.allCopies > 0 {
+		counters.Copies.Add(b.allCopies)
 	}
 
 	r := Receipt{host: b.host, ticket: b.ticket}

@@ -1,8 +1,16 @@
 // Package telemetry writes the broker's metrics in Prometheus's text format,
-// under RabbitMQ's names where they mean the same.
+// under RabbitMQ's names where they mean the same. It owns what each page holds.
+// Who may read one is the business of package mgmt.
 //
 // The broker's parts keep their own counters, which are read at each scrape, so
-// a queue costs no registered series. Any goroutine may call this package.
+// a queue costs no registered series. The invariants are:
+//
+//   - One node reports each figure, so a sum over a cluster is right. A queue's
+//     gauges come from the node that serves it, and its counters from its clients' nodes.
+//   - A counter never goes down while the broker is open and its object lives.
+//   - What StowMQ does not measure is left out, and never reported as 0.
+//
+// Any goroutine but an event loop may call this package.
 package telemetry
 
 import (

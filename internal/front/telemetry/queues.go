@@ -1,0 +1,128 @@
+package telemetry
+
+import (
+	"iter"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// queues lists those of the wanted vhosts, wherever they are served.
+func (s *scrape) queues(wants func(vhost string) bool) iter.Seq2[*topology.Queue, *queue.Queue] {
+	return func(yield func(*topology.Queue, *queue.Queue) bool) {
+		for def := range s.state.Queues() {
+			if !wants(def.VHost) {
+				continue
+			}
+			if q := s.Broker.Queue(def.VHost, def.Name); q != nil && !yield(def, q) {
+				return
+			}
+		}
+	}
+}
+
+func (s *scrape) queueLabels(def *topology.Queue) string {
+	if !s.perObject {
+		return ""
+	}
+	return labels("vhost", def.VHost, "queue", def.Name)
+}
+
+// queueReading is a queue that this node serves, at one moment.
+type queueReading struct {
+	lazyqueue.Stats
+	queue *queue.Queue
+	core  *lazyqueue.Queue
+}
+
+func (s *scrape) readServedQueues() (rows []row[queueReading]) {
+	for def, q := range s.queues(s.wants) {
+		if server := q.Server(); server != nil {
+			rows = append(rows, row[queueReading]{s.queueLabels(def), queueReading{server.Core().Stats(), q, server.Core()}})
+		}
+	}
+	return rows
+}
+
+func (s *scrape) writeDepths() {
+	rows := s.served()
+	summed(s, s.prefix+"queue_messages", rows, func(q *queueReading) int64 { return q.Total().Count }, "Ready, unacknowledged and delayed messages, and held dead letters.")
+	summed(s, s.prefix+"queue_messages_ready", rows, func(q *queueReading) int64 { return q.Ready.Count }, "Messages waiting for a consumer.")
+	summed(s, s.prefix+"queue_messages_unacked", rows, func(q *queueReading) int64 { return q.Held.Count }, "Messages delivered and not yet acknowledged.")
+}
+
+func (s *scrape) writeQueueConsumers() {
+	summed(s, s.prefix+"queue_consumers", s.served(), func(q *queueReading) int { return q.Consumers }, "Consumers.")
+}
+
+func (s *scrape) writeQueueBytes() {
+	summed(s, s.prefix+"queue_messages_bytes", s.served(), func(q *queueReading) int64 { return q.Total().Bytes }, "Size of ready, unacknowledged and delayed bodies.")
+}
+
+func (s *scrape) writeQueueFigures() {
+	s.writeQueueConsumers()
+	s.writeQueueBytes()
+	rows := s.served()
+	summed(s, s.prefix+"queue_messages_ready_bytes", rows, func(q *queueReading) int64 { return q.Ready.Bytes }, "Size of ready bodies.")
+	summed(s, s.prefix+"queue_messages_unacked_bytes", rows, func(q *queueReading) int64 { return q.Held.Bytes }, "Size of unacknowledged bodies.")
+	summed(s, s.prefix+"queue_messages_persistent", rows, func(q *queueReading) int64 { return q.ReadyPersistent.Count }, "Ready messages that are persistent.")
+	summed(s, s.prefix+"queue_messages_persistent_bytes", rows, func(q *queueReading) int64 { return q.ReadyPersistent.Bytes }, "Size of their bodies.")
+	summed(s, s.prefix+"queue_process_memory_bytes", rows, func(q *queueReading) int64 { return q.Memory }, "Estimated memory of the queue's bookkeeping, without bodies.")
+
+	capacity := func(q *queueReading) float64 { return s.Capacity(q.queue.Definition().ID, q.Stats) }
+	const help = "Share of the time in which a consumer had room for a message."
+	summed(s, s.prefix+"queue_consumer_utilisation", rows, capacity, help)
+	if s.perObject {
+		each(s, s.prefix+"queue_consumer_capacity", rows, capacity, help)
+		s.writeHeadTimestamps()
+	}
+}
+
+func (s *scrape) writeHeadTimestamps() {
+	s.family(s.prefix+"queue_head_message_timestamp", "The timestamp property of the next ready message, if it has one.")
+	for _, q := range s.served() {
+		if seconds, ok := q.of.core.HeadTimestamp(); ok {
+			s.sample(q.labels, float64(seconds))
+		}
+	}
+}
+
+func (s *scrape) writeOwnQueueFigures() {
+	rows := s.served()
+	summed(s, "rabbitmq_queue_messages_delayed", rows, func(q *queueReading) int64 { return q.Waiting.Count }, "Messages waiting for a retry.")
+	summed(s, "stowmq_queue_dead_letters_held", rows, func(q *queueReading) int64 { return q.DeadLetters.Count }, "Dead letters that wait for a route, for room or for a node.")
+	summed(s, "stowmq_queue_deduplication_ids", rows, func(q *queueReading) int { return q.queue.Deduplication().IDs }, "Ids held to recognise duplicates.")
+	folded(s, "stowmq_queue_oldest_message_age_seconds", rows, (*queueReading).age, highest, "Age of the oldest ready message.")
+}
+
+func (q *queueReading) age() float64 {
+	arrived, ok := q.core.OldestReady()
+	if !ok {
+		return 0
+	}
+	return max(time.Since(arrived).Round(time.Millisecond).Seconds(), 0)
+}
+
+func (s *scrape) writeQueueInfo() {
+	s.family(s.prefix+"queue_info", "1 for each queue that this node serves or has a replica of.")
+	for def, q := range s.queues(s.wants) {
+		if membership := s.membership(def, q); membership != "" {
+			s.sample(labels("vhost", def.VHost, "queue", def.Name, "queue_type", queueTypes[q.Source()], "membership", membership), 1)
+		}
+	}
+}
+
+func (s *scrape) membership(def *topology.Queue, q *queue.Queue) string {
+	if q.Server() != nil {
+		return "leader"
+	}
+	if s.Cluster == nil {
+		return ""
+	}
+	if _, isMember := s.Cluster.OwnReplica(def.ID); isMember {
+		return "follower"
+	}
+	return ""
+}
