@@ -14,7 +14,9 @@ type policies struct{ operator bool }
 var userPolicies, operatorPolicies = policies{operator: false}, policies{operator: true}
 
 func (c *call) viewPolicy(p *topology.Policy) mgmtapi.Policy {
-	return mgmtapi.Policy{Policy: definitions.FromPolicy(p), NotInEffect: orEmpty(c.state.NotInEffect(p.Definition.Table()))}
+	return mgmtapi.Policy{
+		Policy: definitions.FromPolicy(p), NotInEffect: orEmpty(c.state.NotInEffect(p.Definition.Table())), Warnings: p.Surprises(),
+	}
 }
 
 func (ps policies) key(c *call) *topology.Policy {
