@@ -46,12 +46,14 @@ var settingFlags = []struct{ name, key, usage string }{
 type settings struct {
 	flags       *pflag.FlagSet
 	files, sets []string
+	rabbitMQDir string
 }
 
 func addSettingFlags(flags *pflag.FlagSet) *settings {
 	s := &settings{flags: flags}
 	flags.SortFlags = false
 	flags.StringArrayVarP(&s.files, "config", "c", nil, "read the rabbitmq.conf file, or directory of them, at `PATH`; may be repeated")
+	flags.StringVar(&s.rabbitMQDir, "rabbitmq-dir", "", "read all that RabbitMQ would from `DIR`, such as /etc/rabbitmq, and from its variables")
 	for _, f := range settingFlags {
 		flags.String(f.name, "", f.usage)
 	}
@@ -60,7 +62,7 @@ func addSettingFlags(flags *pflag.FlagSet) *settings {
 }
 
 func (s *settings) load() (cfg config.Config, warnings []string, err error) {
-	src := config.Sources{Files: s.files, Getenv: os.Getenv}
+	src := config.Sources{RabbitMQDir: s.rabbitMQDir, Files: s.files, Getenv: os.Getenv}
 	for _, assignment := range s.sets {
 		key, value, found := strings.Cut(assignment, "=")
 		if !found {

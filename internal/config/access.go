@@ -110,8 +110,11 @@ func chosen(switches map[string]bool) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(switches)), func(key string) bool { return !switches[key] })
 }
 
+// encryptedPrefix marks a value that only RabbitMQ can read.
+const encryptedPrefix = "encrypted:"
+
 func password(value string) (string, error) {
-	if strings.HasPrefix(value, "encrypted:") {
+	if strings.HasPrefix(value, encryptedPrefix) {
 		return "", errors.New("encrypted values cannot be read; use $(</path/to/file) or RABBITMQ_DEFAULT_PASS")
 	}
 	return text(value)

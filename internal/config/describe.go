@@ -1,16 +1,22 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
-// Describe writes the settings for an operator to read, without the password.
+// Describe writes the settings for an operator to read, without the passwords.
 func (c *Config) Describe(w io.Writer) error {
 	var out strings.Builder
 	line := func(label, format string, args ...any) {
@@ -22,6 +28,10 @@ func (c *Config) Describe(w io.Writer) error {
 		}
 		line("  certificate", "%q, key %q", t.CertFile, t.KeyFile)
 		line("  client certificates", "verified %t, required %t, authorities %q", t.VerifyPeer, t.RequirePeerCert, t.CAFile)
+		if t.MaxIntermediates != nil {
+			line("  depth", "%d", *t.MaxIntermediates)
+		}
+		line("  session resumption", "%t", !t.NoResumption)
 		line("  versions", "%s to %s", tls.VersionName(t.MinVersion), tls.VersionName(t.MaxVersion))
 		for _, id := range t.CipherSuites {
 			line("  cipher suite", "%s", tls.CipherSuiteName(id))
@@ -30,6 +40,7 @@ func (c *Config) Describe(w io.Writer) error {
 	line("data directory", "%q", c.DataDir)
 	line("node name", "%q", c.NodeName)
 	line("cluster name", "%q", c.ClusterName)
+	line("tags", "cluster %q, node %q", pairs(c.ClusterTags), pairs(c.NodeTags))
 	if c.Cluster.Enabled() {
 		line("cluster", "%q, secret in %q", c.Cluster.Addr, c.Cluster.SecretFile)
 		for _, peer := range c.Cluster.Peers {
@@ -42,32 +53,74 @@ func (c *Config) Describe(w io.Writer) error {
 	line("HTTP", "%q", c.HTTPAddrs)
 	line("HTTPS", "%q", c.HTTPSAddrs)
 	listenerTLS(c.HTTPSAddrs, c.ManagementTLS)
+	line("path prefix", "%q", c.Web.PathPrefix)
+	line("allowed origins", "%q, remembered for %v", c.Web.AllowedOrigins, c.Web.PreflightMaxAge)
+	line("added headers", "%q", pairs(c.Web.Headers))
+	line("locked over HTTP", "operator policies %t, queue members %t", c.Web.LockOperatorPolicies, c.Web.LockQueueMembers)
 	line("metrics", "%q", c.Metrics.Addrs)
 	line("metrics over TLS", "%q", c.Metrics.TLSAddrs)
 	listenerTLS(c.Metrics.TLSAddrs, c.Metrics.TLS)
+	line("scrapes", "path %q, per object %t, login needed %t", c.Metrics.Path, c.Metrics.PerObject, c.Metrics.NeedsLogin)
 	line("login mechanisms", "%q", c.AuthMechanisms)
 	line("certificate login", "%s", c.CertLoginFrom)
+	if c.CertLoginFrom == LoginFromSubjectAlternativeName {
+		line("  name", "type %s, index %d", c.CertLoginName.Kind, c.CertLoginName.Index)
+	}
+	line("anonymous user", "%q", c.Anonymous.User)
 	line("default user", "%q, tags %q", c.DefaultUser, c.DefaultUserTags)
 	p := c.DefaultPermissions
 	line("default permissions", "configure %q, write %q, read %q", p.Configure, p.Write, p.Read)
 	line("default vhost", "%q", c.DefaultVHost)
 	line("loopback users", "%q", c.LoopbackUsers)
 	line("default queue type", "%s", c.DefaultQueueType)
+	c.describeHouseRules(line)
+	line("message stamps", "arrival time %v, node %v, sending time %t", c.Stamps.Arrival, c.Stamps.Node, c.Stamps.Sending)
 	line("definitions", "%q", c.LoadDefinitions)
 	line("heartbeat", "%v", c.Heartbeat)
 	line("handshake timeout", "%v", c.HandshakeTimeout)
+	line("TLS handshake timeout", "%v", cmp.Or(c.TLSHandshakeTimeout, c.HandshakeTimeout))
 	line("consumer timeout", "%v", c.ConsumerTimeout)
 	line("frame max", "%d", c.FrameMax)
 	line("channel max", "%d", c.ChannelMax)
+	line("channel max per node", "%d", c.MaxChannels)
+	line("consumer max", "%d", c.MaxConsumers)
 	line("connection max", "%d", c.MaxConnections)
 	line("max message size", "%v", Threshold{Bytes: c.MaxMessageSize})
 	line("max transaction size", "%v", Threshold{Bytes: c.MaxTransactionSize})
 	line("max unfinished bytes", "%v", Threshold{Bytes: c.MaxUnfinishedBytes})
+	if c.TotalMemory > 0 {
+		line("total memory", "%v", Threshold{Bytes: c.TotalMemory})
+	}
 	line("memory watermark", "%v", c.MemoryWatermark)
 	line("disk free limit", "%v", c.DiskFreeLimit)
 	line("log level", "%v", c.LogLevel)
+	line("log as JSON", "%t", c.LogAsJSON)
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+func (c *Config) describeHouseRules(line func(label, format string, args ...any)) {
+	h := &c.HouseRules
+	line("cluster limits", "vhosts %d, exchanges %d, queues %d", h.MaxVHosts, h.MaxExchanges, h.MaxQueues)
+	line("quorum queues", "%d members, may be declared as classic %t", h.InitialGroup(&topology.Queue{}).Count, h.QuorumPassesForClassic)
+	for _, d := range h.NewVHosts.Limits {
+		line("new vhosts' limits", "in %q: connections %d, queues %d", d.VHostPattern, d.MaxConnections, d.MaxQueues)
+	}
+	for _, d := range h.NewVHosts.OperatorPolicies {
+		definition, _ := json.Marshal(d.Definition.Table()) // numbers and strings always encode
+		line("new vhosts' policy", "in %q: %q on %s %q, %s", d.VHostPattern, d.Name, d.ApplyTo, d.QueuePattern, definition)
+	}
+	for _, d := range h.NewVHosts.Users {
+		line("new vhosts' user", "in %q: %q, tags %q, configure %q, write %q, read %q", d.VHostPattern, d.Name, d.Tags, d.Configure, d.Write, d.Read)
+	}
+}
+
+// pairs returns NAME=VALUE for each entry, by name.
+func pairs(m map[string]string) (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		list = append(list, name+"="+m[name])
+	}
+	return list
 }
 
 // String gives the amount as an operator would say it.

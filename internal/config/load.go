@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 )
@@ -15,19 +16,25 @@ type Setting struct {
 	Origin string
 
 	layer layer
+	// file is the rabbitmq.conf that it is in, if any.
+	file string
 }
 
 // layer ranks the sources: a higher one wins.
 type layer int
 
 const (
-	fileLayer layer = iota + 1
+	argumentLayer layer = iota + 1
+	fileLayer
+	advancedLayer
 	environmentLayer
 	flagLayer
 )
 
 // Sources are the places that settings come from, weakest first.
 type Sources struct {
+	// RabbitMQDir, unless it is empty, is a folder to read as RabbitMQ reads its own.
+	RabbitMQDir string
 	// Files are rabbitmq.conf files, or directories of them. Later ones win.
 	Files []string
 	// Getenv is os.Getenv, or a stand-in.
@@ -42,12 +49,28 @@ type Sources struct {
 func Load(src Sources) (cfg Config, warnings []string, err error) {
 	l := newLoader()
 	files := fileReader{report: &l.report, getenv: src.Getenv}
-	for _, path := range src.Files {
-		l.add(fileLayer, files.read(path, Setting{Origin: "configuration"}))
+	var in installation
+	if src.RabbitMQDir == "" {
+		in.environment = (&variables{getenv: src.Getenv}).settings(&l.report)
+	} else {
+		in = files.readInstallation(src.RabbitMQDir)
+		if _, err := os.ReadDir(src.RabbitMQDir); l.check(fromInstallation, err) && files.files == 0 {
+			l.warn(fromInstallation, "there are none in "+src.RabbitMQDir)
+		}
 	}
-	l.add(environmentLayer, environment(src.Getenv, &l.report))
+	for _, path := range src.Files {
+		in.conf = append(in.conf, files.read(path, Setting{Origin: "configuration"})...)
+	}
+	l.add(argumentLayer, in.arguments)
+	l.add(fileLayer, files.expandAll(in.conf))
+	l.add(advancedLayer, in.advanced)
+	l.add(environmentLayer, in.environment)
 	l.add(flagLayer, src.Flags)
-	return l.finish()
+	l.readAll()
+	if src.RabbitMQDir == "" {
+		l.reportLeftOut(src, files.opened, in.environment)
+	}
+	return l.result()
 }
 
 // loader turns settings into a Config. Each rule takes the keys that it knows,
@@ -67,7 +90,7 @@ func (l *loader) add(from layer, settings []Setting) {
 	}
 }
 
-func (l *loader) finish() (Config, []string, error) {
+func (l *loader) readAll() {
 	l.readNode()
 	l.readCluster()
 	l.readLimits()
@@ -75,10 +98,14 @@ func (l *loader) finish() (Config, []string, error) {
 	l.readStamps()
 	l.readListeners()
 	l.readWeb()
+	l.readPlugins()
 	l.readMetrics()
 	l.readAccess()
 	l.readVHostDefaults()
 	l.reportLeftovers()
+}
+
+func (l *loader) result() (Config, []string, error) {
 	if len(l.errs) > 0 {
 		return Config{}, l.warnings, errors.Join(l.errs...)
 	}

@@ -290,7 +290,8 @@ func FuzzLoad(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		l := newLoader()
 		l.add(fileLayer, parse("fuzz", data, &l.report))
-		cfg, _, err := l.finish()
+		l.readAll()
+		cfg, _, err := l.result()
 		if err != nil {
 			require.Regexp(t, `^fuzz:\d+: `, err.Error())
 			return
@@ -303,4 +304,60 @@ func FuzzLoad(f *testing.F) {
 		require.Positive(t, cfg.MemoryWatermark.Resolve(1<<30))
 		require.NotEmpty(t, cfg.AuthMechanisms)
 	})
+}
+
+func TestAValueMayNameAnotherKey(t *testing.T) {
+	cfg := mustLoad(t, `cluster_name = $(default_vhost).$( default_user )
+default_vhost = first
+default_vhost = $(default_user)-$(REGION)
+default_user = shop
+heartbeat = $(heartbeat)`, env{"REGION": "eu", "default_user": "beaten", "heartbeat": "9"})
+	assert.Equal(t, "shop-eu.shop", cfg.ClusterName)
+	assert.Equal(t, 9*time.Second, cfg.Heartbeat)
+
+	_, _, err := load(t, "a = $(b)\nb = $(a)", nil)
+	require.ErrorContains(t, err, "rabbitmq.conf:1: a: the keys named in $(...) refer to each other in a circle")
+	doubling := "k = ''"
+	for key := "k"; len(key) < 30; key += "k" {
+		doubling += "\nk" + key + " = $(" + key + ")$(" + key + ")"
+	}
+	_, _, err = load(t, doubling, nil)
+	assert.ErrorContains(t, err, "larger than 4 MiB")
+}
+
+func TestWhatOpensTheMetricsPorts(t *testing.T) {
+	const plugin, keys = "enabled_plugins = rabbitmq_prometheus\n", "prometheus.ssl.certfile = c\nprometheus.ssl.keyfile = k\n"
+	for conf, want := range map[string][2][]string{
+		"prometheus.return_per_object_metrics = true":                 {},
+		"prometheus.tcp.port = 1":                                     {{":1"}},
+		"prometheus.tcp.ip = 127.0.0.1":                               {{"127.0.0.1:15692"}},
+		"prometheus.tcp.listener = 127.0.0.1:1":                       {{"127.0.0.1:1"}},
+		"prometheus.tcp.listener = none\nprometheus.tcp.port = 15692": {},
+		plugin:                             {{":15692"}},
+		plugin + "prometheus.tcp.port = 1": {{":1"}},
+		plugin + "prometheus.tcp.listener = none": {},
+		plugin + keys:                    {{":15692"}, {":15691"}},
+		keys + "prometheus.ssl.port = 2": {nil, {":2"}},
+	} {
+		m := mustLoad(t, conf, nil).Metrics
+		assert.Equal(t, want, [2][]string{m.Addrs, m.TLSAddrs}, conf)
+	}
+}
+
+func TestDefaultPolicies(t *testing.T) {
+	cfg, warnings, err := load(t, `default_policies.operator.a\.b.expires = 1w1d0.5h
+default_policies.operator.a\.b.max_length_bytes = 1MB
+default_policies.operator.a\.b.classic_queues.queue_version = 2
+default_policies.operator.empty.vhost_pattern = x
+default_policies.operator.retries.delivery_limit = 5
+default_policies.operator.retries.message_ttl = 3s
+default_users.ann.password = hunter2`, nil)
+	require.NoError(t, err)
+	assert.Contains(t, warnings, "empty.vhost_pattern: this policy has no effect")
+	assert.Contains(t, warnings, "retries.delivery_limit: this policy is narrowed to quorum_queues")
+	var described strings.Builder
+	require.NoError(t, cfg.Describe(&described))
+	assert.Contains(t, described.String(), `"a.b" on all ".*", {"expires":693000000,"max-length-bytes":1048576,"queue-version":2}`)
+	assert.Contains(t, described.String(), `"retries" on quorum_queues ".*", {"delivery-limit":5,"message-ttl":3000}`)
+	assert.NotContains(t, described.String(), "hunter2")
 }

@@ -16,8 +16,10 @@ type report struct {
 	errs     []error
 }
 
-func (r *report) warn(s Setting, message string) {
-	if text := s.describe(message); len(r.warnings) < maxReported && !slices.Contains(r.warnings, text) {
+func (r *report) warn(s Setting, message string) { r.note(s.describe(message)) }
+
+func (r *report) note(text string) {
+	if len(r.warnings) < maxReported && !slices.Contains(r.warnings, text) {
 		r.warnings = append(r.warnings, text)
 	}
 }

@@ -1,15 +1,13 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -20,20 +18,13 @@ const (
 	maxValueBytes = 64 << 10
 )
 
-// Names in the environment that more than one rule refers to.
-const (
-	// DataDirVariable names the data directory when no flag does.
-	DataDirVariable     = "STOWMQ_DATA_DIR"
-	defaultUserVariable = "RABBITMQ_DEFAULT_USER"
-)
-
-var variablePattern = regexp.MustCompile(`\$\([^)]*\)`)
-
 // fileReader reads configuration files and all that they refer to.
 type fileReader struct {
 	*report
 	getenv       func(string) string
 	files, bytes int
+	// opened are the files that have been read, and skip those to take for empty.
+	opened, skip []fs.FileInfo
 }
 
 // read returns the settings in a file, or in a directory's *.conf files in
@@ -42,23 +33,32 @@ func (f *fileReader) read(path string, from Setting) []Setting {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return f.readMatches(path, "*.conf", from)
 	}
+	var settings []Setting
+	for _, s := range parse(path, f.unread(path, from), f.report) {
+		if s.Key == includeKey {
+			settings = append(settings, f.include(beside(path, s.Value), s)...)
+		} else {
+			s.file = path
+			settings = append(settings, s)
+		}
+	}
+	return settings
+}
+
+// unread returns the contents of a file that is not to be skipped. A failure is blamed on from.
+func (f *fileReader) unread(path string, from Setting) []byte {
+	if info, err := os.Stat(path); err == nil {
+		if slices.ContainsFunc(f.skip, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+			return nil
+		}
+		f.opened = append(f.opened, info)
+	}
 	data, err := f.contents(path)
 	if err != nil {
 		f.fail(from, fmt.Sprintf("cannot read %s: %v", path, err))
 		return nil
 	}
-	var settings []Setting
-	for _, s := range parse(path, data, f.report) {
-		if s.Key == includeKey {
-			settings = append(settings, f.include(beside(path, s.Value), s)...)
-		} else {
-			s.Value, err = f.expand(path, s.Value)
-			if f.check(s, err) {
-				settings = append(settings, s)
-			}
-		}
-	}
-	return settings
+	return data
 }
 
 func (f *fileReader) include(path string, from Setting) []Setting {
@@ -122,71 +122,10 @@ func withoutPath(err error) error {
 	return err
 }
 
-// expand replaces $(NAME) with a variable from the environment and $(<PATH)
-// with the text of a file. What it puts in is not expanded again.
-func (f *fileReader) expand(confPath, value string) (string, error) {
-	if len(value) > maxValueBytes {
-		return "", fmt.Errorf("the value is longer than %d KiB", maxValueBytes>>10)
-	}
-	var failure error
-	expanded := variablePattern.ReplaceAllStringFunc(value, func(reference string) (text string) {
-		if failure == nil {
-			text, failure = f.resolve(confPath, strings.TrimSpace(reference[2:len(reference)-1]))
-		}
-		return text
-	})
-	return expanded, failure
-}
-
-func (f *fileReader) resolve(confPath, reference string) (string, error) {
-	if path, isFile := strings.CutPrefix(reference, "<"); isFile {
-		data, err := f.contents(beside(confPath, strings.TrimSpace(path)))
-		if err != nil {
-			return "", fmt.Errorf("cannot read the file named in $(<...): %w", err)
-		}
-		return strings.TrimSpace(string(data)), nil
-	}
-	text := f.getenv(reference)
-	if text == "" {
-		return "", errors.New("the environment variable named in $(...) is not set")
-	}
-	return text, f.spend(len(text))
-}
-
 // beside resolves path against the directory of the file that mentions it.
 func beside(file, path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
 	return filepath.Join(filepath.Dir(file), path)
-}
-
-// environment returns the settings that variables stand for. An empty variable
-// counts as unset, which is what compose files with optional values produce.
-func environment(getenv func(string) string, rep *report) []Setting {
-	var settings []Setting
-	for _, v := range []struct{ name, key string }{
-		{DataDirVariable, "data_dir"},
-		{"RABBITMQ_NODENAME", "node_name"},
-		{defaultUserVariable, "default_user"},
-		{"RABBITMQ_DEFAULT_PASS", "default_pass"},
-		{"RABBITMQ_DEFAULT_VHOST", "default_vhost"},
-	} {
-		if value := getenv(v.name); value != "" {
-			settings = append(settings, Setting{Key: v.key, Value: value, Origin: v.name})
-		}
-	}
-	if ip, port := getenv("RABBITMQ_NODE_IP_ADDRESS"), getenv("RABBITMQ_NODE_PORT"); ip != "" || port != "" {
-		settings = append(settings, Setting{
-			Key:    "listeners.tcp",
-			Value:  net.JoinHostPort(ip, cmp.Or(port, amqpPort)),
-			Origin: "RABBITMQ_NODE_IP_ADDRESS and RABBITMQ_NODE_PORT",
-		})
-	}
-	for _, name := range []string{"RABBITMQ_DEFAULT_USER_FILE", "RABBITMQ_DEFAULT_PASS_FILE"} {
-		if getenv(name) != "" {
-			rep.refuse(Setting{Origin: name}, "use a value of the form $(</path/to/file) in the configuration file")
-		}
-	}
-	return settings
 }

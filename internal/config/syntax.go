@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"regexp"
 	"strings"
 	"unicode/utf16"
@@ -25,17 +26,13 @@ var (
 // a line that it cannot understand, since that may be part of a password.
 func parse(name string, data []byte, rep *report) []Setting {
 	var settings []Setting
-	number := 0
-	for line := range strings.Lines(lineEndings.Replace(decode(data))) {
-		number++
-		// Joining files leaves byte order marks on later lines too.
-		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+	for number, line := range numberedLines(data) {
 		if line == "" || line[0] == '#' {
 			continue
 		}
 		s := Setting{Origin: fmt.Sprintf("%s:%d", name, number)}
 		if line[0] == '[' || line[0] == '%' {
-			rep.fail(s, "expected key = value; sections and the Erlang format of advanced.config are not read")
+			rep.fail(s, "expected key = value; sections and the Erlang format are not read here; --rabbitmq-dir reads advanced.config")
 			break
 		}
 		if m := includePattern.FindStringSubmatch(line); m != nil {
@@ -55,6 +52,20 @@ func parse(name string, data []byte, rep *report) []Setting {
 		}
 	}
 	return settings
+}
+
+// numberedLines yields a file's lines without the space around them, from 1.
+func numberedLines(data []byte) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for line := range strings.Lines(lineEndings.Replace(decode(data))) {
+			number++
+			// Joining files leaves byte order marks on later lines too.
+			if !yield(number, strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))) {
+				return
+			}
+		}
+	}
 }
 
 // parseValue sets s.Value from the text after the equals sign. As in RabbitMQ,

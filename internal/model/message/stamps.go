@@ -23,6 +23,8 @@ const (
 	StampAlways
 )
 
+func (s Stamp) String() string { return [...]string{"never", "if missing", "always"}[s] }
+
 func (s Stamp) isDue(present bool) bool { return s == StampAlways || s == StampIfMissing && !present }
 
 // Stamps are what the broker writes into the messages that pass it.

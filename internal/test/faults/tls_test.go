@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"net"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/auth/certname"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
@@ -127,6 +129,35 @@ func TestRenewedCertificateIsServedWithoutARestart(t *testing.T) {
 	await(t, "both listeners have the new certificate", func() bool { return served() == [2]string{"second", "second"} })
 	require.NoError(t, early.Publish(load("orders", 10, miB)))
 	r.drain("orders", 10)
+}
+
+func TestEachSpellingOfASubjectLogsIn(t *testing.T) {
+	t.Parallel()
+	pki := newAuthority(t)
+	uid, commonName := asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 1}, asn1.ObjectIdentifier{2, 5, 4, 3}
+	raw, err := asn1.Marshal(pkix.RDNSequence{{{Type: commonName, Value: "Users"}}, {{Type: uid, Value: "u1"}}, {{Type: commonName, Value: "Zoë"}}})
+	require.NoError(t, err)
+	cert := pki.sign(&x509.Certificate{RawSubject: raw, EmailAddresses: []string{"a@shop.test", "b@shop.test"}})
+	for _, c := range []struct {
+		from, user string
+		admitted   bool
+	}{
+		{config.LoginFromDistinguishedName, `CN=Zo\C3\AB,UID=u1,CN=Users`, true},
+		{config.LoginFromDistinguishedName, `CN=Zoë,0.9.2342.19200300.100.1.1=#13027531,CN=Users`, true}, // as the first release spelt it
+		{config.LoginFromDistinguishedName, `CN=Zoë,UID=u1,CN=Users`, false},
+		{config.LoginFromCommonName, "Users,Zoë", true},
+		{config.LoginFromCommonName, "Zoë", true}, // likewise
+		{config.LoginFromCommonName, "Users", false},
+		{config.LoginFromSubjectAlternativeName, "b@shop.test", true},
+		{config.LoginFromSubjectAlternativeName, "a@shop.test", false},
+	} {
+		r := start(t, on(memfs.New(1)), pki.serve, func(s *server.Server) {
+			cfg := &s.Config
+			cfg.AuthMechanisms, cfg.CertLoginFrom, cfg.DefaultUser, cfg.TLS.VerifyPeer = []string{"EXTERNAL"}, c.from, c.user, true
+			cfg.CertLoginName = config.AlternativeName{Kind: certname.Email, Index: 1}
+		})
+		require.Equal(t, c.admitted, logIn(r, pki.client(&cert), &amqp091.ExternalAuth{}) == nil, c.user)
+	}
 }
 
 func TestExternalLogin(t *testing.T) {
