@@ -24,7 +24,7 @@ var absentCommands = []struct{ names, instead string }{
 	{"trace_on", "it has no firehose. Bind a queue of your own to the exchange, and read it with browse_queue"},
 	{"encode decode encrypt_conf_value decrypt_conf_value list_ciphers list_hashes", "its configuration has no encrypted values. Write $(VARIABLE) there, and keep the secret in the environment"},
 	{"enable_auth_attempt_source_tracking disable_auth_attempt_source_tracking", "it counts logins by protocol only. The log names the address of a failed one"},
-	{"message_size_stats", "it keeps no histogram of sizes. 'list_queues name messages message_bytes' gives each queue's average"},
+	{"message_size_stats", "sizes are counted only for Prometheus. See rabbitmq_message_size_bytes in /metrics"},
 	{"reset_stats_db", "it has no statistics database, since figures are read when they are asked for"},
 	{"force_checkpoint reclaim_quorum_memory", "all queues share one log, which is checkpointed and compacted as it grows. force_gc gives memory back"},
 	{"sync_queue cancel_sync_queue", "a new replica catches up by itself. quorum_status shows how far it is"},

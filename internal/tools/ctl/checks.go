@@ -48,15 +48,14 @@ var checkCommands = []command{
 	{name: "check_if_cluster_has_classic_queue_mirroring_policy", summary: "Check that no policy has ha-mode or its like", run: checkNoMirroring},
 	{name: "check_if_any_deprecated_features_are_used", summary: "Check that no deprecated feature is in use", run: checkDeprecated},
 	{name: "check_port_listener", usage: "PORT", summary: "Check that there is a listener on a port", run: func(c *call) error {
-		port, _ := strconv.Atoi(c.args[0]) // the broker refuses what is no number
-		return c.checkWith(path("health", "checks", "port-listener", c.args[0]), "A listener for port "+c.args[0]+" is running", row{"port": mustJSON(port)})
+		return c.checkWith(path("health", "checks", "port-listener", c.args[0]), "A listener for port "+c.args[0]+" is running", row{"port": mustJSON(c.args[0])})
 	}},
 	{name: "check_protocol_listener", usage: "PROTOCOL", summary: "Check that there is a listener for a protocol", run: func(c *call) error {
 		return c.checkWith(path("health", "checks", "protocol-listener", c.args[0]), "A listener for protocol "+c.args[0]+" is running",
 			row{"protocol": mustJSON(c.args[0])})
 	}},
 	{
-		name: "check_port_connectivity", summary: "Connect to each of the broker's listeners", run: checkPorts,
+		name: "check_port_connectivity", summary: "Connect to each of the broker's listeners for clients", run: checkPorts,
 		flags: func(f *pflag.FlagSet) { f.StringP("address", "a", "", "connect to this `IP` address") },
 	},
 	{
@@ -165,6 +164,8 @@ func checkPorts(c *call) error {
 		}
 		otherHost, _, _ = net.SplitHostPort(n.Address) // the cluster has checked it
 	}
+	// Only a node can finish the cluster's handshake, and each broken one would be logged.
+	s.Listeners = slices.DeleteFunc(s.Listeners, func(l mgmtapi.Listener) bool { return l.Protocol == "clustering" })
 	var ports []string
 	for _, l := range s.Listeners {
 		host, port := l.Address, strconv.Itoa(l.Port)

@@ -196,10 +196,13 @@ func (c *client) delete(target string) error {
 }
 
 // needVHost and needUser come before a call whose 404 would not say what is missing.
-func (c *call) needVHost(name string) error {
+func (c *call) needVHost(name string) error { return c.needVHostOr(statusUnavailable, name) }
+
+// needVHostOr is needVHost with the exit status, which in rabbitmqctl varies by command.
+func (c *call) needVHostOr(status int, name string) error {
 	_, err := c.do(http.MethodGet, path("vhost-limits", name), nil, nil)
 	if isMissing(err) {
-		return failf(statusUnavailable, "Virtual host %s does not exist", name)
+		return failf(status, "Virtual host %s does not exist", name)
 	}
 	return err
 }
@@ -210,9 +213,11 @@ func (c *call) needUser(name string) error {
 }
 
 // inVHost makes a command fail plainly if the vhost of -p does not exist.
-func inVHost(run func(*call) error) func(*call) error {
+func inVHost(run func(*call) error) func(*call) error { return inVHostOr(statusUnavailable, run) }
+
+func inVHostOr(status int, run func(*call) error) func(*call) error {
 	return func(c *call) error {
-		if err := c.needVHost(c.vhost); err != nil {
+		if err := c.needVHostOr(status, c.vhost); err != nil {
 			return err
 		}
 		return run(c)

@@ -70,7 +70,7 @@ func TestCommandsReachAnotherNode(t *testing.T) {
   there/?%|1
 -s -n n1 browse_queue there/?% payload
   kept
-64 -n n1 purge_queue absent
+65 -n n1 purge_queue absent
 -s -n n1 check_port_connectivity
 69 -n n1 resolve_hostname localhost
   Run it on the host of n1
@@ -136,9 +136,9 @@ func TestNodesAndMembersComeAndGo(t *testing.T) {
 	amqptest.Dial(t, added.URL).DurableQueue("plain", nil)
 
 	r.play(`
-69 add_member q n9
-  not a cluster member
-64 add_member missing n3
+64 add_member q n9
+  not a member of the cluster
+65 add_member missing n3
 69 add_member plain n0
   neither a quorum queue
 69 grow n3 some

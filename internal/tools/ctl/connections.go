@@ -91,7 +91,7 @@ func closeAllConnections(c *call) error {
 		return false, ignoreMissing(c.close(path("connections", name), c.args[0]))
 	})
 	if err == nil {
-		c.succeed("Closed %d connections", len(rows))
+		c.succeedAsValue("Closed " + strconv.Itoa(len(rows)) + " connections")
 	}
 	return err
 }

@@ -103,7 +103,7 @@ list_bindings
 69 delete_queue q --if-empty
 purge_queue q
   Purging queue 'q' in vhost '/' ...
-64 purge_queue absent`)
+65 purge_queue absent`)
 	assert.Contains(t, r.run(0, "list_exchanges", "name", "type", "durable", "auto_delete"), "\nx\ttopic\ttrue\tfalse\n")
 	c.Send("x", "k", "3")
 	r.play(`
@@ -140,6 +140,15 @@ add_vhost v --description first --tags a,b --default-queue-type quorum
 -s list_vhosts name description tags default_queue_type
   /|Default virtual host|[]|classic
   v|second|[a, b]|quorum
+-q set_vhost_tags v c
+-q enable_vhost_deletion_protection v
+65 delete_vhost v
+  protected from deletion
+-q update_vhost_metadata v --description=
+-s list_vhosts name description tags default_queue_type protected_from_deletion
+  /|Default virtual host|[]|classic|false
+  v||[c]|quorum|true
+-q update_vhost_metadata v --protected-from-deletion=false
 -q add_user u
 70 add_user u other
 -q set_user_tags u monitoring management
@@ -161,6 +170,7 @@ list_users
   u|amq.topic|^w|^r
 -q clear_topic_permissions -p v u amq.topic
 -s list_user_topic_permissions u
+  
 -q set_permissions_globally u a b c
 -q clear_permissions u
 -s list_user_permissions u
@@ -182,12 +192,16 @@ list_users
   v|{"max-connections":4}
 -q clear_vhost_limits -p v
 -q list_vhost_limits -p v
+  
 -q delete_user u
 -q delete_user u
 -q delete_vhost v
 65 delete_vhost v`)
 	r.run(0, "add_user", "hashed", "--pre-hashed-password", strings.TrimSpace(r.run(0, "hash_password", "pw")))
 	r.run(0, "authenticate_user", "hashed", "pw")
+	r.run(0, "add_user", "passwordless", "")
+	_, err := amqp.Dial("amqp://passwordless:@" + r.Addr)
+	require.ErrorContains(t, err, "ACCESS_REFUSED")
 	assert.NotContains(t, r.run(64, "add_user", "u", "-Zsecret"), "secret")
 }
 
@@ -278,7 +292,7 @@ func TestChecksAndLifecycle(t *testing.T) {
 -s check_certificate_expiration --within 1 --unit days
 -s node_health_check
 -s enable_feature_flag all
-69 enable_feature_flag unheard_of
+64 enable_feature_flag unheard_of
 -s -n rabbit@localhost ping
 69 -n rabbit@elsewhere.invalid shutdown
   is on another host

@@ -135,7 +135,7 @@ func (c *call) list(target, spec string) error {
 	if err != nil {
 		return err
 	}
-	return c.printRows(columns, rows)
+	return c.printRecords(columns, rows)
 }
 
 // vhostSource is the source of a resource's list in the vhost of -p, which the

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -12,10 +13,10 @@ import (
 var memberCommands = []command{
 	{name: "quorum_status", usage: "QUEUE", summary: "Show a queue's members, with their roles and lag", run: inVHost(func(c *call) error {
 		c.banner("Status of quorum queue %s in vhost %s ...", c.args[0], c.vhost)
-		return c.explainQueue(c.printMembers(path("queues", "quorum", c.vhost, c.args[0], "status")))
+		return c.explainQueueAs(statusData, c.printMembers(path("queues", "quorum", c.vhost, c.args[0], "status")))
 	})},
 	{name: "add_member", usage: "QUEUE NODE [promotable]", summary: "Give a queue a replica on a node", run: inVHost(func(c *call) error {
-		if err := checkMembership(c.args[2:]); err != nil {
+		if err := c.checkNewMember(c.args[1]); err != nil {
 			return err
 		}
 		c.banner("Adding a replica for queue %s on node %s...", c.args[0], c.args[1])
@@ -32,7 +33,7 @@ var memberCommands = []command{
 			errorsOnlyFlag(f)
 		},
 		run: func(c *call) error {
-			if err := checkMembership(c.args[2:]); err != nil {
+			if err := c.checkNewMember(c.args[0]); err != nil {
 				return err
 			}
 			c.banner("Growing %s quorum queues on %s...", c.args[1], c.args[0])
@@ -62,12 +63,16 @@ func errorsOnlyFlag(f *pflag.FlagSet) {
 	f.Bool("errors-only", false, "has no effect, since only errors are printed")
 }
 
-// checkMembership takes voter for promotable: every replica catches up first, and then votes.
-func checkMembership(args []string) error {
-	if len(args) > 0 && args[0] != "promotable" && args[0] != "voter" {
+// checkNewMember takes a third argument of voter for promotable: every replica catches up first, and then votes.
+func (c *call) checkNewMember(node string) error {
+	if len(c.args) > 2 && c.args[2] != "promotable" && c.args[2] != "voter" {
 		return usagef("a new replica votes as soon as it has caught up, so the membership can only be promotable or voter")
 	}
-	return nil
+	p, err := c.phase()
+	if err == nil && !slices.Contains(p.Nodes, node) {
+		return usagef("node %s is not a member of the cluster", node)
+	}
+	return err
 }
 
 func (c *call) queueFilter(queueType string) mgmtapi.QueueFilter {
@@ -75,7 +80,7 @@ func (c *call) queueFilter(queueType string) mgmtapi.QueueFilter {
 }
 
 func (c *call) changeMember(method, action string) error {
-	return c.explainQueue(send(c, method, path("queues", "quorum", c.vhost, c.args[0], "replicas", action), mgmtapi.Member{Node: c.args[1]}))
+	return c.explainQueueAs(statusData, send(c, method, path("queues", "quorum", c.vhost, c.args[0], "replicas", action), mgmtapi.Member{Node: c.args[1]}))
 }
 
 func (c *call) printMembers(target string) error {

@@ -74,7 +74,7 @@ func peek(c *call) error {
 		Properties        row
 	}](c, path("queues", c.vhost, c.args[0], "messages")+"?"+query.Encode())
 	if err != nil {
-		return c.explainMessages(err)
+		return c.explainQueueAs(statusUnavailable, err)
 	}
 	if len(found) == 0 {
 		return failf(statusUnavailable, "Target queue does not have a message at that position")

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"net/http"
 	"slices"
 	"strconv"
 
@@ -17,7 +18,7 @@ var nodeCommands = []command{
 	})},
 	{name: "alarms", summary: "List the alarms of all nodes", run: withStatus(printAlarms)},
 	{name: "server_version", summary: "Print the RabbitMQ version that the broker follows", run: withStatus(func(c *call, s *mgmtapi.NodeStatus) {
-		c.printValue(s.RabbitMQVersion)
+		c.printValue(s.RabbitMQVersion, row{"value": mustJSON(s.RabbitMQVersion)})
 	})},
 	{name: "set_cluster_name", usage: "NAME", summary: "Name the cluster", run: func(c *call) error {
 		c.banner("Setting cluster name to %s ...", c.args[0])
@@ -128,5 +129,9 @@ func enableFeatureFlag(c *call) error {
 		_, err := c.status()
 		return err
 	}
-	return put(c, path("feature-flags", c.args[0], "enable"), row{})
+	err := put(c, path("feature-flags", c.args[0], "enable"), row{})
+	if isMissing(err) || hasStatus(err, http.StatusBadRequest) {
+		return failf(statusUsage, "This feature flag is not supported. list_feature_flags shows those that are.")
+	}
+	return err
 }

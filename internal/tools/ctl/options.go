@@ -133,7 +133,7 @@ func (c *call) isSet(flag string) bool { return c.text(flag) == "true" }
 
 var helpCommands = []command{
 	{name: "version", summary: "Print the RabbitMQ version that this tool follows", offline: true, run: func(c *call) error {
-		c.printValue(version.RabbitMQ)
+		c.printValue(version.RabbitMQ, row{"value": mustJSON(row{"version": mustJSON(version.RabbitMQ)})})
 		return nil
 	}},
 	{name: "autocomplete", usage: "PREFIX", summary: "List the commands that begin with a prefix", offline: true, run: func(c *call) error {

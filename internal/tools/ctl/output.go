@@ -73,6 +73,9 @@ func (c *call) hasPrinted() bool { return c.out.Buffered() > 0 || c.written.isUs
 // succeed reports the success of a command that has no other result.
 func (c *call) succeed(format string, args ...any) { c.succeedWith(nil, format, args...) }
 
+// succeedAsValue is succeed for a command whose JSON in rabbitmqctl calls the text a value.
+func (c *call) succeedAsValue(text string) { c.succeedWith(row{"value": mustJSON(text)}, "%s", text) }
+
 // succeedWith is succeed with more members for the JSON.
 func (c *call) succeedWith(members row, format string, args ...any) {
 	switch {
@@ -95,14 +98,8 @@ func (c *call) printResult(members row) {
 	c.printJSON(mustJSON(result))
 }
 
-// printValue prints a result that is one line.
-func (c *call) printValue(value string) {
-	if c.formatter == formatJSON {
-		c.printResult(row{"value": mustJSON(value)})
-	} else {
-		c.say("%s", value)
-	}
-}
+// printValue prints a result that is one line, or else the members of its JSON.
+func (c *call) printValue(line string, members row) { c.printResultLines([]string{line}, members) }
 
 // printLines prints a result as lines, or as a document if JSON is asked for.
 func (c *call) printLines(lines []string, document json.RawMessage) {
@@ -154,6 +151,20 @@ func mustJSON[T any](value T) json.RawMessage {
 		panic(err)
 	}
 	return bytes.TrimSpace(b.Bytes())
+}
+
+// printRecords is printRows for definitions, such as permissions and policies. If there
+// are none, rabbitmqctl prints a blank line, which Ansible's modules count on.
+func (c *call) printRecords(columns []column, rows []row) error {
+	switch {
+	case len(rows) == 0 && c.formatter == formatJSON:
+		c.printJSON([]byte("[]"))
+	case len(rows) == 0 && c.formatter == formatTable:
+		c.say("")
+	default:
+		return c.printRows(columns, rows)
+	}
+	return nil
 }
 
 func (c *call) printRows(columns []column, rows []row) error {

@@ -4,7 +4,7 @@ var permissionCommands = []command{
 	{name: "set_permissions", usage: "USER CONFIGURE WRITE READ", summary: "Set a user's permissions in a virtual host", run: inVHost(forUser(setPermissions))},
 	{name: "set_permissions_globally", usage: "USER CONFIGURE WRITE READ", summary: "Set a user's permissions in every virtual host", run: forUser(setPermissionsGlobally)},
 	{name: "clear_permissions", usage: "USER", summary: "Shut a user out of a virtual host", run: inVHost(forUser(clearPermissions))},
-	{name: "list_permissions", summary: "List the permissions in a virtual host", run: inVHost(func(c *call) error {
+	{name: "list_permissions", summary: "List the permissions in a virtual host", run: inVHostOr(statusData, func(c *call) error {
 		c.banner(`Listing permissions for vhost "%s" ...`, c.vhost)
 		return c.list(path("vhosts", c.vhost, "permissions"), "user configure write read")
 	})},
@@ -20,7 +20,7 @@ var permissionCommands = []command{
 		name: "clear_topic_permissions", usage: "USER [EXCHANGE]", summary: "Lift those limits on one exchange, or on all",
 		run: inVHost(forUser(clearTopicPermissions)),
 	},
-	{name: "list_topic_permissions", summary: "List the topic permissions in a virtual host", run: inVHost(func(c *call) error {
+	{name: "list_topic_permissions", summary: "List the topic permissions in a virtual host", run: inVHostOr(statusData, func(c *call) error {
 		c.banner(`Listing topic permissions for vhost "%s" ...`, c.vhost)
 		return c.list(path("vhosts", c.vhost, "topic-permissions"), "user exchange write read")
 	})},

@@ -28,7 +28,9 @@ var pluginCommands = []command{
 	},
 	{name: "enable", usage: "[PLUGIN...]", summary: "Succeed if the plugins are built in", offline: true, flags: changeFlags, run: enablePlugins},
 	{name: "disable", usage: "[PLUGIN...]", summary: "List built-in plugins as implicitly enabled. They go on working", offline: true, flags: changeFlags, run: disablePlugins},
-	{name: "set", usage: "[PLUGIN...]", summary: "Like enable: the other built-in plugins stay enabled", offline: true, flags: modeFlags, run: setPlugins},
+	{name: "set", usage: "[PLUGIN...]", summary: "Like enable: the other built-in plugins stay enabled", offline: true, flags: modeFlags, run: func(c *call) error {
+		return c.enablePlugins(c.args, statusData)
+	}},
 	{name: "is_enabled", usage: "PLUGIN...", summary: "Succeed if the plugins are built in", offline: true, flags: modeFlags, run: func(c *call) error {
 		if err := needBuiltIn(c.args, statusUnavailable); err != nil {
 			return err
@@ -150,22 +152,22 @@ func needBuiltIn(names []string, status int) error {
 	return nil
 }
 
-func enablePlugins(c *call) (err error) {
-	c.args, err = c.namedPlugins()
+func enablePlugins(c *call) error {
+	names, err := c.namedPlugins()
 	if err != nil {
 		return err
 	}
-	return setPlugins(c)
+	return c.enablePlugins(names, statusSoftware)
 }
 
-func setPlugins(c *call) error {
-	if err := needBuiltIn(c.args, statusSoftware); err != nil {
+func (c *call) enablePlugins(names []string, statusIfLacking int) error {
+	if err := needBuiltIn(names, statusIfLacking); err != nil {
 		return err
 	}
-	if err := c.notePlugins(c.args, false); err != nil {
+	if err := c.notePlugins(names, false); err != nil {
 		return err
 	}
-	c.succeed("Built in and enabled: %s", strings.Join(c.args, ", "))
+	c.succeed("Built in and enabled: %s", strings.Join(names, ", "))
 	return nil
 }
 

@@ -24,15 +24,15 @@ var (
 )
 
 var policyCommands = []command{
-	{name: "set_policy", usage: "NAME PATTERN JSON", summary: "Set a policy", flags: policyFlags("all"), run: inVHost(userPolicies.set)},
+	{name: "set_policy", usage: "NAME PATTERN JSON", summary: "Set a policy", flags: policyFlags("all"), run: inVHostOr(statusData, userPolicies.set)},
 	{name: "clear_policy", usage: "NAME", summary: "Delete a policy", run: inVHost(userPolicies.clear)},
-	{name: "list_policies", summary: "List policies", run: inVHost(func(c *call) error {
+	{name: "list_policies", summary: "List policies", run: inVHostOr(statusData, func(c *call) error {
 		c.banner(`Listing policies for vhost "%s" ...`, c.vhost)
 		return userPolicies.list(c)
 	})},
-	{name: "set_operator_policy", usage: "NAME PATTERN JSON", summary: "Set an operator policy", flags: policyFlags("queues"), run: inVHost(operatorPolicies.set)},
+	{name: "set_operator_policy", usage: "NAME PATTERN JSON", summary: "Set an operator policy", flags: policyFlags("queues"), run: inVHostOr(statusData, operatorPolicies.set)},
 	{name: "clear_operator_policy", usage: "NAME", summary: "Delete an operator policy", run: inVHost(operatorPolicies.clear)},
-	{name: "list_operator_policies", summary: "List operator policies", run: inVHost(func(c *call) error {
+	{name: "list_operator_policies", summary: "List operator policies", run: inVHostOr(statusData, func(c *call) error {
 		c.banner(`Listing operator policy overrides for vhost "%s" ...`, c.vhost)
 		return operatorPolicies.list(c)
 	})},
@@ -43,7 +43,7 @@ var policyCommands = []command{
 	{name: "list_policies_with_classic_queue_mirroring", summary: "List all policies that have ha-mode or its like", run: userPolicies.listMirroring},
 	{name: "list_operator_policies_with_classic_queue_mirroring", summary: "The same for operator policies", run: operatorPolicies.listMirroring},
 
-	{name: "set_parameter", usage: "COMPONENT NAME JSON", summary: "Set a virtual host's parameter", run: inVHost(func(c *call) error {
+	{name: "set_parameter", usage: "COMPONENT NAME JSON", summary: "Set a virtual host's parameter", run: inVHostOr(statusData, func(c *call) error {
 		// Not the value, which may be a URI with a password.
 		c.banner(`Setting runtime parameter "%s" for component "%s" in vhost "%s" ...`, c.args[1], c.args[0], c.vhost)
 		return c.putValue(path("parameters", c.args[0], c.vhost, c.args[1]), c.args[2])
@@ -52,7 +52,7 @@ var policyCommands = []command{
 		c.banner(`Clearing runtime parameter "%s" for component "%s" on vhost "%s" ...`, c.args[1], c.args[0], c.vhost)
 		return c.deleteParameter(path("parameters", c.args[0], c.vhost, c.args[1]))
 	})},
-	{name: "list_parameters", summary: "List a virtual host's parameters", run: inVHost(listParameters)},
+	{name: "list_parameters", summary: "List a virtual host's parameters", run: inVHostOr(statusData, listParameters)},
 	{name: "set_global_parameter", usage: "NAME JSON", summary: "Set a global parameter", run: func(c *call) error {
 		c.banner(`Setting global runtime parameter "%s" ...`, c.args[0])
 		return c.putValue(path("global-parameters", c.args[0]), c.args[1])
@@ -92,6 +92,9 @@ func (k policyKind) set(c *call) error {
 	if len(stored.NotInEffect) > 0 {
 		c.warn("these keys are stored but not in effect: " + strings.Join(stored.NotInEffect, ", "))
 	}
+	for _, warning := range stored.Warnings {
+		c.warn(k.noun + " '" + name + "' " + warning)
+	}
 	return err
 }
 
@@ -119,7 +122,7 @@ func (k policyKind) listMirroring(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.printRows(columnsOf(policyColumns), rows)
+	return c.printRecords(columnsOf(policyColumns), rows)
 }
 
 func checkNoMirroring(c *call) error {
@@ -145,7 +148,7 @@ func listMatchingPolicies(c *call) error {
 	case "queue":
 		q, err := get[row](c, path("queues", c.vhost, name)+"?columns=type")
 		if err != nil {
-			return c.explainQueue(err)
+			return c.explainQueueAs(statusData, err)
 		}
 		kind = q.text("type")
 	default:
@@ -171,7 +174,7 @@ func listMatchingPolicies(c *call) error {
 		c.printResult(row{"policies": mustJSON(rows)})
 		return nil
 	}
-	return c.printRows(columnsOf(policyColumns), rows)
+	return c.printRecords(columnsOf(policyColumns), rows)
 }
 
 func (c *call) putValue(target, text string) error {
@@ -201,5 +204,5 @@ func listParameters(c *call) error {
 			rows = append(rows, r)
 		}
 	}
-	return c.printRows(columnsOf("component name value"), rows)
+	return c.printRecords(columnsOf("component name value"), rows)
 }

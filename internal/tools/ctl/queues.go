@@ -73,9 +73,9 @@ var queueCommands = []command{
 		},
 	}.command("list_bindings", "List bindings"),
 	alterQueue, alterExchange,
-	{name: "purge_queue", usage: "QUEUE", summary: "Remove a queue's ready messages", run: inVHost(purgeQueue)},
+	{name: "purge_queue", usage: "QUEUE", summary: "Remove a queue's ready messages", run: inVHostOr(statusData, purgeQueue)},
 	{
-		name: "delete_queue", usage: "QUEUE", summary: "Delete a queue", run: inVHost(deleteQueue),
+		name: "delete_queue", usage: "QUEUE", summary: "Delete a queue", run: inVHostOr(statusUsage, deleteQueue),
 		flags: func(f *pflag.FlagSet) {
 			f.BoolP("if-empty", "e", false, "only if it has no messages")
 			f.BoolP("if-unused", "u", false, "only if it has no consumers")
@@ -88,7 +88,7 @@ const queueRefinementNeeds = "name state node exclusive"
 
 // refineQueues keeps the queues that are wanted, by whether a node serves them and by --local.
 func (c *call) refineQueues(chosen []column, rows []row, isWanted func(isServed bool) bool) ([]row, error) {
-	rows = slices.DeleteFunc(rows, func(r row) bool { return !isWanted(r.text("state") == "running") })
+	rows = slices.DeleteFunc(rows, func(r row) bool { return !isWanted(r.text("state") != "down" && r.text("state") != "minority") })
 	if c.isSet("local") {
 		node, err := c.nodeName()
 		if err != nil {
@@ -137,19 +137,22 @@ func (c *call) addConsumers(queues []row) error {
 
 // explainQueue tells a missing queue, which is the first argument, from one whose
 // node is down. The API answers 404 for both.
-func (c *call) explainQueue(err error) error {
+func (c *call) explainQueue(err error) error { return c.explainQueueAs(statusUsage, err) }
+
+// explainQueueAs is explainQueue with the exit status, which in rabbitmqctl varies by command.
+func (c *call) explainQueueAs(status int, err error) error {
 	if !isMissing(err) {
 		return err
 	}
 	if _, lookup := get[row](c, path("queues", c.vhost, c.args[0])+"?columns=name"); isMissing(lookup) {
-		return failf(statusUsage, "No such queue was found")
+		return failf(status, "No such queue was found")
 	}
 	return err
 }
 
 func purgeQueue(c *call) error {
 	c.banner("Purging queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
-	return c.explainQueue(c.delete(path("queues", c.vhost, c.args[0], "contents")))
+	return c.explainQueueAs(statusData, c.delete(path("queues", c.vhost, c.args[0], "contents")))
 }
 
 func deleteQueue(c *call) error {

@@ -43,7 +43,7 @@ var settingCommands = []command{
 		if err := c.nodeBanner("Log file location(s) on node %s ..."); err != nil {
 			return err
 		}
-		c.printResultLines([]string{logDestination}, row{"node_name": mustJSON(c.reached), "paths": mustJSON([]string{logDestination})})
+		c.printValue(logDestination, row{"node_name": mustJSON(c.reached), "paths": mustJSON([]string{logDestination})})
 		return nil
 	}},
 }

@@ -55,8 +55,10 @@ func (c *call) section(title string, lines ...string) {
 
 // memory returns the node's memory by what it is used for, or nothing from the first release.
 func (c *call) memory(node string) (row, error) {
-	answer, err := get[struct{ Memory row }](c, path("nodes", node, "memory"))
-	return answer.Memory, ignoreMissing(err)
+	answer, err := get[row](c, path("nodes", node, "memory"))
+	var parts row
+	_ = json.Unmarshal(answer["memory"], &parts) // it is a word if the node has not answered
+	return parts, ignoreMissing(err)
 }
 
 func printStatus(c *call) error {

@@ -2,6 +2,9 @@ package ctl
 
 import (
 	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -22,18 +25,34 @@ func styleOf(column string) style {
 			text: func(v json.RawMessage) string { return erlangTerm(amqp.TableValue(decodeTable(v))) },
 			json: func(v json.RawMessage) json.RawMessage { return typedJSON(amqp.TableValue(decodeTable(v))) },
 		}
+	case "cluster_state":
+		return objectStyle("[", "{%s, %s}", "]")
+	case "metadata":
+		return objectStyle("#{", "%s => %s", "}")
 	case "definition", "value", "limits":
 		return style{
 			text: func(v json.RawMessage) string { return string(readableJSON(v)) },
 			json: func(v json.RawMessage) json.RawMessage { return mustJSON(string(readableJSON(v))) },
 		}
 	}
-	return style{text: plainText, json: func(v json.RawMessage) json.RawMessage {
-		if isAbsent(v) {
-			return json.RawMessage(`""`)
-		}
-		return v
+	return style{text: plainText, json: plainJSON}
+}
+
+// objectStyle writes each member of an object by a format, between two brackets.
+func objectStyle(opening, member, closing string) style {
+	return style{json: plainJSON, text: func(v json.RawMessage) string {
+		var object row
+		_ = json.Unmarshal(v, &object) // an absent object is an empty one
+		members := linesOf(slices.Sorted(maps.Keys(object)), func(name string) string { return fmt.Sprintf(member, name, plainText(object[name])) })
+		return opening + strings.Join(members, ", ") + closing
 	}}
+}
+
+func plainJSON(v json.RawMessage) json.RawMessage {
+	if isAbsent(v) {
+		return json.RawMessage(`""`)
+	}
+	return v
 }
 
 func isAbsent(v json.RawMessage) bool { return len(v) == 0 || string(v) == "null" }

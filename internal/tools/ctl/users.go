@@ -78,13 +78,17 @@ func (c *call) password(index int) (password string, err error) {
 
 func addUser(c *call) error {
 	c.banner(`Adding user "%s" ...`, c.args[0])
-	password, err := c.password(1)
-	if err != nil {
-		return err
-	}
-	u := definitions.User{Name: c.args[0], PasswordHash: password}
-	if !c.isSet("pre-hashed-password") {
-		u.PasswordHash, u.HashingAlgorithm = auth.HashPassword(password), auth.SHA256
+	u := definitions.User{Name: c.args[0]}
+	// An empty argument is how scripts make a user who logs in by certificate. In RabbitMQ too, it is no password to log in with.
+	if len(c.args) == 1 || c.args[1] != "" {
+		password, err := c.password(1)
+		if err != nil {
+			return err
+		}
+		u.PasswordHash = password
+		if !c.isSet("pre-hashed-password") {
+			u.PasswordHash, u.HashingAlgorithm = auth.HashPassword(password), auth.SHA256
+		}
 	}
 	if err := c.needUser(u.Name); err == nil {
 		return failf(statusSoftware, `User "%s" already exists`, u.Name)
@@ -94,7 +98,11 @@ func addUser(c *call) error {
 	if err := put(c, path("users", u.Name), u); err != nil {
 		return err
 	}
-	c.banner("Done. The user has no permissions yet: see '%s help set_permissions'.", c.tool)
+	done := "Done. The user has no permissions yet: see '" + c.tool + " help set_permissions'."
+	if c.formatter == formatJSON {
+		c.succeedWith(row{"status": mustJSON("ok")}, "%s", done)
+	}
+	c.banner("%s", done)
 	return nil
 }
 
@@ -138,7 +146,8 @@ func authenticateUser(c *call) error {
 func hashPassword(c *call) error {
 	password, err := c.password(0)
 	if err == nil {
-		c.say("%s", auth.HashPassword(password))
+		hash := auth.HashPassword(password)
+		c.printValue(hash, row{"message": mustJSON(hash)})
 	}
 	return err
 }

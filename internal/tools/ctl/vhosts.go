@@ -24,7 +24,7 @@ var vhostCommands = []command{
 	},
 	{name: "set_vhost_tags", usage: "VHOST [TAG...]", summary: "Replace a virtual host's tags", run: forVHost(func(c *call) error {
 		c.banner(`Setting tags for virtual host "%s" to [%s] ...`, c.args[0], strings.Join(c.args[1:], ", "))
-		return put(c, path("vhosts", c.args[0]), map[string][]string{"tags": c.args[1:]})
+		return c.putVHost(row{"tags": mustJSON(c.args[1:])})
 	})},
 	{name: "enable_vhost_deletion_protection", usage: "VHOST", summary: "Refuse to delete a virtual host", run: forVHost(protectVHost)},
 	{name: "disable_vhost_deletion_protection", usage: "VHOST", summary: "Allow it again", run: forVHost(exposeVHost)},
@@ -36,7 +36,7 @@ var vhostCommands = []command{
 	})},
 	check("reconcile_vhosts", "Succeed, since every node runs every virtual host", "All virtual hosts are running", "health/checks/virtual-hosts"),
 	{name: "trace_off", summary: "Succeed if the virtual host exists, since none is traced", run: inVHost(func(c *call) error {
-		c.succeed("Trace disabled for vhost %s", c.vhost)
+		c.succeedAsValue("Trace disabled for vhost " + c.vhost)
 		return nil
 	})},
 	{name: "delete_vhost", usage: "VHOST", summary: "Delete a virtual host and all that is in it", run: deleteVHost},
@@ -44,7 +44,7 @@ var vhostCommands = []command{
 		defaults: "name", others: "description tags default_queue_type protected_from_deletion tracing cluster_state metadata",
 		source: brokerSource("vhosts", "Listing vhosts ..."),
 	}.command("list_vhosts", "List virtual hosts"),
-	{name: "set_vhost_limits", usage: "JSON", summary: "Replace a virtual host's limits: max-connections and max-queues", run: inVHost(func(c *call) error {
+	{name: "set_vhost_limits", usage: "JSON", summary: "Replace a virtual host's limits: max-connections and max-queues", run: inVHostOr(statusData, func(c *call) error {
 		c.banner(`Setting vhost limits to "%s" for vhost "%s" ...`, c.args[0], c.vhost)
 		return c.replaceVHostLimits(c.args[0])
 	})},
@@ -79,26 +79,38 @@ func metadataFlags(f *pflag.FlagSet) {
 	f.String("default-queue-type", "", "`TYPE` of queues that name none: classic or quorum")
 }
 
-// putVHost sends only what was given, so that the rest stays.
-func (c *call) putVHost() error {
-	body := map[string]string{}
+// givenMetadata returns what the options ask to change.
+func (c *call) givenMetadata() row {
+	given := row{}
 	for _, flag := range []string{"description", "tags", "default-queue-type"} {
 		if c.flags.Changed(flag) {
-			body[strings.ReplaceAll(flag, "-", "_")] = c.text(flag)
+			given[strings.ReplaceAll(flag, "-", "_")] = mustJSON(c.text(flag))
 		}
 	}
+	return given
+}
+
+// putVHost sends back the description and tags that it does not change, since a PUT would clear them.
+func (c *call) putVHost(changes row) error {
+	body := row{}
+	current, err := get[row](c, path("vhosts", c.args[0])+"?columns=description,tags")
+	if ignoreMissing(err) != nil {
+		return err
+	}
+	maps.Copy(body, current)
+	maps.Copy(body, changes)
 	return badRequestAs(statusData, put(c, path("vhosts", c.args[0]), body))
 }
 
 func addVHost(c *call) error {
 	c.banner(`Adding vhost "%s" ...`, c.args[0])
-	return c.putVHost()
+	return c.putVHost(c.givenMetadata())
 }
 
 // forVHost makes a command fail plainly if its first argument names no vhost.
 func forVHost(run func(*call) error) func(*call) error {
 	return func(c *call) error {
-		if err := c.needVHost(c.args[0]); err != nil {
+		if err := c.needVHostOr(statusData, c.args[0]); err != nil {
 			return err
 		}
 		return run(c)
@@ -106,11 +118,14 @@ func forVHost(run func(*call) error) func(*call) error {
 }
 
 func updateVHost(c *call) error {
+	if len(c.givenMetadata()) == 0 && !c.flags.Changed(protectionFlag) {
+		return usagef("not enough arguments: give an option that says what to change")
+	}
 	c.banner(`Updating metadata of vhost "%s" ...`, c.args[0])
-	if err := c.needVHost(c.args[0]); err != nil {
+	if err := c.needVHostOr(statusData, c.args[0]); err != nil {
 		return err
 	}
-	if err := c.putVHost(); err != nil || !c.flags.Changed(protectionFlag) {
+	if err := c.putVHost(c.givenMetadata()); err != nil || !c.flags.Changed(protectionFlag) {
 		return err
 	}
 	return c.setProtection(c.isSet(protectionFlag))
@@ -210,10 +225,10 @@ func listVHostLimits(c *call) error {
 		return c.list(path("vhost-limits"), "vhost limits=value")
 	}
 	c.banner(`Listing limits for vhost "%s" ...`, c.vhost)
-	if err := c.needVHost(c.vhost); err != nil {
+	if err := c.needVHostOr(statusData, c.vhost); err != nil {
 		return err
 	}
-	return c.printLimits(path("vhost-limits", c.vhost))
+	return c.printLimits(path("vhost-limits", c.vhost), func() error { return c.printRecords(nil, nil) })
 }
 
 func listUserLimits(c *call) error {
@@ -225,13 +240,24 @@ func listUserLimits(c *call) error {
 	if err := c.needUser(c.text("user")); err != nil {
 		return err
 	}
-	return c.printLimits(path("user-limits", c.text("user")))
+	return c.printLimits(path("user-limits", c.text("user")), func() error { return c.printLimitValues(row{}) })
 }
 
-func (c *call) printLimits(target string) error {
-	rows, err := get[[]row](c, target)
-	for _, r := range rows {
-		c.printJSON(r.field("value"))
+// printLimits prints the limits of one vhost or user, or else calls none.
+func (c *call) printLimits(target string, none func() error) error {
+	rows, err := get[[]struct{ Value row }](c, target)
+	switch {
+	case err != nil:
+		return err
+	case len(rows) == 0:
+		return none()
 	}
-	return err
+	return c.printLimitValues(rows[0].Value)
+}
+
+// printLimitValues has the limits in its JSON twice: as members, and as the text that rabbitmqctl gives.
+func (c *call) printLimitValues(limits row) error {
+	text := string(mustJSON(limits))
+	c.printValue(text, extend(limits, row{"message": mustJSON(text), "value": mustJSON(text)}))
+	return nil
 }
