@@ -48,6 +48,7 @@ var acceptedOverHTTP = []accepted{
 	}},
 	{"Policies are not listed as parameters, and say what of them changes nothing", []string{
 		"GET parameters/policy/$V: $ is empty",
+		"GET parameters/policy/$V as policymaker: naming the suite's objects is false, not true",
 		"GET *policies/*.not_in_effect is added",
 	}},
 	{"A lone broker has no members to change, and no Raft log", []string{
@@ -65,6 +66,14 @@ var acceptedOverHTTP = []accepted{
 	{"Users without the tag monitoring see only what is theirs", []string{
 		"GET {consumers/$EMPTY,user-limits/$IDLE,user-limits/$USER} as {management,policymaker}: status is 401, not 200",
 		"GET channels/$CHANNEL as {management,policymaker}: status is 404, not 401",
+		"GET user-limits as {management,policymaker}: naming the suite's objects is false, not true",
+	}},
+	{"Whoever may see a queue may list its consumers, as RabbitMQ too shows them with the queue", []string{
+		"GET consumers{,/$V} as {management,policymaker}: naming the suite's objects is true, not false",
+	}},
+	{"A vhost keeps its default queue type until it is given another, and follows the node's if it has none", []string{
+		"GET vhosts/$NEW?*: $.default_queue_type is quorum, not classic",
+		"GET definitions/$EMPTY: $.metadata.default_queue_type is missing",
 	}},
 	{"What is missing is always a 404, a bad request a 400, and what is created a 201", []string{
 		"GET definitions/missing: status is 404, not 400",

@@ -9,7 +9,7 @@ package parity
 const reads = `
 GET overview
 GET overview?disable_stats=true
-GET overview?columns=rabbitmq_version,message_stats.publish
+GET overview?columns=rabbitmq_version,cluster_name
 GET version
 GET cluster-name
 GET extensions
