@@ -18,7 +18,7 @@ type exchangeView struct {
 
 var exchangeCountNames = []string{"publish_in", "publish_out"}
 
-func exchangeCounts(x *routing.Exchange) counts { return signed(x.In.Load(), x.Out.Load()) }
+func exchangeCounts(x *routing.Exchange) counts { return signed(x.In.Load(), x.Copies.Load()) }
 
 // exchangeTraffic is what has passed through an exchange on one node.
 type exchangeTraffic struct {

@@ -98,7 +98,7 @@ func (c *call) viewNodes() (views []nodeView) {
 		}}
 		if i := slices.IndexFunc(answers, func(s nodeStats) bool { return s.Node == n.Name }); i >= 0 {
 			stats := &answers[i]
-			view.Process, view.nodeProduct, view.Contexts = &stats.Process, &thisProduct, contextsOf(stats.Listeners)
+			view.Process, view.nodeProduct, view.Contexts = &stats.Process, &thisProduct, c.contextsOf(stats.Listeners)
 			if len(stats.Activity.names) > 0 {
 				view.nodeActivity = viewActivity(stats.Activity, stats.Churn)
 			}

@@ -118,7 +118,7 @@ func getOverview(c *call) error {
 	}
 	maps.Copy(view.NodeTags, c.Config.NodeTags)
 	if c.is(monitoring) {
-		view.Node, view.Listeners, view.Contexts = c.Config.NodeName, nodes.Listeners, contextsOf(nodes.Listeners)
+		view.Node, view.Listeners, view.Contexts = c.Config.NodeName, nodes.Listeners, c.contextsOf(nodes.Listeners)
 		view.MessageStats, view.ChurnRates, view.Storage = nodes.Messages, nodes.Churn, &nodes.Storage
 	}
 	return c.show(view)

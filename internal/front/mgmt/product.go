@@ -1,6 +1,7 @@
 package mgmt
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"runtime"
@@ -9,8 +10,6 @@ import (
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/version"
 )
-
-// This file has what the API says of the program, which is the same for every request.
 
 // platform is what both the overview and each node say that they run on.
 type platform struct {
@@ -73,21 +72,25 @@ func capabilities[S ~string](names []S) (all []mgmtapi.Capability) {
 type webContext struct {
 	Node        string `json:"node"`
 	Description string `json:"description"`
+	Protocol    string `json:"protocol"`
 	Path        string `json:"path"`
 	Address     string `json:"ip"`
 	Port        string `json:"port"`
 }
 
-var contextDescriptions = map[string]string{
-	"http": "RabbitMQ Management", "https": "RabbitMQ Management", "http/prometheus": "RabbitMQ Prometheus", "https/prometheus": "RabbitMQ Prometheus",
-}
-
-func contextsOf(listeners []mgmtapi.Listener) []webContext {
+func (a *API) contextsOf(listeners []mgmtapi.Listener) []webContext {
 	contexts := []webContext{}
 	for _, l := range listeners {
-		if description, isWeb := contextDescriptions[l.Protocol]; isWeb {
-			contexts = append(contexts, webContext{l.Node, description, "/", l.Address, strconv.Itoa(l.Port)})
+		context := webContext{Node: l.Node, Protocol: l.Protocol, Path: "/", Address: l.Address, Port: strconv.Itoa(l.Port)}
+		switch l.Protocol {
+		case "http", "https":
+			context.Description, context.Path = "RabbitMQ Management", cmp.Or(a.Config.Web.PathPrefix, "/")
+		case "http/prometheus", "https/prometheus":
+			context.Description = "RabbitMQ Prometheus"
+		default:
+			continue
 		}
+		contexts = append(contexts, context)
 	}
 	return contexts
 }

@@ -88,6 +88,7 @@ var acceptedOverHTTP = []accepted{
 	}},
 	{"RabbitMQ crashes", []string{
 		"GET {connections/missing/channels,vhosts?page=1&columns=name,vhosts/$V/deletion/protection}: status is *, not 500",
+		"OPTIONS vhosts/{$NEW,$V}/deletion/protection: GET is not allowed",
 		`PUT {vhosts,users}/$NEW *unheard*: status is 400, not 500`,
 		`POST exchanges/$V/new/publish *"properties":[]}: status is 200, not 500`,
 	}},
