@@ -191,6 +191,16 @@ func TestCertificateExpiry(t *testing.T) {
 	require.Equal(t, 503, a.ask(t.Context(), near, "guest", get, "/api/health/checks/certificate-expiration/2/weeks").Code)
 }
 
+func TestSuitesAreNamedByTheirParts(t *testing.T) {
+	for suite, want := range map[string][2]string{
+		"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256": {"ecdhe_rsa", "sha256"},
+		"TLS_AES_256_GCM_SHA384":                {"any", "sha384"},
+	} {
+		keyExchange, hash := suiteParts(suite)
+		require.Equal(t, want, [2]string{*keyExchange, *hash})
+	}
+}
+
 // FuzzRoutes checks that no query and no body is taken for the broker's own fault.
 func FuzzRoutes(f *testing.F) {
 	for i := range routes {
