@@ -173,6 +173,8 @@ func (c *call) dispatch(ctx context.Context, args []string) error {
 		return failf(statusTimeout, "Operation %s timed out after %v", cmd.name, c.timeout)
 	case errors.Is(err, errNotRunning):
 		return c.explainAbsence(err)
+	case isMissing(err) && c.isFirstRelease():
+		return failf(statusUnavailable, "%s. The broker runs an older release than this tool, and may lack this command.", err.Error())
 	case err == nil && c.formatter == formatJSON && !c.hasPrinted():
 		c.printResult(nil)
 	}

@@ -29,6 +29,13 @@ func (c *call) phase() (p mgmtapi.NodePhase, err error) {
 	return p, err
 }
 
+// isFirstRelease tells whether the local broker lacks the routes that came after that release.
+func (c *call) isFirstRelease() bool {
+	local := c.client
+	local.relayTo = ""
+	return isMissing(local.read(mgmtapi.PhasePath, new(mgmtapi.NodePhase)))
+}
+
 func (c *call) nodeName() (string, error) {
 	if c.reached != "" {
 		return c.reached, nil
