@@ -85,15 +85,13 @@ func TestDataGoesOnAVolumeMountedAtMnesia(t *testing.T) {
 	assert.FileExists(t, c.root+"/volume/mnesia/stowmq/log")
 }
 
-func TestErlangSettingsStopTheStart(t *testing.T) {
+func TestErlangSettingsAreTakenIn(t *testing.T) {
 	c := newContainer(t)
 	env := c.withConf()
 	c.write("etc/advanced.config", "% nothing\n[].\n")
-	assert.Contains(t, c.output(env), serve)
+	assert.NotContains(t, c.output(env), "--rabbitmq-dir")
 	c.write("etc/advanced.config", "[{rabbit, [{auth_backends, [ldap]}]}].\n")
-	out, err := c.run(env)
-	require.Error(t, err)
-	assert.Contains(t, out, "advanced.config is in the Erlang format")
+	assert.Contains(t, c.output(env), " --rabbitmq-dir "+c.root+"/etc\n")
 }
 
 func TestRootGivesAwayOnlyItsOwnFolder(t *testing.T) {
