@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -8,19 +9,24 @@ import (
 
 func newLogger(w io.Writer, level slog.Leveler, asJSON bool) *slog.Logger {
 	if asJSON {
-		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: rabbitLevel}))
+		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: forPipelines}))
 	}
 	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
 }
 
-// rabbitLevel spells a line's level as the filters of log pipelines for RabbitMQ expect it.
-func rabbitLevel(_ []string, a slog.Attr) slog.Attr {
-	switch level, isLevel := a.Value.Any().(slog.Level); {
-	case !isLevel || a.Key != slog.LevelKey:
-		return a
-	case level == slog.LevelWarn:
-		return slog.String(a.Key, "warning")
-	default:
-		return slog.String(a.Key, strings.ToLower(level.String()))
+// forPipelines spells levels as the filters written for RabbitMQ's log expect
+// them, and durations and addresses as the plain log does.
+func forPipelines(_ []string, a slog.Attr) slog.Attr {
+	switch value := a.Value.Any().(type) {
+	case slog.Level:
+		if value == slog.LevelWarn {
+			return slog.String(a.Key, "warning")
+		}
+		return slog.String(a.Key, strings.ToLower(value.String()))
+	case fmt.Stringer:
+		if a.Value.Kind() != slog.KindTime {
+			return slog.String(a.Key, fmt.Sprint(value))
+		}
 	}
+	return a
 }

@@ -214,7 +214,8 @@ func (t term) value() (text string, ok bool) {
 	}
 	parts := make([]string, len(t.items))
 	for i, item := range t.items {
-		if parts[i], ok = item.value(); !ok || item.kind == atomTerm {
+		parts[i], ok = item.value()
+		if !ok || item.kind == atomTerm {
 			return "", false
 		}
 		if n, err := strconv.Atoi(parts[i]); err == nil && len(parts) == 8 {

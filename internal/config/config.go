@@ -1,9 +1,11 @@
 // Package config owns the broker's settings: their defaults, and how they are
-// read from a rabbitmq.conf file, the environment and flags.
+// read from rabbitmq.conf, RabbitMQ's other files, the environment and flags.
+// Every source is first turned into keys of rabbitmq.conf, so that each key has
+// one rule.
 //
-// A Config is plain data. It is built before the broker starts and only read
-// afterwards, so any goroutine may use it. No message from this package
-// contains a secret.
+// A Config is built before the broker starts, completed as its listeners open,
+// and only read afterwards, so any goroutine may use it. No message from this
+// package contains a secret.
 package config
 
 import (

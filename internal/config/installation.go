@@ -11,12 +11,12 @@ import (
 
 // An installation is what RabbitMQ reads at its start. The lists are weakest first.
 type installation struct {
-	// arguments are from the Erlang runtime's command line.
-	arguments []Setting
 	// conf is from rabbitmq.conf and conf.d.
 	conf []Setting
 	// advanced is from advanced.config and enabled_plugins.
-	advanced    []Setting
+	advanced []Setting
+	// arguments are from the Erlang runtime's command line.
+	arguments   []Setting
 	environment []Setting
 }
 
@@ -97,7 +97,7 @@ func (l *loader) reportLeftOut(src Sources, opened []fs.FileInfo, environment []
 	for _, dir := range foldersOf(src.Files) {
 		others := fileReader{report: new(report), getenv: src.Getenv, skip: opened}
 		in := others.readInstallation(dir)
-		for _, s := range slices.Concat(in.arguments, in.conf, in.advanced, in.environment) {
+		for _, s := range slices.Concat(in.conf, in.advanced, in.arguments, in.environment) {
 			switch {
 			case isPluginsKey(s.Key):
 				l.reportLeftOutPlugins(s)

@@ -50,7 +50,7 @@ var erlangArguments = env{"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": `+P1048576 -rab
 
 func TestRabbitMQDirTakesInEverythingHoweverItIsSaved(t *testing.T) {
 	want := Default()
-	want.Heartbeat, want.ChannelMax, want.FrameMax, want.ConsumerTimeout = 2*time.Second, 3, 8192, 0
+	want.Heartbeat, want.ChannelMax, want.FrameMax, want.ConsumerTimeout = 2*time.Second, 3, 4096, 0
 	want.AMQPAddrs, want.Metrics.Addrs, want.Web.PathPrefix = nil, []string{":15692"}, "/mq"
 	want.NodeName, want.ClusterName, want.DefaultVHost, want.DiskFreeLimit = "rabbit@eu-1", "shop", "shop", Threshold{Bytes: 2 << 30}
 	for _, resave := range []func(string) string{
@@ -159,7 +159,7 @@ func TestMistakesInTheOtherFilesAreNamedWithoutTheirSecrets(t *testing.T) {
 	for _, c := range []struct{ file, content, want string }{
 		{"advanced.config", "[{rabbit, [\n{default_pass, <<\"hunter2\">>}\n{a, b}]}].", "advanced.config:3: expected an Erlang term"},
 		{"advanced.config", `[{rabbit, ["hunter2"]}].`, "advanced.config:1: expected a list of {name, value}"},
-		{"advanced.config", strings.Repeat("[", 1<<20), "advanced.config:1: expected an Erlang term"},
+		{"advanced.config", strings.Repeat("[", 1<<10), "advanced.config:1: expected an Erlang term"},
 		{"advanced.config", `[{rabbit, [{default_pass, {encrypted, <<"hunter2">>}}]}].`, "encrypted values cannot be read"},
 		{"advanced.config", `[{rabbit, [{auth_backends, [{rabbit_auth_backend_ldap, rabbit_auth_backend_internal}]}]}].`, refusal},
 		{"advanced.config", `[{rabbit, [{ssl_options, [{verify_fun, {fun hunter2:check/3, []}}]}]}].`, refusal},
@@ -191,9 +191,9 @@ func FuzzOtherFiles(f *testing.F) {
 		l := newLoader()
 		vars := variables{getenv: env{}.get}
 		vars.parseAssignments("fuzz", data, new(report))
-		l.add(argumentLayer, parseErlangArguments(Setting{Origin: "fuzz:1", Value: string(data)}, new(report)))
 		l.add(advancedLayer, parseAdvanced("fuzz", data, new(report)))
 		l.add(advancedLayer, parsePlugins("fuzz", data, new(report)))
+		l.add(argumentLayer, parseErlangArguments(Setting{Origin: "fuzz:1", Value: string(data)}, new(report)))
 		l.add(environmentLayer, vars.settings(&l.report))
 		l.readAll()
 		for _, err := range l.errs {

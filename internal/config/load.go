@@ -24,9 +24,9 @@ type Setting struct {
 type layer int
 
 const (
-	argumentLayer layer = iota + 1
-	fileLayer
+	fileLayer layer = iota + 1
 	advancedLayer
+	argumentLayer
 	environmentLayer
 	flagLayer
 )
@@ -61,9 +61,9 @@ func Load(src Sources) (cfg Config, warnings []string, err error) {
 	for _, path := range src.Files {
 		in.conf = append(in.conf, files.read(path, Setting{Origin: "configuration"})...)
 	}
-	l.add(argumentLayer, in.arguments)
 	l.add(fileLayer, files.expandAll(in.conf))
 	l.add(advancedLayer, in.advanced)
+	l.add(argumentLayer, in.arguments)
 	l.add(environmentLayer, in.environment)
 	l.add(flagLayer, src.Flags)
 	l.readAll()

@@ -231,10 +231,11 @@ func TestSecuritySettingsThatCannotBeHonouredStopTheStart(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for conf, want := range map[string]string{
-		"num_acceptors.tcp = 10":   "num_acceptors.tcp: has no effect",
-		"default_pass = ab#cd":     "default_pass: the value ends at the #",
-		`default_pass = "ab"`:      "default_pass: the double quotes are part of the value",
-		"loopback_users.ops = ops": "loopback_users.ops: is neither true nor false",
+		"num_acceptors.tcp = 10":        "num_acceptors.tcp: has no effect",
+		"management.path_prefix = /a b": "management.path_prefix: has no effect: expected a path",
+		"default_pass = ab#cd":          "default_pass: the value ends at the #",
+		`default_pass = "ab"`:           "default_pass: the double quotes are part of the value",
+		"loopback_users.ops = ops":      "loopback_users.ops: is neither true nor false",
 		"disk_free_limit.relative = 1.0\ndisk_free_limit.absolute = 1GB": "disk_free_limit.relative: has no effect",
 	} {
 		_, warnings, err := load(t, conf, nil)
@@ -317,7 +318,7 @@ heartbeat = $(heartbeat)`, env{"REGION": "eu", "default_user": "beaten", "heartb
 
 	_, _, err := load(t, "a = $(b)\nb = $(a)", nil)
 	require.ErrorContains(t, err, "rabbitmq.conf:1: a: the keys named in $(...) refer to each other in a circle")
-	doubling := "k = ''"
+	doubling := "k = " + strings.Repeat("x", 1000)
 	for key := "k"; len(key) < 30; key += "k" {
 		doubling += "\nk" + key + " = $(" + key + ")$(" + key + ")"
 	}

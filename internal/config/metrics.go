@@ -33,7 +33,7 @@ func (l *loader) readMetrics() {
 	if len(m.TLSAddrs) > 0 && !m.TLS.hasKeyPair() {
 		l.fail(secure, "a TLS listener needs prometheus.ssl.certfile and prometheus.ssl.keyfile")
 	}
-	set(l, &m.Path, urlPath, "prometheus.path")
+	l.readURLPath(&m.Path, "prometheus.path")
 	set(l, &m.PerObject, boolean, "prometheus.return_per_object_metrics")
 	set(l, &m.NeedsLogin, boolean, "prometheus.authentication.enabled")
 }

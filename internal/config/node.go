@@ -54,7 +54,9 @@ func (l *loader) readNode() {
 // tags returns the values of family.NAME by name, or nil.
 func (l *loader) tags(family string) (tags map[string]string) {
 	for _, s := range l.takeFamily(family) {
-		if s.Key == family { // none
+		if s.Key == family {
+			_, err := oneOf("none")(s.Value)
+			l.check(s, err)
 			tags = nil
 			continue
 		}
@@ -102,7 +104,7 @@ func (l *loader) readLimits() {
 	if c.MaxUnfinishedBytes != 0 && c.MaxUnfinishedBytes < c.MaxMessageSize {
 		l.warn(unfinished, "is below max_message_size, so the largest messages cannot be received")
 	}
-	set(l, &c.TotalMemory, size(1, maxSize), "total_memory_available_override_value")
+	set(l, &c.TotalMemory, size(0, maxSize), "total_memory_available_override_value")
 	l.readThreshold(&c.MemoryWatermark, "vm_memory_high_watermark", size(1, maxSize), fraction(0.001, 1))
 	l.readThreshold(&c.DiskFreeLimit, "disk_free_limit", size(0, maxSize), fraction(0, 1000))
 }

@@ -29,7 +29,6 @@ var (
 	decimalUnitPattern = regexp.MustCompile(`(?i)([kmg])b$`)
 	// longUnitPattern finds the days, weeks and fortnights in a duration.
 	longUnitPattern = regexp.MustCompile(`[\d.]+[dwf]`)
-	urlPathPattern  = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
 
 	boolean = choice(map[string]bool{"true": true, "false": false})
 )
@@ -66,15 +65,6 @@ func expression(value string) (string, error) {
 		return "", errors.New("expected a regular expression")
 	}
 	return value, nil
-}
-
-// urlPath returns a path that begins with a slash and does not end in one. The root is empty.
-func urlPath(value string) (string, error) {
-	path := strings.TrimSuffix("/"+strings.Trim(value, "/"), "/")
-	if !urlPathPattern.MatchString(path) {
-		return "", errors.New("expected a path such as /rabbitmq, of letters, digits and . _ ~ -")
-	}
-	return path, nil
 }
 
 // choice accepts the keys of options, in any case.

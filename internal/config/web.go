@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +31,9 @@ func (w *Web) AllowsOrigin(origin string) bool {
 	return origin != "" && origin != "null" && (slices.Contains(w.AllowedOrigins, origin) || slices.Contains(w.AllowedOrigins, "*"))
 }
 
+// urlPathPattern has only what is never escaped in a URL, and no dot that begins a segment.
+var urlPathPattern = regexp.MustCompile(`^(/[\w~+@-][\w.~+@-]*)*$`)
+
 var headerKeys = map[string]string{
 	"management.hsts.policy":                  "Strict-Transport-Security",
 	"management.csp.policy":                   "Content-Security-Policy",
@@ -40,7 +44,7 @@ var headerKeys = map[string]string{
 
 func (l *loader) readWeb() {
 	w := &l.cfg.Web
-	set(l, &w.PathPrefix, urlPath, "management.path_prefix")
+	l.readURLPath(&w.PathPrefix, "management.path_prefix")
 	origins, source := l.list("management.cors.allow_origins")
 	w.AllowedOrigins = parseEach(l, origins, text)
 	if slices.Contains(w.AllowedOrigins, "*") {
@@ -59,6 +63,21 @@ func (l *loader) readWeb() {
 	}
 	set(l, &w.LockOperatorPolicies, boolean, "management.restrictions.operator_policy_changes.disabled")
 	set(l, &w.LockQueueMembers, boolean, "management.restrictions.quorum_queue_replica_operations.disabled")
+}
+
+// readURLPath stores a path that begins with a slash and does not end in one, so
+// that the root is empty. RabbitMQ starts with any path, and so must we.
+func (l *loader) readURLPath(field *string, key string) {
+	var value string
+	s := set(l, &value, func(value string) (string, error) { return value, nil }, key)
+	path := strings.TrimSuffix("/"+strings.Trim(value, "/"), "/")
+	switch {
+	case !s.given():
+	case urlPathPattern.MatchString(path):
+		*field = path
+	default:
+		l.warn(s, "has no effect: expected a path such as /rabbitmq, of letters, digits and . _ ~ - + @")
+	}
 }
 
 func headerValue(value string) (string, error) {

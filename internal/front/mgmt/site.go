@@ -2,7 +2,6 @@ package mgmt
 
 import (
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -22,14 +21,14 @@ func (a *API) SiteHandler() http.Handler {
 		}
 		r = withoutPrefix(r, web.PathPrefix)
 		c := &call{API: a, w: w, r: r}
-		if len(web.AllowedOrigins) > 0 && strings.HasPrefix(r.URL.Path, "/api/") && c.shareWithOrigin() {
-			return
+		if len(web.AllowedOrigins) > 0 && strings.HasPrefix(r.URL.Path, "/api/") {
+			c.shareWithOrigin()
 		}
 		if err := c.checkLocks(); err != nil {
 			c.fail(err)
 			return
 		}
-		api.ServeHTTP(w, c.r)
+		api.ServeHTTP(w, r)
 	})
 }
 
@@ -53,43 +52,29 @@ func escapedPath(r *http.Request) string {
 	return r.URL.EscapedPath()
 }
 
-// shareWithOrigin lets a page of an allowed site make the request and read the
-// answer. It tells whether that was a preflight, which it has answered.
-func (c *call) shareWithOrigin() (answered bool) {
+// shareWithOrigin lets a page of an allowed site read the answer, and tells its
+// browser beforehand what the page may ask.
+func (c *call) shareWithOrigin() {
 	web, header, origin := &c.Config.Web, c.w.Header(), c.r.Header.Get("Origin")
 	header.Add("Vary", "Origin")
 	if !web.AllowsOrigin(origin) {
-		return false
+		return
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
 	header.Set("Access-Control-Allow-Credentials", "true")
-	if c.r.Method != http.MethodOptions {
-		// This is what the guard against other sites' requests goes by.
-		c.r = c.r.Clone(c.r.Context())
-		c.r.Header.Set("Sec-Fetch-Site", "same-origin")
-		return false
+	if c.r.Method != http.MethodOptions || c.routeAhead() == nil {
+		return
 	}
-	methods := slices.DeleteFunc([]string{http.MethodHead, get, put, http.MethodPatch, post, del}, func(method string) bool {
-		return c.routeFor(method) == nil
-	})
-	if len(methods) == 0 {
-		return false
-	}
-	allowed := strings.Join(append(methods, http.MethodOptions), ", ")
-	header.Set("Allow", allowed)
-	header.Set("Access-Control-Allow-Methods", allowed)
+	header.Set("Access-Control-Allow-Methods", header.Get("Allow")) // finding the route has set it
 	header.Set("Access-Control-Max-Age", strconv.Itoa(int(web.PreflightMaxAge.Seconds())))
 	if asked := c.r.Header.Get("Access-Control-Request-Headers"); asked != "" {
 		header.Set("Access-Control-Allow-Headers", asked)
 	}
-	c.w.WriteHeader(http.StatusOK)
-	return true
 }
 
-// routeFor returns the route that the request would take with a method, or nil.
-func (c *call) routeFor(method string) *route {
-	probe := call{API: c.API, w: c.w, r: &http.Request{Method: method}}
-	found, _ := probe.findRoute(escapedPath(c.r)) // the API reports why there is none
+// routeAhead returns the route that the request will take, or nil.
+func (c *call) routeAhead() *route {
+	found, _ := c.findRoute(escapedPath(c.r)) // the API reports why there is none
 	return found
 }
 
@@ -102,7 +87,8 @@ func (c *call) checkLocks() error {
 	locked := func(what string) error {
 		return &failure{http.StatusMethodNotAllowed, "method_not_allowed", "Broker settings disallow " + what + "."}
 	}
-	switch r := c.routeFor(c.r.Method); {
+	r := c.routeAhead()
+	switch {
 	case r == nil || r.method == get:
 	case web.LockOperatorPolicies && strings.HasPrefix(r.path, "/api/operator-policies/"):
 		return locked("editing of operator policies")

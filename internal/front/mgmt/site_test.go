@@ -31,7 +31,7 @@ func TestOnlyAllowedSitesMayUseTheAPI(t *testing.T) {
 	preflight := r.as("").do("OPTIONS vhosts/shop", "", from(ours)...)
 	r.Equal(200, preflight.status)
 	for name, want := range map[string]string{
-		"Allow-Origin": ours, "Allow-Credentials": "true", "Allow-Methods": "HEAD, GET, PUT, DELETE, OPTIONS", "Allow-Headers": "authorization", "Max-Age": "60",
+		"Allow-Origin": ours, "Allow-Credentials": "true", "Allow-Methods": "DELETE, GET, HEAD, OPTIONS, PUT", "Allow-Headers": "authorization", "Max-Age": "60",
 	} {
 		r.Equal(want, preflight.header.Get("Access-Control-"+name))
 	}
