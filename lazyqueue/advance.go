@@ -125,7 +125,7 @@ func (q *Queue) take(t *headPass, d *Delivery) outcome {
 			l.noteDelivered(seq)
 		}
 		q.held.add(1, int64(ref.size))
-		q.endTurn()
+		q.endTurn(l, seq)
 		return found
 	}
 	return later
@@ -185,8 +185,8 @@ func (q *Queue) trim(t *headPass) bool {
 			reason = Expired
 		}
 		t.deaths++
+		q.endTurn(l, l.head.seq)
 		q.markDead(q.remove(l, l.head.seq, l.head.size), reason)
-		q.endTurn()
 	}
 	return t.deaths > before
 }

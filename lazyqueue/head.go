@@ -124,10 +124,6 @@ func (q *Queue) older(a, b *lane) (*lane, outcome) {
 	return a, found
 }
 
-// fairTurn is the last of each three turns. Under Settings.TwoPriorities it goes to
-// the older head, so that high priority cannot keep the rest waiting for ever.
-const fairTurn = 2
-
 // front returns the lane that holds the queue's next message.
 func (q *Queue) front(t *headPass) (*lane, outcome) {
 	l, result := q.frontOf(q.top)
@@ -135,25 +131,10 @@ func (q *Queue) front(t *headPass) (*lane, outcome) {
 		q.top--
 		l, result = q.frontOf(q.top)
 	}
-	if q.top == 0 || result != found || q.turn != fairTurn || !t.settings.TwoPriorities {
-		return l, result
+	if q.top > 0 && result == found && t.settings.TwoPriorities {
+		return q.highOrNormal(l)
 	}
-	switch normal, result := q.frontOf(0); result {
-	case none:
-		return l, found
-	case found:
-		return q.older(l, normal)
-	default:
-		return nil, result
-	}
-}
-
-// endTurn follows the taking of the queue's next message.
-func (q *Queue) endTurn() {
-	q.turn++
-	if q.turn > fairTurn {
-		q.turn = 0
-	}
+	return l, result
 }
 
 // next returns the message whose turn it is to be delivered.

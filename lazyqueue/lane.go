@@ -17,6 +17,8 @@ type lane struct {
 	// ready ones that were overtaken while their key was busy.
 	delivered uint64
 	overtaken rangeset.Set
+	// Messages below hadTurn have been at the front since the queue was made.
+	hadTurn uint64
 	// Messages from fresh on arrived during the current advance.
 	fresh uint64
 	// attempts counts returns, on queues with a delivery limit or a backoff.

@@ -295,10 +295,11 @@ func TestPutClearsWhatItSet(t *testing.T) {
 	user.wantJSON("users/u?columns=tags,limits", `{"tags":["administrator"],"limits":{"max-channels":5}}`)
 	r.want(204, "PUT users/u", `{"password":"u"}`)
 	user.wantJSON("whoami?columns=tags", `{"tags":["administrator"]}`)
-	r.want(400, "PUT users/u", `{}`)
+	r.want(400, "PUT users/new", `{}`)
 	r.want(400, "PUT users/u", `{"tags":"","limits":{"unheard-of":1}}`)
-	r.True(user.canConnect(""), "a refused change leaves the password")
 	r.want(204, "PUT users/u", `{"tags":""}`)
+	r.True(user.canConnect(""), "a change of tags leaves the password")
+	r.want(204, "PUT users/u", `{"password":""}`)
 	r.wantJSON("users/u?columns=tags,password_hash", `{"tags":[],"password_hash":""}`)
 	r.False(user.canConnect(""))
 

@@ -44,8 +44,8 @@ type userChange struct {
 	Permissions map[string]patterns `json:"permissions"`
 }
 
-// applyTo takes the password away if the change has tags and no password, as
-// RabbitMQ does. That refuses a change without tags, which here keeps them.
+// applyTo keeps the password and the tags that the change leaves out. RabbitMQ would take
+// the password away, but scripts written for the first release rely on its staying.
 func (change *userChange) applyTo(name string, old *topology.User) (definitions.User, error) {
 	user := definitions.User{Name: name}
 	switch {
@@ -54,10 +54,10 @@ func (change *userChange) applyTo(name string, old *topology.User) (definitions.
 	case change.Administrator != nil && bool(*change.Administrator):
 		user.Tags = definitions.Tags{string(administrator)}
 	case change.Administrator != nil:
-	case change.Password == nil && change.PasswordHash == nil:
-		return user, missingField("password, password_hash or tags")
 	case old != nil:
 		user.Tags = old.Tags
+	case change.Password == nil && change.PasswordHash == nil:
+		return user, missingField("password, password_hash or tags")
 	}
 	switch password, hash := change.Password, change.PasswordHash; {
 	case password != nil && *password != "" && hash != nil && *hash != "":
@@ -66,6 +66,8 @@ func (change *userChange) applyTo(name string, old *topology.User) (definitions.
 		user.Password = *password
 	case hash != nil:
 		user.PasswordHash, user.HashingAlgorithm = *hash, change.Algorithm
+	case password == nil && old != nil:
+		user.PasswordHash, user.HashingAlgorithm = old.PasswordHash, old.HashingAlgorithm
 	}
 	return user, nil
 }

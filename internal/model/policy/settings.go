@@ -34,7 +34,7 @@ type Settings struct {
 	// priority, once it has answered all that it holds.
 	Takeover bool
 	// TwoPriorities sorts messages into normal ones and, above priority 4, high
-	// ones, and lets the older of the two heads have every third turn.
+	// ones. Requeued messages go first, and the older head has every third turn.
 	TwoPriorities bool
 }
 

@@ -122,6 +122,14 @@ var quorumCases = scenarios{
 		s.sendAt(0, "c")
 		s.Receive(s.Subscribe(s.q, "", nil), "1", "2", "a", "3", "4", "b", "5", "6", "7", "8", "9", "10", "c")
 	},
+	"a requeued normal message stays ahead": func(s *stage) {
+		s.filledQueue(quorum(nil), "a", "b")
+		held := s.Take(s.q)
+		s.sendAt(9, "1", "2")
+		s.Must(held.Reject(true))
+		s.AwaitDepth(s.q, 4)
+		s.Expect(s.q, "a", "1", "b", "2")
+	},
 	"drop-head goes by priority": func(s *stage) {
 		s.filledQueue(quorum(amqp.Table{"x-max-length": 2}), "a")
 		s.sendAt(9, "1", "2")

@@ -56,6 +56,10 @@ var acceptedOverHTTP = []accepted{
 		"POST queues/quorum/replicas/on/$NODE/grow *: status is 400, not 204",
 		"DELETE queues/quorum/replicas/on/missing/shrink: status is 400, not 404",
 	}},
+	{"A PUT of a user keeps a password that it leaves out, as in the first release", []string{
+		"GET users/$NEW?columns=tags,password_hash: *",
+		"PUT users/$NEW {}: status is 204, not 400",
+	}},
 	{"StowMQ accepts more", []string{
 		`PUT users/$NEW {"password":"$PASSWORD"}: status is 204, not 400`,
 		"PUT parameters/{unheard-of,policy}/*: status is 201, not 400",

@@ -114,7 +114,7 @@ func (b *broker) awaitStatistics(t *testing.T) {
 		"queues/" + vhost + "/quorum":      {`"messages_ready":5`, `"messages_unacknowledged":1`, `"ack":3`, `"consumer_tag"`},
 		"queues/" + vhost + "/idle":        {`"messages_ready":0`},
 		"exchanges/" + vhost + "/orders":   {`"publish_in"`},
-		"vhosts/" + vhost:                  {`"messages_ready":10`, `"message_stats"`},
+		"vhosts/" + vhost:                  {`"messages_ready"`, `"message_stats"`}, // RabbitMQ's sum is off if the name was used before
 		"vhosts/" + vhost + "/connections": {`"recv_oct"`, `"channels":1`},
 		"vhosts/" + vhost + "/channels":    {`"consumer_count":2`, `"ack":6`},
 	} {

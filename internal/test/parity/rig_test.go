@@ -43,9 +43,8 @@ type pair struct {
 	process      *proc.Broker
 }
 
-// startPair starts a StowMQ, and gives both brokers the same objects and traffic.
-// The RabbitMQ is shared, so a test that calls this may not be parallel.
-func startPair(t *testing.T, options proc.Options) *pair {
+// startEmptyPair starts a StowMQ. The RabbitMQ is shared, so a test that calls this may not be parallel.
+func startEmptyPair(t *testing.T, options proc.Options) *pair {
 	p := &pair{rabbit: givenRabbitMQ(t), process: proc.Start(t, options)}
 	p.stow = &broker{product: "StowMQ", api: parseURL(t, p.process.HTTPURL), amqp: parseURL(t, p.process.URL)}
 	p.stow.api.User = p.stow.amqp.User
@@ -56,6 +55,14 @@ func startPair(t *testing.T, options proc.Options) *pair {
 		var overview struct{ Node string }
 		b.get(t, "/api/overview", &overview)
 		b.node = overview.Node
+	}
+	return p
+}
+
+// startPair is startEmptyPair, and gives both brokers the same objects and traffic.
+func startPair(t *testing.T, options proc.Options) *pair {
+	p := startEmptyPair(t, options)
+	for _, b := range p.both() {
 		b.declareObjects(t)
 		b.sendTraffic(t)
 	}
