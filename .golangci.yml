@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [clients]
+  build-tags: [clients, ansible, parity]
   timeout: 10m
 
 linters:

@@ -114,6 +114,7 @@ func TestDisabledPolicyDropsNothing(t *testing.T) {
 	o := policy.ForQueue(policy.Quorum, nil, applied(policy.Quorum, disabled, lower))
 	require.Equal(t, policy.Settings{
 		MessageTTL: policy.Unset, MaxLength: policy.Unset, MaxBytes: policy.Unset, DeliveryLimit: policy.Unset,
+		Takeover: true, TwoPriorities: true,
 		GroupHeader: "key", Overflow: policy.RejectPublish, DeadLetter: true,
 	}, o.Settings)
 	require.EqualValues(t, policy.Unset, o.Expires)

@@ -106,7 +106,8 @@ func (r *rabbitMQ) inForce(q *queue, definition amqp.Table) (args amqp.Table) {
 	if !has("x-delivery-limit") && !r.since(4, 0) {
 		args.Set("x-delivery-limit", amqp.Int64(policy.Unset))
 	}
-	if first, _ := args.Get("x-delayed-retry-min"); !has("x-delayed-retry-type") {
+	first, _ := args.Get("x-delayed-retry-min")
+	if !has("x-delayed-retry-type") {
 		args.Delete("x-delayed-retry-min")
 	} else if !has("x-delayed-retry-max") {
 		args.Set("x-delayed-retry-max", first)
