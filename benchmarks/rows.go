@@ -43,6 +43,9 @@ func allRows() []row {
 	orders := shape(4, 4, 1024, 256)
 	fanout := shape(1, 10, 1024, 256)
 	fanout.Exchange = loadgen.ExchangeFanout
+	// An application with message listeners: small batches, a small prefetch and an ack for each message.
+	listener := orders.InBatches(10)
+	listener.Body, listener.Prefetch, listener.AckBatch = loadgen.BodyJSON, 10, 1
 	ackEach, topic, slow, fast := orders, orders, orders, orders
 	ackEach.AckBatch = 1
 	topic.Exchange, topic.Bindings = loadgen.ExchangeTopic, 10_000
@@ -53,13 +56,14 @@ func allRows() []row {
 		leanRow("small", groupMain, shape(1, 1, 16, 4096)),
 		leanRow("batch100", groupMain, shape(1, 1, 1024, 0).InBatches(100)),
 		leanRow("many", groupMain, shape(64, 64, 1024, 1)),
+		leanRow("listener", groupMain, listener),
 		leanRow("single", groupMain, shape(1, 1, 1024, 1)),
 		leanRow("fanout", groupMain, fanout),
 		leanRow("transient", groupMain, shape(1, 1, 16, 0).FireAndForget()),
 	}
 	for _, r := range slices.Clone(rows) {
 		rows = append(rows, row{name: r.name + "-amqp091", group: groupLibrary, driver: loadgen.DriverAMQP091, workload: r.workload})
-		if slices.Contains([]string{ordersRow, "batch100", "many"}, r.name) {
+		if slices.Contains([]string{ordersRow, "batch100", "many", "listener"}, r.name) {
 			r.workload.Quorum = true
 			rows = append(rows, leanRow(r.name+"-quorum", groupQuorum, r.workload))
 		}

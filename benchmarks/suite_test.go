@@ -64,7 +64,7 @@ func TestBaselineRunsQuorumRowsOnAClusterOfItsOwn(t *testing.T) {
 	}
 	stages := (&suite{baseline: "another", nodes: 1}).stages(allRows())
 	require.Equal(t, quorumNodes, stages[1].nodes)
-	require.Len(t, stages[1].rows, 3)
+	require.Len(t, stages[1].rows, 4)
 }
 
 func TestClusterIsMeasuredAsAWhole(t *testing.T) {

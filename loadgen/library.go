@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/stowmq/stowmq/internal/version"
 )
 
 // libraryDriver uses amqp091-go as an application would: one call, one write and
@@ -61,11 +64,16 @@ func (e endpoint) explainHandshake(err error) error {
 	}
 }
 
-// product returns the broker's name and version, as it states them.
+// product returns the broker's name and release, as it states them.
 func (c *libraryConn) product() string {
 	name, _ := c.conn.Properties["product"].(string)
-	version, _ := c.conn.Properties["version"].(string)
-	return Printable(name + " " + version)
+	release, _ := c.conn.Properties["version"].(string)
+	// StowMQ's version property is the RabbitMQ release that it follows.
+	information, _ := c.conn.Properties["information"].(string)
+	if name == version.Product && strings.HasPrefix(information, name) {
+		return Printable(information)
+	}
+	return Printable(name + " " + release)
 }
 
 // explain prefers the broker's reason for closing to the error that followed.
