@@ -31,7 +31,7 @@ func importDefinitions(c *call) error {
 	}
 	partial := c.flag("partial")
 	report, err := definitions.Import(c.Broker, data, definitions.Options{
-		VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"),
+		VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"), WithOutcome: c.flag("outcome"),
 	})
 	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
 		return c.send(http.StatusBadRequest, struct {
@@ -42,8 +42,12 @@ func importDefinitions(c *call) error {
 	if _, ok := errors.AsType[*definitions.SyntaxError](err); ok {
 		return badRequest("%v", err)
 	}
-	if err == nil && (dryRun || partial || c.isOperator) {
+	if err == nil && (dryRun || partial || c.isOperator || report.Outcome != nil) {
 		return c.send(http.StatusOK, report)
+	}
+	// RabbitMQ's answer has no body, so this is the only place to say that a policy was narrowed.
+	for _, warning := range report.Warnings {
+		c.Logger.Warn("Definitions were not imported as they are", "warning", warning)
 	}
 	return c.done(false, err)
 }

@@ -1,12 +1,15 @@
 package mgmt_test
 
 import (
+	"bytes"
+	"log/slog"
 	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
@@ -47,4 +50,13 @@ func TestAPolicysRejectPublishBeatsAQuorumQueuesArgument(t *testing.T) {
 		r.Equal([]bool{true, kept == "second"}, acks, queueType)
 		c.Expect(queueType, kept)
 	}
+}
+
+func TestAnImportThatAnswersNothingLogsWhatItNarrowed(t *testing.T) {
+	t.Parallel()
+	var log bytes.Buffer
+	r := newRig(t, func(s *server.Server) { s.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+	r.want(204, "POST definitions", `{"rabbit_version":"4.2.5","policies":[{"name":"p","pattern":".*","definition":{"delivery-limit":5,"message-ttl":3000}}]}`)
+	r.NoError(r.broker.Stop())
+	r.Contains(log.String(), "is narrowed to quorum_queues")
 }

@@ -30,6 +30,8 @@ type Options struct {
 	Partial bool
 	// Spread shares the new queues out among a cluster's nodes.
 	Spread bool
+	// WithOutcome fills in Report.Outcome.
+	WithOutcome bool
 }
 
 // Import adds a document's objects to the broker, all of them or none unless it is
@@ -40,19 +42,17 @@ func Import(b Broker, data []byte, opts Options) (Report, error) {
 	if err := p.parse(data); err != nil {
 		return Report{}, err
 	}
-	im := importer{target: opts.VHost, partial: opts.Partial, spread: opts.Spread}
+	im := importer{Options: opts}
 	im.add(&p)
 	return im.run(b, opts.DryRun)
 }
 
 // importer plans the import of one or more documents.
 type importer struct {
-	target string
+	Options
 	// keepExisting makes a warning of a queue or exchange that the broker has
 	// with other properties.
 	keepExisting bool
-	partial      bool
-	spread       bool
 
 	documents []*Document
 	plan      *topology.Plan
@@ -64,7 +64,7 @@ func (im *importer) add(p *parser) {
 	doc := &p.Document
 	im.problems = append(im.problems, p.problems...)
 	im.warnings = append(im.warnings, p.warnings...)
-	if im.target != "" {
+	if im.VHost != "" {
 		if len(doc.Users)+len(doc.VHosts)+len(doc.Permissions)+len(doc.TopicPermissions)+len(doc.GlobalParameters) > 0 {
 			im.warnf("an import into one vhost skips users, vhosts, permissions and global parameters")
 		}
@@ -83,6 +83,9 @@ func (im *importer) run(b Broker, dryRun bool) (report Report, err error) {
 			return err
 		}
 		report = Report{Changes: netChanges(plan), Warnings: append([]string{}, im.warnings...), Skipped: im.problems}
+		if im.WithOutcome {
+			report.Outcome = new(Export(plan.State, im.VHost, ""))
+		}
 		return nil
 	}
 	if dryRun {
@@ -97,7 +100,7 @@ func (im *importer) run(b Broker, dryRun bool) (report Report, err error) {
 }
 
 func (im *importer) build(plan *topology.Plan) error {
-	plan.Importing, plan.Spread, im.plan = true, im.spread, plan
+	plan.Importing, plan.Spread, im.plan = true, im.Spread, plan
 	// Each step needs what those before it made, in any of the documents.
 	// Limits come late, since a vhost may hold more queues than its limit.
 	for _, step := range []func(*Document){im.putOwners, im.putPermissions, im.putEnds, im.putBindings, im.putRules} {
@@ -105,7 +108,7 @@ func (im *importer) build(plan *topology.Plan) error {
 			step(doc)
 		}
 	}
-	if len(im.problems) > 0 && !im.partial {
+	if len(im.problems) > 0 && !im.Partial {
 		return &Problems{List: im.problems}
 	}
 	return nil
@@ -113,7 +116,7 @@ func (im *importer) build(plan *topology.Plan) error {
 
 // vhost returns where an object that names the given vhost goes.
 func (im *importer) vhost(doc *Document, named string) string {
-	return cmp.Or(im.target, named, doc.OriginalVHostName, "/")
+	return cmp.Or(im.VHost, named, doc.OriginalVHostName, "/")
 }
 
 func (im *importer) putOwners(doc *Document) {

@@ -31,6 +31,8 @@ type Report struct {
 	Warnings []string `json:"warnings"`
 	// Skipped is what a partial import has left out.
 	Skipped []Problem `json:"skipped,omitempty"`
+	// Outcome is an export as it would be after the import, if Options ask for it.
+	Outcome *Document `json:"outcome,omitempty"`
 }
 
 // Object names something in a document.

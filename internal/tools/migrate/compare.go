@@ -110,7 +110,12 @@ func (p *pair) setting(key, was, now string, isWorse bool) {
 	if wasFrom == nowFrom {
 		wasFrom = ""
 	}
-	if p.was.isContested(key) && p.now.isContested(key) {
+	switch _, isByPolicy := policyValue(p.now.Definition, key); {
+	case isWorse && isByPolicy && p.now.Operator != "" && p.now.Operator != p.was.Operator:
+		// No policy or argument can lift an operator's limit.
+		remedy = fmt.Sprintf("the target's operator policy %q may set this: change it, or remove it with `stowmq ctl clear_operator_policy`. "+
+			"If it comes from default_policies, it is there once --definitions-only has run", p.now.Operator)
+	case p.was.isContested(key) && p.now.isContested(key):
 		remedy = fmt.Sprintf("to let the policy decide, remove x-%s with `stowmq ctl alter_queue` and from the clients' declarations, and go on with --messages-only", key)
 	}
 	p.note(isWorse, fmt.Sprintf("%s goes from %s%s to %s%s", key, was, wasFrom, now, nowFrom), remedy)
@@ -225,8 +230,12 @@ func (p *pair) compareRequeues() {
 		p.limit("delivery-limit", p.was.DeliveryLimit, limit, number)
 	}
 	if p.was.sparesNacks && limit != policy.Unset {
+		remedy := remedyLimit
+		if p.now.origin("delivery-limit") != "" { // the lowest of several limits holds
+			remedy = "give the queue a dead-letter exchange at the target, or raise the limit where it is set" + p.now.origin("delivery-limit") + ", and go on with --messages-only"
+		}
 		p.note(drops, fmt.Sprintf("basic.nack counts towards its delivery limit of %d, as it does not from RabbitMQ 4.3, so a message that is nacked more often is %s", limit, fate),
-			remedyLimit)
+			remedy)
 	}
 	if p.was.requeuesAtBack && p.now.Backoff.Min == 0 {
 		p.note(false, "a requeued message returns to its place, and not to the back as in a quorum queue without a delivery limit, so one that always fails stalls a consumer with a prefetch of 1",

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
@@ -64,13 +63,23 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 	if err := m.pinTypes(ctx, doc); err != nil {
 		return err
 	}
-	if err := m.foresee(ctx, doc); err != nil {
+	report, err := m.importAtTarget(ctx, doc, "&dry_run=true&outcome=true")
+	if err != nil {
 		return err
 	}
-	var report definitions.Report
-	target := path("definitions") + "?partial=true&spread=true&dry_run=" + strconv.FormatBool(m.DryRun)
-	if err := m.target.call(ctx, http.MethodPost, target, doc, &report); err != nil {
-		return fmt.Errorf("--to: import the definitions: %w", err)
+	// Only the target knows what its configuration adds, such as a TTL for each new vhost.
+	// One of the first release adds nothing, and gives no outcome.
+	if report.Outcome == nil {
+		report.Outcome = doc
+	}
+	if err := m.foresee(ctx, report.Outcome); err != nil {
+		return err
+	}
+	if !m.DryRun {
+		report, err = m.importAtTarget(ctx, doc, "")
+		if err != nil {
+			return err
+		}
 	}
 	m.refused = report.Skipped
 	for _, warning := range report.Warnings {
@@ -85,6 +94,19 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 	}
 	m.say("Definitions: %d change(s) %s, and %d object(s) refused", len(report.Changes), outcome, len(m.refused))
 	return nil
+}
+
+// importReport keeps the outcome as it came.
+type importReport struct {
+	definitions.Report
+	Outcome document `json:"outcome"`
+}
+
+func (m *migration) importAtTarget(ctx context.Context, doc document, flags string) (report importReport, err error) {
+	if err := m.target.call(ctx, http.MethodPost, path("definitions")+"?partial=true&spread=true"+flags, doc, &report); err != nil {
+		return report, fmt.Errorf("--to: import the definitions: %w", err)
+	}
+	return report, nil
 }
 
 // pinTypes gives each queue its type. RabbitMQ 3 exports none for a classic queue that was

@@ -62,7 +62,7 @@ func (m *migration) forecast(ctx context.Context, doc document, vhosts []string)
 	}
 	before := s.layout(vhosts)
 	if err := s.load(doc); err != nil {
-		return nil, fmt.Errorf("read the source's definitions: %w", err)
+		return nil, fmt.Errorf("foresee the import: %w", err)
 	}
 	return newComparison(before, s.layout(vhosts)), nil
 }

@@ -8,6 +8,9 @@ import (
 	rabbithole "github.com/michaelklishin/rabbit-hole/v3"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	wire "github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/tools/migrate"
 )
@@ -117,6 +120,25 @@ func TestTheTargetsOwnPoliciesCount(t *testing.T) {
 	r.succeeds()
 	to.Expect("capped", "1")
 	to.Expect("later", "1")
+}
+
+func TestWhatTheTargetsConfigurationAddsToAnImportCounts(t *testing.T) {
+	r := newRig(t, func(s *server.Server) {
+		s.Config.HouseRules.MaxExchanges = 1
+		s.Config.HouseRules.NewVHosts.OperatorPolicies = []topology.DefaultPolicy{{
+			Name: "tidy", VHostPattern: ".*", QueuePattern: "^brief$", ApplyTo: "all",
+			Definition: topology.Arguments{{Name: "message-ttl", Value: wire.Int64(1)}},
+		}}
+	})
+	r.from.Send("", r.from.DurableQueue("brief", nil), "1")
+	r.from.Bind(r.from.DurableQueue("dead", nil), "", r.from.DurableExchange("dlx", "fanout", nil))
+	r.from.Send("", r.from.DurableQueue("orders", amqp.Table{"x-dead-letter-exchange": "dlx"}), "1")
+	for _, mode := range []func(*migrate.Options){dryRun, func(*migrate.Options) {}} {
+		output := r.leaves(`.*"brief".* message-ttl goes from none to 1ms \(operator policy "tidy"\)`, mode)
+		r.Contains(output, "clear_operator_policy")
+		r.Regexp(`Left: .*"orders".* routes to no queue`, output)
+	}
+	r.from.Expect("brief", "1")
 }
 
 func TestAnImportSparesTheTargetsOwnMessages(t *testing.T) {
