@@ -62,6 +62,8 @@ func (c *client) dial() (net.Conn, string, error) {
 			return conn, dir, nil
 		case c.ctx.Err() != nil:
 			return nil, "", c.ctx.Err()
+		case errors.Is(err, context.DeadlineExceeded): // the dialer reads the clock, so it can know before the context does
+			return nil, "", context.DeadlineExceeded
 		case errors.Is(err, fs.ErrPermission):
 			denied = fmt.Errorf("permission to use %s is denied: %w", ctlsock.Path(dir), errDenied)
 		}
