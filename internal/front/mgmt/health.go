@@ -15,6 +15,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -189,41 +190,44 @@ func checkCertificates(c *call) error {
 	if err != nil || !known {
 		return badRequest("expected a number of days, weeks, months or years")
 	}
-	var files []string
-	for _, l := range c.Config.Listeners() {
-		if l.TLS != nil && !slices.Contains(files, l.TLS.CertFile) {
-			files = append(files, l.TLS.CertFile)
-		}
-	}
 	var v verdict
-	for _, file := range files {
-		expiry, err := firstExpiry(file)
+	for _, l := range c.Config.Listeners() {
+		if l.TLS == nil {
+			continue
+		}
+		expiry, err := firstExpiry(l.TLS)
 		if err != nil {
 			return c.sendVerdict(verdict{Reason: err.Error()})
 		}
-		if expiry.Before(time.Now().AddDate(0, 0, int(within)*days)) {
-			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, certificate{c.Config.NodeName, file, expiry})
+		found := certificate{c.Config.NodeName, l.TLS.CertFile, expiry}
+		if expiry.Before(time.Now().AddDate(0, 0, int(within)*days)) && !slices.Contains(v.Expired, found) {
+			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, found)
 		}
 	}
 	return c.sendVerdict(v)
 }
 
-// firstExpiry returns when the first certificate of a chain stops being valid.
-func firstExpiry(path string) (first time.Time, err error) {
-	data, err := os.ReadFile(path)
+// firstExpiry covers both the file and what a handshake sends. That has the
+// intermediates of the authorities' file, and is the old chain after a renewal has failed.
+func firstExpiry(settings *config.TLS) (time.Time, error) {
+	data, err := os.ReadFile(settings.CertFile)
 	if err != nil {
-		return first, err
+		return time.Time{}, err
 	}
+	var all []*x509.Certificate
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		// The file may hold the key as well.
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && (first.IsZero() || cert.NotAfter.Before(first)) {
-			first = cert.NotAfter
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+			all = append(all, cert)
 		}
 	}
-	if first.IsZero() {
-		return first, fmt.Errorf("%s holds no certificate", path)
+	if all == nil {
+		return time.Time{}, fmt.Errorf("%s holds no certificate", settings.CertFile)
 	}
-	return first, nil
+	if settings.Served != nil {
+		all = append(all, settings.Served()...)
+	}
+	return slices.MinFunc(all, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter, nil
 }
 
 // testAliveness sends a message through a queue of its own. Tests take turns, so
