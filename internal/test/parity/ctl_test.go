@@ -54,7 +54,9 @@ func TestCtl(t *testing.T) {
 		}
 		if how != "text" {
 			args = append(args, "--formatter", "json")
-			d.compareDocuments(subject+" (JSON)", rabbit.run(t, tool, args), stow.run(t, tool, args))
+			there, here := rabbit.run(t, tool, args), stow.run(t, tool, args)
+			assert.Zero(t, here.status, "%s must succeed, or there is no output to compare: %s", subject, here.errors)
+			d.compareDocuments(subject+" (JSON)", there, here)
 		}
 	}
 

@@ -10,7 +10,8 @@ package parity
 //	text   whether there is any text
 //	json   the JSON. A command that changes something is run in only one of the two ways
 //
-// The exit status always is. "plugins" stands for rabbitmq-plugins, and "" for an empty argument.
+// The exit status always is, and only a step of the kind text may fail.
+// "plugins" stands for rabbitmq-plugins, and "" for an empty argument.
 const ctlSteps = `
 shape version
 shape server_version
