@@ -44,7 +44,7 @@ var featureFlags = map[string]string{
 	"stream_single_active_consumer":        flagOfStreams,
 	"stream_update_config_command":         flagOfStreams,
 
-	"rabbit_exchange_type_local_random": "Listed for scripts that enable it; exchanges of type x-local-random cannot be declared",
+	"rabbit_exchange_type_local_random": "Exchanges of type x-local-random can be declared",
 }
 
 type featureFlag struct {

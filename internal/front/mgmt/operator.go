@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster"
@@ -126,9 +127,9 @@ func drainNode(c *call) error {
 }
 
 func reviveNode(c *call) error {
-	if c.params["node"] == c.Config.NodeName {
+	if node := c.params["node"]; slices.Contains(c.nodeNames(), node) {
 		// A drain suspends RabbitMQ's listeners, so runbooks count on revive to resume them.
-		if err := c.setSuspended(false); err != nil {
+		if err := c.resumeOn(node); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/config"
@@ -37,15 +38,23 @@ func collectGarbage(c *call) error {
 	return c.done(false, nil)
 }
 
-func suspendListeners(c *call) error { return c.done(false, c.setSuspended(true)) }
+func suspendListeners(c *call) error { return c.done(false, c.Control.SuspendListeners(true)) }
 
-func resumeListeners(c *call) error { return c.done(false, c.setSuspended(false)) }
+func resumeListeners(c *call) error { return c.done(false, c.resumeOn(c.Config.NodeName)) }
 
-func (c *call) setSuspended(suspended bool) error {
-	if err := c.Control.SuspendListeners(suspended); err != nil {
-		return unavailable(err.Error())
+// resumeOn passes over a node that does not answer. One that is down starts with its ports open.
+func (c *call) resumeOn(node string) error {
+	if fault, _ := resumeService.ask(c, node, struct{}{}); fault != "" {
+		return unavailable(fault)
 	}
 	return nil
+}
+
+func (a *API) resumeHere(struct{}) (fault string) {
+	if err := a.Control.SuspendListeners(false); err != nil {
+		return err.Error()
+	}
+	return ""
 }
 
 // maxMemoryMultiple keeps a threshold in bytes far from overflowing.
@@ -81,6 +90,9 @@ func isThreshold(t *mgmtapi.Threshold, mostFraction float64) bool {
 	return t == nil || t.Bytes >= 0 && t.Bytes <= mostBytes && t.Fraction >= 0 && t.Fraction <= mostFraction && (t.Bytes == 0 || t.Fraction == 0)
 }
 
+// hidden stands for a value that may be a secret.
+const hidden = "(hidden)"
+
 var (
 	brokerVariable = regexp.MustCompile(`^(STOWMQ_|RABBITMQ_|GO(MAXPROCS|MEMLIMIT|GC|DEBUG)$)`)
 	// plainVariable lists what is known to be no secret, since an operator's own
@@ -94,17 +106,30 @@ func getEnvironment(c *call) error {
 	if err := settings.Describe(&described); err != nil {
 		return err
 	}
-	e := mgmtapi.Environment{Settings: described.String(), Arguments: os.Args, Variables: make(map[string]string)}
+	e := mgmtapi.Environment{Settings: described.String(), Arguments: hideSetValues(os.Args), Variables: make(map[string]string)}
 	for _, variable := range os.Environ() {
 		switch name, value, _ := strings.Cut(variable, "="); {
 		case !brokerVariable.MatchString(name):
 		case plainVariable.MatchString(name):
 			e.Variables[name] = value
 		default:
-			e.Variables[name] = "(hidden)"
+			e.Variables[name] = hidden
 		}
 	}
 	return c.show(e)
+}
+
+// hideSetValues keeps only the key of each --set, which is the one flag that can carry a password.
+func hideSetValues(args []string) []string {
+	shown := slices.Clone(args)
+	for i, arg := range args {
+		assignment, isJoined := strings.CutPrefix(arg, "--set=")
+		if isJoined || i > 0 && args[i-1] == "--set" {
+			_, value, _ := strings.Cut(assignment, "=")
+			shown[i] = strings.TrimSuffix(arg, value) + hidden
+		}
+	}
+	return shown
 }
 
 func listCertificates(c *call) error {

@@ -29,6 +29,7 @@ var (
 	memoryService      = service[struct{}, memoryUse]{"mgmt.memory", (*API).memoryUse}
 	loginsService      = service[loginRequest, []loginCounts]{"mgmt.logins", (*API).countLogins}
 	storeFaultService  = service[struct{}, string]{"mgmt.store-fault", func(a *API, _ struct{}) string { return a.storeFault() }}
+	resumeService      = service[struct{}, string]{"mgmt.resume-listeners", (*API).resumeHere}
 	declareService     = service[declaration, declared]{"mgmt.declare", (*API).declareHere}
 )
 
@@ -41,6 +42,7 @@ func (a *API) offerServices() {
 	memoryService.offer(a)
 	loginsService.offer(a)
 	storeFaultService.offer(a)
+	resumeService.offer(a)
 	declareService.offer(a)
 	trafficService.offer(a)
 }

@@ -80,6 +80,11 @@ func TestCommandsReachAnotherNode(t *testing.T) {
 alarms
   Free disk space alarm on node n1
 -s -n n1 set_disk_free_limit 1MB
+69 -n n3 stop_app
+  neither the local broker, n0, nor a node of its cluster
+-s -n n1 suspend_listeners
+-s revive n1
+-s -n n1 check_protocol_listener amqp
 -s -n n1 drain`)
 	assert.Contains(t, there.CloseReason().Reason, "maintenance")
 	assert.Contains(t, r.run(0, "-n", "n1", "backup", filepath.Join(t.TempDir(), "backup")), "1 message")

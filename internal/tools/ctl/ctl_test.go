@@ -295,7 +295,7 @@ func TestChecksAndLifecycle(t *testing.T) {
 64 enable_feature_flag unheard_of
 -s -n rabbit@localhost ping
 69 -n rabbit@elsewhere.invalid shutdown
-  is on another host
+  is neither the local broker
 -q await_startup
 -q wait /var/lib/rabbitmq/pid
 64 eval 1.

@@ -78,7 +78,7 @@ func (c *call) reachNode() error {
 	ourHost, _ := os.Hostname() // if it is unknown, the other names are left
 	switch meant := nodesMeant(c.node, p, ourHost); {
 	case len(meant) == 0:
-		return failf(statusUnavailable, "Node %s is on another host, and not in the cluster of the local broker, %s.", c.node, p.Node)
+		return failf(statusUnavailable, "Node %s is neither the local broker, %s, nor a node of its cluster.", c.node, p.Node)
 	case len(meant) > 1:
 		return failf(statusUnavailable, "Node %s may be any of %s. Give its whole name.", c.node, strings.Join(meant, ", "))
 	case meant[0] == p.Node:
@@ -99,27 +99,37 @@ func nodesMeant(name string, local mgmtapi.NodePhase, ourHost string) []string {
 	short, host, _ := strings.Cut(name, "@")
 	hosts := []string{host}
 	_, nodeHost, _ := strings.Cut(local.Node, "@")
-	ours := []string{"", "localhost", "127.0.0.1", ourHost, nodeHost}
+	ours := []string{"", "localhost", "127.0.0.1", nodeHost}
+	// If the node's name adds a domain, the host's name alone would also fit the hosts of other domains.
+	if !hasHost(ours, ourHost) {
+		ours = append(ours, ourHost)
+	}
 	isHere := hasHost(ours, host)
 	if isHere {
 		hosts = ours
 	}
 	var onHost, namesakes []string
 	for _, node := range local.Nodes {
-		if theirShort, theirHost, _ := strings.Cut(node, "@"); hasHost(hosts, theirHost) {
+		theirShort, theirHost, _ := strings.Cut(node, "@")
+		if !hasHost(hosts, theirHost) {
+			continue
+		}
+		if theirHost != "" {
 			onHost = append(onHost, node)
-			if theirShort == short {
-				namesakes = append(namesakes, node)
-			}
+		}
+		if theirShort == short {
+			namesakes = append(namesakes, node)
 		}
 	}
 	switch {
 	case namesakes != nil:
 		return namesakes
-	case isHere:
+	case !isHere:
+		return onHost
+	case short == "rabbit", len(local.Nodes) <= 1, host != "" && len(onHost) <= 1:
 		return []string{local.Node}
 	}
-	return onHost
+	return nil // it may be a slip for another node, or one that has been forgotten
 }
 
 // hasHost allows either name to be the other with a domain.

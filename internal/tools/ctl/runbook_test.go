@@ -119,14 +119,16 @@ func TestReportsHoldNoSecret(t *testing.T) {
 	both := filepath.Join(t.TempDir(), "both.pem")
 	require.NoError(t, os.WriteFile(both, append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), certificate...), 0o600))
 	r := &rig{t: t, Broker: proc.Start(t, proc.Options{
-		DataDir: t.TempDir(), Args: []string{"--amqps-addr", "127.0.0.1:0", "--tls-cert", both, "--tls-key", both},
+		DataDir: t.TempDir(), Args: []string{"--amqps-addr", "127.0.0.1:0", "--tls-cert", both, "--tls-key", both,
+			"--set", "ssl_options.password=hunter2", "--set=anonymous_login_pass = hunter2"},
 		Env: []string{"RABBITMQ_DEFAULT_USER=admin", "RABBITMQ_DEFAULT_PASS=hunter2", "STOWMQ_ODD=hunter2"},
 	})}
 	r.run(0, "set_parameter", "shovel", "s", `{"src-uri":"amqp://u:hunter2@mq"}`)
 	amqptest.Dial(t, "amqp://admin:hunter2@"+r.Addr).DurableQueue("orders", nil)
 
 	report := r.run(0, "report")
-	for _, text := range []string{"Status of node", "RABBITMQ_DEFAULT_USER=admin\n", "RABBITMQ_DEFAULT_PASS=(hidden)\n", "\norders\t0\t", "/\tshovel\ts\n", "%)\n"} {
+	for _, text := range []string{"Status of node", "RABBITMQ_DEFAULT_USER=admin\n", "RABBITMQ_DEFAULT_PASS=(hidden)\n", "\norders\t0\t", "/\tshovel\ts\n", "%)\n",
+		"\nssl_options.password=(hidden)\n"} {
 		assert.Contains(t, report, text)
 	}
 	assert.NotContains(t, report, "hunter2")
