@@ -1,27 +1,12 @@
 package loadgen
 
 import (
-	"context"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 )
-
-const (
-	// keptUp is the part of the offered rate that a trial must complete.
-	keptUp   = 0.97
-	maxSteps = 20
-)
-
-// Search says how to look for a broker's capacity.
-type Search struct {
-	// P99 is the limit on both confirm and end-to-end latency.
-	P99 time.Duration
-	// Steps is how many fixed rates to try. Each halves the uncertainty.
-	Steps int
-	// Starting is called before each trial, with rate 0 for the unthrottled one.
-	Starting func(name string, rate int)
-}
 
 // Trial is one run at a fixed rate.
 type Trial struct {
@@ -37,50 +22,90 @@ type Capacity struct {
 	Rate        int     `json:"messages_per_second"`
 	Unthrottled *Result `json:"unthrottled"`
 	Trials      []Trial `json:"trials"`
+	// FailedRate is the lowest rate that failed twice in a row and was not
+	// cleared later, or 0 if there is none.
+	FailedRate int `json:"failed_messages_per_second"`
+	// Confidence is "high" if the trials of each rate agreed, and "medium" if at
+	// least those of Rate and of FailedRate did. Otherwise it is "low".
+	Confidence string `json:"confidence"`
+	// Notes explain each run that kept the limit at a higher rate than Rate, and
+	// what else may have held the answer down.
+	Notes []string `json:"notes"`
 }
 
-// Find runs w unthrottled, then bisects the fixed rates below what that reached.
-// A run that fails its check ends the search with an error.
-func (s Search) Find(ctx context.Context, options Options, name string, w Workload) (*Capacity, error) {
-	return s.find(name, func(rate int) (*Result, error) {
-		w.Rate = rate
-		result, err := Run(ctx, options, w)
-		if err != nil {
-			return nil, err
+// tally counts the trials of one rate.
+func (c *Capacity) tally(rate int) (passed, tried int) {
+	for _, trial := range c.Trials {
+		if trial.Workload.Rate == rate {
+			tried++
+			if trial.Sustained {
+				passed++
+			}
 		}
-		return result, result.Err()
-	})
+	}
+	return passed, tried
 }
 
-func (s Search) find(name string, runAt func(rate int) (*Result, error)) (*Capacity, error) {
-	if s.P99 <= 0 {
-		return nil, fmt.Errorf("p99 must be above 0, not %v", s.P99)
-	}
-	if s.Steps < 1 || s.Steps > maxSteps {
-		return nil, fmt.Errorf("steps must be from 1 to %d, not %d", maxSteps, s.Steps)
-	}
-	s.Starting(name, 0)
-	unthrottled, err := runAt(0)
-	if err != nil {
-		return nil, err
-	}
-	c := &Capacity{Name: name, Limit: s.P99, Unthrottled: unthrottled}
-	for tooHigh := int(unthrottled.Rate); len(c.Trials) < s.Steps && tooHigh-c.Rate > 1; {
-		rate := (c.Rate + tooHigh) / 2
-		s.Starting(name, rate)
-		result, err := runAt(rate)
-		if err != nil {
-			return nil, err
-		}
-		sustained := result.Rate >= keptUp*float64(rate) && result.P99() <= s.P99
-		c.Trials = append(c.Trials, Trial{result, sustained})
-		if sustained {
-			c.Rate = rate
-		} else {
-			tooHigh = rate
+func (c *Capacity) describeTally(rate int) string {
+	passed, tried := c.tally(rate)
+	return fmt.Sprintf("%s msg/s passed %d of %s", FormatRate(float64(rate)), passed, plural(tried, "trial"))
+}
+
+// assess sets the confidence and the notes, once the search has settled or given up.
+func (c *Capacity) assess(settled bool) {
+	var disputed []int
+	for _, trial := range c.Trials {
+		rate := trial.Workload.Rate
+		if passed, tried := c.tally(rate); passed > 0 && passed < tried && !slices.Contains(disputed, rate) {
+			disputed = append(disputed, rate)
 		}
 	}
-	return c, nil
+	switch {
+	case !settled, len(c.Trials) == 0, slices.Contains(disputed, c.Rate), slices.Contains(disputed, c.FailedRate):
+		c.Confidence = "low"
+	case len(disputed) > 0:
+		c.Confidence = "medium"
+	default:
+		c.Confidence = "high"
+	}
+
+	c.Notes = []string{}
+	note := func(format string, args ...any) { c.Notes = append(c.Notes, fmt.Sprintf(format, args...)) }
+	for _, rate := range disputed {
+		if rate > c.Rate {
+			note("%s. It does not count, since it failed twice in a row.", c.describeTally(rate))
+		}
+	}
+	switch top := FormatRate(c.Unthrottled.Rate); {
+	case c.FailedRate == 0 && c.Rate > 0:
+		note("No rate failed. The search stays below the %s msg/s of the unthrottled run.", top)
+	case c.Unthrottled.P99() <= c.Limit && c.FailedRate > 0:
+		note("The unthrottled run kept the limit at %s msg/s. It does not count: its publishers stop sending during a stall, "+
+			"so few messages show it. At a fixed rate, as with real traffic, all that fall due meanwhile are late.", top)
+	}
+	if c.FailedRate == 0 && c.Unthrottled.clientBusy() {
+		note("The client may have been the limit, for it used %s in the unthrottled run.", formatCores(c.Unthrottled.ClientCores))
+	}
+	if !settled {
+		note("The search stopped after %s, before it had settled.", plural(len(c.Trials), "trial"))
+	}
+	if len(disputed) > 0 {
+		note("Trials of one rate disagreed. Longer trials or a quieter machine give a surer answer.")
+	}
+}
+
+// grounds says how sure the verdict is, and why.
+func (c *Capacity) grounds() []string {
+	var tallies []string
+	for _, rate := range []int{c.Rate, c.FailedRate} {
+		if rate > 0 {
+			tallies = append(tallies, c.describeTally(rate))
+		}
+	}
+	if len(tallies) == 0 {
+		tallies = []string{"the unthrottled run left no rate to try"}
+	}
+	return append([]string{fmt.Sprintf("Confidence: %s (%s)", c.Confidence, strings.Join(tallies, "; "))}, c.Notes...)
 }
 
 func (c *Capacity) verdict() string {
@@ -105,8 +130,21 @@ func (c *Capacity) trialTable() table {
 	return rows
 }
 
-// WriteText writes the trials and the capacity.
+// usageText shows the broker unthrottled, and in the last trial that passed at the capacity.
+func (c *Capacity) usageText() string {
+	runs := []Mode{{Name: "unthrottled", Result: c.Unthrottled}}
+	for _, trial := range slices.Backward(c.Trials) {
+		if trial.Sustained && trial.Workload.Rate == c.Rate {
+			runs = append(runs, Mode{Name: FormatRate(float64(c.Rate)), Result: trial.Result})
+			break
+		}
+	}
+	return usageText("Offered msg/s", runs...)
+}
+
+// WriteText writes the trials, the capacity and how sure that is.
 func (c *Capacity) WriteText(w io.Writer) error {
-	_, err := fmt.Fprintf(w, "%s\n%v\n\n%v\nCapacity: %s\n", c.Unthrottled.target(), c.Unthrottled.Workload, c.trialTable(), c.verdict())
+	_, err := fmt.Fprintf(w, "%s\n%v\n\n%v%s\nCapacity: %s\n%s\n", c.Unthrottled.target(), c.Unthrottled.Workload,
+		c.trialTable(), c.usageText(), c.verdict(), strings.Join(c.grounds(), "\n"))
 	return err
 }

@@ -1,8 +1,10 @@
 package loadgen
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // ledger records what came out of one queue. Its consumers share it.
@@ -14,6 +16,9 @@ type ledger struct {
 	seen   []seqSet // by publisher, of positions within its share
 	unique uint64
 	faults Faults
+	gap    gap // between new deliveries
+	// redelivered is how many of the duplicates were marked so.
+	redelivered uint64
 
 	delivered atomic.Uint64 // unique, as of the last batch
 }
@@ -51,10 +56,40 @@ type consumer struct {
 	after   []uint64 // by publisher: one past the highest sequence number seen here
 	unacked int
 	latency recorder
+	// overslept is how much longer than asked the delays so far have taken.
+	overslept time.Duration
 }
 
 func newConsumer(plan *plan, ledger *ledger) *consumer {
 	return &consumer{plan: plan, ledger: ledger, after: make([]uint64, plan.Publishers), latency: newRecorder(plan.Warmup)}
+}
+
+func (c *consumer) connect(ctx context.Context, d driver) (*session, error) {
+	conn, err := d.openReceiver(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	c.unacked = 0 // what the last connection held went back to the queue
+	return &session{conn, conn.consume}, nil
+}
+
+// slow reports whether work is due for each delivery. That ends with the timed
+// window, since checking what slow consumers have left could take hours.
+func (c *consumer) slow() bool { return c.ConsumerDelay > 0 && c.now() < c.windowEnd() }
+
+// maxOverslept is about how late a timer may be on a machine that is not overloaded.
+const maxOverslept = 5 * time.Millisecond
+
+// work spends the consumer delay. Timers are coarse, so it makes up for one that
+// was late with the next messages.
+func (c *consumer) work(ctx context.Context) (err error) {
+	c.overslept -= c.ConsumerDelay
+	if c.overslept < 0 {
+		began := time.Now()
+		err = sleep(ctx, -c.overslept)
+		c.overslept = min(c.overslept+time.Since(began), maxOverslept)
+	}
+	return err
 }
 
 func (c *consumer) begin() {
@@ -63,8 +98,11 @@ func (c *consumer) begin() {
 }
 
 func (c *consumer) end() {
-	c.ledger.delivered.Store(c.ledger.unique)
-	c.ledger.mu.Unlock()
+	l := c.ledger
+	if l.delivered.Swap(l.unique) != l.unique {
+		l.gap.mark(c.latency.now)
+	}
+	l.mu.Unlock()
 }
 
 // deliver checks one body, which it does not keep, and reports whether an ack is
@@ -93,10 +131,13 @@ func (c *consumer) check(body []byte, redelivered bool) {
 		return
 	case !l.seen[s.publisher].add(position):
 		l.faults.Duplicated++
+		if redelivered {
+			l.redelivered++
+		}
 		return
 	case s.seq >= c.after[s.publisher]:
 		c.after[s.publisher] = s.seq + 1
-	case !redelivered:
+	case !redelivered && !c.resends[s.publisher].contains(s.seq):
 		l.faults.Reordered++
 	}
 	l.unique++

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rabbitmq/amqp091-go"
@@ -35,11 +36,17 @@ const (
 
 var (
 	errInterrupted = errors.New("the run has ended")
-	errCancelled   = errors.New("the broker cancelled the consumer")
+	errCancelled   = lostError{errors.New("the broker cancelled the consumer")}
 )
 
+// lostError is the end of a connection, a channel or a subscription. Unlike a
+// breach of the protocol, it is something that reconnecting may cure.
+type lostError struct{ error }
+
+func (e lostError) Unwrap() error { return e.error }
+
 func errConnectionEnded(cause error) error {
-	return fmt.Errorf("the connection to the broker ended: %w", cause)
+	return lostError{fmt.Errorf("the connection to the broker ended: %w", cause)}
 }
 
 // connection is what senders and receivers have in common.
@@ -49,6 +56,8 @@ type connection interface {
 	interrupt()
 	// close is called once that goroutine has returned.
 	close()
+	// abort drops the connection at once. Any goroutine may call it, at any time.
+	abort()
 }
 
 // sender is a publisher's connection.
@@ -66,7 +75,7 @@ type sender interface {
 type receiver interface {
 	connection
 	// consume hands deliveries to the consumer until it fails or is interrupted.
-	consume() error
+	consume(ctx context.Context) error
 }
 
 type driver interface {
@@ -82,6 +91,10 @@ type endpoint struct {
 }
 
 func parseEndpoint(rawURL string, timeout time.Duration) (endpoint, error) {
+	// The second URL would be taken for a vhost, and an error would show its password.
+	if strings.Contains(rawURL, ",amqp://") || strings.Contains(rawURL, ",amqps://") {
+		return endpoint{}, errors.New("give each URL separately, not in a list with commas")
+	}
 	uri, err := amqp091.ParseURI(rawURL)
 	if _, ok := errors.AsType[*url.Error](err); ok {
 		err = errors.New("malformed") // the error itself would repeat the password

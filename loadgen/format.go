@@ -36,6 +36,8 @@ func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Mi
 
 func formatCount(n uint64) string { return humanize.Comma(int64(n)) }
 
+func formatCores(cores float64) string { return fmt.Sprintf("%.2f cores", cores) }
+
 func plural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

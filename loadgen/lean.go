@@ -184,20 +184,53 @@ func (r *leanReceiver) ack(tag uint64) {
 	r.acks = amqp.AppendAck(r.acks, leanChannel, tag, r.consumer.AckBatch > 1)
 }
 
-func (r *leanReceiver) consume() error {
+func (r *leanReceiver) consume(ctx context.Context) error {
+	for r.consumer.slow() {
+		if err := r.stepSlowly(ctx); err != nil {
+			return err
+		}
+	}
 	for {
 		if err := r.parse(); err != nil {
 			return err
 		}
-		if len(r.acks) > 0 {
-			if err := r.write(r.acks); err != nil {
-				return err
-			}
+		if err := r.sendAcks(); err != nil {
+			return err
 		}
 		if err := r.read(); err != nil {
 			return err
 		}
 	}
+}
+
+// stepSlowly parses a single frame, so that the consumer can take its time
+// between a delivery and its ack.
+func (r *leanReceiver) stepSlowly(ctx context.Context) error {
+	frame, size, err := amqp.ParseFrame(r.unread, r.frameMax)
+	if err != nil {
+		return err
+	}
+	if size == 0 {
+		return r.read()
+	}
+	rest := r.unread[size:]
+	r.unread = r.unread[:size]
+	err = r.parse()
+	r.unread = rest
+	if err == nil && frame.Type == amqp.FrameBody && r.expect == amqp.FrameMethod {
+		err = r.consumer.work(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return r.sendAcks()
+}
+
+func (r *leanReceiver) sendAcks() error {
+	if len(r.acks) == 0 {
+		return nil
+	}
+	return r.write(r.acks)
 }
 
 // parse takes every whole frame that has been read, and leaves the acks that

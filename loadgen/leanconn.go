@@ -21,7 +21,7 @@ const (
 )
 
 // leanConn is a connection with one channel, used by one goroutine that parses
-// frames where they were read. It turns heartbeats off: the run's own timeout
+// frames where they were read. It turns heartbeats off: the run itself
 // notices a silent broker.
 type leanConn struct {
 	socket   *net.TCPConn
@@ -134,14 +134,14 @@ func (c *leanConn) awaitMethod() ([]byte, error) {
 	}
 }
 
-// decodeControl decodes a method, and turns those that end the run into errors.
+// decodeControl decodes a method, and turns those that end the session into errors.
 func decodeControl(payload []byte) (amqp.Method, error) {
 	method, err := amqp.DecodeMethod(payload)
 	switch m := method.(type) {
 	case *amqp.ConnectionClose:
-		err = fmt.Errorf("the broker closed the connection: %d %s", m.ReplyCode, m.ReplyText)
+		err = lostError{fmt.Errorf("the broker closed the connection: %d %s", m.ReplyCode, m.ReplyText)}
 	case *amqp.ChannelClose:
-		err = fmt.Errorf("the broker closed the channel: %d %s", m.ReplyCode, m.ReplyText)
+		err = lostError{fmt.Errorf("the broker closed the channel: %d %s", m.ReplyCode, m.ReplyText)}
 	case *amqp.BasicCancel:
 		err = errCancelled
 	}
@@ -185,7 +185,10 @@ func (c *leanConn) readWithin(wait time.Duration) (err error) {
 	}
 	if wait == 0 {
 		c.compact()
-		return c.raw.Read(c.tryRead)
+		if err := c.raw.Read(c.tryRead); err != nil {
+			return errConnectionEnded(err)
+		}
+		return nil
 	}
 	err = c.read()
 	if wait > 0 && errors.Is(err, os.ErrDeadlineExceeded) {
@@ -199,8 +202,10 @@ func (c *leanConn) interrupt() {
 	_ = c.socket.SetDeadline(time.Now())
 }
 
+func (c *leanConn) abort() { abort(c.socket) }
+
 func (c *leanConn) close() {
-	defer abort(c.socket)
+	defer c.abort()
 	_ = c.socket.SetDeadline(time.Now().Add(closeGrace))
 	if c.broken || c.write(amqp.AppendMethod(nil, 0, &amqp.ConnectionClose{ReplyCode: amqp.ReplySuccess})) != nil {
 		return

@@ -32,7 +32,7 @@ func (e endpoint) openLibrary(ctx context.Context) (_ *libraryConn, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { abort(c.socket) })()
+	stop := context.AfterFunc(ctx, c.abort)
 	c.conn, err = amqp091.DialConfig(e.url, amqp091.Config{
 		Dial:       func(string, string) (net.Conn, error) { return c.socket, nil },
 		Heartbeat:  max(e.timeout, minHeartbeat),
@@ -41,8 +41,11 @@ func (e endpoint) openLibrary(ctx context.Context) (_ *libraryConn, err error) {
 	if err == nil {
 		c.channel, err = c.conn.Channel()
 	}
+	if !stop() && err == nil {
+		err = context.Cause(ctx)
+	}
 	if err != nil {
-		abort(c.socket)
+		c.abort()
 		return nil, e.explainHandshake(err)
 	}
 	c.closed = c.channel.NotifyClose(make(chan *amqp091.Error, 1))
@@ -85,7 +88,7 @@ func (c *libraryConn) explain(err error) error {
 		}
 	default:
 	}
-	return err
+	return lostError{err}
 }
 
 func (c *libraryConn) interrupt() {
@@ -93,10 +96,12 @@ func (c *libraryConn) interrupt() {
 	_ = c.socket.SetWriteDeadline(time.Now().Add(closeGrace)) // frees a publish that the broker is not reading
 }
 
+func (c *libraryConn) abort() { abort(c.socket) }
+
 func (c *libraryConn) close() {
-	defer time.AfterFunc(closeGrace, func() { abort(c.socket) }).Stop()
+	defer time.AfterFunc(closeGrace, c.abort).Stop()
 	_ = c.conn.Close() // the outcome of the run is settled by now
-	abort(c.socket)
+	c.abort()
 }
 
 type librarySender struct {
@@ -111,6 +116,7 @@ func (d libraryDriver) openSender(ctx context.Context, p *publisher) (sender, er
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, conn.abort)()
 	s := &librarySender{libraryConn: conn, publisher: p}
 	s.message = amqp091.Publishing{DeliveryMode: p.deliveryMode(), Body: make([]byte, p.Size)}
 	if n := p.maxUnconfirmed(); n > 0 {
@@ -180,6 +186,7 @@ func (d libraryDriver) openReceiver(ctx context.Context, c *consumer) (receiver,
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, conn.abort)()
 	r := &libraryReceiver{libraryConn: conn, consumer: c}
 	err = conn.channel.Qos(c.Prefetch, 0, false)
 	if err == nil {
@@ -192,7 +199,7 @@ func (d libraryDriver) openReceiver(ctx context.Context, c *consumer) (receiver,
 	return r, nil
 }
 
-func (r *libraryReceiver) consume() error {
+func (r *libraryReceiver) consume(ctx context.Context) error {
 	for {
 		select {
 		case <-r.interrupted:
@@ -204,6 +211,11 @@ func (r *libraryReceiver) consume() error {
 			r.consumer.begin()
 			ack := r.consumer.deliver(delivery.Body, delivery.Redelivered)
 			r.consumer.end()
+			if r.consumer.slow() {
+				if err := r.consumer.work(ctx); err != nil {
+					return err
+				}
+			}
 			if !ack {
 				continue
 			}

@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -15,6 +16,19 @@ const answered time.Duration = -1
 // counts as latency.
 const sendTick = time.Millisecond
 
+// longestNap is how soon a publisher at a low rate sees that the window has closed early.
+const longestNap = 100 * time.Millisecond
+
+// noLimit is a number of messages that no publisher reaches.
+const noLimit uint64 = 1 << seqBits
+
+// stint is a stretch of publishing. A run has one, or two if it fills a backlog first.
+type stint struct {
+	began      time.Duration
+	rate       int    // over all publishers, or 0 for unthrottled
+	first, end uint64 // sequence numbers
+}
+
 // publisher decides when to send and accounts for confirms. Its connection
 // calls back into it, all on one goroutine; others may read only the atomics
 // until that goroutine has ended.
@@ -23,13 +37,21 @@ type publisher struct {
 	id   int
 	keys []string
 
-	next      uint64          // the sequence number to send next; the confirm tag is one more
+	stint stint
+
+	// The present connection has sent resent, and then the numbers from resumedAt
+	// on. Its confirm tags count those from 1.
+	resent    []uint64
+	resumedAt uint64
+
+	next      uint64          // the sequence number to send next
 	floor     uint64          // everything below has been answered
 	sentAt    []time.Duration // a ring over floor..next, or nil without confirms
 	batchTime time.Duration
 	acks      uint64
 	nacked    seqSet
 	latency   recorder
+	gap       gap // between acks
 
 	sent, confirmed atomic.Uint64
 }
@@ -39,28 +61,71 @@ func newPublisher(plan *plan, id int) *publisher {
 	if n := plan.maxUnconfirmed(); n > 0 {
 		p.sentAt = make([]time.Duration, ceilPow2(n))
 	}
+	p.begin(0, plan.Rate, noLimit)
 	return p
 }
 
-// run publishes until the end of the timed window, then awaits the last confirms.
+// begin starts a stint of at most count messages.
+func (p *publisher) begin(now time.Duration, rate int, count uint64) {
+	p.stint = stint{now.Truncate(sendTick), rate, p.next, p.next + count}
+	p.gap.last = now
+}
+
+func (p *publisher) connect(ctx context.Context, d driver) (*session, error) {
+	conn, err := d.openSender(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	return &session{conn, func(context.Context) error {
+		if err := p.resume(conn); err != nil {
+			return err
+		}
+		return p.run(conn)
+	}}, nil
+}
+
+// resume sends again what earlier connections left unanswered, as an application
+// must. Each message keeps its send time, so its latency takes in the outage.
+func (p *publisher) resume(conn sender) error {
+	p.resent, p.resumedAt = p.resent[:0], p.next
+	for seq := p.floor; p.sentAt != nil && seq < p.next; seq++ {
+		if *p.slot(seq) != answered {
+			p.resent = append(p.resent, seq)
+		}
+	}
+	for _, seq := range p.resent {
+		p.resends[p.id].add(seq)
+		p.batchTime = *p.slot(seq)
+		if err := conn.send(seq, seq+1); err != nil {
+			return err
+		}
+		if err := conn.receive(0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run publishes until the end of the stint or of the timed window, then awaits
+// the last confirms.
 func (p *publisher) run(conn sender) error {
-	end, batchLimit := p.Warmup+p.Duration, uint64(conn.batchLimit())
+	batchLimit := uint64(conn.batchLimit())
 	// The first batch goes out however late this goroutine starts.
-	for now := min(p.now(), end-1); now < end; now = p.now() {
+	for now := min(p.now(), p.windowEnd()-1); now < p.windowEnd() && p.next < p.stint.end; now = p.now() {
 		allowed, due := p.allowed(), p.due(now)
-		if to := min(allowed, due, p.next+batchLimit); to > p.next {
-			p.batchTime = now
-			if err := conn.send(p.next, to); err != nil {
+		if from, to := p.next, min(allowed, due, p.next+batchLimit, p.stint.end); to > from {
+			// A batch whose write fails counts as sent, since a part of it may arrive.
+			p.batchTime, p.next = now, to
+			p.sent.Store(to)
+			if err := conn.send(from, to); err != nil {
 				return err
 			}
-			p.next = to
-			p.sent.Store(to)
 		}
 		var wait time.Duration
 		if p.next >= allowed {
 			wait = forever
 		} else if p.next >= due {
-			wait = max(0, min(p.intended(p.next).Truncate(sendTick)+sendTick, end)-p.now())
+			wait = max(0, min(p.intended(p.next).Truncate(sendTick)+sendTick, p.windowEnd(), now+longestNap)-p.now())
 		}
 		if err := conn.receive(wait); err != nil {
 			return err
@@ -71,6 +136,10 @@ func (p *publisher) run(conn sender) error {
 			return err
 		}
 	}
+	if p.sentAt != nil && p.next < p.stint.end {
+		p.gap.mark(p.windowEnd()) // in case nacks were all that came until then
+	}
+	p.publishing.Add(-1)
 	return nil
 }
 
@@ -88,25 +157,25 @@ func (p *publisher) allowed() uint64 {
 
 // due returns the first sequence number whose time has not come.
 func (p *publisher) due(now time.Duration) uint64 {
-	if p.Rate == 0 {
+	if p.stint.rate == 0 {
 		return math.MaxUint64
 	}
 	// Publishers take turns on one schedule.
-	slots := uint64(now.Truncate(sendTick).Seconds()*float64(p.Rate)) + 1
-	return (slots + uint64(p.Publishers-1-p.id)) / uint64(p.Publishers)
+	slots := uint64((now-p.stint.began).Truncate(sendTick).Seconds()*float64(p.stint.rate)) + 1
+	return p.stint.first + (slots+uint64(p.Publishers-1-p.id))/uint64(p.Publishers)
 }
 
 // intended returns when the schedule of a fixed rate has seq sent.
 func (p *publisher) intended(seq uint64) time.Duration {
-	slot := seq*uint64(p.Publishers) + uint64(p.id)
-	return time.Duration(float64(slot) / float64(p.Rate) * float64(time.Second))
+	slot := (seq-p.stint.first)*uint64(p.Publishers) + uint64(p.id)
+	return p.stint.began + time.Duration(float64(slot)/float64(p.stint.rate)*float64(time.Second))
 }
 
 // stamp marks a copy of seq's template as sent. At a fixed rate the time is the
 // intended one, so a stall counts against every message that it held up.
 func (p *publisher) stamp(body []byte, seq uint64) {
 	at := p.batchTime
-	if p.Rate > 0 {
+	if p.stint.rate > 0 {
 		at = min(p.intended(seq), at)
 	}
 	if p.sentAt != nil {
@@ -122,14 +191,21 @@ func (p *publisher) beginConfirms() { p.latency.arrive(p.now()) }
 
 // confirm takes the broker's ack or nack.
 func (p *publisher) confirm(tag uint64, multiple, ack bool) error {
-	if p.sentAt == nil || tag > p.next {
+	resent := uint64(len(p.resent))
+	if p.sentAt == nil || tag > resent+p.next-p.resumedAt {
 		return fmt.Errorf("the broker confirmed message %d, which is not awaiting a confirm", tag)
 	}
-	from := p.floor
-	if !multiple {
-		from = max(from, tag-1)
+	if tag == 0 {
+		return nil
 	}
-	for seq := from; seq < tag; seq++ {
+	from, to, acks := p.floor, p.resumedAt+tag-resent, p.acks
+	if tag <= resent {
+		to = p.resent[tag-1] + 1
+	}
+	if !multiple {
+		from = max(from, to-1)
+	}
+	for seq := from; seq < to; seq++ {
 		sentAt := p.slot(seq)
 		switch {
 		case *sentAt == answered:
@@ -144,7 +220,10 @@ func (p *publisher) confirm(tag uint64, multiple, ack bool) error {
 	for p.floor < p.next && *p.slot(p.floor) == answered {
 		p.floor++
 	}
-	p.confirmed.Store(p.acks)
+	if p.acks > acks {
+		p.confirmed.Store(p.acks)
+		p.gap.mark(p.latency.now)
+	}
 	return nil
 }
 

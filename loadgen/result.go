@@ -3,6 +3,7 @@ package loadgen
 import (
 	"fmt"
 	"io"
+	"runtime"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -53,6 +54,13 @@ type Result struct {
 	Counts Counts `json:"counts"`
 	Nacked uint64 `json:"nacked"`
 	Faults Faults `json:"faults"`
+	// Behind is how many messages the consumers had yet to get when the timed
+	// window closed.
+	Behind uint64 `json:"behind"`
+	// Each of these is nil unless the options or the workload ask for it.
+	Failover *Failover `json:"failover,omitempty"`
+	Backlog  *Backlog  `json:"backlog,omitempty"`
+	Usage    *Usage    `json:"usage,omitempty"`
 }
 
 // Err is non-nil if the broker lost, damaged, misrouted or reordered a message.
@@ -65,6 +73,13 @@ func (r *Result) Err() error {
 
 // P99 returns the worse of the confirm and the end-to-end 99th percentile.
 func (r *Result) P99() time.Duration { return max(r.Confirm.P99, r.EndToEnd.P99) }
+
+// clientBusy reports whether the client used nearly a whole core for each
+// publisher, or for each consumer, or nearly all the cores that it has.
+func (r *Result) clientBusy() bool {
+	w := r.Workload
+	return r.ClientCores >= 0.9*float64(min(w.Publishers, w.Queues*w.Consumers, runtime.GOMAXPROCS(0)))
+}
 
 func (r *Result) target() string {
 	return fmt.Sprintf("%s at %s, %s driver", r.Broker, r.Address, r.Driver)
@@ -80,19 +95,32 @@ func (r *Result) WriteText(w io.Writer) error {
 	if r.Workload.maxUnconfirmed() == 0 {
 		check += " (loss is not checked without confirms)"
 	}
+	window := r.Workload.Duration
+	if r.Backlog != nil {
+		window = r.Backlog.DrainTime.Round(time.Millisecond)
+	}
 	summary := table{
 		{"Broker", r.target()},
 		{"Workload", r.Workload.String()},
-		{"Throughput", fmt.Sprintf("%s msg/s, %s, over %v", FormatRate(r.Rate), r.byteRate(), r.Workload.Duration)},
+		{"Throughput", fmt.Sprintf("%s msg/s, %s, over %v", FormatRate(r.Rate), r.byteRate(), window)},
 		{"Messages", fmt.Sprintf("%s sent, %s confirmed, %s nacked, %s delivered",
 			formatCount(r.Counts.Sent), formatCount(r.Counts.Confirmed), formatCount(r.Nacked), formatCount(r.Counts.Delivered))},
 		{"Check", check},
-		{"Client CPU", fmt.Sprintf("%.2f cores", r.ClientCores)},
+		{"Client CPU", formatCores(r.ClientCores)},
+	}
+	if r.Backlog != nil {
+		summary = append(summary, []string{"Backlog", r.Backlog.String()})
+	}
+	if r.Workload.ConsumerDelay > 0 || r.Backlog != nil && !r.Backlog.CaughtUp {
+		summary = append(summary, []string{"Consumers", plural(int(r.Behind), "message") + " behind when the timed window closed"})
+	}
+	if r.Failover != nil {
+		summary = append(summary, r.Failover.rows(r.Faults.Duplicated)...)
 	}
 	row := func(name string, l Latency) []string {
 		return []string{name, FormatLatency(l.P50), FormatLatency(l.P99), FormatLatency(l.P999), FormatLatency(l.Max)}
 	}
 	latency := table{{"Latency", "p50", "p99", "p99.9", "max"}, row("confirm", r.Confirm), row("end to end", r.EndToEnd)}
-	_, err := fmt.Fprintf(w, "%v\n%v", summary, latency)
+	_, err := fmt.Fprintf(w, "%v\n%v%s", summary, latency, usageText("", Mode{Result: r}))
 	return err
 }

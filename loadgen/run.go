@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"math"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -19,21 +18,32 @@ const (
 )
 
 const (
-	sampleEvery = time.Second
-	drainPoll   = 10 * time.Millisecond
+	drainPoll = 10 * time.Millisecond
 	// unconfirmedDrain bounds the drain of a run without confirms, whose
 	// publishers can leave any backlog and were promised nothing.
 	unconfirmedDrain = 2 * time.Second
+	// never is a time that no run reaches.
+	never time.Duration = math.MaxInt64
 )
 
 // Options says where and how to run a workload.
 type Options struct {
-	URL    string
-	Driver Driver
+	URL string
+	// MoreURLs are other nodes of URL's cluster. Connections take the nodes in
+	// turn, and all must answer when the run begins.
+	MoreURLs []string
+	// Reconnect replaces a lost connection with one to the next node, and sends
+	// again what was unconfirmed. Otherwise a lost connection ends the run.
+	Reconnect bool
+	// MetricsURLs are the Prometheus pages of StowMQ or RabbitMQ nodes, from
+	// which [Result.Usage] is read.
+	MetricsURLs []string
+	Driver      Driver
 	// Timeout is how long the broker may take to connect or make no progress.
 	Timeout time.Duration
 	// Progress, if set, is called on Run's goroutine when the timed window
-	// opens, every second, and when it closes.
+	// opens, every second, and when it closes. While a backlog is being filled
+	// it is called every second, with no time elapsed.
 	Progress func(Sample)
 }
 
@@ -60,14 +70,21 @@ func (s Sample) RateSince(earlier Sample) float64 {
 	return float64(s.Completed-earlier.Completed) / max(s.Elapsed-earlier.Elapsed, 1).Seconds()
 }
 
-// plan is what publishers and consumers share. It is read-only once they start.
+// plan is what publishers and consumers share. Once they start, only closes and
+// the contents of resends change.
 type plan struct {
 	*topology
-	bodies *bodies
-	start  time.Time
+	bodies  *bodies
+	start   time.Time
+	resends []resends // by publisher
+
+	closes     atomic.Int64 // when the timed window does, counted from start
+	publishing atomic.Int64 // publishers that have not finished
 }
 
 func (p *plan) now() time.Duration { return time.Since(p.start) }
+
+func (p *plan) windowEnd() time.Duration { return time.Duration(p.closes.Load()) }
 
 func (p *plan) deliveryMode() uint8 {
 	if p.Persistent {
@@ -78,14 +95,17 @@ func (p *plan) deliveryMode() uint8 {
 
 type run struct {
 	*plan
-	options  Options
-	endpoint endpoint
-	driver   driver
+	options Options
+	nodes   nodes
+	meters  *meters
+	losses  *losses // nil unless the run reconnects
 
 	publishers []*publisher
 	consumers  []*consumer
 	ledgers    []*ledger
-	publishing atomic.Int64 // publishers that have not finished
+
+	window  window
+	backlog *Backlog
 
 	lastCounts   Counts
 	lastProgress time.Duration
@@ -109,15 +129,24 @@ func newRun(options Options, w Workload) (_ *run, err error) {
 		return nil, fmt.Errorf("timeout must be above 0, not %v", options.Timeout)
 	}
 	r := &run{options: options}
-	r.endpoint, err = parseEndpoint(options.URL, options.Timeout)
+	if options.Reconnect {
+		if w.maxUnconfirmed() > 0 && w.AckBatch == 0 {
+			return nil, errors.New("reconnecting needs acks: without them, what is on its way to a consumer is lost with its connection")
+		}
+		r.losses = &losses{}
+	}
+	if w.ConsumerDelay >= options.Timeout {
+		return nil, fmt.Errorf("a consumer delay of %v needs a longer timeout than %v", w.ConsumerDelay, options.Timeout)
+	}
+	r.nodes, err = parseNodes(options)
 	if err != nil {
 		return nil, err
 	}
-	r.driver, err = r.endpoint.driver(options.Driver)
+	r.meters, err = newMeters(options)
 	if err != nil {
 		return nil, err
 	}
-	r.plan = &plan{topology: newTopology(w), bodies: newBodies(w)}
+	r.plan = &plan{topology: newTopology(w), bodies: newBodies(w), resends: make([]resends, w.Publishers)}
 	for id := range w.Publishers {
 		r.publishers = append(r.publishers, newPublisher(r.plan, id))
 	}
@@ -131,44 +160,79 @@ func newRun(options Options, w Workload) (_ *run, err error) {
 }
 
 func (r *run) execute(ctx context.Context) (_ *Result, err error) {
-	control, err := r.endpoint.openLibrary(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	defer r.meters.reading.Wait()
+	defer cancel()
+	if err := r.meters.check(ctx); err != nil {
+		return nil, err
+	}
+	control, err := r.nodes[0].openLibrary(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		control.close()
-		err = errors.Join(err, r.cleanUp(context.WithoutCancel(ctx)))
-	}()
-	if err := r.declare(ctx, control.channel); err != nil {
-		return nil, control.explain(err)
+	defer func() { err = errors.Join(err, r.cleanUp(context.WithoutCancel(ctx))) }()
+	if err := r.declareOn(ctx, control); err != nil {
+		return nil, err
 	}
-	first, last, err := r.load(ctx)
+	broker, err := r.nodes.identify(ctx, r.queues[0])
 	if err != nil {
 		return nil, err
 	}
-	result := r.result(first, last)
-	result.Broker = control.product()
-	var exact bool
-	result.Faults, exact = r.audit()
+	if r.Backlog > 0 {
+		if err := r.fill(ctx); err != nil {
+			return nil, err
+		}
+	}
+	err = r.load(ctx, r.consumers, r.beginLoad, func(loading context.Context) error {
+		if err := r.measure(loading, ctx); err != nil {
+			return err
+		}
+		return r.drain(loading)
+	})
+	if err != nil {
+		return nil, err
+	}
+	faults, exact := r.audit()
 	if !exact {
 		return nil, errors.New("too many scattered messages are missing or nacked to count them")
 	}
-	if result.Faults.Lost > 0 {
-		// What is still in a queue is late, not lost.
-		depth, err := r.depth(control.channel)
-		if err != nil {
+	if faults.Lost > 0 {
+		if err := r.checkEmpty(ctx, faults.Lost); err != nil {
 			return nil, err
 		}
-		if depth > 0 {
-			return nil, fmt.Errorf("%w, with %d messages still queued", r.errStalled(), depth)
-		}
 	}
-	return result, nil
+	return r.result(broker, faults), nil
 }
 
-// cleanUp uses a new connection, since the first may be why the run ended.
+// declareOn closes control, since its node may not last the run.
+func (r *run) declareOn(ctx context.Context, control *libraryConn) error {
+	defer control.close()
+	if err := r.declare(ctx, control.channel); err != nil {
+		return control.explain(err)
+	}
+	return nil
+}
+
+// checkEmpty fails unless the queues are empty. What is still in one is late, not lost.
+func (r *run) checkEmpty(ctx context.Context, missing uint64) error {
+	var depth int
+	control, err := r.nodes.openAny(ctx)
+	if err == nil {
+		defer control.close()
+		defer context.AfterFunc(ctx, control.abort)()
+		depth, err = r.depth(control.channel)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s did not arrive, and may be lost or out of reach: %w", plural(int(missing), "confirmed message"), err)
+	case depth > 0:
+		return fmt.Errorf("%w, with %d messages still queued", r.errStalled(), depth)
+	}
+	return nil
+}
+
 func (r *run) cleanUp(ctx context.Context) error {
-	control, err := r.endpoint.openLibrary(ctx)
+	control, err := r.nodes.openAny(ctx)
 	if err == nil {
 		defer control.close()
 		err = r.remove(control.channel)
@@ -179,85 +243,27 @@ func (r *run) cleanUp(ctx context.Context) error {
 	return nil
 }
 
-// load connects, runs the timed window, drains and disconnects. It returns the
-// samples at both ends of the window.
-func (r *run) load(ctx context.Context) (first, last Sample, err error) {
+// load connects the publishers and the given consumers, calls begin, and has them
+// work until supervise returns. The context of supervise ends if one of them fails.
+func (r *run) load(ctx context.Context, consumers []*consumer, begin func(), supervise func(context.Context) error) error {
+	clients := &crew{nodes: r.nodes, losses: r.losses}
+	defer clients.disconnect()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	var connections []connection
-	var workers sync.WaitGroup
-	defer func() { disconnect(connections, &workers) }()
-
-	var jobs []func() error
-	for _, c := range r.consumers {
-		conn, err := r.driver.openReceiver(ctx, c)
-		if err != nil {
-			return first, last, err
-		}
-		connections, jobs = append(connections, conn), append(jobs, conn.consume)
-	}
 	for _, p := range r.publishers {
-		conn, err := r.driver.openSender(ctx, p)
-		if err != nil {
-			return first, last, err
-		}
-		connections, jobs = append(connections, conn), append(jobs, func() error {
-			err := p.run(conn)
-			if err == nil {
-				r.publishing.Add(-1)
-			}
+		if err := clients.add(ctx, p); err != nil {
 			return err
-		})
+		}
+	}
+	for _, c := range consumers {
+		if err := clients.add(ctx, c); err != nil {
+			return err
+		}
 	}
 	r.publishing.Store(int64(len(r.publishers)))
-	r.start = time.Now()
-	for _, job := range jobs {
-		workers.Go(func() {
-			if err := job(); err != nil {
-				fail(err)
-			}
-		})
-	}
-	first, last, err = r.measure(ctx)
-	if err != nil {
-		return first, last, err
-	}
-	return first, last, r.drain(ctx)
-}
-
-func disconnect(connections []connection, workers *sync.WaitGroup) {
-	for _, conn := range connections {
-		conn.interrupt()
-	}
-	workers.Wait()
-	for _, conn := range connections {
-		workers.Go(conn.close)
-	}
-	workers.Wait()
-}
-
-func (r *run) measure(ctx context.Context) (first, last Sample, err error) {
-	var opened time.Duration
-	for offset := time.Duration(0); ; offset = min(offset+sampleEvery, r.Duration) {
-		if err := sleep(ctx, r.Warmup+offset-r.now()); err != nil {
-			return first, last, err
-		}
-		now := r.now()
-		last = Sample{now - opened, r.counts(), processCPU()}
-		if offset == 0 {
-			opened, last.Elapsed = now, 0
-			first = last
-		}
-		if r.options.Progress != nil {
-			r.options.Progress(last)
-		}
-		if r.stalled(last.Counts) {
-			return first, last, r.errStalled()
-		}
-		if offset == r.Duration {
-			return first, last, nil
-		}
-	}
+	begin()
+	clients.start(ctx, fail)
+	return supervise(ctx)
 }
 
 // drain waits until every confirmed message has been delivered, or deliveries
@@ -293,15 +299,22 @@ func (r *run) drain(ctx context.Context) error {
 // longer than the timeout.
 func (r *run) stalled(counts Counts) bool {
 	idle := r.Rate > 0 && counts.Sent > 0 && counts.Completed == counts.Sent
-	if counts != r.lastCounts || idle && r.now() < r.Warmup+r.Duration {
+	if counts != r.lastCounts || idle && r.now() < r.windowEnd() {
 		r.lastCounts, r.lastProgress = counts, r.now()
 	}
 	return r.now()-r.lastProgress > r.options.Timeout
 }
 
 func (r *run) errStalled() error {
-	return fmt.Errorf("the broker made no progress for %v (%d sent, %d confirmed, %d delivered)",
+	err := fmt.Errorf("the broker made no progress for %v (%d sent, %d confirmed, %d delivered)",
 		r.options.Timeout, r.lastCounts.Sent, r.lastCounts.Confirmed, r.lastCounts.Delivered)
+	if r.losses == nil {
+		return err
+	}
+	if count, last := r.losses.read(); count > 0 {
+		return fmt.Errorf("%w; a connection was last lost at %s", err, last)
+	}
+	return err
 }
 
 func (r *run) counts() (c Counts) {
@@ -334,7 +347,7 @@ func (r *run) audit() (total Faults, exact bool) {
 	return total, exact
 }
 
-func (r *run) result(first, last Sample) *Result {
+func (r *run) result(broker string, faults Faults) *Result {
 	var confirms, deliveries []*recorder
 	var nacked uint64
 	for _, p := range r.publishers {
@@ -343,19 +356,20 @@ func (r *run) result(first, last Sample) *Result {
 	for _, c := range r.consumers {
 		deliveries = append(deliveries, &c.latency)
 	}
-	return &Result{
-		Address: r.endpoint.address(), Driver: r.options.Driver, Workload: r.Workload,
+	first, last := r.window.first, r.window.last
+	result := &Result{
+		Broker: broker, Address: r.nodes.addresses(), Driver: r.options.Driver, Workload: r.Workload,
 		Rate: last.RateSince(first), Confirm: summarize(confirms), EndToEnd: summarize(deliveries),
-		Counts: r.counts(), Nacked: nacked,
+		Counts: r.counts(), Nacked: nacked, Faults: faults,
 		ClientCores: (last.cpu - first.cpu).Seconds() / max(last.Elapsed, 1).Seconds(),
+		Failover:    r.failover(), Backlog: r.backlog, Usage: r.meters.result(),
 	}
-}
-
-// processCPU returns the user and system time that this process has used.
-func processCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	accepted := last.Confirmed
+	if r.maxUnconfirmed() == 0 {
+		accepted = last.Sent
+	}
+	result.Behind = accepted - min(accepted, last.Completed)
+	return result
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -40,7 +40,7 @@ func prepare(t *testing.T, options Options, w Workload) *run {
 // outsider is another client of r's broker.
 func outsider(t *testing.T, r *run) *libraryConn {
 	t.Helper()
-	conn, err := r.endpoint.openLibrary(t.Context())
+	conn, err := r.nodes[0].openLibrary(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(conn.close)
 	return conn

@@ -51,11 +51,20 @@ func (s *Survey) WriteText(w io.Writer) error {
 	if err := s.Durability[0].WriteText(w); err != nil {
 		return err
 	}
-	rows := table{{"Variant", "Unthrottled msg/s", "Capacity"}}
+	rows := table{{"Variant", "Unthrottled msg/s", "Capacity", "Confidence"}}
+	var notes string
 	for _, c := range slices.Concat(s.Durability, s.Batches) {
-		rows = append(rows, []string{c.Name, FormatRate(c.Unthrottled.Rate), c.verdict()})
+		rows = append(rows, []string{c.Name, FormatRate(c.Unthrottled.Rate), c.verdict(), c.Confidence})
+		if c != s.Durability[0] {
+			for _, note := range c.Notes {
+				notes += fmt.Sprintf("%s: %s\n", c.Name, note)
+			}
+		}
 	}
-	_, err := fmt.Fprintf(w, "\n%v", rows)
+	if notes != "" {
+		notes = "\n" + notes
+	}
+	_, err := fmt.Fprintf(w, "\n%v%s", rows, notes)
 	return err
 }
 
@@ -73,6 +82,8 @@ type surveySection struct {
 type surveySearch struct {
 	Name, Verdict, Workload string
 	Trials                  table
+	Grounds                 []string
+	Usage                   string
 }
 
 // WriteHTML writes a page with plots that needs no other file and no script.
@@ -88,9 +99,10 @@ func (s *Survey) WriteHTML(w io.Writer) error {
 	main := s.Durability[0]
 	return surveyPage.Execute(w, struct {
 		Target, Verdict string
+		Grounds         []string
 		Workload        Workload
 		Sections        []surveySection
-	}{main.Unthrottled.target(), main.verdict(), main.Unthrottled.Workload, []surveySection{durability, batches}})
+	}{main.Unthrottled.target(), main.verdict(), main.grounds(), main.Unthrottled.Workload, []surveySection{durability, batches}})
 }
 
 func newSurveySection(title string, searches []*Capacity) (surveySection, error) {
@@ -99,7 +111,7 @@ func newSurveySection(title string, searches []*Capacity) (surveySection, error)
 	bars := chart.Bars{Title: "Throughput, msg/s", Series: []string{fmt.Sprintf("p99 within %v", limit), "unthrottled"}}
 	lines := chart.Lines{Title: "Latency at fixed rates", X: "offered msg/s", Y: "p99, ms", Limit: milliseconds(limit)}
 	for _, c := range searches {
-		section.Searches = append(section.Searches, surveySearch{c.Name, c.verdict(), c.Unthrottled.Workload.String(), c.trialTable()})
+		section.Searches = append(section.Searches, surveySearch{c.Name, c.verdict(), c.Unthrottled.Workload.String(), c.trialTable(), c.grounds(), c.usageText()})
 		bars.Groups = append(bars.Groups, chart.Group{Name: c.Name, Bars: []chart.Bar{
 			{Length: float64(c.Rate), Label: FormatRate(float64(c.Rate))},
 			{Length: c.Unthrottled.Rate, Label: FormatRate(c.Unthrottled.Rate)},
@@ -108,7 +120,7 @@ func newSurveySection(title string, searches []*Capacity) (surveySection, error)
 		for _, trial := range c.Trials {
 			line.Points = append(line.Points, chart.Point{X: float64(trial.Workload.Rate), Y: milliseconds(trial.P99())})
 		}
-		slices.SortFunc(line.Points, func(a, b chart.Point) int { return cmp.Compare(a.X, b.X) })
+		slices.SortStableFunc(line.Points, func(a, b chart.Point) int { return cmp.Compare(a.X, b.X) })
 		lines.Lines = append(lines.Lines, line)
 	}
 	throughput, err := bars.SVG()

@@ -45,6 +45,7 @@ const (
 	maxPrefetch = 1<<16 - 1
 	maxBindings = 1_000_000
 	maxRate     = 1_000_000_000
+	maxBacklog  = 1_000_000_000
 	maxDuration = 30 * 24 * time.Hour
 )
 
@@ -73,6 +74,13 @@ type Workload struct {
 	Rate     int           `json:"rate"`
 	Warmup   time.Duration `json:"warmup_ns"`
 	Duration time.Duration `json:"duration_ns"`
+	// ConsumerDelay is how long a consumer takes over each message before it
+	// acks, until the timed window closes.
+	ConsumerDelay time.Duration `json:"consumer_delay_ns,omitempty"`
+	// Backlog is a number of messages to publish before any consumer connects.
+	// The timed window is then their drain, which may take up to Duration.
+	// Meanwhile the publishers go on at Rate, and rest if that is 0.
+	Backlog int `json:"backlog,omitempty"`
 }
 
 // DefaultWorkload is one confirmed, acknowledged stream of persistent 1 KiB
@@ -119,6 +127,7 @@ func (w Workload) Validate() error {
 		{"prefetch", w.Prefetch, 0, maxPrefetch},
 		{"ack batch", w.AckBatch, 0, maxPrefetch},
 		{"rate", w.Rate, 0, maxRate},
+		{"backlog", w.Backlog, 0, maxBacklog},
 	} {
 		if setting.value < setting.low || setting.value > setting.high {
 			return fmt.Errorf("%s must be from %d to %d, not %d", setting.name, setting.low, setting.high, setting.value)
@@ -143,6 +152,12 @@ func (w Workload) Validate() error {
 		return fmt.Errorf("duration must be above 0 and at most %v, not %v", maxDuration, w.Duration)
 	case w.Warmup < 0 || w.Warmup > maxDuration:
 		return fmt.Errorf("warmup must be from 0 to %v, not %v", maxDuration, w.Warmup)
+	case w.ConsumerDelay < 0:
+		return fmt.Errorf("consumer delay must be at least 0, not %v", w.ConsumerDelay)
+	case w.Backlog > 0 && w.maxUnconfirmed() == 0:
+		return errors.New("a backlog needs confirms, which tell when it is in the queues")
+	case w.Backlog > 0 && w.Warmup > 0:
+		return errors.New("a backlog takes no warmup: set it to 0")
 	}
 	return nil
 }
@@ -170,6 +185,12 @@ func (w Workload) String() string {
 	}
 	text := fmt.Sprintf("%s, %s, %s, %s, %d B %s %s, %s, %s", plural(w.Publishers, "publisher"), route,
 		plural(w.Queues, queue), plural(w.Queues*w.Consumers, "consumer"), w.Size, w.Body, mode, confirms, acks)
+	if w.ConsumerDelay > 0 {
+		text += fmt.Sprintf(", consumer delay %v", w.ConsumerDelay)
+	}
+	if w.Backlog > 0 {
+		text += ", backlog of " + formatCount(uint64(w.Backlog))
+	}
 	if w.Rate > 0 {
 		text += ", " + FormatRate(float64(w.Rate)) + " msg/s"
 	}

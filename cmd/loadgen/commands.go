@@ -18,6 +18,7 @@ import (
 // settings are the flags that every command has.
 type settings struct {
 	options loadgen.Options
+	urls    []string
 	json    bool
 	status  *statusLine
 }
@@ -33,18 +34,23 @@ if a confirmed message is lost, or any message is damaged or out of order.`,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+		PersistentPreRun: func(*cobra.Command, []string) {
+			s.options.URL, s.options.MoreURLs = s.urls[0], s.urls[1:]
+		},
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&s.options.URL, "url", loadgen.DefaultURL, "the broker")
+	flags.StringArrayVar(&s.urls, "url", []string{loadgen.DefaultURL}, "the broker's `URL`; repeat it for more nodes of a cluster")
+	flags.StringArrayVar(&s.options.MetricsURLs, "metrics", nil,
+		"report CPU, memory and disk from the Prometheus page at this `URL`; repeat it for more nodes")
 	flags.StringVar((*string)(&s.options.Driver), "driver", string(loadgen.DriverAMQP091),
 		"the client: amqp091 (what applications see) or lean (what the broker can do)")
 	flags.DurationVar(&s.options.Timeout, "timeout", loadgen.DefaultTimeout, "give up when the broker makes no progress for this long")
 	flags.BoolVar(&s.json, "json", false, "print the report as JSON")
 	flags.BoolVarP(&status.quiet, "quiet", "q", false, "show no progress")
-	root.AddCommand(s.runCommand(), s.compareCommand(), s.capacityCommand())
+	root.AddCommand(s.runCommand(), s.drainCommand(), s.compareCommand(), s.capacityCommand())
 	return root
 }
 
@@ -55,28 +61,70 @@ func (s *settings) runCommand() *cobra.Command {
 		Short: "Run one workload and report throughput and latency",
 		Example: `  loadgen run --publishers 4 --queues 4 --driver lean
   loadgen run --rate 10000 --body json --duration 1m
-  loadgen run --transient --confirm-window 0 --ack-batch 0 --size 16`,
+  loadgen run --transient --confirm-window 0 --ack-batch 0 --size 16
+  loadgen run --rate 1000 --consumers 8 --consumer-delay 5ms --prefetch 10
+  loadgen run --quorum --rate 1000 --duration 1m --url amqp://u:p@node1 --url amqp://u:p@node2`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var previous loadgen.Sample
-			s.options.Progress = func(now loadgen.Sample) {
-				if now.Elapsed > 0 {
-					s.status.show(fmt.Sprintf("%5.0fs %10s msg/s   %d sent, %d confirmed, %d delivered", now.Elapsed.Seconds(),
-						loadgen.FormatRate(now.RateSince(previous)), now.Sent, now.Confirmed, now.Delivered))
-				}
-				previous = now
-			}
-			result, err := loadgen.Run(cmd.Context(), s.options, w)
-			if result == nil {
-				return err
-			}
-			return errors.Join(s.print(cmd, result), result.Err(), err)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.runOnce(cmd, w) },
 	}
 	addLoadFlags(cmd, &w)
+	addWindowFlags(cmd, &w)
 	addDeliveryFlags(cmd, &w)
 	cmd.Flags().IntVar(&w.Rate, "rate", 0, "messages per second over all publishers; 0 is as fast as possible")
+	s.addReconnectFlag(cmd)
 	return cmd
+}
+
+func (s *settings) drainCommand() *cobra.Command {
+	w := loadgen.DefaultWorkload()
+	w.Warmup = 0
+	cmd := &cobra.Command{
+		Use:   "drain",
+		Short: "Fill the queues with no consumer connected, then time how long consumers take to catch up",
+		Example: `  loadgen drain --backlog 1000000 --driver lean
+  loadgen drain --backlog 50000 --rate 1000 --consumers 20 --consumer-delay 5ms --prefetch 10`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if w.Backlog < 1 {
+				return fmt.Errorf("backlog must be at least 1, not %d", w.Backlog)
+			}
+			return s.runOnce(cmd, w)
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&w.Backlog, "backlog", 100_000, "messages to publish before the consumers connect")
+	flags.IntVar(&w.Rate, "rate", 0, "messages per second that the publishers go on sending during the drain")
+	flags.DurationVar(&w.Duration, "duration", 10*time.Minute, "stop timing if the consumers have not caught up by then")
+	addLoadFlags(cmd, &w)
+	addDeliveryFlags(cmd, &w)
+	s.addReconnectFlag(cmd)
+	return cmd
+}
+
+func (s *settings) addReconnectFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&s.options.Reconnect, "reconnect", false,
+		"replace lost connections, and report the gap and the duplicates (default true with several URLs and acks)")
+}
+
+func (s *settings) runOnce(cmd *cobra.Command, w loadgen.Workload) error {
+	if !cmd.Flags().Changed("reconnect") {
+		s.options.Reconnect = len(s.urls) > 1 && w.AckBatch > 0
+	}
+	var previous loadgen.Sample
+	s.options.Progress = func(now loadgen.Sample) {
+		if now.Elapsed > 0 {
+			s.status.show(fmt.Sprintf("%5.0fs %10s msg/s   %d sent, %d confirmed, %d delivered", now.Elapsed.Seconds(),
+				loadgen.FormatRate(now.RateSince(previous)), now.Sent, now.Confirmed, now.Delivered))
+		} else if w.Backlog > 0 {
+			s.status.show(fmt.Sprintf("Filling the backlog: %d of %d confirmed", now.Confirmed, w.Backlog))
+		}
+		previous = now
+	}
+	result, err := loadgen.Run(cmd.Context(), s.options, w)
+	if result == nil {
+		return err
+	}
+	return errors.Join(s.print(cmd, result), result.Err(), err)
 }
 
 func (s *settings) compareCommand() *cobra.Command {
@@ -95,6 +143,7 @@ func (s *settings) compareCommand() *cobra.Command {
 		},
 	}
 	addLoadFlags(cmd, &w)
+	addWindowFlags(cmd, &w)
 	return cmd
 }
 
@@ -126,10 +175,11 @@ func (s *settings) capacityCommand() *cobra.Command {
 		},
 	}
 	addLoadFlags(cmd, &w)
+	addWindowFlags(cmd, &w)
 	addDeliveryFlags(cmd, &w)
 	flags := cmd.Flags()
 	flags.DurationVar(&search.P99, "p99", 10*time.Millisecond, "the limit on confirm and end-to-end p99")
-	flags.IntVar(&search.Steps, "steps", 6, "fixed rates to try in each search")
+	flags.IntVar(&search.Steps, "steps", 6, "how often each search halves the range of rates")
 	flags.StringVar(&page, "html", "", "also search across delivery modes and confirm batch sizes, and write plots to this `file`")
 	return cmd
 }
@@ -160,7 +210,7 @@ func (s *settings) print(cmd *cobra.Command, report interface{ WriteText(io.Writ
 	return encoder.Encode(report)
 }
 
-// addLoadFlags adds the flags for who sends what, where and for how long.
+// addLoadFlags adds the flags for who sends what and where.
 func addLoadFlags(cmd *cobra.Command, w *loadgen.Workload) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -172,6 +222,10 @@ func addLoadFlags(cmd *cobra.Command, w *loadgen.Workload) {
 	flags.IntVar(&w.Bindings, "bindings", 0, "patterns on the topic exchange; 0 is one for each queue")
 	flags.IntVar(&w.Size, "size", w.Size, "body size in bytes")
 	flags.StringVar((*string)(&w.Body), "body", string(w.Body), "body content: random or json")
+}
+
+func addWindowFlags(cmd *cobra.Command, w *loadgen.Workload) {
+	flags := cmd.Flags()
 	flags.DurationVar(&w.Duration, "duration", w.Duration, "the timed window of each run")
 	flags.DurationVar(&w.Warmup, "warmup", w.Warmup, "load before the timed window")
 }
@@ -185,6 +239,7 @@ func addDeliveryFlags(cmd *cobra.Command, w *loadgen.Workload) {
 	flags.IntVar(&w.ConfirmBatch, "confirm-batch", 0, "instead of a window, send this many and wait for all their confirms")
 	flags.IntVar(&w.Prefetch, "prefetch", w.Prefetch, "unacknowledged deliveries allowed for each consumer; 0 is no limit")
 	flags.IntVar(&w.AckBatch, "ack-batch", w.AckBatch, "deliveries for each ack; 0 consumes without acks")
+	flags.DurationVar(&w.ConsumerDelay, "consumer-delay", 0, "the time that a consumer takes over each message before it acks")
 	cmd.PreRun = func(*cobra.Command, []string) {
 		w.Persistent = !*transient
 		if w.ConfirmBatch > 0 && !flags.Changed("confirm-window") {

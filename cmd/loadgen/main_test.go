@@ -19,8 +19,11 @@ import (
 func invoke(t *testing.T, url, line string, more ...string) (status int, stdout, stderr string) {
 	t.Helper()
 	var out, errOut strings.Builder
-	args := append([]string{"--url=" + url, "--timeout=1m", "--warmup=0s", "--duration=100ms"}, more...)
+	args := append([]string{"--url=" + url, "--timeout=1m"}, more...)
 	words := strings.Fields(line)
+	if words[0] != "drain" {
+		args = append(args, "--warmup=0s", "--duration=100ms")
+	}
 	status = execute(t.Context(), slices.Concat(words[:1], args, words[1:]), &out, &errOut)
 	return status, out.String(), errOut.String()
 }
@@ -41,6 +44,15 @@ func TestBadCommandLinesAreExplained(t *testing.T) {
 		"compare --duration 0s":    "duration must be above 0",
 		"capacity --p99 0s":        "p99 must be above 0",
 		"capacity --html no/x.htm": "cannot write no/x.htm",
+
+		"run --consumer-delay -1s":                          "consumer delay must be at least 0",
+		"run --consumer-delay 1m":                           "needs a longer timeout",
+		"run --reconnect --ack-batch 0":                     "reconnecting needs acks",
+		"run --metrics 127.0.0.1:1":                         "a metrics URL must look like",
+		"run --metrics http://" + address:                   "cannot read metrics at " + address + "/metrics",
+		"run --url amqp://127.0.0.1:1/,amqp://127.0.0.1:2/": "give each URL separately",
+		"drain --backlog 0":                                 "backlog must be at least 1",
+		"drain --confirm-window 0":                          "a backlog needs confirms",
 
 		"run --prefetch 5 --ack-batch 6":           "never fills",
 		"run --prefetch 5 --ack-batch 0":           "no effect without acks",
@@ -64,10 +76,14 @@ func TestRunReportsJSON(t *testing.T) {
 }
 
 func TestTextReports(t *testing.T) {
-	url := servertest.Start(t).URL
+	t.Parallel()
+	broker := servertest.Start(t)
+	url := broker.URL
 	for line, want := range map[string]string{
 		"run --driver lean": `(?s)lean driver.*0 lost.*p99\.9.*end to end`,
 		"compare":           `(?s)amqp091 driver.*transient.*confirm each.*batches of 100.*pipelined`,
+		"drain --backlog 500 --metrics " + broker.HTTPURL:  `(?s)StowMQ dev at.*500 messages, filled in .* drained in.*Peak memory`,
+		"run --rate 100 --consumer-delay 1ms --url " + url: `(?s)consumer delay 1ms.*behind when.*0 connections lost.*Longest gap.*Duplicates`,
 	} {
 		status, stdout, stderr := invoke(t, url, line)
 		require.Zero(t, status, stderr)
@@ -76,8 +92,9 @@ func TestTextReports(t *testing.T) {
 }
 
 func TestCapacityWritesItsPage(t *testing.T) {
+	t.Parallel()
 	page := filepath.Join(t.TempDir(), "capacity.html")
-	status, stdout, stderr := invoke(t, servertest.Start(t).URL, "capacity --steps 1 --size 16", "--html", page)
+	status, stdout, stderr := invoke(t, servertest.Start(t).URL, "capacity --steps 1 --size 16 --duration 30ms", "--html", page)
 	require.Zero(t, status, stderr)
 	require.Contains(t, stdout, "Capacity: ")
 	html, err := os.ReadFile(page)
