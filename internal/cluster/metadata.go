@@ -93,6 +93,7 @@ func (m *metadata) open(c *Cluster) (err error) {
 	m.level.Store(int64(c.broker.State().FeatureLevel()))
 	m.group, err = c.host.Open(consensus.Config{
 		Group: metadataGroup, Replica: consensus.ReplicaID(c.id.replica()), Machine: m, Voters: replicaIDs(c.id.Founders),
+		Urgent: true,
 		OnChange: func() {
 			if err := m.group.Status().Err; errors.Is(err, consensus.ErrDamaged) {
 				go func() { c.fail(c.writeOff(err)) }()

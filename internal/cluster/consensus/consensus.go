@@ -113,6 +113,8 @@ type Config struct {
 	Group   GroupID
 	Replica ReplicaID
 	Machine Machine
+	// Urgent keeps the group's entries from waiting behind those of the other groups.
+	Urgent bool
 
 	// Voters matters only if the store does not hold the group yet. It is one of:
 	//   - the same list on every member, whose machines are all in the same

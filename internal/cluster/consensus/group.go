@@ -54,6 +54,9 @@ type Group struct {
 	changed bool   // OnChange is due
 	fault   error
 
+	usualLane lane
+	onBulk    map[ReplicaID]bool // followers whose appends take laneBulk
+
 	unsynced   []unsynced
 	synced     uint64       // the last index before unsynced
 	lastTicket store.Ticket // covers all that Raft has asked to store
@@ -76,6 +79,10 @@ func newGroup(h *Host, cfg Config) (*Group, error) {
 	g := &Group{
 		host: h, id: cfg.Group, self: cfg.Replica, machine: cfg.Machine, onChange: cfg.OnChange,
 		logger: h.logger.With("group", uint64(cfg.Group), "replica", cfg.Replica.String()),
+	}
+	g.usualLane = laneEntries
+	if cfg.Urgent {
+		g.usualLane = laneUrgent
 	}
 	var created bool
 	var err error

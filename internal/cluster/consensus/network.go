@@ -17,9 +17,6 @@ const (
 	messageService  = "raft"
 	snapshotService = "raft-snapshot"
 
-	// maxOutbox bounds what waits for one peer. Beyond it, appends are dropped and
-	// Raft sends them again; other messages have as much again.
-	maxOutbox = 64 << 20
 	// wireBuffer is the size of a write. A buffer of over four times that is not kept.
 	wireBuffer  = 512 << 10
 	readBuffer  = 16 << 10 // larger frames bypass it
@@ -27,26 +24,25 @@ const (
 	redialPause = 100 * time.Millisecond
 )
 
-// network is the Transport over links. All groups share one connection to each peer.
+// network is the Transport over links. All groups share one connection for each lane to each peer.
 type network struct {
 	node *link.Node
 	host *Host
 
 	mu       sync.RWMutex
-	outboxes map[uint32]*outbox
+	outboxes map[way]*outbox
 }
 
-type outbox struct {
-	mu       sync.Mutex
-	messages []Message
-	weight   int
-	filled   chan struct{}
+// way is one lane to one peer.
+type way struct {
+	node uint32
+	lane lane
 }
 
 // Connect returns a host that reaches its peers through node. Close the host,
 // then the node, then the store.
 func Connect(st *store.Store, node *link.Node, logger *slog.Logger) *Host {
-	n := &network{node: node, outboxes: map[uint32]*outbox{}}
+	n := &network{node: node, outboxes: map[way]*outbox{}}
 	n.host = NewHost(Options{Store: st, Transport: n, Logger: logger})
 	node.Handle(messageService, n.serve)
 	node.Handle(snapshotService, func(conn net.Conn, _ link.Peer) { n.host.ServeSnapshot(conn) })
@@ -67,51 +63,27 @@ func (n *network) dial(ctx context.Context, node uint32, service string) (net.Co
 }
 
 func (n *network) Send(node uint32, m Message) {
-	if !n.Up(node) {
-		return
-	}
-	limit := 2 * maxOutbox
-	if len(m.raft.GetEntries()) > 0 {
-		limit = maxOutbox
-	}
-	o := n.outbox(node)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.weight >= limit {
-		return
-	}
-	o.messages, o.weight = append(o.messages, m), o.weight+m.weight()
-	select {
-	case o.filled <- struct{}{}:
-	default:
+	if n.Up(node) {
+		n.outbox(way{node, m.lane}).add(m)
 	}
 }
 
-func (n *network) outbox(node uint32) *outbox {
+func (n *network) outbox(w way) *outbox {
 	n.mu.RLock()
-	o := n.outboxes[node]
+	o := n.outboxes[w]
 	n.mu.RUnlock()
 	if o != nil {
 		return o
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	o = n.outboxes[node]
+	o = n.outboxes[w]
 	if o == nil {
 		o = &outbox{filled: make(chan struct{}, 1)}
-		n.outboxes[node] = o
-		n.host.tasks.Go(func() { n.keepSending(node, o) })
+		n.outboxes[w] = o
+		n.host.tasks.Go(func() { n.keepSending(w.node, o) })
 	}
 	return o
-}
-
-// take swaps the waiting messages for an empty list.
-func (o *outbox) take(spare []Message) []Message {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	taken := o.messages
-	o.messages, o.weight = emptied(spare), 0
-	return taken
 }
 
 func (n *network) keepSending(node uint32, o *outbox) {
@@ -131,7 +103,7 @@ func (n *network) keepSending(node uint32, o *outbox) {
 		case <-time.After(redialPause):
 		case <-ctx.Done():
 		}
-		o.take(nil)
+		o.discard()
 		n.host.PeerChanged(node)
 	}
 }
@@ -168,6 +140,7 @@ func (n *network) pump(ctx context.Context, node uint32, o *outbox) error {
 				buf = reusable(buf)
 			}
 		}
+		o.written(messages)
 		clear(messages)
 		if closing {
 			return nil

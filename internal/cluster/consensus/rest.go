@@ -184,9 +184,7 @@ func (g *Group) campaignIfDue() {
 	}
 }
 
-func (g *Group) tell(to ReplicaID, kind messageKind) {
-	g.host.transport.Send(to.Node(), g.message(to, kind, nil))
-}
+func (g *Group) tell(to ReplicaID, kind messageKind) { g.send(to, kind, nil) }
 
 // broadcast tells all who are, or should be, members.
 func (g *Group) broadcast(kind messageKind) {

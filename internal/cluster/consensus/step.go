@@ -247,7 +247,7 @@ func (g *Group) deliver(m *pb.Message) {
 	case m.GetType() == pb.MsgSnap:
 		g.host.tasks.Go(func() { g.sendSnapshot(m) })
 	default:
-		g.host.transport.Send(to.Node(), g.message(to, kindRaft, m))
+		g.send(to, kindRaft, m)
 	}
 }
 

@@ -1,0 +1,80 @@
+package consensus
+
+import (
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// A lane is one of the connections to a peer. Messages keep their order only within it.
+//
+// With a single connection, an entry of 100 MiB would hold up every heartbeat behind it for
+// longer than an election timeout, and all groups that the node leads would replace it.
+type lane uint8
+
+const (
+	// laneControl is for heartbeats, votes and all else that has no part in replication.
+	laneControl lane = iota
+	// laneEntries is for appends and their answers, which under load share their writes.
+	laneEntries
+	// laneUrgent is laneEntries for the groups with Config.Urgent.
+	laneUrgent
+	// laneBulk is for large appends, and those of the same group that follow them closely.
+	laneBulk
+)
+
+// largeAppend is more than Raft puts in a message, unless a single entry is larger.
+const largeAppend = 2 * maxMessageBytes
+
+func (m *Message) isLarge() bool { return m.weight() > largeAppend }
+
+// laneOf chooses the lane for a message that is about to be sent.
+func (g *Group) laneOf(m *Message) lane {
+	switch kind := m.raft.GetType(); {
+	case m.kind == kindRest: // an append that came after it would wake the follower again
+		return g.appendLane(m.to)
+	case m.kind != kindRaft:
+		return laneControl
+	case kind == pb.MsgApp:
+		g.reviewBulk(m)
+		return g.appendLane(m.to)
+	case kind == pb.MsgProp && m.isLarge():
+		return laneBulk
+	case kind == pb.MsgProp, kind == pb.MsgAppResp:
+		return g.usualLane
+	}
+	return laneControl
+}
+
+func (g *Group) appendLane(follower ReplicaID) lane {
+	if g.onBulk[follower] {
+		return laneBulk
+	}
+	return g.usualLane
+}
+
+// reviewBulk moves a follower's appends to the bulk lane, or back, if no earlier one is on
+// its way. One that overtook another would be refused, and both would be sent again.
+func (g *Group) reviewBulk(m *Message) {
+	isLarge := m.isLarge()
+	if isLarge == g.onBulk[m.to] {
+		return
+	}
+	g.progress(func(id ReplicaID, p *tracker.Progress) {
+		switch {
+		case id != m.to, p.State == tracker.StateReplicate && p.Match < m.raft.GetIndex():
+		case !isLarge:
+			delete(g.onBulk, id)
+		case g.onBulk == nil:
+			g.onBulk = map[ReplicaID]bool{id: true}
+		default:
+			g.onBulk[id] = true
+		}
+	})
+}
+
+// send hands a message to the transport. raft is nil unless kind is kindRaft.
+func (g *Group) send(to ReplicaID, kind messageKind, raft *pb.Message) {
+	m := g.message(to, kind, raft)
+	m.lane = g.laneOf(&m)
+	g.host.transport.Send(to.Node(), m)
+}
