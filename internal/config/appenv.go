@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // RabbitMQ turns rabbitmq.conf into the settings of its Erlang applications.
@@ -191,7 +192,12 @@ func (a *appSettings) addValue(path string, t term) {
 }
 
 func (a *appSettings) add(path, value string, at term) {
-	a.settings = append(a.settings, Setting{Key: keyOf(path), Value: value, Origin: a.origin(at.line)})
+	s := Setting{Key: keyOf(path), Value: value, Origin: a.origin(at.line)}
+	if !utf8.ValidString(value) {
+		a.check(s, errNotUTF8)
+		return
+	}
+	a.settings = append(a.settings, s)
 }
 
 func keyOf(path string) string {

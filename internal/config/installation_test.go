@@ -107,6 +107,20 @@ func TestVariablesMoveTheFiles(t *testing.T) {
 	assert.Equal(t, []any{time.Minute, 2, 8192, "v", []string{"127.0.0.1:2"}}, []any{cfg.Heartbeat, cfg.ChannelMax, cfg.FrameMax, cfg.DefaultVHost, cfg.AMQPAddrs})
 }
 
+func TestEnvironmentFileMeansWhatItDoesToAShell(t *testing.T) {
+	cfg, messages := folder{"rabbitmq-env.conf": "#!/bin/sh\n# caf\xe9\n" + `
+SERVER_ADDITIONAL_ERL_ARGS="-rabbit channel_max 7 \
+  -rabbit heartbeat 8
+  -rabbit frame_max 8192"
+export SERVER_ADDITIONAL_ERL_ARGS
+RABBITMQ_NODENAME=rabbit@${HOSTNAME%%.*}; NODENAME=second
+export DEFAULT_USER=${SHOP_USER:-till} DEFAULT_VHOST=a\ b'\c'"\d"
+DEFAULT_PASS=p#ss`}.load(t, env{"HOSTNAME": "one.example.test"})
+	assert.Empty(t, messages)
+	assert.Equal(t, []any{7, 8 * time.Second, 8192}, []any{cfg.ChannelMax, cfg.Heartbeat, cfg.FrameMax})
+	assert.Equal(t, []string{"rabbit@one", "till", `a b\c\d`, "p#ss"}, []string{cfg.NodeName, cfg.DefaultUser, cfg.DefaultVHost, cfg.DefaultPass})
+}
+
 func TestAdvancedConfigMeansWhatItsKeysDo(t *testing.T) {
 	cfg, messages := folder{"rabbitmq.config": `[
   {rabbit, [
@@ -164,9 +178,16 @@ func TestMistakesInTheOtherFilesAreNamedWithoutTheirSecrets(t *testing.T) {
 		{"advanced.config", `[{rabbit, [{auth_backends, [{rabbit_auth_backend_ldap, rabbit_auth_backend_internal}]}]}].`, refusal},
 		{"advanced.config", `[{rabbit, [{ssl_options, [{verify_fun, {fun hunter2:check/3, []}}]}]}].`, refusal},
 		{"advanced.config", `[{rabbitmq_trust_store, [{directory, "hunter2"}]}].`, refusal},
-		{"rabbitmq-env.conf", "DEFAULT_PASS=$(cat hunter2)", "rabbitmq-env.conf:1: expected NAME=value"},
+		{"advanced.config", "[{rabbit, [{default_pass, <<\"hunter\xe9\">>}]}].", "advanced.config:1: default_pass: the value is not valid UTF-8"},
+		{"rabbitmq-env.conf", "DEFAULT_PASS=hunter\xe9", "rabbitmq-env.conf:1: DEFAULT_PASS: the value is not valid UTF-8"},
+		{"rabbitmq-env.conf", "A=1\nDEFAULT_PASS='hunter2\n", "rabbitmq-env.conf:2: expected NAME=value"},
+		{"rabbitmq-env.conf", "A=1\n. /etc/hunter2", "rabbitmq-env.conf:2: expected NAME=value"},
+		{"rabbitmq-env.conf", "DEFAULT_PASS=a hunter2", "rabbitmq-env.conf:1: expected NAME=value"},
+		{"rabbitmq-env.conf", "DEFAULT_PASS=a>hunter2", "rabbitmq-env.conf:1: expected NAME=value"},
+		{"rabbitmq-env.conf", "DEFAULT_PASS=<(hunter2)", "expected NAME=value"},
+		{"rabbitmq-env.conf", "DEFAULT_PASS=$(cat hunter2)", "rabbitmq-env.conf:1: DEFAULT_PASS: expected NAME=value"},
 		{"rabbitmq-env.conf", "DEFAULT_PASS=\"`cat hunter2`\"", "rabbitmq-env.conf:1: DEFAULT_PASS: expected NAME=value"},
-		{"rabbitmq-env.conf", "NODENAME=${A:-hunter2}", "expected NAME=value"},
+		{"rabbitmq-env.conf", "NODENAME=${A:?hunter2}", "expected NAME=value"},
 		{"rabbitmq-env.conf", "A=aaaaaaaa\n" + strings.Repeat("A=$A$A$A$A\n", 40), "expected NAME=value"},
 		{"rabbitmq-env.conf", `SERVER_START_ARGS='-rabbit default_pass <<"a hunter2 b">>'`, "-rabbit default_pass: expected an Erlang term"},
 		{"enabled_plugins", "hunter2, b", "enabled_plugins:1: expected a list"},

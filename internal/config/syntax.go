@@ -1,14 +1,15 @@
 package config
 
 import (
-	"bytes"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"iter"
 	"regexp"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // includeKey marks a parsed `include PATTERN` line. No real key is empty.
@@ -20,6 +21,8 @@ var (
 	firstPartPattern = regexp.MustCompile(`^(\\\.|[\w-])+\.`)
 	includePattern   = regexp.MustCompile(`^include[ \t]+([^\s=#][^=#]*)(#.*)?$`)
 	lineEndings      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+	errNotUTF8 = errors.New("the value is not valid UTF-8")
 )
 
 // parse splits the text of a rabbitmq.conf file into settings. It never quotes
@@ -93,26 +96,13 @@ func parseValue(s *Setting, text string, rep *report) (ok bool) {
 		}
 	}
 	if !utf8.ValidString(s.Value) {
-		rep.fail(*s, "the value is not valid UTF-8")
-		return false
+		return rep.check(*s, errNotUTF8)
 	}
 	return true
 }
 
 // decode converts the UTF-16 that some Windows tools save; all else is UTF-8.
 func decode(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return string(data)
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what is malformed becomes U+FFFD
+	return string(text)
 }
