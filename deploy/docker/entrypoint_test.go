@@ -94,6 +94,17 @@ func TestErlangSettingsAreTakenIn(t *testing.T) {
 	assert.Contains(t, c.output(env), " --rabbitmq-dir "+c.root+"/etc\n")
 }
 
+func TestBrokerIsToldWhereTheOtherFilesAre(t *testing.T) {
+	c := newContainer(t)
+	c.program("stowmq", `echo "$RABBITMQ_ENABLED_PLUGINS_FILE,$RABBITMQ_CONF_ENV_FILE"`)
+	env := c.withConf()
+	assert.Equal(t, ",\n", c.output(env))
+	c.write("etc/enabled_plugins", "[rabbitmq_shovel].")
+	c.write("etc/rabbitmq-env.conf", "NODE_PORT=5673")
+	assert.Equal(t, c.root+"/etc/enabled_plugins,"+c.root+"/etc/rabbitmq-env.conf\n", c.output(env))
+	assert.Equal(t, "/own,/other\n", c.output(append(env, "RABBITMQ_ENABLED_PLUGINS_FILE=/own", "RABBITMQ_CONF_ENV_FILE=/other")))
+}
+
 func TestRootGivesAwayOnlyItsOwnFolder(t *testing.T) {
 	c := newContainer(t)
 	c.program("id", "echo 0")
