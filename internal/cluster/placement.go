@@ -79,10 +79,12 @@ func (p *placer) placeNew(q *topology.Queue) {
 }
 
 // firstHome returns the node that holds a new queue, or first leads it. That is the one
-// that was asked, unless the plan spreads its queues. Then it is the node in service where
-// the fewest of the same kind began. A transient queue stays, since it ends with its node.
+// that was asked, unless the plan spreads its queues or a locator asks for balance. Then it is
+// the node in service where the fewest of the same kind began. A transient or exclusive queue
+// stays, since it ends with its node.
 func (p *placer) firstHome(q *topology.Queue, wanted policy.Copies) uint32 {
-	if !p.plan.Spread || !q.Durable {
+	spread := p.plan.Spread || p.plan.House.Balances(q)
+	if !spread || !q.Durable || q.Owner != 0 {
 		return p.self
 	}
 	fit := slices.DeleteFunc(slices.Clone(p.nodes), func(n *topology.Node) bool {

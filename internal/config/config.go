@@ -71,6 +71,8 @@ type Config struct {
 	Stamps           message.Stamps
 	// LoadDefinitions is the path of the definitions to import at boot, if any.
 	LoadDefinitions string
+	// SkipUnchangedDefinitions imports them only if they differ from those of the last import.
+	SkipUnchangedDefinitions bool
 
 	// Heartbeat is the interval proposed to clients; 0 proposes none.
 	Heartbeat        time.Duration

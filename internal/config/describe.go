@@ -76,6 +76,9 @@ func (c *Config) Describe(w io.Writer) error {
 	c.describeHouseRules(line)
 	line("message stamps", "arrival time %v, node %v, sending time %t", c.Stamps.Arrival, c.Stamps.Node, c.Stamps.Sending)
 	line("definitions", "%q", c.LoadDefinitions)
+	if c.SkipUnchangedDefinitions {
+		line("  imported", "only after a change")
+	}
 	line("heartbeat", "%v", c.Heartbeat)
 	line("handshake timeout", "%v", c.HandshakeTimeout)
 	line("TLS handshake timeout", "%v", cmp.Or(c.TLSHandshakeTimeout, c.HandshakeTimeout))
@@ -103,6 +106,7 @@ func (c *Config) describeHouseRules(line func(label, format string, args ...any)
 	h := &c.HouseRules
 	line("cluster limits", "vhosts %d, exchanges %d, queues %d", h.MaxVHosts, h.MaxExchanges, h.MaxQueues)
 	line("quorum queues", "%d members, may be declared as classic %t", h.InitialGroup(&topology.Queue{}).Count, h.QuorumPassesForClassic)
+	line("balance new queues", "%t", h.BalanceQueues)
 	for _, d := range h.NewVHosts.Limits {
 		line("new vhosts' limits", "in %q: connections %d, queues %d", d.VHostPattern, d.MaxConnections, d.MaxQueues)
 	}

@@ -362,3 +362,29 @@ default_users.ann.password = hunter2`, nil)
 	assert.Contains(t, described.String(), `"retries" on quorum_queues ".*", {"delivery-limit":5,"message-ttl":3000}`)
 	assert.NotContains(t, described.String(), "hunter2")
 }
+
+func TestLocatorsAndSkippedDefinitions(t *testing.T) {
+	for conf, balanced := range map[string]bool{
+		"queue_leader_locator = balanced":                                         true,
+		"queue_master_locator = min-masters":                                      true,
+		"queue_leader_locator = client-local\nqueue_master_locator = min-masters": false,
+		"queue_leader_locator = nearest":                                          false,
+	} {
+		cfg, warnings, err := load(t, conf, nil)
+		require.NoError(t, err)
+		assert.Equal(t, balanced, cfg.HouseRules.BalanceQueues, conf)
+		assert.Equal(t, strings.Contains(conf, "nearest"), warnings != "", conf)
+	}
+	assert.True(t, mustLoad(t, "definitions.skip_if_unchanged = true", nil).SkipUnchangedDefinitions)
+}
+
+func TestAnOriginThatNoBrowserSendsDrawsAWarning(t *testing.T) {
+	for origin, warned := range map[string]bool{
+		"https://ops.example.com": false, "http://[::1]:8080": false,
+		"https://ops.example.com/": true, "ops.example.com": true, "https://*.example.com": true, "null": true,
+	} {
+		_, warnings, err := load(t, "management.cors.allow_origins.1 = "+origin, nil)
+		require.NoError(t, err)
+		assert.Equal(t, warned, strings.Contains(warnings, "has no effect"), origin)
+	}
+}

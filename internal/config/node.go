@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // Bounds on the limits themselves.
@@ -39,6 +40,7 @@ func (l *loader) readNode() {
 	c.ClusterTags, c.NodeTags = l.tags("cluster_tags"), l.tags("node_tags")
 	set(l, &c.DefaultQueueType, oneOf("classic", "quorum"), "default_queue_type")
 	set(l, &c.LoadDefinitions, text, "load_definitions", "management.load_definitions", "definitions.local.path")
+	set(l, &c.SkipUnchangedDefinitions, boolean, "definitions.skip_if_unchanged")
 	set(l, &c.LogAsJSON, choice(map[string]bool{"plaintext": false, "json": true}), "log.console.formatter")
 
 	// There is one log, so of RabbitMQ's levels the one closest to it wins.
@@ -75,6 +77,17 @@ func (l *loader) readHouseRules() {
 	set(l, &h.MaxQueues, countLimit, "cluster_queue_limit")
 	set(l, &h.QuorumCopies, integer(1, math.MaxInt32), "quorum_queue.initial_cluster_size")
 	set(l, &h.QuorumPassesForClassic, boolean, "quorum_queue.property_equivalence.relaxed_checks_on_redeclaration")
+	for _, key := range []string{"queue_master_locator", "queue_leader_locator"} {
+		var locator string
+		s := set(l, &locator, anyText, key)
+		if !s.given() {
+			continue
+		}
+		h.BalanceQueues = topology.IsBalancing(locator)
+		if !h.BalanceQueues && locator != "client-local" {
+			l.warn(s, "is neither balanced nor client-local, so as in RabbitMQ a queue begins on the node that declared it")
+		}
+	}
 }
 
 func (l *loader) readStamps() {

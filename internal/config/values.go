@@ -33,6 +33,8 @@ var (
 	boolean = choice(map[string]bool{"true": true, "false": false})
 )
 
+func anyText(value string) (string, error) { return value, nil }
+
 func text(value string) (string, error) {
 	if value == "" {
 		return "", errors.New("the value is empty")

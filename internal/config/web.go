@@ -34,6 +34,8 @@ func (w *Web) AllowsOrigin(origin string) bool {
 // urlPathPattern has only what is never escaped in a URL, and no dot that begins a segment.
 var urlPathPattern = regexp.MustCompile(`^(/[\w~+@-][\w.~+@-]*)*$`)
 
+var originPattern = regexp.MustCompile(`^[a-z][a-z\d+.-]*://[^/*A-Z\s]+$`)
+
 var headerKeys = map[string]string{
 	"management.hsts.policy":                  "Strict-Transport-Security",
 	"management.csp.policy":                   "Content-Security-Policy",
@@ -45,10 +47,14 @@ var headerKeys = map[string]string{
 func (l *loader) readWeb() {
 	w := &l.cfg.Web
 	l.readURLPath(&w.PathPrefix, "management.path_prefix")
-	origins, source := l.list("management.cors.allow_origins")
+	origins, _ := l.list("management.cors.allow_origins")
 	w.AllowedOrigins = parseEach(l, origins, text)
-	if slices.Contains(w.AllowedOrigins, "*") {
-		l.warn(source, "with *, any site that an operator visits may use the API with the login that their browser remembers")
+	for _, s := range origins {
+		if s.Value == "*" {
+			l.warn(s, "with *, any site that an operator visits may use the API with the login that their browser remembers")
+		} else if !originPattern.MatchString(s.Value) {
+			l.warn(s, "has no effect: browsers name a site as in https://ops.example.com, in lower case and with no path, final slash or *")
+		}
 	}
 	set(l, &w.PreflightMaxAge, orUnlimited(duration(time.Second, 0, math.MaxInt32*time.Second)), "management.cors.max_age")
 	for key, header := range headerKeys {
@@ -69,7 +75,7 @@ func (l *loader) readWeb() {
 // that the root is empty. RabbitMQ starts with any path, and so must we.
 func (l *loader) readURLPath(field *string, key string) {
 	var value string
-	s := set(l, &value, func(value string) (string, error) { return value, nil }, key)
+	s := set(l, &value, anyText, key)
 	path := strings.TrimSuffix("/"+strings.Trim(value, "/"), "/")
 	switch {
 	case !s.given():

@@ -100,7 +100,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	in.tasks.Go(func() { in.alarms.Run(ctx) })
 
 	if isBoot && cfg.LoadDefinitions != "" {
-		err = definitions.LoadAtBoot(in.broker, cfg.LoadDefinitions, in.log)
+		err = definitions.LoadAtBoot(in.broker, cfg.LoadDefinitions, cfg.SkipUnchangedDefinitions, in.log)
 	}
 	if err == nil {
 		err = in.listen(memoryLimit)

@@ -1,23 +1,37 @@
 package definitions
 
 import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
+
+// hashParameter is the global parameter that identifies the files of the last import at
+// a boot. It is stored with that import, so a crash keeps both or neither.
+const hashParameter = "imported_definition_hash_value"
+
+var errUnchanged = errors.New("the definitions have been imported before")
 
 // LoadAtBoot imports a file, or all the .json files in a directory as one change.
 //
 // A queue or exchange that the broker already has with other properties is kept,
-// with a warning: a client's redeclare must not stop the next start.
-func LoadAtBoot(b Broker, path string, log *slog.Logger) error {
+// with a warning: a client's redeclare must not stop the next start. With
+// skipUnchanged, files that were the last to be imported so are passed over.
+func LoadAtBoot(b Broker, path string, skipUnchanged bool, log *slog.Logger) error {
 	files, err := listFiles(path)
 	if err != nil {
 		return fmt.Errorf("load definitions: %w", err)
 	}
 	im := importer{keepExisting: true}
+	hash := sha256.New()
 	for _, file := range files {
 		var p parser
 		data, err := os.ReadFile(file) //nolint:gosec // The operator names the file.
@@ -31,8 +45,16 @@ func LoadAtBoot(b Broker, path string, log *slog.Logger) error {
 			return fmt.Errorf("load definitions from %s: %w", file, err)
 		}
 		im.add(&p)
+		hash.Write(data)
+	}
+	if skipUnchanged {
+		b = unlessImported{b, fmt.Appendf(nil, `"%x"`, hash.Sum(nil))}
 	}
 	report, err := im.run(b, false)
+	if errors.Is(err, errUnchanged) {
+		log.Info("Skipped the definitions, which have not changed", "path", path)
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("load definitions from %s: %w", path, err)
 	}
@@ -41,6 +63,25 @@ func LoadAtBoot(b Broker, path string, log *slog.Logger) error {
 	}
 	log.Info("Loaded definitions", "path", path, "files", len(files), "changes", len(report.Changes))
 	return nil
+}
+
+// unlessImported is a Broker that makes a change only if hash is not that of its last.
+type unlessImported struct {
+	Broker
+	hash json.RawMessage
+}
+
+func (u unlessImported) Change(build func(*topology.Plan) error) error {
+	return u.Broker.Change(func(plan *topology.Plan) error {
+		if last := plan.GlobalParameter(hashParameter); last != nil && bytes.Equal(last.Value, u.hash) {
+			return errUnchanged
+		}
+		if err := build(plan); err != nil {
+			return err
+		}
+		// This comes last, since a file that was exported may hold an earlier hash.
+		return plan.Put(&topology.GlobalParameter{Name: hashParameter, Value: u.hash})
+	})
 }
 
 func listFiles(path string) ([]string, error) {

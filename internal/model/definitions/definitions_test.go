@@ -197,20 +197,42 @@ func TestLoadAtBoot(t *testing.T) {
 	write("1.json", `{"bindings":[{"vhost":"shop","source":"sales","destination":"receipts","routing_key":"early"}]}`)
 	write("2.json", shop(t))
 	write("README", "not definitions")
-	require.NoError(t, LoadAtBoot(b, dir, quiet))
+	require.NoError(t, LoadAtBoot(b, dir, false, quiet))
 	assert.Equal(t, 3, topology.Count(b.State().Bindings("shop")), "a file may depend on a later one")
 	before := b.State()
-	require.NoError(t, LoadAtBoot(b, dir, quiet))
+	require.NoError(t, LoadAtBoot(b, dir, false, quiet))
 	assert.Same(t, before, b.State())
 
 	var log bytes.Buffer
 	write("3.json", `{"queues":[{"name":"typed","durable":false}]}`)
-	require.NoError(t, LoadAtBoot(b, filepath.Join(dir, "3.json"), slog.New(slog.NewTextHandler(&log, nil))))
+	require.NoError(t, LoadAtBoot(b, filepath.Join(dir, "3.json"), false, slog.New(slog.NewTextHandler(&log, nil))))
 	assert.Contains(t, log.String(), "is left as it is")
 
 	write("3.json", "{")
-	require.ErrorContains(t, LoadAtBoot(b, dir, quiet), "3.json: line 1")
-	require.ErrorIs(t, LoadAtBoot(b, filepath.Join(dir, "absent"), quiet), os.ErrNotExist)
+	require.ErrorContains(t, LoadAtBoot(b, dir, false, quiet), "3.json: line 1")
+	require.ErrorIs(t, LoadAtBoot(b, filepath.Join(dir, "absent"), false, quiet), os.ErrNotExist)
+}
+
+func TestUnchangedDefinitionsDoNotBringBackWhatWasDeleted(t *testing.T) {
+	b, file := newBroker(t), filepath.Join(t.TempDir(), "definitions.json")
+	bootHasUser := func(text string, skipUnchanged bool) bool {
+		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
+		require.NoError(t, LoadAtBoot(b, file, skipUnchanged, quiet))
+		user := b.State().User("left")
+		if user != nil {
+			require.NoError(t, b.Change(func(plan *topology.Plan) error {
+				plan.Delete(user)
+				return nil
+			}))
+		}
+		return user != nil
+	}
+	const exported = `{"users":[{"name":"left","password_hash":"","tags":[]}],
+		"global_parameters":[{"name":"imported_definition_hash_value","value":"earlier"}]}`
+	assert.True(t, bootHasUser(exported, true))
+	assert.False(t, bootHasUser(exported, true))
+	assert.True(t, bootHasUser(exported+"\n", true))
+	assert.True(t, bootHasUser(exported+"\n", false))
 }
 
 // FuzzImport requires that any input is refused in one of the two documented

@@ -17,7 +17,9 @@ type HouseRules struct {
 	// QuorumPassesForClassic lets a client that declares a classic queue use a
 	// quorum queue of that name, so that it need not change when the queue does.
 	QuorumPassesForClassic bool
-	NewVHosts              VHostDefaults
+	// BalanceQueues has a new queue that names no locator begin on the least used node.
+	BalanceQueues bool
+	NewVHosts     VHostDefaults
 }
 
 // InitialGroup returns the copies that a new quorum queue gets.
@@ -27,6 +29,21 @@ func (h *HouseRules) InitialGroup(q *Queue) policy.Copies {
 		return policy.Copies{Count: int64(h.QuorumCopies)}
 	}
 	return policy.InitialGroup(args)
+}
+
+// Balances tells whether a new queue begins on the least used node, and not on the one that was asked.
+func (h *HouseRules) Balances(q *Queue) bool {
+	for _, name := range []string{"x-queue-leader-locator", "x-queue-master-locator"} {
+		if locator, given := q.Arguments.Table().Get(name); given {
+			return IsBalancing(locator.String())
+		}
+	}
+	return h.BalanceQueues
+}
+
+// IsBalancing tells whether a locator is balanced, or one of RabbitMQ's older names for that.
+func IsBalancing(locator string) bool {
+	return slices.Contains([]string{"balanced", "random", "least-leaders", "min-masters"}, locator)
 }
 
 func (p *Plan) checkRoomForVHost(v *VHost) error {
