@@ -23,6 +23,8 @@ type jumble struct {
 	queue *Queue
 	// regroups lets the header come and go, after which no order is promised.
 	regroups bool
+	// adjust, unless nil, has the last word on each change of settings.
+	adjust func(*Settings)
 
 	keyOf           []int // by id
 	latest          map[int]int
@@ -38,7 +40,7 @@ func (j *jumble) publish() {
 	m := messageOf(id, j.rng.IntN(oneOf(j.rng, 10, 20000)), oneOf[int64](j.rng, codec.NoTTL, codec.NoTTL, codec.NoTTL, 0, 40))
 	m.Props = keyed(amqp.Int64(int64(key)))
 	var b store.Batch
-	b.Append([]*store.Stream{j.queue.Stream(oneOf[uint8](j.rng, 0, 0, 1, 2), j.rng.IntN(3) > 0)}, m)
+	b.Append([]*store.Stream{j.queue.Stream(oneOf[uint8](j.rng, 0, 0, 1, 9), j.rng.IntN(3) > 0)}, m)
 	require.NoError(j.t, j.store.Wait(j.store.Commit(&b)))
 	j.queue.Arrived(Amount{})
 }
@@ -104,6 +106,9 @@ func (j *jumble) configure() {
 	s.Backoff = oneOf(j.rng, Backoff{}, Backoff{Min: 30, Max: 90, Failed: true, Returned: true})
 	if j.regroups {
 		s.GroupHeader = oneOf(j.rng, keyHeader, keyHeader, "another", "")
+	}
+	if j.adjust != nil {
+		j.adjust(&s)
 	}
 	j.queue.Configure(s)
 }
