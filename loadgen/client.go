@@ -64,7 +64,7 @@ func (c *client) drop(cause error) {
 	defer c.mu.Unlock()
 	n := c.nodes[c.at]
 	if c.deserted {
-		cause = fmt.Errorf("no answer for %v", n.patience())
+		cause = fmt.Errorf("no answer for %v", patience(n.timeout))
 	}
 	c.losses.add(n, cause)
 	c.session.abort()
@@ -79,13 +79,14 @@ func (c *client) reconnect(ctx context.Context) error {
 		}
 		c.attempted = time.Now()
 		next := (c.at + 1) % len(c.nodes)
-		limited, cancel := context.WithTimeout(ctx, c.nodes[next].patience())
+		timeout := c.nodes[next].timeout
+		limited, cancel := context.WithTimeout(ctx, patience(timeout))
 		err := c.connect(limited, next)
 		cancel()
 		if err == nil {
 			return context.Cause(ctx) // interrupt may have come while there was no session
 		}
-		if timeout := c.nodes[next].timeout; time.Since(began) > timeout {
+		if time.Since(began) > timeout {
 			return fmt.Errorf("could not reconnect for %v: %w", timeout, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 const (
 	// idleClient is the number of cores below which a client is not suspected.
-	idleClient = 0.5
+	idleClient = 0.3
 	// clearlyFaster is more than two runs of one workload usually differ by.
 	clearlyFaster = 1.25
 )

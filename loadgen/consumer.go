@@ -117,6 +117,14 @@ func (c *consumer) deliver(body []byte, redelivered bool) (ack bool) {
 	return true
 }
 
+// held returns the deliveries that wait for their batch of acks to fill.
+func (c *consumer) held() int {
+	if c.AckBatch == 0 {
+		return 0
+	}
+	return c.unacked
+}
+
 func (c *consumer) check(body []byte, redelivered bool) {
 	l := c.ledger
 	s, intact := c.bodies.read(body)

@@ -34,6 +34,9 @@ func (r *run) failover() *Failover {
 		f.ConfirmGap, f.Resent = max(f.ConfirmGap, p.gap.longest), f.Resent+r.resends[p.id].total
 	}
 	for _, l := range r.ledgers {
+		if r.Backlog == 0 || r.Rate > 0 {
+			l.gap.mark(r.windowEnd()) // in case deliveries stopped for good
+		}
 		f.DeliveryGap, f.Redelivered = max(f.DeliveryGap, l.gap.longest), f.Redelivered+l.redelivered
 	}
 	return &f

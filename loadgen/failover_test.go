@@ -163,6 +163,26 @@ func TestClientsLeaveASilentNode(t *testing.T) {
 	}
 }
 
+// The consumer ends with part of an ack batch, which goes back to the queue and
+// must not pass for the messages that are missing.
+func TestLossIsToldFromWhatConsumersGaveBack(t *testing.T) {
+	t.Parallel()
+	options := Options{URL: servertest.Start(t).URL, Driver: DriverLean, Timeout: time.Minute}
+	r := prepare(t, options, brief(func(w *Workload) { w.Backlog, w.Duration = 50, time.Hour }))
+	r.options.Progress = func(s Sample) {
+		if s.Completed == 50 {
+			// Ten more count as confirmed, which the broker never had.
+			require.Eventually(t, func() bool { return r.publishing.Load() == 0 }, time.Minute, time.Millisecond)
+			p := r.publishers[0]
+			p.floor, p.acks = 60, 60
+			r.options.Timeout = 0
+		}
+	}
+	result, err := r.execute(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, Faults{Lost: 10}, result.Faults)
+}
+
 func TestReconnectingGivesUp(t *testing.T) {
 	t.Parallel()
 	broker := servertest.Start(t)

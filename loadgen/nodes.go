@@ -101,17 +101,17 @@ func (all nodes) identify(ctx context.Context, queue string) (string, error) {
 	return strings.Join(products, " and "), nil
 }
 
-// patience is how long one node may be silent before clients try another. It
-// leaves them most of the run's timeout to do so.
-func (n *node) patience() time.Duration { return (n.timeout / 3).Round(time.Millisecond) }
+// patience is how long one node may be silent before the run goes on without it.
+// That leaves clients most of the run's timeout to find another.
+func patience(timeout time.Duration) time.Duration { return (timeout / 3).Round(time.Millisecond) }
 
 // watch calls silent whenever the node has left a request unanswered for longer
-// than its patience. A machine that freezes or loses power closes no socket, and
+// than the run's patience. A machine that freezes or loses power closes no socket, and
 // the lean driver has no heartbeats. Any other failure the clients see themselves.
 func (n *node) watch(ctx context.Context, silent func()) {
 	var conn *libraryConn
 	for sleep(ctx, probeEvery) == nil {
-		limited, cancel := context.WithTimeout(ctx, n.patience())
+		limited, cancel := context.WithTimeout(ctx, patience(n.timeout))
 		conn = n.probe(limited, conn)
 		if conn == nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
 			silent()

@@ -111,7 +111,7 @@ func (r *Result) WriteText(w io.Writer) error {
 	if r.Backlog != nil {
 		summary = append(summary, []string{"Backlog", r.Backlog.String()})
 	}
-	if r.Workload.ConsumerDelay > 0 || r.Backlog != nil && !r.Backlog.CaughtUp {
+	if r.Backlog == nil && r.Workload.ConsumerDelay > 0 || r.Backlog != nil && !r.Backlog.CaughtUp {
 		summary = append(summary, []string{"Consumers", plural(int(r.Behind), "message") + " behind when the timed window closed"})
 	}
 	if r.Failover != nil {

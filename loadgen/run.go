@@ -213,7 +213,8 @@ func (r *run) declareOn(ctx context.Context, control *libraryConn) error {
 	return nil
 }
 
-// checkEmpty fails unless the queues are empty. What is still in one is late, not lost.
+// checkEmpty fails if the queues have more than the consumers gave back when they
+// closed. What is still in a queue is late, not lost.
 func (r *run) checkEmpty(ctx context.Context, missing uint64) error {
 	var depth int
 	control, err := r.nodes.openAny(ctx)
@@ -221,6 +222,9 @@ func (r *run) checkEmpty(ctx context.Context, missing uint64) error {
 		defer control.close()
 		defer context.AfterFunc(ctx, control.abort)()
 		depth, err = r.depth(control.channel)
+	}
+	for _, c := range r.consumers {
+		depth -= c.held()
 	}
 	switch {
 	case err != nil:
@@ -312,7 +316,7 @@ func (r *run) errStalled() error {
 		return err
 	}
 	if count, last := r.losses.read(); count > 0 {
-		return fmt.Errorf("%w; a connection was last lost at %s", err, last)
+		return fmt.Errorf("%w (a connection was last lost at %s)", err, last)
 	}
 	return err
 }

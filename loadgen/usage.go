@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -75,14 +76,16 @@ func (m *meter) read(ctx context.Context) {
 }
 
 func (m *meter) add(now reading) {
-	keep := func(kept **uint64, metric string, highest bool) {
-		if value, ok := now[metric]; ok && (*kept == nil || uint64(value) > **kept == highest) {
+	higher := func(a, b uint64) bool { return a > b }
+	keep := func(kept **uint64, metric string, replaces func(a, b uint64) bool) {
+		value, ok := now[metric]
+		if ok && (*kept == nil || replaces(uint64(value), **kept)) {
 			*kept = new(uint64(value))
 		}
 	}
-	keep(&m.usage.Memory, residentMemory, true)
-	keep(&m.usage.Disk, stowmqDisk, true)
-	keep(&m.usage.DiskFree, diskFree, false)
+	keep(&m.usage.Memory, residentMemory, higher)
+	keep(&m.usage.Disk, stowmqDisk, higher)
+	keep(&m.usage.DiskFree, diskFree, cmp.Less)
 	m.cpu.add(m.previous, now, stowmqCPU, stowmqClock)
 	m.written.add(m.previous, now, stowmqWritten, stowmqClock)
 	m.erlangCPU.add(m.previous, now, erlangCPU, erlangClock)
@@ -117,7 +120,7 @@ func newMeters(options Options) (*meters, error) {
 		if err != nil {
 			return nil, err
 		}
-		ms.all = append(ms.all, &meter{page: page, timeout: options.Timeout})
+		ms.all = append(ms.all, &meter{page: page, timeout: patience(options.Timeout)})
 	}
 	return &ms, nil
 }
