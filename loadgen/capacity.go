@@ -76,7 +76,8 @@ func (c *Capacity) assess(settled bool) {
 			note("%s. It does not count, since it failed twice in a row.", c.describeTally(rate))
 		}
 	}
-	switch top := FormatRate(c.Unthrottled.Rate); {
+	top := FormatRate(c.Unthrottled.Rate)
+	switch {
 	case c.FailedRate == 0 && c.Rate > 0:
 		note("No rate failed. The search stays below the %s msg/s of the unthrottled run.", top)
 	case c.Unthrottled.P99() <= c.Limit && c.FailedRate > 0:

@@ -108,7 +108,8 @@ func TestAnswerBelowAPassIsAlwaysExplained(t *testing.T) {
 				require.Contains(t, text, c.describeTally(rate)+". It does not count")
 			}
 		}
-		if passed, tried := c.tally(c.Rate); c.Rate > 0 && c.Confidence != "low" {
+		if c.Rate > 0 && c.Confidence != "low" {
+			passed, tried := c.tally(c.Rate)
 			require.Equal(t, []int{2, 2}, []int{passed, tried}, text)
 		}
 	}
