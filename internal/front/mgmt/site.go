@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
 // SiteHandler is Handler as config.Web has it appear to proxies and browsers.
@@ -90,7 +92,7 @@ func (c *call) checkLocks() error {
 	r := c.routeAhead()
 	switch {
 	case r == nil || r.method == get:
-	case web.LockOperatorPolicies && strings.HasPrefix(r.path, "/api/operator-policies/"):
+	case web.LockOperatorPolicies && (strings.HasPrefix(r.path, "/api/operator-policies/") || c.params["component"] == definitions.ComponentOperatorPolicy):
 		return locked("editing of operator policies")
 	case web.LockQueueMembers && strings.Contains(r.path, "/replicas/"):
 		return locked("quorum queue replica operations")

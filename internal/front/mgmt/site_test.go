@@ -57,6 +57,7 @@ management.restrictions.quorum_queue_replica_operations.disabled = true`))
 	r.want(200, "GET operator-policies/%2F/p", "")
 	for _, request := range []string{
 		"PUT operator-policies/%2F/p", "DELETE %6Fperator-policies/%2F/p/", "POST queues/quorum/%2F/q/replicas/add", "DELETE queues/quorum/replicas/on/n/shrink",
+		"PUT parameters/operator_policy/%2F/p", "DELETE parameters/operator_policy/%2F/p",
 	} {
 		got := r.do(request, policy)
 		r.Equal(405, got.status, request)
