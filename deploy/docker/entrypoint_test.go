@@ -102,6 +102,7 @@ func TestBrokerIsToldWhereTheOtherFilesAre(t *testing.T) {
 	c.write("etc/enabled_plugins", "[rabbitmq_shovel].")
 	c.write("etc/rabbitmq-env.conf", "NODE_PORT=5673")
 	assert.Equal(t, c.root+"/etc/enabled_plugins,"+c.root+"/etc/rabbitmq-env.conf\n", c.output(env))
+	assert.Equal(t, ",\n", c.output(env, "--rabbitmq-dir", "/elsewhere"))
 	assert.Equal(t, "/own,/other\n", c.output(append(env, "RABBITMQ_ENABLED_PLUGINS_FILE=/own", "RABBITMQ_CONF_ENV_FILE=/other")))
 }
 
