@@ -47,7 +47,7 @@ func (a *API) nodeStats(struct{}) nodeStats {
 	return nodeStats{
 		Node: a.Config.NodeName, Listeners: a.listeners(), Alarms: a.alarms(), Channels: channels,
 		Process: mgmtapi.Process{
-			PID: strconv.Itoa(os.Getpid()), RabbitMQVersion: version.RabbitMQ, Processors: runtime.GOMAXPROCS(0), DataDir: a.Config.DataDir,
+			PID: strconv.Itoa(os.Getpid()), RabbitMQVersion: version.RabbitMQ, Processors: runtime.NumCPU(), DataDir: a.Config.DataDir,
 			Sockets: connections, SocketLimit: a.Sessions.MaxConnections(),
 			ExchangeTypes: capabilities(router.Types()), AuthMechanisms: capabilities(a.Config.AuthMechanisms), Resources: a.resources(),
 		},

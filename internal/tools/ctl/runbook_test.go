@@ -8,6 +8,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -207,4 +209,10 @@ plugins list -E -m random
 -s plugins enable rabbitmq_random_exchange
 plugins list -E -m random
   rabbitmq_random_exchange`)
+}
+
+func TestANodeShowsItsCoresAndNotItsSchedulersSlots(t *testing.T) {
+	t.Parallel()
+	r := start(t, "--node-name", "solo")
+	assert.Contains(t, r.run(0, "cluster_status", "--formatter", "json"), `"cpu_cores":{"solo":`+strconv.Itoa(runtime.NumCPU())+`}`)
 }
