@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -27,9 +26,8 @@ func (t *trial) idleMemory(what string, most int64) error {
 
 func (t *trial) manyQueues() error {
 	queues := t.scaled(10_000)
-	name := func(i int) string { return "queue-" + strconv.Itoa(i) }
 	err := t.share(workers, queues, func(c *rawclient.Conn, i int) error {
-		return c.Do(durable(name(i)), &amqp.QueueBind{Queue: name(i), Exchange: "amq.fanout"})
+		return c.Do(durable(queueName(i)), &amqp.QueueBind{Queue: queueName(i), Exchange: "amq.fanout"})
 	})
 	if err != nil {
 		return err
@@ -43,7 +41,7 @@ func (t *trial) manyQueues() error {
 	if err != nil {
 		return err
 	}
-	if _, err := t.fill(rawclient.Load{Exchange: "amq.fanout", Keys: []string{name(0)}, Count: bodies, Size: miB}); err != nil {
+	if _, err := t.fill(rawclient.Load{Exchange: "amq.fanout", Keys: []string{queueName(0)}, Count: bodies, Size: miB}); err != nil {
 		return err
 	}
 	after, err := t.disk()
@@ -51,7 +49,7 @@ func (t *trial) manyQueues() error {
 		return err
 	}
 	t.bytesAtMost("Directory growth for ten 1 MiB bodies, fanned out to all", after-before, 2*bodies*miB)
-	if _, err := t.crash(name(queues - 1)); err != nil {
+	if _, err := t.crash(queueName(queues - 1)); err != nil {
 		return err
 	}
 	return t.idleMemory("Memory after that start", mostMemory)
@@ -63,7 +61,7 @@ const mostIdleCores = 0.05
 func (t *trial) idleQuorumQueues() error {
 	queues := t.scaled(1000)
 	err := t.share(workers, queues, func(c *rawclient.Conn, i int) error {
-		declare := durable("queue-" + strconv.Itoa(i))
+		declare := durable(queueName(i))
 		declare.Arguments = amqp.Table{{Name: "x-queue-type", Value: amqp.String("quorum")}}
 		return c.Do(declare, &amqp.QueueBind{Queue: declare.Queue, Exchange: "amq.fanout"})
 	})
@@ -91,23 +89,32 @@ func (t *trial) idleQuorumQueues() error {
 	return err
 }
 
-// coresDuring waits, and returns how many cores each node used meanwhile.
-func (t *trial) coresDuring(d time.Duration) ([]float64, error) {
-	cores := make([]float64, len(t.nodes))
+// cpuDuring returns the CPU time that each node used while work ran.
+func (t *trial) cpuDuring(work func() error) ([]time.Duration, error) {
+	used := make([]time.Duration, len(t.nodes))
 	add := func(sign float64) error {
 		for i, b := range t.nodes {
 			times, err := (&process.Process{Pid: int32(b.cmd.Process.Pid)}).Times()
 			if err != nil {
 				return err
 			}
-			cores[i] += sign * (times.User + times.System) / d.Seconds()
+			used[i] += time.Duration(sign * (times.User + times.System) * float64(time.Second))
 		}
 		return nil
 	}
-	if err := errors.Join(add(-1), t.sleep(d), add(1)); err != nil {
+	if err := errors.Join(add(-1), work(), add(1)); err != nil {
 		return nil, err
 	}
-	return cores, nil
+	return used, nil
+}
+
+// coresDuring waits, and returns how many cores each node used meanwhile.
+func (t *trial) coresDuring(d time.Duration) (cores []float64, err error) {
+	times, err := t.cpuDuring(func() error { return t.sleep(d) })
+	for _, used := range times {
+		cores = append(cores, used.Seconds()/d.Seconds())
+	}
+	return cores, err
 }
 
 func formatCores(cores float64) string { return fmt.Sprintf("%.1f%% of a core", 100*cores) }

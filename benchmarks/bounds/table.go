@@ -29,6 +29,10 @@ func (t *table) row(what, measured, target, verdict string) {
 // note adds a figure that has no target.
 func (t *table) note(what, measured string) { t.row(what, measured, "", "") }
 
+func (t *table) noteTime(what string, measured time.Duration) {
+	t.note(what, loadgen.FormatLatency(measured))
+}
+
 func (t *table) add(what, measured, target string, met bool) {
 	verdict := "met"
 	if !met {
