@@ -22,8 +22,11 @@ func DecodeTable(raw RawTable) (Table, error) {
 	if err := raw.Validate(); err != nil {
 		return nil, err
 	}
-	return splitTable(raw, string(raw)), nil
+	return raw.Decode(), nil
 }
+
+// Decode is DecodeTable for entries that are known to be well formed.
+func (t RawTable) Decode() Table { return splitTable(t, string(t)) }
 
 // splitTable returns raw's fields as substrings of owned, which equals raw.
 func splitTable(raw RawTable, owned string) Table {

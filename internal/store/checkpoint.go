@@ -7,9 +7,8 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/tidwall/btree"
-
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/packedmap"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -26,7 +25,7 @@ const checkpointMagic = "StowMQcp"
 type checkpoint struct {
 	next    uint64
 	head    []byte // the file up to the catalog
-	catalog *btree.Map[string, []byte]
+	catalog *packedmap.Map
 }
 
 // checkpoint captures the state. The catalog, which may be large, is only
@@ -41,10 +40,9 @@ func (s *state) checkpoint(next uint64) *checkpoint {
 
 func (c *checkpoint) encode() []byte {
 	b := codec.AppendUvarints(bytes.Clone(c.head), uint64(c.catalog.Len()))
-	c.catalog.Scan(func(key string, value []byte) bool {
+	for key, value := range c.catalog.Prefixed("") {
 		b = codec.AppendBytes(codec.AppendBytes(b, key), value)
-		return true
-	})
+	}
 	return endEnvelope(b)
 }
 
@@ -59,7 +57,7 @@ func decodeCheckpoint(payload []byte) (s *state, next uint64, err error) {
 		s.streams[st.id] = st
 	}
 	for n := d.Count(); n > 0 && !d.Failed(); n-- {
-		s.catalog.Load(string(d.Bytes()), bytes.Clone(d.Bytes()))
+		s.catalog.Set(string(d.Bytes()), d.Bytes())
 	}
 	return s, next, decodeError(&d)
 }

@@ -91,7 +91,7 @@ func FuzzCheckpoint(f *testing.F) {
 		file := s.checkpoint(next).encode()
 		again, _, err := decodeCheckpoint(file[envelopeHeaderSize : len(file)-4])
 		require.NoError(t, err)
-		require.Equal(t, s.catalog.Keys(), again.catalog.Keys())
+		require.Equal(t, (&checkpoint{catalog: s.catalog}).encode(), (&checkpoint{catalog: again.catalog}).encode())
 		for id, st := range s.streams {
 			require.Equal(t, st.tail, again.streams[id].tail)
 			require.Equal(t, st.live.Len(), again.streams[id].live.Len())

@@ -1,22 +1,20 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"math"
 	"slices"
 	"sync/atomic"
 
-	"github.com/tidwall/btree"
-
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/packedmap"
 	"github.com/stowmq/stowmq/wal"
 )
 
 // state is what the log means. Commit and replay change it through the same methods.
 type state struct {
-	catalog    *btree.Map[string, []byte]
+	catalog    *packedmap.Map
 	streams    map[uint64]*Stream // durable, created and not dropped
 	lastStream atomic.Uint64
 	lastOrder  uint64
@@ -27,7 +25,7 @@ type state struct {
 }
 
 func newState() *state {
-	return &state{catalog: new(btree.Map[string, []byte]), streams: map[uint64]*Stream{}}
+	return &state{catalog: new(packedmap.Map), streams: map[uint64]*Stream{}}
 }
 
 func (s *state) sortedStreams() []*Stream {
@@ -38,11 +36,10 @@ func (s *state) sortedStreams() []*Stream {
 func (s *state) apply(st *Stream, c *change) bool {
 	switch c.kind {
 	case kindPut:
-		s.catalog.Set(c.key, bytes.Clone(c.value))
+		s.catalog.Set(c.key, c.value)
 		return true
 	case kindDelete:
-		_, found := s.catalog.Delete(c.key)
-		return found
+		return s.catalog.Delete(c.key)
 	case kindCreate:
 		if !st.Durable() || st.created || st.dropped {
 			return false

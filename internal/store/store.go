@@ -20,13 +20,13 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -214,19 +214,21 @@ func (s *Store) onFailure(err error) {
 }
 
 // Catalog yields the entries whose keys start with prefix, in key order, as of
-// the start of the iteration. The values must not be changed.
+// the start of the iteration.
 func (s *Store) Catalog(prefix string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		s.log.Lock()
 		snapshot := s.catalog.Copy()
 		s.log.Unlock()
-		snapshot.Ascend(prefix, func(key string, value []byte) bool {
-			return strings.HasPrefix(key, prefix) && yield(key, value)
-		})
+		for key, value := range snapshot.Prefixed(prefix) {
+			if !yield(string(key), bytes.Clone(value)) {
+				return
+			}
+		}
 	}
 }
 
-// Get returns a catalog entry, which must not be changed.
+// Get returns a catalog entry.
 func (s *Store) Get(key string) (value []byte, ok bool) {
 	s.log.Lock()
 	defer s.log.Unlock()

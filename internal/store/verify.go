@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -325,8 +326,7 @@ func (a *audit) conclude() {
 	}
 	a.report.Segments = len(a.checked)
 	a.report.Catalog = make(map[string][]byte, a.catalog.Len())
-	a.catalog.Scan(func(key string, value []byte) bool {
-		a.report.Catalog[key] = value
-		return true
-	})
+	for key, value := range a.catalog.Prefixed("") {
+		a.report.Catalog[string(key)] = bytes.Clone(value)
+	}
 }

@@ -49,6 +49,12 @@ func key(kind byte, names ...string) string {
 	return b.String()
 }
 
+// cutName takes the first name off what follows a key's letter.
+func cutName(names string) (name, rest string) {
+	name, rest, _ = strings.Cut(names, "\x00\x01")
+	return strings.ReplaceAll(name, "\x00\xff", "\x00"), rest
+}
+
 func policyKind(operator bool) byte {
 	if operator {
 		return kindOperatorPolicy

@@ -35,20 +35,22 @@ type Plan struct {
 // Plan starts a plan from s, at no cost that depends on its size. Calls on one
 // state must not overlap, though reads may overlap with them.
 func (s *State) Plan() *Plan {
-	return &Plan{State: &State{records: s.records.Copy(), compiled: s.compiled.Copy()}}
+	return &Plan{State: &State{records: s.records.Copy(), bindings: s.bindings.copy(), compiled: s.compiled.Copy()}}
 }
 
 // Restore adds or replaces a record without a check, for records that come
 // from a plan that was checked before.
 func (p *Plan) Restore(r Record) {
-	old, _ := p.records.Set(r.Key(), r)
+	p.Changes = append(p.Changes, Change{Old: p.Find(r), New: r})
 	switch r := r.(type) {
 	case *Binding:
-		p.records.Set(r.incomingKey(), r)
+		p.bindings.set(r)
 	case *Policy:
+		p.records.Set(r.Key(), r)
 		p.compiled.Set(r.Key(), sync.OnceValues(r.Compile))
+	default:
+		p.records.Set(r.Key(), r)
 	}
-	p.Changes = append(p.Changes, Change{Old: old, New: r})
 }
 
 // set is Restore, unless the record is there already just as it is.
@@ -84,15 +86,17 @@ func (p *Plan) Delete(r Record) bool {
 
 // remove is Delete without the consequences.
 func (p *Plan) remove(r Record) bool {
-	old, ok := p.records.Delete(r.Key())
-	if !ok {
-		return false
-	}
+	old := p.Find(r)
 	switch old := old.(type) {
+	case nil:
+		return false
 	case *Binding:
-		p.records.Delete(old.incomingKey())
+		p.bindings.delete(old)
 	case *Policy:
+		p.records.Delete(old.Key())
 		p.compiled.Delete(old.Key())
+	default:
+		p.records.Delete(old.Key())
 	}
 	p.Changes = append(p.Changes, Change{Old: old})
 	return true

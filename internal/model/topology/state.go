@@ -8,19 +8,25 @@ import (
 
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/packedmap"
 )
 
 // State is a set of records. Lookups return nil for what is missing. Listings
 // come in order of name, and take the leading names of what is wanted: no names
-// list everything, a vhost lists what is in it.
+// list everything, a vhost lists what is in it. Two lookups of one binding return
+// equal records, but not the same pointer.
 type State struct {
-	records  *btree.Map[string, Record]
+	records  *btree.Map[string, Record] // all but the bindings
+	bindings bindingTable
 	compiled *btree.Map[string, compiledPolicy] // by the key of the policy
 }
 
 // NewState returns an empty state.
 func NewState() *State {
-	return &State{records: new(btree.Map[string, Record]), compiled: new(btree.Map[string, compiledPolicy])}
+	return &State{
+		records: new(btree.Map[string, Record]), bindings: bindingTable{new(packedmap.Map)},
+		compiled: new(btree.Map[string, compiledPolicy]),
+	}
 }
 
 func get[R Record](s *State, kind byte, names ...string) R {
@@ -41,18 +47,28 @@ func list[R Record](s *State, kind byte, names ...string) iter.Seq[R] {
 // All lists every record, each after those that it depends on.
 func (s *State) All() iter.Seq[Record] {
 	return func(yield func(Record) bool) {
-		s.records.Scan(func(k string, r Record) bool { return k[0] != kindIncoming && yield(r) })
+		wantsMore := true
+		s.records.Scan(func(_ string, r Record) bool {
+			wantsMore = yield(r)
+			return wantsMore
+		})
+		if wantsMore {
+			s.Bindings()(func(b *Binding) bool { return yield(b) })
+		}
 	}
 }
 
 // IsEmpty tells whether there is no record at all.
-func (s *State) IsEmpty() bool { return s.records.Len() == 0 }
+func (s *State) IsEmpty() bool { return s.Len() == 0 }
 
-// Len returns roughly how many records there are: a binding counts twice.
-func (s *State) Len() int { return s.records.Len() }
+// Len returns how many records there are.
+func (s *State) Len() int { return s.records.Len() + s.bindings.len() }
 
 // Find returns the record that has the same key as r.
 func (s *State) Find(r Record) Record {
+	if b, ok := r.(*Binding); ok {
+		return s.bindings.find(b)
+	}
 	found, _ := s.records.Get(r.Key())
 	return found
 }
@@ -133,12 +149,12 @@ func (s *State) Queues(names ...string) iter.Seq[*Queue] { return list[*Queue](s
 // Bindings lists by vhost and source. The default exchange's bindings are
 // implied by the queues, and are not records.
 func (s *State) Bindings(names ...string) iter.Seq[*Binding] {
-	return list[*Binding](s, kindBinding, names...)
+	return s.bindings.list(kindBinding, names...)
 }
 
 // BindingsTo lists the bindings to a queue or an exchange.
 func (s *State) BindingsTo(vhost, destination string, toExchange bool) iter.Seq[*Binding] {
-	return list[*Binding](s, kindIncoming, vhost, destinationKind(toExchange), destination)
+	return s.bindings.list(kindIncoming, vhost, destinationKind(toExchange), destination)
 }
 
 // VHostLimit returns a limit, or false if there is none.

@@ -94,7 +94,8 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 	require.Len(t, plan.Changes, 4)
 	require.True(t, plan.Delete(&VHost{Name: "v"}))
 	require.False(t, plan.Delete(&VHost{Name: "v"}))
-	require.Equal(t, 1, plan.records.Len(), "only the global parameter, and no index entry")
+	require.Equal(t, 1, plan.Len(), "only the global parameter")
+	require.Zero(t, plan.bindings.entries.Len(), "an index entry is left")
 	require.Len(t, plan.Changes, count-1)
 	require.Equal(t, count, Count(before.All()), "the plan changed the state that it came from")
 
@@ -104,7 +105,7 @@ func TestDeletesLeaveNothingBehind(t *testing.T) {
 		if b, ok := c.Old.(*Binding); ok {
 			require.True(t, replay.HasEnds(b))
 		}
-		replay.records.Delete(c.Old.Key())
+		require.True(t, replay.remove(c.Old))
 	}
 }
 
@@ -163,4 +164,21 @@ func FuzzDecode(f *testing.F) {
 		require.Equal(t, r.Key(), again.Key())
 		require.Equal(t, Encode(r), Encode(again))
 	})
+}
+
+func TestBindingsComeBackAsTheyWentIn(t *testing.T) {
+	unsorted := Arguments{{Name: "z", Value: amqp.Int8(1)}, {Name: "a", Value: amqp.String("\x00\x01")}}
+	for _, name := range []string{"", "plain", "\x00", "\x00\x01", "\x00\xff", "a\x00\x00\x01\xff"} {
+		for _, b := range []*Binding{
+			{VHost: name, Source: "s" + name, Destination: "d" + name, RoutingKey: Binary(name), Durable: true},
+			{VHost: "v" + name, Source: name, Destination: name + "d", RoutingKey: "k", ToExchange: true, Arguments: unsorted},
+		} {
+			plan := NewState().Plan()
+			plan.Restore(b)
+			require.Equal(t, b, plan.Find(b))
+			require.Equal(t, []Record{b}, slices.Collect(plan.All()))
+			require.Equal(t, []*Binding{b}, slices.Collect(plan.Bindings(b.VHost, b.Source)))
+			require.Equal(t, []*Binding{b}, slices.Collect(plan.BindingsTo(b.VHost, b.Destination, b.ToExchange)))
+		}
+	}
 }
