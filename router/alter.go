@@ -22,12 +22,13 @@ func (r *Router[Q, X]) SetArguments(exchange string, args amqp.Table) error {
 		return err
 	}
 	kind = kind.Routing(args)
-	for _, b := range n.outgoing {
-		if err := kind.ValidateBinding(b.Binding); err != nil {
+	outgoing := x.outgoing.Items()
+	for _, b := range outgoing {
+		if err := kind.ValidateBinding(b.described()); err != nil {
 			return err
 		}
 	}
-	for _, b := range n.outgoing {
+	for _, b := range outgoing {
 		m.add(b)
 	}
 	x.mu.Lock()

@@ -3,6 +3,7 @@ package router
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 )
@@ -49,19 +50,56 @@ func (b Binding) ID() string {
 	return string(append(id, b.Args.Key()...))
 }
 
-// binding is a Binding in the table.
+// binding is a Binding in the table. There may be millions, so it is kept to 48 bytes.
 type binding[Q, X comparable] struct {
-	Binding
 	source, target *node[Q, X]
-	index          [listRoles]int // its place in each list that holds it
+	key            string
+	args           *arguments       // nil if there are none
+	index          [listRoles]int32 // its place in each list that holds it
+}
+
+type arguments struct {
+	table amqp.Table
+	key   string // table.Key()
+}
+
+func newBinding[Q, X comparable](source, target *node[Q, X], b Binding) *binding[Q, X] {
+	// The caller's key may lie among its garbage, and would keep that memory from the system.
+	linked := &binding[Q, X]{source: source, target: target, key: strings.Clone(b.Key)}
+	if len(b.Args) > 0 {
+		linked.args = &arguments{b.Args, b.Args.Key()}
+	}
+	return linked
+}
+
+func (a *arguments) orNone() arguments {
+	if a == nil {
+		return arguments{}
+	}
+	return *a
+}
+
+// described returns the binding as callers know it.
+func (b *binding[Q, X]) described() Binding {
+	return Binding{Source: b.source.name, Destination: b.target.destination(), Key: b.key, Args: b.args.orNone().table}
+}
+
+// isBefore orders the bindings of one source. Neither is before the other if they have the same ID.
+func (b *binding[Q, X]) isBefore(other *binding[Q, X]) bool {
+	switch {
+	case b.target != other.target:
+		return b.target.id < other.target.id
+	case b.key != other.key:
+		return b.key < other.key
+	}
+	return b.args.orNone().key < other.args.orNone().key
 }
 
 // listRole tells apart the lists that hold a binding at the same time.
 type listRole int
 
 const (
-	ofSource listRole = iota
-	ofTarget
+	ofTarget listRole = iota
 	ofMatcher
 	listRoles
 )
@@ -70,13 +108,13 @@ const (
 type bindingList[Q, X comparable] []*binding[Q, X]
 
 func (l *bindingList[Q, X]) add(b *binding[Q, X], role listRole) {
-	b.index[role] = len(*l)
+	b.index[role] = int32(len(*l))
 	*l = append(*l, b)
 }
 
 func (l *bindingList[Q, X]) remove(b *binding[Q, X], role listRole) {
 	(*l)[len(*l)-1].index[role] = b.index[role]
-	*l = swapRemove(*l, b.index[role])
+	*l = swapRemove(*l, int(b.index[role]))
 }
 
 func (r *Router[Q, X]) resolve(b Binding) (*binding[Q, X], error) {
@@ -91,9 +129,7 @@ func (r *Router[Q, X]) resolve(b Binding) (*binding[Q, X], error) {
 	if err != nil {
 		return nil, err
 	}
-	// Sharing the nodes' strings saves two copies for each binding.
-	b.Source, b.Destination.Name = source.name, target.name
-	return &binding[Q, X]{Binding: b, source: source, target: target}, source.exchange.kind.ValidateBinding(b)
+	return newBinding(source, target, b), source.exchange.kind.ValidateBinding(b)
 }
 
 // Bind adds a binding and reports whether it is new. It fails
@@ -103,14 +139,15 @@ func (r *Router[Q, X]) Bind(b Binding) (added bool, err error) {
 	r.mu.Lock()
 	defer r.finishChange()
 	linked, err := r.resolve(b)
-	id := b.ID()
-	if err != nil || r.bindings.m[id] != nil {
+	if err != nil {
 		return false, err
 	}
-	r.bindings.put(id, linked)
-	linked.source.outgoing.add(linked, ofSource)
-	linked.target.incoming.add(linked, ofTarget)
 	x := linked.source.exchange
+	if _, exists := x.outgoing.Get(linked); exists {
+		return false, nil
+	}
+	x.outgoing.Set(linked)
+	linked.target.incoming.add(linked, ofTarget)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.matcher.add(linked)
@@ -121,18 +158,22 @@ func (r *Router[Q, X]) Bind(b Binding) (added bool, err error) {
 func (r *Router[Q, X]) Unbind(b Binding) (removed bool) {
 	r.mu.Lock()
 	defer r.finishChange()
-	linked := r.bindings.m[b.ID()]
-	if linked != nil {
-		r.unlink(linked)
+	source, target := r.find(Exchange(b.Source)), r.find(b.Destination)
+	if source == nil || target == nil {
+		return false
 	}
-	return linked != nil
+	linked, exists := source.exchange.outgoing.Get(newBinding(source, target, b))
+	if exists {
+		linked.unlink()
+	}
+	return exists
 }
 
-func (r *Router[Q, X]) unlink(b *binding[Q, X]) {
-	r.bindings.delete(b.ID())
-	b.source.outgoing.remove(b, ofSource)
-	b.target.incoming.remove(b, ofTarget)
+// unlink needs Router.mu.
+func (b *binding[Q, X]) unlink() {
 	x := b.source.exchange
+	x.outgoing.Delete(b)
+	b.target.incoming.remove(b, ofTarget)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.matcher.remove(b)

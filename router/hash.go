@@ -46,8 +46,8 @@ func (h *hashMatcher[Q, X]) add(b *binding[Q, X]) {
 	i, ok := h.index.m[b.target]
 	if !ok {
 		i = len(h.members)
-		seed := hashBytes([]byte(b.Destination.Name))
-		if b.Destination.IsExchange {
+		seed := hashBytes([]byte(b.target.name))
+		if b.target.exchange != nil {
 			seed = ^seed // a queue may have the same name
 		}
 		h.members = append(h.members, hashMember[Q, X]{seed: seed, target: b.target})
@@ -73,7 +73,7 @@ func (h *hashMatcher[Q, X]) remove(b *binding[Q, X]) {
 
 // locate returns a binding's weight and its place among the member's.
 func (m *hashMember[Q, X]) locate(b *binding[Q, X]) (weight uint64, at int) {
-	weight, _ = parseWeight(b.Key) // validated
+	weight, _ = parseWeight(b.key) // validated
 	at, _ = slices.BinarySearch(m.weights, weight)
 	return weight, at
 }

@@ -57,13 +57,13 @@ func (r *headersRule) matches(headers amqp.RawTable) bool {
 }
 
 func (h *headersMatcher[Q, X]) add(b *binding[Q, X]) {
-	rule, _ := parseHeadersRule(b.Args) // validated
+	rule, _ := parseHeadersRule(b.args.orNone().table) // validated
 	h.rules = append(h.rules, rule)
 	h.bindings.add(b, ofMatcher)
 }
 
 func (h *headersMatcher[Q, X]) remove(b *binding[Q, X]) {
-	h.rules = swapRemove(h.rules, b.index[ofMatcher])
+	h.rules = swapRemove(h.rules, int(b.index[ofMatcher]))
 	h.bindings.remove(b, ofMatcher)
 }
 

@@ -166,11 +166,18 @@ func (tr *trial) change() {
 	default:
 		tr.bindTo(d)
 	}
-	var held []Binding
-	for _, b := range tr.bindings.m {
-		held = append(held, b.Binding)
+	requireSameBindings(tr.t, m.bindings, heldBindings(tr.Router))
+}
+
+func heldBindings[Q, X comparable](r *Router[Q, X]) (held []Binding) {
+	for i := range r.exchanges {
+		for _, n := range r.exchanges[i].m {
+			for _, b := range n.exchange.outgoing.Items() {
+				held = append(held, b.described())
+			}
+		}
 	}
-	requireSameBindings(tr.t, m.bindings, held)
+	return held
 }
 
 func (tr *trial) bindTo(d Destination) {

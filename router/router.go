@@ -19,6 +19,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tidwall/btree"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 )
 
@@ -34,24 +36,29 @@ type Router[Q, X comparable] struct {
 	// generation rises after each change, which makes remembered routes stale.
 	generation atomic.Uint64
 
-	mu       sync.Mutex
-	lastID   uint64
-	bindings shrinkingMap[string, *binding[Q, X]] // by Binding.ID
+	mu     sync.Mutex
+	lastID uint64
 }
 
-// node is a queue or an exchange. Only its lists of bindings change.
+// node is a queue or an exchange. Only its list of bindings changes.
 type node[Q, X comparable] struct {
 	id       uint64
 	name     string
 	queue    Q
 	exchange *exchange[Q, X] // nil for a queue
 
-	outgoing, incoming bindingList[Q, X] // guarded by Router.mu
+	incoming bindingList[Q, X] // guarded by Router.mu
+}
+
+func (n *node[Q, X]) destination() Destination {
+	return Destination{Name: n.name, IsExchange: n.exchange != nil}
 }
 
 type exchange[Q, X comparable] struct {
 	handle X
 	delays bool
+	// outgoing is guarded by Router.mu.
+	outgoing *btree.BTreeG[*binding[Q, X]]
 
 	mu        sync.RWMutex
 	kind      Type          // by which it routes; changes under Router.mu too
@@ -59,11 +66,18 @@ type exchange[Q, X comparable] struct {
 	alternate *string
 }
 
+func newExchange[Q, X comparable](handle X, kind Type, args amqp.Table, m matcher[Q, X]) *exchange[Q, X] {
+	return &exchange[Q, X]{
+		handle: handle, delays: kind == Delayed, kind: kind.Routing(args), matcher: m,
+		outgoing: btree.NewBTreeGOptions((*binding[Q, X]).isBefore, btree.Options{NoLocks: true}),
+	}
+}
+
 // New returns a router that has only the default exchange, which is named ""
 // and routes to the queue that the key names.
 func New[Q, X comparable](defaultExchange X) *Router[Q, X] {
 	r := &Router[Q, X]{}
-	r.exchanges.put("", &node[Q, X]{id: r.newID(), exchange: &exchange[Q, X]{handle: defaultExchange, kind: Direct}})
+	r.exchanges.put("", &node[Q, X]{id: r.newID(), exchange: newExchange[Q](defaultExchange, Direct, nil, nil)})
 	return r
 }
 
@@ -91,7 +105,7 @@ func (r *Router[Q, X]) AddExchange(name string, kind Type, args amqp.Table, hand
 	if err != nil {
 		return err
 	}
-	return r.add(Exchange(name), &node[Q, X]{exchange: &exchange[Q, X]{handle: handle, kind: kind.Routing(args), delays: kind == Delayed, matcher: m}})
+	return r.add(Exchange(name), &node[Q, X]{exchange: newExchange(handle, kind, args, m)})
 }
 
 func (r *Router[Q, X]) add(d Destination, n *node[Q, X]) error {
@@ -124,9 +138,12 @@ func (r *Router[Q, X]) remove(d Destination) {
 		return
 	}
 	r.namesOf(d).delete(d.Name)
-	for _, list := range []*bindingList[Q, X]{&n.outgoing, &n.incoming} {
-		for len(*list) > 0 {
-			r.unlink((*list)[len(*list)-1])
+	for len(n.incoming) > 0 {
+		n.incoming[len(n.incoming)-1].unlink()
+	}
+	if n.exchange != nil {
+		for _, b := range n.exchange.outgoing.Items() {
+			b.unlink()
 		}
 	}
 }

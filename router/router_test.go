@@ -2,7 +2,9 @@ package router
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -214,7 +216,7 @@ func TestRefusals(t *testing.T) {
 		b := Binding{"x", Exchange("x"), key, args}
 		_, err := f.Bind(b)
 		require.Equal(t, err, kind.ValidateBinding(b))
-		require.Empty(t, f.bindings.m)
+		require.Empty(t, heldBindings(f.Router))
 		return err
 	}
 	refused(exchange("nope"), "unknown exchange type 'nope'")
@@ -279,22 +281,23 @@ func TestRouteDoesNotAllocate(t *testing.T) {
 	}
 }
 
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
 func TestChurnLeavesNothingBehind(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	const n = 20_000
 	for _, kind := range []Type{Direct, Fanout, Topic, Headers, ConsistentHash} {
-		before := heap()
+		before := liveHeap()
 		f := crowded(t, kind, n)
 		for i := 1; i < n; i++ {
 			f.RemoveQueue(strconv.Itoa(i))
 		}
-		require.Less(t, heap()-before, int64(4*n), "%s keeps over four bytes for each past binding", kind)
-		require.Len(t, f.bindings.m, 1)
+		require.Less(t, liveHeap()-before, int64(4*n), "%s keeps over four bytes for each past binding", kind)
+		require.Len(t, heldBindings(f.Router), 1)
 	}
 }
 
@@ -329,5 +332,64 @@ func TestRoutingDuringChanges(t *testing.T) {
 		f.RemoveExchange("next")
 		f.RemoveQueue("q")
 		require.Len(t, f.send("x", "a.b"), 1)
+	}
+}
+
+// All short patterns of some awkward words are bound, and then unbound, so that
+// each is met as a tail, as it moves down, and among ever fewer others.
+func TestTopicTailsMatchAsTheModel(t *testing.T) {
+	joined := func(most int, words ...string) []string {
+		all := slices.Clone(words)
+		for i := 0; strings.Count(all[i], ".") < most-1; i++ {
+			for _, word := range words {
+				all = append(all, all[i]+"."+word)
+			}
+		}
+		return all
+	}
+	patterns, keys := joined(4, "a", "ab", "", "*", "#", "#a"), joined(4, "a", "ab", "", "#a")
+	for _, pattern := range patterns[:len(patterns)/3] {
+		for _, key := range keys {
+			if pattern != "" && key != "" && fits(pattern, []byte(key)) != modelTopic(patternWords(pattern), patternWords(key)) {
+				t.Fatalf("%q against %q", key, pattern)
+			}
+		}
+	}
+
+	random := rand.New(rand.NewPCG(1, 2))
+	random.Shuffle(len(patterns), func(i, j int) { patterns[i], patterns[j] = patterns[j], patterns[i] })
+	for some := range slices.Chunk(patterns, 40) {
+		f := newFixture(t, Topic)
+		check := func(bound []string) {
+			for range 10 {
+				key := keys[random.IntN(len(keys))]
+				want := slices.DeleteFunc(slices.Clone(bound), func(p string) bool { return !modelTopic(patternWords(p), patternWords(key)) })
+				slices.Sort(want)
+				if got := slices.Sorted(slices.Values(f.send("x", key))); !slices.Equal(want, got) {
+					t.Fatalf("%q reached %q, not %q", key, got, want)
+				}
+			}
+		}
+		for i, pattern := range some {
+			f.bind("x", Queue(pattern), pattern)
+			check(some[:i+1])
+		}
+		for i, pattern := range some {
+			f.RemoveQueue(pattern)
+			check(some[i+1:])
+		}
+	}
+}
+
+func TestBindingsAreSmall(t *testing.T) {
+	const n = 20_000
+	for _, kind := range []Type{Direct, Topic} {
+		f := newFixture(t, kind)
+		before := liveHeap()
+		for i := range n {
+			f.bind("x", Queue("q"), "orders."+strconv.Itoa(i)+".*.paid.#")
+		}
+		require.Less(t, (liveHeap()-before)/n, int64(240), kind)
+		runtime.KeepAlive(f)
 	}
 }

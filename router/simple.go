@@ -7,18 +7,18 @@ type directMatcher[Q, X comparable] struct {
 }
 
 func (d *directMatcher[Q, X]) add(b *binding[Q, X]) {
-	list := d.byKey.m[b.Key]
+	list := d.byKey.m[b.key]
 	list.add(b, ofMatcher)
-	d.byKey.put(b.Key, list)
+	d.byKey.put(b.key, list)
 }
 
 func (d *directMatcher[Q, X]) remove(b *binding[Q, X]) {
-	list := d.byKey.m[b.Key]
+	list := d.byKey.m[b.key]
 	list.remove(b, ofMatcher)
 	if len(list) == 0 {
-		d.byKey.delete(b.Key)
+		d.byKey.delete(b.key)
 	} else {
-		d.byKey.put(b.Key, list)
+		d.byKey.put(b.key, list)
 	}
 }
 

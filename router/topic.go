@@ -1,25 +1,41 @@
 package router
 
 import (
-	"bytes"
+	"slices"
 	"strings"
 )
 
 // topicMatcher is a trie of binding patterns, one word to a level.
 //
-// It matches by moving the set of all nodes that fit the key so far one word
-// at a time, without backtracking. A node is in the set at most once, so a key
-// costs at most its words times the nodes that it touches, whatever the patterns.
+// A pattern has nodes only up to the first plain word at which it parts from all
+// others. That node is a tail, and a key that reaches it is compared with the
+// pattern itself. So a binding takes about one node, however long its pattern is.
 type topicMatcher[Q, X comparable] struct {
 	root   topicNode[Q, X]
 	lastID uint64
 }
 
 type topicNode[Q, X comparable] struct {
-	id         uint64
-	words      shrinkingMap[string, *topicNode[Q, X]]
+	id       uint64
+	children *topicChildren[Q, X] // nil if there are none
+	// bindings all have one pattern, which ends here unless this is a tail.
+	bindings bindingList[Q, X]
+	isTail   bool
+}
+
+// fewWords is how many children are searched in turn. A map for so few would take several times the memory.
+const fewWords = 4
+
+type topicChildren[Q, X comparable] struct {
 	star, hash *topicNode[Q, X]
-	bindings   bindingList[Q, X] // whose patterns end here
+	// Those of plain words are all in few, or all in many.
+	few  []topicWord[Q, X]
+	many shrinkingMap[string, *topicNode[Q, X]]
+}
+
+type topicWord[Q, X comparable] struct {
+	word string
+	node *topicNode[Q, X]
 }
 
 // patternWords splits a pattern. The empty one has no words, not one empty word.
@@ -31,112 +47,98 @@ func patternWords(pattern string) []string {
 }
 
 func (n *topicNode[Q, X]) child(word string) *topicNode[Q, X] {
-	switch word {
-	case "*":
-		return n.star
-	case "#":
-		return n.hash
+	switch {
+	case n.children == nil:
+		return nil
+	case word == "*":
+		return n.children.star
+	case word == "#":
+		return n.children.hash
 	}
-	return n.words.m[word]
+	return n.children.ofWord([]byte(word))
 }
 
-// setChild removes the child if it is given nil.
-func (n *topicNode[Q, X]) setChild(word string, child *topicNode[Q, X]) {
+func (c *topicChildren[Q, X]) ofWord(word []byte) *topicNode[Q, X] {
+	if c.many.m != nil {
+		return c.many.m[string(word)]
+	}
+	for i := range c.few {
+		if c.few[i].word == string(word) {
+			return c.few[i].node
+		}
+	}
+	return nil
+}
+
+func (n *topicNode[Q, X]) addChild(word string, child *topicNode[Q, X]) {
+	if n.children == nil {
+		n.children = new(topicChildren[Q, X])
+	}
+	switch c := n.children; {
+	case word == "*":
+		c.star = child
+	case word == "#":
+		c.hash = child
+	case c.many.m == nil && len(c.few) < fewWords:
+		c.few = append(c.few, topicWord[Q, X]{word, child})
+	default:
+		for _, w := range c.few {
+			c.many.put(w.word, w.node)
+		}
+		c.many.put(word, child)
+		c.few = nil
+	}
+}
+
+func (n *topicNode[Q, X]) removeChild(word string) {
+	c := n.children
 	switch {
 	case word == "*":
-		n.star = child
+		c.star = nil
 	case word == "#":
-		n.hash = child
-	case child == nil:
-		n.words.delete(word)
+		c.hash = nil
+	case c.many.m == nil:
+		c.few = slices.DeleteFunc(c.few, func(w topicWord[Q, X]) bool { return w.word == word })
 	default:
-		n.words.put(word, child)
+		c.many.delete(word)
+	}
+	if c.star == nil && c.hash == nil && len(c.few) == 0 && c.many.m == nil {
+		n.children = nil
 	}
 }
 
 func (t *topicMatcher[Q, X]) add(b *binding[Q, X]) {
-	n := &t.root
-	for _, word := range patternWords(b.Key) {
-		if n.child(word) == nil {
-			t.lastID++
-			n.setChild(word, &topicNode[Q, X]{id: t.lastID})
-		}
-		n = n.child(word)
-	}
-	n.bindings.add(b, ofMatcher)
+	t.nodeFor(b.key, &t.root, 0).bindings.add(b, ofMatcher)
 }
 
-func (t *topicMatcher[Q, X]) remove(b *binding[Q, X]) { t.root.remove(patternWords(b.Key), b) }
+// nodeFor finds or makes the node for a pattern's bindings, below that of its first depth words.
+func (t *topicMatcher[Q, X]) nodeFor(pattern string, n *topicNode[Q, X], depth int) *topicNode[Q, X] {
+	for words := patternWords(pattern); depth < len(words) && !n.isTail; depth++ {
+		word := words[depth]
+		child := n.child(word)
+		if child == nil {
+			t.lastID++
+			child = &topicNode[Q, X]{id: t.lastID, isTail: word != "*" && word != "#" && depth+1 < len(words)}
+			n.addChild(word, child)
+		} else if child.isTail && child.bindings[0].key != pattern {
+			// The tail's pattern has company up to here now, so it moves down.
+			moved := child.bindings
+			child.bindings, child.isTail = nil, false
+			t.nodeFor(moved[0].key, child, depth+1).bindings = moved
+		}
+		n = child
+	}
+	return n
+}
+
+func (t *topicMatcher[Q, X]) remove(b *binding[Q, X]) { t.root.remove(patternWords(b.key), b) }
 
 // remove takes out the binding and the nodes that only it needed, and reports whether n is one.
 func (n *topicNode[Q, X]) remove(words []string, b *binding[Q, X]) (unused bool) {
-	if len(words) == 0 {
+	if len(words) == 0 || n.isTail {
 		n.bindings.remove(b, ofMatcher)
 	} else if n.child(words[0]).remove(words[1:], b) {
-		n.setChild(words[0], nil)
+		n.removeChild(words[0])
 	}
-	return len(n.bindings) == 0 && len(n.words.m) == 0 && n.star == nil && n.hash == nil
-}
-
-// topicScratch is the set of nodes that fit a key so far.
-type topicScratch[Q, X comparable] struct {
-	// A "#" node takes any number of words, so it fits from when it is entered
-	// to the end of the key. It is also the only kind that can be entered twice
-	// for one word, since any other is entered from its one parent.
-	hashes  []*topicNode[Q, X]
-	entered idSet // of hashes
-	// The other nodes fit for one word.
-	current, previous []*topicNode[Q, X]
-}
-
-func (t *topicMatcher[Q, X]) match(m Message, w *walk[Q, X]) {
-	s := &w.topic
-	for i := range m.keyCount() {
-		s.entered.reset()
-		s.enter(&t.root)
-		if key := m.key(i); len(key) > 0 {
-			for word := range bytes.SplitSeq(key, []byte{'.'}) {
-				s.advance(word)
-			}
-		}
-		s.current, s.hashes = followTopics(s.current, w), followTopics(s.hashes, w)
-	}
-}
-
-// followTopics follows the nodes' bindings and returns the slice emptied.
-func followTopics[Q, X comparable](nodes []*topicNode[Q, X], w *walk[Q, X]) []*topicNode[Q, X] {
-	for i, n := range nodes {
-		w.follow(n.bindings)
-		nodes[i] = nil
-	}
-	return nodes[:0]
-}
-
-func (s *topicScratch[Q, X]) advance(word []byte) {
-	s.previous, s.current = s.current, s.previous[:0]
-	hashes := s.hashes // those entered below start with the next word
-	for i, n := range s.previous {
-		s.step(n, word)
-		s.previous[i] = nil
-	}
-	for _, n := range hashes {
-		s.step(n, word)
-	}
-}
-
-func (s *topicScratch[Q, X]) step(n *topicNode[Q, X], word []byte) {
-	if child := n.words.m[string(word)]; child != nil {
-		s.enter(child)
-	}
-	if n.star != nil {
-		s.enter(n.star)
-	}
-}
-
-// enter adds a node, and the run of "#" nodes below it, which need no word.
-func (s *topicScratch[Q, X]) enter(n *topicNode[Q, X]) {
-	s.current = append(s.current, n)
-	for n = n.hash; n != nil && s.entered.add(n.id); n = n.hash {
-		s.hashes = append(s.hashes, n)
-	}
+	return len(n.bindings) == 0 && n.children == nil
 }
