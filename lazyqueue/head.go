@@ -42,7 +42,10 @@ const (
 // read returns a ready message. The entry is valid until the lane's next read or
 // the queue's unlock.
 func (q *Queue) read(l *lane, seq uint64) (*store.Entry, outcome) {
-	entry, err := q.readWith(&l.cursor, l, seq)
+	if l.cursor == nil {
+		l.cursor = new(cursor)
+	}
+	entry, err := q.readWith(l.cursor, l, seq)
 	switch {
 	case err == nil:
 		return entry, found

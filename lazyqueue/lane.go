@@ -8,7 +8,7 @@ import (
 // lane is a queue's view of one stream.
 type lane struct {
 	stream *store.Stream
-	cursor cursor
+	cursor *cursor // nil until the first read: most lanes of most queues never have a message
 	// tail is how much of the stream the queue has noticed.
 	tail       store.Tail
 	ready      rangeset.Set

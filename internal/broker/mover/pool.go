@@ -93,8 +93,30 @@ func (p *Pool) New(source *queue.Server, table *routing.Table) queue.Mover {
 	if source.Queue().Definition().IsHolding() {
 		return newDelayed(p, source, table)
 	}
-	return newMover(p, source, &deadLetters{pool: p, source: source, table: table})
+	return &onDemand{pool: p, source: source, table: table}
 }
+
+// onDemand is the mover of a queue's dead letters. Most queues never have one, so
+// the mover and its context are made at the first call.
+type onDemand struct {
+	pool   *Pool
+	source *queue.Server
+	table  *routing.Table
+
+	once  sync.Once
+	mover *mover
+}
+
+func (d *onDemand) get() *mover {
+	d.once.Do(func() {
+		d.mover = newMover(d.pool, d.source, &deadLetters{pool: d.pool, source: d.source, table: d.table})
+	})
+	return d.mover
+}
+
+func (d *onDemand) Wake()   { d.get().Wake() }
+func (d *onDemand) Await()  { d.get().Await() }
+func (d *onDemand) Finish() { d.get().Finish() }
 
 // Wait returns once no mover is at work. The servers of all must have stopped.
 func (p *Pool) Wait() {
