@@ -3,7 +3,7 @@
 //
 // Entries lie in pages, each as its difference from the one before. So an entry
 // takes tens of bytes and not hundreds, and the collector has no pointer to follow
-// for it. A page is never changed, only replaced, which lets copies share it.
+// for it. Copies of a map share each page until one of them changes it.
 //
 // Any number of goroutines may read a Map that none changes. Copy may overlap with
 // reads, but not with a change or another Copy.
@@ -13,7 +13,6 @@ import (
 	"bytes"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/btree"
 )
@@ -25,15 +24,26 @@ const maxPage = 512
 // Map is the map. The zero value is empty and ready to use.
 type Map struct {
 	// pages are by their bounds. A page has the keys from its own bound up to the next, and is never empty.
-	pages btree.Map[string, []byte]
+	pages btree.Map[string, page]
 	len   int
+	// epoch counts the copies that were made of the map, and of those that it came from.
+	epoch uint64
+}
+
+type page struct {
+	data []byte
+	// epoch is that of the map which made the page. While it lasts, no other map has the page.
+	epoch uint64
 }
 
 // Len returns the number of entries.
 func (m *Map) Len() int { return m.len }
 
 // Copy returns a map with the same entries, at no cost that depends on their number.
-func (m *Map) Copy() *Map { return &Map{pages: *m.pages.Copy(), len: m.len} }
+func (m *Map) Copy() *Map {
+	m.epoch++
+	return &Map{pages: *m.pages.Copy(), len: m.len, epoch: m.epoch}
+}
 
 // Get returns a copy of a key's value.
 func (m *Map) Get(key string) (value []byte, ok bool) {
@@ -52,9 +62,9 @@ func (m *Map) Prefixed(prefix string) iter.Seq2[[]byte, []byte] {
 		c, wanted := m.seek(prefix), []byte(prefix)
 		defer c.close()
 		first := c.bound
-		m.pages.Ascend(first, func(bound string, page []byte) bool {
+		m.pages.Ascend(first, func(bound string, p page) bool {
 			if bound != first {
-				c.open(bound, page)
+				c.open(bound, p.data)
 			}
 			for ; c.hasEntry(); c.next() {
 				if !bytes.HasPrefix(c.entry.key, wanted) || !yield(c.entry.key, c.entry.value) {
@@ -71,29 +81,37 @@ func (m *Map) Set(key string, value []byte) {
 	c := m.seek(key)
 	defer c.close()
 	c.key = append(c.key[:0], key...)
+	e := entry{c.key, value}
 	if c.isAt(key) {
-		m.replace(c, key, value)
+		m.replace(c, e)
 		return
 	}
-	added := entry{c.key, value}
-	c.draft = added.appendAfter(append(c.draft[:0], c.head()...), c.previous)
-	c.draft = c.appendRestAfter(c.draft, added)
-	m.put(c.bound, c.draft)
 	m.len++
+	c.draft = c.appendRestAfter(e.appendAfter(append(c.draft[:0], c.head()...), c.previous), e)
+	if len(c.draft) <= maxPage || c.hasEntry() || len(c.page) == 0 {
+		m.put(c.bound, c.draft, m.roomOf(c))
+		return
+	}
+	// Keys that come in order leave full pages behind. The new page has the least
+	// bound there is, or falling keys would each get one.
+	bound := append(c.previous.key, 0)
+	m.put(string(bound), e.appendAfter(c.draft[:0], entry{key: bound}), nil)
 }
 
 // replace gives the entry a page of its own. A value that has changed once, such as a
 // position in a log, tends to change often, and then has no neighbours to decode and copy.
-func (m *Map) replace(c *cursor, key string, value []byte) {
-	bound := c.bound
-	if len(c.head()) > 0 {
-		m.put(bound, c.head())
-		bound = strings.Clone(key)
-	}
-	c.draft = entry{c.key, value}.appendAfter(c.draft[:0], entry{key: []byte(bound)})
-	m.put(bound, c.draft)
+func (m *Map) replace(c *cursor, e entry) {
+	bound, head, room := c.bound, c.head(), m.roomOf(c)
 	c.next()
-	m.putRest(c)
+	if c.hasEntry() {
+		m.write(string(c.entry.key), c.restAsPage(), nil)
+	}
+	if len(head) > 0 {
+		m.write(bound, head, room)
+		bound, room = string(e.key), nil
+	}
+	c.draft = e.appendAfter(c.draft[:0], entry{key: append(c.previous.key[:0], bound...)})
+	m.write(bound, c.draft, room)
 }
 
 // Delete removes an entry, and tells whether there was one.
@@ -103,60 +121,73 @@ func (m *Map) Delete(key string) bool {
 	if !c.isAt(key) {
 		return false
 	}
+	m.len--
 	c.draft = append(c.draft[:0], c.head()...)
 	previous := entry{slices.Clone(c.previous.key), slices.Clone(c.previous.value)}
 	c.next()
-	m.put(c.bound, c.appendRestAfter(c.draft, previous))
-	m.len--
+	c.draft = c.appendRestAfter(c.draft, previous)
+	m.put(c.bound, c.draft, m.roomOf(c))
 	return true
 }
 
 // seek returns a cursor in the page for a key, at the first entry that is not before the key.
 func (m *Map) seek(key string) *cursor {
 	var bound string
-	var page []byte
-	m.pages.Descend(key, func(b string, p []byte) bool {
-		bound, page = b, p
+	var found page
+	m.pages.Descend(key, func(b string, p page) bool {
+		bound, found = b, p
 		return false
 	})
-	c := newCursor(bound, page)
+	c := newCursor(bound, found.data)
+	c.epoch = found.epoch
 	for c.hasEntry() && string(c.entry.key) < key {
 		c.next()
 	}
 	return c
 }
 
-// put makes a copy of page the one at a bound, or several if it is too large, or none if it is empty.
-func (m *Map) put(bound string, page []byte) {
-	if len(page) == 0 {
+// roomOf returns the memory of the page that seek has found, or nil if a copy of the map may share that.
+func (m *Map) roomOf(c *cursor) []byte {
+	if c.epoch != m.epoch {
+		return nil
+	}
+	return c.page
+}
+
+// put makes data the page at a bound, or several if it is too large, or none if it is empty.
+// It uses room if that is enough, and otherwise leaves the page space to grow. A new page
+// for each change would leave the live ones strewn over memory that cannot be given back.
+func (m *Map) put(bound string, data, room []byte) {
+	switch {
+	case len(data) == 0:
 		m.pages.Delete(bound)
-		return
+	case len(data) > maxPage && m.split(bound, data, room):
+	case len(data) > cap(room):
+		m.write(bound, data, make([]byte, 0, max(len(data), maxPage)))
+	default:
+		m.write(bound, data, room)
 	}
-	if len(page) > maxPage && m.split(bound, page) {
-		return
+}
+
+// write copies data into room, unless that is too small or far too large.
+func (m *Map) write(bound string, data, room []byte) {
+	if cap(room) > max(2*len(data), maxPage) {
+		room = nil
 	}
-	m.pages.Set(bound, bytes.Clone(page))
+	m.pages.Set(bound, page{append(room[:0], data...), m.epoch})
 }
 
 // split puts the halves of a page, unless it has a single entry.
-func (m *Map) split(bound string, page []byte) bool {
-	c := newCursor(bound, page)
+func (m *Map) split(bound string, data, room []byte) bool {
+	c := newCursor(bound, data)
 	defer c.close()
 	if c.isAtLast() {
 		return false
 	}
-	for len(c.head()) < len(page)/2 && !c.isAtLast() {
+	for len(c.head()) < len(data)/2 && !c.isAtLast() {
 		c.next()
 	}
-	m.put(bound, c.head())
-	m.putRest(c)
+	m.put(bound, c.head(), room)
+	m.put(string(c.entry.key), c.restAsPage(), nil)
 	return true
-}
-
-// putRest makes a page of the entries from the cursor's on, if there are any.
-func (m *Map) putRest(c *cursor) {
-	if c.hasEntry() {
-		c.draft = c.appendRestAfter(c.draft[:0], entry{key: c.entry.key})
-		m.put(string(c.entry.key), c.draft)
-	}
 }

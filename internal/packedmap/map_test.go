@@ -57,6 +57,9 @@ func TestMapAgreesWithAPlainOne(t *testing.T) {
 				requireHolds(t, m, model, text(3))
 				requireHolds(t, earlier, earlierModel, "")
 				earlier, earlierModel = m.Copy(), maps.Clone(model)
+				if step%200 == 0 { // either of the two may be the one that changes
+					m, earlier = earlier, m
+				}
 			}
 		}
 		for key := range model {
@@ -66,34 +69,43 @@ func TestMapAgreesWithAPlainOne(t *testing.T) {
 	}
 }
 
-func similarEntries(count int) *Map {
+func similarEntries(numbers []int) *Map {
 	m := new(Map)
-	for _, i := range rand.Perm(count) {
+	for _, i := range numbers {
 		m.Set(fmt.Sprintf("bindings/of/orders/%d/end", i), fmt.Appendf(nil, `{"source":"orders","key":"%d","durable":true}`, i))
 	}
 	return m
 }
 
 func TestSimilarEntriesTakeLittleRoom(t *testing.T) {
-	m, size := similarEntries(5000), 0
-	m.pages.Scan(func(bound string, page []byte) bool {
-		require.LessOrEqual(t, len(page), maxPage)
-		size += len(bound) + len(page)
-		return true
-	})
-	require.Less(t, size, 16*m.Len())
+	rising := make([]int, 5000)
+	for i := range rising {
+		rising[i] = 10_000 + i
+	}
+	// The falling keys lie behind a page that is full.
+	falling := slices.Clone(rising)
+	slices.Reverse(falling[200:])
+	for name, numbers := range map[string][]int{"rising": rising, "falling": falling, "random": rand.Perm(5000)} {
+		m, size := similarEntries(numbers), 0
+		m.pages.Scan(func(bound string, p page) bool {
+			require.LessOrEqual(t, cap(p.data), maxPage)
+			size += len(bound) + cap(p.data)
+			return true
+		})
+		require.Less(t, size, 24*m.Len(), name)
+	}
 }
 
 func TestReplacingAValueAgainTouchesNoNeighbour(t *testing.T) {
 	const key = "bindings/of/orders/500/end"
-	m := similarEntries(1000)
+	m := similarEntries(rand.Perm(1000))
 	m.Set(key, []byte{1})
-	page, _ := m.pages.Get(key)
-	require.Equal(t, entry{[]byte(key), []byte{1}}.appendAfter(nil, entry{key: []byte(key)}), page)
+	p, _ := m.pages.Get(key)
+	require.Equal(t, entry{[]byte(key), []byte{1}}.appendAfter(nil, entry{key: []byte(key)}), p.data)
 }
 
 func BenchmarkReplace(b *testing.B) {
-	m, value := similarEntries(1000), make([]byte, 8)
+	m, value := similarEntries(rand.Perm(1000)), make([]byte, 8)
 	b.ReportAllocs()
 	for b.Loop() {
 		value[7]++

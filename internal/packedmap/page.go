@@ -33,17 +33,24 @@ func appendDifference(page, data, previous []byte) []byte {
 }
 
 // readDifference reverses appendDifference, into the memory of data.
-func readDifference(d *codec.Decoder, data, previous []byte) []byte {
-	start, end := d.Int(), d.Int()
-	data = append(append(data[:0], previous[:start]...), d.Bytes()...)
-	return append(data, previous[len(previous)-end:]...)
+func readDifference(page, data, previous []byte) (_, rest []byte) {
+	start, end, middle := int(page[0]), int(page[1]), int(page[2])
+	rest = page[3:]
+	if start|end|middle >= 0x80 { // rare, and the decoder would double the cost of a lookup
+		d := codec.NewDecoder(page)
+		start, end, middle = d.Int(), d.Int(), d.Int()
+		rest = d.Rest()
+	}
+	data = append(append(data[:0], previous[:start]...), rest[:middle]...)
+	return append(data, previous[len(previous)-end:]...), rest[middle:]
 }
 
 // cursor is at an entry of a page, or past the last.
 type cursor struct {
 	bound           string
 	page            []byte
-	from, to        int // where the entry lies in the page
+	epoch           uint64 // of the page, if seek has found it
+	from, to        int    // where the entry lies in the page
 	entry, previous entry
 	// key and draft are room in which to put together a change.
 	key, draft []byte
@@ -69,10 +76,10 @@ func (c *cursor) open(bound string, page []byte) {
 func (c *cursor) next() {
 	c.from, c.entry, c.previous = c.to, c.previous, c.entry
 	if c.hasEntry() {
-		d := codec.NewDecoder(c.page[c.from:])
-		c.entry.key = readDifference(&d, c.entry.key, c.previous.key)
-		c.entry.value = readDifference(&d, c.entry.value, c.previous.value)
-		c.to = len(c.page) - len(d.Rest())
+		rest := c.page[c.from:]
+		c.entry.key, rest = readDifference(rest, c.entry.key, c.previous.key)
+		c.entry.value, rest = readDifference(rest, c.entry.value, c.previous.value)
+		c.to = len(c.page) - len(rest)
 	}
 }
 
@@ -84,6 +91,12 @@ func (c *cursor) isAtLast() bool { return c.to == len(c.page) }
 
 // head returns the part of the page before the entry.
 func (c *cursor) head() []byte { return c.page[:c.from] }
+
+// restAsPage returns, in the draft, the entries from the cursor's on as a page whose bound is its key.
+func (c *cursor) restAsPage() []byte {
+	c.draft = c.appendRestAfter(c.draft[:0], entry{key: c.entry.key})
+	return c.draft
+}
 
 // appendRestAfter appends the entries from the cursor's on to a page that ends with previous.
 func (c *cursor) appendRestAfter(page []byte, previous entry) []byte {

@@ -91,7 +91,12 @@ func FuzzCheckpoint(f *testing.F) {
 		file := s.checkpoint(next).encode()
 		again, _, err := decodeCheckpoint(file[envelopeHeaderSize : len(file)-4])
 		require.NoError(t, err)
-		require.Equal(t, (&checkpoint{catalog: s.catalog}).encode(), (&checkpoint{catalog: again.catalog}).encode())
+		require.Equal(t, s.catalog.Len(), again.catalog.Len())
+		for key, value := range s.catalog.Prefixed("") {
+			kept, ok := again.catalog.Get(string(key))
+			require.True(t, ok)
+			require.Equal(t, string(value), string(kept))
+		}
 		for id, st := range s.streams {
 			require.Equal(t, st.tail, again.streams[id].tail)
 			require.Equal(t, st.live.Len(), again.streams[id].live.Len())
