@@ -1,6 +1,7 @@
 package alarm
 
 import (
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -31,6 +32,8 @@ func (s *sweeper) look(now time.Time) {
 	allocated := int64(sample[0].Value.Uint64())
 	// A large heap is slow to collect, so it takes a larger burst.
 	if allocated-s.atLook < quietBytes && allocated-s.atSweep > max(leastBurst, memoryUsed()/2) {
+		// What the burst has left in a sync.Pool outlives one collection.
+		runtime.GC()
 		debug.FreeOSMemory()
 		s.atSweep = allocated
 	}
