@@ -155,8 +155,9 @@ func (t *trial) atRest(l layout, when string, most int64) error {
 	if err := t.sleep(2 * settle); err != nil {
 		return err
 	}
-	// The kernel counts CPU time in steps of 10 ms, so a shorter window would be too coarse at any scale.
-	cores, err := t.coresDuring(10 * time.Second)
+	// The window holds a sample of the rates of 100,000 queues, which is taken every 20 s.
+	// Under 10 s it would be too coarse, as the kernel counts CPU time in steps of 10 ms.
+	cores, err := t.coresDuring(max(t.lasting(20*time.Second), 10*time.Second))
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 const (
@@ -20,7 +21,10 @@ const (
 	// watchTime is how long connections are sampled after they were last shown.
 	// Asking one for its counts wakes its event loop, so it is not done for nobody.
 	watchTime = 10 * time.Minute
-	maxCounts = 14
+	// queuesPerRound bounds the mean cost of a round. Each queue takes about a
+	// microsecond, so more of them are sampled less often.
+	queuesPerRound = 10_000
+	maxCounts      = 14
 )
 
 // counts are an object's figures, in the order of a list of names.
@@ -183,6 +187,8 @@ type sampler struct {
 	channels                 meter[channelKey]
 	// room has the queues that are served here and have consumers. It is replaced, never changed.
 	room atomic.Pointer[map[uint64]roomHistory]
+	// queuesOwed are those of the last sample that the rounds since have not made up for.
+	queuesOwed int
 	// watched is when a connection or channel was last shown, in Unix seconds.
 	watched atomic.Int64
 }
@@ -206,25 +212,7 @@ func (a *API) sample(now time.Time) {
 	r.messages.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.messageCounts()) })
 	r.churn.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.churnCounts()) })
 	r.process.round(now, func(note func(struct{}, counts)) { note(struct{}{}, a.processCounts()) })
-	before, room := *r.room.Load(), make(map[uint64]roomHistory)
-	r.queues.round(now, func(note func(uint64, counts)) {
-		for def := range state.Queues() {
-			q := a.Broker.Queue(def.VHost, def.Name)
-			if q == nil {
-				continue
-			}
-			id, current := q.Definition().ID, trafficCounts(q)
-			if served := q.Server(); served != nil {
-				stats := served.Core().Stats()
-				current.setBacklog(stats)
-				if stats.Consumers > 0 {
-					room[id] = before[id].with(stats.HasRoom)
-				}
-			}
-			note(id, current)
-		}
-	})
-	r.room.Store(&room)
+	a.sampleQueues(now, state)
 	r.exchanges.round(now, func(note func(*routing.Exchange, counts)) {
 		for def := range state.Exchanges() {
 			if x := a.Broker.Exchange(def.VHost, def.Name); x != nil {
@@ -250,6 +238,35 @@ func (a *API) sample(now time.Time) {
 			}
 		}
 	})
+}
+
+// sampleQueues sits out as many rounds as it takes to keep to queuesPerRound.
+func (a *API) sampleQueues(now time.Time, state *topology.State) {
+	r := &a.rates
+	r.queuesOwed = max(r.queuesOwed-queuesPerRound, 0)
+	if r.queuesOwed > 0 {
+		return
+	}
+	before, room := *r.room.Load(), make(map[uint64]roomHistory)
+	r.queues.round(now, func(note func(uint64, counts)) {
+		for def := range state.Queues() {
+			r.queuesOwed++
+			q := a.Broker.QueueByID(def.ID)
+			if q == nil {
+				continue
+			}
+			id, current := def.ID, trafficCounts(q)
+			if served := q.Server(); served != nil {
+				stats := served.Core().Stats()
+				current.setBacklog(stats)
+				if stats.Consumers > 0 {
+					room[id] = before[id].with(stats.HasRoom)
+				}
+			}
+			note(id, current)
+		}
+	})
+	r.room.Store(&room)
 }
 
 func signed(figures ...uint64) (cs counts) {
