@@ -56,6 +56,10 @@ func namesOf(columns []column) (names []string) {
 	return names
 }
 
+func hasAny(columns []column, names ...string) bool {
+	return slices.ContainsFunc(columns, func(col column) bool { return slices.Contains(names, col.name) })
+}
+
 // listing is a list whose columns are the command's arguments.
 type listing struct {
 	// defaults and others are the columns, as columnsOf reads them.
@@ -64,8 +68,8 @@ type listing struct {
 	source func(*call) (string, error)
 	// flags, if set, declares the command's options.
 	flags func(*pflag.FlagSet)
-	// needs are the fields that refine reads, as columnsOf reads them.
-	needs string
+	// needs, if set, returns the fields that refine will read, as columnsOf reads them.
+	needs func(c *call, chosen []column) string
 	// refine, if set, drops the rows that were not asked for, and adds to the others what the API leaves unsaid.
 	refine func(c *call, chosen []column, rows []row) ([]row, error)
 }
@@ -87,7 +91,11 @@ func (l listing) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	rows, err := c.fetch(target, append(columnsOf(l.needs), columns...))
+	fetched := columns
+	if l.needs != nil {
+		fetched = append(columnsOf(l.needs(c, columns)), columns...)
+	}
+	rows, err := c.fetch(target, fetched)
 	if err == nil && l.refine != nil {
 		rows, err = l.refine(c, columns, rows)
 	}

@@ -29,7 +29,13 @@ var queueListing = listing{
 		}
 		return vhostSource("queues", "Listing queues for vhost %s ...")(c)
 	},
-	needs: queueRefinementNeeds,
+	needs: func(c *call, chosen []column) string {
+		needs := queueRefinementNeeds(c, chosen)
+		if c.isSet("online") || c.isSet("offline") {
+			needs += " state"
+		}
+		return needs
+	},
 	refine: func(c *call, chosen []column, rows []row) ([]row, error) {
 		online, offline := c.isSet("online"), c.isSet("offline")
 		return c.refineQueues(chosen, rows, func(isServed bool) bool {
@@ -55,7 +61,7 @@ var queueCommands = []command{
 			f.Uint("queue-timeout", 0, "has no effect: a node that has not answered within 5 seconds is given up on")
 		},
 		source: vhostSource("queues", "Listing unresponsive queues for vhost %s ..."),
-		needs:  queueRefinementNeeds + " messages",
+		needs:  func(c *call, chosen []column) string { return queueRefinementNeeds(c, chosen) + " messages" },
 		refine: func(c *call, chosen []column, rows []row) ([]row, error) {
 			rows = slices.DeleteFunc(rows, func(r row) bool { return !isAbsent(r.field("messages")) })
 			return c.refineQueues(chosen, rows, func(bool) bool { return true })
@@ -84,7 +90,17 @@ var queueCommands = []command{
 	},
 }
 
-const queueRefinementNeeds = "name state node exclusive"
+// queueRefinementNeeds asks for no more than refineQueues reads, since a list's time goes with its fields.
+func queueRefinementNeeds(c *call, chosen []column) string {
+	needs := "name"
+	if c.isSet("local") {
+		needs += " state node"
+	}
+	if hasAny(chosen, "owner_pid") {
+		needs += " exclusive"
+	}
+	return needs
+}
 
 // refineQueues keeps the queues that are wanted, by whether a node serves them and by --local.
 func (c *call) refineQueues(chosen []column, rows []row, isWanted func(isServed bool) bool) ([]row, error) {
@@ -96,16 +112,13 @@ func (c *call) refineQueues(chosen []column, rows []row, isWanted func(isServed 
 		}
 		rows = slices.DeleteFunc(rows, func(r row) bool { return r.text("node") != node })
 	}
-	shows := func(names ...string) bool {
-		return slices.ContainsFunc(chosen, func(col column) bool { return slices.Contains(names, col.name) })
-	}
-	if shows("exclusive_consumer_tag", "exclusive_consumer_pid", "single_active_consumer_tag") {
+	if hasAny(chosen, "exclusive_consumer_tag", "exclusive_consumer_pid", "single_active_consumer_tag") {
 		if err := c.addConsumers(rows); err != nil {
 			return nil, err
 		}
 	}
 	for _, r := range rows {
-		if shows("owner_pid") && r.text("exclusive") == "true" {
+		if hasAny(chosen, "owner_pid") && r.text("exclusive") == "true" {
 			detail, err := get[row](c, path("queues", c.vhost, r.text("name")))
 			if ignoreMissing(err) != nil {
 				return nil, err

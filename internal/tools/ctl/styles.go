@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 )
@@ -63,6 +64,8 @@ func plainText(v json.RawMessage) string {
 	switch {
 	case isAbsent(v):
 		return ""
+	case v[0] == '"' && !slices.Contains(v, '\\') && utf8.Valid(v):
+		return string(v[1 : len(v)-1]) // the decoder would take most of the time of a long list
 	case v[0] == '"' && json.Unmarshal(v, &text) == nil:
 		return text
 	case v[0] == '[' && json.Unmarshal(v, &list) == nil:
