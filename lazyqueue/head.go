@@ -42,10 +42,10 @@ const (
 // read returns a ready message. The entry is valid until the lane's next read or
 // the queue's unlock.
 func (q *Queue) read(l *lane, seq uint64) (*store.Entry, outcome) {
-	if l.cursor == nil {
-		l.cursor = new(cursor)
+	if l.reader == nil {
+		l.reader = new(reader)
 	}
-	entry, err := q.readWith(l.cursor, l, seq)
+	entry, err := q.readWith(&l.cursor, l, seq)
 	switch {
 	case err == nil:
 		return entry, found
@@ -89,7 +89,7 @@ func (q *Queue) skipDamage(l *lane, seq uint64, err error) {
 // peek makes l.head describe the first ready message of a lane that has one.
 func (q *Queue) peek(l *lane) outcome {
 	seq, _ := l.ready.First()
-	if l.head.known && l.head.seq == seq {
+	if l.reader != nil && l.head.known && l.head.seq == seq {
 		return found
 	}
 	e, result := q.read(l, seq)

@@ -8,7 +8,8 @@ import (
 // lane is a queue's view of one stream.
 type lane struct {
 	stream *store.Stream
-	cursor *cursor // nil until the first read: most lanes of most queues never have a message
+	// reader is nil until the first read, since most lanes of most queues never have a message.
+	*reader
 	// tail is how much of the stream the queue has noticed.
 	tail       store.Tail
 	ready      rangeset.Set
@@ -23,8 +24,12 @@ type lane struct {
 	fresh uint64
 	// attempts counts returns, on queues with a delivery limit or a backoff.
 	attempts map[uint64]store.Attempts
-	head     head
 	index    uint16
+}
+
+type reader struct {
+	cursor cursor
+	head   head
 }
 
 func (l *lane) open(index uint16, stream *store.Stream) {

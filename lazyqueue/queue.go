@@ -141,7 +141,10 @@ func NewReplicated(c Committer, streams []*store.Stream, owner Owner) *Queue {
 func (q *Queue) Configure(s Settings) {
 	q.mu.Lock()
 	defer q.unlock()
-	before := q.settings.Swap(&s)
+	before := q.settings.Load()
+	if *before != s { // so queues without limits go on sharing the defaults
+		q.settings.Store(new(s))
+	}
 	if before.GroupHeader != s.GroupHeader {
 		q.regroup(s.GroupHeader)
 	}

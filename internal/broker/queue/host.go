@@ -35,6 +35,8 @@ type Host struct {
 	Counters *Counters
 	// Cluster is nil on a lone broker.
 	Cluster Cluster
+
+	options optionsCache
 }
 
 // HasQuorum is Cluster.HasQuorum, and always true of a lone broker.

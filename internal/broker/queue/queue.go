@@ -86,7 +86,7 @@ type Queue struct {
 func (h *Host) New(v VHost, def *topology.Queue, streams []*store.Stream) *Queue {
 	q := &Queue{host: h, vhost: v, storesAll: def.Type == policy.Quorum, isHolding: def.IsHolding()}
 	q.record.Store(def)
-	q.options.Store(policy.ForQueue(def.Type, def.Arguments.Table(), policy.Applied{}))
+	q.options.Store(h.options.get(def, policy.Applied{}))
 	if streams == nil {
 		q.setBackend(newRemoteBackend(q))
 		return q
@@ -115,14 +115,14 @@ func (q *Queue) Definition() *topology.Queue { return q.record.Load() }
 // Redefine replaces the definition. Configure must follow if its arguments differ.
 func (q *Queue) Redefine(def *topology.Queue) { q.record.Store(def) }
 
-// Options returns what the queue's arguments and policies add up to.
+// Options returns what the queue's arguments and policies add up to, which the caller must not change.
 func (q *Queue) Options() *policy.QueueOptions { return q.options.Load() }
 
 // Configure applies the queue's arguments and the given policies.
 func (q *Queue) Configure(applied policy.Applied) {
 	def := q.Definition()
 	q.configuring.Lock()
-	q.options.Store(policy.ForQueue(def.Type, def.Arguments.Table(), applied))
+	q.options.Store(q.host.options.get(def, applied))
 	if s := q.server.Load(); s != nil {
 		s.configure()
 	}
