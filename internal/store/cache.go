@@ -98,7 +98,9 @@ func (c *cache) markWritten(seg *segment, blocks []*Block) {
 	defer c.mu.Unlock()
 	for _, b := range blocks {
 		seg.locations = append(seg.locations, b.Location)
-		c.link(c.entries[blockKey{seg.Salt, b.Index}])
+		if e := c.entries[blockKey{seg.Salt, b.Index}]; e != nil {
+			c.link(e)
+		}
 	}
 	c.evict(c.recency.next)
 }

@@ -13,6 +13,8 @@ type staging struct {
 	targets []*Stream
 	encoded []byte // targets
 	record  []byte
+	// isCached tells whether the cache has the block that is being filled.
+	isCached bool
 }
 
 // Commit stages b as one atomic group, applies it and resets b. It never waits
@@ -129,6 +131,11 @@ func (s *Store) stageRun(targets []*Stream, messages []codec.Message, now int64)
 		least += codec.MessageSize(&messages[i])
 	}
 	block, at := s.reserve(len(header) + least)
+	// A block without messages is never read, so it is only now that the cache gets it.
+	if !s.staging.isCached {
+		s.cache.addStaged(s.open, block)
+		s.staging.isCached = true
+	}
 	encoded := block.Data[at:at]
 	encoded = append(encoded, header...)
 	for i := range messages {
@@ -153,7 +160,7 @@ func (s *Store) stageRun(targets []*Stream, messages []codec.Message, now int64)
 func (s *Store) reserve(size int) (block *Block, at int) {
 	block, at = s.log.Reserve(size)
 	if at == 0 {
-		s.cache.addStaged(s.open, block)
+		s.staging.isCached = false
 	}
 	return block, at
 }

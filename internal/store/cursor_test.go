@@ -117,3 +117,15 @@ func TestExtentsOfOldRunsLeaveMemory(t *testing.T) {
 	require.Equal(t, 2, loaded)
 	require.LessOrEqual(t, s.Stats().CacheBytes, s.opts.CacheSize)
 }
+
+func TestOnlyBlocksWithMessagesAreCached(t *testing.T) {
+	s := openTiny(t, memfs.New(1))
+	st := createStream(t, s)
+	var b Batch
+	b.Put("key", make([]byte, 1000))
+	require.NoError(t, s.Wait(s.Commit(&b)))
+	require.Zero(t, s.Stats().CacheBytes)
+
+	publish(t, s, 1, 1000, st)
+	require.Positive(t, s.Stats().CacheBytes)
+}
