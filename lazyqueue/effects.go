@@ -11,12 +11,37 @@ type effects struct {
 	batch      *store.Batch
 	reading    []*cursor
 	wake       []*Outlet
-	cancelled  []*Consumer
-	activity   []ActivityWatcher
-	gets       []store.Waiter
+	notices    *notices // nil unless there are any, which keeps every queue smaller
 	dropped    [Reasons]int
 	keyRelease *keyRelease // in the caller's batch
 	dying      bool
+}
+
+// notices are for consumers and gets, and are rare.
+type notices struct {
+	cancelled []*Consumer
+	activity  []ActivityWatcher
+	gets      []store.Waiter
+}
+
+// notices returns those that unlock sends.
+func (q *Queue) notices() *notices {
+	if q.after.notices == nil {
+		q.after.notices = new(notices)
+	}
+	return q.after.notices
+}
+
+func (n *notices) send() {
+	for _, w := range n.gets {
+		w.Wake()
+	}
+	for _, c := range n.cancelled {
+		c.receiver.Cancelled()
+	}
+	for _, watcher := range n.activity {
+		watcher.ActivityChanged()
+	}
 }
 
 var batches = sync.Pool{New: func() any { return new(store.Batch) }}
@@ -45,21 +70,15 @@ func (q *Queue) unlock() {
 	var few [8]*Outlet
 	wake := append(few[:0], after.wake...)
 	clear(after.wake)
-	gets, cancelled, activity, dropped, dying := after.gets, after.cancelled, after.activity, after.dropped, after.dying
+	notices, dropped, dying := after.notices, after.dropped, after.dying
 	*after = effects{reading: after.reading[:0], wake: after.wake[:0]}
 	q.mu.Unlock()
 
 	for _, outlet := range wake {
 		outlet.waiter.Wake()
 	}
-	for _, w := range gets {
-		w.Wake()
-	}
-	for _, c := range cancelled {
-		c.receiver.Cancelled()
-	}
-	for _, watcher := range activity {
-		watcher.ActivityChanged()
+	if notices != nil {
+		notices.send()
 	}
 	for reason, count := range dropped {
 		if count > 0 {

@@ -169,7 +169,12 @@ type readWaiter Queue
 func (w *readWaiter) Wake() { (*Queue)(w).resume() }
 
 // retryGets has the gets that were answered ErrBusy ask again.
-func (q *Queue) retryGets() { q.after.gets, q.waiters = q.waiters, nil }
+func (q *Queue) retryGets() {
+	if len(q.waiters) > 0 {
+		n := q.notices()
+		n.gets, q.waiters = append(n.gets, q.waiters...), nil
+	}
+}
 
 // stopTimer is for a queue with nothing left to expire. A get may have been
 // waiting for that timer.
@@ -264,7 +269,7 @@ func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
 	}
 	q.deleted = true
 	q.stopTimer()
-	q.after.cancelled = q.consumers.clear()
+	q.notices().cancelled = q.consumers.clear()
 	return count, nil
 }
 

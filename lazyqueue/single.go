@@ -49,6 +49,6 @@ func (r *roster) setYielding(c *Consumer, yielding bool) bool {
 func (q *Queue) changeActivity(c *Consumer, active bool) {
 	q.consumers.setActive(c, active)
 	if watcher, ok := c.receiver.(ActivityWatcher); ok {
-		q.after.activity = append(q.after.activity, watcher)
+		q.notices().activity = append(q.notices().activity, watcher)
 	}
 }
