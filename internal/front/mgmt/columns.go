@@ -1,8 +1,13 @@
 package mgmt
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
+	"io"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -65,6 +70,43 @@ func (cs columns) pick(view any) any {
 		}
 	}
 	return picked
+}
+
+// encoder returns a function that writes a line of JSON for what pick makes of a view.
+// The members of a struct are written one by one, as a map for each would double a long list's time.
+func (cs columns) encoder(w io.Writer) func(view any) error {
+	whole, names := json.NewEncoder(w), slices.Sorted(maps.Keys(cs))
+	labels := make([][]byte, len(names))
+	for i, name := range names {
+		labels[i], _ = json.Marshal(name) // any string can be encoded
+	}
+	var line bytes.Buffer
+	values := json.NewEncoder(&line)
+	return func(view any) error {
+		if len(cs) == 0 || reflect.ValueOf(view).Kind() != reflect.Struct {
+			return whole.Encode(cs.pick(view))
+		}
+		line.Reset()
+		line.WriteByte('{')
+		for i, name := range names {
+			value, ok := member(view, name)
+			if !ok {
+				continue
+			}
+			if line.Len() > 1 {
+				line.WriteByte(',')
+			}
+			line.Write(labels[i])
+			line.WriteByte(':')
+			if err := values.Encode(cs[name].pick(value)); err != nil {
+				return err
+			}
+			line.Truncate(line.Len() - 1) // its newline
+		}
+		line.WriteString("}\n")
+		_, err := line.WriteTo(w)
+		return err
+	}
 }
 
 // member returns what view encodes under a name.

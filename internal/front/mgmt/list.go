@@ -2,7 +2,6 @@ package mgmt
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -170,15 +169,15 @@ func (l *listing) write(c *call, before, after string) error {
 		view = l.brief
 	}
 	c.w.Header().Set("Content-Type", "application/json")
-	// A bufio.Writer keeps its first error, which the encoder then returns.
+	// A bufio.Writer keeps its first error, which a later write returns.
 	out := bufio.NewWriterSize(c.w, 32<<10)
-	encoder := json.NewEncoder(out)
+	encode := wanted.encoder(out)
 	_, _ = out.WriteString(before + "[")
 	for i, item := range l.items {
 		if i > 0 {
 			_ = out.WriteByte(',')
 		}
-		if encoder.Encode(wanted.pick(view(item))) != nil {
+		if encode(view(item)) != nil {
 			panic(http.ErrAbortHandler) // the way to tell a client that a 200 is incomplete
 		}
 	}

@@ -31,6 +31,7 @@ func Steers(r rune) bool {
 // that are not UTF-8, as escapes.
 func Printable(text string) string {
 	var b strings.Builder
+	b.Grow(len(text))
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		if Steers(r) || r == utf8.RuneError && size == 1 {
