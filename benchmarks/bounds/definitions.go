@@ -21,7 +21,7 @@ const (
 	// mostRestingCores is what a lone broker may use while nothing happens to its definitions.
 	mostRestingCores = 0.02
 	// importSize is how many bindings go into one document, which has a limit of 64 MiB.
-	importSize = 250_000
+	importSize = 100_000
 )
 
 // layout is durable queues, and bindings to them in turn from one exchange.

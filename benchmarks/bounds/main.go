@@ -52,6 +52,8 @@ var scenarios = []scenario{
 	{name: "quorum-idle", peers: 2, run: (*trial).idleQuorumQueues},
 	{name: "connections", run: (*trial).manyConnections},
 	{name: "interleaved", run: (*trial).interleaved},
+	priorities("priorities-small", 2_000_000, smallBody),
+	priorities("priorities-1kib", 500_000, kiB),
 	{name: "fast-publisher", run: (*trial).fastPublisher},
 	{name: "never-reads", run: (*trial).neverReads},
 	{name: "never-acks", run: (*trial).neverAcks},

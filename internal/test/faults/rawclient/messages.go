@@ -39,6 +39,8 @@ type Load struct {
 	// Size is that of a body, and at least 8.
 	Size      int
 	Transient bool
+	// Priorities, if not zero, is how many take turns, from 0 up.
+	Priorities int
 	// Headers, if not nil, makes those of each message.
 	Headers func() amqp.Table
 	// Window is how many messages may be unconfirmed. Zero asks for no confirms.
@@ -74,6 +76,11 @@ func (c *Conn) Publish(l Load) error {
 		for ; number < from+room && len(c.out) < writeSize; number++ {
 			if l.Headers != nil {
 				properties.SetHeaders(l.Headers().AppendRaw(properties.Headers()[:0]))
+			}
+			if l.Priorities > 0 {
+				properties.SetPriority(uint8(number % l.Priorities))
+			}
+			if l.Headers != nil || l.Priorities > 0 {
 				header = amqp.AppendContentHeader(header[:0], Channel, uint64(l.Size), properties.Append(nil))
 			}
 			route = amqp.AppendRoute(route[:0], l.Exchange, l.Keys[number%len(l.Keys)])

@@ -1,0 +1,67 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
+)
+
+const (
+	priorityCount = 255
+	// mostGrowth is how much more CPU ten times the messages may cost: ten times, and half again for noise.
+	mostGrowth = 15
+)
+
+// priorities compares the drain of a backlog with that of a tenth of it.
+func priorities(name string, count, size int) scenario {
+	return scenario{name: name, run: func(t *trial) error {
+		most := t.scaled(count)
+		small, err := t.drainPriorities("small", most/10, size)
+		if err != nil {
+			return err
+		}
+		large, err := t.drainPriorities("large", most, size)
+		if err != nil {
+			return err
+		}
+		growth := large.Seconds() / small.Seconds()
+		t.add("CPU for ten times the messages", fmt.Sprintf("%.1f×", growth), fmt.Sprintf("≤ %d×", mostGrowth), growth <= mostGrowth)
+		t.note("Peak memory", formatBytes(t.takePeak()))
+		return nil
+	}}
+}
+
+// drainPriorities returns the broker's CPU time for a cold drain of messages whose priorities take turns.
+func (t *trial) drainPriorities(queue string, count, size int) (time.Duration, error) {
+	declare := durable(queue)
+	declare.Arguments = amqp.Table{{Name: "x-max-priority", Value: amqp.Int32(priorityCount)}}
+	c, err := t.dial(declare)
+	if err != nil {
+		return 0, err
+	}
+	if err := confirmed(c, rawclient.Load{Keys: []string{queue}, Count: count, Size: size, Priorities: priorityCount, Window: window}); err != nil {
+		return 0, err
+	}
+	if _, err := t.restartCold(); err != nil {
+		return 0, err
+	}
+	if err := t.sleep(settle); err != nil {
+		return 0, err
+	}
+	used, err := t.cpuDuring(func() error {
+		c, err := t.subscribe(queue, prefetch, true)
+		if err != nil {
+			return err
+		}
+		return c.Consume(count, nil)
+	})
+	if err != nil {
+		return 0, err
+	}
+	t.noteTime(fmt.Sprintf("CPU for a cold drain of %s messages of %s B", formatCount(count), formatCount(size)), used[0])
+	return used[0], nil
+}
