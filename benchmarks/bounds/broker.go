@@ -16,13 +16,14 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/process"
 	"golang.org/x/sys/unix"
 
 	"github.com/stowmq/stowmq/benchmarks/internal/nodes"
 )
 
 const (
-	startupWait = time.Minute
+	startupWait = 5 * time.Minute
 	// pollEvery is how often the log is read during a start, and memory afterwards.
 	pollEvery = 5 * time.Millisecond
 )
@@ -114,6 +115,15 @@ func (b *broker) watchMemory() {
 
 // takePeak returns the most memory that was in use since the last call.
 func (b *broker) takePeak() int64 { return max(b.peak.Swap(0), b.memory.Load()) }
+
+// cpuTime returns what the present process has used since it started.
+func (b *broker) cpuTime() (time.Duration, error) {
+	times, err := (&process.Process{Pid: int32(b.cmd.Process.Pid)}).Times()
+	if err != nil {
+		return 0, err
+	}
+	return time.Duration((times.User + times.System) * float64(time.Second)), nil
+}
 
 func (b *broker) kill() {
 	if b.cmd != nil {

@@ -144,6 +144,11 @@ func (t *trial) hold(l layout, declare declarer, what string, most int64) error 
 	if _, err := t.restartCold(); err != nil {
 		return err
 	}
+	used, err := t.cpuTime()
+	if err != nil {
+		return err
+	}
+	t.note("CPU time of a start from SIGKILL", fmt.Sprintf("%.1f s", used.Seconds()))
 	return t.atRest(l, "after a start from SIGKILL", most)
 }
 

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/process"
-
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 )
@@ -92,13 +90,13 @@ func (t *trial) idleQuorumQueues() error {
 // cpuDuring returns the CPU time that each node used while work ran.
 func (t *trial) cpuDuring(work func() error) ([]time.Duration, error) {
 	used := make([]time.Duration, len(t.nodes))
-	add := func(sign float64) error {
+	add := func(sign time.Duration) error {
 		for i, b := range t.nodes {
-			times, err := (&process.Process{Pid: int32(b.cmd.Process.Pid)}).Times()
+			total, err := b.cpuTime()
 			if err != nil {
 				return err
 			}
-			used[i] += time.Duration(sign * (times.User + times.System) * float64(time.Second))
+			used[i] += sign * total
 		}
 		return nil
 	}
