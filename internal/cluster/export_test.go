@@ -1,6 +1,11 @@
 package cluster
 
-import "context"
+import (
+	"context"
+	"maps"
+
+	"github.com/stowmq/stowmq/internal/cluster/replica"
+)
 
 // Scrub makes the pass that is otherwise made once a day.
 func (c *Cluster) Scrub() { c.scrub() }
@@ -22,3 +27,19 @@ func (c *Cluster) ProposeUncheckedTo(queue uint64, entry []byte) {
 
 // RaiseLevel makes one of the attempts that are otherwise made twice a second.
 func (c *Cluster) RaiseLevel() { c.raiseLevel() }
+
+func (c *Cluster) replicaOf(queue string) *replica.Replica {
+	return c.replicas.get(c.broker.State().AnyQueue("/", queue).ID).replica
+}
+
+// LastEntry returns the index of the last entry that this node's replica of a queue has, synced or not.
+func (c *Cluster) LastEntry(queue string) uint64 {
+	status := c.replicaOf(queue).Group().Status()
+	return status.Base + uint64(status.LogEntries)
+}
+
+// Backlog counts the messages in this node's replica of a queue.
+func (c *Cluster) Backlog(queue string) int64 { return c.replicaOf(queue).Backlog().Count }
+
+// CountKeys counts the entries of this node's catalog that have a prefix.
+func (c *Cluster) CountKeys(prefix string) int { return len(maps.Collect(c.store.Catalog(prefix))) }

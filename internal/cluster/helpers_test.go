@@ -93,9 +93,16 @@ func (l *load) progress(c *clustertest.Cluster) {
 	c.Await("publishes are acked", func() bool { return l.acks.Load() >= goal })
 }
 
-// check stops the load, and expects the queue to hold all that was acked, in
-// order and once, and nothing that was not sent.
+// check is checkAcked, and expects no nack.
 func (l *load) check(t *testing.T, n *clustertest.Node, queue string) {
+	t.Helper()
+	l.checkAcked(t, n, queue)
+	require.Zero(t, l.sent-len(l.acked), "publishes were nacked")
+}
+
+// checkAcked stops the load, and expects the queue to hold all that was acked, in
+// order and once, and nothing that was not sent.
+func (l *load) checkAcked(t *testing.T, n *clustertest.Node, queue string) {
 	t.Helper()
 	l.stopping.Store(true)
 	l.done.Wait()

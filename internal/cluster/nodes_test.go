@@ -259,7 +259,7 @@ func TestPowerCutOnAllNodesLosesNothingConfirmed(t *testing.T) {
 	l.done.Wait()
 	l.err, l.sent = nil, l.sent+20 // its connection has gone
 	c.Start(c.Nodes...)
-	l.check(t, n0, "q")
+	l.checkAcked(t, n0, "q")
 }
 
 func TestNodesAndMembersComeAndGo(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
-	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -223,10 +222,6 @@ func (m *member) Dropped(reason lazyqueue.Reason, count int) { m.queue.Owner().D
 type leaderLog struct {
 	*replica.Leader
 	cluster *Cluster
-}
-
-func (l leaderLog) Publish(messages []codec.Message, done remote.Completion) bool {
-	return l.Leader.Publish(messages, done)
 }
 
 func (l leaderLog) Commit(b *store.Batch) { l.Leader.Commit(b) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
@@ -79,6 +80,15 @@ func TestDeleteThatADeposedLeaderBeganIsNotFinishedLater(t *testing.T) {
 	dial(t, n1).Expect("q", "confirmed")
 }
 
+// Its sender would send it again after a lost answer, to a replica that had no record of it.
+func TestQueueTakesNoStampedBatchBeforeItIsConverted(t *testing.T) {
+	c, n0, _, _ := three(t)
+	dial(t, n0).DurableQueue("q", nil)
+	messages := []codec.Message{{Route: []byte{0, 0}, Props: []byte{0, 0}, TTL: codec.NoTTL}}
+	assert.False(t, served(t, c, n0, "q").Publish(remote.Stamp{Node: 2, Forwarder: 1}, messages, func([]int, error) {}))
+	assert.Zero(t, dial(t, n0).Depth("q"))
+}
+
 // Were the batch passed on instead, the next from the same node could overtake it.
 func TestConvertedQueueTurnsALateBatchAway(t *testing.T) {
 	c, n0, _, _ := three(t)
@@ -86,6 +96,6 @@ func TestConvertedQueueTurnsALateBatchAway(t *testing.T) {
 	plain := served(t, c, n0, "ha.q")
 	setPolicy(t, n0, `^ha\.`, haTwo)
 	c.AwaitMembers("ha.q", c.Nodes...)
-	assert.False(t, plain.Publish([]codec.Message{{Route: []byte{0, 0}, Props: []byte{0, 0}, TTL: codec.NoTTL}}, func([]int, error) {}))
+	assert.False(t, plain.Publish(remote.Stamp{}, []codec.Message{{Route: []byte{0, 0}, Props: []byte{0, 0}, TTL: codec.NoTTL}}, func([]int, error) {}))
 	assert.Zero(t, dial(t, n0).Depth("ha.q"))
 }

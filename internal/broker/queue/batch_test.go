@@ -270,7 +270,7 @@ type refusingLog struct{ queue.Log }
 func (refusingLog) IsClosed() bool                             { return false }
 func (refusingLog) Deduplicate(dedup.Settings, *atomic.Uint64) {}
 
-func (refusingLog) Publish(messages []codec.Message, done remote.Completion) bool {
+func (refusingLog) Publish(_ remote.Stamp, messages []codec.Message, done remote.Completion) bool {
 	var refused []int
 	for i := 1; i < len(messages); i += 2 {
 		refused = append(refused, i)

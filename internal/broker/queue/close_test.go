@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	qt "github.com/stowmq/stowmq/internal/broker/queue/queuetest"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -141,7 +142,7 @@ func TestCloseIsDurableOnANodeBeforeItIsAnswered(t *testing.T) {
 	restarted.Cluster = p.There.Cluster
 	again := restarted.Restore(here.Definition(), restarted.Store.Streams()[0])
 	require.True(t, again.Server().IsClosed())
-	require.False(t, again.Server().Publish([]codec.Message{qt.Message("", "q", "m").Message}, nil))
+	require.False(t, again.Server().Publish(remote.Stamp{}, []codec.Message{qt.Message("", "q", "m").Message}, nil))
 	_, mayReplicate := again.DetachStreams()
 	require.False(t, mayReplicate)
 

@@ -89,7 +89,7 @@ func (o *outbox) send(d *details) {
 		}
 		if s.to.backend != nil {
 			s.inflow.flush(s.to.backend.queue)
-			s.to.backend.proxy.Forward(messages, done)
+			s.to.backend.forward(messages, done)
 		} else {
 			d.host.Cluster.Remote().Send(s.to.node, s.to.address, messages, done)
 		}

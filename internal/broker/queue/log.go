@@ -86,7 +86,12 @@ func (l *localLog) write(f func()) bool {
 
 // Publish takes all of the messages or none. Were the rest of them passed on to the
 // queue's next server, the sender's next ones could get there first.
-func (l *localLog) Publish(messages []codec.Message, done remote.Completion) bool {
+func (l *localLog) Publish(stamp remote.Stamp, messages []codec.Message, done remote.Completion) bool {
+	// The sender has heard before this node that the queue is to be replicated. It will
+	// send the batch again if the answer is lost, and only a replica can recognise it then.
+	if !stamp.IsZero() {
+		return false
+	}
 	h, queues := l.queue.host, []*Queue{l.queue}
 	b := h.NewBatch()
 	if !b.enter(l).isOpen {
@@ -233,18 +238,18 @@ func (l *replicatedLog) Commit(b *store.Batch) {
 	l.Log.Commit(b)
 }
 
-func (l *replicatedLog) Publish(messages []codec.Message, done remote.Completion) bool {
+func (l *replicatedLog) Publish(stamp remote.Stamp, messages []codec.Message, done remote.Completion) bool {
 	q, h := l.queue, l.queue.host
 	var kept []codec.Message
 	switch {
 	case q.Options().Overflow == policy.DropHead:
-		return l.Log.Publish(messages, done)
+		return l.Log.Publish(stamp, messages, done)
 	case q.deadLettersRefusals():
 		for _, m := range messages {
 			kept = append(kept, m.Clone())
 		}
 	}
-	return l.Log.Publish(messages, func(refused []int, err error) {
+	return l.Log.Publish(stamp, messages, func(refused []int, err error) {
 		if len(refused) == 0 || kept == nil {
 			h.Counters.Refused.Add(uint64(len(refused)))
 			done(refused, err)
@@ -253,6 +258,7 @@ func (l *replicatedLog) Publish(messages []codec.Message, done remote.Completion
 		for i, index := range refused {
 			kept[i] = kept[index]
 		}
+		// A batch that is sent again comes here again: the last leader may have died before this step.
 		// Not on the replica's worker, which must not wait for a history's lock.
 		go func() {
 			receipt := h.receive(h.NewBatch(), kept[:len(refused)], func(b *Batch, m *message.Message) { b.refuse(q, m) })

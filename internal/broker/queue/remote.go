@@ -5,7 +5,9 @@ import (
 	"errors"
 
 	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -26,6 +28,15 @@ func (*remoteBackend) Forwards(*Batch) bool { return true }
 func (r *remoteBackend) enqueue(b *Batch, m *message.Message, _ Limit) Admission {
 	b.forward(destination{backend: r}, r.queue.storedForm(m), b.current)
 	return Forwarded
+}
+
+// forward sends messages to the queue, and through a change of leader if the queue can recognise them.
+func (r *remoteBackend) forward(messages []codec.Message, done remote.Completion) {
+	if q := r.queue; q.Definition().Replicated() && q.host.Cluster.FeatureLevel() >= topology.LevelResend {
+		r.proxy.ForwardStamped(messages, done)
+	} else {
+		r.proxy.Forward(messages, done)
+	}
 }
 
 func (r *remoteBackend) Consume(ctx context.Context, options lazyqueue.ConsumerOptions) (Subscription, error) {

@@ -17,7 +17,7 @@ import (
 // Log makes a served queue's changes durable: in this node's store, or on a majority
 // of its replicas. Those of its methods that remote.Served has mean the same.
 type Log interface {
-	Publish(messages []codec.Message, done remote.Completion) (taken bool)
+	Publish(stamp remote.Stamp, messages []codec.Message, done remote.Completion) (taken bool)
 	// Replace publishes messages and commits settles as one atomic group, past any limit.
 	Replace(messages []codec.Message, settles *store.Batch, done func(error))
 	Commit(*store.Batch)
@@ -134,11 +134,11 @@ func (s *Server) arrived() {
 }
 
 // Publish implements remote.Served.
-func (s *Server) Publish(messages []codec.Message, done remote.Completion) bool {
+func (s *Server) Publish(stamp remote.Stamp, messages []codec.Message, done remote.Completion) bool {
 	if !s.queue.isHolding {
-		return s.log.Publish(messages, done)
+		return s.log.Publish(stamp, messages, done)
 	}
-	return s.log.Publish(messages, func(refused []int, err error) {
+	return s.log.Publish(stamp, messages, func(refused []int, err error) {
 		s.arrived()
 		done(refused, err)
 	})

@@ -45,6 +45,9 @@ const (
 	// From the server, only to a consumer that has asked WithActivity.
 	kindActive  // it has become the single active consumer
 	kindStandby // it has given way to another
+
+	// On the publish connection, only at a feature level that has it.
+	kindStampedPublish // stamp, then as kindPublish
 )
 
 const (
@@ -125,6 +128,7 @@ const (
 
 var knownErrors = [...]error{
 	lazyqueue.ErrDeleted, lazyqueue.ErrExclusive, lazyqueue.ErrInUse, lazyqueue.ErrNotEmpty, lazyqueue.ErrEmpty, ErrLost,
+	ErrUndecided, // only in reply to a kindStampedPublish
 }
 
 func appendStatus(buf []byte, err error) []byte {

@@ -67,5 +67,5 @@ func (f *finder) missed(node uint32, err error) bool {
 
 // isMiss tells an error that is about the node from one about the queue.
 func isMiss(err error) bool {
-	return err != nil && (errors.Is(err, errUnsent) || errors.Is(err, ErrLost) || isNotHere(err))
+	return err != nil && (errors.Is(err, errUnsent) || errors.Is(err, ErrLost) || errors.Is(err, ErrUndecided) || isNotHere(err))
 }

@@ -28,15 +28,16 @@ type forwarder struct {
 
 	mu       sync.Mutex
 	line     *clientConn // where batches go; nil while that is being found out
-	waiting  []*batch    // not sent, or bounced
+	waiting  []*batch    // not sent, or to be sent again
 	inFlight int
 	// After a miss nothing is sent until all that was in flight has ended, so
-	// that the bounced batches can go first.
+	// that the batches that are to be sent again can go first.
 	miss     error
 	missedOn uint32
 	misses   int         // in a row
 	retry    *time.Timer // set during a pause
 	bytes    int         // of all batches that have not completed
+	numbers  numbering
 	waiters  []store.Waiter
 	finished []*batch // to complete once the lock is dropped
 }
@@ -50,6 +51,10 @@ type batch struct {
 	count     int
 	deadline  time.Time
 	done      Completion
+
+	// These are of a kindStampedPublish.
+	first       uint64 // as in its Stamp
+	mayBeStored bool   // it has been sent, and no outcome has come
 
 	refused []int
 	err     error
@@ -67,6 +72,18 @@ func (p *Proxy) Forward(messages []codec.Message, done Completion) {
 	p.forwarder.forward(kindPublish, codec.AppendUvarints(head[:0], p.queue), messages, done)
 }
 
+// ForwardStamped is Forward for a replicated queue, all of whose members know stamps:
+// see topology.LevelResend. A batch whose server is lost is sent to the next one.
+// It fails with ErrLost only if none is found in time, or the queue is gone by then.
+func (p *Proxy) ForwardStamped(messages []codec.Message, done Completion) {
+	if len(messages) == 0 { // it would share its number with the next
+		done(nil, nil)
+		return
+	}
+	var head [frameHeadSize]byte
+	p.forwarder.forward(kindStampedPublish, codec.AppendUvarints(head[:0], p.queue), messages, done)
+}
+
 // Congested reports whether publishers are too far ahead of the queue. If so, w
 // is woken once they no longer are.
 func (p *Proxy) Congested(w store.Waiter) bool { return p.forwarder.congested(w) }
@@ -77,7 +94,7 @@ func (f *forwarder) forward(k kind, head []byte, messages []codec.Message, done 
 		m := &messages[i]
 		size += codec.MaxForwardedOverhead + len(m.Route) + len(m.Props) + len(m.Body)
 	}
-	if size > maxFrameSize-frameHeadSize {
+	if size > maxFrameSize-frameHeadSize-maxStampSize {
 		done(nil, ErrTooLarge)
 		return
 	}
@@ -92,6 +109,9 @@ func (f *forwarder) forward(k kind, head []byte, messages []codec.Message, done 
 	f.mu.Lock()
 	defer f.unlock()
 	b.id = c.lastID.Add(1)
+	if b.isStamped() {
+		b.first = f.numbers.begin(b.count)
+	}
 	f.bytes += cap(body.Data)
 	f.waiting = append(f.waiting, b)
 	f.advance()
@@ -149,8 +169,14 @@ func (f *forwarder) sendWaiting() {
 	f.waiting = slices.Delete(f.waiting, 0, sent)
 }
 
+func (b *batch) isStamped() bool { return b.kind == kindStampedPublish }
+
+// encode needs the forwarder's lock.
 func (b *batch) encode(o *output) {
 	m := o.begin(b.kind, b.id)
+	if b.isStamped() {
+		o.buf = appendStamp(o.buf, b.forwarder.numbers.stamp(b.first))
+	}
 	o.add(b.body.Data, b.body)
 	o.end(m)
 }
@@ -201,7 +227,13 @@ func (f *forwarder) failWaiting(count int, err error) {
 func (f *forwarder) finish(b *batch, err error) {
 	f.bytes -= cap(b.body.Data)
 	f.proxy.client.outstanding.Add(-int64(cap(b.body.Data)))
-	if b.kind == kindPublish && errors.Is(err, lazyqueue.ErrDeleted) {
+	if b.isStamped() {
+		f.numbers.end(b.first)
+	}
+	switch isGone := errors.Is(err, lazyqueue.ErrDeleted); {
+	case b.mayBeStored && (isGone || errors.Is(err, ErrUnavailable)): // both would say that it was not stored
+		err = ErrLost
+	case isGone && b.kind != kindSend:
 		err = &DeletedError{b.messages()}
 	}
 	b.body.Release()
@@ -230,12 +262,28 @@ func (b *batch) ended(reply *frame, err error) {
 	} else {
 		f.misses = 0
 	}
-	if isMiss(err) && !errors.Is(err, ErrLost) {
+	// An ErrLost in a reply is an outcome. With no reply it is the end of the connection.
+	isUnanswered := errors.Is(err, ErrUndecided) || reply == nil && errors.Is(err, ErrLost)
+	switch {
+	case isUnanswered && b.isStamped():
+		b.noteUnanswered()
 		f.waiting = append(f.waiting, b)
-	} else {
+	case errors.Is(err, errUnsent), isNotHere(err):
+		f.waiting = append(f.waiting, b)
+	default:
 		f.finish(b, err)
 	}
 	f.advance()
+}
+
+// noteUnanswered leaves a batch time for one election, even if its patience has gone
+// on a slow link or disk, or on a freeze of this very node.
+func (b *batch) noteUnanswered() {
+	least := time.Now().Add(b.forwarder.proxy.client.patience / 2)
+	if !b.mayBeStored && b.deadline.Before(least) {
+		b.deadline = least
+	}
+	b.mayBeStored = true
 }
 
 // unlock drops the lock, and then makes the calls that became due under it.

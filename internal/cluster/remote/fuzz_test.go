@@ -35,6 +35,7 @@ func scriptOf(frames ...string) (data []byte) {
 // or a consumer behind.
 func FuzzServer(f *testing.F) {
 	f.Add(true, scriptOf("\x01\x01\x01\x00\x01r\x01p\x04body", "\x02\x02\x01\x01/\x01x", "\x03\x01"))
+	f.Add(true, scriptOf("\x0e\x01\x07\x02\x00\x01\x00\x01r\x01p\x04body", "\x0e\x02\x07\x01\x02\x01"))
 	f.Add(false, scriptOf(
 		"\x04\x01"+`{"Op":1,"Queue":1}`, "\x04\x02"+`{"Op":2,"Queue":1}`, "\x04\x03"+`{"Op":7,"Queues":[1,2]}`,
 		"\x05\x01\x00\x02", "\x06\x01\x09\x03\x00\x01", "\x07\x01\x01",
@@ -42,7 +43,7 @@ func FuzzServer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, publishing bool, data []byte) {
 		r := &rig{t: t, store: openStore(t), queues: map[uint64]*testQueue{}}
 		q := r.declare(1, false)
-		q.term.Publish(numbered(0, 3, 8), func([]int, error) {})
+		q.term.Publish(Stamp{}, numbered(0, 3, 8), func([]int, error) {})
 		s := &server{host: fuzzHost{testHost{r, 1}}, log: quiet}
 		near, far := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, near) }()

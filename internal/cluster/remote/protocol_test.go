@@ -12,9 +12,9 @@ import (
 // A name that is inserted into one of these lists would renumber the rest, and
 // nodes of two releases would then take, say, a requeue for an ack.
 func TestNumbersOfProtocolVersion1(t *testing.T) {
-	require.Equal(t, []kind{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, []kind{
+	require.Equal(t, []kind{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14}, []kind{
 		kindPublish, kindSend, kindResume, kindRequest, kindFlow, kindAnswer, kindCancel, kindReply, kindDeliveries, kindDetached,
-		kindPause, kindActive, kindStandby,
+		kindPause, kindActive, kindStandby, kindStampedPublish,
 	})
 	require.Equal(t, []operation{1, 2, 3, 4, 5, 6, 7, 8}, []operation{
 		opConsume, opGet, opPurge, opRetire, opFlush, opStats, opRun, opListStats,
@@ -23,7 +23,7 @@ func TestNumbersOfProtocolVersion1(t *testing.T) {
 		lazyqueue.Ack, lazyqueue.AutoAck, lazyqueue.Reject, lazyqueue.Requeue, lazyqueue.Fail, lazyqueue.Restore,
 	})
 	for i, err := range []error{
-		lazyqueue.ErrDeleted, lazyqueue.ErrExclusive, lazyqueue.ErrInUse, lazyqueue.ErrNotEmpty, lazyqueue.ErrEmpty, ErrLost,
+		lazyqueue.ErrDeleted, lazyqueue.ErrExclusive, lazyqueue.ErrInUse, lazyqueue.ErrNotEmpty, lazyqueue.ErrEmpty, ErrLost, ErrUndecided,
 	} {
 		require.Equal(t, []byte{byte(3 + i)}, appendStatus(nil, err))
 	}

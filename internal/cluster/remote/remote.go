@@ -10,8 +10,9 @@
 // The invariants are:
 //
 //   - Every Forward completes exactly once, and those of one Proxy reach the
-//     queue in order. A batch is sent again only if it is certain that neither it
-//     nor any later one was taken.
+//     queue in order. A batch without a Stamp is sent again only if it is certain
+//     that it was not taken. One with a Stamp is sent until a server tells its
+//     outcome, and the queue takes it once.
 //   - The counts that a Proxy returns, and its word that a queue is empty, are
 //     committed state of the present leader. Those of Client.Stats may be stale.
 //   - The server knows every message that is out with a client, and requeues
@@ -43,6 +44,9 @@ var (
 	ErrUnavailable = errors.New("no node serves the queue")
 	// ErrLost means that the server went away, and may or may not have acted.
 	ErrLost = errors.New("the node that served the queue was lost")
+	// ErrUndecided is how a server completes a stamped batch whose outcome only its
+	// successor can tell. The Proxy asks that, and never reports this error.
+	ErrUndecided = errors.New("the queue's leader has changed during the publish")
 	// ErrTooLarge means that a batch exceeds what one frame can carry.
 	ErrTooLarge = errors.New("the messages are too large to forward together")
 )
@@ -88,10 +92,11 @@ type Served interface {
 	Core() *lazyqueue.Queue
 	// Publish stores messages in order, and calls done exactly once. The messages
 	// are valid during the call. It may block, which holds back all publishes from
-	// the same node. An error for done reaches the publisher, who does not retry.
+	// the same node. An error for done, but for ErrUndecided, reaches the publisher.
 	// If the queue cannot take them here and now, it does nothing but return false,
-	// and the publisher tries again.
-	Publish(messages []codec.Message, done Completion) (taken bool)
+	// and the publisher tries again. A stamped batch may be taken only by a queue
+	// whose later servers will recognise it, and give it the same outcome.
+	Publish(stamp Stamp, messages []codec.Message, done Completion) (taken bool)
 	// Commit takes the batch that the core's Answer has filled, and leaves it
 	// empty. It must not block, and may be called after the core is retired.
 	Commit(*store.Batch)

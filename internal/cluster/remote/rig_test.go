@@ -131,6 +131,10 @@ type testQueue struct {
 	arrived    atomic.Int64 // batches that have reached the gate
 	lost       atomic.Int64 // consumers whose connection broke
 
+	// As a replica would, it knows the next number of its one forwarder.
+	stampMu sync.Mutex
+	next    uint64
+
 	// Guarded by the rig's lock.
 	node uint32 // 0 during an election
 	term *term
@@ -213,6 +217,12 @@ func (q *testQueue) moveTo(node uint32) {
 	q.node, q.term = node, next
 }
 
+func (q *testQueue) currentTerm() *term {
+	q.rig.mu.Lock()
+	defer q.rig.mu.Unlock()
+	return q.term
+}
+
 func (q *testQueue) stats() lazyqueue.Stats {
 	stats, err := q.Stats(q.rig.t.Context(), false)
 	require.NoError(q.rig.t, err)
@@ -259,6 +269,10 @@ func (s *term) Flush(done func(error)) {
 	if s.cutOff.Load() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		if s.ended {
+			done(ErrLost)
+			return
+		}
 		s.flushes = append(s.flushes, done)
 		return
 	}
@@ -278,7 +292,31 @@ func (*term) Run(_ context.Context, input json.RawMessage) (json.RawMessage, err
 
 func (s *term) Retire(ifUnused, ifEmpty bool) (int64, error) { return s.core.Retire(ifUnused, ifEmpty) }
 
-func (s *term) Publish(messages []codec.Message, done Completion) bool {
+func (s *term) Publish(stamp Stamp, messages []codec.Message, done Completion) bool {
+	if stamp.IsZero() {
+		return s.store(messages, done)
+	}
+	undecided := func(refused []int, err error) {
+		if err != nil {
+			err = ErrUndecided
+		}
+		done(refused, err)
+	}
+	q := s.queue
+	q.stampMu.Lock()
+	defer q.stampMu.Unlock()
+	switch {
+	case stamp.First < q.next:
+		s.Flush(func(err error) { undecided(nil, err) })
+	case stamp.First > max(q.next, stamp.Oldest), !s.store(messages, undecided):
+		return false
+	default:
+		q.next = stamp.First + uint64(len(messages))
+	}
+	return true
+}
+
+func (s *term) store(messages []codec.Message, done Completion) bool {
 	s.queue.arrived.Add(1)
 	s.queue.gate.RLock()
 	defer s.queue.gate.RUnlock()
@@ -327,10 +365,18 @@ type outcome struct {
 	err     error
 }
 
-// forward returns where the outcome will be. A second completion panics.
 func (q *testQueue) forward(messages []codec.Message) <-chan outcome {
+	return outcomeOf(q.Forward, messages)
+}
+
+func (q *testQueue) forwardStamped(messages []codec.Message) <-chan outcome {
+	return outcomeOf(q.ForwardStamped, messages)
+}
+
+// outcomeOf returns where the outcome will be. A second completion panics.
+func outcomeOf(forward func([]codec.Message, Completion), messages []codec.Message) <-chan outcome {
 	result := make(chan outcome, 1)
-	q.Forward(messages, func(refused []int, err error) {
+	forward(messages, func(refused []int, err error) {
 		result <- outcome{refused, err}
 		close(result)
 	})

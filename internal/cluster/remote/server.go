@@ -37,6 +37,7 @@ func logIfMalformed(log *slog.Logger, node uint32, err error) {
 // publishServer is the server's end of a publish connection. It belongs to the reader.
 type publishServer struct {
 	host     Host
+	peer     uint32
 	wire     *frameConn
 	messages []codec.Message
 	// bouncing holds the queues of which a batch was turned away. Those behind it
@@ -45,18 +46,22 @@ type publishServer struct {
 }
 
 func (s *server) servePublishes(conn net.Conn, peer link.Peer) {
-	in := &publishServer{host: s.host, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
+	in := &publishServer{host: s.host, peer: peer.Number, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
 	logIfMalformed(s.log, peer.Number, in.wire.run(context.Background(), conn, in.handle, nil))
 }
 
 func (s *publishServer) handle(f *frame) error {
 	defer func() { clear(s.messages) }()
 	switch f.kind {
-	case kindPublish:
+	case kindPublish, kindStampedPublish:
+		var stamp Stamp
+		if f.kind == kindStampedPublish {
+			stamp = f.stamp(s.peer)
+		}
 		queue := f.Uvarint()
 		s.messages = f.messages(s.messages[:0])
 		if f.Err() == nil {
-			s.publish(f.id, queue)
+			s.publish(f.id, queue, stamp)
 		}
 	case kindSend:
 		to := f.address()
@@ -72,13 +77,13 @@ func (s *publishServer) handle(f *frame) error {
 	return nil
 }
 
-func (s *publishServer) publish(call, queue uint64) {
+func (s *publishServer) publish(call, queue uint64, stamp Stamp) {
 	err := s.bouncing[queue]
 	if err == nil {
 		var served Served
 		served, err = s.host.Resolve(queue)
 		if err == nil {
-			if served.Publish(s.messages, s.completion(call)) {
+			if served.Publish(stamp, s.messages, s.completion(call)) {
 				return
 			}
 			err = &NotHereError{}

@@ -311,6 +311,7 @@ type contents struct {
 	messages        []stored // as they lie in the log, whatever their priority
 	ids             []dedup.Record
 	ends, delivered []uint64
+	forwarders      []byte // as the catalog has them
 }
 
 func contentsOf(r *Replica) (c contents, err error) {
@@ -342,5 +343,7 @@ func contentsOf(r *Replica) (c contents, err error) {
 		}
 		c.ids = append(c.ids, record)
 	}
-	return c, nil
+	known, err := loadForwarders(r.store, r.id)
+	c.forwarders = known.appendAll(nil)
+	return c, err
 }

@@ -26,8 +26,8 @@ func TestFixtureLogsHoldEveryOperation(t *testing.T) {
 
 	groups, err := consensus.Stored(st)
 	require.NoError(t, err)
-	// Only snapshots have opSkip, and they are not stored. The release that wrote the fixture had no opClose.
-	logged := map[opcode]bool{opSkip: true, opClose: true}
+	// Only snapshots have opSkip, and they are not stored. The release that wrote the fixture had no opClose or opForwarded.
+	logged := map[opcode]bool{opSkip: true, opClose: true, opForwarded: true}
 	for _, g := range groups {
 		if _, isQueue := st.Get(streamsKey(g.Group)); !isQueue {
 			continue

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -60,7 +61,7 @@ func publish(t *testing.T, l *Leader, first uint64, count, size int) {
 
 func tryPublish(l *Leader, messages ...codec.Message) (refused []int, err error) {
 	done := make(chan struct{})
-	taken := l.Publish(messages, func(r []int, e error) {
+	taken := l.Publish(remote.Stamp{}, messages, func(r []int, e error) {
 		refused, err = r, e
 		close(done)
 	})

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
-	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -15,17 +14,7 @@ import (
 // because a duplicate waits for an entry behind the original's, and once an entry
 // of a leader has failed, so do all later ones. The next leader starts from the journal.
 
-// maxWithIDs keeps an entry with ids from failing for its size, which is the one
-// way in which it could fail while later ones succeed.
-const maxWithIDs = consensus.MaxProposal - 2*entryBytes
-
-// opsOverhead is more than the operations for a message add to its bytes.
-const opsOverhead = 128
-
-var (
-	errTooLarge = errors.New("the messages are too large to replicate together")
-	errLoading  = errors.New("the deduplication ids are being read")
-)
+var errLoading = errors.New("the deduplication ids are being read")
 
 // dedupTable is a leader's table of ids. A nil one finds no ids, and writes none.
 type dedupTable struct {
@@ -88,17 +77,10 @@ func (l *Leader) trimIDs(keep int) {
 
 // lockIDs locks the table until unlock. It returns nil if
 // the queue does not deduplicate.
-func (l *Leader) lockIDs(messages []codec.Message) (*dedupTable, error) {
+func (l *Leader) lockIDs() (*dedupTable, error) {
 	t := l.ids.Load()
 	if t == nil || !t.table.On() {
 		return nil, nil
-	}
-	size := 0
-	for i := range messages {
-		size += len(messages[i].Route) + len(messages[i].Props) + len(messages[i].Body) + opsOverhead
-	}
-	if size > maxWithIDs {
-		return nil, errTooLarge
 	}
 	select {
 	case <-t.loaded:
@@ -106,7 +88,7 @@ func (l *Leader) lockIDs(messages []codec.Message) (*dedupTable, error) {
 		return nil, errLoading
 	}
 	if t.err != nil {
-		return nil, t.err
+		return nil, errLoading // the replica is halting, and the next leader will read its own
 	}
 	t.table.Lock()
 	return t, nil

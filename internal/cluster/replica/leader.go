@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -22,10 +23,15 @@ const (
 	entryBytes = 256 << 10
 	// maxUnconfirmed bounds the publishes in progress. Callers hold back long before.
 	maxUnconfirmed = 512 << 20
+	// maxOpsSize, for one call, keeps an entry from failing for its size, which is the
+	// one way in which it could fail while later ones succeed.
+	maxOpsSize = consensus.MaxProposal - 2*entryBytes
 )
 
 var (
 	errBacklog    = errors.New("too many publishes await replication")
+	errTooLarge   = errors.New("the messages are too large to replicate together")
+	errShut       = errors.New("the queue's gate is shut")
 	errUnreadable = errors.New("a message is unreadable")
 )
 
@@ -41,6 +47,9 @@ type Leader struct {
 
 	journal *dedup.Journal
 	ids     atomic.Pointer[dedupTable] // nil unless the queue deduplicates, or did
+
+	forwardersMu sync.Mutex
+	forwarders   forwarders
 
 	unconfirmed atomic.Int64 // bytes of messages
 
@@ -64,8 +73,9 @@ type entry struct {
 }
 
 type waiter struct {
-	published func(refused []int, err error)
+	published remote.Completion
 	refused   []int
+	isStamped bool
 	flushed   func(error)
 }
 
@@ -73,7 +83,7 @@ var entries sync.Pool
 
 func newLeader(r *Replica) *Leader {
 	l := &Leader{replica: r, term: r.term, streams: r.streams.Load().list, journal: r.streams.Load().ids}
-	l.propose = l.proposeAll
+	l.propose, l.forwarders = l.proposeAll, r.streams.Load().forwarders.clone()
 	// Every message is stored as persistent, so the transient lanes stay empty.
 	unused := r.store.NewStream(false)
 	var lanes []*store.Stream
@@ -102,34 +112,60 @@ func (l *Leader) isRetired() bool {
 // which they may or may not be in the queue. Publishes succeed in order. An
 // immediate failure calls done before Publish returns.
 //
-// Duplicates are left out, and succeed no earlier than their originals.
+// Duplicates are left out, and succeed no earlier than their originals. So does a
+// stamped batch that this or an earlier leader has taken, with the same refusals.
+// Where a stamped batch may or may not be in the queue, the error is a remote.ErrUndecided.
+// All members must know stamps: see topology.LevelResend.
 //
-// It does nothing but return false if the leader is retired or the queue closed, and
-// while a new leader reads its deduplication ids. Waiting for those would hold up
-// the publishes to other queues that are behind these on their connection.
-func (l *Leader) Publish(messages []codec.Message, done func(refused []int, err error)) (taken bool) {
-	var gate queue.Gate
-	if !gate.Enter(l.core) {
+// It does nothing but return false if the leader is retired or the queue closed, if an earlier
+// batch of the same forwarder is missing, and while a new leader reads its deduplication ids.
+// Waiting for those would hold up the publishes to other queues that are behind these on their connection.
+func (l *Leader) Publish(stamp remote.Stamp, messages []codec.Message, done remote.Completion) (taken bool) {
+	err := l.publish(stamp, messages, done)
+	switch {
+	case errors.Is(err, consensus.ErrNotLeader), errors.Is(err, errShut), errors.Is(err, errGap), errors.Is(err, errLoading):
 		return false
+	case err != nil:
+		done(nil, err)
 	}
-	err := l.publish(&gate, messages, done)
-	if err == nil {
-		return true
-	}
-	gate.Leave()
-	if errors.Is(err, consensus.ErrNotLeader) || errors.Is(err, errLoading) {
-		return false
-	}
-	done(nil, err)
 	return true
 }
 
-// publish passes the gate on to the entry that takes the messages, unless it fails.
-func (l *Leader) publish(gate *queue.Gate, messages []codec.Message, done func(refused []int, err error)) error {
+// publish leaves done to an entry, unless it fails.
+func (l *Leader) publish(stamp remote.Stamp, messages []codec.Message, done remote.Completion) error {
+	if !stamp.IsZero() {
+		// The handler of a broken connection may still be at work on the batch
+		// that the next connection brings again.
+		l.forwardersMu.Lock()
+		defer l.forwardersMu.Unlock()
+		hasHad, refused, err := l.forwarders.recall(stamp, len(messages))
+		if err != nil {
+			return err
+		}
+		if hasHad {
+			return l.answerAgain(refused, done)
+		}
+	}
+	var gate queue.Gate
+	if !gate.Enter(l.core) {
+		return errShut
+	}
+	err := l.admit(&gate, stamp, messages, done)
+	if err != nil {
+		gate.Leave()
+	}
+	return err
+}
+
+// admit passes the gate on to the entry that takes the messages, unless it fails.
+func (l *Leader) admit(gate *queue.Gate, stamp remote.Stamp, messages []codec.Message, done remote.Completion) error {
 	if l.unconfirmed.Load() > maxUnconfirmed {
 		return errBacklog
 	}
-	ids, err := l.lockIDs(messages)
+	if opsSize(messages) > maxOpsSize {
+		return errTooLarge
+	}
+	ids, err := l.lockIDs()
 	if err != nil {
 		return err
 	}
@@ -146,27 +182,36 @@ func (l *Leader) publish(gate *queue.Gate, messages []codec.Message, done func(r
 	}
 	now := time.Now().UnixMilli()
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.retired {
-		return consensus.ErrNotLeader
-	}
-	e := l.open()
-	before := len(e.data)
-	for i := range messages {
-		if len(leftOut) > 0 && leftOut[0] == i {
-			leftOut = leftOut[1:]
-			continue
+	return l.extend(func(e *entry) {
+		before := len(e.data)
+		for i := range messages {
+			if len(leftOut) > 0 && leftOut[0] == i {
+				leftOut = leftOut[1:]
+				continue
+			}
+			m := &messages[i]
+			e.data = appendMessage(e.data, l.priorityOf(m), m, now)
 		}
-		m := &messages[i]
-		e.data = appendMessage(e.data, l.priorityOf(m), m, now)
+		e.data = ids.appendOps(e.data, now)
+		if !stamp.IsZero() {
+			made := progressOf(stamp, len(messages), refused)
+			e.data = appendForwarded(e.data, stamp.Node, made)
+			l.forwarders.add(stamp.Node, made)
+		}
+		e.bytes += int64(len(e.data) - before)
+		l.unconfirmed.Add(int64(len(e.data) - before))
+		e.gate.Join(*gate)
+		e.waiters, e.read = append(e.waiters, waiter{published: done, refused: refused, isStamped: !stamp.IsZero()}), true
+	})
+}
+
+// opsSize returns more than the size of the operations that publish messages.
+func opsSize(messages []codec.Message) (size int) {
+	const overhead = 128
+	for i := range messages {
+		size += len(messages[i].Route) + len(messages[i].Props) + len(messages[i].Body) + overhead
 	}
-	e.data = ids.appendOps(e.data, now)
-	e.bytes += int64(len(e.data) - before)
-	l.unconfirmed.Add(int64(len(e.data) - before))
-	e.gate.Join(*gate)
-	e.waiters, e.read = append(e.waiters, waiter{published: done, refused: refused}), true
-	return nil
+	return size
 }
 
 // priorityOf returns the index of the stream that takes a message.
@@ -246,16 +291,28 @@ func (l *Leader) Replace(messages []codec.Message, b *store.Batch, done func(err
 
 // submit adds operations, which may bring messages, to one entry, and has done called with its outcome.
 func (l *Leader) submit(ops []byte, done func(error)) {
-	l.mu.Lock()
-	if l.retired {
-		l.mu.Unlock()
-		done(consensus.ErrNotLeader)
+	if len(ops) > maxOpsSize {
+		done(errTooLarge)
 		return
 	}
+	err := l.extend(func(e *entry) {
+		e.data, e.waiters = append(e.data, ops...), append(e.waiters, waiter{flushed: done})
+		e.read = e.read || len(ops) > 0
+	})
+	if err != nil {
+		done(err)
+	}
+}
+
+// extend lets add change the open entry, unless the leader is retired.
+func (l *Leader) extend(add func(*entry)) error {
+	l.mu.Lock()
 	defer l.mu.Unlock()
-	e := l.open()
-	e.data, e.waiters = append(e.data, ops...), append(e.waiters, waiter{flushed: done})
-	e.read = e.read || len(ops) > 0
+	if l.retired {
+		return consensus.ErrNotLeader
+	}
+	add(l.open())
+	return nil
 }
 
 // open returns the entry that takes the next operation. It needs the lock.
@@ -305,6 +362,8 @@ func (e *entry) finish(err error) {
 		switch {
 		case w.flushed != nil:
 			w.flushed(err)
+		case err != nil && w.isStamped:
+			w.published(nil, askToResend(err))
 		case err != nil:
 			w.published(nil, err)
 		default:

@@ -208,7 +208,8 @@ func BenchmarkThreeNodes(b *testing.B) {
 	go func() {
 		for sent := 0; sent < b.N; sent += batchSize {
 			slots <- struct{}{}
-			if !l.Publish(messages[sent%len(messages):][:min(batchSize, b.N-sent)], confirmed) {
+			stamp := stampOf(uint64(sent), uint64(max(sent-window, 0)))
+			if !l.Publish(stamp, messages[sent%len(messages):][:min(batchSize, b.N-sent)], confirmed) {
 				confirmed(nil, consensus.ErrNotLeader)
 			}
 		}

@@ -25,7 +25,10 @@ const (
 	opID                          // time in Unix ms, then the bytes of a deduplication id
 	opTrimIDs                     // how many of the newest ids stay
 	opClose                       // none: the queue is to be deleted, and no later leader may serve it
+	opForwarded                   // node | forwarder | first known number | count | how many refused runs, then each one's gap and length
 )
+
+const opHeadSize = 2
 
 var errMalformed = fmt.Errorf("%w: unknown or malformed queue operation", consensus.ErrCannotApply)
 
@@ -54,11 +57,12 @@ func appendID(b []byte, r dedup.Record) []byte {
 func (s *streamSet) apply(b *store.Batch, data []byte) error {
 	clear(s.added)
 	for o := codec.NewDecoder(data); o.More(); {
-		head := o.Take(2)
+		head := o.Take(opHeadSize)
 		if o.Failed() || int(head[1]) >= len(s.list) || !s.applyOne(b, opcode(head[0]), int(head[1]), &o) || o.Failed() {
 			return fmt.Errorf("%w %v", errMalformed, head)
 		}
 	}
+	s.forwarders.save(b)
 	return nil
 }
 
@@ -108,6 +112,8 @@ func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *codec.D
 		s.ids.Trim(b, o.Uvarint())
 	case opClose:
 		b.Put(s.closedKey, nil)
+	case opForwarded:
+		s.forwarders.apply(decodeForwarded(o))
 	default:
 		return false
 	}

@@ -3,8 +3,9 @@
 //
 // Every replica keeps one durable stream for each priority, and changes them
 // only by applying committed entries, so a message has the same seq on all of
-// them. The journal of a queue that deduplicates changes in the same way. A
-// follower has nothing else. The leader runs an ordinary lazyqueue.Queue over
+// them. The journal of a queue that deduplicates changes in the same way, and so
+// does the record of how far each forwarding node has come. A follower has
+// nothing else. The leader runs an ordinary lazyqueue.Queue over
 // its streams, which therefore sees only committed messages, and whose settles
 // and retry times go round through the log.
 //
@@ -12,8 +13,8 @@
 // the data or sends a snapshot without it.
 //
 // Any goroutine may call a Replica or a Leader. Callbacks run on the group's
-// worker; they must not block, nor call Stop. Locks nest as table of ids,
-// queue, leader, group.
+// worker; they must not block, nor call Stop. Locks nest as forwarders, table
+// of ids, queue, leader, group.
 package replica
 
 import (
@@ -92,11 +93,15 @@ func Open(host *consensus.Host, cfg Config) (*Replica, error) {
 		r.onChange = func() {}
 	}
 	creation := cmp.Or(cfg.With, new(store.Batch))
+	known, err := loadForwarders(r.store, cfg.Group)
+	if err != nil {
+		return nil, fmt.Errorf("group %d: %w", cfg.Group, err)
+	}
 	streams, err := openStreams(r.store, &cfg, creation)
 	if err != nil {
 		return nil, fmt.Errorf("group %d: %w", cfg.Group, err)
 	}
-	streams.closedKey = queue.ClosedKey(uint64(cfg.Group))
+	streams.closedKey, streams.forwarders = queue.ClosedKey(uint64(cfg.Group)), known
 	r.streams.Store(streams)
 	r.group, err = host.Open(consensus.Config{
 		Group: cfg.Group, Replica: cfg.Replica, Machine: (*machine)(r),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/consensus/simnet"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -80,7 +81,7 @@ func TestHandOverFailsNothingAndMarksOnlyWhatWasDelivered(t *testing.T) {
 		publish(t, l, 0, 2, 10)
 		mustGet(t, l, 1)
 		inProgress := make(chan error, 1)
-		l.Publish([]codec.Message{newMessage(2, 10, 0)}, func(_ []int, err error) { inProgress <- err })
+		l.Publish(remote.Stamp{}, []codec.Message{newMessage(2, 10, 0)}, func(_ []int, err error) { inProgress <- err })
 		l.replica.HandOver(q.desired[2])
 		require.NoError(t, <-inProgress)
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/consensus/simnet"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -34,6 +35,7 @@ const (
 // fate is what the clients know of one message.
 type fate struct {
 	queue                     *testQueue
+	forwarder                 uint64 // 0 unless its batch is stamped
 	sends, outcomes, refusals int
 	confirmed                 bool
 	deliveredIn               uint64 // the earliest term, or 0
@@ -54,10 +56,11 @@ type client struct {
 
 type simulation struct {
 	*cluster
-	random  *rand.Rand
-	clients map[*Leader]*client
-	holding *testQueue // has no consumers, and is reordered as a delayed exchange's is
-	harmed  bool       // a disk has been damaged or lost, which only one may be
+	random     *rand.Rand
+	clients    map[*Leader]*client
+	forwarders map[*testQueue]*simForwarder
+	holding    *testQueue // has no consumers, and is reordered as a delayed exchange's is
+	harmed     bool       // a disk has been damaged or lost, which only one may be
 
 	fatesMu sync.Mutex
 	fates   []*fate // by id
@@ -67,13 +70,14 @@ type simulation struct {
 type tally struct {
 	confirmed, failed, delivered, terms, moves, snapshots, rebuilt int
 	duplicates, fullJournals, inheritedWaits, replaced             int
+	undecided, answeredAgain                                       int
 }
 
 func simulate(t *testing.T, seed uint64, earlySyncs bool, total *tally) (err error) {
 	synctest.Test(t, func(*testing.T) {
 		s := &simulation{
 			cluster: newCluster(seed, 3+2*int(seed%2)), random: rand.New(rand.NewPCG(seed, 1)),
-			clients: map[*Leader]*client{}, tally: *total,
+			clients: map[*Leader]*client{}, forwarders: map[*testQueue]*simForwarder{}, tally: *total,
 		}
 		s.run(earlySyncs)
 		s.Close()
@@ -96,6 +100,9 @@ func (s *simulation) run(earlySyncs bool) {
 	limited.settings.DeliveryLimit = 1 << 30
 	limited.deduplication = dedup.Settings{TTL: 24 * time.Hour, Size: keptIDs}
 	s.holding = s.declare(0, 2, 3, 1)
+	for _, q := range s.queues {
+		s.forwarders[q] = &simForwarder{id: 1}
+	}
 
 	if earlySyncs {
 		s.cutPowerAfterEarlySyncs()
@@ -113,6 +120,7 @@ func (s *simulation) run(earlySyncs bool) {
 	s.SetWeather(simnet.Weather{Delay: 20 * time.Millisecond})
 	s.startAll()
 	for _, q := range s.queues {
+		s.finishForwarding(q)
 		s.checkQueue(q)
 		s.tally.terms += len(q.leaders)
 	}
@@ -210,6 +218,7 @@ func (s *simulation) work(q *testQueue, l *Leader) {
 		c = new(client)
 		s.clients[l] = c
 	}
+	s.forward(q, l)
 	if q == s.holding {
 		switch s.random.IntN(4) {
 		case 0:
@@ -237,7 +246,7 @@ func (s *simulation) publish(q *testQueue, l *Leader, c *client) {
 			size = s.random.IntN(300 << 10)
 		}
 		id := len(s.fates) - 1 - s.random.IntN(resendable)
-		if id < 0 || s.fates[id].queue != q || !q.deduplication.On() {
+		if id < 0 || s.fates[id].queue != q || s.fates[id].forwarder != 0 || !q.deduplication.On() {
 			id, s.fates = len(s.fates), append(s.fates, &fate{queue: q})
 		}
 		s.fates[id].sends++
@@ -262,7 +271,7 @@ func (s *simulation) publish(q *testQueue, l *Leader, c *client) {
 			c.lastConfirmed = first
 		}
 	}
-	if !l.Publish(messages, done) {
+	if !l.Publish(remote.Stamp{}, messages, done) {
 		done(nil, consensus.ErrNotLeader)
 	}
 }
@@ -397,6 +406,9 @@ func (s *simulation) checkQueue(q *testQueue) {
 	} else if kept == keptIDs {
 		s.tally.fullJournals++
 	}
+	if q != s.holding {
+		s.checkForwardedOrder(copies[0].messages)
+	}
 	present := map[uint64]bool{}
 	for _, m := range copies[0].messages {
 		if f := s.fates[m.id]; present[m.id] || f.queue != q || f.refused() || f.settledIn != 0 {
@@ -437,7 +449,7 @@ func TestSimulation(t *testing.T) {
 	t.Logf("%d seeds: %+v", seeds, total)
 	if seeds >= 20 {
 		require.Positive(t, min(total.confirmed, total.failed, total.delivered, total.moves, total.snapshots, total.rebuilt))
-		require.Positive(t, min(total.duplicates, total.fullJournals, total.inheritedWaits, total.replaced))
+		require.Positive(t, min(total.duplicates, total.fullJournals, total.inheritedWaits, total.replaced, total.undecided, total.answeredAgain))
 	}
 }
 

@@ -18,7 +18,8 @@ import (
 // A snapshot is link frames of operations that build the streams from nothing.
 // It has the messages that were live at its index, less any that are settled
 // while it is sent: committed entries did that, so the receiver will too. The
-// deduplication ids follow, likewise less any that are trimmed meanwhile.
+// deduplication ids follow, likewise less any that are trimmed meanwhile. The
+// forwarders are exactly as they were at its index.
 
 var errReplaced = errors.New("the queue's streams were replaced while a snapshot was sent")
 
@@ -32,9 +33,11 @@ func (m *machine) Snapshot() func(io.Writer) error {
 		}
 	}
 	ids, isClosed := streams.ids.View(), (*Replica)(m).isClosed()
+	forwarded := streams.forwarders.appendAll(nil)
 	return func(out io.Writer) error {
 		w := snapshotWriter{out: out}
 		w.frame, _ = link.BeginFrame(nil)
+		w.frame = append(w.frame, forwarded...)
 		if isClosed {
 			w.frame = appendOp(w.frame, opClose, 0)
 		}
@@ -184,6 +187,7 @@ func (s *staged) Install(b *store.Batch) {
 	old := s.machine.streams.Swap(s.streams)
 	old.drop(b)
 	s.streams.ids.GiveTo(b, uint64(s.machine.id))
+	s.streams.forwarders.install(s.machine.store, b, s.machine.id)
 	b.Put(streamsKey(s.machine.id), s.streams.encode())
 	b.Delete(s.key)
 	s.machine.store.Commit(b)

@@ -23,10 +23,12 @@ const (
 // copyBytes is how much a snapshot or a scrub handles at a time.
 const copyBytes = 256 << 10
 
-// streamSet is a queue's streams, by priority, and its deduplication ids.
+// streamSet is a queue's streams, by priority, its deduplication ids and its forwarders.
 type streamSet struct {
 	list []*store.Stream
 	ids  *dedup.Journal
+	// forwarders belongs to whoever applies operations.
+	forwarders storedForwarders
 	// closedKey is in the catalog once the queue is closed.
 	closedKey string
 	// added counts each stream's appends in the batch that apply is building.
@@ -37,7 +39,7 @@ type streamSet struct {
 }
 
 func newStreamSet(st *store.Store, list []*store.Stream) *streamSet {
-	return &streamSet{list: list, ids: dedup.NewJournal(st), added: make([]uint64, len(list))}
+	return &streamSet{list: list, ids: dedup.NewJournal(st), forwarders: storedForwarders{forwarders: forwarders{}}, added: make([]uint64, len(list))}
 }
 
 func streamsKey(id consensus.GroupID) string {
@@ -199,11 +201,17 @@ func EraseAll(st *store.Store) error {
 		}
 	}
 	var b store.Batch
-	for key := range st.Catalog(streamsPrefix) {
-		b.Delete(key)
-	}
+	deleteKeys(st, &b, streamsPrefix)
+	deleteKeys(st, &b, forwardersPrefix)
 	st.Commit(&b)
 	return nil
+}
+
+// deleteKeys adds to b the removal of all catalog entries with a prefix.
+func deleteKeys(st *store.Store, b *store.Batch, prefix string) {
+	for key := range st.Catalog(prefix) {
+		b.Delete(key)
+	}
 }
 
 // Destroy stops the replica and erases it, and commits b together with that.
@@ -217,5 +225,6 @@ func (s *streamSet) erase(st *store.Store, id consensus.GroupID, b *store.Batch)
 	defer s.release()
 	b.Delete(streamsKey(id))
 	b.Delete(queue.ClosedKey(uint64(id)))
+	deleteKeys(st, b, forwardersPrefixOf(id))
 	return consensus.Erase(st, id, b)
 }

@@ -20,6 +20,9 @@ const (
 	LevelCloseQueue FeatureLevel = 2
 	// LevelHighPriority, of the same release, adds the high priority of quorum queues.
 	LevelHighPriority = LevelCloseQueue
+	// LevelResend, of the same release, adds the stamps by which a replicated queue
+	// recognises publishes that are sent again.
+	LevelResend = LevelCloseQueue
 	// LevelLatest is the highest that this release knows.
 	LevelLatest = LevelCloseQueue
 )

@@ -12,6 +12,7 @@ import (
 
 // busyPipeline returns one that a node leads, with clients at work on every node.
 func (c *cluster) busyPipeline(leader int) *pipeline {
+	c.awaitLatestLevel()
 	p := c.newPipeline(leader)
 	p.attach(0, 1, 2)
 	p.run()
@@ -70,14 +71,25 @@ func TestPartitionEachLeaderInTurn(t *testing.T) {
 			require.NoError(t, err)
 			go func() { answer <- confirmation.Wait() }()
 		}, p)
-		require.False(t, amqptest.Next(t, answer), "a minority has confirmed a publish")
-		require.False(t, stranded.IsClosed(), "the publish must be nacked, on a channel that stays open")
+		// One round outlasts the wait for a majority. In the others the deposed leader sends the publish on.
+		isLong := victim == 0
+		if isLong {
+			p.excuse(victim)
+			require.False(t, amqptest.Next(t, answer), "a minority has confirmed a publish")
+			require.False(t, stranded.IsClosed(), "the publish must be nacked, on a channel that stays open")
+		}
 		c.dial(others(victim)[0]).Send("", nodeName(victim), "in the majority")
 		p.locked(func() { require.False(t, p.hasConfirmed(victim, cut), "a minority has confirmed a publish") })
+		require.Empty(t, answer, "a minority has answered early")
 
 		c.heal(victim)
 		p.awaitService(time.Now(), 0, 1, 2)
-		stranded.Expect(nodeName(victim), "before", "in the majority")
+		stored := []string{"before", "in the majority"}
+		if !isLong {
+			require.True(t, amqptest.Next(t, answer))
+			stored = append(stored, "in a minority")
+		}
+		stranded.Expect(nodeName(victim), stored...)
 		p.finish()
 	}
 }

@@ -134,6 +134,15 @@ func (p *pipeline) abandon(node int) {
 	})
 }
 
+// excuse allows nacks on a node that is without a majority for longer than a publish waits.
+func (p *pipeline) excuse(node int) {
+	p.locked(func() {
+		for _, w := range p.publishers {
+			w.mayBeNacked = w.mayBeNacked || w.node == node
+		}
+	})
+}
+
 // awaitService waits until, on each of some nodes, the publisher has had a
 // confirm and the consumer a delivery of a message that was sent after a moment.
 func (p *pipeline) awaitService(since time.Time, nodes ...int) {
@@ -189,6 +198,9 @@ func (p *pipeline) finish() {
 	var published, acks, nacks int
 	for _, w := range p.publishers {
 		published, acks, nacks = published+len(w.orders), acks+w.acks, nacks+w.nacks
+		if w.nacks > 0 && !w.mayBeNacked {
+			p.fault("%d nacks on %s", w.nacks, nodeName(w.node))
+		}
 		for seq, o := range w.orders {
 			if o.archived > 1 || o.confirmed && o.archived == 0 || o.fresh > 1 {
 				p.fault("message %d of a publisher on %s: %+v", seq, nodeName(w.node), o)

@@ -33,8 +33,8 @@ type publisher struct {
 	orders      []order // by delivery tag, less one
 	acks, nacks int
 	// newest is when the latest confirmed message was sent.
-	newest    time.Time
-	abandoned bool
+	newest                 time.Time
+	abandoned, mayBeNacked bool
 }
 
 func (p *pipeline) startPublisher(node int) {

@@ -1,7 +1,9 @@
 package clustered
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/link/linktest"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/test/e2e/proc"
 )
@@ -51,6 +54,26 @@ func startCluster(t *testing.T) *cluster {
 	c := newCluster(t)
 	c.start(0, 1, 2)
 	return c
+}
+
+// awaitLatestLevel waits until no node holds back for an older release.
+func (c *cluster) awaitLatestLevel() {
+	c.t.Helper()
+	for _, n := range c.nodes {
+		require.True(c.t, amqptest.Eventually(func() bool {
+			request, err := http.NewRequestWithContext(c.t.Context(), http.MethodGet, n.HTTPURL+"/api/nodes", nil)
+			require.NoError(c.t, err)
+			request.SetBasicAuth("guest", "guest")
+			response, err := http.DefaultClient.Do(request)
+			require.NoError(c.t, err)
+			defer response.Body.Close()
+			var nodes []struct {
+				Level topology.FeatureLevel `json:"feature_level"`
+			}
+			require.NoError(c.t, json.NewDecoder(response.Body).Decode(&nodes))
+			return nodes[0].Level == topology.LevelLatest
+		}))
+	}
 }
 
 func nodeName(node int) string { return fmt.Sprint("n", node) }
