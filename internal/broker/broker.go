@@ -41,7 +41,7 @@ type Options struct {
 	// DefaultQueueType holds in vhosts that name none.
 	DefaultQueueType string
 	HouseRules       topology.HouseRules
-	Stamps           message.Stamps
+	Interceptors     message.Interceptors
 	// LoopbackUsers may log in from a loopback address only.
 	LoopbackUsers []string
 	// Schedule bounds the sorting of delayed messages.
@@ -200,8 +200,8 @@ func (b *Broker) newPlan() *topology.Plan {
 	return plan
 }
 
-// Stamps returns what is written into messages, which the caller must not change.
-func (b *Broker) Stamps() *message.Stamps { return &b.options.Stamps }
+// Interceptors returns what is written into messages, which the caller must not change.
+func (b *Broker) Interceptors() *message.Interceptors { return &b.options.Interceptors }
 
 // Queue returns a live queue, or nil.
 func (b *Broker) Queue(vhost, name string) *queue.Queue {

@@ -22,9 +22,9 @@ type Publisher struct {
 	OnLoop bool
 
 	client *Client
-	// stamps is nil if there are none.
-	stamps *message.Stamps
-	route  routing.Route
+	// interceptors is nil if there are none.
+	interceptors *message.Interceptors
+	route        routing.Route
 	// moved is set when the route has changed since the last Publish.
 	moved       bool
 	permissions publishPermissions
@@ -35,13 +35,13 @@ type Publisher struct {
 // NewPublisher returns a publisher.
 func (c *Client) NewPublisher() *Publisher {
 	p := &Publisher{Sender: queue.Sender{Client: c.identity}, client: c}
-	if stamps := c.broker.Stamps(); stamps.OnPublish() {
-		p.stamps = stamps
+	if interceptors := c.broker.Interceptors(); interceptors.OnPublish() {
+		p.interceptors = interceptors
 	}
 	return p
 }
 
-// Route stamps m, finds where it goes, and checks that the client may send it there.
+// Route applies the interceptors to m, finds where it goes, and checks that the client may send it there.
 func (p *Publisher) Route(m *message.Message) error {
 	if p.client.pinned != nil {
 		m.MarkMoved() // the other broker has taken it already, so it is no duplicate
@@ -53,8 +53,8 @@ func (p *Publisher) Route(m *message.Message) error {
 	if err != nil {
 		return err
 	}
-	if p.stamps != nil {
-		p.stamps.Apply(m, time.Now())
+	if p.interceptors != nil {
+		p.interceptors.Apply(m, time.Now())
 	}
 	p.findRoute(m)
 	if forbiddenKey != nil && p.route.Found && p.route.Exchange.IsTopic() {

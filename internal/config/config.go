@@ -68,7 +68,7 @@ type Config struct {
 	// DefaultQueueType is "classic" or "quorum".
 	DefaultQueueType string
 	HouseRules       topology.HouseRules
-	Stamps           message.Stamps
+	Interceptors     message.Interceptors
 	// LoadDefinitions is the path of the definitions to import at boot, if any.
 	LoadDefinitions string
 	// SkipUnchangedDefinitions imports them only if they differ from those of the last import.

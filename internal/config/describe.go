@@ -74,7 +74,7 @@ func (c *Config) Describe(w io.Writer) error {
 	line("loopback users", "%q", c.LoopbackUsers)
 	line("default queue type", "%s", c.DefaultQueueType)
 	c.describeHouseRules(line)
-	line("message stamps", "arrival time %v, node %v, sending time %t", c.Stamps.Arrival, c.Stamps.Node, c.Stamps.Sending)
+	line("message interceptors", "arrival time %v, node %v, sending time %t", c.Interceptors.Arrival, c.Interceptors.Node, c.Interceptors.Sending)
 	line("definitions", "%q", c.LoadDefinitions)
 	if c.SkipUnchangedDefinitions {
 		line("  imported", "only after a change")

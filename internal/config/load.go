@@ -95,7 +95,7 @@ func (l *loader) readAll() {
 	l.readCluster()
 	l.readLimits()
 	l.readHouseRules()
-	l.readStamps()
+	l.readInterceptors()
 	l.readListeners()
 	l.readWeb()
 	l.readPlugins()

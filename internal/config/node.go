@@ -90,9 +90,9 @@ func (l *loader) readHouseRules() {
 	}
 }
 
-func (l *loader) readStamps() {
-	s := &l.cfg.Stamps
-	overwrite := choice(map[string]message.Stamp{"true": message.StampAlways, "false": message.StampIfMissing})
+func (l *loader) readInterceptors() {
+	s := &l.cfg.Interceptors
+	overwrite := choice(map[string]message.Write{"true": message.WriteAlways, "false": message.WriteIfMissing})
 	set(l, &s.Arrival, overwrite, "message_interceptors.incoming.set_header_timestamp.overwrite")
 	if set(l, &s.Node, overwrite, "message_interceptors.incoming.set_header_routing_node.overwrite").given() {
 		s.NodeName = l.cfg.NodeName

@@ -81,7 +81,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	err := s.openBroker(running, in, broker.Options{
 		Store: storage, Logger: s.Logger, Seed: in.seed,
 		DefaultQueueType: cfg.DefaultQueueType, LoopbackUsers: cfg.LoopbackUsers,
-		HouseRules: cfg.HouseRules, Stamps: cfg.Stamps,
+		HouseRules: cfg.HouseRules, Interceptors: cfg.Interceptors,
 	})
 	if err != nil {
 		return nil, err

@@ -54,8 +54,8 @@ type Group struct {
 	changed bool   // OnChange is due
 	fault   error
 
-	usualLane lane
-	onBulk    map[ReplicaID]bool // followers whose appends take laneBulk
+	usualTraffic traffic
+	onBulk       map[ReplicaID]bool // followers whose appends take trafficBulk
 
 	unsynced   []unsynced
 	synced     uint64       // the last index before unsynced
@@ -80,9 +80,9 @@ func newGroup(h *Host, cfg Config) (*Group, error) {
 		host: h, id: cfg.Group, self: cfg.Replica, machine: cfg.Machine, onChange: cfg.OnChange,
 		logger: h.logger.With("group", uint64(cfg.Group), "replica", cfg.Replica.String()),
 	}
-	g.usualLane = laneEntries
+	g.usualTraffic = trafficEntries
 	if cfg.Urgent {
-		g.usualLane = laneUrgent
+		g.usualTraffic = trafficUrgent
 	}
 	var created bool
 	var err error

@@ -43,7 +43,7 @@ type Message struct {
 	from, to             ReplicaID
 	term, applied, floor uint64 // the sender's
 	raft                 *pb.Message
-	lane                 lane // known only to the sender
+	traffic              traffic // known only to the sender
 }
 
 func (g *Group) message(to ReplicaID, kind messageKind, m *pb.Message) Message {

@@ -24,7 +24,7 @@ const (
 	redialPause = 100 * time.Millisecond
 )
 
-// network is the Transport over links. All groups share one connection for each lane to each peer.
+// network is the Transport over links. All groups share one connection to each peer for each kind of traffic.
 type network struct {
 	node *link.Node
 	host *Host
@@ -33,10 +33,10 @@ type network struct {
 	outboxes map[way]*outbox
 }
 
-// way is one lane to one peer.
+// way is one kind of traffic to one peer.
 type way struct {
-	node uint32
-	lane lane
+	node    uint32
+	traffic traffic
 }
 
 // Connect returns a host that reaches its peers through node. Close the host,
@@ -64,7 +64,7 @@ func (n *network) dial(ctx context.Context, node uint32, service string) (net.Co
 
 func (n *network) Send(node uint32, m Message) {
 	if n.Up(node) {
-		n.outbox(way{node, m.lane}).add(m)
+		n.outbox(way{node, m.traffic}).add(m)
 	}
 }
 

@@ -31,7 +31,7 @@ type appendID struct {
 }
 
 func largeAppendID(m *Message) (id appendID, ok bool) {
-	if m.lane != laneBulk || m.raft.GetType() != pb.MsgApp || !m.isLarge() {
+	if m.traffic != trafficBulk || m.raft.GetType() != pb.MsgApp || !m.isLarge() {
 		return id, false
 	}
 	return appendID{m.group, m.to, m.raft.GetTerm(), m.raft.GetIndex(), len(m.raft.GetEntries())}, true

@@ -44,7 +44,7 @@ func (k *Consumer) take(d *lazyqueue.Delivery, kind queue.Event) (tag uint64) {
 			d.Props = message.WithDeliveryCount(d.Props, d.Attempts)
 		}
 	}
-	if c.server.stampsSending {
+	if c.server.addsSendingTime {
 		d.Props = message.WithSendingTime(d.Props, time.Now())
 	}
 	switch {

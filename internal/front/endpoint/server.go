@@ -41,8 +41,8 @@ type Server struct {
 	broker  *broker.Broker
 	loops   []loopState
 	started time.Time
-	// stampsSending has each delivery carry its time.
-	stampsSending bool
+	// addsSendingTime has each delivery carry its time.
+	addsSendingTime bool
 	// ctx ends when a shutdown has run out of time.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -61,12 +61,12 @@ type Server struct {
 // NewServer returns a server without connections.
 func NewServer(options Options) *Server {
 	s := &Server{
-		options:       options,
-		broker:        options.Broker,
-		loops:         make([]loopState, options.Loops),
-		started:       time.Now(),
-		stampsSending: options.Broker.Stamps().Sending,
-		conns:         make(map[*Conn]struct{}),
+		options:         options,
+		broker:          options.Broker,
+		loops:           make([]loopState, options.Loops),
+		started:         time.Now(),
+		addsSendingTime: options.Broker.Interceptors().Sending,
+		conns:           make(map[*Conn]struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	options.Alarms.OnChange(func() {

@@ -9,7 +9,6 @@ var ctlDifferences = []accepted{
 		"cluster_status (JSON): $.feature_flags[].callbacks is empty",
 	}},
 	{"command_line_arguments shows the configuration files", []string{"status (JSON): $.config_files is missing"}},
-	{"The two were started with different variables", []string{"os_env (JSON): $.variables.* is missing"}},
 	{"Nothing is deprecated", []string{"list_deprecated_features: output is empty, not text", "list_deprecated_features (JSON): $ is empty"}},
 	{"A lone broker has no Raft log, and a cluster shows each member's lag instead of these positions", []string{
 		"{metadata_store_status,quorum_status *} (JSON): $[].{Commit Index,Term} is string, not number",

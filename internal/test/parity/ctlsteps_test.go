@@ -21,7 +21,7 @@ shape cluster_status
 text  report
 text  environment
 text  command_line_arguments
-shape os_env
+text  os_env
 shape memory_breakdown
 text  memory_breakdown --unit parsecs
 shape listeners

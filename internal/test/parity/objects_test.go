@@ -13,9 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// vhost has one of every kind of object, and traffic. Each test has another, since
+// RabbitMQ's statistics of a deleted vhost spoil those of a new one with its name.
+var vhost string
+
 const (
-	// vhost has one of every kind of object, and traffic.
-	vhost = prefix
 	// emptyVHost has nothing, not even permissions.
 	emptyVHost = prefix + "-empty"
 	// user is an administrator with permissions and limits. The traffic is this user's.
@@ -114,7 +116,7 @@ func (b *broker) awaitStatistics(t *testing.T) {
 		"queues/" + vhost + "/quorum":      {`"messages_ready":5`, `"messages_unacknowledged":1`, `"ack":3`, `"consumer_tag"`},
 		"queues/" + vhost + "/idle":        {`"messages_ready":0`},
 		"exchanges/" + vhost + "/orders":   {`"publish_in"`},
-		"vhosts/" + vhost:                  {`"messages_ready"`, `"message_stats"`}, // RabbitMQ's sum is off if the name was used before
+		"vhosts/" + vhost:                  {`"messages_ready":10`, `"message_stats"`},
 		"vhosts/" + vhost + "/connections": {`"recv_oct"`, `"channels":1`},
 		"vhosts/" + vhost + "/channels":    {`"consumer_count":2`, `"ack":6`},
 	} {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -62,6 +63,7 @@ func startEmptyPair(t *testing.T, options proc.Options) *pair {
 // startPair is startEmptyPair, and gives both brokers the same objects and traffic.
 func startPair(t *testing.T, options proc.Options) *pair {
 	p := startEmptyPair(t, options)
+	vhost = fmt.Sprint(prefix, "-", time.Now().UnixMilli())
 	for _, b := range p.both() {
 		b.declareObjects(t)
 		b.sendTraffic(t)

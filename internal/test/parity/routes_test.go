@@ -259,7 +259,7 @@ PUT vhosts/$NEW {"description":"first","tags":"a,b","default_queue_type":"quorum
 = GET vhosts/$NEW?columns=description,tags,default_queue_type,protected_from_deletion
 PUT vhosts/$NEW {"description":"","tags":""}
 = GET vhosts/$NEW?columns=description,tags,default_queue_type,protected_from_deletion
-PUT vhosts/$NEW {"default_queue_type":"unheard_of"}
+PUT vhosts/$NEW {"default_queue_type":"unheard_of_type"}
 POST vhosts/$NEW/start/$NODE {}
 POST vhosts/$NEW/start/missing {}
 POST vhosts/$NEW/deletion/protection

@@ -5,21 +5,21 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 )
 
-// A lane is one of the connections to a peer. Messages keep their order only within it.
+// Each kind of traffic has its own connection to a peer, and messages keep their order only within it.
 //
 // With a single connection, an entry of 100 MiB would hold up every heartbeat behind it for
 // longer than an election timeout, and all groups that the node leads would replace it.
-type lane uint8
+type traffic uint8
 
 const (
-	// laneControl is for heartbeats, votes and all else that has no part in replication.
-	laneControl lane = iota
-	// laneEntries is for appends and their answers, which under load share their writes.
-	laneEntries
-	// laneUrgent is laneEntries for the groups with Config.Urgent.
-	laneUrgent
-	// laneBulk is for large appends, and those of the same group that follow them closely.
-	laneBulk
+	// trafficControl is for heartbeats, votes and all else that has no part in replication.
+	trafficControl traffic = iota
+	// trafficEntries is for appends and their answers, which under load share their writes.
+	trafficEntries
+	// trafficUrgent is trafficEntries for the groups with Config.Urgent.
+	trafficUrgent
+	// trafficBulk is for large appends, and those of the same group that follow them closely.
+	trafficBulk
 )
 
 // largeAppend is more than Raft puts in a message, unless a single entry is larger.
@@ -27,32 +27,32 @@ const largeAppend = 2 * maxMessageBytes
 
 func (m *Message) isLarge() bool { return m.weight() > largeAppend }
 
-// laneOf chooses the lane for a message that is about to be sent.
-func (g *Group) laneOf(m *Message) lane {
+// trafficOf chooses the connection for a message that is about to be sent.
+func (g *Group) trafficOf(m *Message) traffic {
 	switch kind := m.raft.GetType(); {
 	case m.kind == kindRest: // an append that came after it would wake the follower again
-		return g.appendLane(m.to)
+		return g.appendTraffic(m.to)
 	case m.kind != kindRaft:
-		return laneControl
+		return trafficControl
 	case kind == pb.MsgApp:
 		g.reviewBulk(m)
-		return g.appendLane(m.to)
+		return g.appendTraffic(m.to)
 	case kind == pb.MsgProp && m.isLarge():
-		return laneBulk
+		return trafficBulk
 	case kind == pb.MsgProp, kind == pb.MsgAppResp:
-		return g.usualLane
+		return g.usualTraffic
 	}
-	return laneControl
+	return trafficControl
 }
 
-func (g *Group) appendLane(follower ReplicaID) lane {
+func (g *Group) appendTraffic(follower ReplicaID) traffic {
 	if g.onBulk[follower] {
-		return laneBulk
+		return trafficBulk
 	}
-	return g.usualLane
+	return g.usualTraffic
 }
 
-// reviewBulk moves a follower's appends to the bulk lane, or back, if no earlier one is on
+// reviewBulk moves a follower's appends to trafficBulk, or back, if no earlier one is on
 // its way. One that overtook another would be refused, and both would be sent again.
 func (g *Group) reviewBulk(m *Message) {
 	isLarge := m.isLarge()
@@ -75,6 +75,6 @@ func (g *Group) reviewBulk(m *Message) {
 // send hands a message to the transport. raft is nil unless kind is kindRaft.
 func (g *Group) send(to ReplicaID, kind messageKind, raft *pb.Message) {
 	m := g.message(to, kind, raft)
-	m.lane = g.laneOf(&m)
+	m.traffic = g.trafficOf(&m)
 	g.host.transport.Send(to.Node(), m)
 }

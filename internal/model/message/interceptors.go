@@ -13,36 +13,36 @@ const (
 	sendingHeader = "x-opt-rabbitmq-sent-time"
 )
 
-// Stamp says when the broker writes a value into a message.
-type Stamp uint8
+// Write says when the broker writes a value into a message.
+type Write uint8
 
-// The zero Stamp writes nothing.
+// The zero Write writes nothing.
 const (
-	// StampIfMissing keeps the publisher's own value.
-	StampIfMissing Stamp = iota + 1
-	StampAlways
+	// WriteIfMissing keeps the publisher's own value.
+	WriteIfMissing Write = iota + 1
+	WriteAlways
 )
 
-func (s Stamp) String() string { return [...]string{"never", "if missing", "always"}[s] }
+func (s Write) String() string { return [...]string{"never", "if missing", "always"}[s] }
 
-func (s Stamp) isDue(present bool) bool { return s == StampAlways || s == StampIfMissing && !present }
+func (s Write) isDue(present bool) bool { return s == WriteAlways || s == WriteIfMissing && !present }
 
-// Stamps are what the broker writes into the messages that pass it.
-type Stamps struct {
+// Interceptors are what the broker writes into the messages that pass it.
+type Interceptors struct {
 	// Arrival is the timestamp property, and the same time in milliseconds in a header.
-	Arrival Stamp
+	Arrival Write
 	// Node is a header with NodeName.
-	Node     Stamp
+	Node     Write
 	NodeName string
 	// Sending gives each delivery a header with its time: see WithSendingTime.
 	Sending bool
 }
 
 // OnPublish tells whether Apply has anything to do.
-func (s *Stamps) OnPublish() bool { return s.Arrival|s.Node != 0 }
+func (s *Interceptors) OnPublish() bool { return s.Arrival|s.Node != 0 }
 
-// Apply stamps a message that a client has published.
-func (s *Stamps) Apply(m *Message, now time.Time) {
+// Apply writes into a message that a client has published.
+func (s *Interceptors) Apply(m *Message, now time.Time) {
 	p := &m.Properties
 	has := func(header string) bool {
 		_, found := p.Headers().Get(header)
