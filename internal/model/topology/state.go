@@ -21,10 +21,14 @@ type State struct {
 	compiled *btree.Map[string, compiledPolicy] // by the key of the policy
 }
 
+// recordsDegree makes a node of the tree as large as a span of the heap. Each change copies
+// nodes, and a small one that stays would hold on to a whole span of its discarded copies.
+const recordsDegree = 128
+
 // NewState returns an empty state.
 func NewState() *State {
 	return &State{
-		records: new(btree.Map[string, Record]), bindings: bindingTable{new(packedmap.Map)},
+		records: btree.NewMap[string, Record](recordsDegree), bindings: bindingTable{new(packedmap.Map)},
 		compiled: new(btree.Map[string, compiledPolicy]),
 	}
 }
