@@ -63,7 +63,10 @@ type Queue struct {
 	// top is the highest priority that may have a ready message.
 	top int
 	// turn counts from 0 to fairTurn, as messages are taken.
-	turn     uint8
+	turn uint8
+
+	hasReaders, deleted, released, replicated bool
+
 	ready    Amount
 	held     Amount
 	waiting  waitingRoom
@@ -78,12 +81,8 @@ type Queue struct {
 	timer    *time.Timer
 	timerDue int64 // unix ms; 0 while the timer is stopped
 
-	hasReaders   bool
 	readerTicket store.Ticket
-	deleted      bool
-	released     bool
-	replicated   bool
-	replicatedAt time.Time // when NewReplicated made it
+	replicatedAt *time.Time // when NewReplicated made it
 
 	after effects
 }
@@ -133,7 +132,7 @@ func New(st Committer, streams []*store.Stream, owner Owner) *Queue {
 // owner as Unreadable.
 func NewReplicated(c Committer, streams []*store.Stream, owner Owner) *Queue {
 	q := New(c, streams, owner)
-	q.replicated, q.replicatedAt = true, time.Now()
+	q.replicated, q.replicatedAt = true, new(time.Now())
 	return q
 }
 

@@ -18,13 +18,13 @@ func (q *Queue) Replicated() bool { return q.replicated }
 func (q *Queue) InheritedAt() time.Time {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !q.settings.Load().Backoff.isOn() {
+	if !q.replicated || !q.settings.Load().Backoff.isOn() {
 		return time.Time{}
 	}
 	for i := range q.lanes {
 		l := &q.lanes[i]
 		if first, ok := l.ready.First(); ok && first < l.delivered {
-			return q.replicatedAt
+			return *q.replicatedAt
 		}
 	}
 	return time.Time{}
