@@ -156,8 +156,7 @@ func (t *trial) atRest(l layout, when string, most int64) error {
 	if err := t.reachLast(l); err != nil {
 		return err
 	}
-	// The garbage of a large heap takes longer to go than settle allows for.
-	if err := t.sleep(2 * settle); err != nil {
+	if err := t.awaitSweep(); err != nil {
 		return err
 	}
 	// The window holds a sample of the rates of 100,000 queues, which is taken every 20 s.
@@ -169,6 +168,21 @@ func (t *trial) atRest(l layout, when string, most int64) error {
 	t.bytesAtMost("Memory "+when, t.memory.Load(), most)
 	t.note("Peak memory until then", formatBytes(t.takePeak()))
 	t.add("Idle CPU "+when, formatCores(cores[0]), "< "+formatCores(mostRestingCores), cores[0] < mostRestingCores)
+	return nil
+}
+
+// awaitSweep lets the broker finish collecting the garbage of a burst, which for a large heap
+// takes seconds. It waits for a quiet second, but for no more than half a minute.
+func (t *trial) awaitSweep() error {
+	if err := t.sleep(settle); err != nil {
+		return err
+	}
+	for range 30 {
+		cores, err := t.coresDuring(time.Second)
+		if err != nil || cores[0] < mostRestingCores {
+			return err
+		}
+	}
 	return nil
 }
 

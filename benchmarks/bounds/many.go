@@ -90,13 +90,13 @@ func (t *trial) idleQuorumQueues() error {
 // cpuDuring returns the CPU time that each node used while work ran.
 func (t *trial) cpuDuring(work func() error) ([]time.Duration, error) {
 	used := make([]time.Duration, len(t.nodes))
-	add := func(sign time.Duration) error {
+	add := func(sign int64) error {
 		for i, b := range t.nodes {
 			total, err := b.cpuTime()
 			if err != nil {
 				return err
 			}
-			used[i] += sign * total
+			used[i] += time.Duration(sign * int64(total))
 		}
 		return nil
 	}

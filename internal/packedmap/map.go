@@ -94,8 +94,8 @@ func (m *Map) Set(key string, value []byte) {
 	}
 	// Keys that come in order leave full pages behind. The new page has the least
 	// bound there is, or falling keys would each get one.
-	bound := append(c.previous.key, 0)
-	m.put(string(bound), e.appendAfter(c.draft[:0], entry{key: bound}), nil)
+	bound := string(c.previous.key) + "\x00"
+	m.put(bound, e.appendAfter(c.draft[:0], entry{key: []byte(bound)}), nil)
 }
 
 // replace gives the entry a page of its own. A value that has changed once, such as a
