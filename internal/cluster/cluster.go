@@ -282,6 +282,8 @@ func (s *seam) Up(node uint32) bool    { return s.link.Up(node) }
 func (s *seam) HasQuorum() bool        { return s.booted.Load() && s.hasQuorum.Load() }
 func (s *seam) Remote() *remote.Client { return s.remote }
 
+func (s *seam) ReplicateNext(queue uint64) { s.replicas.reviewFirst(queue) }
+
 func (s *seam) FeatureLevel() topology.FeatureLevel { return (*Cluster)(s).FeatureLevel() }
 
 func (s *seam) NodeName(node uint32) string { return s.broker.State().NodeName(node) }

@@ -26,6 +26,8 @@ type replicas struct {
 	mu      sync.RWMutex
 	members map[uint64]*member // by queue id
 	due     map[uint64]bool
+	// dueFirst are queues that publishers wait for.
+	dueFirst map[uint64]bool
 }
 
 // member is this node's replica of a queue. It implements replica.Owner.
@@ -42,6 +44,7 @@ type member struct {
 
 func (r *replicas) init(c *Cluster) {
 	r.cluster, r.work, r.members, r.due = c, store.NewSignal(), make(map[uint64]*member), make(map[uint64]bool)
+	r.dueFirst = make(map[uint64]bool)
 }
 
 // recover erases the stored replicas that the records had dropped before the restart.
@@ -74,6 +77,40 @@ func (r *replicas) review(queueID uint64) {
 	r.work.Wake()
 }
 
+// reviewFirst is review, ahead of the queues that are due already.
+func (r *replicas) reviewFirst(queueID uint64) {
+	r.mu.Lock()
+	r.dueFirst[queueID] = true
+	r.mu.Unlock()
+	r.work.Wake()
+}
+
+// takeDue yields the queues that are due, and before each those that have become due first.
+func (r *replicas) takeDue(yield func(uint64) bool) {
+	take := func(set *map[uint64]bool) (taken map[uint64]bool) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if len(*set) > 0 {
+			taken, *set = *set, make(map[uint64]bool)
+		}
+		return taken
+	}
+	yieldFirst := func() bool {
+		for queueID := range take(&r.dueFirst) {
+			if !yield(queueID) {
+				return false
+			}
+		}
+		return true
+	}
+	for queueID := range take(&r.due) {
+		if !yieldFirst() || !yield(queueID) {
+			return
+		}
+	}
+	yieldFirst()
+}
+
 func (r *replicas) reviewAll() {
 	for _, q := range r.cluster.broker.State().AllQueues() {
 		if q.Replicated() {
@@ -90,11 +127,7 @@ func (r *replicas) run() {
 		case <-c.ctx.Done():
 			return
 		}
-		r.mu.Lock()
-		due := r.due
-		r.due = make(map[uint64]bool)
-		r.mu.Unlock()
-		for queueID := range due {
+		for queueID := range r.takeDue {
 			if c.ctx.Err() == nil {
 				r.reconcile(queueID)
 			}

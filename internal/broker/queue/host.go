@@ -23,6 +23,8 @@ type Cluster interface {
 	HasQuorum() bool
 	// FeatureLevel says what may be written to replicated logs.
 	FeatureLevel() topology.FeatureLevel
+	// ReplicateNext puts a queue that is to be replicated ahead of the others that are.
+	ReplicateNext(queue uint64)
 	// Remote returns the way to the other nodes' queues.
 	Remote() *remote.Client
 	// Locate says where a queue may be served.

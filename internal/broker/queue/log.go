@@ -89,7 +89,9 @@ func (l *localLog) write(f func()) bool {
 func (l *localLog) Publish(stamp remote.Stamp, messages []codec.Message, done remote.Completion) bool {
 	// The sender has heard before this node that the queue is to be replicated. It will
 	// send the batch again if the answer is lost, and only a replica can recognise it then.
+	// It must not wait while a policy converts thousands of others, or it would be nacked.
 	if !stamp.IsZero() {
+		l.queue.host.Cluster.ReplicateNext(l.queue.Definition().ID)
 		return false
 	}
 	h, queues := l.queue.host, []*Queue{l.queue}

@@ -77,4 +77,10 @@ func (g *Group) send(to ReplicaID, kind messageKind, raft *pb.Message) {
 	m := g.message(to, kind, raft)
 	m.traffic = g.trafficOf(&m)
 	g.host.transport.Send(to.Node(), m)
+	// A leader that halts says so behind its appends too. One that came later would make
+	// the follower believe in it again, and wait for a whole election timeout.
+	if kind == kindNotLeading && g.fault != nil {
+		m.traffic = g.appendTraffic(to)
+		g.host.transport.Send(to.Node(), m)
+	}
 }

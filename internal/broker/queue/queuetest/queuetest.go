@@ -367,6 +367,8 @@ func (*member) NodeName(node uint32) string { return [...]string{Here: "here", T
 func (*member) Up(uint32) bool              { return true }
 func (m *member) Remote() *remote.Client    { return m.client }
 
+func (*member) ReplicateNext(uint64) {}
+
 func (*member) FeatureLevel() topology.FeatureLevel { return topology.LevelLatest }
 
 func (m *member) HasQuorum() bool {
