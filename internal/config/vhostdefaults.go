@@ -74,14 +74,14 @@ func (l *loader) readDefaultPolicy(g group) {
 	}
 	// Our classic queues take keys that RabbitMQ's do not, and would take a TTL beside them too.
 	there := policy.RabbitMQ("")
-	if policy.Own.Reaches(policy.Classic, p.ApplyTo, definition) && !there.Reaches(policy.Classic, p.ApplyTo, definition) {
-		why := "RabbitMQ's classic queues pass over a policy that has " + there.Lacking(policy.Classic, definition)[0]
-		if !there.Reaches(policy.Quorum, p.ApplyTo, definition) {
+	if gained, kept := there.Overreach(p.ApplyTo, definition); gained != "" {
+		why := "RabbitMQ's " + gained + " queues pass over a policy that has " + there.Lacking(gained, definition)[0]
+		if kept == "" {
 			l.warn(g.first, "this policy has no effect: "+why)
 			return
 		}
-		l.warn(g.first, "this policy is narrowed to quorum_queues: "+why)
-		p.ApplyTo = "quorum_queues"
+		p.ApplyTo = kept + "_queues"
+		l.warn(g.first, "this policy is narrowed to "+p.ApplyTo+": "+why)
 	}
 	p.Definition = topology.Arguments(definition)
 	d := &l.cfg.HouseRules.NewVHosts

@@ -30,15 +30,7 @@ func (im *importer) narrow(doc *Document, r topology.Record) []topology.Record {
 		return []topology.Record{r}
 	}
 	there, applyTo, definition := policy.RabbitMQ(doc.RabbitMQVersion), cmp.Or(p.ApplyTo, "all"), p.Definition.Table()
-	var kept, gained string // there are two types, so that a policy that gains one keeps at most one
-	for _, queueType := range []string{policy.Classic, policy.Quorum} {
-		switch {
-		case there.Reaches(queueType, applyTo, definition):
-			kept = queueType
-		case policy.Own.Reaches(queueType, applyTo, definition):
-			gained = queueType
-		}
-	}
+	gained, kept := there.Overreach(applyTo, definition)
 	if gained == "" {
 		return []topology.Record{r}
 	}

@@ -111,9 +111,11 @@ func (p *parser) parseMember(key string) error {
 	case "limits":
 		return parseValue(p, key, &p.Limits)
 	case "rabbit_version", "rabbitmq_version":
-		return parseLabel(p, &p.RabbitMQVersion)
+		_ = json.Unmarshal(p.value(), &p.RabbitMQVersion) // anything but a string says nothing
+		return nil
 	case "product_name":
-		return parseLabel(p, &p.ProductName)
+		_ = json.Unmarshal(p.value(), &p.ProductName) // likewise
+		return nil
 	case "lavinmq_version", "product_version", "explanation", "rabbitmq_definition_format", "original_cluster_name", "description", "default_queue_type":
 		// These describe the exporter, or repeat the metadata.
 	default:
@@ -128,12 +130,6 @@ func parseValue[T any](p *parser, key string, into *T) error {
 	if err := unmarshal(p.value(), into); err != nil {
 		return p.faultAt(start, key+": "+err.Error())
 	}
-	return nil
-}
-
-// parseLabel reads what the exporter says of itself. Anything but a string says nothing.
-func parseLabel(p *parser, into *string) error {
-	_ = json.Unmarshal(p.value(), into)
 	return nil
 }
 

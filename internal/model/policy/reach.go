@@ -73,6 +73,20 @@ func (r Rules) Reaches(kind, applyTo string, definition amqp.Table) bool {
 	return slices.Contains(scopes[applyTo], kind) && !slices.ContainsFunc(definition, lacked)
 }
 
+// Overreach returns the type of queue that a policy reaches here and not under r, if any,
+// and the type that it does reach under r. There are two types, so one that gains a type keeps at most one.
+func (r Rules) Overreach(applyTo string, definition amqp.Table) (gained, kept string) {
+	for _, queueType := range []string{Classic, Quorum} {
+		switch {
+		case r.Reaches(queueType, applyTo, definition):
+			kept = queueType
+		case Own.Reaches(queueType, applyTo, definition):
+			gained = queueType
+		}
+	}
+	return gained, kept
+}
+
 // Surprises says where a policy does not reach as far as its apply-to suggests, or reaches
 // further than it would in RabbitMQ. Each is a clause that can follow the policy's name.
 func Surprises(applyTo string, definition amqp.Table) []string {
