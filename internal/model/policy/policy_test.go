@@ -96,3 +96,13 @@ func TestDefinitionsAreChecked(t *testing.T) {
 	require.False(t, options.SingleActive)
 	require.EqualValues(t, 3, options.MaxLength)
 }
+
+func TestRabbitMQsClassicQueuesLackMoreKeysWithEachRelease(t *testing.T) {
+	for key, release := range map[string][2]string{
+		"max-age": {"3.8.34", "3.9.0"}, "delivery-limit": {"3.9.29", "3.10.0"}, "max-in-memory-length": {"3.11.28", "3.12.14"},
+	} {
+		definition := field(key, amqp.Int32(1))
+		require.True(t, RabbitMQ(release[0]).Reaches(Classic, "queues", definition), "%s in %s", key, release[0])
+		require.False(t, RabbitMQ(release[1]).Reaches(Classic, "queues", definition), "%s in %s", key, release[1])
+	}
+}

@@ -43,6 +43,8 @@ func RabbitMQ(release string) Rules {
 		classic = nil
 	case before3(10):
 		classic = streamKeys
+	case before3(12):
+		classic = slices.Concat(streamKeys, extendedKeys)
 	}
 	if before3(10) {
 		quorum = slices.Concat(quorum, []string{"message-ttl", "queue-leader-locator"})
