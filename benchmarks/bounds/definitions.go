@@ -68,8 +68,9 @@ type (
 		Bindings []importedBinding `json:"bindings,omitempty"`
 	}
 	importedQueue struct {
-		Name    string `json:"name"`
-		Durable bool   `json:"durable"`
+		Name      string            `json:"name"`
+		Durable   bool              `json:"durable"`
+		Arguments map[string]string `json:"arguments,omitempty"`
 	}
 	importedBinding struct {
 		Source      string `json:"source"`
@@ -82,7 +83,7 @@ type (
 func (t *trial) declareByImport(l layout) error {
 	var queues document
 	for i := range l.queues {
-		queues.Queues = append(queues.Queues, importedQueue{queueName(i), true})
+		queues.Queues = append(queues.Queues, importedQueue{Name: queueName(i), Durable: true})
 	}
 	err := t.upload(queues)
 	for first := 0; first < l.bindings && err == nil; first += importSize {

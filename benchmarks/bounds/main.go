@@ -50,6 +50,8 @@ var scenarios = []scenario{
 	manyBindings("bindings-topic-imported", "amq.topic", topicKey, (*trial).declareByImport),
 	{name: "list-queues", run: (*trial).listQueues},
 	{name: "quorum-idle", peers: 2, run: (*trial).idleQuorumQueues},
+	{name: "quorum-10k", peers: 2, run: (*trial).manyQuorumQueues},
+	{name: "reply-queues", peers: 2, run: (*trial).replyQueues},
 	{name: "connections", run: (*trial).manyConnections},
 	{name: "interleaved", run: (*trial).interleaved},
 	priorities("priorities-small", 2_000_000, smallBody),
