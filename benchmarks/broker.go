@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -80,10 +81,13 @@ func diskUse(dir string) (total uint64, err error) {
 	return total, err
 }
 
+// errNoSyncDelay reports a binary that cannot slow its syncs.
+var errNoSyncDelay = errors.New("it was built without the tag slowdisk, and cannot delay its syncs")
+
 // startStowMQ starts a lone broker or a cluster, with default settings and empty
 // data directories inside dir. stop ends it and removes the data; the logs stay,
 // under the given name.
-func startStowMQ(ctx context.Context, binary, dir, logName string, count int) (_ *broker, stop func() error, err error) {
+func startStowMQ(ctx context.Context, binary, dir, logName string, count int, syncDelay time.Duration) (_ *broker, stop func() error, err error) {
 	b := new(broker)
 	b.dataDir, err = os.MkdirTemp(dir, "data-")
 	if err != nil {
@@ -110,7 +114,7 @@ func startStowMQ(ctx context.Context, binary, dir, logName string, count int) (_
 		if i > 0 {
 			name += "-" + strconv.Itoa(i)
 		}
-		n, err := startNode(binary, filepath.Join(b.dataDir, name), filepath.Join(dir, name+".log"), flags[i])
+		n, err := startNode(binary, filepath.Join(b.dataDir, name), filepath.Join(dir, name+".log"), flags[i], syncDelay)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -118,6 +122,9 @@ func startStowMQ(ctx context.Context, binary, dir, logName string, count int) (_
 	}
 	for _, n := range slices.Backward(started) { // which leaves the first one's URL
 		b.url, err = n.awaitReady(ctx)
+		if err == nil && syncDelay > 0 {
+			err = n.checkSyncDelay(syncDelay)
+		}
 		if err == nil {
 			err = b.watch(n.cmd.Process.Pid)
 		}
@@ -136,7 +143,7 @@ type node struct {
 	exitErr error
 }
 
-func startNode(binary, dataDir, logPath string, flags []string) (*node, error) {
+func startNode(binary, dataDir, logPath string, flags []string, syncDelay time.Duration) (*node, error) {
 	log, err := os.Create(logPath)
 	if err != nil {
 		return nil, err
@@ -144,6 +151,10 @@ func startNode(binary, dataDir, logPath string, flags []string) (*node, error) {
 	defer log.Close() //nolint:errcheck // only the child writes to it, through its own descriptor
 	n := &node{cmd: exec.Command(binary, nodes.ServeArgs(dataDir, flags)...), logPath: logPath, exited: make(chan struct{})}
 	n.cmd.Stdout, n.cmd.Stderr = log, log
+	n.cmd.Env = append(os.Environ(), "STOWMQ_SYNC_DELAY=")
+	if syncDelay > 0 {
+		n.cmd.Env[len(n.cmd.Env)-1] += syncDelay.String()
+	}
 	if err := n.cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start StowMQ: %w", err)
 	}
@@ -154,6 +165,15 @@ func startNode(binary, dataDir, logPath string, flags []string) (*node, error) {
 		}
 	}()
 	return n, nil
+}
+
+// checkSyncDelay keeps a binary that ignores the delay from being reported as fast.
+func (n *node) checkSyncDelay(delay time.Duration) error {
+	log, err := os.ReadFile(n.logPath)
+	if err == nil && !bytes.Contains(log, fmt.Appendf(nil, "Every sync is delayed by %v\n", delay)) {
+		return fmt.Errorf("%s: %w", n.cmd.Path, errNoSyncDelay)
+	}
+	return err
 }
 
 func (n *node) stop() error {

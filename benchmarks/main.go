@@ -44,6 +44,8 @@ func newCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&s.binary, "stowmq", "bin/stowmq", "the StowMQ binary")
 	flags.StringVar(&s.baseline, "baseline", "", "another StowMQ `binary` to compare with; adds the quorum rows, on three nodes of each")
+	flags.StringVar(&s.slowBinary, "slow-stowmq", "", "for the slow-disk rows, a `binary` built with the tag slowdisk (default: that of --stowmq)")
+	flags.StringVar(&s.slowBaseline, "slow-baseline", "", "the same `binary` for the baseline, which otherwise sits those rows out (default: that of --baseline)")
 	flags.IntVar(&s.nodes, "nodes", 1, "how many StowMQ nodes to start; more than one form a cluster")
 	flags.StringArrayVar(&s.peers, "peer", nil, "`URL` of a running broker to compare with; may be repeated")
 	flags.StringSliceVar(&s.peerPIDs, "peer-pid", nil, "process `id` of each peer, in order, for its CPU and memory; ID+ID+ID for a cluster")

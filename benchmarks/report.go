@@ -103,6 +103,7 @@ func (r report) markdown() string {
 	} else if r.hasBaseline {
 		fmt.Fprintf(&md, "Quorum rows run on %d nodes on this machine, with all clients on the first; their costs are sums.\n", quorumNodes)
 	}
+	md.WriteString(r.slowDiskNote())
 	if r.incomplete {
 		md.WriteString("\n**The benchmark ended early, so some figures rest on fewer runs.**\n")
 	}
@@ -113,6 +114,8 @@ func (r report) markdown() string {
 	writeTable(&md, "Throughput, amqp091-go", r.throughput(groupLibrary))
 	writeTable(&md, "Throughput, quorum queues", r.throughput(groupQuorum))
 	writeTable(&md, "Variants of orders", r.throughput(groupVariants))
+	writeTable(&md, "Throughput on a slow disk", r.throughput(groupSlow))
+	writeTable(&md, "Throughput on a slow disk, quorum queues", r.throughput(groupSlowQuorum))
 	writeTable(&md, "Latency at a fixed rate", r.latency())
 	writeTable(&md, "Cost and spread", r.cost())
 	writeTable(&md, "The long run", r.long())
@@ -122,6 +125,25 @@ func (r report) markdown() string {
 	}
 	writeTable(&md, "Workloads", workloads)
 	return md.String()
+}
+
+// slowDiskNote says who ran the rows with a delay, if there are any.
+func (r report) slowDiskNote() string {
+	ran := func(contestant int) bool {
+		return slices.ContainsFunc(r.rows, func(row row) bool { return row.syncDelay > 0 && len(r.runs(row.name, contestant)) > 0 })
+	}
+	if !ran(0) {
+		return ""
+	}
+	note := "In a row that ends in a time, every sync takes that much longer than this disk needs. Reads and writes are not delayed, " +
+		"and peers do not run such rows.\n"
+	if r.nodes == 1 && !r.hasBaseline {
+		note += fmt.Sprintf("Those on quorum queues run on %d nodes on this machine.\n", quorumNodes)
+	}
+	if r.hasBaseline && !ran(baselineContestant) {
+		note += "**The baseline cannot delay its syncs, so it is compared on this disk's own speed only.**\n"
+	}
+	return note
 }
 
 var markdownEscaper = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", "&lt;", "[", `\[`, "*", `\*`, "`", "\\`")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stowmq/stowmq/loadgen"
 )
@@ -16,6 +17,9 @@ const (
 	groupLibrary  = "amqp091"
 	groupQuorum   = "quorum"
 	groupLong     = "long"
+	// These two run on a disk whose syncs are delayed.
+	groupSlow       = "slow-disk"
+	groupSlowQuorum = "slow-disk-quorum"
 )
 
 // ordersRow is what the variants are measured against.
@@ -28,6 +32,8 @@ type row struct {
 	workload    loadgen.Workload
 	// stragglers adds a trickle of messages that nobody reads.
 	stragglers bool
+	// syncDelay is added to every sync of the broker.
+	syncDelay time.Duration
 }
 
 func leanRow(name, group string, w loadgen.Workload) row {
@@ -46,7 +52,9 @@ func allRows() []row {
 	// An application with message listeners: small batches, a small prefetch and an ack for each message.
 	listener := orders.InBatches(10)
 	listener.Body, listener.Prefetch, listener.AckBatch = loadgen.BodyJSON, 10, 1
-	ackEach, topic, slow, fast := orders, orders, orders, orders
+	ackEach, topic, json, large, slow, fast := orders, orders, orders, orders, orders, orders
+	json.Body = loadgen.BodyJSON
+	large.Size = 100_000
 	ackEach.AckBatch = 1
 	topic.Exchange, topic.Bindings = loadgen.ExchangeTopic, 10_000
 	slow.Rate, fast.Rate = 10_000, 100_000
@@ -70,14 +78,35 @@ func allRows() []row {
 	}
 	compacting := leanRow("orders-100k-compacting", groupLatency, fast)
 	compacting.stragglers = true
-	return append(rows,
+	rows = append(rows,
+		leanRow("orders-json", groupVariants, json),
+		leanRow("orders-100kB", groupVariants, large),
 		leanRow("orders-ack-each", groupVariants, ackEach),
 		leanRow("orders-topic", groupVariants, topic),
 		leanRow("orders-10k", groupLatency, slow),
 		leanRow("orders-100k", groupLatency, fast),
 		compacting,
-		leanRow(groupLong, groupLong, orders),
 	)
+	return slices.Concat(rows, onSlowDisks(rows), []row{leanRow(groupLong, groupLong, orders)})
+}
+
+// onSlowDisks returns some of the rows again, for the disks that users have.
+func onSlowDisks(rows []row) (slow []row) {
+	for _, delay := range []time.Duration{time.Millisecond, 5 * time.Millisecond} {
+		for _, r := range rows {
+			switch {
+			case r.group == groupQuorum:
+				r.group = groupSlowQuorum
+			case slices.Contains([]string{ordersRow, "orders-json", "orders-100kB", "small", "batch100", "many", "listener"}, r.name):
+				r.group = groupSlow
+			default:
+				continue
+			}
+			r.name, r.syncDelay = r.name+"-"+delay.String(), delay
+			slow = append(slow, r)
+		}
+	}
+	return slow
 }
 
 func rowChoices() string {

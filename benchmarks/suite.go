@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ const (
 // suite is one invocation.
 type suite struct {
 	binary, baseline, out          string
+	slowBinary, slowBaseline       string
 	peers, peerPIDs, rowNames      []string
 	nodes, rounds                  int
 	duration, warmup, longDuration time.Duration
@@ -61,7 +63,7 @@ func (s *suite) run(ctx context.Context) error {
 	}
 	var measurements []measurement
 	for _, stage := range s.stages(rows) {
-		if err == nil && len(stage.rows) > 0 {
+		if err == nil {
 			var more []measurement
 			more, err = s.runStage(ctx, stage, peers)
 			measurements = append(measurements, more...)
@@ -77,36 +79,58 @@ func (s *suite) run(ctx context.Context) error {
 
 // stage is the rows that run on one start of the brokers.
 type stage struct {
-	rows  []row
-	nodes int
+	setup
+	rows []row
+}
+
+// setup is how the brokers are started.
+type setup struct {
+	nodes     int
+	syncDelay time.Duration
 	// logSuffix keeps its logs from replacing those of another stage.
 	logSuffix string
 }
 
-// stages gives the quorum rows clusters of their own when two lone brokers are
-// compared, so that one run covers both ways of using them.
-func (s *suite) stages(rows []row) []stage {
-	if s.baseline == "" || s.nodes > 1 {
-		return []stage{{rows: rows, nodes: s.nodes}}
-	}
-	lone, clustered := stage{nodes: 1}, stage{nodes: quorumNodes, logSuffix: "-cluster"}
+func (s *suite) stages(rows []row) (stages []stage) {
 	for _, r := range rows {
-		if r.group == groupQuorum {
-			clustered.rows = append(clustered.rows, r)
-		} else {
-			lone.rows = append(lone.rows, r)
+		needs := s.setupFor(r)
+		i := slices.IndexFunc(stages, func(st stage) bool { return st.setup == needs })
+		if i < 0 {
+			i, stages = len(stages), append(stages, stage{setup: needs})
 		}
+		stages[i].rows = append(stages[i].rows, r)
 	}
-	return []stage{lone, clustered}
+	return stages
+}
+
+// setupFor gives the quorum rows clusters of their own when two lone brokers are
+// compared, and on a slow disk, so that one run covers both ways of using them.
+func (s *suite) setupFor(r row) setup {
+	needs := setup{nodes: s.nodes, syncDelay: r.syncDelay}
+	if s.nodes == 1 && (r.group == groupSlowQuorum || r.group == groupQuorum && s.baseline != "") {
+		needs.nodes, needs.logSuffix = quorumNodes, "-cluster"
+	}
+	if r.syncDelay > 0 {
+		needs.logSuffix += "-" + r.syncDelay.String()
+	}
+	return needs
 }
 
 func (s *suite) runStage(ctx context.Context, stage stage, peers []*broker) (_ []measurement, err error) {
+	binary, baseline := s.binary, s.baseline
+	if stage.syncDelay > 0 {
+		// A peer's disk is not ours to slow down.
+		binary, baseline, peers = cmp.Or(s.slowBinary, binary), cmp.Or(s.slowBaseline, baseline), nil
+	}
 	var started []*broker
-	for _, own := range []struct{ name, binary string }{{"stowmq", s.binary}, {baselineName, s.baseline}} {
+	for _, own := range []struct{ name, binary string }{{"stowmq", binary}, {baselineName, baseline}} {
 		if own.binary == "" {
 			continue
 		}
-		b, stop, startErr := startStowMQ(ctx, own.binary, s.out, own.name+stage.logSuffix, stage.nodes)
+		b, stop, startErr := startStowMQ(ctx, own.binary, s.out, own.name+stage.logSuffix, stage.nodes, stage.syncDelay)
+		if own.name == baselineName && errors.Is(startErr, errNoSyncDelay) {
+			continue // the report says so
+		}
 		if startErr != nil {
 			return nil, startErr
 		}
@@ -119,6 +143,9 @@ func (s *suite) runStage(ctx context.Context, stage stage, peers []*broker) (_ [
 func (s *suite) rows() ([]row, error) {
 	if s.nodes < 1 {
 		return nil, fmt.Errorf("nodes must be at least 1, not %d", s.nodes)
+	}
+	if s.slowBaseline != "" && s.baseline == "" {
+		return nil, errors.New("--slow-baseline needs --baseline")
 	}
 	if s.rounds < 1 {
 		return nil, fmt.Errorf("rounds must be at least 1, not %d", s.rounds)
@@ -179,7 +206,7 @@ func (s *suite) measureAll(ctx context.Context, rows []row, started, peers []*br
 					m.Broker = baselineName
 				}
 				all = append(all, m)
-				_, _ = fmt.Fprintf(s.progress, "round %d/%d  %-18s %-16s %10s msg/s  p99 %s  client %.2f cores\n", round+1, s.rounds,
+				_, _ = fmt.Fprintf(s.progress, "round %d/%d  %-22s %-16s %10s msg/s  p99 %s  client %.2f cores\n", round+1, s.rounds,
 					r.name, m.Broker, loadgen.FormatRate(m.Rate), loadgen.FormatLatency(m.P99()), m.ClientCores)
 			}
 		}

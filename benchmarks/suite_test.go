@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,7 +21,7 @@ func runSuite(t *testing.T, args ...string) []measurement {
 	t.Helper()
 	out := t.TempDir()
 	binary := filepath.Join(out, "stowmq")
-	built, err := exec.Command("go", "build", "-o", binary, "../cmd/stowmq").CombinedOutput()
+	built, err := exec.Command("go", "build", "-tags=slowdisk", "-o", binary, "../cmd/stowmq").CombinedOutput()
 	require.NoError(t, err, string(built))
 
 	if i := slices.Index(args, "--baseline"); i >= 0 {
@@ -65,6 +66,25 @@ func TestBaselineRunsQuorumRowsOnAClusterOfItsOwn(t *testing.T) {
 	stages := (&suite{baseline: "another", nodes: 1}).stages(allRows())
 	require.Equal(t, quorumNodes, stages[1].nodes)
 	require.Len(t, stages[1].rows, 4)
+}
+
+func TestSlowDiskRowsWaitForTheDelay(t *testing.T) {
+	measurements := runSuite(t, "--peer", servertest.Start(t).URL, "--rows=batch100-5ms", "--rounds=1")
+	require.Len(t, measurements, 1, "a peer sits it out")
+	require.Positive(t, measurements[0].Counts.Completed)
+	require.GreaterOrEqual(t, measurements[0].Confirm.P50, 5*time.Millisecond)
+}
+
+func TestABinaryThatIgnoresTheDelayIsFoundOut(t *testing.T) {
+	n := node{cmd: exec.Command("stowmq"), logPath: filepath.Join(t.TempDir(), "log")}
+	require.NoError(t, os.WriteFile(n.logPath, []byte("Every sync is delayed by 1ms\n"), 0o600))
+	require.NoError(t, n.checkSyncDelay(time.Millisecond))
+	require.ErrorIs(t, n.checkSyncDelay(5*time.Millisecond), errNoSyncDelay)
+
+	r := report{rows: allRows(), hasBaseline: true, measurements: []measurement{{Row: "orders-5ms"}}}
+	require.Contains(t, r.slowDiskNote(), "The baseline cannot delay its syncs")
+	r.measurements = append(r.measurements, measurement{Row: "orders-5ms", Contestant: baselineContestant})
+	require.NotContains(t, r.slowDiskNote(), "The baseline cannot")
 }
 
 func TestClusterIsMeasuredAsAWhole(t *testing.T) {
