@@ -119,40 +119,6 @@ func (t *trial) transientBacklog() error {
 	return t.drainBacklog(c, 0, l.Count, filled)
 }
 
-// interleaved is the store's weak case: each message of the queue lies in another block.
-func (t *trial) interleaved() error {
-	const queues = 1000
-	each := t.scaled(1000)
-	l := rawclient.Load{Count: queues * each, Size: kiB}
-	for i := range queues {
-		l.Keys = append(l.Keys, "cold-"+strconv.Itoa(i))
-	}
-	if err := t.share(workers, queues, func(c *rawclient.Conn, i int) error { return c.Do(durable(l.Keys[i])) }); err != nil {
-		return err
-	}
-	filled, err := t.fill(l)
-	if err != nil {
-		return err
-	}
-	t.note("Fill 1,000 queues in turns with "+formatCount(each)+" messages of 1 KiB each", formatRate(filled))
-	if _, err := t.restartCold(); err != nil {
-		return err
-	}
-	drained, err := rate(each, func() error {
-		c, err := t.subscribe(l.Keys[queues/2], prefetch, true)
-		if err != nil {
-			return err
-		}
-		return c.Consume(each, nil)
-	})
-	if err != nil {
-		return err
-	}
-	t.note("Cold drain of one of them", formatRate(drained))
-	t.note("Peak memory", formatBytes(t.takePeak()))
-	return nil
-}
-
 // largeBodies sets the watermark that a container of the given size would get,
 // and passes a backlog of ten times that through a crash.
 func largeBodies(name string, size, publishers int, container int64) scenario {

@@ -16,7 +16,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/process"
 	"golang.org/x/sys/unix"
 
 	"github.com/stowmq/stowmq/benchmarks/internal/nodes"
@@ -118,11 +117,11 @@ func (b *broker) takePeak() int64 { return max(b.peak.Swap(0), b.memory.Load()) 
 
 // cpuTime returns what the present process has used since it started.
 func (b *broker) cpuTime() (time.Duration, error) {
-	times, err := (&process.Process{Pid: int32(b.cmd.Process.Pid)}).Times()
-	if err != nil {
-		return 0, err
-	}
-	return time.Duration((times.User + times.System) * float64(time.Second)), nil
+	// This is the id that clock_getcpuclockid gives. /proc counts only in steps of 10 ms.
+	clock := int32(^b.cmd.Process.Pid<<3 | 2)
+	var used unix.Timespec
+	err := unix.ClockGettime(clock, &used)
+	return time.Duration(used.Nano()), err
 }
 
 func (b *broker) kill() {

@@ -53,6 +53,8 @@ var scenarios = []scenario{
 	{name: "quorum-10k", peers: 2, run: (*trial).manyQuorumQueues},
 	{name: "reply-queues", peers: 2, run: (*trial).replyQueues},
 	{name: "connections", run: (*trial).manyConnections},
+	fanout("fanout", plainFanout),
+	fanout("fanout-mixed", mixedFanout),
 	{name: "interleaved", run: (*trial).interleaved},
 	priorities("priorities-small", 2_000_000, smallBody),
 	priorities("priorities-1kib", 500_000, kiB),
@@ -64,8 +66,8 @@ var scenarios = []scenario{
 }
 
 type options struct {
-	binary, dir string
-	scale       float64
+	binary, baseline, dir string
+	scale                 float64
 }
 
 func main() {
@@ -93,6 +95,7 @@ func newCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&o.binary, "stowmq", "bin/stowmq", "the StowMQ binary")
+	cmd.Flags().StringVar(&o.baseline, "baseline", "", "the StowMQ `binary` that rates are compared with")
 	cmd.Flags().StringVar(&o.dir, "dir", "dist/bounds", "`directory` for the brokers' logs and, meanwhile, up to 15 GB of data")
 	cmd.Flags().Float64Var(&o.scale, "scale", 1, "multiplies counts and durations, but no target; from 0.01 to 1")
 	return cmd
@@ -130,7 +133,7 @@ func (o options) try(ctx context.Context, s scenario, results *table) (err error
 	if err != nil {
 		return err
 	}
-	t := &trial{ctx: ctx, table: results, scale: o.scale}
+	t := &trial{ctx: ctx, table: results, options: o}
 	defer func() {
 		t.hangUp()
 		for _, b := range t.nodes {

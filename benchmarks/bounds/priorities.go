@@ -12,8 +12,8 @@ import (
 
 const (
 	priorityCount = 255
-	// mostGrowth is how much more CPU ten times the messages may cost: ten times, and half again for noise.
-	mostGrowth = 15
+	// mostGrowth is how much more CPU ten times the messages may cost: ten times, and a fifth for noise.
+	mostGrowth = 12
 )
 
 // priorities compares the drain of a backlog with that of a tenth of it.

@@ -37,8 +37,8 @@ const (
 type trial struct {
 	*broker
 	*table
-	ctx   context.Context
-	scale float64
+	ctx     context.Context
+	options options
 	// nodes are the broker and its peers.
 	nodes []*broker
 
@@ -46,11 +46,11 @@ type trial struct {
 	clients []*rawclient.Conn
 }
 
-func (t *trial) scaled(n int) int { return max(int(float64(n)*t.scale), 1) }
+func (t *trial) scaled(n int) int { return max(int(float64(n)*t.options.scale), 1) }
 
 // lasting scales a duration, but leaves it long enough to measure.
 func (t *trial) lasting(d time.Duration) time.Duration {
-	return max(time.Duration(float64(d)*t.scale), time.Second)
+	return max(time.Duration(float64(d)*t.options.scale), time.Second)
 }
 
 func (t *trial) sleep(d time.Duration) error {
