@@ -32,6 +32,8 @@ type Group struct {
 	machine  Machine
 	onChange func()
 	logger   *slog.Logger
+	pool     *pool
+	nextDue  *Group // guarded by the pool's lock
 
 	ctx       context.Context // ends when the replica halts
 	cancel    context.CancelFunc
@@ -80,9 +82,9 @@ func newGroup(h *Host, cfg Config) (*Group, error) {
 		host: h, id: cfg.Group, self: cfg.Replica, machine: cfg.Machine, onChange: cfg.OnChange,
 		logger: h.logger.With("group", uint64(cfg.Group), "replica", cfg.Replica.String()),
 	}
-	g.usualTraffic = trafficEntries
+	g.usualTraffic, g.pool = trafficEntries, h.ordinary
 	if cfg.Urgent {
-		g.usualTraffic = trafficUrgent
+		g.usualTraffic, g.pool = trafficUrgent, h.urgent
 	}
 	var created bool
 	var err error
@@ -163,46 +165,6 @@ func (g *Group) whileRunning(f func()) {
 			f()
 		}
 	})
-}
-
-// post runs add under the lock, and sees to it that a step follows.
-func (g *Group) post(add func()) {
-	g.mu.Lock()
-	add()
-	g.due = true
-	idle := g.started && !g.running
-	g.running = g.started
-	g.mu.Unlock()
-	if idle {
-		g.host.schedule(g)
-	}
-}
-
-// run steps the group until nothing is due.
-func (g *Group) run() {
-	for {
-		g.mu.Lock()
-		if !g.due {
-			g.running = false
-			g.mu.Unlock()
-			return
-		}
-		calls := g.mail.calls
-		g.mail.calls = g.spare.calls
-		g.mu.Unlock()
-		for _, call := range calls {
-			g.guard(call)
-		}
-
-		// Taken after the calls, so that what they propose leaves in this step.
-		g.mu.Lock()
-		taken := g.mail
-		g.mail = mail{calls: taken.calls, messages: g.spare.messages, proposals: g.spare.proposals}
-		g.due = len(taken.calls) > 0
-		g.mu.Unlock()
-		g.step(&taken)
-		g.spare = mail{calls: emptied(calls), messages: emptied(taken.messages), proposals: emptied(taken.proposals)}
-	}
 }
 
 func emptied[T any](list []T) []T {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,7 +16,6 @@ import (
 )
 
 const (
-	standingWorkers = 4
 	// maxSnapshots bounds those that a host sends at once.
 	maxSnapshots = 4
 	// cacheBudget bounds the applied entries that all groups keep in memory.
@@ -38,12 +38,12 @@ type Host struct {
 
 	onCannotApply func(GroupID, error)
 
-	ctx           context.Context
-	cancel        context.CancelFunc
-	tasks         sync.WaitGroup
-	work          chan *Group
-	snapshotSlots chan struct{}
-	cachedBytes   atomic.Int64
+	ctx              context.Context
+	cancel           context.CancelFunc
+	tasks            sync.WaitGroup
+	ordinary, urgent *pool
+	snapshotSlots    chan struct{}
+	cachedBytes      atomic.Int64
 
 	mu     sync.RWMutex
 	groups map[GroupID]*Group
@@ -55,14 +55,11 @@ type Host struct {
 func NewHost(opts Options) *Host {
 	h := &Host{
 		store: opts.Store, transport: opts.Transport, logger: cmp.Or(opts.Logger, slog.Default()),
-		work: make(chan *Group), snapshotSlots: make(chan struct{}, maxSnapshots),
+		ordinary: newPool(runtime.GOMAXPROCS(0)), urgent: newPool(1), snapshotSlots: make(chan struct{}, maxSnapshots),
 		groups: map[GroupID]*Group{}, awake: map[*Group]struct{}{},
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	h.tasks.Go(func() { h.keepTime(opts.Ticks) })
-	for range standingWorkers {
-		h.tasks.Go(h.serveGroups)
-	}
 	return h
 }
 
@@ -106,6 +103,8 @@ func (h *Host) Close() {
 	}
 	h.cancel()
 	h.tasks.Wait()
+	h.ordinary.close()
+	h.urgent.close()
 }
 
 // Receive hands a message to its replica, if that is here. It never blocks.
@@ -158,49 +157,5 @@ func (h *Host) setAwake(g *Group, awake bool) {
 		h.awake[g] = struct{}{}
 	} else {
 		delete(h.awake, g)
-	}
-}
-
-func (h *Host) keepTime(ticks <-chan time.Time) {
-	if ticks == nil {
-		ticker := time.NewTicker(TickInterval)
-		defer ticker.Stop()
-		ticks = ticker.C
-	}
-	var due []*Group
-	for {
-		select {
-		case <-h.ctx.Done():
-			return
-		case <-ticks:
-		}
-		h.mu.RLock()
-		due = slices.AppendSeq(due[:0], maps.Keys(h.awake))
-		h.mu.RUnlock()
-		for _, g := range due {
-			g.post(func() { g.mail.tick = true })
-		}
-		clear(due)
-	}
-}
-
-// schedule finds a group a worker. It starts one if the standing ones are busy,
-// so that a group which waits for the disk holds up no other.
-func (h *Host) schedule(g *Group) {
-	select {
-	case h.work <- g:
-	default:
-		go g.run()
-	}
-}
-
-func (h *Host) serveGroups() {
-	for {
-		select {
-		case g := <-h.work:
-			g.run()
-		case <-h.ctx.Done():
-			return
-		}
 	}
 }
