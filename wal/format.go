@@ -28,8 +28,10 @@ import (
 )
 
 const (
-	// FormatVersion is the version of the segments that this package writes and reads.
-	FormatVersion = 1
+	// FormatVersion is the version of the segments that this package writes.
+	FormatVersion = 2
+	// OldestFormatVersion is the first of the versions that it reads.
+	OldestFormatVersion = 1
 	// PageSize is the alignment of commits.
 	PageSize = vfs.Alignment
 	// BlockSize is how much a block holds, unless a single record needs more.
@@ -105,7 +107,7 @@ func parseSegmentHeader(b []byte) (Segment, error) {
 	if string(b[:8]) != segmentMagic || binary.LittleEndian.Uint32(b[28:]) != Checksum(b[:28]) {
 		return Segment{}, ErrDamaged
 	}
-	if version := binary.LittleEndian.Uint32(b[8:]); version != FormatVersion {
+	if version := binary.LittleEndian.Uint32(b[8:]); version < OldestFormatVersion || version > FormatVersion {
 		return Segment{}, fmt.Errorf("%w %d", ErrVersion, version)
 	}
 	return Segment{Number: binary.LittleEndian.Uint64(b[12:]), Salt: binary.LittleEndian.Uint64(b[20:])}, nil

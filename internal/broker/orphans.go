@@ -32,13 +32,16 @@ func (b *Broker) noteOrphans(r *recoveredStreams) {
 // those that hold durable messages, and drops the rest.
 func (b *Broker) ReleaseStreams(streams []*store.Stream) {
 	for _, stream := range streams {
+		// It may be a replica's, and hide messages that were confirmed just before a crash.
+		var batch store.Batch
+		batch.SetHiding(stream, false)
+		b.store.Commit(&batch)
 		if stream.Durable() && !dedup.IsJournal(stream) && holdsMessages(stream) {
 			b.changing.Lock()
 			b.orphans[topology.NewID()] = stream
 			b.changing.Unlock()
 			continue
 		}
-		var batch store.Batch
 		batch.Drop(stream)
 		b.store.Commit(&batch)
 		stream.Release()

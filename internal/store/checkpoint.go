@@ -14,11 +14,12 @@ import (
 
 // A checkpoint file is one envelope:
 //
-//	next segment | last stream id | last order | stream count | streams | entry count | entries
+//	next segment | last stream id | last order | stream count | streams | entry count | entries | hiding states
 //	stream: id | end | expiring end | live bytes | delivered | range count | ranges | attempt count | attempts
 //	range:  first-previous end | length
 //	attempt: seq | count | body bytes | not before
 //	entry:  key length | key | value length | value
+//	hiding state: id | see appendHidingState. Most streams have none, and format 1 had none at all
 const checkpointMagic = "StowMQcp"
 
 // checkpoint is the state before the first record of the segment next.
@@ -26,16 +27,21 @@ type checkpoint struct {
 	next    uint64
 	head    []byte // the file up to the catalog
 	catalog *packedmap.Map
+	hiding  []byte
 }
 
 // checkpoint captures the state. The catalog, which may be large, is only
 // marked for copy-on-write here and is encoded later.
 func (s *state) checkpoint(next uint64) *checkpoint {
 	b := codec.AppendUvarints(beginEnvelope(checkpointMagic), next, s.lastStream.Load(), s.lastOrder, uint64(len(s.streams)))
+	var hiding []byte
 	for _, st := range s.streams {
 		b = appendStream(b, st)
+		if st.hasHidingState() {
+			hiding = appendHidingState(codec.AppendUvarints(hiding, st.id), st)
+		}
 	}
-	return &checkpoint{next: next, head: b, catalog: s.catalog.Copy()}
+	return &checkpoint{next: next, head: b, catalog: s.catalog.Copy(), hiding: hiding}
 }
 
 func (c *checkpoint) encode() []byte {
@@ -43,7 +49,7 @@ func (c *checkpoint) encode() []byte {
 	for key, value := range c.catalog.Prefixed("") {
 		b = codec.AppendBytes(codec.AppendBytes(b, key), value)
 	}
-	return endEnvelope(b)
+	return endEnvelope(append(b, c.hiding...))
 }
 
 func decodeCheckpoint(payload []byte) (s *state, next uint64, err error) {
@@ -58,6 +64,13 @@ func decodeCheckpoint(payload []byte) (s *state, next uint64, err error) {
 	}
 	for n := d.Count(); n > 0 && !d.Failed(); n-- {
 		s.catalog.Set(string(d.Bytes()), d.Bytes())
+	}
+	for d.More() {
+		st := s.streams[d.Uvarint()]
+		if st == nil {
+			return s, next, errMalformed
+		}
+		s.decodeHidingState(&d, st)
 	}
 	return s, next, decodeError(&d)
 }
@@ -78,7 +91,8 @@ func appendStream(b []byte, st *Stream) []byte {
 }
 
 func decodeStream(d *codec.Decoder) *Stream {
-	st := &Stream{id: d.Uvarint(), created: true}
+	st := newStream(d.Uvarint())
+	st.created = true
 	st.durable.Store(true)
 	st.tail.End, st.tail.ExpiringEnd, st.liveBytes, st.delivered = d.Uvarint(), d.Uvarint(), d.Int64(), d.Uvarint()
 	var end uint64

@@ -79,7 +79,7 @@ func (s *Store) stageChange(st *Stream, c *change) wal.Need {
 	switch {
 	case !durable:
 		return wal.NeedWrite
-	case c.kind == kindSettle || c.kind == kindAttempts || c.kind == kindDelivered:
+	case c.kind == kindSettle || c.kind == kindAttempts || c.kind == kindDelivered || c.kind == kindReveal:
 		return wal.NeedSync
 	}
 	return wal.NeedSyncNow
@@ -120,7 +120,7 @@ func (s *Store) stageRun(targets []*Stream, messages []codec.Message, now int64)
 	s.lastOrder++
 	run := runRecord{order: s.lastOrder, time: now, ttl: messages[0].TTL, targets: s.staging.encoded[:0]}
 	for _, st := range targets {
-		run.targets = target{stream: st.id, durable: st.Durable(), first: st.tail.End}.append(run.targets)
+		run.targets = target{label: st.label, durable: st.Durable(), first: st.tail.End}.append(run.targets)
 	}
 	header := run.appendHeader(s.staging.record[:0])
 	s.staging.encoded, s.staging.record = run.targets, header

@@ -109,7 +109,7 @@ func (s *Store) assess(seg *segment) (c candidate, eligible bool) {
 type compactionInput struct {
 	seg  *segment
 	runs []*run
-	live map[uint64]*rangeset.Set // by stream
+	live map[uint64]*rangeset.Set // by label
 }
 
 // compactGroup replaces adjacent segments with one file under the first one's name.
@@ -167,7 +167,7 @@ func (s *Store) claimInputs(segments []*segment) (inputs []compactionInput) {
 			for seqs := range r.stream.live.Within(r.first, r.end) {
 				live.Add(seqs.First, seqs.End)
 			}
-			in.live[r.streamID] = live
+			in.live[r.label] = live
 		}
 		inputs = append(inputs, in)
 	}
@@ -208,7 +208,7 @@ func (s *Store) copyLive(reader *wal.Reader, in compactionInput, p *packer) (err
 		if err != nil {
 			return err
 		}
-		live := in.live[r.streamID]
+		live := in.live[r.label]
 		wanted += live.Len()
 		blocks.addLive(extents, live)
 	}
@@ -244,7 +244,7 @@ func (s *Store) swap(inputs []compactionInput, out *segment, name string, runs [
 		}
 		replaced[in.seg] = true
 		for _, r := range in.runs {
-			streams[r.streamID] = r.stream
+			streams[r.label] = r.stream
 		}
 	}
 	if err := s.dir.fs.Rename(s.dir.path(name), s.dir.segmentPath(out.Number)); err != nil {
@@ -256,7 +256,7 @@ func (s *Store) swap(inputs []compactionInput, out *segment, name string, runs [
 	inputs[0].seg.retired.Store(true)
 	s.segments[slices.Index(s.segments, inputs[0].seg)] = out
 	for _, x := range runs {
-		st := streams[x.streamID]
+		st := streams[x.label]
 		st.mu.Lock()
 		st.runs = slices.DeleteFunc(st.runs, func(r *run) bool {
 			if replaced[r.seg] {

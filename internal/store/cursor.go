@@ -17,6 +17,7 @@ type Entry struct {
 type Cursor struct {
 	entry  Entry // Block is nil while nothing is pinned
 	stream *Stream
+	label  uint64
 	key    blockKey
 	seq    uint64 // of entry
 	end    uint64 // the block is known to hold the stream up to here
@@ -51,7 +52,7 @@ func (c *Cursor) Read(st *Stream, seq uint64, w Waiter) (*Entry, error) {
 
 	key := blockKey{f.seg.Salt, f.extent.block}
 	resume := key == c.key && f.first <= c.seq && c.seq <= seq
-	c.entry.Block, c.key, c.end = f.block, key, f.end()
+	c.entry.Block, c.label, c.key, c.end = f.block, f.label, key, f.end()
 	var ok bool
 	if resume {
 		ok = c.decodeAt(c.from)
@@ -115,7 +116,7 @@ func (c *Cursor) enterRecord(at uint32, knownFirst *uint64) bool {
 		}
 		if knownFirst != nil {
 			c.seq = *knownFirst
-		} else if first, ok := run.firstSeq(c.stream.id); ok {
+		} else if first, ok := run.firstSeq(c.label); ok {
 			c.seq = first
 		} else {
 			continue

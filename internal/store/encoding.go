@@ -59,7 +59,7 @@ func readEnvelope(f io.ReaderAt, size int64, magic string) ([]byte, error) {
 	if binary.LittleEndian.Uint32(whole[len(summed):]) != wal.Checksum(summed) {
 		return nil, wal.ErrDamaged
 	}
-	if version := binary.LittleEndian.Uint32(header[8:]); version != wal.FormatVersion {
+	if version := binary.LittleEndian.Uint32(header[8:]); version < wal.OldestFormatVersion || version > wal.FormatVersion {
 		return nil, fmt.Errorf("%w %d", ErrVersion, version)
 	}
 	return summed[envelopeHeaderSize:], nil

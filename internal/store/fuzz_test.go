@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -68,7 +69,7 @@ func FuzzRecords(f *testing.F) {
 		require.NoError(t, err)
 		_ = p.addLive(data, map[uint64]*rangeset.Set{1: live})
 		_ = p.addBlock(data)
-		_ = eachRun(data, func(run *runRecord, _ int) error { return new(liveCounts).add(run, 0, live) })
+		_ = eachRun(data, func(run *runRecord, _ int) error { return new(liveCounts).add(run, 0, math.MaxUint64, live) })
 		c := Cursor{stream: &Stream{id: 1}, entry: Entry{Block: &Block{Data: data}}}
 		_ = c.enterRecord(0, nil) && c.advance(c.seq+5)
 	})

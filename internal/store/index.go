@@ -15,7 +15,7 @@ import (
 // An index file is an envelope with the directory, then each run's extents.
 //
 //	directory: salt | run count | runs
-//	run:       stream | first | end-first | messages | body bytes | record bytes | share bytes |
+//	run:       label | first | end-first | messages | body bytes | record bytes | share bytes |
 //	           extent count | length of the extents | their CRC32C
 //	extent:    first-previous end | span | block-previous block | offset-previous offset | size | at | body bytes
 const indexMagic = "StowMQix"
@@ -39,7 +39,7 @@ func encodeIndex(seg wal.Segment, runs []runIndex) []byte {
 			previous = e
 		}
 		x.stored = storedExtents{int64(start), int64(len(extents) - start), wal.Checksum(extents[start:])}
-		file = codec.AppendUvarints(file, x.streamID, x.first, x.end-x.first, x.messages,
+		file = codec.AppendUvarints(file, x.label, x.first, x.end-x.first, x.messages,
 			uint64(x.bodyBytes), uint64(x.recordBytes), uint64(x.shareBytes),
 			uint64(len(x.extents)), uint64(x.stored.size), uint64(x.stored.sum))
 	}
@@ -63,7 +63,7 @@ func decodeIndex(f io.ReaderAt, size int64, seg wal.Segment) ([]runIndex, error)
 	var runs []runIndex
 	offset := int64(len(payload) + envelopeOverhead)
 	for n := d.Count(); n > 0 && !d.Failed(); n-- {
-		x := runIndex{streamID: d.Uvarint(), first: d.Uvarint()}
+		x := runIndex{label: d.Uvarint(), first: d.Uvarint()}
 		x.end, x.messages = d.After(x.first), d.Uvarint()
 		x.bodyBytes, x.recordBytes, x.shareBytes, x.extentCount = d.Int64(), d.Int64(), d.Int64(), int(d.Int64())
 		x.stored = storedExtents{offset: offset, size: d.Int64(), sum: uint32(d.Uvarint())}
@@ -136,10 +136,10 @@ func (b *indexBuilder) addBlock(data []byte, index uint32, location wal.Location
 		}
 		p := placement{run: run, targets: len(b.targets), block: index, at: at, location: location}
 		for _, t := range b.targets {
-			x := b.streams[t.stream]
+			x := b.streams[t.label]
 			if x == nil {
-				x = &runIndex{streamID: t.stream}
-				b.streams[t.stream] = x
+				x = &runIndex{label: t.label}
+				b.streams[t.label] = x
 			}
 			if t.first < x.end {
 				return errMalformed
@@ -150,7 +150,7 @@ func (b *indexBuilder) addBlock(data []byte, index uint32, location wal.Location
 	})
 }
 
-// runs returns the index, by stream.
+// runs returns the index, by label.
 func (b *indexBuilder) runs() []runIndex {
 	runs := make([]runIndex, 0, len(b.streams))
 	for _, id := range slices.Sorted(maps.Keys(b.streams)) {
@@ -159,9 +159,9 @@ func (b *indexBuilder) runs() []runIndex {
 	return runs
 }
 
-// findRun returns a stream's entry in an index that is sorted by stream, or an empty one.
-func findRun(runs []runIndex, stream uint64) runIndex {
-	i, found := slices.BinarySearchFunc(runs, stream, func(x runIndex, id uint64) int { return cmp.Compare(x.streamID, id) })
+// findRun returns a label's entry in an index that is sorted by label, or an empty one.
+func findRun(runs []runIndex, label uint64) runIndex {
+	i, found := slices.BinarySearchFunc(runs, label, func(x runIndex, id uint64) int { return cmp.Compare(x.label, id) })
 	if !found {
 		return runIndex{}
 	}
@@ -192,6 +192,8 @@ func (s *Store) indexRolled(rolled rolledSegment) (fileSize int64, err error) {
 			}
 		}
 		runs[i] = r.runIndex
+		// A crash can also undo a withdrawal that has shortened the run since the roll.
+		runs[i].end = r.extents[len(r.extents)-1].end()
 		r.stream.mu.Unlock()
 	}
 	fileSize, err = s.dir.writeIndex(rolled.seg.Segment, runs)
@@ -232,7 +234,7 @@ func (s *Store) fetchExtents(r *run) ([]extent, error) {
 	}
 	s.opts.Logger.Warn("Rebuilding an index", "file", s.dir.path(indexName(r.seg.Segment)), "error", err)
 	runs, err := s.rebuildIndex(r.seg)
-	return findRun(runs, r.streamID).extents, err
+	return findRun(runs, r.label).extents, err
 }
 
 // rebuildIndex replaces the index of a segment that is in use. What cannot be
@@ -256,7 +258,7 @@ func (s *Store) rebuildIndex(seg *segment) ([]runIndex, error) {
 	seg.indexSize = fileSize
 	for _, r := range seg.runs {
 		r.stream.mu.Lock()
-		r.stored = findRun(runs, r.streamID).stored
+		r.stored = findRun(runs, r.label).stored
 		r.stream.mu.Unlock()
 	}
 	s.log.Unlock()

@@ -32,6 +32,7 @@ func (e *DamageError) Error() string {
 // found is the extent that holds a seq, and its block with a reference for the caller.
 type found struct {
 	extent
+	label uint64
 	seg   *segment
 	block *Block
 }
@@ -41,7 +42,7 @@ func (st *Stream) locate(seq uint64, w Waiter, ahead *readAhead) (found, error) 
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	i := st.runAfter(seq)
-	if i == len(st.runs) || seq < st.runs[i].first {
+	if i == len(st.runs) || seq < st.runs[i].first || seq >= st.shownEnd() {
 		return found{}, ErrGone
 	}
 	r, c := st.runs[i], &st.store.cache
@@ -56,12 +57,14 @@ func (st *Stream) locate(seq uint64, w Waiter, ahead *readAhead) (found, error) 
 		return found{}, st.gapError(r, i, seq)
 	}
 	e := r.extents[i]
+	// A cursor reads on within the extent with no lock, so it must not take in seqs that may get other messages.
+	e.span = uint32(min(e.end(), r.end, st.shownEnd()) - e.first)
 	block, err := c.get(req, i, ahead)
 	if errors.Is(err, wal.ErrDamaged) {
 		offset := c.offsetOf(r.seg, &e)
-		err = st.damageError(r.seg, offset, max(e.first, r.first), e.end(), float64(e.bodyBytes)/float64(e.span))
+		err = st.damageError(r.seg, offset, max(e.first, r.first), e.end(), float64(e.bodyBytes)/float64(r.extents[i].span))
 	}
-	return found{extent: e, seg: r.seg, block: block}, err
+	return found{extent: e, label: r.label, seg: r.seg, block: block}, err
 }
 
 // gapError explains a seq that lies before r.extents[i] and in none: compaction

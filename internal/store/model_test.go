@@ -21,6 +21,8 @@ type modelStream struct {
 	end             uint64
 	expiringEnd     uint64
 	delivered       uint64
+	hiding          bool
+	hidden          []*modelMessage // from end on
 	live            map[uint64]*modelMessage
 	attempts        map[uint64]Attempts
 }
@@ -38,10 +40,39 @@ func (m *model) durablePart() *model {
 		if st.outlivesRestart {
 			c := *st
 			c.live, c.attempts, c.delivered = maps.Clone(st.live), maps.Clone(st.attempts), min(st.delivered, st.end)
+			c.hidden = slices.Clone(st.hidden)
 			part.streams[id] = &c
 		}
 	}
 	return part
+}
+
+func (st *modelStream) append(m *modelMessage) {
+	st.hidden = append(st.hidden, m)
+	if m.TTL != codec.NoTTL {
+		st.expiringEnd = st.end + uint64(len(st.hidden))
+	}
+	if !st.hiding {
+		st.reveal(1)
+	}
+}
+
+// reveal returns the size of the bodies.
+func (st *modelStream) reveal(count int) (bodyBytes int64) {
+	for _, m := range st.hidden[:count] {
+		st.live[st.end] = m
+		st.end++
+		bodyBytes += int64(len(m.Body))
+	}
+	st.hidden = st.hidden[count:]
+	return bodyBytes
+}
+
+func (st *modelStream) setHiding(hiding bool) {
+	st.hiding = hiding
+	if !hiding {
+		st.reveal(len(st.hidden))
+	}
 }
 
 func (st *modelStream) liveSeqs() []uint64 { return slices.Sorted(maps.Keys(st.live)) }
@@ -83,7 +114,10 @@ func (st *modelStream) differs(actual *Stream) error {
 	for _, m := range st.live {
 		liveBytes += int64(len(m.Body))
 	}
-	if got.Tail.End != st.end || got.Tail.ExpiringEnd != st.expiringEnd || got.Delivered != st.delivered ||
+	if first, end := actual.Hidden(); first != st.end || end-first != uint64(len(st.hidden)) || st.hiding != (actual.hidden != nil) {
+		return fmt.Errorf("stream %d hides %d to %d, not %d from %d on", actual.ID(), first, end, len(st.hidden), st.end)
+	}
+	if got.Tail.End != st.end || got.Tail.ExpiringEnd != min(st.expiringEnd, st.end) || got.Delivered != st.delivered ||
 		got.LiveBytes != liveBytes || !slices.Equal(live, st.liveSeqs()) || !maps.Equal(got.Attempts, st.attempts) {
 		return fmt.Errorf("stream %d has live %v in %+v, not %v (%d bytes) in %+v",
 			actual.ID(), live, got, st.liveSeqs(), liveBytes, st)

@@ -62,12 +62,12 @@ func (p *packer) addLive(data []byte, live map[uint64]*rangeset.Set) error {
 		if err != nil {
 			return err
 		}
-		p.targets = slices.DeleteFunc(p.targets, func(t target) bool { return live[t.stream] == nil })
+		p.targets = slices.DeleteFunc(p.targets, func(t target) bool { return live[t.label] == nil })
 
 		// Between two cuts, the same targets need every message.
 		p.cuts = p.cuts[:0]
 		for _, t := range p.targets {
-			for seqs := range live[t.stream].Within(t.first, t.first+uint64(run.count)) {
+			for seqs := range live[t.label].Within(t.first, t.first+uint64(run.count)) {
 				p.cuts = append(p.cuts, uint32(seqs.First-t.first), uint32(seqs.End-t.first))
 			}
 		}
@@ -106,7 +106,7 @@ func (p *packer) addPart(part *runRecord, skipped uint64, live map[uint64]*range
 	part.targets = p.encoded[:0]
 	for _, t := range p.targets {
 		t.first += skipped
-		if live[t.stream].Contains(t.first) {
+		if live[t.label].Contains(t.first) {
 			part.targets = t.append(part.targets)
 			p.kept += uint64(part.count)
 		}

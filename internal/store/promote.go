@@ -10,7 +10,7 @@ import (
 // lies before it. Only the stream's state is missing, so a promotion logs that.
 
 // SetDurable makes a stream durable, with the messages that are live at the
-// Commit, or transient. It copies no message, and does nothing to a stream that
+// Commit, or transient, which ends any hiding. It copies no message, and does nothing to a stream that
 // has been dropped or released.
 func (b *Batch) SetDurable(st *Stream, durable bool) {
 	if durable {
@@ -38,6 +38,9 @@ func (s *Store) stageDurability(st *Stream, c *change) wal.Need {
 	if promoting {
 		s.promotions.Add(1)
 		c.value = appendStream(nil, st)
+		if st.hasHidingState() {
+			c.value = appendHidingState(c.value, st)
+		}
 	}
 	s.logChange(c)
 	return wal.NeedSyncNow
@@ -50,21 +53,27 @@ func (s *state) setDurable(st *Stream, durable bool) {
 		s.streams[st.id] = st
 	} else {
 		delete(s.streams, st.id)
+		st.mu.Lock()
+		st.hidden = nil
+		st.mu.Unlock()
 	}
 }
 
 // follow returns the stream of a transient target if the log is known to
 // promote it, and otherwise nil. Replay notes where its messages lie.
-func (p *replayer) follow(id uint64) *Stream {
-	if p.promoted[id] && p.followed[id] == nil {
-		p.followed[id] = &Stream{id: id}
+func (p *replayer) follow(label uint64) *Stream {
+	if p.promoted[label] && p.followed[label] == nil {
+		p.followed[label] = newStream(label) // only its runs will be kept
 	}
-	return p.followed[id]
+	return p.followed[label]
 }
 
 func (p *replayer) promote(encoded []byte) error {
 	d := codec.NewDecoder(encoded)
 	saved := decodeStream(&d)
+	if d.More() {
+		p.decodeHidingState(&d, saved)
+	}
 	if err := decodeError(&d); err != nil {
 		return err
 	}
@@ -74,12 +83,12 @@ func (p *replayer) promote(encoded []byte) error {
 		}
 		p.demote(st)
 	}
-	p.noteStream(saved.id)
-	p.promoted[saved.id] = true
+	p.noteStream(max(saved.id, saved.label))
+	p.promoted[saved.label] = true
 	// No settle was logged while it was transient, so its runs are counted afresh.
-	if st := p.followed[saved.id]; st != nil {
+	if st := p.followed[saved.label]; st != nil {
 		saved.runs = st.runs
-		delete(p.followed, saved.id)
+		delete(p.followed, saved.label)
 	}
 	saved.mu.Lock()
 	defer saved.mu.Unlock()
@@ -93,8 +102,8 @@ func (p *replayer) promote(encoded []byte) error {
 
 func (p *replayer) demote(st *Stream) {
 	p.setDurable(st, false)
-	if p.promoted[st.id] {
-		p.followed[st.id] = st
+	if p.promoted[st.label] {
+		p.followed[st.label] = st
 	} else {
 		p.release(st)
 	}

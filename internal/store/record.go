@@ -16,7 +16,7 @@ type recordKind uint8
 
 const (
 	// kindRun: count u32 | body bytes u32 | order | time | TTL+1 | length of targets | targets | messages.
-	// A target is 2*stream+durable | first seq. A message is three lengths, then route, props and body.
+	// A target is 2*label+durable | first seq. A message is three lengths, then route, props and body.
 	kindRun       recordKind = iota + 1
 	kindSettle               // stream | first | count | body bytes
 	kindAttempts             // stream | seq | attempts | body bytes | not before
@@ -26,8 +26,11 @@ const (
 	kindPut                  // key length | key | value
 	kindDelete               // key length | key
 	kindSkip                 // stream | the seq of its next message
-	kindPromote              // the stream, as in a checkpoint
+	kindPromote              // the stream as in a checkpoint, then any hiding state
 	kindDemote               // stream
+	kindHiding               // stream | 1 if it hides its appends from here on, or 0
+	kindReveal               // stream | below | body bytes
+	kindWithdraw             // stream | its new label
 	kindLimit                // the first kind that this release does not know
 )
 
@@ -96,7 +99,7 @@ func endRecord(b []byte) {
 type change struct {
 	kind   recordKind
 	stream uint64
-	seq    uint64 // the first settled, the one attempted, the delivered mark, or the one skipped to
+	seq    uint64 // the first settled, the one attempted, a mark, the one skipped to, a flag or a new label
 	count  uint64 // of seqs settled, or of attempts
 	bytes  int64
 	key    string
@@ -117,7 +120,9 @@ func (c *change) append(b []byte) []byte {
 		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes))
 	case kindAttempts:
 		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), uint64(c.notBefore))
-	case kindDelivered, kindSkip:
+	case kindReveal:
+		b = codec.AppendUvarints(b, c.stream, c.seq, uint64(c.bytes))
+	case kindDelivered, kindSkip, kindHiding, kindWithdraw:
 		b = codec.AppendUvarints(b, c.stream, c.seq)
 	case kindPut, kindDelete:
 		b = append(codec.AppendBytes(b, c.key), c.value...)
@@ -138,7 +143,9 @@ func parseChange(r record) (change, error) {
 		c.stream, c.seq, c.count, c.bytes = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64()
 	case kindAttempts:
 		c.stream, c.seq, c.count, c.bytes, c.notBefore = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64(), d.Int64()
-	case kindDelivered, kindSkip:
+	case kindReveal:
+		c.stream, c.seq, c.bytes = d.Uvarint(), d.Uvarint(), d.Int64()
+	case kindDelivered, kindSkip, kindHiding, kindWithdraw:
 		c.stream, c.seq = d.Uvarint(), d.Uvarint()
 	case kindPut, kindDelete:
 		c.key = string(d.Bytes())
@@ -153,13 +160,13 @@ func parseChange(r record) (change, error) {
 
 // target places a run's messages in one stream.
 type target struct {
-	stream  uint64
+	label   uint64 // of the stream
 	durable bool
 	first   uint64
 }
 
 func (t target) append(b []byte) []byte {
-	id := t.stream << 1
+	id := t.label << 1
 	if t.durable {
 		id |= 1
 	}
@@ -172,7 +179,7 @@ func decodeTarget(d *codec.Decoder, count uint32) target {
 	if first+uint64(count) < first {
 		d.Fail()
 	}
-	return target{stream: id >> 1, durable: id&1 != 0, first: first}
+	return target{label: id >> 1, durable: id&1 != 0, first: first}
 }
 
 // runRecord is consecutive messages that share their targets, time and TTL.
@@ -227,10 +234,10 @@ func (r *runRecord) appendTargets(list []target) ([]target, error) {
 	return list, decodeError(&d)
 }
 
-// firstSeq returns where the run starts in a stream, if that is a target.
-func (r *runRecord) firstSeq(stream uint64) (uint64, bool) {
+// firstSeq returns where the run starts in a stream, if a target has its label.
+func (r *runRecord) firstSeq(label uint64) (uint64, bool) {
 	for d := codec.NewDecoder(r.targets); d.More(); {
-		if t := decodeTarget(&d, r.count); t.stream == stream {
+		if t := decodeTarget(&d, r.count); t.label == label {
 			return t.first, !d.Failed()
 		}
 	}

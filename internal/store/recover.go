@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,8 +103,9 @@ func (r *recovery) read() (err error) {
 			return fmt.Errorf("a segment in %s is missing or %w: none holds %d live messages of stream %d",
 				r.opts.Dir, wal.ErrDamaged, missing, st.id)
 		}
-		st.store, st.tail.Bytes, st.delivered = r.Store, 0, min(st.delivered, st.tail.End)
+		st.store, st.tail.Bytes, st.delivered = r.Store, st.hiddenBytes(), min(st.delivered, st.shownEnd())
 	}
+	clear(r.idByLabel)
 	return nil
 }
 
@@ -194,13 +196,15 @@ func (r *recovery) loadRuns(numbers []uint64) error {
 			return err
 		}
 		cold = append(cold, seg)
+		// A stream's labels rise with its seqs.
+		slices.SortFunc(runs, func(a, b runIndex) int { return cmp.Compare(a.label, b.label) })
 		for _, x := range runs {
 			// A crash in a compaction leaves inputs behind its output. Starting
 			// each run after the one before leaves them nothing live.
-			if st := r.streams[x.streamID]; st != nil {
+			if st := r.labelled(x.label); st != nil {
 				x.first = max(x.first, covered[st])
 				if r.attach(st, seg, x) {
-					covered[st] = x.end
+					covered[st] = min(x.end, st.endOf(x.label))
 				}
 			}
 		}

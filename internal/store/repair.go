@@ -45,6 +45,7 @@ func (a *audit) repair() error {
 		a.lastStream.Add(lostNumbers)
 		a.lastOrder += lostNumbers
 		for _, st := range a.streams {
+			st.hidden = nil            // the records that revealed them may be lost
 			st.delivered = st.tail.End // lost settles bring delivered messages back
 		}
 	}

@@ -14,7 +14,7 @@ type replayer struct {
 	// afterLoss accepts records whose predecessors are missing. A stream's
 	// skipped seqs then become live, so that those never settled show up as lost.
 	afterLoss bool
-	// promoted has the ids of the streams that the log is known to make durable,
+	// promoted has the labels of the streams that the log is known to make durable,
 	// and followed those of them that are transient at this point.
 	promoted map[uint64]bool
 	followed map[uint64]*Stream
@@ -56,6 +56,10 @@ func (p *replayer) change(r record) error {
 		p.demote(st)
 	case st != nil:
 		p.apply(st, &c)
+		if c.kind == kindWithdraw {
+			p.noteStream(st.label)
+			p.noteLabels(st)
+		}
 		if st.dropped {
 			p.release(st)
 		}
@@ -67,7 +71,7 @@ func (p *replayer) change(r record) error {
 
 func (p *replayer) create(id uint64) *Stream {
 	p.noteStream(id)
-	st := &Stream{id: id}
+	st := newStream(id)
 	p.setDurable(st, true)
 	return st
 }
@@ -90,21 +94,21 @@ func (p *replayer) appends(r record, place placement) (err error) {
 	place.targets = len(p.targets)
 	for _, t := range p.targets {
 		if !t.durable {
-			p.noteStream(t.stream)
-			if st := p.follow(t.stream); st != nil && t.first >= st.tail.End {
+			p.noteStream(t.label)
+			if st := p.follow(t.label); st != nil && t.first >= st.tail.End {
 				p.appendRun(st, t.first, &place)
 			}
 			continue
 		}
-		st := p.streams[t.stream]
-		if st == nil || t.first != st.tail.End {
+		st := p.labelled(t.label)
+		if st == nil || t.label != st.label || t.first != st.tail.End {
 			if !p.afterLoss {
 				return errOutOfSequence
 			}
 			if st == nil {
-				st = p.create(t.stream)
+				st = p.create(t.label)
 			}
-			if t.first < st.tail.End {
+			if t.label != st.label || t.first < st.tail.End {
 				continue // a copy that an interrupted compaction left behind
 			}
 			st.live.Add(st.tail.End, t.first)

@@ -59,7 +59,12 @@ func (seg *segment) liveBytes() int64 {
 	for _, r := range seg.runs {
 		fraction := r.liveFraction()
 		largest = max(largest, fraction*float64(r.recordBytes))
-		shares += fraction * float64(r.shareBytes)
+		share := r.shareBytes
+		if r.stream.hidden != nil {
+			// A replica shares its records only with its group's log, which soon lets go of them.
+			share = r.recordBytes
+		}
+		shares += fraction * float64(share)
 	}
 	return int64(max(largest, shares))
 }
@@ -87,9 +92,9 @@ type placement struct {
 	location wal.Location // zero while the block is staged
 }
 
-// runIndex is what an index knows of one stream in one segment.
+// runIndex is what an index knows of one stream, under one label, in one segment.
 type runIndex struct {
-	streamID    uint64
+	label       uint64
 	first, end  uint64
 	messages    uint64
 	bodyBytes   int64

@@ -306,7 +306,19 @@ func (sim *simulation) addToBatch() {
 		durable := sim.rng.IntN(3) > 0
 		b.SetDurable(st, durable)
 		want.outlivesRestart = durable && !want.dropped
-	case n < 62:
+		if !want.dropped {
+			want.setHiding(want.hiding && durable)
+		}
+	case n < 38 && want.outlivesRestart && !want.hiding, n < 33 && want.outlivesRestart:
+		b.SetHiding(st, !want.hiding)
+		want.setHiding(!want.hiding)
+	case n < 38 && want.hiding:
+		b.Withdraw(st)
+		want.hidden, want.expiringEnd = nil, min(want.expiringEnd, want.end)
+	case n < 52 && len(want.hidden) > 0:
+		bodyBytes := want.reveal(1 + sim.rng.IntN(len(want.hidden)))
+		b.Reveal(st, want.end, bodyBytes)
+	case n < 64:
 		sim.settle(st, want)
 	default:
 		sim.append(st)
@@ -348,11 +360,7 @@ func (sim *simulation) append(st *Stream) {
 		sim.batch.Append(targets, &m.Message)
 		for j, st := range targets {
 			if want := sim.model.streams[st.ID()]; !want.dropped && slices.Index(targets, st) == j {
-				want.live[want.end] = m
-				want.end++
-				if ttl != codec.NoTTL {
-					want.expiringEnd = want.end
-				}
+				want.append(m)
 			}
 		}
 	}

@@ -33,7 +33,7 @@ type Place struct {
 
 type pinnedSegment struct {
 	seg  *segment
-	runs map[uint64]pinnedRun // by stream id
+	runs map[uint64]pinnedRun // by label
 	live uint64               // messages, counted once for each stream
 }
 
@@ -76,7 +76,8 @@ func (s *Store) TakeSnapshot(choose func(Lookup) []*Stream) (*Snapshot, error) {
 	for i, st := range streams {
 		snap.States[i] = st.State()
 		for _, r := range st.runs {
-			if r.live == 0 {
+			live := snap.States[i].Live.Count(r.first, r.end)
+			if live == 0 {
 				continue
 			}
 			p := needed[r.seg]
@@ -84,8 +85,8 @@ func (s *Store) TakeSnapshot(choose func(Lookup) []*Stream) (*Snapshot, error) {
 				p = &pinnedSegment{seg: r.seg, runs: make(map[uint64]pinnedRun)}
 				needed[r.seg] = p
 			}
-			p.runs[st.id] = pinnedRun{run: r, stream: i, first: r.first, end: r.end}
-			p.live += r.live
+			p.runs[r.label] = pinnedRun{run: r, stream: i, first: r.first, end: r.end}
+			p.live += live
 		}
 	}
 	for _, seg := range s.segments {
@@ -203,7 +204,7 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 	c.runs = c.runs[:0]
 	wanted := c.targets[:0]
 	for _, t := range c.targets {
-		if r, ok := p.runs[t.stream]; ok {
+		if r, ok := p.runs[t.label]; ok {
 			wanted, c.runs = append(wanted, t), append(c.runs, r)
 		}
 	}

@@ -71,9 +71,9 @@ func TestSnapshotOutlivesItsMessages(t *testing.T) {
 	dropped.Release()
 	publish(t, s, 50, snapshotBody, drained)
 	require.NoError(t, s.Maintain())
+	pinned := s.Stats().Segments
 	requireWhole(t, snap)
 
-	pinned := s.Stats().Segments
 	require.NoError(t, s.Maintain())
 	require.Less(t, s.Stats().Segments, pinned, "a scan gives back what it has passed")
 	_, err := s.TakeSnapshot(just(dropped))

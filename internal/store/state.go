@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"sync/atomic"
 
@@ -18,6 +17,7 @@ type state struct {
 	streams    map[uint64]*Stream // durable, created and not dropped
 	lastStream atomic.Uint64
 	lastOrder  uint64
+	idByLabel  map[uint64]uint64 // of the streams that have had several, during recovery
 
 	segments []*segment // by number; the last is open
 	open     *segment
@@ -25,8 +25,11 @@ type state struct {
 }
 
 func newState() *state {
-	return &state{catalog: new(packedmap.Map), streams: map[uint64]*Stream{}}
+	return &state{catalog: new(packedmap.Map), streams: map[uint64]*Stream{}, idByLabel: map[uint64]uint64{}}
 }
+
+// newID returns a number that has never been a stream's id or label.
+func (s *state) newID() uint64 { return s.lastStream.Add(1) }
 
 func (s *state) sortedStreams() []*Stream {
 	return slices.SortedFunc(maps.Values(s.streams), func(a, b *Stream) int { return cmp.Compare(a.id, b.id) })
@@ -56,9 +59,12 @@ func (s *state) apply(st *Stream, c *change) bool {
 	defer st.mu.Unlock()
 	switch c.kind {
 	case kindSettle:
-		return s.settle(st, c.seq, c.seq+min(c.count, math.MaxUint64-c.seq), c.bytes)
+		first := min(c.seq, st.shownEnd())
+		return s.settle(st, first, first+min(c.count, st.shownEnd()-first), c.bytes)
+	case kindHiding, kindReveal, kindWithdraw:
+		return s.applyHiding(st, c)
 	case kindAttempts:
-		if !st.live.Contains(c.seq) {
+		if !st.live.Contains(c.seq) || c.seq >= st.shownEnd() {
 			return false
 		}
 		if st.attempts == nil {
@@ -88,10 +94,13 @@ func (s *state) appendRun(st *Stream, first uint64, p *placement) {
 	}
 	st.live.Add(first, st.tail.End)
 	st.liveBytes += int64(p.run.bodyBytes)
+	if st.hidden != nil {
+		st.hidden.bytes += int64(p.run.bodyBytes)
+	}
 
-	if n := len(st.runs); n == 0 || st.runs[n-1].seg != s.open {
+	if n := len(st.runs); n == 0 || st.runs[n-1].seg != s.open || st.runs[n-1].label != st.label {
 		// The hold lasts until the segment has an index file.
-		r := &run{runIndex: runIndex{streamID: st.id}, stream: st, loaded: true, pins: 1}
+		r := &run{runIndex: runIndex{label: st.label}, stream: st, loaded: true, pins: 1}
 		s.open.addRun(r)
 		st.runs = append(st.runs, r)
 	}
@@ -119,8 +128,8 @@ func (s *state) settle(st *Stream, first, end uint64, bodyBytes int64) bool {
 		return false
 	}
 	st.liveBytes -= bodyBytes
-	if st.liveBytes < 0 || st.live.Len() == 0 {
-		st.liveBytes = 0
+	if oldest, ok := st.live.First(); !ok || oldest >= st.shownEnd() || st.liveBytes < st.hiddenBytes() {
+		st.liveBytes = st.hiddenBytes()
 	}
 	if st.attempts != nil {
 		st.forgetAttempts(first, end)
@@ -137,11 +146,11 @@ func (s *state) removeDeadRuns(st *Stream, from, to int) {
 		if r.live > 0 {
 			return false
 		}
-		if r.seg == s.open && !st.dropped {
+		if r.seg == s.open && r.label == st.label && !st.dropped {
 			// A busy stream will need it again. The settles lie in this same
 			// segment, so its index can do without what they settled.
 			s.open.extents -= r.extentCount
-			r.runIndex = runIndex{streamID: st.id, first: r.end, end: r.end, extents: r.extents[:0]}
+			r.runIndex = runIndex{label: st.label, first: r.end, end: r.end, extents: r.extents[:0]}
 			return false
 		}
 		s.detach(r)
@@ -160,7 +169,7 @@ func (s *state) detach(r *run) {
 
 // attach gives st a run in a sealed segment, unless nothing of it is live. It needs st.mu.
 func (s *state) attach(st *Stream, seg *segment, index runIndex) bool {
-	index.extents = nil
+	index.extents, index.end = nil, max(index.first, min(index.end, st.endOf(index.label)))
 	r := &run{runIndex: index, stream: st, live: st.live.Count(index.first, index.end)}
 	if r.live == 0 {
 		return false
@@ -179,6 +188,9 @@ func (s *state) release(st *Stream) {
 		s.detach(r)
 	}
 	st.runs, st.attempts, st.liveBytes = nil, nil, 0
+	if st.hidden != nil {
+		st.hidden.bytes = 0
+	}
 	st.live.Clear()
 }
 

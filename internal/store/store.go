@@ -251,7 +251,8 @@ func (s *Store) Streams() []*Stream {
 
 // NewStream returns an empty stream. A durable one must be passed to Batch.Create before use.
 func (s *Store) NewStream(durable bool) *Stream {
-	st := &Stream{store: s, id: s.lastStream.Add(1)}
+	st := newStream(s.newID())
+	st.store = s
 	st.durable.Store(durable)
 	return st
 }

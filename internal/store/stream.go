@@ -29,16 +29,21 @@ type Stream struct {
 	liveBytes int64
 	delivered uint64
 	attempts  map[uint64]Attempts
-	runs      []*run // by seq; only the last, if in the open segment, can have nothing live
+	hidden    *hiddenSuffix // nil unless it hides its appends
+	label     uint64        // what its new records name it by
+	former    []formerLabel // by end
+	runs      []*run        // by seq; only the last, if in the open segment, can have nothing live
 
 	recent [2]*run // read last, newest first; guarded by mu alone
 }
+
+func newStream(id uint64) *Stream { return &Stream{id: id, label: id} }
 
 // Tail describes the end of a stream.
 type Tail struct {
 	End         uint64 // the seq of the next message
 	Bytes       int64  // body bytes appended since Open
-	ExpiringEnd uint64 // one past the last seq that has a TTL
+	ExpiringEnd uint64 // no seq from here on has a TTL
 }
 
 // Attempts is what a message's failed deliveries have left behind.
@@ -72,15 +77,17 @@ func (st *Stream) Durable() bool { return st.durable.Load() }
 func (st *Stream) Tail() Tail {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return st.tail
+	return st.shownTail()
 }
 
 // State returns a copy of the stream's state.
 func (st *Stream) State() State {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	live := st.live.Clone()
+	live.Remove(st.shownEnd(), st.tail.End)
 	return State{
-		Tail: st.tail, Live: st.live.Clone(), LiveBytes: st.liveBytes,
+		Tail: st.shownTail(), Live: live, LiveBytes: st.liveBytes - st.hiddenBytes(),
 		Delivered: st.delivered, Attempts: maps.Clone(st.attempts),
 	}
 }
@@ -89,14 +96,14 @@ func (st *Stream) State() State {
 func (st *Stream) CountLive(first, end uint64) uint64 {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return st.live.Count(first, end)
+	return st.live.Count(first, min(end, st.shownEnd()))
 }
 
 // Backlog returns the number of live messages and the size of their bodies.
 func (st *Stream) Backlog() (count uint64, bodyBytes int64) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return st.live.Len(), st.liveBytes
+	return st.live.Len() - st.live.Count(st.shownEnd(), st.tail.End), st.liveBytes - st.hiddenBytes()
 }
 
 // Release frees the messages of a transient or dropped stream, which then takes

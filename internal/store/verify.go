@@ -269,8 +269,8 @@ func (a *audit) countBlock(b *Block) error {
 			return err
 		}
 		for _, t := range a.targets {
-			if st := a.streams[t.stream]; st != nil {
-				if err := a.countsOf(st).add(run, t.first, &st.live); err != nil {
+			if st := a.labelled(t.label); st != nil {
+				if err := a.countsOf(st).add(run, t.first, st.endOf(t.label), &st.live); err != nil {
 					return err
 				}
 			}
@@ -286,9 +286,9 @@ func (a *audit) countsOf(st *Stream) *liveCounts {
 	return a.tallies[st.id]
 }
 
-// add counts the live messages of a run that starts at first.
-func (t *liveCounts) add(run *runRecord, first uint64, live *rangeset.Set) error {
-	end := first + uint64(run.count)
+// add counts the live messages of a run that starts at first, up to a limit.
+func (t *liveCounts) add(run *runRecord, first, limit uint64, live *rangeset.Set) error {
+	end := min(first+uint64(run.count), limit)
 	d, at := codec.NewDecoder(run.messages), first
 	for seqs := range live.Within(max(first, t.end), end) {
 		if _, err := run.cut(&d, uint32(seqs.First-at)); err != nil {

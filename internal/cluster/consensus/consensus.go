@@ -8,6 +8,7 @@
 //     synced it. An entry is applied only once a majority has synced it.
 //   - A machine's changes and the applied index share a batch, so they need no
 //     sync: what a crash undoes is applied again from the log.
+//   - A message in an entry is written once, for the log and the machine: see Carrier.
 //   - A snapshot is staged beside the state that it replaces, and one batch swaps them.
 //   - A replica that finds itself damaged halts for good. Its id is never used again.
 //   - A replica that cannot apply what was committed halts with its data as it

@@ -111,6 +111,7 @@ func newGroup(h *Host, cfg Config) (*Group, error) {
 	g.lastTag, g.resting = rand.Uint64(), true
 	g.heard, g.rested = map[ReplicaID]uint64{}, map[ReplicaID]bool{}
 	g.status = Status{Replica: g.self, Term: g.log.hard.Term, Applied: g.log.applied, Members: g.members()}
+	g.whileRunning(g.log.rewriteUnapplied)
 	g.whileRunning(func() { g.begin(created, cfg.Voters) })
 	return g, nil
 }

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sort"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -23,14 +23,16 @@ const (
 	entryOverhead = 160
 )
 
-// raftLog is a replica's raft.Storage. Each entry is a message of one stream,
-// with its type as the route and its data as the body. A suffix is cut by
-// settling it, so the live seqs, in order, are the indexes after Base.
+// raftLog is a replica's raft.Storage. Each entry is a message of one stream, as
+// carried.go describes. A suffix is cut by settling it, so the live seqs, in order,
+// are the indexes after Base.
 type raftLog struct {
 	record
 	host    *Host
 	keys    keys
 	stream  *store.Stream
+	carrier Carrier       // nil if the machine is none
+	carried *store.Stream // the messages of the entries; nil until there is one
 	hard    hardState
 	saved   hardState
 	applied uint64
@@ -44,13 +46,16 @@ type raftLog struct {
 }
 
 type slot struct {
-	seq    uint64
-	bytes  int64 // a running total of data, up to and including this entry's
-	cached *pb.Entry
+	seq   uint64
+	bytes int64 // a running total of data, up to and including this entry's
+	// carried is a seq below which no later entry has a message.
+	carried uint64
+	cached  *pb.Entry
 }
 
 func openLog(h *Host, cfg *Config) (l *raftLog, created bool, err error) {
 	l = &raftLog{host: h, keys: keysOf(cfg.Group)}
+	l.carrier, _ = cfg.Machine.(Carrier)
 	value, stored := h.store.Get(l.keys.record)
 	if !stored {
 		l.create(cfg)
@@ -92,8 +97,8 @@ func (l *raftLog) load(value []byte) error {
 	hard, _ := st.Get(l.keys.hard)
 	applied, _ := st.Get(l.keys.applied)
 	h := &l.hard
-	l.stream = st.Stream(l.Stream)
-	if l.stream == nil || len(l.Terms) == 0 ||
+	l.stream, l.carried = st.Stream(l.Stream), st.Stream(l.Carried)
+	if l.stream == nil || l.carried == nil && l.Carried != 0 || len(l.Terms) == 0 ||
 		!readUint64s(hard, &h.Term, &h.Vote, &h.Commit, &h.Last) || !readUint64s(applied, &l.applied) {
 		return errors.New("part of its state is missing")
 	}
@@ -103,10 +108,19 @@ func (l *raftLog) load(value []byte) error {
 		return fmt.Errorf("its log has %d of the entries %d to %d, and has applied %d", count, l.Base+1, h.Last, l.applied)
 	}
 	// Sizes only steer truncation, so the mean will do.
+	bytes := state.LiveBytes
+	if l.carried != nil {
+		_, bodyBytes := l.carried.Backlog()
+		bytes += bodyBytes
+	}
 	for seqs := range state.Live.All() {
 		for seq := seqs.First; seq < seqs.End; seq++ {
-			l.slots = append(l.slots, slot{seq: seq, bytes: int64(len(l.slots)+1) * (state.LiveBytes / int64(count))})
+			l.slots = append(l.slots, slot{seq: seq, bytes: int64(len(l.slots)+1) * (bytes / int64(count))})
 		}
+	}
+	if count > 0 {
+		// Where the others' messages end is not known without reading them, so they all go with the last.
+		l.slot(h.Last).carried = l.carriedEnd()
 	}
 	h.Commit = max(h.Commit, l.applied)
 	l.saved, l.evicted = *h, h.Last
@@ -175,17 +189,17 @@ func (l *raftLog) Entries(from, to, maxSize uint64) ([]*pb.Entry, error) {
 	case to > l.last()+1:
 		return nil, raft.ErrUnavailable
 	}
-	var reader *store.Reader
+	var reader *entryReader
 	var entries []*pb.Entry
 	var size uint64
 	for index := from; index < to; index++ {
 		e := l.slot(index).cached
 		if e == nil {
 			if reader == nil {
-				reader = store.NewReader()
-				defer reader.Close()
+				reader = l.newEntryReader()
+				defer reader.close()
 			}
-			e = l.read(reader, index)
+			e = reader.read(index)
 		}
 		size += uint64(len(e.GetData())) + entryOverhead
 		if size > maxSize && index > from {
@@ -196,19 +210,10 @@ func (l *raftLog) Entries(from, to, maxSize uint64) ([]*pb.Entry, error) {
 	return entries, nil
 }
 
-func (l *raftLog) read(reader *store.Reader, index uint64) *pb.Entry {
-	m, err := reader.Read(l.stream, l.slot(index).seq)
-	switch {
-	case errors.Is(err, store.ErrClosed) || err != nil && l.host.store.Err() != nil:
-		panic(fault{ErrStopped})
-	case err != nil:
-		panic(fault{fmt.Errorf("%w: entry %d: %w", ErrDamaged, index, err)})
-	}
-	e := &pb.Entry{Index: new(index), Term: new(l.Terms[l.termAt(index)].Term), Data: slices.Clone(m.Body)}
-	if len(m.Route) > 0 {
-		e.Type = pb.EntryType(m.Route[0]).Enum()
-	}
-	return e
+// between returns the entries after one index, up to another. Both must be in the log.
+func (l *raftLog) between(after, upTo uint64) []*pb.Entry {
+	entries, _ := l.Entries(after+1, upTo+1, math.MaxUint64) // fails only outside the log
+	return entries
 }
 
 func (l *raftLog) setHard(hard *pb.HardState) {
@@ -225,21 +230,23 @@ func (l *raftLog) append(b *store.Batch, entries []*pb.Entry) {
 		}
 		return
 	}
+	if l.carrier != nil && entries[0].GetIndex() <= l.last() {
+		entries = l.withdraw(b, entries)
+	}
 	kept := entries[0].GetIndex() - 1
 	termsChanged := kept < l.last()
 	l.cut(b, kept)
-	seq, bytes, target := l.stream.Tail().End, l.bytesUpTo(kept), []*store.Stream{l.stream}
+	seq, bytes, writer := l.stream.Tail().End, l.bytesUpTo(kept), l.newEntryWriter(b)
 	for i, e := range entries {
-		m := codec.Message{Body: e.GetData(), TTL: codec.NoTTL}
+		writer.write(e)
 		if e.GetType() != pb.EntryNormal {
-			m.Route, l.lastChange = []byte{byte(e.GetType())}, e.GetIndex()
+			l.lastChange = e.GetIndex()
 		}
-		b.Append(target, &m)
 		if e.GetTerm() != l.Terms[len(l.Terms)-1].Term {
 			l.Terms, termsChanged = append(l.Terms, termStart{e.GetIndex(), e.GetTerm()}), true
 		}
-		bytes += int64(len(m.Body))
-		l.slots = append(l.slots, slot{seq: seq + uint64(i), bytes: bytes, cached: e})
+		bytes += int64(len(e.GetData()))
+		l.slots = append(l.slots, slot{seq: seq + uint64(i), bytes: bytes, carried: writer.carried, cached: e})
 	}
 	l.host.cachedBytes.Add(l.bytesAfter(kept) + int64(len(entries))*entryOverhead)
 	if termsChanged {
@@ -248,7 +255,7 @@ func (l *raftLog) append(b *store.Batch, entries []*pb.Entry) {
 	l.saveHard(b)
 }
 
-// cut discards the entries after an index.
+// cut discards the entries after an index. Their messages go when a truncation passes them.
 func (l *raftLog) cut(b *store.Batch, kept uint64) {
 	l.discard(b, kept, l.last())
 	l.slots, l.Terms = l.slots[:kept-l.Base], l.Terms[:l.termAt(kept)+1]
@@ -258,9 +265,20 @@ func (l *raftLog) cut(b *store.Batch, kept uint64) {
 // discard settles and uncaches the entries after one index, up to another.
 func (l *raftLog) discard(b *store.Batch, after, upTo uint64) {
 	if after < upTo {
-		first := l.slot(after + 1).seq
-		b.Settle(l.stream, first, l.slot(upTo).seq+1-first, l.bytesUpTo(upTo)-l.bytesUpTo(after))
+		settle(b, l.stream, l.slot(after+1).seq, l.slot(upTo).seq+1)
 		l.uncache(after, upTo)
+	}
+}
+
+// settle ends the seqs from first up to end, of a stream that may be nil. It takes
+// them to be of the mean size, since that of a log only steers compaction.
+func settle(b *store.Batch, stream *store.Stream, first, end uint64) {
+	if stream == nil {
+		return
+	}
+	if settled := stream.CountLive(first, end); settled > 0 {
+		count, bytes := stream.Backlog()
+		b.Settle(stream, first, end-first, int64(float64(bytes)*float64(settled)/float64(count)))
 	}
 }
 
@@ -297,6 +315,7 @@ func (l *raftLog) truncate(upTo uint64) {
 	}
 	b := batches.Get().(*store.Batch)
 	l.discard(b, l.Base, upTo)
+	settle(b, l.carried, 0, l.slot(upTo).carried)
 	l.baseBytes, l.Terms = l.bytesUpTo(upTo), l.Terms[l.termAt(upTo):]
 	l.slots, l.Base = l.slots[upTo-l.Base:], upTo
 	if len(l.slots) == 0 {
@@ -311,6 +330,7 @@ func (l *raftLog) truncate(upTo uint64) {
 // reset makes the log start at a snapshot.
 func (l *raftLog) reset(b *store.Batch, snapshot *pb.SnapshotMetadata) {
 	l.cut(b, l.Base)
+	settle(b, l.carried, 0, l.carriedEnd())
 	l.Base, l.Terms = snapshot.GetIndex(), []termStart{{snapshot.GetIndex(), snapshot.GetTerm()}}
 	l.setApplied(b, l.Base)
 	l.setMembers(b, snapshot.GetConfState())

@@ -26,6 +26,7 @@ const firstIndex, firstTerm = 1, 1
 type record struct {
 	Replica          ReplicaID
 	Stream           uint64      // whose live messages are the entries after Base
+	Carried          uint64      `json:",omitzero"` // the stream of the messages in those entries, if there is one
 	Base             uint64      // the index up to which the log is truncated
 	Terms            []termStart // of the entries from Base on
 	Voters, Learners []uint64    // as of the applied index
@@ -73,6 +74,7 @@ type StoredGroup struct {
 	Group   GroupID
 	Replica ReplicaID
 	Stream  uint64 // the id of its log
+	Carried uint64 // and of the messages in that, or 0
 	Alone   bool   // it is the only voter
 }
 
@@ -88,7 +90,7 @@ func Stored(st *store.Store) ([]StoredGroup, error) {
 		if err != nil {
 			return nil, fmt.Errorf("catalog entry %q: %w", key, err)
 		}
-		groups = append(groups, StoredGroup{GroupID(id), r.Replica, r.Stream, slices.Equal(r.Voters, []uint64{uint64(r.Replica)})})
+		groups = append(groups, StoredGroup{GroupID(id), r.Replica, r.Stream, r.Carried, slices.Equal(r.Voters, []uint64{uint64(r.Replica)})})
 	}
 	return groups, nil
 }
@@ -98,9 +100,11 @@ func Erase(st *store.Store, id GroupID, b *store.Batch) store.Ticket {
 	k := keysOf(id)
 	var r record
 	if value, ok := st.Get(k.record); ok && json.Unmarshal(value, &r) == nil {
-		if stream := st.Stream(r.Stream); stream != nil {
-			b.Drop(stream)
-			defer stream.Release()
+		for _, id := range []uint64{r.Stream, r.Carried} {
+			if stream := st.Stream(id); stream != nil {
+				b.Drop(stream)
+				defer stream.Release()
+			}
 		}
 	}
 	b.Delete(k.record)

@@ -39,7 +39,7 @@ func (g *Group) WriteOff(lost ReplicaID) {
 // after which there are majorities without this replica.
 func (g *Group) votersMayHaveChanged() bool {
 	for index := g.log.applied + 1; index <= g.log.last(); index++ {
-		entries, _ := g.log.Entries(index, index+1, 0) // the index is in range
+		entries := g.log.between(index-1, index)
 		if entries[0].GetType() != pb.EntryConfChange {
 			continue
 		}

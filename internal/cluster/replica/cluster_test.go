@@ -320,6 +320,9 @@ func contentsOf(r *Replica) (c contents, err error) {
 	streams, orders := r.streams.Load(), map[stored]uint64{}
 	for priority, stream := range streams.list {
 		state := stream.State()
+		if first, end := stream.Hidden(); first != end {
+			return c, fmt.Errorf("seqs %d to %d are hidden with no entry left to apply", first, end)
+		}
 		c.ends, c.delivered = append(c.ends, state.Tail.End), append(c.delivered, state.Delivered)
 		for seqs := range state.Live.All() {
 			for seq := seqs.First; seq < seqs.End; seq++ {

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"log/slog"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,16 +19,10 @@ func TestFixtureLogsHoldEveryOperation(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, st.Close()) })
 	reader := store.NewReader()
 	defer reader.Close()
-	// consume takes an operation's operands, with no effect on the store.
-	consume := func(op opcode, o *codec.Decoder) bool {
-		var discarded store.Batch
-		return createStreams(st, &discarded, 1).applyOne(&discarded, op, 0, o)
-	}
-
 	groups, err := consensus.Stored(st)
 	require.NoError(t, err)
-	// Only snapshots have opSkip, and they are not stored. The release that wrote the fixture had no opClose or opForwarded.
-	logged := map[opcode]bool{opSkip: true, opClose: true, opForwarded: true}
+	// Only snapshots have opSkip, and they are not stored. An opClose is erased with its queue.
+	logged := map[opcode]bool{opSkip: true, opClose: true}
 	for _, g := range groups {
 		if _, isQueue := st.Get(streamsKey(g.Group)); !isQueue {
 			continue
@@ -38,19 +33,32 @@ func TestFixtureLogsHoldEveryOperation(t *testing.T) {
 			for seq := seqs.First; seq < seqs.End; seq++ {
 				e, err := reader.Read(log, seq)
 				require.NoError(t, err)
-				if len(e.Route) > 0 { // a change of members
+				if len(e.Route) == 1 { // a change of members
 					continue
 				}
-				for o := codec.NewDecoder(e.Body); len(o.Rest()) > consensus.TagSize; {
-					op := opcode(o.Take(2)[0])
-					require.True(t, consume(op, &o))
-					logged[op] = true
+				data := e.Body
+				if len(e.Route) > 1 {
+					data = withEmptyMessages(e.Body)
 				}
+				var r opReader
+				for r.reset(data[:max(len(data)-consensus.TagSize, 0)]); r.next(); {
+					logged[r.code] = true
+				}
+				require.True(t, r.rest.Complete())
 			}
 		}
 	}
-	for op := range 256 {
-		known := consume(opcode(op), new(codec.NewDecoder(make([]byte, 64))))
-		require.Equal(t, known, logged[opcode(op)], "operation %d", op)
+	for op := opMessage; int(op) < len(operandCounts); op++ {
+		require.True(t, logged[op], "operation %d", op)
 	}
+}
+
+// withEmptyMessages returns the data of an entry that is stored as an outline.
+func withEmptyMessages(outline []byte) []byte {
+	d := codec.NewDecoder(outline)
+	data := slices.Clone(d.Bytes())
+	for d.More() {
+		data = append(codec.AppendMessage(data, new(codec.Message)), d.Bytes()...)
+	}
+	return data
 }

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/codec"
@@ -20,7 +19,7 @@ const (
 	opSettle                      // first | count | body bytes
 	opAttempts                    // seq | attempts | body bytes | not before, in Unix ms
 	opDelivered                   // below, which is lowered to the end of the stream
-	opSkip                        // the seq of the next message
+	opSkip                        // the seq of the next message; in snapshots only
 	opRead                        // none: all messages of all priorities so far may be delivered
 	opID                          // time in Unix ms, then the bytes of a deduplication id
 	opTrimIDs                     // how many of the newest ids stay
@@ -52,73 +51,58 @@ func appendID(b []byte, r dedup.Record) []byte {
 	return append(appendOp(b, opID, 0, uint64(r.Time)), r.ID[:]...)
 }
 
-// apply adds the operations in data to b, which refers to data and must be
-// committed before the next call. After an error b must be thrown away.
-func (s *streamSet) apply(b *store.Batch, data []byte) error {
-	clear(s.added)
-	for o := codec.NewDecoder(data); o.More(); {
-		head := o.Take(opHeadSize)
-		if o.Failed() || int(head[1]) >= len(s.list) || !s.applyOne(b, opcode(head[0]), int(head[1]), &o) || o.Failed() {
-			return fmt.Errorf("%w %v", errMalformed, head)
-		}
-	}
-	s.forwarders.save(b)
-	return nil
+// operation is one that has been decoded. It points into its entry.
+type operation struct {
+	code     opcode
+	priority int
+	operands [4]uint64
+	message  consensus.Carried // of an opMessage, but for its stream
+	id       []byte            // of an opID
+	node     uint32            // and progress, of an opForwarded
+	progress progress
 }
 
-func (s *streamSet) applyOne(b *store.Batch, op opcode, priority int, o *codec.Decoder) (ok bool) {
-	stream := s.list[priority]
-	switch op {
-	case opMessage:
-		time, m := int64(o.Uvarint()), codec.Message{TTL: o.TTL()}
-		o.Message(&m)
-		b.AppendAt(s.list[priority:priority+1], &m, time)
-		s.added[priority]++
-	case opSettle:
-		first, count, bytes := o.Uvarint(), o.Uvarint(), int64(o.Uvarint())
-		if first+count < first {
-			return false
-		}
-		// A snapshot leaves out what was settled while it was sent, and so its bytes too.
-		if live := stream.CountLive(first, first+count); live < count {
-			bytes = int64(float64(bytes) * float64(live) / float64(count))
-		}
-		b.Settle(stream, first, count, bytes)
-	case opAttempts:
-		seq := o.Uvarint()
-		attempts := store.Attempts{Count: uint32(o.Uvarint()), BodySize: uint32(o.Uvarint()), NotBefore: int64(o.Uvarint())}
-		b.SetAttempts(stream, seq, attempts)
-		return attempts.NotBefore >= 0
-	case opDelivered:
-		b.SetDelivered(stream, min(o.Uvarint(), s.end(priority)))
-	case opSkip:
-		seq, end := o.Uvarint(), s.end(priority)
-		if seq < end || seq > math.MaxInt64 {
-			return false
-		}
-		b.Skip(stream, seq)
-		s.added[priority] += seq - end
-	case opRead:
-		for i, each := range s.list {
-			b.SetDelivered(each, s.end(i))
-		}
-	case opID:
-		time, id := int64(o.Uvarint()), o.Take(dedup.IDSize)
-		if o.Failed() {
-			return false
-		}
-		s.ids.Append(b, (*dedup.ID)(id), time)
-	case opTrimIDs:
-		s.ids.Trim(b, o.Uvarint())
-	case opClose:
-		b.Put(s.closedKey, nil)
-	case opForwarded:
-		s.forwarders.apply(decodeForwarded(o))
-	default:
+// operandCounts has the numbers that each operation begins with.
+var operandCounts = [...]int{opSettle: 3, opAttempts: 4, opDelivered: 1, opSkip: 1, opID: 1, opTrimIDs: 1, opForwarded: 0}
+
+// opReader decodes the operations of an entry or a frame.
+type opReader struct {
+	operation
+	size int
+	rest codec.Decoder
+}
+
+func (r *opReader) reset(data []byte) { r.size, r.rest = len(data), codec.NewDecoder(data) }
+
+// next decodes an operation. It returns false at the end, and at one that is unknown or malformed.
+func (r *opReader) next() bool {
+	o := &r.rest
+	if !o.More() {
 		return false
 	}
-	return true
+	head := o.Take(opHeadSize)
+	if o.Failed() {
+		return false
+	}
+	r.code, r.priority = opcode(head[0]), int(head[1])
+	if r.code == 0 || int(r.code) >= len(operandCounts) {
+		o.Fail()
+		return false
+	}
+	for i := range operandCounts[r.code] {
+		r.operands[i] = o.Uvarint()
+	}
+	switch r.code {
+	case opMessage:
+		m := &r.message
+		m.Time, m.TTL = int64(o.Uvarint()), o.TTL()
+		m.From = r.size - len(o.Rest())
+		o.Message(&m.Message)
+		m.To = r.size - len(o.Rest())
+	case opID:
+		r.id = o.Take(dedup.IDSize)
+	case opForwarded:
+		r.node, r.progress = decodeForwarded(o)
+	}
+	return !o.Failed()
 }
-
-// end returns what a stream's end will be once the batch so far is committed.
-func (s *streamSet) end(priority int) uint64 { return s.list[priority].Tail().End + s.added[priority] }

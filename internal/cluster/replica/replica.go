@@ -1,9 +1,9 @@
 // Package replica is one copy of a replicated queue: the state machine that a
 // consensus group drives.
 //
-// Every replica keeps one durable stream for each priority, and changes them
-// only by applying committed entries, so a message has the same seq on all of
-// them. The journal of a queue that deduplicates changes in the same way, and so
+// Every replica keeps one durable stream for each priority. Its group's log appends
+// messages to them, hidden, and what they show changes only by applying committed entries,
+// so a message has the same seq on all replicas. The journal of a queue that deduplicates changes in the same way, and so
 // does the record of how far each forwarding node has come. A follower has
 // nothing else. The leader runs an ordinary lazyqueue.Queue over
 // its streams, which therefore sees only committed messages, and whose settles
@@ -172,8 +172,16 @@ func (r *Replica) serve() { r.serving.Store(newLeader(r)) }
 // machine is a Replica as its group sees it.
 type machine Replica
 
+var _ consensus.Carrier = (*machine)(nil)
+
 func (m *machine) Apply(b *store.Batch, data []byte) error {
 	return m.streams.Load().apply(b, data)
+}
+
+func (m *machine) Streams() []*store.Stream { return m.streams.Load().list }
+
+func (m *machine) EachMessage(data []byte, visit func(*consensus.Carried)) {
+	m.streams.Load().eachMessage(data, visit)
 }
 
 func (m *machine) Lead(term uint64) {

@@ -71,6 +71,41 @@ func TestMinorityConfirmsAndDeliversNothing(t *testing.T) {
 		q.awaitLeader(t)
 		c.Heal()
 		require.Empty(t, q.requireSame(t).messages)
+
+		publish(t, q.awaitLeader(t), 1, 1, 10)
+		require.Len(t, q.requireSame(t).messages, 1, "the seq that the old leader has used is free again")
+	})
+}
+
+func TestEachNodeWritesABodyOnce(t *testing.T) {
+	const count, size = 256, 4 << 10
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		q := c.declare(0, 1, 2, 3)
+		l := q.awaitLeader(t)
+		publish(t, l, 0, count, size)
+		require.Len(t, q.requireSame(t).messages, count)
+		time.Sleep(30 * time.Second) // in which a compaction would copy them
+		for _, n := range c.Nodes {
+			require.InDelta(t, 1.1, float64(n.Store.Stats().WrittenBytes)/(count*size), 0.1)
+		}
+	})
+}
+
+func TestAMemberCatchesUpOnMessagesThatWereSettledMeanwhile(t *testing.T) {
+	inCluster(t, 3, func(t *testing.T, c *cluster) {
+		q := c.declare(1, 1, 2, 3)
+		l := q.awaitLeader(t)
+		publish(t, l, 0, 200, 1000) // which makes the log cheaper to keep than a snapshot
+		q.requireSame(t)
+		c.cutPower(memfs.KeepAll, c.Nodes[2])
+		_, err := tryPublish(l, newMessage(200, 10, 1), newMessage(201, 20, 0), newMessage(202, 30, 1))
+		require.NoError(t, err)
+		answer(l, lazyqueue.Ack, mustGet(t, l, 1)...)
+		require.NoError(t, flush(l))
+
+		c.cutPower(memfs.KeepNone, c.Nodes[0], c.Nodes[1]) // so that the entries are read from the disk
+		c.startAll()
+		require.Len(t, q.requireSame(t).messages, 202)
 	})
 }
 
@@ -174,7 +209,7 @@ func TestOldMessagePinsNeitherLogNorDisk(t *testing.T) {
 		l := q.awaitLeader(t)
 		publish(t, l, 0, 1, 10)
 		mustGet(t, l, 1)
-		for round := range uint64(64) { // 16 MiB, which each node writes twice
+		for round := range uint64(64) { // 16 MiB
 			publish(t, l, 1+round*16, 16, 16<<10)
 			answer(l, lazyqueue.Ack, mustGet(t, l, 16)...)
 			require.Less(t, l.replica.Group().Status().LogBytes, int64(3<<20))
@@ -356,10 +391,17 @@ func FuzzOperations(f *testing.F) {
 		streams := createStreams(st, &creation, 2)
 		st.Commit(&creation)
 		defer streams.discard(st, "")
+		streams.isStaged = true
+		streams.eachMessage(data, func(c *consensus.Carried) {
+			d, m := codec.NewDecoder(data[c.From:c.To]), codec.Message{TTL: c.TTL}
+			d.Message(&m)
+			require.True(t, d.Complete())
+			require.Equal(t, c.Message, m)
+		})
 		if streams.apply(&b, data) != nil {
 			return
 		}
-		want := []uint64{streams.end(0), streams.end(1)}
+		want := []uint64{streams.ends[0].shown, streams.ends[1].shown}
 		st.Commit(&b)
 		require.Equal(t, want, []uint64{streams.list[0].Tail().End, streams.list[1].Tail().End})
 	})

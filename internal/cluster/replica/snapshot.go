@@ -162,6 +162,7 @@ type staged struct {
 func (m *machine) Restore(in io.Reader) (consensus.Staged, error) {
 	var b store.Batch
 	s := &staged{machine: m, streams: createStreams(m.store, &b, len(m.streams.Load().list))}
+	s.streams.isStaged = true
 	// This is not staged. The closing is committed, so it holds even if the snapshot is discarded.
 	s.streams.closedKey = m.streams.Load().closedKey
 	s.key = stagedPrefix + strconv.FormatUint(s.streams.list[0].ID(), 10)
@@ -186,6 +187,7 @@ func (m *machine) Restore(in io.Reader) (consensus.Staged, error) {
 func (s *staged) Install(b *store.Batch) {
 	old := s.machine.streams.Swap(s.streams)
 	old.drop(b)
+	s.streams.hideAppends(b)
 	s.streams.ids.GiveTo(b, uint64(s.machine.id))
 	s.streams.forwarders.install(s.machine.store, b, s.machine.id)
 	b.Put(streamsKey(s.machine.id), s.streams.encode())

@@ -31,15 +31,23 @@ type streamSet struct {
 	forwarders storedForwarders
 	// closedKey is in the catalog once the queue is closed.
 	closedKey string
-	// added counts each stream's appends in the batch that apply is building.
-	added []uint64
+	// isStaged is set while a snapshot fills the streams. Afterwards they hide their
+	// appends, which the group's log makes, and applying an entry reveals its messages.
+	isStaged bool
+	// Scratch space of whoever applies operations.
+	ends   []streamEnd
+	reader opReader
 	// replaced is set before the streams are released, after which a message
 	// that is gone need not have been settled.
 	replaced atomic.Bool
 }
 
+// streamEnd is where a stream will end once the batch that apply is building has
+// been committed, and where its hidden messages end.
+type streamEnd struct{ shown, stored uint64 }
+
 func newStreamSet(st *store.Store, list []*store.Stream) *streamSet {
-	return &streamSet{list: list, ids: dedup.NewJournal(st), forwarders: storedForwarders{forwarders: forwarders{}}, added: make([]uint64, len(list))}
+	return &streamSet{list: list, ids: dedup.NewJournal(st), forwarders: storedForwarders{forwarders: forwarders{}}, ends: make([]streamEnd, len(list))}
 }
 
 func streamsKey(id consensus.GroupID) string {
@@ -76,6 +84,14 @@ func decodeStreams(st *store.Store, value []byte) *streamSet {
 		}
 	}
 	return newStreamSet(st, list)
+}
+
+// hideAppends makes the streams fit for the group's log to append to.
+func (s *streamSet) hideAppends(b *store.Batch) {
+	s.isStaged = false
+	for _, stream := range s.list {
+		b.SetHiding(stream, true)
+	}
 }
 
 // drop adds the streams' removal to b. Call release once that is committed.
@@ -120,6 +136,9 @@ func openStreams(st *store.Store, cfg *Config, creation *store.Batch) (streams *
 		if len(streams.list) != count {
 			return nil, fmt.Errorf("%w: it has %d of its %d streams", consensus.ErrDamaged, len(streams.list), count)
 		}
+		var b store.Batch
+		streams.hideAppends(&b) // those of format 1 do not yet
+		st.Commit(&b)
 		streams.ids = ids
 		return streams, nil
 	case cfg.Adopt == nil:
@@ -134,6 +153,7 @@ func openStreams(st *store.Store, cfg *Config, creation *store.Batch) (streams *
 		}
 	}
 	streams.ids = ids
+	streams.hideAppends(creation)
 	creation.Put(streamsKey(cfg.Group), streams.encode())
 	return streams, nil
 }
@@ -169,6 +189,9 @@ func Recover(st *store.Store) (owned map[uint64]bool, err error) {
 	owned = map[uint64]bool{}
 	for _, g := range groups {
 		owned[g.Stream] = true
+		if g.Carried != 0 {
+			owned[g.Carried] = true
+		}
 	}
 	for _, value := range st.Catalog(streamsPrefix) {
 		for _, stream := range decodeStreams(st, value).list {

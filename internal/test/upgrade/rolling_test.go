@@ -129,7 +129,7 @@ func TestThreeNodesUpgradeUnderTraffic(t *testing.T) {
 
 	last := nodes[len(nodes)-1]
 	last.Stop()
-	requireRefused(t, last.Options, "needs a newer release")
+	requireRefused(t, last.Options, "unknown storage format version 2")
 	requireRefused(t, proc.Options{Args: last.Args}, `the cluster needs feature level 2, so "n2" must run a newer release`)
 	last.Restart()
 	load.awaitProgress(t)
