@@ -53,6 +53,7 @@ type Batch struct {
 	dedup    dedup.Batch
 	targets  []target
 	targetAt map[*localLog]int
+	indexed  int // how many of the targets are in targetAt
 	locks    []sync.Locker
 	outbox   outbox
 	size     int
@@ -81,9 +82,10 @@ type Batch struct {
 	current                     int32 // its number, or noPublish for what merely follows from it
 	refusalDepth, refusalCopies int
 	// The message in hand.
-	streams []*store.Stream
-	ids     batchIDs
-	isPlain bool // every queue has taken it without a look at it
+	streams     []*store.Stream
+	ids         batchIDs
+	isEnqueuing bool // it is being offered to its queues
+	isPlain     bool // every queue has taken it without a look at it
 
 	// last is the publish before, if the next can go to its streams.
 	last repeat
@@ -257,7 +259,6 @@ func (b *Batch) CommitThen(step func()) Receipt {
 			t.log.server.arrived()
 			t.inflow.flush(t.log.queue)
 		}
-		delete(b.targetAt, b.targets[i].log)
 	}
 	b.countTraffic()
 	counters := b.host.Counters
@@ -284,6 +285,9 @@ func (b *Batch) CommitThen(step func()) Receipt {
 }
 
 func (b *Batch) recycle() {
+	for i := range b.indexed { // clear would cost as much as the widest batch that the map has seen
+		delete(b.targetAt, b.targets[i].log)
+	}
 	clear(b.targets)
 	clear(b.locks)
 	clear(b.streams[:cap(b.streams)])

@@ -34,23 +34,36 @@ func (b *Batch) enter(log *localLog) *target {
 	if n := len(b.targets); n > 0 && b.targets[n-1].log == log {
 		return &b.targets[n-1]
 	}
+	if !b.isEnqueuing {
+		b.indexTargets()
+	}
 	i, ok := b.targetAt[log]
 	if !ok {
 		i = len(b.targets)
-		b.targets, b.targetAt[log] = append(b.targets, target{log: log, index: i}), i
+		b.targets = append(b.targets, target{log: log, index: i})
 		b.targets[i].isOpen = b.targets[i].gate.Enter(log.server.core)
 	}
 	return &b.targets[i]
 }
 
-// Enqueue offers m to queues, as part of the publish that End completes. Those
+// indexTargets brings targetAt up to date. The queues of one message are distinct, so that
+// can wait for the next message, which a publisher that awaits each confirm does not have.
+func (b *Batch) indexTargets() {
+	for ; b.indexed < len(b.targets); b.indexed++ {
+		b.targetAt[b.targets[b.indexed].log] = b.indexed
+	}
+}
+
+// Enqueue offers m to distinct queues, as part of the publish that End completes. Those
 // of this node share one stored copy. It returns the queues that were Full.
 func (b *Batch) Enqueue(m *message.Message, queues []*Queue, limit Limit) (full []*Queue) {
+	b.indexTargets()
 	if b.hasReserved && !b.Atomic && b.refusalDepth == 0 {
 		b.makeRoom(queues, len(m.Body))
 	}
 	b.countRepeats()
 	b.streams, b.ids, b.isPlain = b.streams[:0], batchIDs{batch: b}, true
+	b.isEnqueuing = true
 	for _, q := range queues {
 		switch q.Backend().enqueue(b, m, limit) {
 		case Accepted, Duplicate:
@@ -61,6 +74,7 @@ func (b *Batch) Enqueue(m *message.Message, queues []*Queue, limit Limit) (full 
 			b.isPlain = false
 		}
 	}
+	b.isEnqueuing = false
 	b.size += len(b.streams)
 	switch {
 	case len(b.streams) == 0:
