@@ -23,5 +23,7 @@ bench: build $(BASELINE_BINARY) $(SLOW_BINARY) $(SLOW_BASELINE) ## Compare StowM
 
 .PHONY: bench-bounds
 
-bench-bounds: build ## Measure memory, disk and restart time (Linux); takes SCALE and SCENARIOS
-	$(GO) run ./benchmarks/bounds --stowmq bin/stowmq $(if $(SCALE),--scale $(SCALE)) $(SCENARIOS)
+BOUNDS_BASELINE = $(or $(BASELINE_BINARY),$(RELEASED_DIR)/stowmq)
+
+bench-bounds: build $(BOUNDS_BASELINE) ## Measure memory, disk and restart time (Linux); takes SCALE, SCENARIOS and BASELINE
+	$(GO) run ./benchmarks/bounds --stowmq bin/stowmq --baseline '$(BOUNDS_BASELINE)' $(if $(SCALE),--scale $(SCALE)) $(SCENARIOS)

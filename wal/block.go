@@ -10,6 +10,8 @@ import (
 type Location struct {
 	Offset int64
 	Size   uint32
+	// Plain tells that the payload is stored as it is, so that a part of it can be read.
+	Plain bool
 }
 
 // End returns the offset just past the block.
@@ -26,6 +28,8 @@ type Block struct {
 	Index uint32
 	// Location is set once the block has been written or read.
 	Location Location
+	// KeepPlain keeps the block from being compressed. It may be set until a later block is reserved.
+	KeepPlain bool
 
 	filled int
 	refs   atomic.Int32
@@ -77,7 +81,7 @@ func (p *Pool) Get(size int) *Block {
 			b = &Block{Data: make([]byte, 1<<(class+smallestClass)), pool: p}
 		}
 	}
-	b.Data, b.filled = b.Data[:size], 0
+	b.Data, b.filled, b.KeepPlain = b.Data[:size], 0, false
 	b.refs.Store(1)
 	return b
 }

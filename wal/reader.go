@@ -103,7 +103,7 @@ func (r *Reader) readBlockHeader(offset, until int64) (blockHeader, error) {
 }
 
 func (r *Reader) readPayload(h blockHeader, offset, until int64) (*Block, error) {
-	location := Location{Offset: offset, Size: blockHeaderSize + h.stored}
+	location := Location{Offset: offset, Size: blockHeaderSize + h.stored, Plain: h.flags&flagCompressed == 0}
 	if offset+blockHeaderSize+int64(h.stored) > r.size {
 		return nil, ErrDamaged
 	}

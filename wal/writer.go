@@ -100,7 +100,7 @@ func (w *Writer) appendCommit(blocks []*Block) {
 			flags = flagCommitEnd
 		}
 		fitsOnePage := len(blocks) == 1 && b.filled <= PageSize-blockHeaderSize
-		b.Location = w.append(b.Data[:b.filled], b.Index, flags, !fitsOnePage)
+		b.Location = w.append(b.Data[:b.filled], b.Index, flags, !fitsOnePage && !b.KeepPlain)
 	}
 }
 
@@ -119,7 +119,7 @@ func (w *Writer) append(payload []byte, index uint32, flags blockFlags, compress
 	if flags&flagCommitEnd != 0 {
 		w.zeroUpTo(int(pageCeil(int64(w.buffered))))
 	}
-	return Location{Offset: offset, Size: blockHeaderSize + h.stored}
+	return Location{Offset: offset, Size: blockHeaderSize + h.stored, Plain: h.flags&flagCompressed == 0}
 }
 
 // compress reports whether it left a worthwhile encoding of payload in w.compressed.
