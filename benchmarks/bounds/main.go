@@ -50,6 +50,7 @@ var scenarios = []scenario{
 	manyBindings("bindings-topic-imported", "amq.topic", topicKey, (*trial).declareByImport),
 	{name: "list-queues", run: (*trial).listQueues},
 	{name: "quorum-idle", peers: 2, run: (*trial).idleQuorumQueues},
+	{name: "quorum-writes", peers: 2, run: (*trial).replicatedWrites},
 	{name: "quorum-10k", peers: 2, run: (*trial).manyQuorumQueues},
 	{name: "reply-queues", peers: 2, run: (*trial).replyQueues},
 	{name: "connections", run: (*trial).manyConnections},
