@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -28,11 +27,6 @@ type nodeRecord struct {
 	RequiredLevel topology.FeatureLevel `json:"required_level,omitempty"`
 }
 
-// needsNewerRelease follows the stored name once a level is required. The first
-// release ignores RequiredLevel, but refuses a directory that has another node's
-// name before it changes anything, and shows that name to the operator.
-const needsNewerRelease = ", which now needs a newer release of StowMQ"
-
 func (id *nodeRecord) replica() topology.Replica {
 	return topology.NewReplica(id.Generation, id.Number)
 }
@@ -44,17 +38,12 @@ func loadNodeRecord(st *store.Store) (id nodeRecord, err error) {
 			return id, fmt.Errorf("read this node's identity: %w", err)
 		}
 	}
-	id.Name = strings.TrimSuffix(id.Name, needsNewerRelease)
 	return id, nil
 }
 
 // save makes the node record durable, in one group with what b holds.
 func (id *nodeRecord) save(st *store.Store, b *store.Batch) error {
-	stored := *id
-	if id.RequiredLevel > topology.LevelFirst {
-		stored.Name += needsNewerRelease
-	}
-	value, err := json.Marshal(&stored)
+	value, err := json.Marshal(id)
 	if err != nil {
 		return err
 	}
