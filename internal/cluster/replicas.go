@@ -103,7 +103,8 @@ func (r *replicas) takeDue(yield func(uint64) bool) {
 		}
 		return true
 	}
-	for queueID := range take(&r.due) {
+	// In the same order on every node, so that a new replica soon finds the others.
+	for _, queueID := range slices.Sorted(maps.Keys(take(&r.due))) {
 		if !yieldFirst() || !yield(queueID) {
 			return
 		}

@@ -13,11 +13,8 @@ import (
 // safety, since Raft assumes nothing of its clock.
 
 const (
-	idleTicks = 5 // before a leader proposes a rest
-	// When the leader is known to be gone, voters campaign in turn, this far
-	// apart, rather than wait for an election timeout.
-	campaignStagger = 3
-	nudgeTicks      = 5 // between an unwanted replica's questions
+	idleTicks  = 5 // before a leader proposes a rest
+	nudgeTicks = 5 // between an unwanted replica's questions
 )
 
 type rest struct {
@@ -25,7 +22,7 @@ type rest struct {
 	idle    int                // ticks since anything happened
 	rested  map[ReplicaID]bool // followers that have agreed since
 
-	campaignAt, campaignUntil uint64
+	election
 }
 
 func (g *Group) setResting(resting bool) {
@@ -49,11 +46,11 @@ func (g *Group) stir() {
 func (g *Group) begin(created bool, voters []ReplicaID) {
 	g.stir()
 	g.broadcast(kindNotLeading)
-	if !created {
-		g.hurryElection(0)
-	} else if len(voters) > 0 && voters[0] == g.self {
-		g.campaignAt, g.campaignUntil = g.now, g.now+electionTicks
-		g.campaignIfDue()
+	if created && len(voters) > 0 {
+		g.favourite = voters[0]
+	}
+	if !created || g.favourite == g.self {
+		g.hurryElection()
 	}
 }
 
@@ -130,10 +127,9 @@ func (g *Group) onNotLeading(m Message) {
 		g.stir()
 	case m.from == g.leader && m.term >= g.log.hard.Term:
 		g.leaderLost()
-	case g.campaignAt > g.now && g.log.hard.Term == firstTerm:
-		// A founder has appeared, which may have missed the first campaign.
-		g.campaignAt = g.now
-		g.campaignIfDue()
+	case g.seeksLeader():
+		// The sender may have missed a campaign.
+		g.hurryElection()
 	}
 }
 
@@ -144,43 +140,14 @@ func (g *Group) peerChanged(node uint32) {
 		if slices.ContainsFunc(g.log.Voters, onNode) || slices.ContainsFunc(g.log.Learners, onNode) {
 			g.stir()
 		}
-	case g.role == raft.StatePreCandidate && !g.host.transport.Up(node):
-		// Its own timeout came first, while the others still believed in the leader.
-		g.hurryElection(0)
+	case g.seeksLeader():
+		// Its own timeout came first, while the others still believed in the leader. Or a voter is back.
+		g.hurryElection()
 	case g.leader.Node() != node:
 	case g.up(g.leader):
 		g.stir()
 	default:
 		g.leaderLost()
-	}
-}
-
-// leaderLost starts an election early. If the leader is well after all, the
-// pre-vote fails and its next heartbeat restores it.
-func (g *Group) leaderLost() {
-	lost := g.leader
-	_ = g.node.ForgetLeader() // never fails
-	g.drainReady()
-	g.hurryElection(lost)
-}
-
-// hurryElection gives this replica its turn to campaign. The order differs from
-// group to group, which spreads the leaders.
-func (g *Group) hurryElection(lost ReplicaID) {
-	candidates := slices.DeleteFunc(slices.Clone(g.log.Voters), func(id uint64) bool {
-		return ReplicaID(id) == lost || !g.up(ReplicaID(id))
-	})
-	if i := slices.Index(candidates, uint64(g.self)); i >= 0 {
-		turn := (uint64(i) + uint64(g.id)) % uint64(len(candidates))
-		g.campaignAt, g.campaignUntil = g.now+turn*campaignStagger, g.now+electionTicks
-		g.campaignIfDue()
-	}
-}
-
-func (g *Group) campaignIfDue() {
-	if g.campaignAt <= g.now && g.now < g.campaignUntil {
-		g.campaignAt = g.now + campaignStagger + 1
-		_ = g.node.Campaign() // never fails
 	}
 }
 

@@ -121,6 +121,9 @@ func (g *Group) receiveRaft(m Message) {
 		if g.log.isMember(m.from) {
 			g.stir()
 		}
+		if g.contest(m) {
+			return
+		}
 	case pb.MsgReadIndex:
 		if !g.leading {
 			return // a sole voter would answer from a commit index that a restart has set back
@@ -173,7 +176,7 @@ func (g *Group) observe(ready *raft.Ready) {
 	}
 	if term != g.log.hard.Term || leader != g.leader {
 		if leader != 0 || term != g.log.hard.Term {
-			g.campaignUntil = 0
+			g.election = election{}
 		}
 		g.setLeader(leader, ErrNotLeader)
 		g.setResting(false)
