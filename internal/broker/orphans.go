@@ -49,7 +49,8 @@ func (b *Broker) ReleaseStreams(streams []*store.Stream) {
 }
 
 // holdsMessages is false for an empty stream, and for a log of something else:
-// a client's message always has properties, if only their flags.
+// a client's message always has properties, if only their flags. The messages that
+// a replica's log carried count, since their queue's own stream may be lost too.
 func holdsMessages(stream *store.Stream) bool {
 	reader := store.NewReader()
 	defer reader.Close()

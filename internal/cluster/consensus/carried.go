@@ -43,9 +43,9 @@ type Carried struct {
 
 // entryWriter adds entries to a batch.
 type entryWriter struct {
-	log     *raftLog
-	batch   *store.Batch
-	carried uint64 // the seq of the next carried message
+	log   *raftLog
+	batch *store.Batch
+	next  uint64 // the seq of the next carried message
 
 	// Of the entry in hand:
 	data    []byte
@@ -54,7 +54,7 @@ type entryWriter struct {
 }
 
 func (l *raftLog) newEntryWriter(b *store.Batch) *entryWriter {
-	return &entryWriter{log: l, batch: b, carried: l.carriedEnd()}
+	return &entryWriter{log: l, batch: b, next: l.carriedEnd()}
 }
 
 func (l *raftLog) carriedEnd() uint64 {
@@ -65,13 +65,13 @@ func (l *raftLog) carriedEnd() uint64 {
 }
 
 func (w *entryWriter) write(e *pb.Entry) {
-	m, first := codec.Message{Body: e.GetData(), TTL: codec.NoTTL}, w.carried
+	m, first := codec.Message{Body: e.GetData(), TTL: codec.NoTTL}, w.next
 	if data, _, isProposal := cutTag(e); isProposal && w.log.carrier != nil {
 		w.data, w.outline, w.cutUpTo = m.Body, nil, 0
 		w.log.carrier.EachMessage(data, w.cutOut)
 	}
 	switch {
-	case w.carried > first:
+	case w.next > first:
 		m.Route = codec.AppendUvarints([]byte{byte(e.GetType())}, first)
 		m.Body = codec.AppendBytes(w.outline, w.data[w.cutUpTo:])
 	case e.GetType() != pb.EntryNormal:
@@ -94,7 +94,7 @@ func (w *entryWriter) cutOut(c *Carried) {
 	}
 	w.outline, w.cutUpTo = codec.AppendBytes(w.outline, w.data[w.cutUpTo:c.From]), c.To
 	w.batch.AppendAt([]*store.Stream{c.Stream, l.carried}, &c.Message, c.Time)
-	w.carried++
+	w.next++
 }
 
 // entryReader reads entries back. It waits for the disk if it has to, and must be closed.
@@ -155,11 +155,20 @@ func (r *entryReader) fillIn(firstSeq, outline []byte) ([]byte, error) {
 	return data, around.Err()
 }
 
-// rewriteUnapplied stores anew the entries that a start finds unapplied. Their messages
-// need not be hidden as this release expects: format 1 kept them in the entries, and an
-// older release stops looking for them at the first operation that it does not know.
+// rewriteUnapplied stores the unapplied entries anew if a start finds some of their messages
+// missing from the machine's streams. Format 1 kept them in the entries, and an older release
+// stops looking for them at the first operation that it does not know.
 func (l *raftLog) rewriteUnapplied() {
-	if l.carrier == nil || l.applied == l.last() {
+	if l.carrier == nil {
+		return
+	}
+	carried := map[*store.Stream]uint64{}
+	for index := l.applied; index < l.last(); index++ {
+		if data, _, isProposal := cutTag(l.between(index, index+1)[0]); isProposal {
+			l.carrier.EachMessage(data, func(c *Carried) { carried[c.Stream]++ })
+		}
+	}
+	if l.hidesAll(carried) {
 		return
 	}
 	var b store.Batch
@@ -168,11 +177,34 @@ func (l *raftLog) rewriteUnapplied() {
 	l.host.store.Commit(&b)
 }
 
-// withdraw takes back the hidden messages, since entries are about to replace some of
-// theirs. It returns those entries behind the unapplied ones that stay, to be written again.
-func (l *raftLog) withdraw(b *store.Batch, entries []*pb.Entry) []*pb.Entry {
+// hidesAll tells whether each stream hides as many messages as the unapplied entries carry
+// for it. One that hides more halts the replica: each entry would reveal an earlier one's
+// messages, and the newest, though confirmed, would go with the next withdrawal.
+func (l *raftLog) hidesAll(carried map[*store.Stream]uint64) bool {
+	all := true
+	for _, stream := range l.carrier.Streams() {
+		first, end := stream.Hidden()
+		if end-first > carried[stream] {
+			panic(fault{fmt.Errorf("%w: stream %d hides messages that no entry carries", ErrDamaged, stream.ID())})
+		}
+		all = all && end-first == carried[stream]
+	}
+	return all
+}
+
+// makeWayFor prepares the machine's streams for entries, and returns all that must be written.
+// If they replace others, the hidden messages are withdrawn, and so the unapplied entries
+// that stay have to be written again too.
+func (l *raftLog) makeWayFor(b *store.Batch, entries []*pb.Entry) []*pb.Entry {
+	kept := entries[0].GetIndex() - 1
+	if l.applied == l.last() {
+		l.hidesAll(nil)
+	}
+	if kept == l.last() {
+		return entries
+	}
 	for _, stream := range l.carrier.Streams() {
 		b.Withdraw(stream)
 	}
-	return append(l.between(l.applied, entries[0].GetIndex()-1), entries...)
+	return append(l.between(l.applied, kept), entries...)
 }

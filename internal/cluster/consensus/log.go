@@ -48,9 +48,9 @@ type raftLog struct {
 type slot struct {
 	seq   uint64
 	bytes int64 // a running total of data, up to and including this entry's
-	// carried is a seq below which no later entry has a message.
-	carried uint64
-	cached  *pb.Entry
+	// carriedEnd is a seq below which no later entry has a message.
+	carriedEnd uint64
+	cached     *pb.Entry
 }
 
 func openLog(h *Host, cfg *Config) (l *raftLog, created bool, err error) {
@@ -120,7 +120,7 @@ func (l *raftLog) load(value []byte) error {
 	}
 	if count > 0 {
 		// Where the others' messages end is not known without reading them, so they all go with the last.
-		l.slot(h.Last).carried = l.carriedEnd()
+		l.slot(h.Last).carriedEnd = l.carriedEnd()
 	}
 	h.Commit = max(h.Commit, l.applied)
 	l.saved, l.evicted = *h, h.Last
@@ -230,8 +230,8 @@ func (l *raftLog) append(b *store.Batch, entries []*pb.Entry) {
 		}
 		return
 	}
-	if l.carrier != nil && entries[0].GetIndex() <= l.last() {
-		entries = l.withdraw(b, entries)
+	if l.carrier != nil {
+		entries = l.makeWayFor(b, entries)
 	}
 	kept := entries[0].GetIndex() - 1
 	termsChanged := kept < l.last()
@@ -246,7 +246,7 @@ func (l *raftLog) append(b *store.Batch, entries []*pb.Entry) {
 			l.Terms, termsChanged = append(l.Terms, termStart{e.GetIndex(), e.GetTerm()}), true
 		}
 		bytes += int64(len(e.GetData()))
-		l.slots = append(l.slots, slot{seq: seq + uint64(i), bytes: bytes, carried: writer.carried, cached: e})
+		l.slots = append(l.slots, slot{seq: seq + uint64(i), bytes: bytes, carriedEnd: writer.next, cached: e})
 	}
 	l.host.cachedBytes.Add(l.bytesAfter(kept) + int64(len(entries))*entryOverhead)
 	if termsChanged {
@@ -315,7 +315,7 @@ func (l *raftLog) truncate(upTo uint64) {
 	}
 	b := batches.Get().(*store.Batch)
 	l.discard(b, l.Base, upTo)
-	settle(b, l.carried, 0, l.slot(upTo).carried)
+	settle(b, l.carried, 0, l.slot(upTo).carriedEnd)
 	l.baseBytes, l.Terms = l.bytesUpTo(upTo), l.Terms[l.termAt(upTo):]
 	l.slots, l.Base = l.slots[upTo-l.Base:], upTo
 	if len(l.slots) == 0 {
