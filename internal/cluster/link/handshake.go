@@ -68,7 +68,7 @@ func (n *Node) dialSelf(name string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !n.spawn(func() { s.serve(served) }) {
+	if !n.Go(func() { s.serve(served) }) {
 		return nil, ErrClosed
 	}
 	return n.track(near, near, n.self)
@@ -88,7 +88,7 @@ func (n *Node) dial(ctx context.Context, to Member, service string) (*conn, erro
 	if err != nil {
 		return nil, err
 	}
-	stream := tls.Client(transport, n.cfg.Key.tls)
+	stream := tls.Client(&socket{Conn: transport}, n.cfg.Key.tls)
 	c, err := n.establish(ctx, stream, func() (Peer, error) {
 		err := writeJSON(stream, hello{n.spoken(), n.cfg.Cluster, n.self, to.Name, service})
 		if err != nil {
@@ -129,7 +129,7 @@ func (n *Node) establish(ctx context.Context, stream *tls.Conn, greet func() (Pe
 
 // Serve accepts peers from l in the background. Close closes l.
 func (n *Node) Serve(l net.Listener) {
-	started := n.spawn(func() {
+	started := n.Go(func() {
 		defer l.Close()
 		defer context.AfterFunc(n.ctx, func() { l.Close() })()
 		n.acceptAll(l)
@@ -171,7 +171,7 @@ func (n *Node) acceptAll(l net.Listener) {
 func (n *Node) accept(transport net.Conn) (c *conn, s service, err error) {
 	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
 	defer cancel()
-	stream := tls.Server(transport, n.cfg.Key.tls)
+	stream := tls.Server(&socket{Conn: transport}, n.cfg.Key.tls)
 	c, err = n.establish(ctx, stream, func() (peer Peer, err error) {
 		h, err := readJSON[hello](stream, maxHelloSize)
 		if err != nil {

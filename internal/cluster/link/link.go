@@ -141,8 +141,8 @@ func (n *Node) Close() {
 	n.workers.Wait()
 }
 
-// spawn runs work on a goroutine that Close waits for, unless it is too late.
-func (n *Node) spawn(work func()) bool {
+// Go runs work on a goroutine that Close waits for, unless it is too late.
+func (n *Node) Go(work func()) bool {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	if n.ctx.Err() != nil {
@@ -159,6 +159,22 @@ type conn struct {
 	node      *Node
 	peer      Peer
 	opened    time.Time
+}
+
+// Write sends the TLS records of a large p together.
+func (c *conn) Write(p []byte) (int, error) {
+	s, isSocket := c.transport.(*socket)
+	if !isSocket || len(p) <= maxRecord {
+		return c.Conn.Write(p)
+	}
+	s.gather()
+	n, err := c.Conn.Write(p)
+	if err := cmp.Or(err, s.flush()); err != nil {
+		// TLS does not know of a failed flush, and would go on behind the gap.
+		_ = s.Close()
+		return 0, err
+	}
+	return n, nil
 }
 
 // Close skips the TLS farewell, which could block. Frames show a cut anyway.
