@@ -22,7 +22,8 @@ type membership struct {
 	desired    []ReplicaID
 	removed    bool
 	heard      map[ReplicaID]uint64 // when this leader last did
-	pastCommit uint64               // the commit index one tick ago
+	followers  []follower
+	pastCommit uint64 // the commit index one tick ago
 	lagChanged bool
 	// floor is the index up to which no member needs the log. Followers take it
 	// from the leader, so that any of them could take over without a snapshot.

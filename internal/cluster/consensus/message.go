@@ -76,7 +76,7 @@ var peerTypes = []pb.MessageType{
 	pb.MsgVote, pb.MsgVoteResp, pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgReadIndex, pb.MsgReadIndexResp,
 }
 
-// parseMessage decodes a frame's payload, whose Raft message must be of one of the types. It keeps none of b.
+// parseMessage decodes a frame's payload, whose Raft message must be of one of the types. Its entries may point into b.
 func parseMessage(b []byte, types ...pb.MessageType) (m Message, err error) {
 	if !readUint64s(b, (*uint64)(&m.kind), (*uint64)(&m.group), (*uint64)(&m.from), (*uint64)(&m.to),
 		&m.term, &m.applied, &m.floor) || m.kind >= kindLimit {
@@ -85,8 +85,8 @@ func parseMessage(b []byte, types ...pb.MessageType) (m Message, err error) {
 	if m.kind != kindRaft {
 		return m, nil
 	}
-	m.raft = new(pb.Message)
-	if err := proto.Unmarshal(b[headerSize:], m.raft); err != nil {
+	m.raft, err = decodeRaft(b[headerSize:])
+	if err != nil {
 		return m, fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	if !slices.Contains(types, m.raft.GetType()) {

@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +22,7 @@ const (
 	// wireBuffer is the size of a write. A buffer of over four times that is not kept.
 	wireBuffer  = 512 << 10
 	readBuffer  = 16 << 10 // larger frames bypass it
+	smallFrame  = 256      // holds any message without entries
 	dialTimeout = 2 * time.Second
 	redialPause = 100 * time.Millisecond
 )
@@ -164,13 +167,9 @@ func reusable(buf []byte) []byte {
 
 func (n *network) serve(conn net.Conn, peer link.Peer) {
 	in := bufio.NewReaderSize(conn, readBuffer)
-	var buf []byte
+	scratch := make([]byte, smallFrame)
 	for {
-		var m Message
-		frame, err := link.ReadFrame(in, buf, maxFrame)
-		if err == nil {
-			m, err = parseMessage(frame, peerTypes...)
-		}
+		m, err := readMessage(in, scratch)
 		if errors.Is(err, errMalformed) || errors.Is(err, link.ErrFrameTooLarge) {
 			n.host.logger.Warn("A node sent a bad consensus message", "node", peer.Name, "error", err)
 		}
@@ -179,6 +178,20 @@ func (n *network) serve(conn net.Conn, peer link.Peer) {
 			return
 		}
 		n.host.Receive(m)
-		buf = reusable(frame)
 	}
+}
+
+// readMessage leaves a message's entries where they were read, unless that is scratch.
+func readMessage(in io.Reader, scratch []byte) (Message, error) {
+	frame, err := link.ReadFrame(in, scratch, maxFrame)
+	if err != nil {
+		return Message{}, err
+	}
+	m, err := parseMessage(frame, peerTypes...)
+	if len(frame) <= len(scratch) {
+		for _, e := range m.raft.GetEntries() {
+			e.Data = slices.Clone(e.Data)
+		}
+	}
+	return m, err
 }

@@ -71,6 +71,7 @@ func (g *Group) advance(taken *mail) {
 
 func (g *Group) tick() {
 	g.now++
+	g.sendNotices()
 	g.node.Tick()
 	g.drainReady()
 	g.expireRequests()
@@ -187,6 +188,7 @@ func (g *Group) observe(ready *raft.Ready) {
 func (g *Group) setLeader(leader ReplicaID, cause error) {
 	g.leader, g.changed = leader, true
 	clear(g.heard)
+	g.followers = nil
 	g.failProposed(cause)
 	if g.leading {
 		g.leading = false
@@ -249,6 +251,7 @@ func (g *Group) deliver(m *pb.Message) {
 		g.stepRaft(m)
 	case m.GetType() == pb.MsgSnap:
 		g.host.tasks.Go(func() { g.sendSnapshot(m) })
+	case m.GetType() == pb.MsgApp && g.holdNotice(m):
 	default:
 		g.send(to, kindRaft, m)
 	}
