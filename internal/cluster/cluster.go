@@ -158,7 +158,7 @@ func (c *Cluster) start() error {
 	if err != nil {
 		return err
 	}
-	remote.Serve(c.link, (*seam)(c), c.log)
+	c.remote.Beside(remote.Serve(c.link, (*seam)(c), c.log))
 	c.offerServices()
 	c.link.Watch(func(uint32, bool) { c.countReachable() })
 	c.noteNodes()

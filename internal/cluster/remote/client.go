@@ -34,6 +34,7 @@ type Client struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 	blocks   wal.Pool
+	own      atomic.Pointer[Server] // see Beside
 
 	lastID      atomic.Uint64
 	outstanding atomic.Int64 // bytes, of all forwarders
@@ -134,18 +135,27 @@ func (c *Client) connTo(node uint32, service string) *clientConn {
 	}
 	c.conns[key] = conn
 	c.workers.Go(func() {
-		reason := errUnsent
-		socket, err := c.node.Dial(c.ctx, node, service)
-		if err == nil {
-			reason = ErrLost
-			logIfMalformed(c.log, node, conn.run(c.ctx, socket, conn.handle, nil))
-		}
+		reason := c.carry(conn, service)
 		c.mu.Lock()
 		delete(c.conns, key)
 		c.mu.Unlock()
 		conn.end(reason)
 	})
 	return conn
+}
+
+// carry connects, and carries frames until the connection ends. It returns the error for the calls that are left.
+func (c *Client) carry(conn *clientConn, service string) error {
+	if s := c.own.Load(); s != nil && conn.node == c.node.Self().Number {
+		logIfMalformed(c.log, conn.node, s.serveLocally(c.ctx, service, conn))
+		return ErrLost
+	}
+	socket, err := c.node.Dial(c.ctx, conn.node, service)
+	if err != nil {
+		return errUnsent
+	}
+	logIfMalformed(c.log, conn.node, conn.run(c.ctx, socket, conn.handle, nil))
+	return ErrLost
 }
 
 // call registers k and sends what add appends, or returns false if the connection has ended.

@@ -3,14 +3,12 @@ package remote
 import (
 	"context"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -82,14 +80,15 @@ type attachment struct {
 	isDue                    bool // guarded by dueMu
 }
 
-func (s *server) serveConsumers(conn net.Conn, peer link.Peer) {
+func (s *Server) newConsumeEnd() serverEnd {
 	ctx, cancel := context.WithCancel(context.Background())
 	cs := &consumeServer{host: s.host, conn: newFrameConn(&s.blocks), ctx: ctx, attachments: make(map[uint64]*attachment)}
 	cs.requests.SetLimit(maxRequests)
-	logIfMalformed(s.log, peer.Number, cs.conn.run(ctx, conn, cs.handle, cs.sendDue))
-	cancel()
-	cs.requeueAll()
-	_ = cs.requests.Wait() // they reply with their errors
+	return serverEnd{conn: cs.conn, handle: cs.handle, beforeWrite: cs.sendDue, finish: func() {
+		cancel()
+		cs.requeueAll()
+		_ = cs.requests.Wait() // they reply with their errors
+	}}
 }
 
 // requeueAll takes back what was out with a client whose connection has ended.

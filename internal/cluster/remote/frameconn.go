@@ -153,7 +153,8 @@ func (w *frameConn) run(ctx context.Context, conn net.Conn, handle func(*frame) 
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		defer cancel()
-		w.write(ctx, conn, beforeWrite)
+		socket := bufio.NewWriterSize(conn, socketBufferSize)
+		_ = w.write(ctx, beforeWrite, func(o *output) error { return o.writeTo(socket) }) // the read fails too
 	})
 	err := w.read(conn, handle)
 	cancel()
@@ -170,14 +171,14 @@ func (w *frameConn) close() {
 	w.out = output{}
 }
 
-func (w *frameConn) write(ctx context.Context, conn net.Conn, beforeWrite func()) {
-	socket := bufio.NewWriterSize(conn, socketBufferSize)
+// write passes send whatever has gathered, until that fails or ctx ends.
+func (w *frameConn) write(ctx context.Context, beforeWrite func(), send func(*output) error) error {
+	defer context.AfterFunc(ctx, w.wake.Wake)()
 	var taken output
 	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-w.wake:
+		<-w.wake
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 		if beforeWrite != nil {
 			beforeWrite()
@@ -185,10 +186,10 @@ func (w *frameConn) write(ctx context.Context, conn net.Conn, beforeWrite func()
 		w.mu.Lock()
 		taken, w.out = w.out, taken
 		w.mu.Unlock()
-		err := taken.writeTo(socket)
+		err := send(&taken)
 		taken.reset()
 		if err != nil {
-			return
+			return err
 		}
 	}
 }

@@ -44,7 +44,7 @@ func FuzzServer(f *testing.F) {
 		r := &rig{t: t, store: openStore(t), queues: map[uint64]*testQueue{}}
 		q := r.declare(1, false)
 		q.term.Publish(Stamp{}, numbered(0, 3, 8), func([]int, error) {})
-		s := &server{host: fuzzHost{testHost{r, 1}}, log: quiet}
+		s := &Server{host: fuzzHost{testHost{r, 1}}, log: quiet}
 		near, far := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, near) }()
 		go func() {

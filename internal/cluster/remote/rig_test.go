@@ -67,6 +67,7 @@ func newRig(t testing.TB) *rig {
 		nodes: map[uint32]*link.Node{}, relays: map[uint32]*linktest.Relay{},
 	}
 	var members []link.Member
+	servers := map[uint32]*Server{}
 	for number := uint32(1); number <= 3; number++ {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
@@ -75,7 +76,7 @@ func newRig(t testing.TB) *rig {
 			Key: key, Cluster: "test", Name: name, Number: number,
 			PingInterval: 10 * time.Millisecond, DownAfter: patience, Logger: quiet,
 		})
-		Serve(node, testHost{r, number}, quiet)
+		servers[number] = Serve(node, testHost{r, number}, quiet)
 		node.Serve(listener)
 		t.Cleanup(node.Close)
 		r.nodes[number], r.relays[number] = node, linktest.NewRelay(t, listener.Addr().String())
@@ -86,6 +87,7 @@ func newRig(t testing.TB) *rig {
 	}
 	eventually(t, func() bool { return r.nodes[1].Up(2) && r.nodes[1].Up(3) })
 	r.client = NewClient(r.nodes[1], ClientOptions{Patience: patience, Logger: quiet})
+	r.client.Beside(servers[1])
 	t.Cleanup(func() {
 		r.client.Close()
 		eventually(t, func() bool { return r.client.outstanding.Load() == 0 })

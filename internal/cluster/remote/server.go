@@ -12,8 +12,9 @@ import (
 	"github.com/stowmq/stowmq/wal"
 )
 
-// server offers a host's queues to the cluster.
-type server struct {
+// Server offers a host's queues to the cluster.
+type Server struct {
+	node   *link.Node
 	host   Host
 	log    *slog.Logger
 	blocks wal.Pool
@@ -21,10 +22,32 @@ type server struct {
 
 // Serve offers the host's queues to the cluster until node is closed. By then
 // all that was out with consumers has been requeued.
-func Serve(node *link.Node, host Host, log *slog.Logger) {
-	s := &server{host: host, log: log}
+func Serve(node *link.Node, host Host, log *slog.Logger) *Server {
+	s := &Server{node: node, host: host, log: log}
 	node.Handle(publishService, s.servePublishes)
 	node.Handle(consumeService, s.serveConsumers)
+	return s
+}
+
+// serverEnd is the server's end of either kind of connection.
+type serverEnd struct {
+	conn        *frameConn
+	handle      func(*frame) error
+	beforeWrite func() // may be nil
+	finish      func() // follows the end of the connection
+}
+
+func (s *Server) servePublishes(conn net.Conn, peer link.Peer) {
+	s.serve(s.newPublishEnd(peer.Number), conn, peer)
+}
+
+func (s *Server) serveConsumers(conn net.Conn, peer link.Peer) {
+	s.serve(s.newConsumeEnd(), conn, peer)
+}
+
+func (s *Server) serve(end serverEnd, conn net.Conn, peer link.Peer) {
+	logIfMalformed(s.log, peer.Number, end.conn.run(context.Background(), conn, end.handle, end.beforeWrite))
+	end.finish()
 }
 
 // logIfMalformed reports the one end of a connection that the link does not.
@@ -45,9 +68,9 @@ type publishServer struct {
 	bouncing map[uint64]error
 }
 
-func (s *server) servePublishes(conn net.Conn, peer link.Peer) {
-	in := &publishServer{host: s.host, peer: peer.Number, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
-	logIfMalformed(s.log, peer.Number, in.wire.run(context.Background(), conn, in.handle, nil))
+func (s *Server) newPublishEnd(peer uint32) serverEnd {
+	in := &publishServer{host: s.host, peer: peer, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
+	return serverEnd{conn: in.wire, handle: in.handle, finish: func() {}}
 }
 
 func (s *publishServer) handle(f *frame) error {
