@@ -33,11 +33,14 @@ func (g *Group) holdNotice(m *pb.Message) bool {
 	// An empty append that says nothing new is a probe, by which Raft finds out about lost ones.
 	before := g.followers[i]
 	isNotice := len(m.GetEntries()) == 0 && m.GetIndex() == before.last && m.GetCommit() > before.commit
+	// Say that the second voter is yet to hear that a third has been added, and the leader dies.
+	// It would count on the leader's vote alone, and the group could elect nobody.
+	canWait := isNotice && g.log.lastChange <= before.commit
 	g.followers[i] = follower{id: to, last: m.GetIndex() + uint64(len(m.GetEntries())), commit: m.GetCommit()}
-	if isNotice {
+	if canWait {
 		g.followers[i].notice = m
 	}
-	return isNotice
+	return canWait
 }
 
 func (g *Group) sendNotices() {
