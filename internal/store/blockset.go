@@ -28,3 +28,12 @@ func (set blockSet) sorted() []wal.Location {
 	}
 	return locations
 }
+
+// clip returns a copy of the members from first up to end.
+func clip(set *rangeset.Set, first, end uint64) *rangeset.Set {
+	part := new(rangeset.Set)
+	for seqs := range set.Within(first, end) {
+		part.Add(seqs.First, seqs.End)
+	}
+	return part
+}

@@ -18,6 +18,7 @@ type cache struct {
 
 	mu         sync.Mutex
 	entries    map[blockKey]*cacheEntry
+	gathers    map[excerptKey]*cacheEntry
 	recency    cacheEntry // list head; next is the newest
 	free       *cacheEntry
 	bytes      int64
@@ -36,10 +37,12 @@ type blockKey struct {
 	index uint32
 }
 
+// cacheEntry is a block, or if it has excerpts a gather, which has no key or location.
 type cacheEntry struct {
 	key        blockKey
 	block      *Block // nil while it is being loaded
 	location   wal.Location
+	excerpts   []excerpt
 	waiting    []request
 	aheadBytes int64
 	prev, next *cacheEntry // prev is nil outside the recency list
@@ -50,6 +53,7 @@ type request struct {
 	waiter Waiter
 	run    *run
 	seq    uint64
+	window int // of its read-ahead
 }
 
 // addRequest adds r unless it has no waiter, or one that is there already for the same run.
@@ -63,7 +67,7 @@ func addRequest(list *[]request, r request) bool {
 
 func (c *cache) init(capacity, maxPinned int64, pool *wal.Pool) {
 	c.capacity, c.maxPinned, c.pool = capacity, maxPinned, pool
-	c.entries = map[blockKey]*cacheEntry{}
+	c.entries, c.gathers = map[blockKey]*cacheEntry{}, map[excerptKey]*cacheEntry{}
 	c.recency.prev, c.recency.next = &c.recency, &c.recency
 	c.work.L = &c.mu
 	pool.OnLargeFreed = func() {
@@ -129,27 +133,40 @@ func (c *cache) trim() {
 
 // The methods below need the lock.
 
-func (c *cache) newEntry(key blockKey) *cacheEntry {
+func (c *cache) blankEntry() *cacheEntry {
 	e := c.free
 	if e == nil {
 		e = new(cacheEntry)
 	}
-	c.free = e.next
-	*e = cacheEntry{key: key}
-	c.entries[key] = e
+	c.free, e.next = e.next, nil
 	return e
+}
+
+func (c *cache) newEntry(key blockKey) *cacheEntry {
+	e := c.blankEntry()
+	e.key, c.entries[key] = key, e
+	return e
+}
+
+// find returns the entry that has or will have an extent, or nil.
+func (c *cache) find(t *trail, x *extent) *cacheEntry {
+	key := t.keyOf(x)
+	if e := c.entries[key.blockKey]; e != nil || x.length == 0 {
+		return e
+	}
+	return c.gathers[key]
 }
 
 // fill gives the entry the caller's reference to b.
 func (c *cache) fill(e *cacheEntry, b *Block) {
 	e.block = b
-	c.account(b, 1)
+	c.account(e, 1)
 }
 
-func (c *cache) account(b *Block, sign int64) {
-	size := sign * int64(cap(b.Data))
+func (c *cache) account(e *cacheEntry, sign int64) {
+	size := sign * int64(cap(e.block.Data)+excerptOverhead*len(e.excerpts))
 	c.bytes += size
-	if b.Large() {
+	if e.block.Large() {
 		c.largeBytes += size
 	}
 }
@@ -175,10 +192,15 @@ func (c *cache) remove(e *cacheEntry) {
 		e.unlink()
 	}
 	if e.block != nil {
-		c.account(e.block, -1)
+		c.account(e, -1)
 		e.block.Release()
 	}
-	delete(c.entries, e.key)
+	if len(e.excerpts) == 0 {
+		delete(c.entries, e.key)
+	}
+	for i := range e.excerpts {
+		delete(c.gathers, e.excerpts[i].key)
+	}
 	*e = cacheEntry{next: c.free}
 	c.free = e
 }

@@ -138,7 +138,7 @@ func (d *directory) readCheckpoint() (saved savedState, err error) {
 	var newest []byte
 	for _, name := range checkpointNames {
 		err := d.read(name, func(f io.ReaderAt, size int64) error {
-			payload, err := readEnvelope(f, size, checkpointMagic)
+			payload, _, err := readEnvelope(f, size, checkpointMagic)
 			if err != nil || (saved.state != nil && bytes.Equal(payload, newest)) {
 				return err
 			}

@@ -10,11 +10,14 @@ import (
 
 // staging is Commit's scratch space.
 type staging struct {
-	targets []*Stream
-	encoded []byte // targets
-	record  []byte
+	targets  []*Stream
+	encoded  []byte // targets
+	mentions []byte
+	record   []byte
+	run      runRecord
 	// isCached tells whether the cache has the block that is being filled.
-	isCached bool
+	isCached  bool
+	placement placement // in that block
 }
 
 // Commit stages b as one atomic group, applies it and resets b. It never waits
@@ -59,7 +62,7 @@ func (s *Store) stage(b *Batch) Ticket {
 	if b.lazy {
 		need = min(need, wal.NeedSync)
 	}
-	if s.open.weight() >= maxExtents {
+	if s.open.isFull() {
 		s.log.Roll()
 	}
 	s.announceEmptied()
@@ -107,8 +110,13 @@ func (s *Store) stageAppends(targets []*Stream, messages []codec.Message, now in
 		st.stagedIn = s.lastOrder + 1
 		accepted = append(accepted, st)
 	}
+	named := len(accepted)
+	if named >= s.opts.wideAt {
+		named = s.grouping.divide(s, accepted)
+		defer s.grouping.endAppend()
+	}
 	for len(accepted) > 0 && len(messages) > 0 {
-		messages = messages[s.stageRun(accepted, messages, now):]
+		messages = messages[s.stageRun(accepted[:named], accepted[named:], messages, now):]
 	}
 	clear(accepted)
 	s.staging.targets = accepted
@@ -116,25 +124,31 @@ func (s *Store) stageAppends(targets []*Stream, messages []codec.Message, now in
 }
 
 // stageRun stages one record with as many of the messages as fit a block, and returns how many.
-func (s *Store) stageRun(targets []*Stream, messages []codec.Message, now int64) int {
+// The members get it through their cohorts.
+func (s *Store) stageRun(targets, members []*Stream, messages []codec.Message, now int64) int {
 	s.lastOrder++
-	run := runRecord{order: s.lastOrder, time: now, ttl: messages[0].TTL, targets: s.staging.encoded[:0]}
+	run := &s.staging.run
+	*run = runRecord{order: s.lastOrder, time: now, ttl: messages[0].TTL, targets: s.staging.encoded[:0]}
 	for _, st := range targets {
 		run.targets = target{label: st.label, durable: st.Durable(), first: st.tail.End}.append(run.targets)
+	}
+	if len(members) > 0 {
+		s.staging.mentions = s.grouping.appendMentions(s.staging.mentions[:0])
+		run.mentions = s.staging.mentions
 	}
 	header := run.appendHeader(s.staging.record[:0])
 	s.staging.encoded, s.staging.record = run.targets, header
 
 	// A long list of targets is worth repeating only for as many bytes of messages.
 	least := 0
-	for i := 0; i < len(messages) && least < len(run.targets); i++ {
+	for i := 0; i < len(messages) && least < len(run.targets)+len(run.mentions); i++ {
 		least += codec.MessageSize(&messages[i])
 	}
 	block, at := s.reserve(len(header) + least)
 	// A block without messages is never read, so it is only now that the cache gets it.
 	if !s.staging.isCached {
 		s.cache.addStaged(s.open, block)
-		s.staging.isCached = true
+		s.staging.isCached, s.staging.placement = true, placement{block: block.Index}
 	}
 	encoded := block.Data[at:at]
 	encoded = append(encoded, header...)
@@ -150,10 +164,16 @@ func (s *Store) stageRun(targets []*Stream, messages []codec.Message, now int64)
 	run.end(encoded)
 	s.log.Fill(len(encoded))
 
-	p := placement{run: &run, targets: len(targets), block: block.Index, at: at}
+	p := &s.staging.placement
+	p.moveTo(run, block.Data, at, len(targets)+len(members))
+	block.KeepPlain = p.crowd.isFull()
 	for _, st := range targets {
-		s.appendRun(st, st.tail.End, &p)
+		s.appendRun(st, st.tail.End, p)
 	}
+	if len(members) > 0 {
+		s.grouping.credit(s.state, members, p)
+	}
+	p.encoded = nil // or it would keep a large block in memory
 	return int(run.count)
 }
 
@@ -167,6 +187,7 @@ func (s *Store) reserve(size int) (block *Block, at int) {
 
 // onRoll runs on the committer with the log locked, when the last commit of the open segment is taken.
 func (s *Store) onRoll(next wal.Segment) {
+	s.grouping.dissolve()
 	s.rolled = s.roll(next)
 	if s.checkpointDue() {
 		s.rolled.checkpoint = s.capture()

@@ -163,11 +163,7 @@ func (s *Store) claimInputs(segments []*segment) (inputs []compactionInput) {
 		seg.compacting = true
 		in := compactionInput{seg: seg, runs: slices.Clone(seg.runs), live: map[uint64]*rangeset.Set{}}
 		for _, r := range in.runs {
-			live := new(rangeset.Set)
-			for seqs := range r.stream.live.Within(r.first, r.end) {
-				live.Add(seqs.First, seqs.End)
-			}
-			in.live[r.label] = live
+			in.live[r.label] = clip(&r.stream.live, r.first, r.end)
 		}
 		inputs = append(inputs, in)
 	}
@@ -202,22 +198,26 @@ func (s *Store) rewrite(inputs []compactionInput, out *segment, name string) (ru
 
 func (s *Store) copyLive(reader *wal.Reader, in compactionInput, p *packer) (err error) {
 	blocks := make(blockSet)
+	n := needs{live: func(label uint64) *rangeset.Set { return in.live[label] }, audiences: audiences{}}
 	var wanted uint64
 	for _, r := range in.runs {
-		extents, err := s.fetchExtents(r)
+		l, err := s.fetchLayout(r)
 		if err != nil {
 			return err
 		}
 		live := in.live[r.label]
 		wanted += live.Len()
-		blocks.addLive(extents, live)
+		blocks.addLive(l.extents, live)
+		n.audiences.add(member{label: r.label, durable: r.stream.Durable()}, l.portions, live)
 	}
+	n.audiences.sort()
+	n.audiences.addBlocks(blocks)
 
 	before := p.kept
 	s.readBlocks(reader, in.seg, blocks.sorted(), func(_ int, b *Block, readErr error) bool {
 		err = readErr
 		if err == nil {
-			err = p.addLive(b.Data, in.live)
+			err = p.addLive(b.Data, n)
 			b.Release()
 		}
 		return err == nil

@@ -17,15 +17,16 @@ type Entry struct {
 type Cursor struct {
 	entry  Entry // Block is nil while nothing is pinned
 	stream *Stream
-	label  uint64
-	key    blockKey
-	seq    uint64 // of entry
-	end    uint64 // the block is known to hold the stream up to here
+	key    blockKey // zero in a gather, which may be laid out differently next time
+	// The label and shift of the trail. seq and end are in its numbers.
+	label, shift uint64
+	seq          uint64 // of entry
+	end          uint64 // the block is known to hold the stream up to here
 	// The place in the block: entry starts at from and ends at to, and its
 	// record, with left more messages, ends at recordEnd.
 	from, to, recordEnd uint32
 	left                uint32
-	ahead               readAhead
+	ahead               foresight
 }
 
 // Read returns the message seq of st, which may be any that is live. The entry
@@ -37,7 +38,7 @@ type Cursor struct {
 // still pinned; w may be nil. The other errors are ErrGone, ErrClosed and
 // *DamageError.
 func (c *Cursor) Read(st *Stream, seq uint64, w Waiter) (*Entry, error) {
-	if c.stream == st && c.entry.Block != nil && c.seq <= seq && seq < c.end && (seq == c.seq || c.advance(seq)) {
+	if n := seq - c.shift; c.stream == st && c.entry.Block != nil && c.seq <= n && n < c.end && (n == c.seq || c.advance(n)) {
 		return &c.entry, nil
 	}
 	if c.stream != st {
@@ -50,16 +51,20 @@ func (c *Cursor) Read(st *Stream, seq uint64, w Waiter) (*Entry, error) {
 		return nil, err
 	}
 
-	key := blockKey{f.seg.Salt, f.extent.block}
-	resume := key == c.key && f.first <= c.seq && c.seq <= seq
-	c.entry.Block, c.label, c.key, c.end = f.block, f.label, key, f.end()
+	var key blockKey
+	if !f.isGathered {
+		key = blockKey{f.seg.Salt, f.extent.block}
+	}
+	n := seq - f.shift
+	resume := !f.isGathered && key == c.key && f.label == c.label && f.first <= c.seq && c.seq <= n
+	c.entry.Block, c.key, c.label, c.shift, c.end = f.block, key, f.label, f.shift, f.until
 	var ok bool
 	if resume {
 		ok = c.decodeAt(c.from)
 	} else {
-		ok = c.enterRecord(f.at, &f.first)
+		ok = c.enterRecord(f.start, &f.first)
 	}
-	if ok && (seq == c.seq || c.advance(seq)) {
+	if ok && (n == c.seq || c.advance(n)) {
 		return &c.entry, nil
 	}
 
@@ -107,11 +112,11 @@ func (c *Cursor) enterRecord(at uint32, knownFirst *uint64) bool {
 	var run runRecord
 	for data := c.entry.Block.Data; int(at) < len(data); {
 		r, err := parseRecord(data[at:])
-		if err != nil || (r.kind == kindRun && run.parse(r) != nil) {
+		if err != nil || (r.isRun() && run.parse(r) != nil) {
 			return false
 		}
 		at += uint32(r.size())
-		if r.kind != kindRun {
+		if !r.isRun() {
 			continue
 		}
 		if knownFirst != nil {

@@ -41,28 +41,29 @@ func endEnvelope(b []byte) []byte {
 	return binary.LittleEndian.AppendUint32(b, wal.Checksum(b))
 }
 
-// readEnvelope returns the payload of the envelope that starts a file of the given size.
-func readEnvelope(f io.ReaderAt, size int64, magic string) ([]byte, error) {
+// readEnvelope returns the payload and version of the envelope that starts a file of the given size.
+func readEnvelope(f io.ReaderAt, size int64, magic string) (payload []byte, version uint32, err error) {
 	header, err := readRange(f, size, 0, envelopeOverhead)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	length := binary.LittleEndian.Uint64(header[12:])
 	if string(header[:8]) != magic || length > uint64(size) {
-		return nil, wal.ErrDamaged
+		return nil, 0, wal.ErrDamaged
 	}
 	whole, err := readRange(f, size, 0, int64(length)+envelopeOverhead)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	summed := whole[:len(whole)-4]
 	if binary.LittleEndian.Uint32(whole[len(summed):]) != wal.Checksum(summed) {
-		return nil, wal.ErrDamaged
+		return nil, 0, wal.ErrDamaged
 	}
-	if version := binary.LittleEndian.Uint32(header[8:]); version < wal.OldestFormatVersion || version > wal.FormatVersion {
-		return nil, fmt.Errorf("%w %d", ErrVersion, version)
+	version = binary.LittleEndian.Uint32(header[8:])
+	if version < wal.OldestFormatVersion || version > wal.FormatVersion {
+		return nil, 0, fmt.Errorf("%w %d", ErrVersion, version)
 	}
-	return summed[envelopeHeaderSize:], nil
+	return summed[envelopeHeaderSize:], version, nil
 }
 
 // readRange returns n bytes at offset in a file of the given size.

@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"math"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,13 +14,16 @@ import (
 
 // sample returns a store whose first block has a record of every kind, and that block.
 func sample(f *testing.F) (*Store, []byte) {
-	s := openTiny(f, memfs.New(1))
-	a, b := s.NewStream(true), s.NewStream(true)
+	s := openWith(f, wideOptions(memfs.New(1), 3))
+	a, b, c := s.NewStream(true), s.NewStream(true), s.NewStream(false)
 	commit(f, s, func(batch *Batch) {
 		batch.Create(a)
 		batch.Create(b)
 		for range 3 {
 			batch.Append([]*Stream{a, b}, &codec.Message{Route: []byte("r"), Props: []byte("p"), Body: []byte("body"), TTL: 7})
+		}
+		for _, targets := range [][]*Stream{{a, b, c}, {a}, {a, b, c}, {a, b, s.NewStream(true)}} {
+			batch.Append(targets, &codec.Message{Body: []byte("wide"), TTL: codec.NoTTL})
 		}
 		batch.Settle(a, 1, 1, 4)
 		batch.SetAttempts(a, 0, Attempts{Count: 2, BodySize: 5, NotBefore: 1 << 40})
@@ -31,9 +33,9 @@ func sample(f *testing.F) (*Store, []byte) {
 		batch.Delete("gone")
 		batch.Drop(b)
 	})
-	var c Cursor
-	defer c.Release()
-	e, err := read(&c, a, 0)
+	var cursor Cursor
+	defer cursor.Release()
+	e, err := read(&cursor, a, 0)
 	require.NoError(f, err)
 	size := 0
 	for kind := recordKind(0); kind != kindDrop; {
@@ -53,9 +55,8 @@ func FuzzRecords(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, afterLoss bool) {
 		s := newState()
 		s.roll(wal.NewSegment(1))
-		replay := newReplayer(s, map[uint64]bool{2: true})
-		replay.afterLoss = afterLoss
-		if replay.block(&Block{Data: data}) == nil {
+		replay := newReplayer(s, map[uint64]bool{2: true, 3: true}, afterLoss)
+		if replay.block(&Block{Data: data}) == nil && replay.endSegment() == nil {
 			payload := s.checkpoint(2).encode()
 			decoded, _, err := decodeCheckpoint(payload[envelopeHeaderSize : len(payload)-4])
 			require.NoError(t, err, "replay reached a state that cannot be checkpointed")
@@ -67,9 +68,19 @@ func FuzzRecords(f *testing.F) {
 		live.Add(1, 100)
 		p, err := newPacker(newDirectory(memfs.New(1), "/"), "out", wal.NewSegment(1), 0)
 		require.NoError(t, err)
-		_ = p.addLive(data, map[uint64]*rangeset.Set{1: live})
+		n := needs{live: func(uint64) *rangeset.Set { return live }, audiences: audiences{}}
+		builder := newIndexBuilder()
+		_ = builder.addBlock(data, 0, wal.Location{})
+		runs, _ := builder.finish()
+		for _, x := range runs {
+			n.audiences.add(member{label: x.label}, x.portions, live)
+		}
+		n.audiences.sort()
+		_ = p.addLive(data, n)
+		_ = p.addWithAudiences(data, n.audiences)
 		_ = p.addBlock(data)
-		_ = eachRun(data, func(run *runRecord, _ int) error { return new(liveCounts).add(run, 0, math.MaxUint64, live) })
+		count := segmentCount{audit: &audit{state: s, tallies: map[uint64]*liveCounts{}}, cohorts: map[uint64]*readableMessages{}}
+		_ = eachRun(data, count.addRun)
 		c := Cursor{stream: &Stream{id: 1}, entry: Entry{Block: &Block{Data: data}}}
 		_ = c.enterRecord(0, nil) && c.advance(c.seq+5)
 	})
@@ -81,7 +92,7 @@ func FuzzCheckpoint(f *testing.F) {
 	f.Add(file)
 	f.Add(file[envelopeHeaderSize : len(file)-4])
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if payload, err := readEnvelope(bytes.NewReader(data), int64(len(data)), checkpointMagic); err == nil {
+		if payload, _, err := readEnvelope(bytes.NewReader(data), int64(len(data)), checkpointMagic); err == nil {
 			data = payload
 		}
 		s, next, err := decodeCheckpoint(data)
@@ -108,23 +119,31 @@ func FuzzCheckpoint(f *testing.F) {
 func FuzzIndex(f *testing.F) {
 	_, block := sample(f)
 	seg := wal.Segment{Number: 1, Salt: 1}
-	var builder indexBuilder
-	require.NoError(f, builder.addBlock(block, 0, wal.Location{Offset: wal.PageSize, Size: 100}))
-	runs := builder.runs()
+	builder := newIndexBuilder()
+	require.NoError(f, builder.addBlock(block, 0, wal.Location{Offset: wal.PageSize, Size: 1000, Plain: true}))
+	runs, err := builder.finish()
+	require.NoError(f, err)
 	file := encodeIndex(seg, runs)
-	f.Add(file[envelopeHeaderSize:runs[0].stored.offset-4], file[runs[0].stored.offset:])
-	f.Fuzz(func(t *testing.T, directory, extents []byte) {
+	directory, _, err := readEnvelope(bytes.NewReader(file), int64(len(file)), indexMagic)
+	require.NoError(f, err)
+	f.Add(directory, file[len(directory)+envelopeOverhead:], false)
+	f.Add(directory, file[len(directory)+envelopeOverhead:], true)
+	f.Fuzz(func(t *testing.T, directory, sections []byte, isFormat1 bool) {
 		// Valid checksums let the input through to the decoders.
-		file := append(endEnvelope(append(beginEnvelope(indexMagic), directory...)), extents...)
-		size := int64(len(file))
-		runs, err := decodeIndex(bytes.NewReader(file), size, seg)
+		data := append(beginEnvelope(indexMagic), directory...)
+		if isFormat1 {
+			data[len(indexMagic)] = 1
+		}
+		data = append(endEnvelope(data), sections...)
+		file := indexFile{bytes.NewReader(data), int64(len(data))}
+		runs, err := file.runs(seg)
 		if err != nil {
 			require.ErrorIs(t, err, wal.ErrDamaged)
 			return
 		}
 		for _, x := range runs {
-			x.stored.sum = wal.Checksum(file[x.stored.offset:][:x.stored.size])
-			if _, err := decodeExtents(bytes.NewReader(file), size, x.stored); err != nil {
+			x.stored.sum = wal.Checksum(data[x.stored.offset:][:x.stored.size])
+			if _, err := file.layout(x.stored, new(loadedCohorts)); err != nil {
 				require.ErrorIs(t, err, wal.ErrDamaged)
 			}
 		}

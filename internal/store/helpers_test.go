@@ -34,6 +34,13 @@ func tinyOptions(fsys vfs.FS) Options {
 	}
 }
 
+// wideOptions has appends to as few as wideAt streams use cohorts.
+func wideOptions(fsys vfs.FS, wideAt int) Options {
+	opts := tinyOptions(fsys)
+	opts.wideAt = wideAt
+	return opts
+}
+
 func openWith(t testing.TB, opts Options) *Store {
 	t.Helper()
 	s, err := Open(opts)

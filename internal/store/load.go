@@ -14,11 +14,12 @@ const (
 	coalesceGap = 16 << 10
 )
 
-// load is a job for a read worker: a run's extents, or blocks of one segment in
-// file order. There is at most one for each run and each block.
+// load is a job for a read worker: a run's layout, a gather, or blocks of one segment
+// in file order. There is at most one for each run, each excerpt and each block.
 type load struct {
 	run     *run
 	seg     *segment
+	gather  *cacheEntry
 	entries []*cacheEntry
 }
 
@@ -83,7 +84,10 @@ func (s *Store) serveLoads() {
 		case !ok:
 			return
 		case l.run != nil:
-			s.loadExtents(l.run)
+			s.loadLayout(l.run)
+			continue
+		case l.gather != nil:
+			s.gather(&reader, l)
 			continue
 		}
 		locations = locations[:0]
@@ -91,7 +95,10 @@ func (s *Store) serveLoads() {
 			locations = append(locations, e.location)
 		}
 		s.readBlocks(&reader, l.seg, locations, func(i int, b *Block, err error) bool {
-			s.cache.deliver(l.seg, l.entries[i], b, errors.Is(err, wal.ErrDamaged))
+			if errors.Is(err, wal.ErrDamaged) {
+				s.cache.markUnreadable(l.seg, l.entries[i].key.index)
+			}
+			s.cache.deliver(l.entries[i], b)
 			return true
 		})
 		if large {
@@ -100,16 +107,16 @@ func (s *Store) serveLoads() {
 	}
 }
 
-// loadExtents loads a run's extents, then starts on the blocks that its waiters want.
-func (s *Store) loadExtents(r *run) {
-	extents, err := s.fetchExtents(r)
+// loadLayout loads a run's layout, then starts on the blocks that its waiters want.
+func (s *Store) loadLayout(r *run) {
+	l, err := s.fetchLayout(r)
 	st := r.stream
 	st.mu.Lock()
 	waiting := r.waiting
 	r.waiting = nil
 	r.pins++
 	if err == nil {
-		r.extents, r.loaded = extents, true
+		r.layout, r.loaded = l, true
 		if r.live > 0 {
 			st.touch(r)
 		}
@@ -117,7 +124,8 @@ func (s *Store) loadExtents(r *run) {
 	st.mu.Unlock()
 
 	for _, req := range waiting {
-		f, err := st.locate(req.seq, req.waiter, &readAhead{})
+		ahead := readAhead{window: req.window}
+		f, err := st.locate(req.seq, req.waiter, &foresight{own: ahead, shared: ahead, isStandIn: true})
 		if !errors.Is(err, ErrCold) {
 			req.waiter.Wake()
 		}
@@ -134,17 +142,20 @@ func (r *run) unpin() {
 	r.unpinLocked()
 }
 
+func (c *cache) markUnreadable(seg *segment, block uint32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if seg.unreadable == nil {
+		seg.unreadable = map[uint32]bool{}
+	}
+	seg.unreadable[block] = true
+}
+
 // deliver ends the load of an entry. With no block, its waiters find out why when they read again.
-func (c *cache) deliver(seg *segment, e *cacheEntry, b *Block, damaged bool) {
+func (c *cache) deliver(e *cacheEntry, b *Block) {
 	c.mu.Lock()
 	waiting := e.waiting
 	e.waiting = nil
-	if damaged {
-		if seg.unreadable == nil {
-			seg.unreadable = map[uint32]bool{}
-		}
-		seg.unreadable[e.key.index] = true
-	}
 	if b != nil {
 		c.fill(e, b)
 	} else {

@@ -29,16 +29,60 @@ func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at offset %d: messages %d to %d are unreadable", e.File, e.Offset, e.First, e.End-1)
 }
 
-// found is the extent that holds a seq, and its block with a reference for the caller.
+// trail is the extents in which a run has some of its seqs: its own, or those of a cohort.
+// It counts as the extents do, by seq or by position.
+type trail struct {
+	run      *run
+	label    uint64
+	extents  []extent
+	isShared bool
+	shift    uint64 // a seq, less the trail's number for it
+	// The run follows the trail from first up to end. A cursor reads on with no lock, so
+	// end leaves out the seqs that are hidden, and may yet get other messages.
+	first, end uint64
+}
+
+func (t *trail) keyOf(x *extent) excerptKey {
+	return excerptKey{blockKey{t.run.seg.Salt, x.block}, t.label, x.at}
+}
+
+// mayNeed tells whether an extent is worth reading ahead. A member seldom leaves its cohort for good.
+func (t *trail) mayNeed(x *extent) bool {
+	return t.isShared || t.run.stream.live.Count(x.first, x.end()) > 0
+}
+
+// trailOf returns the trail of a seq, without the extents if they are those of a cohort.
+func (r *run) trailOf(seq uint64) (trail, *cohort) {
+	t := trail{run: r, label: r.label, extents: r.extents, first: r.first, end: min(r.end, r.stream.shownEnd())}
+	i := sort.Search(len(r.portions), func(i int) bool { return r.portions[i].end() > seq })
+	if i < len(r.portions) && r.portions[i].first <= seq {
+		p := &r.portions[i]
+		t.label, t.extents, t.isShared, t.shift = p.cohort.label, nil, true, p.shift()
+		t.first, t.end = max(t.first, p.first)-t.shift, min(t.end, p.end())-t.shift
+		return t, p.cohort
+	}
+	if i > 0 {
+		t.first = max(t.first, r.portions[i-1].end())
+	}
+	if i < len(r.portions) {
+		t.end = min(t.end, r.portions[i].first)
+	}
+	return t, nil
+}
+
+// found is the extent that holds a seq, and its block or gather with a reference for the caller.
 type found struct {
 	extent
-	label uint64
-	seg   *segment
-	block *Block
+	seg          *segment
+	label, shift uint64 // of the trail
+	block        *Block
+	isGathered   bool
+	start        uint32 // of the extent in block
+	until        uint64 // the end of what may be read there
 }
 
 // locate finds seq. If that takes the disk it starts a load for w and returns ErrCold.
-func (st *Stream) locate(seq uint64, w Waiter, ahead *readAhead) (found, error) {
+func (st *Stream) locate(seq uint64, w Waiter, sight *foresight) (found, error) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	i := st.runAfter(seq)
@@ -46,41 +90,47 @@ func (st *Stream) locate(seq uint64, w Waiter, ahead *readAhead) (found, error) 
 		return found{}, ErrGone
 	}
 	r, c := st.runs[i], &st.store.cache
-	req := request{waiter: w, run: r, seq: seq}
+	req := request{waiter: w, run: r, seq: seq, window: max(sight.own.window, sight.shared.window)}
 	if !r.loaded {
-		return found{}, c.loadExtents(req)
+		return found{}, c.loadRun(req)
 	}
 	st.touch(r)
 
-	i = sort.Search(len(r.extents), func(i int) bool { return r.extents[i].end() > seq })
-	if i == len(r.extents) || seq < r.extents[i].first {
-		return found{}, st.gapError(r, i, seq)
+	t, shared := r.trailOf(seq)
+	ahead := &sight.own
+	if shared != nil {
+		shared.mu.Lock()
+		defer shared.mu.Unlock()
+		t.extents, ahead = shared.extents, &sight.shared
 	}
-	e := r.extents[i]
-	// A cursor reads on within the extent with no lock, so it must not take in seqs that may get other messages.
-	e.span = uint32(min(e.end(), r.end, st.shownEnd()) - e.first)
-	block, err := c.get(req, i, ahead)
-	if errors.Is(err, wal.ErrDamaged) {
-		offset := c.offsetOf(r.seg, &e)
-		err = st.damageError(r.seg, offset, max(e.first, r.first), e.end(), float64(e.bodyBytes)/float64(r.extents[i].span))
+	number := seq - t.shift
+	i = sort.Search(len(t.extents), func(i int) bool { return t.extents[i].end() > number })
+	if i == len(t.extents) || number < t.extents[i].first {
+		return found{}, st.gapError(&t, i, seq)
 	}
-	return found{extent: e, label: r.label, seg: r.seg, block: block}, err
+	f, err := c.get(req, &t, i, ahead)
+	if e := &t.extents[i]; errors.Is(err, wal.ErrDamaged) {
+		first, end := max(e.first, t.first), min(e.end(), t.end)
+		return f, st.damageError(r.seg, c.offsetOf(r.seg, e), first+t.shift, end+t.shift, float64(e.bodyBytes)/float64(e.span))
+	}
+	st.foresee(&t, i, sight)
+	return f, err
 }
 
-// gapError explains a seq that lies before r.extents[i] and in none: compaction
+// gapError explains a seq that lies before t.extents[i] and in none: compaction
 // dropped it, or, if it is live, an index was rebuilt around a damaged block.
-func (st *Stream) gapError(r *run, i int, seq uint64) error {
+func (st *Stream) gapError(t *trail, i int, seq uint64) error {
 	if !st.live.Contains(seq) {
 		return ErrGone
 	}
-	first, end, offset := r.first, r.end, int64(wal.PageSize)
+	r, first, end, offset := t.run, t.first, t.end, int64(wal.PageSize)
 	if i > 0 {
-		first, offset = max(first, r.extents[i-1].end()), r.extents[i-1].location().End()
+		first, offset = max(first, t.extents[i-1].end()), t.extents[i-1].location().End()
 	}
-	if i < len(r.extents) {
-		end = min(end, r.extents[i].first)
+	if i < len(t.extents) {
+		end = min(end, t.extents[i].first)
 	}
-	return st.damageError(r.seg, offset, first, end, float64(r.bodyBytes)/float64(max(r.messages, 1)))
+	return st.damageError(r.seg, offset, first+t.shift, end+t.shift, float64(r.bodyBytes)/float64(max(r.messages, 1)))
 }
 
 // damageError needs st.mu.
@@ -105,8 +155,8 @@ func (seg *segment) locate(e *extent) wal.Location {
 	return e.location()
 }
 
-// loadExtents has a worker read a run's extents. It needs the stream's mutex.
-func (c *cache) loadExtents(req request) error {
+// loadRun has a worker read a run's layout. It needs the stream's mutex.
+func (c *cache) loadRun(req request) error {
 	r := req.run
 	if r.waiting == nil {
 		c.mu.Lock()
@@ -121,105 +171,51 @@ func (c *cache) loadExtents(req request) error {
 	return ErrCold
 }
 
-// get returns the block of the run's ith extent, with a reference for the
-// caller. It needs the stream's mutex.
-func (c *cache) get(req request, i int, ahead *readAhead) (*Block, error) {
-	seg, x := req.run.seg, &req.run.extents[i]
+// get finds the trail's ith extent in the cache. It needs the mutex of the stream, and of any cohort.
+func (c *cache) get(req request, t *trail, i int, ahead *readAhead) (found, error) {
+	seg, x := req.run.seg, &t.extents[i]
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := c.entries[blockKey{seg.Salt, x.block}]
+	e, plan := c.find(t, x), loadPlan{cache: c, trail: t}
 	switch {
 	case e != nil:
 		if c.claim(e) {
 			ahead.widen()
-			c.readAhead(req.run, i, ahead, nil)
+			plan.readAhead(i, ahead)
 		}
 	case seg.unreadable[x.block]:
-		return nil, wal.ErrDamaged
+		return found{}, wal.ErrDamaged
 	case c.stopped:
-		return nil, ErrClosed
+		return found{}, ErrClosed
 	default:
-		e = c.newEntry(blockKey{seg.Salt, x.block})
-		e.location = seg.locate(x)
 		ahead.missed(req.seq)
-		if isLarge(e.location) {
-			c.largeLoads = append(c.largeLoads, load{seg: seg, entries: []*cacheEntry{e}})
+		location := seg.locate(x)
+		e, _ = plan.add(x, location)
+		if isLarge(location) && len(plan.blocks) > 0 {
+			c.largeLoads = append(c.largeLoads, load{seg: seg, entries: plan.blocks})
 			c.work.Signal()
 		} else {
-			c.readAhead(req.run, i, ahead, []*cacheEntry{e})
+			plan.readAhead(i, ahead)
 		}
 	}
 
 	if e.block == nil {
 		if addRequest(&e.waiting, req) {
-			req.run.pins++ // so that the waiter finds the extents too
+			req.run.pins++ // so that the waiter finds the layout too
 		}
-		return nil, ErrCold
+		return found{}, ErrCold
 	}
 	if e.prev != nil {
 		e.unlink()
 		c.link(e)
 	}
 	e.block.Retain()
-	return e.block, nil
+	start, until := e.place(x)
+	return found{
+		extent: *x, seg: seg, label: t.label, shift: t.shift,
+		block: e.block, isGathered: len(e.excerpts) > 0, start: start, until: min(until, t.end),
+	}, nil
 }
 
 // isLarge reports whether a block is over wal.LargeBlock. Those are never compressed.
 func isLarge(l wal.Location) bool { return l.Size > wal.LargeBlock }
-
-const (
-	maxWindow     = 64 // extents
-	blocksPerLoad = 16
-)
-
-// readAhead is a cursor's guess at how much it will go on to read.
-type readAhead struct {
-	last   uint64 // the seq of the latest miss
-	until  uint64 // the extents before this seq have been asked for
-	window int
-}
-
-func (a *readAhead) widen() { a.window = min(2*a.window+1, maxWindow) }
-
-func (a *readAhead) missed(seq uint64) {
-	switch {
-	case seq < a.last:
-		a.window = 0 // not reading forwards
-	case seq < a.until:
-		a.window /= 2 // read ahead, but evicted before its turn
-	default:
-		a.widen()
-	}
-	a.last, a.until = seq, 0
-}
-
-// readAhead queues the entries, and with them the blocks after the run's ith
-// extent if less than half the window is on its way. Half the cache at most
-// goes to blocks that nobody has asked for.
-func (c *cache) readAhead(r *run, i int, a *readAhead, entries []*cacheEntry) {
-	last := min(i+a.window, len(r.extents)-1)
-	if c.stopped || r.extents[min(i+a.window/2+1, last)].first < a.until {
-		last = i
-	}
-	for j := i + 1; j <= last; j++ {
-		x := &r.extents[j]
-		key := blockKey{r.seg.Salt, x.block}
-		if c.entries[key] == nil && !r.seg.unreadable[x.block] && r.stream.live.Count(x.first, x.end()) > 0 {
-			location := r.seg.locate(x)
-			cost := int64(max(location.Size, x.bodyBytes, wal.BlockSize))
-			if isLarge(location) || c.aheadBytes+cost > c.capacity/2 {
-				break
-			}
-			e := c.newEntry(key)
-			e.location, e.aheadBytes = location, cost
-			c.aheadBytes += cost
-			entries = append(entries, e)
-		}
-		a.until = x.end()
-	}
-	for len(entries) > 0 {
-		n := min(len(entries), blocksPerLoad)
-		c.enqueue(load{seg: r.seg, entries: entries[:n]})
-		entries = entries[n:]
-	}
-}

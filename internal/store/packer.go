@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/codec"
@@ -11,19 +12,20 @@ import (
 // packer writes a new sealed segment outside the log, and derives its index.
 type packer struct {
 	writer *wal.Writer
-	index  indexBuilder
+	index  *indexBuilder
 	block  []byte
 	blocks uint32
 	kept   uint64 // messages that addLive copied, counted once for each target
 
-	targets []target
-	cuts    []uint32
-	encoded []byte // targets
-	header  []byte
+	targets                         []target
+	cuts                            []uint32
+	mentions                        []mention
+	encodedTargets, encodedMentions []byte
+	header                          []byte
 }
 
 func newPacker(d *directory, name string, seg wal.Segment, sizeHint int64) (*packer, error) {
-	p := &packer{writer: wal.NewWriter(sizeHint)}
+	p := &packer{writer: wal.NewWriter(sizeHint), index: newIndexBuilder()}
 	return p, p.writer.Create(d.fs, d.path(name), seg)
 }
 
@@ -31,8 +33,16 @@ func (p *packer) close() error { return p.writer.Close() }
 
 // addBlock copies a block as it is.
 func (p *packer) addBlock(data []byte) error {
+	var streams crowd
+	if err := eachRun(data, func(run *runRecord, _ int) error { streams.add(run); return nil }); err != nil {
+		return err
+	}
+	write := p.writer.Append
+	if streams.isFull() {
+		write = p.writer.AppendPlain
+	}
 	p.blocks++
-	return p.index.addBlock(data, p.blocks-1, p.writer.Append(data, p.blocks-1))
+	return p.index.addBlock(data, p.blocks-1, write(data, p.blocks-1))
 }
 
 func (p *packer) flush() error {
@@ -51,41 +61,60 @@ func (p *packer) finish() (runs []runIndex, size int64, err error) {
 	}
 	p.writer.Seal()
 	// This makes the copies safe before the file replaces the originals.
-	err = p.writer.Sync()
-	return p.index.runs(), p.writer.Offset(), err
+	if err := p.writer.Sync(); err != nil {
+		return nil, 0, err
+	}
+	runs, err = p.index.finish()
+	return runs, p.writer.Offset(), err
 }
 
-// addLive copies those of a block's messages that are live in some stream.
-func (p *packer) addLive(data []byte, live map[uint64]*rangeset.Set) error {
-	return eachRun(data, func(run *runRecord, _ int) (err error) {
-		p.targets, err = run.appendTargets(p.targets[:0])
+// needs says which of a segment's messages are to be copied, and for whom.
+type needs struct {
+	live      func(label uint64) *rangeset.Set // of a target; nil if nothing is
+	audiences audiences
+}
+
+// addLive copies those of a block's messages that some stream needs.
+func (p *packer) addLive(data []byte, n needs) error {
+	return eachRun(data, func(run *runRecord, _ int) error { return p.addRun(run, n) })
+}
+
+func (p *packer) addRun(run *runRecord, n needs) (err error) {
+	p.targets, err = run.appendTargets(p.targets[:0])
+	if err != nil {
+		return err
+	}
+	p.mentions, err = run.appendMentions(p.mentions[:0])
+	if err != nil {
+		return err
+	}
+	p.targets = slices.DeleteFunc(p.targets, func(t target) bool { return n.live(t.label) == nil })
+	p.mentions = slices.DeleteFunc(p.mentions, func(m mention) bool { return n.audiences[m.label] == nil })
+
+	// Between two cuts, the same streams need every message.
+	p.cuts = p.cuts[:0]
+	for _, t := range p.targets {
+		for seqs := range n.live(t.label).Within(t.first, t.first+uint64(run.count)) {
+			p.cuts = append(p.cuts, uint32(seqs.First-t.first), uint32(seqs.End-t.first))
+		}
+	}
+	for _, m := range p.mentions {
+		p.cuts = n.audiences[m.label].appendCuts(p.cuts, m.position, run.count)
+	}
+	slices.Sort(p.cuts)
+
+	d, from := codec.NewDecoder(run.messages), uint32(0)
+	for _, to := range slices.Compact(p.cuts) {
+		part, err := run.cut(&d, to-from)
+		if err == nil && to > from {
+			err = p.addPart(&part, uint64(from), n)
+		}
 		if err != nil {
 			return err
 		}
-		p.targets = slices.DeleteFunc(p.targets, func(t target) bool { return live[t.label] == nil })
-
-		// Between two cuts, the same targets need every message.
-		p.cuts = p.cuts[:0]
-		for _, t := range p.targets {
-			for seqs := range live[t.label].Within(t.first, t.first+uint64(run.count)) {
-				p.cuts = append(p.cuts, uint32(seqs.First-t.first), uint32(seqs.End-t.first))
-			}
-		}
-		slices.Sort(p.cuts)
-
-		d, from := codec.NewDecoder(run.messages), uint32(0)
-		for _, to := range slices.Compact(p.cuts) {
-			part, err := run.cut(&d, to-from)
-			if err == nil && to > from {
-				err = p.addPart(&part, uint64(from), live)
-			}
-			if err != nil {
-				return err
-			}
-			from = to
-		}
-		return nil
-	})
+		from = to
+	}
+	return nil
 }
 
 // cut returns a run, with no targets, of the next count messages in d.
@@ -101,28 +130,61 @@ func (r *runRecord) cut(d *codec.Decoder, count uint32) (runRecord, error) {
 }
 
 // addPart writes the messages that start skipped places into their old record,
-// for the targets that need them.
-func (p *packer) addPart(part *runRecord, skipped uint64, live map[uint64]*rangeset.Set) error {
-	part.targets = p.encoded[:0]
+// for the streams that need them.
+func (p *packer) addPart(part *runRecord, skipped uint64, n needs) error {
+	part.targets, part.mentions = p.encodedTargets[:0], p.encodedMentions[:0]
 	for _, t := range p.targets {
 		t.first += skipped
-		if live[t.label].Contains(t.first) {
+		if n.live(t.label).Contains(t.first) {
 			part.targets = t.append(part.targets)
 			p.kept += uint64(part.count)
 		}
 	}
-	p.encoded = part.targets
-	if len(part.targets) == 0 {
+	for _, m := range p.mentions {
+		a := n.audiences[m.label]
+		a.moveTo(m.position + skipped)
+		if len(a.members) > 0 {
+			part.mentions = a.appendMention(part.mentions, m.label, m.position+skipped)
+			p.kept += uint64(part.count) * uint64(len(a.members))
+		}
+	}
+	p.encodedTargets, p.encodedMentions = part.targets, part.mentions
+	if len(part.targets)+len(part.mentions) == 0 {
 		return nil
 	}
 	p.header = part.appendHeader(p.header[:0])
-	if len(p.block)+len(p.header)+len(part.messages) > wal.BlockSize {
-		if err := p.flush(); err != nil {
-			return err
-		}
+	if err := p.makeRoom(len(p.header) + len(part.messages)); err != nil {
+		return err
 	}
 	at := len(p.block)
 	p.block = append(append(p.block, p.header...), part.messages...)
 	part.end(p.block[at:])
 	return nil
+}
+
+// makeRoom ends the block if a record of the given size would overfill it.
+func (p *packer) makeRoom(size int) error {
+	if len(p.block)+size > wal.BlockSize {
+		return p.flush()
+	}
+	return nil
+}
+
+// addWithAudiences copies a block, but takes the members of its cohorts from elsewhere.
+func (p *packer) addWithAudiences(data []byte, all audiences) error {
+	var everything rangeset.Set
+	everything.Add(0, math.MaxUint64)
+	n := needs{live: func(uint64) *rangeset.Set { return &everything }, audiences: all}
+	return eachRecord(data, func(r record, at int) error {
+		if r.kind == kindCohortRun {
+			var run runRecord
+			if err := run.parse(r); err != nil {
+				return err
+			}
+			return p.addRun(&run, n)
+		}
+		err := p.makeRoom(r.size())
+		p.block = append(p.block, data[at:at+r.size()]...)
+		return err
+	})
 }

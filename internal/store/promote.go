@@ -77,6 +77,9 @@ func (p *replayer) promote(encoded []byte) error {
 	if err := decodeError(&d); err != nil {
 		return err
 	}
+	if err := p.cohorts.catchUp(saved.id); err != nil {
+		return err
+	}
 	if st := p.streams[saved.id]; st != nil {
 		if !p.afterLoss {
 			return errOutOfSequence

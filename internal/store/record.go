@@ -31,6 +31,7 @@ const (
 	kindHiding               // stream | 1 if it hides its appends from here on, or 0
 	kindReveal               // stream | below | body bytes
 	kindWithdraw             // stream | its new label
+	kindCohortRun            // a run with, after its targets, length of mentions | mentions. See roster.go
 	kindLimit                // the first kind that this release does not know
 )
 
@@ -44,7 +45,8 @@ type record struct {
 	payload []byte
 }
 
-func (r record) size() int { return recordHeaderSize + len(r.payload) }
+func (r record) isRun() bool { return r.kind == kindRun || r.kind == kindCohortRun }
+func (r record) size() int   { return recordHeaderSize + len(r.payload) }
 
 // parseRecord returns the record at the start of b.
 func parseRecord(b []byte) (record, error) {
@@ -78,7 +80,7 @@ func eachRecord(block []byte, visit func(r record, at int) error) error {
 func eachRun(block []byte, visit func(r *runRecord, at int) error) error {
 	var run runRecord
 	return eachRecord(block, func(r record, at int) error {
-		if r.kind != kindRun {
+		if !r.isRun() {
 			return nil
 		}
 		if err := run.parse(r); err != nil {
@@ -190,15 +192,23 @@ type runRecord struct {
 	time      int64
 	ttl       int64
 	targets   []byte
+	mentions  []byte // of cohorts
 	messages  []byte
 	size      int // of the whole record
 }
 
 // appendHeader encodes all that precedes the messages.
 func (r *runRecord) appendHeader(b []byte) []byte {
-	b = append(beginRecord(b, kindRun), make([]byte, runFixedSize)...)
-	b = codec.AppendUvarints(b, r.order, uint64(r.time), codec.EncodeTTL(r.ttl))
-	return codec.AppendBytes(b, r.targets)
+	kind := kindRun
+	if len(r.mentions) > 0 {
+		kind = kindCohortRun
+	}
+	b = append(beginRecord(b, kind), make([]byte, runFixedSize)...)
+	b = codec.AppendBytes(codec.AppendUvarints(b, r.order, uint64(r.time), codec.EncodeTTL(r.ttl)), r.targets)
+	if kind == kindCohortRun {
+		b = codec.AppendBytes(b, r.mentions)
+	}
+	return b
 }
 
 // end completes the encoded run that fills b, once its totals are known.
@@ -217,7 +227,10 @@ func (r *runRecord) parse(rec record) error {
 	r.bodyBytes = binary.LittleEndian.Uint32(rec.payload[4:])
 	d := codec.NewDecoder(rec.payload[runFixedSize:])
 	r.order, r.time, r.ttl = d.Uvarint(), int64(d.Uvarint()), d.TTL()
-	r.targets = d.Bytes()
+	r.targets, r.mentions = d.Bytes(), nil
+	if rec.kind == kindCohortRun {
+		r.mentions = d.Bytes()
+	}
 	r.messages, r.size = d.Rest(), rec.size()
 	if r.count == 0 || uint64(r.count) > uint64(len(r.messages)) {
 		return errMalformed
@@ -234,11 +247,16 @@ func (r *runRecord) appendTargets(list []target) ([]target, error) {
 	return list, decodeError(&d)
 }
 
-// firstSeq returns where the run starts in a stream, if a target has its label.
+// firstSeq returns where the run starts in the stream or cohort with a label, if it is for that.
 func (r *runRecord) firstSeq(label uint64) (uint64, bool) {
 	for d := codec.NewDecoder(r.targets); d.More(); {
 		if t := decodeTarget(&d, r.count); t.label == label {
 			return t.first, !d.Failed()
+		}
+	}
+	for d := codec.NewDecoder(r.mentions); d.More(); {
+		if m := decodeMention(&d, r.count); m.label == label {
+			return m.position, !d.Failed()
 		}
 	}
 	return 0, false

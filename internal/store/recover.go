@@ -137,7 +137,7 @@ func (r *recovery) replay(promoted map[uint64]bool) (err error) {
 		r.state, r.saved.next = newState(), 1
 	}
 	r.rolled, r.faults = nil, nil
-	next, replayer := r.saved.next, newReplayer(r.state, promoted)
+	next, replayer := r.saved.next, newReplayer(r.state, promoted, false)
 	cold, _ := slices.BinarySearch(r.files.segments, next)
 	numbers := r.files.segments[cold:]
 	for i, number := range numbers {
@@ -174,6 +174,9 @@ func (r *recovery) replaySegment(replay *replayer, number uint64, newest bool) e
 	r.noteFaults(r.open, faults)
 
 	r.newest, err = r.reader.Replay(replay.block)
+	if err == nil {
+		err = replay.endSegment()
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.dir.segmentPath(number), err)
 	}

@@ -118,7 +118,7 @@ func (a *audit) salvage(seg *checkedSegment) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.close()) }()
-	if err := a.eachBlock(seg, func(b *Block) error { return p.addBlock(b.Data) }); err != nil {
+	if err := a.copyReadable(seg, p); err != nil {
 		return err
 	}
 	runs, _, err := p.finish()
@@ -130,4 +130,18 @@ func (a *audit) salvage(seg *checkedSegment) (err error) {
 	}
 	// The old index stays until the next start: it may stand in for the header.
 	return a.dir.fs.Rename(a.dir.path(name+temporarySuffix), a.dir.path(name))
+}
+
+// copyReadable writes the cohorts' members anew, since a lost block may have named some.
+func (a *audit) copyReadable(seg *checkedSegment, p *packer) error {
+	if !seg.hasCohorts {
+		return a.eachBlock(seg, func(b *Block) error { return p.addBlock(b.Data) })
+	}
+	all := audiences{}
+	err := a.eachMember(seg, func(st *Stream, x *runIndex) { all.add(member{label: x.label, durable: true}, x.portions, &st.live) })
+	if err != nil {
+		return err
+	}
+	all.sort()
+	return a.eachBlock(seg, func(b *Block) error { return p.addWithAudiences(b.Data, all) })
 }

@@ -20,18 +20,34 @@ type replayer struct {
 	followed map[uint64]*Stream
 	run      runRecord
 	targets  []target
+	cohorts  cohortReader
 }
 
 // newReplayer adds to promoted as it goes. A stream that was not in it from the
 // start lacks the runs from before its promotion.
-func newReplayer(s *state, promoted map[uint64]bool) *replayer {
-	return &replayer{state: s, promoted: promoted, followed: map[uint64]*Stream{}}
+func newReplayer(s *state, promoted map[uint64]bool, afterLoss bool) *replayer {
+	p := &replayer{state: s, afterLoss: afterLoss, promoted: promoted, followed: map[uint64]*Stream{}}
+	p.cohorts = cohortReader{afterLoss: afterLoss, credit: func(t target, g *gain) error {
+		st, err := p.streamOf(t)
+		if st != nil {
+			p.appendGain(st, t.first, g)
+		}
+		return err
+	}}
+	return p
+}
+
+// endSegment must follow a segment's last block.
+func (p *replayer) endSegment() error {
+	p.noteStream(p.cohorts.lastLabel)
+	return p.cohorts.finish()
 }
 
 func (p *replayer) block(b *Block) error {
+	place := placement{block: b.Index, location: b.Location}
 	err := eachRecord(b.Data, func(r record, at int) error {
-		if r.kind == kindRun {
-			return p.appends(r, placement{run: &p.run, block: b.Index, at: at, location: b.Location})
+		if r.isRun() {
+			return p.appends(r, &place, b.Data, at)
 		}
 		return p.change(r)
 	})
@@ -43,6 +59,9 @@ func (p *replayer) block(b *Block) error {
 
 func (p *replayer) change(r record) error {
 	c, err := parseChange(r)
+	if err == nil {
+		err = p.cohorts.catchUp(c.stream)
+	}
 	if err != nil {
 		return err
 	}
@@ -82,7 +101,7 @@ func (p *replayer) noteStream(id uint64) {
 	}
 }
 
-func (p *replayer) appends(r record, place placement) (err error) {
+func (p *replayer) appends(r record, place *placement, block []byte, at int) (err error) {
 	if err := p.run.parse(r); err != nil {
 		return err
 	}
@@ -90,30 +109,48 @@ func (p *replayer) appends(r record, place placement) (err error) {
 	if err != nil {
 		return err
 	}
-	p.lastOrder = max(p.lastOrder, p.run.order)
-	place.targets = len(p.targets)
-	for _, t := range p.targets {
-		if !t.durable {
-			p.noteStream(t.label)
-			if st := p.follow(t.label); st != nil && t.first >= st.tail.End {
-				p.appendRun(st, t.first, &place)
-			}
-			continue
-		}
-		st := p.labelled(t.label)
-		if st == nil || t.label != st.label || t.first != st.tail.End {
-			if !p.afterLoss {
-				return errOutOfSequence
-			}
-			if st == nil {
-				st = p.create(t.label)
-			}
-			if t.label != st.label || t.first < st.tail.End {
-				continue // a copy that an interrupted compaction left behind
-			}
-			st.live.Add(st.tail.End, t.first)
-		}
-		p.appendRun(st, t.first, &place)
+	members, err := p.cohorts.begin(&p.run)
+	if err != nil {
+		return err
 	}
-	return nil
+	p.lastOrder = max(p.lastOrder, p.run.order)
+	place.moveTo(&p.run, block, at, len(p.targets)+members)
+	for _, t := range p.targets {
+		if err := p.cohorts.catchUp(t.label); err != nil {
+			return err
+		}
+		st, err := p.streamOf(t)
+		if err != nil {
+			return err
+		} else if st != nil {
+			p.appendRun(st, t.first, place)
+		}
+	}
+	return p.cohorts.end(place)
+}
+
+// streamOf returns the stream that takes a target's messages next, or nil if none needs them.
+func (p *replayer) streamOf(t target) (*Stream, error) {
+	if !t.durable {
+		p.noteStream(t.label)
+		if st := p.follow(t.label); st != nil && t.first >= st.tail.End {
+			return st, nil
+		}
+		return nil, nil
+	}
+	st := p.labelled(t.label)
+	if st != nil && t.label == st.label && t.first == st.tail.End {
+		return st, nil
+	}
+	if !p.afterLoss {
+		return nil, errOutOfSequence
+	}
+	if st == nil {
+		st = p.create(t.label)
+	}
+	if t.label != st.label || t.first < st.tail.End {
+		return nil, nil // a copy that an interrupted compaction left behind
+	}
+	st.live.Add(st.tail.End, t.first)
+	return st, nil
 }

@@ -32,9 +32,17 @@ type segment struct {
 	// Guarded by the cache's lock.
 	locations  []wal.Location // by block index, until the segment is indexed
 	unreadable map[uint32]bool
+
+	cohorts loadedCohorts
 }
 
 func (seg *segment) weight() int { return seg.extents + runWeight*len(seg.runs) }
+
+// isFull tells whether the open segment's index has outgrown its memory. Sealing frees only the
+// extents, and each busy stream then needs another run, so they must be a good part of the weight.
+func (seg *segment) isFull() bool {
+	return seg.weight() >= maxExtents && seg.extents >= runWeight/2*len(seg.runs)
+}
 
 func (seg *segment) addRun(r *run) {
 	r.seg, r.slot = seg, len(seg.runs)
@@ -62,76 +70,79 @@ func (seg *segment) liveBytes() int64 {
 		share := r.shareBytes
 		if r.stream.hidden != nil {
 			// A replica shares its records only with its group's log, which soon lets go of them.
-			share = r.recordBytes
+			share = float64(r.recordBytes)
 		}
-		shares += fraction * float64(share)
+		shares += fraction * share
 	}
 	return int64(max(largest, shares))
 }
 
-// extent is the messages of one stream in one block. Compaction may leave holes in it.
-type extent struct {
-	first     uint64
-	offset    int64  // of the block; with size, 0 until it is looked up in segment.locations
-	size      uint32 // of the block
-	block     uint32
-	at        uint32 // offset in the block of the record that holds first
-	span      uint32 // from first to the end
-	bodyBytes uint32
+// totals describes some records, as one of their targets sees them.
+type totals struct {
+	messages    uint64
+	bodyBytes   int64
+	recordBytes int64
+	shareBytes  float64 // each record's size divided by its number of targets
 }
 
-func (e *extent) end() uint64            { return e.first + uint64(e.span) }
-func (e *extent) location() wal.Location { return wal.Location{Offset: e.offset, Size: e.size} }
+func (t *totals) add(o totals) {
+	t.messages += o.messages
+	t.bodyBytes += o.bodyBytes
+	t.recordBytes += o.recordBytes
+	t.shareBytes += o.shareBytes
+}
 
-// placement says where a run record lies.
-type placement struct {
-	run      *runRecord
-	targets  int
-	block    uint32
-	at       int
-	location wal.Location // zero while the block is staged
+func (t *totals) less(o totals) totals {
+	return totals{t.messages - o.messages, t.bodyBytes - o.bodyBytes, t.recordBytes - o.recordBytes, t.shareBytes - o.shareBytes}
+}
+
+// layout is where the messages of a run lie. A seq that is in a portion is in no extent's records.
+type layout struct {
+	extents  []extent
+	portions []portion
+}
+
+// lastEnd returns the end of the last extent or portion.
+func (l *layout) lastEnd() (end uint64) {
+	if n := len(l.extents); n > 0 {
+		end = l.extents[n-1].end()
+	}
+	if n := len(l.portions); n > 0 {
+		end = max(end, l.portions[n-1].end())
+	}
+	return end
 }
 
 // runIndex is what an index knows of one stream, under one label, in one segment.
 type runIndex struct {
-	label       uint64
-	first, end  uint64
-	messages    uint64
-	bodyBytes   int64
-	recordBytes int64
-	shareBytes  int64 // each record's size divided by its number of targets
-	extentCount int
-	extents     []extent
-	stored      storedExtents
+	label      uint64
+	first, end uint64
+	totals
+	extentCount int // with the portions
+	layout
+	stored section
 }
 
 // add takes in a record whose messages start at first, and reports whether that took a new extent.
 func (x *runIndex) add(first uint64, p *placement) (grew bool) {
-	if x.messages == 0 {
-		x.first = first
-	}
-	x.end = first + uint64(p.run.count)
-	x.messages += uint64(p.run.count)
-	x.bodyBytes += int64(p.run.bodyBytes)
-	x.recordBytes += int64(p.run.size)
-	x.shareBytes += int64((p.run.size + p.targets - 1) / p.targets)
-
-	n := len(x.extents)
-	grew = n == 0 || x.extents[n-1].block != p.block || x.end-x.extents[n-1].first >= 1<<32
+	x.cover(first, uint64(p.run.count), p.totals())
+	grew = p.extend(&x.extents, first)
 	if grew {
-		x.extents = append(x.extents, extent{
-			first: first, offset: p.location.Offset, size: p.location.Size, block: p.block, at: uint32(p.at),
-		})
 		x.extentCount++
 	}
-	e := &x.extents[len(x.extents)-1]
-	e.span = uint32(x.end - e.first)
-	e.bodyBytes += p.run.bodyBytes
 	return grew
 }
 
+func (x *runIndex) cover(first, span uint64, more totals) {
+	if x.messages == 0 {
+		x.first = first
+	}
+	x.end = first + span
+	x.totals.add(more)
+}
+
 // run is the part of a stream that lies in one segment. It is guarded like its
-// stream, except that the fields about loading, and the extents once the
+// stream, except that the fields about loading, and the layout once the
 // segment is sealed, need only the stream's mutex.
 type run struct {
 	runIndex
@@ -140,15 +151,15 @@ type run struct {
 	slot   int // in seg.runs; guarded by the log lock
 	live   uint64
 
-	loaded  bool      // extents is valid
-	pins    int       // reasons to keep the extents in memory
-	waiting []request // for the extents, which are then being loaded
+	loaded  bool      // the layout is valid
+	pins    int       // reasons to keep it in memory
+	waiting []request // for the layout, which is then being loaded
 }
 
 func (r *run) unpinLocked() {
 	r.pins--
 	if r.pins == 0 {
-		r.extents, r.loaded = nil, false
+		r.layout, r.loaded = layout{}, false
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 const (
 	livesPerSeed = 5
 	stepsPerLife = 60
+	fewStreams   = 6
 )
 
 // simulation runs random work against a store and a model, through a series of
@@ -41,6 +42,8 @@ type simulation struct {
 	cursors [2]Cursor
 	batch   Batch
 	serial  int
+	// mostStreams is high, and fanouts are frequent, in the simulations that are about cohorts.
+	mostStreams int
 	// history has each durable state that a restart may find, oldest first.
 	history []version
 	stats   Stats // summed over the lives
@@ -57,6 +60,10 @@ func newSimulation(seed uint64, wrap func(vfs.FS) vfs.FS) *simulation {
 	sim.opts.SegmentSize = int64(32+rng.IntN(64)) << 10
 	sim.opts.CheckpointEvery = sim.opts.SegmentSize * int64(1+rng.IntN(3))
 	sim.opts.CacheSize = int64(1+rng.IntN(256)) << 10
+	sim.mostStreams = fewStreams
+	if seed%2 == 1 {
+		sim.mostStreams, sim.opts.wideAt = 2*crowdedAt, []int{2, 3, 8}[rng.IntN(3)]
+	}
 	sim.history = []version{{model: &model{catalog: map[string]string{}, streams: map[uint64]*modelStream{}}}}
 	return sim
 }
@@ -221,6 +228,44 @@ func (sim *simulation) checkAll() error {
 	return nil
 }
 
+// checkSnapshot takes one of the durable streams, and scans it after one more commit.
+func (sim *simulation) checkSnapshot() error {
+	want, streams := sim.model.durablePart(), sim.store.Streams()
+	snap, err := sim.store.TakeSnapshot(just(streams...))
+	if err != nil {
+		return err
+	}
+	defer snap.Close()
+	sim.commit()
+	err = snap.Scan(func(e *Entry, places []Place) error {
+		for _, p := range places {
+			live := want.streams[streams[p.Stream].ID()].live
+			if m := live[p.Seq]; m == nil || !bytes.Equal(m.Route, e.Route) {
+				return fmt.Errorf("a snapshot has message %s as seq %d of stream %d", e.Route, p.Seq, streams[p.Stream].ID())
+			}
+			delete(live, p.Seq)
+		}
+		return nil
+	})
+	for id, st := range want.streams {
+		if err == nil && len(st.live) > 0 {
+			err = fmt.Errorf("a snapshot lacks seqs %v of stream %d", st.liveSeqs(), id)
+		}
+	}
+	return err
+}
+
+func (sim *simulation) commit() Ticket {
+	for range 1 + sim.rng.IntN(4) {
+		sim.addToBatch()
+	}
+	ticket := sim.store.Commit(&sim.batch)
+	if ticket != 0 {
+		sim.history = append(sim.history, version{sim.model.durablePart(), ticket})
+	}
+	return ticket
+}
+
 func (sim *simulation) step(faulty func() bool) error {
 	switch n := sim.rng.IntN(100); {
 	case n < 7:
@@ -236,6 +281,8 @@ func (sim *simulation) step(faulty func() bool) error {
 			st.Release()
 			delete(sim.model.streams, st.ID())
 		}
+	case n < 15:
+		return sim.checkSnapshot()
 	case n < 28:
 		if st, want := sim.pickStream(); st != nil {
 			c, seqs := &sim.cursors[sim.rng.IntN(2)], want.liveSeqs()
@@ -246,13 +293,7 @@ func (sim *simulation) step(faulty func() bool) error {
 			return want.checkMessages(c, st, seqs[:min(len(seqs), 10)])
 		}
 	default:
-		for range 1 + sim.rng.IntN(4) {
-			sim.addToBatch()
-		}
-		ticket := sim.store.Commit(&sim.batch)
-		if ticket != 0 {
-			sim.history = append(sim.history, version{sim.model.durablePart(), ticket})
-		}
+		ticket := sim.commit()
 		if sim.rng.IntN(3) > 0 {
 			if err := sim.store.Wait(ticket); err != nil && !faulty() {
 				return err
@@ -276,7 +317,7 @@ func (sim *simulation) addToBatch() {
 	b, key := &sim.batch, fmt.Sprint("key", sim.rng.IntN(6))
 	st, want := sim.pickStream()
 	switch n := sim.rng.IntN(100); {
-	case st == nil || (n < 8 && len(sim.model.streams) < 6):
+	case st == nil || (n < 8 && len(sim.model.streams) < sim.mostStreams) || len(sim.model.streams) < sim.mostStreams/3:
 		st = sim.store.NewStream(sim.rng.IntN(3) > 0)
 		b.Create(st)
 		sim.streams[st.ID()] = st
@@ -320,8 +361,19 @@ func (sim *simulation) addToBatch() {
 		b.Reveal(st, want.end, bodyBytes)
 	case n < 64:
 		sim.settle(st, want)
+	case n < 67 && sim.mostStreams > fewStreams:
+		for _, st := range sim.fanout() { // which crowds a block
+			sim.append([]*Stream{st}, 1, 300)
+		}
+	case n < 85 && sim.mostStreams > fewStreams:
+		sim.append(sim.fanout(), 3, sim.pickSize())
 	default:
-		sim.append(st)
+		targets := []*Stream{st}
+		for sim.rng.IntN(3) == 0 {
+			other, _ := sim.pickStream()
+			targets = append(targets, other)
+		}
+		sim.append(targets, 5, sim.pickSize())
 	}
 }
 
@@ -343,15 +395,25 @@ func (sim *simulation) settle(st *Stream, want *modelStream) {
 	sim.batch.Settle(st, first, count, bodyBytes)
 }
 
-func (sim *simulation) append(st *Stream) {
-	targets := []*Stream{st}
-	for sim.rng.IntN(3) == 0 {
-		other, _ := sim.pickStream()
-		targets = append(targets, other)
+// fanout returns the streams of one of a few exchanges that overlap, now and then without one of them.
+func (sim *simulation) fanout() (targets []*Stream) {
+	exchange, isWhole := uint64(sim.rng.IntN(4)), sim.rng.IntN(4) > 0
+	for _, id := range slices.Sorted(maps.Keys(sim.model.streams)) {
+		if (exchange < 2 || id%exchange != 0) && (isWhole || sim.rng.IntN(8) > 0) {
+			targets = append(targets, sim.streams[id])
+		}
 	}
+	return targets
+}
+
+func (sim *simulation) pickSize() int {
+	return []int{1, 100, 100, 2000, 2000, 2000, 6000, 40000}[sim.rng.IntN(8)]
+}
+
+func (sim *simulation) append(targets []*Stream, mostMessages, mostBytes int) {
 	ttl := []int64{codec.NoTTL, codec.NoTTL, 0, 5000}[sim.rng.IntN(4)]
-	for i := range 1 + sim.rng.IntN(5) {
-		size := sim.rng.IntN([]int{1, 100, 100, 2000, 2000, 2000, 6000, 40000}[sim.rng.IntN(8)])
+	for i := range 1 + sim.rng.IntN(mostMessages) {
+		size := sim.rng.IntN(mostBytes)
 		m := &modelMessage{Message: codec.Message{Route: fmt.Appendf(nil, "%d.%d", sim.serial, i), TTL: ttl}}
 		m.Body = body(uint64(sim.serial), size)
 		if sim.rng.IntN(3) == 0 {

@@ -3,9 +3,11 @@ package store
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -42,6 +44,20 @@ type pinnedRun struct {
 	run        *run
 	stream     int
 	first, end uint64
+	// portions is a copy, if the layout was in memory: the index may come to leave some out.
+	portions  []portion
+	isIndexed bool // it was not
+}
+
+func pinRun(r *run, stream int) pinnedRun {
+	r.stream.mu.Lock()
+	defer r.stream.mu.Unlock()
+	return pinnedRun{run: r, stream: stream, first: r.first, end: r.end, portions: slices.Clone(r.portions), isIndexed: !r.loaded}
+}
+
+// live returns those of the snapshot's live seqs that the run has.
+func (r *pinnedRun) live(snap *Snapshot) *rangeset.Set {
+	return clip(&snap.States[r.stream].Live, r.first, r.end)
 }
 
 func (seg *segment) pinned() bool { return seg.pins.Load() > 0 }
@@ -85,7 +101,7 @@ func (s *Store) TakeSnapshot(choose func(Lookup) []*Stream) (*Snapshot, error) {
 				p = &pinnedSegment{seg: r.seg, runs: make(map[uint64]pinnedRun)}
 				needed[r.seg] = p
 			}
-			p.runs[r.label] = pinnedRun{run: r, stream: i, first: r.first, end: r.end}
+			p.runs[r.label] = pinRun(r, i)
 			p.live += live
 		}
 	}
@@ -140,17 +156,19 @@ func (snap *Snapshot) unpinFirst() {
 
 type snapshotScan struct {
 	*Snapshot
-	visit   func(*Entry, []Place) error
-	reader  wal.Reader
-	entry   Entry
-	targets []target
-	runs    []pinnedRun // of the targets
-	places  []Place
-	found   uint64 // in the current segment
+	visit     func(*Entry, []Place) error
+	reader    wal.Reader
+	entry     Entry
+	targets   []target
+	runs      []pinnedRun // of the targets
+	mentions  []mention
+	audiences audiences // whose members have an index of States as their label
+	places    []Place
+	found     uint64 // in the current segment
 }
 
 func (c *snapshotScan) segment(p *pinnedSegment) error {
-	locations, err := c.blocksOf(p)
+	locations, err := c.prepare(p)
 	if err != nil {
 		return err
 	}
@@ -178,21 +196,30 @@ func (c *snapshotScan) segment(p *pinnedSegment) error {
 	return fmt.Errorf("%s is %w: found %d of %d live messages", c.store.dir.segmentPath(p.seg.Number), wal.ErrDamaged, c.found, p.live)
 }
 
-// blocksOf returns the blocks to read, in file order. An index that is written
-// after the snapshot may leave out what has been settled since, so a pin also
-// keeps the list of all blocks, which a segment has until it is indexed.
-func (c *snapshotScan) blocksOf(p *pinnedSegment) ([]wal.Location, error) {
-	if all := c.store.cache.locations(p.seg); all != nil {
+// prepare finds the segment's audiences, and returns the blocks to read in file order. An index
+// that is written after the snapshot may leave out what has been settled since, so a pin
+// also keeps the list of all blocks, which a segment has until it is indexed.
+func (c *snapshotScan) prepare(p *pinnedSegment) ([]wal.Location, error) {
+	all, blocks := c.store.cache.locations(p.seg), make(blockSet)
+	c.audiences = audiences{}
+	for _, label := range slices.Sorted(maps.Keys(p.runs)) {
+		r := p.runs[label]
+		l, live := layout{portions: r.portions}, r.live(c.Snapshot)
+		if all == nil || r.isIndexed {
+			var err error
+			l, err = c.store.fetchLayout(r.run)
+			if err != nil {
+				return nil, err
+			}
+		}
+		blocks.addLive(l.extents, live)
+		c.audiences.add(member{label: uint64(r.stream)}, l.portions, live)
+	}
+	c.audiences.sort()
+	if all != nil {
 		return all, nil
 	}
-	blocks := make(blockSet)
-	for _, r := range p.runs {
-		extents, err := c.store.fetchExtents(r.run)
-		if err != nil {
-			return nil, err
-		}
-		blocks.addLive(extents, &c.States[r.stream].Live)
-	}
+	c.audiences.addBlocks(blocks)
 	return blocks.sorted(), nil
 }
 
@@ -201,6 +228,11 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 	if err != nil {
 		return err
 	}
+	c.mentions, err = run.appendMentions(c.mentions[:0])
+	if err != nil {
+		return err
+	}
+	c.mentions = slices.DeleteFunc(c.mentions, func(m mention) bool { return c.audiences[m.label] == nil })
 	c.runs = c.runs[:0]
 	wanted := c.targets[:0]
 	for _, t := range c.targets {
@@ -208,7 +240,7 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 			wanted, c.runs = append(wanted, t), append(c.runs, r)
 		}
 	}
-	if len(wanted) == 0 {
+	if len(wanted)+len(c.mentions) == 0 {
 		return nil
 	}
 	c.entry.TTL, c.entry.Time, c.entry.Order = run.ttl, run.time, run.order
@@ -218,12 +250,7 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 		if d.Failed() {
 			return decodeError(&d)
 		}
-		c.places = c.places[:0]
-		for i, t := range wanted {
-			if r, seq := &c.runs[i], t.first+n; r.first <= seq && seq < r.end && c.States[r.stream].Live.Contains(seq) {
-				c.places = append(c.places, Place{Stream: r.stream, Seq: seq})
-			}
-		}
+		c.findPlaces(wanted, n)
 		if len(c.places) == 0 {
 			continue
 		}
@@ -233,4 +260,21 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 		}
 	}
 	return nil
+}
+
+// findPlaces lists where the nth message of the record in hand is live.
+func (c *snapshotScan) findPlaces(targets []target, n uint64) {
+	c.places = c.places[:0]
+	for i, t := range targets {
+		if r, seq := &c.runs[i], t.first+n; r.first <= seq && seq < r.end && c.States[r.stream].Live.Contains(seq) {
+			c.places = append(c.places, Place{Stream: r.stream, Seq: seq})
+		}
+	}
+	for _, m := range c.mentions {
+		a := c.audiences[m.label]
+		a.moveTo(m.position + n)
+		for _, who := range a.members {
+			c.places = append(c.places, Place{Stream: int(who.label), Seq: m.position + n + who.shift})
+		}
+	}
 }

@@ -87,15 +87,36 @@ func (s *state) apply(st *Stream, c *change) bool {
 func (s *state) appendRun(st *Stream, first uint64, p *placement) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.tail.End = first + uint64(p.run.count)
-	st.tail.Bytes += int64(p.run.bodyBytes)
+	r := s.grow(st, first, uint64(p.run.count), int64(p.run.bodyBytes))
 	if p.run.ttl != codec.NoTTL {
 		st.tail.ExpiringEnd = st.tail.End
 	}
+	if r.add(first, p) {
+		s.open.extents++
+	}
+}
+
+// appendGain is appendRun for records that st has as a member of a cohort.
+func (s *state) appendGain(st *Stream, first uint64, g *gain) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	r := s.grow(st, first, g.span, g.bodyBytes)
+	if g.expiring > 0 {
+		st.tail.ExpiringEnd = first + g.expiring
+	}
+	if r.addGain(first, g) {
+		s.open.extents++
+	}
+}
+
+// grow makes new seqs live, and returns the run that they belong in. It needs st.mu.
+func (s *state) grow(st *Stream, first, count uint64, bodyBytes int64) *run {
+	st.tail.End = first + count
+	st.tail.Bytes += bodyBytes
 	st.live.Add(first, st.tail.End)
-	st.liveBytes += int64(p.run.bodyBytes)
+	st.liveBytes += bodyBytes
 	if st.hidden != nil {
-		st.hidden.bytes += int64(p.run.bodyBytes)
+		st.hidden.bytes += bodyBytes
 	}
 
 	if n := len(st.runs); n == 0 || st.runs[n-1].seg != s.open || st.runs[n-1].label != st.label {
@@ -105,10 +126,8 @@ func (s *state) appendRun(st *Stream, first uint64, p *placement) {
 		st.runs = append(st.runs, r)
 	}
 	r := st.runs[len(st.runs)-1]
-	r.live += uint64(p.run.count)
-	if r.add(first, p) {
-		s.open.extents++
-	}
+	r.live += count
+	return r
 }
 
 // settle needs st.mu. Its cost depends on the segments and holes in the range, not on its length.
@@ -150,7 +169,7 @@ func (s *state) removeDeadRuns(st *Stream, from, to int) {
 			// A busy stream will need it again. The settles lie in this same
 			// segment, so its index can do without what they settled.
 			s.open.extents -= r.extentCount
-			r.runIndex = runIndex{label: st.label, first: r.end, end: r.end, extents: r.extents[:0]}
+			r.runIndex = runIndex{label: st.label, first: r.end, end: r.end, layout: layout{r.extents[:0], r.portions[:0]}}
 			return false
 		}
 		s.detach(r)
@@ -169,7 +188,7 @@ func (s *state) detach(r *run) {
 
 // attach gives st a run in a sealed segment, unless nothing of it is live. It needs st.mu.
 func (s *state) attach(st *Stream, seg *segment, index runIndex) bool {
-	index.extents, index.end = nil, max(index.first, min(index.end, st.endOf(index.label)))
+	index.layout, index.end = layout{}, max(index.first, min(index.end, st.endOf(index.label)))
 	r := &run{runIndex: index, stream: st, live: st.live.Count(index.first, index.end)}
 	if r.live == 0 {
 		return false

@@ -16,7 +16,7 @@
 // Any goroutine may use a Store or a Stream; a Batch, a Cursor, a Reader or a
 // Snapshot belongs to one at a time. Of a Store's methods only Close, Wait,
 // CommitPaced and Maintain block on the disk. Locks nest in the order log,
-// stream, cache. docs/storage.md describes the files.
+// stream, cohort, cache. docs/storage.md describes the files.
 package store
 
 import (
@@ -79,6 +79,8 @@ type Options struct {
 	OnCommit func(CommitStats)
 	// OnFailure runs once, when a write or sync fails for good. It must not block.
 	OnFailure func(error)
+
+	wideAt int // lets tests have cohorts with few streams
 }
 
 // CommitStats describes one commit.
@@ -112,8 +114,9 @@ type Store struct {
 
 	// Guarded by the log lock.
 	*state
-	staging staging
-	upkeep  upkeep
+	staging  staging
+	grouping grouping
+	upkeep   upkeep
 
 	// The committer's own.
 	writing *segment
@@ -142,6 +145,7 @@ func Open(opts Options) (*Store, error) {
 	opts.CacheSize = cmp.Or(opts.CacheSize, defaultCacheSize)
 	opts.CheckpointEvery = cmp.Or(opts.CheckpointEvery, defaultCheckpointEvery)
 	opts.MaxPinned = cmp.Or(opts.MaxPinned, defaultMaxPinned)
+	opts.wideAt = cmp.Or(opts.wideAt, defaultWideAt)
 	if opts.Dir == "" || min(opts.SegmentSize, opts.CacheSize, opts.CheckpointEvery, opts.MaxPinned) < 0 {
 		return nil, errors.New("a store needs a directory, and sizes that are not negative")
 	}

@@ -21,6 +21,7 @@ type Stream struct {
 	created  bool
 	dropped  bool
 	stagedIn uint64 // order of the latest record that took it as a target
+	seat     *seat  // nil unless it is in a cohort of the open segment
 
 	// The rest changes under both the log lock and mu, and may be read under either.
 	mu        sync.Mutex

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/wal"
@@ -83,24 +82,17 @@ type audit struct {
 
 	checked []checkedSegment
 	tallies map[uint64]*liveCounts
-	targets []target
 }
 
 type checkedSegment struct {
 	wal.Segment
-	headless bool       // its identity is unknown, so none of it can be read
-	damaged  bool       // in its header or its blocks
-	unproven bool       // it is the newest, so its end may never have been synced
-	torn     bool       // and it ends as a crash may leave it
-	survey   wal.Survey // of its blocks
-	indexErr error
-}
-
-// liveCounts is what has been found of one stream's live messages.
-type liveCounts struct {
-	end       uint64 // of the last record; anything earlier that follows it is a leftover copy
-	readable  rangeset.Set
-	bodyBytes int64
+	headless   bool       // its identity is unknown, so none of it can be read
+	damaged    bool       // in its header or its blocks
+	unproven   bool       // it is the newest, so its end may never have been synced
+	torn       bool       // and it ends as a crash may leave it
+	survey     wal.Survey // of its blocks
+	indexErr   error
+	hasCohorts bool
 }
 
 func (a *audit) find(name string, offset int64, problem string, harmless bool) {
@@ -123,8 +115,8 @@ func (a *audit) run() (err error) {
 	if err := a.replayTail(); err != nil {
 		return err
 	}
-	for _, seg := range a.checked {
-		if err := a.eachBlock(&seg, a.countBlock); err != nil {
+	for i := range a.checked {
+		if err := a.count(&a.checked[i]); err != nil {
 			return err
 		}
 	}
@@ -204,12 +196,7 @@ func (a *audit) checkBlocks(seg *checkedSegment) {
 }
 
 func (a *audit) checkIndex(seg *checkedSegment) {
-	var offset int64
-	runs, _, err := a.dir.readIndex(seg.Segment)
-	for i := 0; i < len(runs) && err == nil; i++ {
-		offset = runs[i].stored.offset
-		_, err = a.dir.readExtents(seg.Segment, runs[i].stored)
-	}
+	_, offset, err := a.dir.readWholeIndex(seg.Segment)
 	seg.indexErr = err
 	if errors.Is(err, fs.ErrNotExist) {
 		a.find(indexName(seg.Segment), 0, "the index is missing; the next start rebuilds it", true)
@@ -241,8 +228,7 @@ func (a *audit) eachBlock(seg *checkedSegment, visit func(*Block) error) error {
 
 func (a *audit) replayTail() error {
 	next := a.saved.next
-	replay := newReplayer(a.state, map[uint64]bool{})
-	replay.afterLoss = true
+	replay := newReplayer(a.state, map[uint64]bool{}, true)
 	for _, seg := range a.checked {
 		if seg.Number < a.saved.next {
 			continue
@@ -258,51 +244,10 @@ func (a *audit) replayTail() error {
 		if err := a.eachBlock(&seg, replay.block); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (a *audit) countBlock(b *Block) error {
-	return eachRun(b.Data, func(run *runRecord, _ int) (err error) {
-		a.targets, err = run.appendTargets(a.targets[:0])
-		if err != nil {
+		if err := replay.endSegment(); err != nil {
 			return err
 		}
-		for _, t := range a.targets {
-			if st := a.labelled(t.label); st != nil {
-				if err := a.countsOf(st).add(run, t.first, st.endOf(t.label), &st.live); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
-}
-
-func (a *audit) countsOf(st *Stream) *liveCounts {
-	if a.tallies[st.id] == nil {
-		a.tallies[st.id] = new(liveCounts)
 	}
-	return a.tallies[st.id]
-}
-
-// add counts the live messages of a run that starts at first, up to a limit.
-func (t *liveCounts) add(run *runRecord, first, limit uint64, live *rangeset.Set) error {
-	end := min(first+uint64(run.count), limit)
-	d, at := codec.NewDecoder(run.messages), first
-	for seqs := range live.Within(max(first, t.end), end) {
-		if _, err := run.cut(&d, uint32(seqs.First-at)); err != nil {
-			return err
-		}
-		part, err := run.cut(&d, uint32(seqs.End-seqs.First))
-		if err != nil {
-			return err
-		}
-		at = seqs.End
-		t.readable.Add(seqs.First, seqs.End)
-		t.bodyBytes += int64(part.bodyBytes)
-	}
-	t.end = max(t.end, end)
 	return nil
 }
 
@@ -310,12 +255,11 @@ func (t *liveCounts) add(run *runRecord, first, limit uint64, live *rangeset.Set
 func (a *audit) conclude() {
 	a.report.Readable = map[uint64]uint64{}
 	for _, st := range a.sortedStreams() {
-		t, lost := a.countsOf(st), st.live
-		for seqs := range t.readable.All() {
-			lost.Remove(seqs.First, seqs.End)
-		}
-		st.live, st.liveBytes = t.readable, t.bodyBytes
+		t := a.countsOf(st)
+		lost := &t.missing
+		st.liveBytes = t.bodyBytes
 		for seqs := range lost.All() {
+			st.live.Remove(seqs.First, seqs.End)
 			st.forgetAttempts(seqs.First, seqs.End)
 		}
 		a.report.Readable[st.id] = st.live.Len()
