@@ -74,11 +74,13 @@ type Config struct {
 type Log struct {
 	cfg     Config
 	durable atomic.Uint64
-	backlog atomic.Int64 // bytes staged or being written
-	err     atomic.Pointer[error]
-	kick    chan struct{}
-	done    chan struct{}
-	spares  spareFiles
+	// backlog is the bytes that are staged or being written, and largeBacklog those of them in large blocks.
+	backlog, largeBacklog atomic.Int64
+	err                   atomic.Pointer[error]
+	kick                  chan struct{}
+	kickAhead             chan struct{}
+	done                  chan struct{}
+	spares                spareFiles
 
 	mu         sync.Mutex
 	staged     batch
@@ -89,37 +91,44 @@ type Log struct {
 	written    Ticket
 	asleep     bool // the committer waits with no timer
 	kickOwed   bool // Unlock is to wake it
-	closing    bool
-	onDurable  waitList
-	onWritten  waitList
+	// mayWriteAhead is set while the committer is between its writes to one segment.
+	mayWriteAhead bool
+	aheadOwed     bool // Unlock is to wake the goroutine that writes ahead
+	awaitedItems  int  // not 0 while the committer lingers
+	closing       bool
+	onDurable     waitList
+	onWritten     waitList
 
 	committer committer
 }
 
 // batch is a commit in the making.
 type batch struct {
-	ticket Ticket
-	blocks []*Block
-	bytes  int64
-	items  int
-	sync   bool
-	due    bool
-	seal   bool
+	ticket      Ticket
+	blocks      []*Block
+	bytes       int64
+	largeBytes  int64
+	ahead       ahead
+	items       int
+	urgentItems int // staged with NeedSyncNow
+	sync        bool
+	due         bool
+	seal        bool
 }
 
 // Open creates the segment first, which must not exist, and starts the committer.
 func Open(cfg Config, first Segment) (*Log, error) {
 	l := &Log{
-		cfg:     cfg,
-		kick:    make(chan struct{}, 1),
-		done:    make(chan struct{}),
-		staged:  batch{ticket: 1},
-		segment: first,
+		cfg:       cfg,
+		kick:      make(chan struct{}, 1),
+		kickAhead: make(chan struct{}, 1),
+		done:      make(chan struct{}),
+		staged:    batch{ticket: 1},
+		segment:   first,
 	}
-	l.committer.writer = NewWriter(cfg.SegmentSize)
-	l.committer.writer.growTo = pageFloor(cfg.SegmentSize)
+	l.committer.open(cfg.SegmentSize)
 	if err := l.startSegment(first); err != nil {
-		_ = l.committer.writer.Close() // repeats err
+		l.committer.close()
 		return nil, err
 	}
 	go l.run()
@@ -146,14 +155,21 @@ func (l *Log) Lock() { l.mu.Lock() }
 // Unlock releases the log lock, and only then wakes the committer if that is
 // called for, since a wake can take a system call.
 func (l *Log) Unlock() {
-	kick := l.kickOwed
-	l.kickOwed = false
+	committer, ahead := l.kickOwed, l.aheadOwed
+	l.kickOwed, l.aheadOwed = false, false
 	l.mu.Unlock()
-	if kick {
-		select {
-		case l.kick <- struct{}{}:
-		default:
-		}
+	if committer {
+		kick(l.kick)
+	}
+	if ahead {
+		kick(l.kickAhead)
+	}
+}
+
+func kick(sleeper chan<- struct{}) {
+	select {
+	case sleeper <- struct{}{}:
+	default:
 	}
 }
 
@@ -182,7 +198,12 @@ func (l *Log) Reserve(size int) (b *Block, at int) {
 
 // Fill stages the next size bytes of the block that Reserve returned last.
 func (l *Log) Fill(size int) {
-	l.staged.blocks[len(l.staged.blocks)-1].filled += size
+	b := l.staged.blocks[len(l.staged.blocks)-1]
+	b.filled += size
+	if b.Large() {
+		l.staged.largeBytes += int64(size)
+		l.largeBacklog.Add(int64(size))
+	}
 	l.groupBytes += int64(size)
 }
 
@@ -197,6 +218,13 @@ func (l *Log) Finish(need Need, items int) Ticket {
 		if need >= NeedSync {
 			l.staged.sync, l.lastToSync = true, l.staged.ticket
 		}
+		if need == NeedSyncNow {
+			l.staged.urgentItems += items
+		}
+		if l.awaitedItems > 0 && l.hasCompany() {
+			l.wakeCommitter()
+		}
+		l.aheadOwed = l.wantsWriteAhead()
 		if l.staged.bytes >= lazyBytes {
 			l.hurry()
 		} else if l.asleep {
@@ -215,8 +243,8 @@ func (l *Log) Finish(need Need, items int) Ticket {
 // Roll ends the segment with the commit that is being staged, and returns that
 // commit's ticket. The lock must be held.
 func (l *Log) Roll() Ticket {
-	l.staged.seal = true
-	l.hurry()
+	l.staged.seal, l.staged.due = true, true
+	l.wakeCommitter()
 	return l.staged.ticket
 }
 
@@ -245,7 +273,8 @@ func (l *Log) Fail(err error) {
 		return
 	}
 	waiters := l.onWritten.take(^Ticket(0), l.onDurable.take(^Ticket(0), nil))
-	l.hurry()
+	l.staged.due = true
+	l.wakeCommitter()
 	l.Unlock()
 	if !errors.Is(err, ErrClosed) {
 		l.cfg.OnFailure(err)

@@ -91,7 +91,8 @@ func (l *Log) SpareBytes() (total int64) {
 
 // startSegment moves the committer's writer to a new segment.
 func (l *Log) startSegment(segment Segment) (err error) {
-	fs, w, path := l.cfg.FS, l.committer.writer, l.path(segment.Number)
+	c := &l.committer
+	fs, w, path := l.cfg.FS, c.writer, l.path(segment.Number)
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("starting %s: %w", path, err)
@@ -111,9 +112,12 @@ func (l *Log) startSegment(segment Segment) (err error) {
 		return err
 	}
 	// This makes the header safe before the name is: a segment without one is damage.
+	began := time.Now()
 	if err := w.Sync(); err != nil {
 		return err
 	}
+	c.linger.noteSync(time.Since(began)) // under a heavy load it is the only small one
+	c.end, c.synced = w.Offset(), w.Offset()
 	if err := fs.Rename(unnamed, path); err != nil {
 		return err
 	}

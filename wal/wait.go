@@ -45,11 +45,18 @@ func (l *Log) Wait(t Ticket) error {
 }
 
 // Congested reports whether too much is waiting to be written. If so, it wakes
-// w once all that is staged now has been written or the log has stopped.
+// w once that is over, all that is staged now has been written, or the log has stopped.
 func (l *Log) Congested(w Waiter) bool {
-	if l.backlog.Load() <= congestedBytes {
-		return false
-	}
+	return l.backlog.Load() > congestedBytes && l.awaitWrite(w)
+}
+
+// CongestedBySmall is Congested without the large blocks. One of those takes long to
+// write, which is no reason to hold back those who stage little.
+func (l *Log) CongestedBySmall(w Waiter) bool {
+	return l.backlog.Load()-l.largeBacklog.Load() > congestedBytes && l.awaitWrite(w)
+}
+
+func (l *Log) awaitWrite(w Waiter) bool {
 	l.mu.Lock()
 	defer l.Unlock()
 	last := l.staged.ticket

@@ -10,9 +10,12 @@ import (
 
 const (
 	maxWriteSize = 1 << 20
-	// A flush of up to smallWrite bytes that grows the file is followed by
-	// zeros. Syncing an overwrite costs about half as much as syncing growth.
-	smallWrite = 128 << 10
+	// While flushes are under smallWrite bytes on average, one that grows the file is
+	// followed by zeros. Syncing an overwrite costs about half as much as syncing
+	// growth, which for large flushes is not worth writing everything twice.
+	smallWrite = 48 << 10
+	// meanOver is about how many flushes that average is taken over.
+	meanOver = 16
 	// maxBackoff bounds how many blocks go uncompressed after one that did not shrink.
 	maxBackoff = 63
 )
@@ -20,15 +23,17 @@ const (
 // Writer lays out blocks in a segment file. Its first error sticks: later calls
 // do nothing, and Sync and Close return it.
 type Writer struct {
-	file     vfs.File
-	segment  Segment
-	err      error
-	buffer   []byte // aligned; buffer[:buffered] belongs at start
-	buffered int
-	start    int64
-	fileSize int64
-	synced   int64
-	growTo   int64 // zeros are never written past this offset
+	file      vfs.File
+	segment   Segment
+	err       error
+	buffer    []byte // aligned; buffer[:buffered] belongs at start
+	buffered  int
+	start     int64
+	fileSize  int64
+	flushed   int64 // where the last flush ended
+	meanFlush int64
+	synced    int64
+	growTo    int64 // zeros are never written past this offset
 
 	header        [blockHeaderSize]byte
 	compressed    []byte
@@ -73,7 +78,7 @@ func (w *Writer) open(fs vfs.FS, path string, segment Segment, offset int64) err
 		return err
 	}
 	w.file, w.segment, w.fileSize, w.err = file, segment, size, nil
-	w.start, w.synced, w.buffered = offset, offset, 0
+	w.start, w.flushed, w.synced, w.buffered = offset, offset, offset, 0
 	return nil
 }
 
@@ -88,20 +93,23 @@ func (w *Writer) Append(payload []byte, index uint32) Location {
 // Seal ends the segment, committing any blocks that were appended.
 func (w *Writer) Seal() { w.append(nil, 0, flagCommitEnd|flagSeal, false) }
 
-// appendCommit adds blocks as one commit and sets their locations. No blocks
-// make an empty commit.
+// appendBlocks adds blocks that a later one will commit, and sets their locations.
+func (w *Writer) appendBlocks(blocks []*Block) {
+	for _, b := range blocks {
+		b.Location = w.append(b.Data[:b.filled], b.Index, 0, !b.KeepPlain)
+	}
+}
+
+// appendCommit is appendBlocks for the last blocks of a commit. None make an empty commit.
 func (w *Writer) appendCommit(blocks []*Block) {
 	if len(blocks) == 0 {
 		w.append(nil, 0, flagCommitEnd, false)
+		return
 	}
-	for i, b := range blocks {
-		var flags blockFlags
-		if i == len(blocks)-1 {
-			flags = flagCommitEnd
-		}
-		fitsOnePage := len(blocks) == 1 && b.filled <= PageSize-blockHeaderSize
-		b.Location = w.append(b.Data[:b.filled], b.Index, flags, !fitsOnePage && !b.KeepPlain)
-	}
+	w.appendBlocks(blocks[:len(blocks)-1])
+	last := blocks[len(blocks)-1]
+	fitsOnePage := w.Offset() == w.flushed && last.filled <= PageSize-blockHeaderSize
+	last.Location = w.append(last.Data[:last.filled], last.Index, flagCommitEnd, !fitsOnePage && !last.KeepPlain)
 }
 
 func (w *Writer) append(payload []byte, index uint32, flags blockFlags, compress bool) Location {
@@ -168,13 +176,23 @@ func (w *Writer) writeBuffer(size int) {
 	w.start, w.buffered = next, 0
 }
 
+// writePages writes the whole pages that are buffered, in the middle of a commit.
+func (w *Writer) writePages() {
+	rest := w.buffer[pageFloor(int64(w.buffered)):w.buffered]
+	w.buffered -= len(rest)
+	w.writeBuffer(w.buffered)
+	w.buffered = copy(w.buffer, rest)
+}
+
 // flush writes what is buffered. It must follow a whole commit.
 func (w *Writer) flush() error {
 	size := w.buffered
-	if size <= smallWrite && w.Offset() > w.fileSize && w.Offset() < w.growTo {
-		size = int(min(int64(len(w.buffer)), w.growTo-w.start))
+	w.meanFlush += (w.Offset() - w.flushed - w.meanFlush) / meanOver
+	if w.meanFlush < smallWrite && w.Offset() > w.fileSize && w.Offset() < w.growTo {
+		size = max(size, int(min(int64(len(w.buffer)), maxWriteSize, w.growTo-w.start)))
 	}
 	w.writeBuffer(size)
+	w.flushed = w.start
 	return w.err
 }
 

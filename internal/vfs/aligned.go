@@ -5,6 +5,9 @@ import "unsafe"
 // Alignment is the unit of Direct I/O, in bytes.
 const Alignment = 4096
 
+// ContiguousSize is the size of a ContiguousBuffer, which is that of the usual huge page.
+const ContiguousSize = 2 << 20
+
 // AlignedBuffer returns size zero bytes at an address that suits Direct I/O.
 // Appending beyond them moves the buffer and loses the alignment.
 func AlignedBuffer(size int) []byte {
