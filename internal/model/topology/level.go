@@ -1,9 +1,10 @@
 package topology
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
+
+	"github.com/tidwall/gjson"
 )
 
 // FeatureLevel says which entries may be written to a cluster's logs: those that
@@ -79,23 +80,27 @@ func (l FeatureLevel) Check(steps []Step) error {
 }
 
 func (l FeatureLevel) checkRecord(record []byte) error {
-	var known []string
-	if len(record) > 0 {
-		for _, added := range levelFields[:min(l, LevelLatest)+1] {
-			known = append(known, added[record[0]]...)
-		}
-	}
-	if len(known) == 0 {
+	if len(record) == 0 || !l.hasKind(record[0]) {
 		return fmt.Errorf("record of unknown kind %.1q", record)
 	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(record[1:], &fields); err != nil {
-		return fmt.Errorf("record of kind %.1q: %w", record, err)
+	fields := gjson.ParseBytes(record[1:])
+	if !fields.IsObject() || !gjson.Valid(fields.Raw) {
+		return fmt.Errorf("record of kind %.1q that is no JSON object", record)
 	}
-	for name := range fields {
-		if !slices.Contains(known, name) {
-			return fmt.Errorf("record of kind %.1q with the unknown field %q", record, name)
+	for name := range fields.ForEach {
+		if !l.hasField(record[0], name.Str) {
+			return fmt.Errorf("record of kind %.1q with the unknown field %q", record, name.Str)
 		}
 	}
 	return nil
+}
+
+func (l FeatureLevel) additions() []map[byte][]string { return levelFields[:min(l, LevelLatest)+1] }
+
+func (l FeatureLevel) hasKind(kind byte) bool {
+	return slices.ContainsFunc(l.additions(), func(added map[byte][]string) bool { return len(added[kind]) > 0 })
+}
+
+func (l FeatureLevel) hasField(kind byte, name string) bool {
+	return slices.ContainsFunc(l.additions(), func(added map[byte][]string) bool { return slices.Contains(added[kind], name) })
 }
