@@ -26,12 +26,17 @@ func (t *trial) replyQueues() error {
 		{"Auto-delete", amqp.QueueDeclare{AutoDelete: true}},
 	} {
 		for _, clients := range []int{1, 3, 48} {
-			perSecond, err := t.churnReplyQueues(&kind.declare, clients)
+			var perSecond float64
+			var used int
+			cpu, err := t.cpuDuring(func() (err error) {
+				used, perSecond, err = t.churnReplyQueues(&kind.declare, clients)
+				return err
+			})
 			if err != nil {
 				return err
 			}
 			what := fmt.Sprintf("%s reply queues (declare, bind, consume, delete), %d at a time", kind.name, clients)
-			measured := loadgen.FormatRate(perSecond) + " a second"
+			measured := fmt.Sprintf("%s a second, and %s of CPU for each over all nodes", loadgen.FormatRate(perSecond), loadgen.FormatLatency(sum(cpu)/time.Duration(max(used, 1))))
 			if clients < 48 {
 				t.note(what, measured)
 			} else {
@@ -42,13 +47,20 @@ func (t *trial) replyQueues() error {
 	return nil
 }
 
+func sum(times []time.Duration) (total time.Duration) {
+	for _, d := range times {
+		total += d
+	}
+	return total
+}
+
 // churnReplyQueues has clients, which the nodes take in turn, use one queue after another.
-func (t *trial) churnReplyQueues(declare *amqp.QueueDeclare, clients int) (perSecond float64, err error) {
+func (t *trial) churnReplyQueues(declare *amqp.QueueDeclare, clients int) (count int, perSecond float64, err error) {
 	var conns []*rawclient.Conn
 	for i := range clients {
 		c, err := rawclient.Dial(t.nodes[i%len(t.nodes)].addr)
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 		defer c.Close()
 		conns = append(conns, c)
@@ -68,7 +80,7 @@ func (t *trial) churnReplyQueues(declare *amqp.QueueDeclare, clients int) (perSe
 		})
 	}
 	err = group.Wait()
-	return float64(used.Load()) / time.Since(began).Seconds(), err
+	return int(used.Load()), float64(used.Load()) / time.Since(began).Seconds(), err
 }
 
 func useReplyQueue(c *rawclient.Conn, declare *amqp.QueueDeclare) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/queue"
@@ -17,15 +18,25 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error)
 	if err := c.mayUseQueue(auth.Configure, name); err != nil {
 		return 0, err
 	}
-	var q *queue.Queue
-	err := c.broker.Change(func(plan *topology.Plan) error {
-		q = c.vhost.Queue(name)
-		return c.mayTouch(plan.Queue(c.vhost.name, name))
-	})
+	q, err := c.queueToDelete(name)
 	if q == nil || err != nil {
 		return 0, err
 	}
 	return c.broker.deleteQueue(q, queue.Conditions{IfUnused: ifUnused, IfEmpty: ifEmpty})
+}
+
+// queueToDelete returns the queue that now has a name, or nil.
+func (c *Client) queueToDelete(name string) (*queue.Queue, error) {
+	q := c.vhost.Queue(name)
+	// A generated name is never given again, so even a node that is behind cannot mistake the queue.
+	if q != nil && !q.Definition().Durable && strings.HasPrefix(name, topology.GeneratedPrefix) {
+		return q, c.mayTouch(q.Definition())
+	}
+	err := c.broker.Change(func(plan *topology.Plan) error {
+		q = c.vhost.Queue(name)
+		return c.mayTouch(plan.Queue(c.vhost.name, name))
+	})
+	return q, err
 }
 
 func (b *Broker) deleteQueue(q *queue.Queue, conditions queue.Conditions) (int64, error) {

@@ -77,6 +77,8 @@ func (b *Broker) Apply(build func(*topology.Plan) error, note func(*store.Batch)
 	}
 	batch := b.NewBatch()
 	note(batch.Changes())
+	// A crash leaves the entry to be applied again, and a sync of its own would delay the next entry's.
+	batch.Changes().RideAlong()
 	b.apply(plan, batch, nil)
 	return nil
 }

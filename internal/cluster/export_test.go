@@ -43,3 +43,6 @@ func (c *Cluster) Backlog(queue string) int64 { return c.replicaOf(queue).Backlo
 
 // CountKeys counts the entries of this node's catalog that have a prefix.
 func (c *Cluster) CountKeys(prefix string) int { return len(maps.Collect(c.store.Catalog(prefix))) }
+
+// Version counts the entries that have changed the definitions.
+func (c *Cluster) Version() uint64 { return c.meta.version.Load() }

@@ -10,11 +10,9 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -23,9 +21,6 @@ const (
 	// metadataGroup is no queue's id, since those have their top bit set.
 	metadataGroup consensus.GroupID = 1
 	versionKey                      = "n/version"
-	// backoff is how long a node that has beaten another to a change holds back,
-	// so that a busy node cannot starve the rest.
-	backoff = 20 * time.Millisecond
 	// recordSize is a guess, for weighing a snapshot against the log.
 	recordSize = 256
 )
@@ -38,8 +33,9 @@ var (
 // command is an entry of the metadata group.
 type command struct {
 	// ID lets the proposer recognise it, however often it had to be sent.
-	ID    uint64
-	Node  uint32
+	ID   uint64
+	Node uint32
+	// Base is the version that it was planned on, or baseClaim or basePass.
 	Base  uint64
 	Steps []topology.Step
 }
@@ -63,10 +59,12 @@ type metadata struct {
 	// under the broker's lock.
 	version atomic.Uint64
 	// level is the feature level of that version.
-	level atomic.Int64
-	// turn admits one of this node's proposals at a time.
-	turn chan struct{}
-	// lastOwn is the id of the last of them that was applied.
+	level    atomic.Int64
+	turns    turnLine
+	proposer proposer
+	barrier  sharedBarrier
+	peers    peerVersions
+	// lastOwn is the id of the last of this node's entries that was applied.
 	lastOwn atomic.Uint64
 	// counting serialises Cluster.countReachable.
 	counting sync.Mutex
@@ -75,14 +73,13 @@ type metadata struct {
 	// live is the version whose change has taken effect, and advanced is closed when it moves.
 	live     uint64
 	advanced chan struct{}
-	// beaten is when another node's plan last proved stale, unless one has succeeded since.
-	beaten time.Time
-	// liveOn is the latest version that each node was heard to have.
-	liveOn map[uint32]uint64
 }
 
 func (m *metadata) open(c *Cluster) (err error) {
-	m.cluster, m.turn, m.advanced, m.liveOn = c, make(chan struct{}, 1), make(chan struct{}), make(map[uint32]uint64)
+	m.cluster, m.advanced = c, make(chan struct{})
+	m.proposer.cluster, m.proposer.work = c, store.NewSignal()
+	m.turns.init(c.id.Number, c.link, m.proposer.work)
+	m.peers.init(c)
 	if value, ok := c.store.Get(versionKey); ok {
 		m.live, err = strconv.ParseUint(string(value), 10, 64)
 		if err != nil {
@@ -103,6 +100,10 @@ func (m *metadata) open(c *Cluster) (err error) {
 	if errors.Is(err, consensus.ErrDamaged) {
 		return c.writeOff(err)
 	}
+	if err == nil {
+		m.barrier.begin = m.group.Barrier
+		c.tasks.Go(m.proposer.run)
+	}
 	return err
 }
 
@@ -120,22 +121,15 @@ func (m *metadata) Apply(_ *store.Batch, data []byte) error {
 	if err := decodeStrictly(data, &cmd); err != nil {
 		return err
 	}
-	isOwn, isStale := cmd.Node == m.cluster.id.Number, cmd.Base != m.version.Load()
-	if !isOwn {
-		m.mu.Lock()
-		m.beaten = (time.Time{})
-		if isStale {
-			m.beaten = time.Now()
-		}
-		m.mu.Unlock()
-	}
-	if isStale {
+	if cmd.Base != m.version.Load() {
+		m.turns.noteStale(cmd.Node, cmd.Base)
 		return errStale
 	}
 	if err := m.advance(cmd.Base+1, func(plan *topology.Plan) error { return m.replay(plan, cmd.Steps) }); err != nil {
 		return err
 	}
-	if isOwn {
+	m.turns.noteApplied(cmd.Node)
+	if cmd.Node == m.cluster.id.Number {
 		m.lastOwn.Store(cmd.ID)
 	}
 	return nil
@@ -275,141 +269,4 @@ func (m *metadata) awaitLive(ctx context.Context, version uint64) error {
 			return ctx.Err()
 		}
 	}
-}
-
-// change is broker.Broker.Change for the whole cluster. It returns once every
-// node that is up has the outcome.
-func (c *Cluster) change(build func(*topology.Plan) error) error { return c.changeWithin(c.ctx, build) }
-
-func (c *Cluster) changeWithin(ctx context.Context, build func(*topology.Plan) error) error {
-	agreeing, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	version, err := c.meta.agree(agreeing, func(plan *topology.Plan) error {
-		err := build(plan)
-		if err == nil && len(plan.Changes) > 0 {
-			c.placer(plan).complete()
-		}
-		return err
-	})
-	if err == nil {
-		c.awaitAll(ctx, version)
-	}
-	return err
-}
-
-func (c *Cluster) placer(plan *topology.Plan) *placer { return newPlacer(plan, c.id.Number, c.link.Up) }
-
-// agree returns a version that has the outcome of build. The version check
-// proves that a change was planned on the latest state. An outcome without a
-// change needs a barrier for that.
-func (m *metadata) agree(ctx context.Context, build func(*topology.Plan) error) (uint64, error) {
-	hasTurn, isCurrent := false, false
-	defer func() {
-		if hasTurn {
-			<-m.turn
-		}
-	}()
-	for {
-		var base uint64
-		var level topology.FeatureLevel
-		plan, err := m.cluster.broker.Plan(func(plan *topology.Plan) error {
-			base, level = m.version.Load(), plan.FeatureLevel()
-			return build(plan)
-		})
-		if err != nil || len(plan.Changes) == 0 {
-			if !isCurrent && wait(ctx, m.group.Barrier) != nil {
-				return 0, errNoMajority
-			}
-			if isCurrent || m.version.Load() == base {
-				return base, err
-			}
-			isCurrent = true
-			continue
-		}
-		if !hasTurn {
-			hasTurn = m.takeTurn(ctx)
-			if !hasTurn {
-				return 0, errNoMajority
-			}
-			if m.version.Load() != base {
-				continue
-			}
-		}
-		err = m.propose(ctx, base, level, plan)
-		if !errors.Is(err, errStale) {
-			return base + 1, err
-		}
-	}
-}
-
-func (m *metadata) takeTurn(ctx context.Context) bool {
-	select {
-	case m.turn <- struct{}{}:
-	case <-ctx.Done():
-		return false
-	}
-	m.mu.Lock()
-	wait, advanced := backoff-time.Since(m.beaten), m.advanced
-	m.mu.Unlock()
-	if wait > 0 {
-		select {
-		case <-advanced:
-		case <-time.After(wait):
-		}
-	}
-	return true
-}
-
-// propose sends a plan until it has been applied or has proved stale. It was built
-// on the version base, which has the given level.
-func (m *metadata) propose(ctx context.Context, base uint64, level topology.FeatureLevel, plan *topology.Plan) error {
-	cmd := command{ID: topology.NewID(), Node: m.cluster.id.Number, Base: base, Steps: plan.Steps()}
-	if err := m.cluster.checkLevel(level, plan, cmd.Steps); err != nil {
-		return err
-	}
-	for {
-		// A proposal that waits in a minority could take effect long after its caller has been told that it failed.
-		for m.group.Leader() == 0 {
-			if sleep(ctx, pollInterval) != nil {
-				return errNoMajority
-			}
-		}
-		data, err := json.Marshal(cmd)
-		if err != nil {
-			return err
-		}
-		switch err := wait(ctx, func(done func(error)) { m.group.Propose(data, done) }); {
-		case m.lastOwn.Load() == cmd.ID:
-			return nil
-		case errors.Is(err, errStale):
-			return err
-		case !errors.Is(err, consensus.ErrNotLeader):
-			return errNoMajority
-		}
-	}
-}
-
-// awaitAll waits, within limits, until a version is live on all nodes that are up.
-func (c *Cluster) awaitAll(ctx context.Context, version uint64) {
-	ctx, cancel := context.WithTimeout(ctx, peerPatience)
-	defer cancel()
-	m := &c.meta
-	var calls sync.WaitGroup
-	for _, n := range c.nodes() {
-		m.mu.Lock()
-		known := m.liveOn[n.Number] >= version
-		m.mu.Unlock()
-		if known || n.Number == c.id.Number || !c.link.Up(n.Number) {
-			continue
-		}
-		calls.Go(func() {
-			if _, err := link.Call[struct{}](ctx, c.link, n.Number, awaitService, version); err == nil {
-				m.mu.Lock()
-				defer m.mu.Unlock()
-				m.liveOn[n.Number] = max(m.liveOn[n.Number], version)
-			}
-		})
-	}
-	c.broker.AwaitReplays(ctx)
-	calls.Wait()
 }
