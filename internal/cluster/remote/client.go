@@ -38,6 +38,7 @@ type Client struct {
 
 	lastID      atomic.Uint64
 	outstanding atomic.Int64 // bytes, of all forwarders
+	crowd       crowd
 
 	mu      sync.Mutex
 	conns   map[connKey]*clientConn

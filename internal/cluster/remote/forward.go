@@ -40,6 +40,8 @@ type forwarder struct {
 	numbers  numbering
 	waiters  []store.Waiter
 	finished []*batch // to complete once the lock is dropped
+
+	largestCrowd int64 // during these misses
 }
 
 // batch is the messages of one Forward, encoded.
@@ -193,7 +195,7 @@ func (f *forwarder) recover() bool {
 	slices.SortFunc(f.waiting, func(a, b *batch) int { return cmp.Compare(a.id, b.id) })
 	overdue := len(f.waiting)
 	if f.proxy.finder.missed(f.missedOn, f.miss) {
-		now := time.Now()
+		now := time.Now().Add(-f.grace())
 		if i := slices.IndexFunc(f.waiting, func(b *batch) bool { return b.deadline.After(now) }); i >= 0 {
 			overdue = i
 		}
@@ -204,13 +206,14 @@ func (f *forwarder) recover() bool {
 	if len(f.waiting) == 0 {
 		f.misses = 0
 	}
-	if delay := retryDelay(f.misses); delay > 0 {
+	if delay := f.proxy.client.crowd.join(f.misses); delay > 0 {
 		f.retry = time.AfterFunc(delay, f.endPause)
 	}
 	return f.retry == nil
 }
 
 func (f *forwarder) endPause() {
+	f.proxy.client.crowd.leave()
 	f.mu.Lock()
 	defer f.unlock()
 	f.retry = nil

@@ -225,7 +225,7 @@ func (p *Proxy) untilServed(ctx context.Context, try func(context.Context, callR
 		if !isMiss(err) {
 			return err
 		}
-		if !p.finder.missed(node, err) || !sleep(ctx, retryDelay(misses)) {
+		if !p.finder.missed(node, err) || !p.client.crowd.pause(ctx, misses) {
 			return ErrUnavailable
 		}
 	}
