@@ -181,6 +181,9 @@ func (p *placer) grow(q *topology.Queue, wanted policy.Copies) {
 // choose returns the further nodes that a queue needs: those that are named,
 // then those that are in service. The queue's random id spreads the load.
 func (p *placer) choose(q *topology.Queue, wanted policy.Copies) []uint32 {
+	if wanted.Count <= 1 && len(wanted.Nodes) == 0 { // as for most queues at each change of a policy
+		return nil
+	}
 	have := q.Nodes()
 	free := slices.DeleteFunc(slices.Clone(p.nodes), func(n *topology.Node) bool {
 		_, taken := q.ReplicaOn(n.Number)

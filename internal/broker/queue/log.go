@@ -169,8 +169,14 @@ func (l *localLog) MarkClosed(done func(error)) {
 	}
 	var b store.Batch
 	b.Put(ClosedKey(l.queue.Definition().ID), nil)
+	b.RideAlong()
 	l.Commit(&b)
-	l.Flush(done)
+	// A transient queue goes with a restart, and if it is made durable now, that sync covers the mark.
+	if l.server.core.Stream(0, true).Durable() {
+		l.Flush(done)
+	} else {
+		done(nil)
+	}
 }
 
 func (l *localLog) IsClosed() bool {

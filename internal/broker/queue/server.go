@@ -197,5 +197,9 @@ func (s *Server) ConsumerGone(left int, lost bool) {
 	if lost {
 		wait = reattachGrace
 	}
-	time.AfterFunc(wait, s.queue.DeleteIfUnused)
+	time.AfterFunc(wait, func() {
+		if !s.IsClosing() { // or the consumer went because somebody is deleting the queue already
+			s.queue.DeleteIfUnused()
+		}
+	})
 }
