@@ -207,7 +207,7 @@ func (q *Queue) wakeAt(due int64) {
 }
 
 func (q *Queue) onTimer() {
-	q.mu.Lock()
+	q.lock()
 	q.timerDue = 0
 	q.mu.Unlock()
 	q.resume()

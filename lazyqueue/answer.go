@@ -33,7 +33,7 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	if c != nil && c.shared != nil {
 		c.outlet.repay(c.shared, len(refs))
 	}
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	// Acks still count, since a crash can undo a delete that is not yet durable.
 	if q.deleted && answer != Ack && answer != Remove {

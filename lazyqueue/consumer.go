@@ -57,7 +57,7 @@ type Consumer struct {
 // Consume adds a consumer, which gets nothing until it is started. See
 // AnnounceReader for what must come first.
 func (q *Queue) Consume(o ConsumerOptions) (*Consumer, error) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	others := q.consumers.count()
 	switch {
@@ -86,7 +86,7 @@ func (q *Queue) Consume(o ConsumerOptions) (*Consumer, error) {
 // Only the outlet's goroutine may call it.
 func (c *Consumer) Pause() {
 	q := c.queue
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	c.outlet.forget(c) // or the outlet would start it again when it has room
 	c.started = false
@@ -98,7 +98,7 @@ func (c *Consumer) Pause() {
 // outlet's goroutine may call it.
 func (c *Consumer) Cancel() int {
 	q := c.queue
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	c.outlet.forget(c)
 	q.consumers.remove(c)
@@ -111,7 +111,7 @@ func (c *Consumer) Cancel() int {
 // Active tells whether the consumer is being served, as opposed to cancelled
 // or waiting to be the single active consumer.
 func (c *Consumer) Active() bool {
-	c.queue.mu.Lock()
+	c.queue.lock()
 	defer c.queue.mu.Unlock()
 	return c.active
 }
@@ -120,7 +120,7 @@ func (c *Consumer) Active() bool {
 // room for a consumer that it turned away.
 func (c *Consumer) Start() {
 	q := c.queue
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	c.started = true
 	q.consumers.enlist(c)
@@ -170,7 +170,7 @@ func (q *Queue) dispatch(t *headPass) {
 // how many are left. The caller releases d.Block when it is done with the
 // bytes. See AnnounceReader for what must come first.
 func (q *Queue) Get(d *Delivery, w store.Waiter) (int64, error) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	if q.deleted {
 		return 0, ErrDeleted

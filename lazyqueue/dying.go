@@ -72,7 +72,7 @@ func (q *Queue) markDeadIn(b *store.Batch, ref Ref, reason Reason) {
 
 // HasDeadLetters tells whether TakeDeadLetters would return any.
 func (q *Queue) HasDeadLetters() bool {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	return len(q.dead.untaken) > 0
 }
@@ -80,7 +80,7 @@ func (q *Queue) HasDeadLetters() bool {
 // TakeDeadLetters returns those that it has not returned before, oldest first.
 // They stay in the store until EndDeadLetter.
 func (q *Queue) TakeDeadLetters() []DeadLetter {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	return q.dead.take(len(q.dead.untaken))
 }
@@ -97,7 +97,7 @@ func (d *deadLetters) take(n int) []DeadLetter {
 // HoldDeadLetters notes that some that were taken cannot be passed on for now.
 // Once b is committed they stay dead through a restart, where others are ready again.
 func (q *Queue) HoldDeadLetters(b *store.Batch, letters []DeadLetter) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	for _, d := range letters {
 		l := &q.lanes[d.Ref.lane]
@@ -143,7 +143,7 @@ func (q *Queue) resumeHeldDeadLetters() {
 // copy in b moves it atomically. With the reason Unreadable it is reported to the
 // owner instead, and stays in the store for a repair.
 func (q *Queue) EndDeadLetter(b *store.Batch, d DeadLetter) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	wasStopped := q.dead.stopsQueue()
 	if q.lanes[d.Ref.lane].isHeldDeadLetter(d.Ref.seq) {
@@ -175,7 +175,7 @@ func (q *Queue) EndDeadLetter(b *store.Batch, d DeadLetter) {
 // therefore take locks and keep them. One goroutine at a time may call it, and a
 // queue's owner uses either this or TakeDeadLetters.
 func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) bool) bool {
-	q.mu.Lock()
+	q.lock()
 	// Others only append, so this part of the list is stable.
 	letters := q.dead.untaken[:min(len(q.dead.untaken), dyingPerDrain)]
 	q.mu.Unlock()
@@ -201,7 +201,7 @@ func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) 
 	}
 	reader.Close()
 
-	q.mu.Lock()
+	q.lock()
 	q.dead.take(done)
 	q.dead.refused = refused && done == 0
 	left := len(q.dead.untaken) > 0

@@ -11,7 +11,7 @@ import (
 
 // Discard settles ready messages of that stream in b, which the caller commits.
 func (q *Queue) Discard(b *store.Batch, first, count uint64, bodyBytes int64) {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	q.collectArrivals()
 	q.removeRange(&q.lanes[0], first, first+count, bodyBytes)
@@ -21,7 +21,7 @@ func (q *Queue) Discard(b *store.Batch, first, count uint64, bodyBytes int64) {
 // SkipUnreadable takes the error of reading a message of that stream, and tells
 // whether the owner may go on past it, as a consumer would.
 func (q *Queue) SkipUnreadable(seq uint64, err error) bool {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	switch {
 	case q.deleted || errors.Is(err, store.ErrClosed):

@@ -34,7 +34,7 @@ func (q *Queue) freeKey(b *store.Batch, ref Ref) {
 // Wake implements store.Waiter.
 func (h *keyRelease) Wake() {
 	q := h.queue
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	if q.groups != nil {
 		for _, ref := range h.refs {

@@ -261,8 +261,17 @@ func (m *model) publish() {
 		stored.Props = keyed(oneOf(m.rng, amqp.Uint8(uint8(message.key)), amqp.Int64(int64(message.key))))
 	}
 	b.Append([]*store.Stream{m.queue.Stream(priority, message.persistent)}, stored)
+	isLazy := message.ttl == codec.NoTTL && reserved.Count == 0 && message.id%2 == 0
+	if isLazy {
+		m.queue.EndPublishesLazily(0) // so that the message finds the queue at rest, if it may be
+		require.True(m.t, m.queue.BeginPublish())
+	}
 	ticket := m.store.Commit(&b)
-	m.queue.Arrived(reserved)
+	if isLazy {
+		m.queue.EndPublishesLazily(1)
+	} else {
+		m.queue.Arrived(reserved)
+	}
 	require.NoError(m.t, m.store.Wait(ticket))
 	m.makeReady(message)
 	m.fresh = message

@@ -11,10 +11,13 @@ import (
 
 // publishGate counts the publishes that are under way, and is shut by Retire.
 // Both are in one word, so that no publish can slip in between Retire finding
-// that there is none and its shutting the gate.
+// that there is none and its shutting the gate. The word also tells whether the queue rests.
 type publishGate struct{ state atomic.Int64 }
 
-const gateShut = 1 << 62
+const (
+	gateShut    = 1 << 62
+	gateResting = 1 << 61
+)
 
 func (g *publishGate) shut()            { g.state.Or(gateShut) }
 func (g *publishGate) shutIfIdle() bool { return g.state.CompareAndSwap(0, gateShut) }
@@ -35,8 +38,12 @@ func (q *Queue) BeginPublish() bool {
 
 // EndPublishes is Arrived for a caller that has begun count publishes.
 func (q *Queue) EndPublishes(count int, reserved Amount) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
+	q.endPublishes(count, reserved)
+}
+
+func (q *Queue) endPublishes(count int, reserved Amount) {
 	q.reserved.add(-reserved.Count, -reserved.Bytes)
 	q.advance()
 	// Under the lock, or a consumer could empty the queue and yet fail to delete it if-empty.
@@ -46,7 +53,7 @@ func (q *Queue) EndPublishes(count int, reserved Amount) {
 // AwaitPublishes waits until those that began before Retire have ended.
 func (q *Queue) AwaitPublishes() {
 	// They rarely outlast the first look, so polling spares each publish a wake.
-	for pause := 50 * time.Microsecond; q.publishes.state.Load()&^gateShut > 0; pause = min(2*pause, 10*time.Millisecond) {
+	for pause := 50 * time.Microsecond; q.publishes.state.Load()&^(gateShut|gateResting) > 0; pause = min(2*pause, 10*time.Millisecond) {
 		time.Sleep(pause)
 	}
 }
@@ -60,7 +67,7 @@ func (q *Queue) Gated() bool {
 // Admit reserves room for a message in a gated queue. If the queue is full it
 // returns false, unless ignoreLimit is set.
 func (q *Queue) Admit(size int, ignoreLimit bool) bool {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	if !ignoreLimit && !q.fits(size) {
 		return false
@@ -78,7 +85,7 @@ func (q *Queue) AdmitConfirmed(size int) bool {
 
 // Fits tells whether Admit would succeed at this moment.
 func (q *Queue) Fits(size int) bool {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	return q.fits(size)
 }

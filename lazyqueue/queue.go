@@ -56,7 +56,7 @@ type Queue struct {
 	settings  atomic.Pointer[Settings]
 	publishes publishGate
 
-	mu sync.Mutex
+	mu sync.Mutex // taken only by lock
 	// lanes holds the persistent and then the transient lane of each priority,
 	// lowest first. The slice and its streams never change.
 	lanes []lane
@@ -138,7 +138,7 @@ func NewReplicated(c Committer, streams []*store.Stream, owner Owner) *Queue {
 
 // Configure replaces the queue's settings and applies them to its backlog.
 func (q *Queue) Configure(s Settings) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	before := q.settings.Load()
 	if *before != s { // so queues without limits go on sharing the defaults
@@ -156,7 +156,7 @@ func (q *Queue) Configure(s Settings) {
 // resume lets the queue carry on with work that had to wait for a read, a
 // deadline or the dead-letterer.
 func (q *Queue) resume() {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	q.advance()
 	q.retryGets()
@@ -190,7 +190,7 @@ func (q *Queue) stopTimer() {
 // lets a restart after a crash mark them redelivered without a write for each
 // delivery.
 func (q *Queue) AnnounceReader() store.Ticket {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	if q.hasReaders {
 		return q.readerTicket
@@ -209,7 +209,7 @@ func (q *Queue) AnnounceReader() store.Ticket {
 // Close stops the queue for a clean shutdown, and adds to b exactly how far it
 // has delivered.
 func (q *Queue) Close(b *store.Batch) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	q.deleted = true
 	q.stopTimer()
@@ -224,7 +224,7 @@ func (q *Queue) Close(b *store.Batch) {
 // were, and the ticket that makes their going durable, with that of any that
 // went before.
 func (q *Queue) Purge() (int64, store.Ticket) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	if q.deleted {
 		return 0, q.store.Flush()
@@ -250,7 +250,7 @@ func (q *Queue) Purge() (int64, store.Ticket) {
 // and returns the number of ready and waiting messages. No publish can begin
 // afterwards. The caller drops the queue's streams and then calls Release.
 func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	if q.deleted {
 		return 0, ErrDeleted
@@ -275,7 +275,7 @@ func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
 // Release frees a deleted queue's messages, once those that were rejected
 // before the delete have been dead-lettered.
 func (q *Queue) Release() {
-	q.mu.Lock()
+	q.lock()
 	q.released = true
 	q.freeIfDone()
 	q.mu.Unlock()

@@ -16,7 +16,7 @@ func (q *Queue) Replicated() bool { return q.replicated }
 // ready messages that may have been out with consumers, whose requeues could still
 // be on their way. Otherwise it returns the zero time.
 func (q *Queue) InheritedAt() time.Time {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	if !q.replicated || !q.settings.Load().Backoff.isOn() {
 		return time.Time{}
@@ -39,7 +39,7 @@ func (q *Queue) RequeueAt(p Place, attempts uint32, answer Answer) {
 	}
 	l := &q.lanes[p.Lane]
 	applies := func() bool { return !q.deleted && l.ready.Contains(p.Seq) && l.attempts[p.Seq].Count == attempts }
-	q.mu.Lock()
+	q.lock()
 	worthReading := applies()
 	q.mu.Unlock()
 	if !worthReading {
@@ -51,7 +51,7 @@ func (q *Queue) RequeueAt(p Place, attempts uint32, answer Answer) {
 	if err != nil {
 		return // it has gone since, or its delivery will report the damage
 	}
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	if applies() {
 		q.requeue(q.remove(l, p.Seq, uint32(len(entry.Body))), answer)

@@ -58,7 +58,7 @@ type side struct {
 // Scan starts a scan of what a bookmark has left, or of the whole queue if that
 // is nil. It must be closed.
 func (q *Queue) Scan(from Bookmark) *Scan {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	s := &Scan{Ready: q.ready.Count, queue: q, left: make(Bookmark, len(q.lanes)), priority: len(q.lanes)/lanesPerPriority - 1}
 	for i := range s.sides {
@@ -167,7 +167,7 @@ func (s *Scan) read(p Place) (*store.Entry, error) {
 // reach counts off up to limit of a lane's ready messages from the start of
 // within, and returns the last of them and their number.
 func (q *Queue) reach(lane uint16, within rangeset.Range, limit uint64) (last Place, count uint64, err error) {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	if q.deleted {
 		return last, 0, ErrDeleted
@@ -184,7 +184,7 @@ func (q *Queue) reach(lane uint16, within rangeset.Range, limit uint64) (last Pl
 
 // describe adds to d what its earlier deliveries have left behind.
 func (q *Queue) describe(d *Delivery) {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	if l := &q.lanes[d.Ref.lane]; l.mayHaveBeenSeen(d.Ref.seq) {
 		d.Redelivered, d.Attempts = true, l.attempts[d.Ref.seq].Count
@@ -195,7 +195,7 @@ func (q *Queue) describe(d *Delivery) {
 // delivering it. It returns false if the message is no longer ready. Otherwise
 // an Answer must follow: Remove, or else Restore.
 func (q *Queue) Withdraw(ref Ref) (bool, error) {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	if q.deleted {
 		return false, ErrDeleted

@@ -44,7 +44,7 @@ func (s *Stats) Total() Amount {
 
 // Stats returns exact figures, which include all that has been committed.
 func (q *Queue) Stats() Stats {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	q.advance()
 	s := Stats{Ready: q.ready, Held: q.held, Waiting: q.waiting.Amount, Consumers: q.consumers.count(), Totals: q.totals}
@@ -79,7 +79,7 @@ func (q *Queue) memory() int64 {
 // OldestReady returns when the oldest ready message arrived. It returns false
 // if there is none, or if that is still being read from the disk.
 func (q *Queue) OldestReady() (time.Time, bool) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	oldest := int64(never)
 	for i := range q.lanes {

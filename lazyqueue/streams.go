@@ -50,7 +50,7 @@ func (q *Queue) PersistentStreams() []*store.Stream {
 // Delivered returns the seq below which a consumer may have seen a priority's
 // persistent messages. While the queue has readers, the store's own mark says all.
 func (q *Queue) Delivered(priority int) uint64 {
-	q.mu.Lock()
+	q.lock()
 	defer q.mu.Unlock()
 	return q.lanes[priority*lanesPerPriority].delivered
 }

@@ -6,7 +6,7 @@ import "github.com/stowmq/stowmq/internal/amqp"
 // messages of each priority, in Unix seconds. It returns false if they have none,
 // or if they are still being read from the disk.
 func (q *Queue) HeadTimestamp() (seconds uint64, ok bool) {
-	q.mu.Lock()
+	q.lock()
 	defer q.unlock()
 	for i := range q.lanes {
 		l := &q.lanes[i]

@@ -1,6 +1,9 @@
 package store
 
-import "slices"
+import (
+	"runtime"
+	"slices"
+)
 
 const (
 	// defaultWideAt is the least number of targets that are worth cohorts.
@@ -10,6 +13,8 @@ const (
 	// A cohort that has been mentioned this many times for each member merges into a larger one.
 	// If the two still differ they part again, which has then cost each record a fraction of an entry.
 	mergeAfter = 4
+	// warmGroup is how many streams warm reads at once.
+	warmGroup = 32
 )
 
 // grouping sorts the targets of wide appends into the open segment's cohorts. A stream is
@@ -179,9 +184,27 @@ func (g *grouping) credit(s *state, members []*Stream, p *placement) {
 		}
 		c.gain = c.gainSince(before)
 	}
-	for _, st := range members {
-		s.appendGain(st, st.tail.End, &st.seat.in.gain)
+	for group := range slices.Chunk(members, warmGroup) {
+		warm(group)
+		for _, st := range group {
+			s.appendGain(st, st.tail.End, &st.seat.in.gain)
+		}
 	}
+}
+
+// warm reads what an append to some streams will change. Thousands do not fit in the processor's
+// caches, and each one's mutex would keep their misses from overlapping, as they do here.
+func warm(streams []*Stream) {
+	var sum uint64
+	for _, st := range streams {
+		first, _ := st.live.First()
+		sum += first + st.seat.shift
+		if n := len(st.runs); n > 0 && st.runs[n-1].seg == st.store.open {
+			r := st.runs[n-1]
+			sum += r.live + r.end + r.lastEnd()
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // endAppend follows the last record of the append in hand.

@@ -50,6 +50,8 @@ type Gate struct {
 	core     *lazyqueue.Queue
 	entries  int
 	reserved lazyqueue.Amount
+	// hasTTL is set once a message with one has been admitted.
+	hasTTL bool
 }
 
 // Enter returns false if the queue is closed or has moved. Otherwise Leave must follow.
@@ -82,12 +84,13 @@ func (g *Gate) Admit(m *codec.Message, ids IDs, limit Limit) Admission {
 	if ids != nil {
 		ids.Remember()
 	}
+	g.hasTTL = g.hasTTL || m.TTL != codec.NoTTL
 	return Accepted
 }
 
 // Join takes over another gate of the same queue, so that one Leave does for both.
 func (g *Gate) Join(other Gate) {
-	g.core, g.entries = other.core, g.entries+other.entries
+	g.core, g.entries, g.hasTTL = other.core, g.entries+other.entries, g.hasTTL || other.hasTTL
 	g.reserved.Count += other.reserved.Count
 	g.reserved.Bytes += other.reserved.Bytes
 }
@@ -104,4 +107,14 @@ func (g *Gate) Leave() {
 		g.core.EndPublishes(g.entries, g.reserved)
 		*g = Gate{}
 	}
+}
+
+// leaveLazily is Leave for an open gate that has stored only what it has admitted, or repeats of that.
+func (g *Gate) leaveLazily() {
+	if g.hasTTL || g.reserved.Count > 0 {
+		g.Leave()
+		return
+	}
+	g.core.EndPublishesLazily(g.entries)
+	*g = Gate{}
 }

@@ -254,10 +254,9 @@ func (b *Batch) CommitThen(step func()) Receipt {
 	}
 	b.countRepeats()
 	for i := range b.targets {
+		warmTargets(b.targets, i)
 		if t := &b.targets[i]; t.isOpen {
-			t.gate.Leave()
-			t.log.server.arrived()
-			t.inflow.flush(t.log.queue)
+			t.leave()
 		}
 	}
 	b.countTraffic()

@@ -22,10 +22,22 @@ const (
 // target is an unreplicated queue of this node that a batch has messages for.
 type target struct {
 	log    *localLog
+	queue  *Queue
 	gate   Gate
 	isOpen bool
 	index  int // in the batch's targets
 	inflow pendingInflow
+}
+
+// leave follows the commit, if the gate is open.
+func (t *target) leave() {
+	if t.queue.isHolding {
+		t.gate.Leave()
+		t.log.server.arrived()
+	} else {
+		t.gate.leaveLazily()
+	}
+	t.inflow.flush(t.queue)
 }
 
 // enter passes a queue's gate, the first time that the batch comes to it. The
@@ -40,7 +52,7 @@ func (b *Batch) enter(log *localLog) *target {
 	i, ok := b.targetAt[log]
 	if !ok {
 		i = len(b.targets)
-		b.targets = append(b.targets, target{log: log, index: i})
+		b.targets = append(b.targets, target{log: log, queue: log.queue, index: i})
 		b.targets[i].isOpen = b.targets[i].gate.Enter(log.server.core)
 	}
 	return &b.targets[i]
@@ -64,7 +76,8 @@ func (b *Batch) Enqueue(m *message.Message, queues []*Queue, limit Limit) (full 
 	b.countRepeats()
 	b.streams, b.ids, b.isPlain = b.streams[:0], batchIDs{batch: b}, true
 	b.isEnqueuing = true
-	for _, q := range queues {
+	for i, q := range queues {
+		warmQueues(queues, i)
 		switch q.Backend().enqueue(b, m, limit) {
 		case Accepted, Duplicate:
 			b.result = max(b.result, Stored)
@@ -99,7 +112,7 @@ func (b *Batch) Enqueue(m *message.Message, queues []*Queue, limit Limit) (full 
 
 // store offers m to a queue whose gate is open. What is accepted joins b.streams.
 func (b *Batch) store(t *target, m *message.Message, limit Limit) Admission {
-	q, core := t.log.queue, t.gate.core
+	q, core := t.queue, t.gate.core
 	stream := core.Stream(m.Properties.Priority(), m.Properties.Persistent() || q.storesAll)
 	b.countRouted(&t.inflow, q)
 	b.reached = append(b.reached, t.index)

@@ -1,0 +1,47 @@
+package queue
+
+import "runtime"
+
+// The queues of a wide fanout do not fit in the processor's caches. Each is a chain of half a
+// dozen objects, and the lock or atomic at its end keeps the next chain from being followed
+// meanwhile, so that most of a publish would be spent waiting for memory, a miss at a time.
+// Reading a group of chains first, with nothing between them, lets their misses overlap.
+
+// warmGroup is how many queues are read at once. A publish to fewer does without.
+const warmGroup = 32
+
+// warmQueues prepares for Enqueue to reach the ith queue.
+func warmQueues(queues []*Queue, i int) {
+	if i%warmGroup != 0 || len(queues)-i < warmGroup {
+		return
+	}
+	var servers [warmGroup]*Server
+	for j, q := range queues[i : i+warmGroup] {
+		servers[j] = q.server.Load()
+		runtime.KeepAlive(q.Backend())
+	}
+	for _, s := range servers {
+		if s == nil {
+			continue
+		}
+		if log, ok := s.log.(*localLog); ok {
+			runtime.KeepAlive(log.server)
+			log.ids.Load()
+			s.core.Warm()
+		}
+	}
+}
+
+// warmTargets prepares for Commit to reach the ith target.
+func warmTargets(targets []target, i int) {
+	if i%warmGroup != 0 || len(targets)-i < warmGroup {
+		return
+	}
+	for j := range targets[i : i+warmGroup] {
+		if t := &targets[i+j]; t.isOpen {
+			runtime.KeepAlive(t.queue.isHolding)
+			t.queue.reported.Load() // which lies beside the inflow
+			t.gate.core.Gated()
+		}
+	}
+}
