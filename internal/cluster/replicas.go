@@ -28,6 +28,9 @@ type replicas struct {
 	due     map[uint64]bool
 	// dueFirst are queues that publishers wait for.
 	dueFirst map[uint64]bool
+
+	// unstarted belongs to the goroutine. See startOpened.
+	unstarted []*consensus.Group
 }
 
 // member is this node's replica of a queue. It implements replica.Owner.
@@ -133,7 +136,20 @@ func (r *replicas) run() {
 				r.reconcile(queueID)
 			}
 		}
+		r.startOpened()
 	}
+}
+
+// maxUnstarted bounds how many replicas wait for others to be opened.
+const maxUnstarted = 16384
+
+// startOpened starts replicas together, so that their elections share frames and syncs. One
+// at a time, each would have its own, and the opening of the rest would wait behind those.
+func (r *replicas) startOpened() {
+	for _, g := range r.unstarted {
+		g.Start()
+	}
+	r.unstarted = nil
 }
 
 func (r *replicas) get(queueID uint64) *member {
@@ -203,6 +219,11 @@ func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 	if def.HasTwoPriorities() {
 		cfg.AllKnowHighPriority = func() bool { return c.FeatureLevel() >= topology.LevelHighPriority }
 	}
+	// A conversion waits for the disk, and its publishers for it.
+	isConversion := q.Server() != nil
+	if isConversion {
+		r.startOpened()
+	}
 	streams, mayReplicate := c.broker.DetachStreams(q, cfg.With)
 	if !mayReplicate {
 		return m // the queue is about to be deleted
@@ -222,7 +243,10 @@ func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 	r.members[def.ID] = m
 	r.mu.Unlock()
 	if m.replica != nil {
-		m.replica.Group().Start()
+		r.unstarted = append(r.unstarted, m.replica.Group())
+	}
+	if isConversion || len(r.unstarted) >= maxUnstarted {
+		r.startOpened()
 	}
 	return m
 }

@@ -16,6 +16,17 @@ const (
 // paceOf returns how many times slower the clock runs with so many groups awake.
 func paceOf(awake int) int { return min(1+awake/groupsPerTick, slowestPace) }
 
+// pace returns how many times TickInterval lies between the group's ticks at present.
+func (g *Group) pace() int {
+	h := g.host
+	if g.pool == h.urgent {
+		return 1
+	}
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return paceOf(len(h.awake))
+}
+
 func (h *Host) keepTime(ticks <-chan time.Time) {
 	if ticks == nil {
 		ticker := time.NewTicker(TickInterval)

@@ -19,7 +19,7 @@ const (
 
 type rest struct {
 	resting bool
-	idle    int                // ticks since anything happened
+	idle    int                // since anything happened, in TickIntervals
 	rested  map[ReplicaID]bool // followers that have agreed since
 
 	election
@@ -77,7 +77,7 @@ func (g *Group) considerRest(busy bool) {
 		g.setResting(false)
 		return
 	}
-	g.idle++
+	g.idle += g.pace() // the more are awake, the more a rest is worth
 	if g.idle < idleTicks {
 		return
 	}
