@@ -251,7 +251,8 @@ func (g *Group) deliver(m *pb.Message) {
 		g.stepRaft(m)
 	case m.GetType() == pb.MsgSnap:
 		g.host.tasks.Go(func() { g.sendSnapshot(m) })
-	case m.GetType() == pb.MsgApp && g.holdNotice(m):
+	case m.GetType() == pb.MsgApp:
+		g.sendAppend(m)
 	default:
 		g.send(to, kindRaft, m)
 	}

@@ -21,6 +21,9 @@ import (
 const (
 	// entryBytes is the size at which an entry takes no further calls' operations.
 	entryBytes = 256 << 10
+	// settleDelay is how long settles wait for an entry to ride along in. One of their own
+	// would cost a round of messages and syncs, and the next publish would wait for those.
+	settleDelay = 10 * time.Millisecond
 	// maxUnconfirmed bounds the publishes in progress. Callers hold back long before.
 	maxUnconfirmed = 512 << 20
 	// maxOpsSize, for one call, keeps an entry from failing for its size, which is the
@@ -57,8 +60,12 @@ type Leader struct {
 	// entries collects operations until the worker comes by, so that they batch themselves.
 	entries []*entry
 	spare   []*entry
+	isDue   bool // the worker has been asked to come by
 	reading bool // a reader has been announced
 	retired bool
+	// settleTimer makes the entries due. It is running if settlesWait is set.
+	settleTimer *time.Timer
+	settlesWait bool
 }
 
 // entry is one proposal, and those who wait for it.
@@ -239,9 +246,13 @@ func (l *Leader) takeMark(m store.Mark) bool {
 		return priority >= 0
 	}
 	e := l.open()
-	switch {
-	case m.Kind == store.MarkSettle:
+	if m.Kind == store.MarkSettle {
 		e.data = appendSettle(e.data, priority, m)
+		l.proposeSoon()
+		return true
+	}
+	l.proposeNow()
+	switch {
 	case m.Kind == store.MarkAttempts:
 		e.data = appendAttempts(e.data, priority, m.Seq, store.Attempts{Count: uint32(m.Count), BodySize: uint32(m.Bytes), NotBefore: m.NotBefore})
 	case m.Seq == math.MaxUint64:
@@ -312,16 +323,14 @@ func (l *Leader) extend(add func(*entry)) error {
 		return consensus.ErrNotLeader
 	}
 	add(l.open())
+	l.proposeNow()
 	return nil
 }
 
 // open returns the entry that takes the next operation. It needs the lock.
 func (l *Leader) open() *entry {
-	n := len(l.entries)
-	if n == 0 {
-		l.replica.group.Do(l.propose)
-	} else if last := l.entries[n-1]; len(last.data) < entryBytes {
-		return last
+	if n := len(l.entries); n > 0 && len(l.entries[n-1].data) < entryBytes {
+		return l.entries[n-1]
 	}
 	e, ok := entries.Get().(*entry)
 	if !ok {
@@ -333,11 +342,42 @@ func (l *Leader) open() *entry {
 	return e
 }
 
+// proposeNow has the worker come for the entries. It needs the lock.
+func (l *Leader) proposeNow() {
+	if !l.isDue && len(l.entries) > 0 {
+		l.isDue = true
+		l.replica.group.Do(l.propose)
+	}
+}
+
+// proposeSoon is proposeNow within settleDelay.
+func (l *Leader) proposeSoon() {
+	switch {
+	case l.isDue || l.settlesWait:
+		return
+	case l.settleTimer == nil:
+		l.settleTimer = time.AfterFunc(settleDelay, l.endSettleDelay)
+	default:
+		l.settleTimer.Reset(settleDelay)
+	}
+	l.settlesWait = true
+}
+
+func (l *Leader) endSettleDelay() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.settlesWait = false
+	l.proposeNow()
+}
+
 // proposeAll runs on the worker.
 func (l *Leader) proposeAll() {
 	l.mu.Lock()
 	taken, reading := l.entries, l.reading
-	l.entries = l.spare
+	l.entries, l.isDue = l.spare, false
+	if l.settlesWait && l.settleTimer.Stop() {
+		l.settlesWait = false
+	}
 	l.mu.Unlock()
 	for _, e := range taken {
 		if reading && e.read {
