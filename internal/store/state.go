@@ -7,13 +7,12 @@ import (
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/codec"
-	"github.com/stowmq/stowmq/internal/packedmap"
 	"github.com/stowmq/stowmq/wal"
 )
 
 // state is what the log means. Commit and replay change it through the same methods.
 type state struct {
-	catalog    *packedmap.Map
+	catalog    catalog
 	streams    map[uint64]*Stream // durable, created and not dropped
 	lastStream atomic.Uint64
 	lastOrder  uint64
@@ -25,7 +24,7 @@ type state struct {
 }
 
 func newState() *state {
-	return &state{catalog: new(packedmap.Map), streams: map[uint64]*Stream{}, idByLabel: map[uint64]uint64{}}
+	return &state{streams: map[uint64]*Stream{}, idByLabel: map[uint64]uint64{}}
 }
 
 // newID returns a number that has never been a stream's id or label.
