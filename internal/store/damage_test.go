@@ -325,3 +325,27 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 		require.Equal(t, before, snapshotFiles(t, disk))
 	}
 }
+
+func TestAWithdrawalSurvivesTheLossOfWhatCameBefore(t *testing.T) {
+	disk := memfs.New(1)
+	s := openTiny(t, disk)
+	st := createStream(t, s)
+	commit(t, s, func(b *Batch) { b.SetHiding(st, true) })
+	publish(t, s, 2, fixtureSize, st)
+	commit(t, s, func(b *Batch) { b.Reveal(st, 1, fixtureSize) })
+	commit(t, s, func(b *Batch) { b.Withdraw(st) })
+	publish(t, s, 1, fixtureSize, st)
+	commit(t, s, func(b *Batch) { b.Reveal(st, 2, fixtureSize) })
+
+	for page, lost := range map[int64][]uint64{2: nil, 3: {0}, 4: nil} { // the hiding, the messages and the reveal
+		damaged := disk.CrashCopy(memfs.KeepAll)
+		require.NoError(t, damaged.FlipBit(segmentPath(1), page*wal.PageSize+10, 0))
+		report, err := Repair(damaged, testDir)
+		require.NoError(t, err)
+		require.Equal(t, lost, lostSeqs(report), "page %d", page)
+		streams := openTiny(t, damaged).Streams()
+		require.Len(t, streams, 1)
+		require.Equal(t, 2-len(lost), liveCount(streams[0]))
+		require.Empty(t, readAll(t, streams[0], fixtureSize))
+	}
+}

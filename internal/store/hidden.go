@@ -92,6 +92,7 @@ func (s *state) applyHiding(st *Stream, c *change) bool {
 			h.bytes = 0
 		}
 	case c.kind == kindWithdraw && h.first < st.tail.End:
+		c.count = h.first // for the record
 		s.withdraw(st, c.seq)
 	default:
 		return false
@@ -116,6 +117,28 @@ func (s *state) withdraw(st *Stream, newLabel uint64) {
 		first = f.end
 		return isUnused
 	})
+}
+
+// replayWithdrawal holds even if the records before it were lost: all that it
+// does not withdraw had been revealed, and later records have the new label.
+func (p *replayer) replayWithdrawal(st *Stream, first, newLabel uint64) error {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if !p.afterLoss && (st.hidden == nil || st.hidden.first != first) {
+		return errOutOfSequence
+	}
+	if st.hidden == nil {
+		st.hidden = new(hiddenSuffix)
+	}
+	for _, f := range st.former {
+		first = max(first, f.end)
+	}
+	st.live.Add(st.tail.End, first)
+	st.hidden.first, st.tail.End = first, max(st.tail.End, first)
+	p.withdraw(st, newLabel)
+	p.noteStream(newLabel)
+	p.noteLabels(st)
+	return nil
 }
 
 // endOf returns the seq from which the records under a label are not the stream's.

@@ -30,7 +30,7 @@ const (
 	kindDemote               // stream
 	kindHiding               // stream | 1 if it hides its appends from here on, or 0
 	kindReveal               // stream | below | body bytes
-	kindWithdraw             // stream | its new label
+	kindWithdraw             // stream | its new label | the first seq withdrawn
 	kindCohortRun            // a run with, after its targets, length of mentions | mentions. See roster.go
 	kindLimit                // the first kind that this release does not know
 )
@@ -102,7 +102,7 @@ type change struct {
 	kind   recordKind
 	stream uint64
 	seq    uint64 // the first settled, the one attempted, a mark, the one skipped to, a flag or a new label
-	count  uint64 // of seqs settled, or of attempts
+	count  uint64 // of seqs settled or of attempts, or the first seq withdrawn
 	bytes  int64
 	key    string
 	value  []byte
@@ -124,7 +124,9 @@ func (c *change) append(b []byte) []byte {
 		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), uint64(c.notBefore))
 	case kindReveal:
 		b = codec.AppendUvarints(b, c.stream, c.seq, uint64(c.bytes))
-	case kindDelivered, kindSkip, kindHiding, kindWithdraw:
+	case kindWithdraw:
+		b = codec.AppendUvarints(b, c.stream, c.seq, c.count)
+	case kindDelivered, kindSkip, kindHiding:
 		b = codec.AppendUvarints(b, c.stream, c.seq)
 	case kindPut, kindDelete:
 		b = append(codec.AppendBytes(b, c.key), c.value...)
@@ -147,7 +149,9 @@ func parseChange(r record) (change, error) {
 		c.stream, c.seq, c.count, c.bytes, c.notBefore = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64(), d.Int64()
 	case kindReveal:
 		c.stream, c.seq, c.bytes = d.Uvarint(), d.Uvarint(), d.Int64()
-	case kindDelivered, kindSkip, kindHiding, kindWithdraw:
+	case kindWithdraw:
+		c.stream, c.seq, c.count = d.Uvarint(), d.Uvarint(), d.Uvarint()
+	case kindDelivered, kindSkip, kindHiding:
 		c.stream, c.seq = d.Uvarint(), d.Uvarint()
 	case kindPut, kindDelete:
 		c.key = string(d.Bytes())

@@ -73,12 +73,10 @@ func (p *replayer) change(r record) error {
 		return p.promote(c.value)
 	case st != nil && c.kind == kindDemote:
 		p.demote(st)
+	case st != nil && c.kind == kindWithdraw:
+		return p.replayWithdrawal(st, c.count, c.seq)
 	case st != nil:
 		p.apply(st, &c)
-		if c.kind == kindWithdraw {
-			p.noteStream(st.label)
-			p.noteLabels(st)
-		}
 		if st.dropped {
 			p.release(st)
 		}
@@ -146,7 +144,8 @@ func (p *replayer) streamOf(t target) (*Stream, error) {
 		return nil, errOutOfSequence
 	}
 	if st == nil {
-		st = p.create(t.label)
+		// The label may be that of a lost withdrawal, and the earlier seqs another stream's.
+		return p.create(t.label), nil
 	}
 	if t.label != st.label || t.first < st.tail.End {
 		return nil, nil // a copy that an interrupted compaction left behind

@@ -69,8 +69,8 @@ func (seg *segment) liveBytes() int64 {
 		largest = max(largest, fraction*float64(r.recordBytes))
 		share := r.shareBytes
 		if r.stream.hidden != nil {
-			// A replica shares its records only with its group's log, which soon lets go of them.
-			share = float64(r.recordBytes)
+			// A replica shares its records with its group's log, which soon lets go of them.
+			share = min(float64(r.recordBytes), 2*share)
 		}
 		shares += fraction * share
 	}
