@@ -39,23 +39,29 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	if q.deleted && answer != Ack && answer != Remove {
 		return
 	}
-	for _, ref := range refs {
-		q.unhold(ref)
-		switch answer {
-		case Ack:
-			q.settle(b, ref)
-			q.totals.Acked++
-		case AutoAck:
-			q.settle(b, ref)
-			q.totals.AutoAcked++
-		case Reject:
+	switch answer {
+	case Ack:
+		q.totals.Acked += uint64(len(refs))
+		q.settleHeld(b, refs)
+	case AutoAck:
+		q.totals.AutoAcked += uint64(len(refs))
+		q.settleHeld(b, refs)
+	case Remove:
+		q.settleHeld(b, refs)
+	case Reject:
+		for _, ref := range refs {
+			q.unhold(ref)
 			q.markDeadIn(b, ref, Rejected)
-		case Requeue, Fail:
+		}
+	case Requeue, Fail:
+		for _, ref := range refs {
+			q.unhold(ref)
 			q.requeue(ref, answer)
-		case Restore:
+		}
+	case Restore:
+		for _, ref := range refs {
+			q.unhold(ref)
 			q.restore(ref)
-		case Remove:
-			q.settle(b, ref)
 		}
 	}
 	if c != nil {
@@ -68,5 +74,24 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	// A keyRelease advances the queue, when the keys are free to have their turn.
 	if (q.ready.Count > 0 || q.waiting.Count > 0) && q.after.keyRelease == nil {
 		q.advance()
+	}
+}
+
+// settleHeld takes consecutive messages together, unless it must look at each one's key or attempts.
+func (q *Queue) settleHeld(b *store.Batch, refs []Ref) {
+	for len(refs) > 0 {
+		first, count := refs[0], 1
+		if l := &q.lanes[first.lane]; q.groups == nil && len(l.attempts) == 0 {
+			bytes := int64(first.size)
+			for ; count < len(refs) && refs[count].lane == first.lane && refs[count].seq == first.seq+uint64(count); count++ {
+				bytes += int64(refs[count].size)
+			}
+			q.held.add(-int64(count), -bytes)
+			b.Settle(l.stream, first.seq, uint64(count), bytes)
+		} else {
+			q.unhold(first)
+			q.settle(b, first)
+		}
+		refs = refs[count:]
 	}
 }

@@ -159,7 +159,10 @@ func (q *Queue) dispatch(t *headPass) {
 			q.after.wake = append(q.after.wake, outlet)
 		}
 		q.totals.Delivered++
-		r.fed(c)
+		r.fed(c, 1)
+		if len(r.waiting) == 1 && r.waiting[0] == c && q.ready.Count > 0 {
+			q.dispatchRun(c, d.Ref)
+		}
 	}
 	if outlet != nil {
 		outlet.mu.Unlock()

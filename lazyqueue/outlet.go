@@ -30,6 +30,9 @@ type Delivery struct {
 	consumer *Consumer
 }
 
+// weight is what a delivery takes of its outlet's window.
+func (d *Delivery) weight() int { return len(d.Route) + len(d.Props) + len(d.Body) + deliveryOverhead }
+
 // Outlet is where the deliveries for one connection wait for its event loop.
 // Queues fill it from any goroutine; one goroutine calls its methods.
 type Outlet struct {
@@ -84,9 +87,13 @@ func (o *Outlet) Drain() {
 	if p == nil {
 		return
 	}
-	for i := range p.deliveries {
-		d := &p.deliveries[i]
-		d.consumer.receiver.Receive(d)
+	for rest := p.deliveries; len(rest) > 0; {
+		c, count := rest[0].consumer, 1
+		for count < len(rest) && rest[count].consumer == c {
+			count++
+		}
+		c.receive(rest[:count])
+		rest = rest[count:]
 	}
 	for _, block := range p.blocks {
 		block.Release()
@@ -177,7 +184,11 @@ func (o *Outlet) slot(c *Consumer) *Delivery {
 	if o.pendingDelivery == nil {
 		o.pendingDelivery = pendingDeliveries.Get().(*pendingDelivery)
 	}
-	p := o.pendingDelivery
+	return o.pendingDelivery.add(c)
+}
+
+// add returns a delivery that is otherwise zero.
+func (p *pendingDelivery) add(c *Consumer) *Delivery {
 	n := len(p.deliveries)
 	p.deliveries = slices.Grow(p.deliveries, 1)[:n+1]
 	d := &p.deliveries[n]
@@ -203,7 +214,7 @@ func (o *Outlet) fillSlot(d *Delivery) bool {
 		d.Block.Retain()
 		p.blocks = append(p.blocks, d.Block)
 	}
-	p.bytes += len(d.Route) + len(d.Props) + len(d.Body) + deliveryOverhead
+	p.bytes += d.weight()
 	if shared := d.consumer.shared; shared != nil {
 		shared.held++
 	}

@@ -115,8 +115,8 @@ func (r *roster) delist(c *Consumer) {
 }
 
 // fed sends the first in line to the back, or out of it if it is now full.
-func (r *roster) fed(c *Consumer) {
-	c.held++
+func (r *roster) fed(c *Consumer, count int) {
+	c.held += count
 	if c.held >= c.prefetch {
 		r.delist(c)
 	} else if len(r.waiting) > 1 {

@@ -34,12 +34,14 @@ func (l *lane) headIsBack() bool {
 
 // endTurn follows the taking of the queue's next message.
 func (q *Queue) endTurn(l *lane, seq uint64) {
-	if seq < l.hadTurn {
-		return
+	if seq >= l.hadTurn {
+		l.hadTurn = seq
+		q.endTurns(l, seq+1)
 	}
-	l.hadTurn = seq + 1
-	q.turn++
-	if q.turn > fairTurn {
-		q.turn = 0
-	}
+}
+
+// endTurns follows the taking of a lane's messages from hadTurn up to end.
+func (q *Queue) endTurns(l *lane, end uint64) {
+	q.turn = uint8((uint64(q.turn) + end - l.hadTurn) % (fairTurn + 1))
+	l.hadTurn = end
 }

@@ -110,15 +110,20 @@ func AppendBody(dst []byte, channel uint16, body []byte, frameMax int) []byte {
 // reserveFrame appends a frame whose payload the caller must fill completely.
 // Growing once and storing by index is faster than appending field by field.
 func reserveFrame(dst []byte, kind FrameType, channel uint16, size int) (grown, payload []byte) {
-	start, total := len(dst), size+FrameOverhead
-	if cap(dst)-start < total {
-		dst = slices.Grow(dst, total)
-	}
-	dst = dst[:start+total]
-	frame := dst[start:]
+	dst, frame := extend(dst, size+FrameOverhead)
+	return dst, putFrame(frame, kind, channel, size)
+}
+
+// extend and putFrame are the halves of reserveFrame, and small enough to be inlined.
+func extend(dst []byte, size int) (grown, added []byte) {
+	grown = slices.Grow(dst, size)[:len(dst)+size]
+	return grown, grown[len(dst):]
+}
+
+func putFrame(frame []byte, kind FrameType, channel uint16, size int) (payload []byte) {
 	binary.BigEndian.PutUint64(frame, uint64(kind)<<56|uint64(channel)<<40|uint64(size)<<8)
-	frame[total-1] = frameEnd
-	return dst, frame[FrameHeaderSize : total-1]
+	frame[FrameHeaderSize+size] = frameEnd
+	return frame[FrameHeaderSize : FrameHeaderSize+size]
 }
 
 func appendShortString[S string | []byte](dst []byte, s S) []byte {

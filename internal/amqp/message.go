@@ -101,7 +101,9 @@ func (d *Deliver) Parse(payload []byte) error {
 // AppendDeliver appends a basic.deliver frame.
 func AppendDeliver(dst []byte, channel uint16, consumerTag string, deliveryTag uint64, redelivered bool, route Route) []byte {
 	n := min(len(consumerTag), MaxShortString)
-	dst, p := reserveFrame(dst, FrameMethod, channel, 14+n+len(route))
+	size := 14 + n + len(route)
+	dst, frame := extend(dst, size+FrameOverhead)
+	p := putFrame(frame, FrameMethod, channel, size)
 	binary.BigEndian.PutUint32(p, uint32(IDBasicDeliver))
 	p[4] = byte(n)
 	copy(p[5:], consumerTag[:n])
@@ -187,13 +189,25 @@ func errTruncatedHeader() error {
 func AppendContentHeader(dst []byte, channel uint16, bodySize uint64, properties []byte) []byte {
 	dst, p := reserveFrame(dst, FrameHeader, channel, propertiesAt+max(len(properties), 2))
 	binary.BigEndian.PutUint16(p[propertiesAt:], 0)
-	binary.BigEndian.PutUint32(p, ClassBasic<<16)
-	binary.BigEndian.PutUint64(p[4:], bodySize)
-	copy(p[propertiesAt:], properties)
+	putContentHeader(p, bodySize, properties)
 	return dst
+}
+
+func putContentHeader(payload []byte, bodySize uint64, properties []byte) {
+	binary.BigEndian.PutUint32(payload, ClassBasic<<16)
+	binary.BigEndian.PutUint64(payload[4:], bodySize)
+	copy(payload[propertiesAt:], properties)
 }
 
 // AppendContent appends a content header frame and the body frames after it.
 func AppendContent(dst []byte, channel uint16, properties, body []byte, frameMax int) []byte {
-	return AppendBody(AppendContentHeader(dst, channel, uint64(len(body)), properties), channel, body, frameMax)
+	if len(properties) < 2 || len(body) == 0 || len(body) > frameMax-FrameOverhead {
+		return AppendBody(AppendContentHeader(dst, channel, uint64(len(body)), properties), channel, body, frameMax)
+	}
+	// The usual two frames are made in one step.
+	headerSize := propertiesAt + len(properties)
+	dst, frames := extend(dst, headerSize+len(body)+2*FrameOverhead)
+	putContentHeader(putFrame(frames, FrameHeader, channel, headerSize), uint64(len(body)), properties)
+	copy(putFrame(frames[headerSize+FrameOverhead:], FrameBody, channel, len(body)), body)
+	return dst
 }

@@ -100,7 +100,7 @@ func (c *Client) checkUserID(claimed []byte) error {
 // Unroutable and mandatory, the caller returns it.
 func (p *Publisher) Publish(b *queue.Batch, m *message.Message, mandatory bool) queue.Result {
 	v, route := p.client.vhost, &p.route
-	if !p.moved && len(route.Histories) == 0 && b.Repeat(&p.Sender, m) {
+	if p.repeat(b, m) {
 		return queue.Stored
 	}
 	p.moved = false
@@ -117,6 +117,18 @@ func (p *Publisher) Publish(b *queue.Batch, m *message.Message, mandatory bool) 
 		b.Take()
 	}
 	return b.End(mandatory)
+}
+
+// PublishAgain is Route and Publish, Stored, for a message that differs from the last only
+// in its body, and had arrived before that was routed. It does nothing and returns false
+// unless m can go the very same way.
+func (p *Publisher) PublishAgain(b *queue.Batch, m *message.Message) bool {
+	// Same tells that the route does not depend on chance or on the time.
+	return p.route.Same && p.interceptors == nil && p.repeat(b, m)
+}
+
+func (p *Publisher) repeat(b *queue.Batch, m *message.Message) bool {
+	return !p.moved && len(p.route.Histories) == 0 && b.Repeat(&p.Sender, m)
 }
 
 // endRelayed completes a publish that a history's home will route. That node counts it

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -99,11 +100,11 @@ func FuzzMessage(f *testing.F) {
 				return
 			}
 		}
+		if left := uint64(in.Len()); slices.Max(lengths[:]) > left || lengths[0]+lengths[1]+lengths[2] > left {
+			require.True(t, d.Failed())
+			return
+		}
 		for i, got := range [][]byte{m.Route, m.Props, m.Body} {
-			if lengths[i] > uint64(in.Len()) {
-				require.True(t, d.Failed())
-				return
-			}
 			require.Equal(t, string(in.Next(int(lengths[i]))), string(got))
 			require.Equal(t, len(got), cap(got), "an append would overwrite the input")
 		}

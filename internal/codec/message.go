@@ -33,32 +33,58 @@ func (d *Decoder) TTL() int64 { return int64(d.Uvarint()) + NoTTL }
 //
 // The TTL is left to the caller, since the log has one for many messages.
 func AppendMessage(b []byte, m *Message) []byte {
-	b = binary.AppendUvarint(b, uint64(len(m.Route)))
-	b = binary.AppendUvarint(b, uint64(len(m.Props)))
-	b = binary.AppendUvarint(b, uint64(len(m.Body)))
+	if route, props, body := len(m.Route), len(m.Props), len(m.Body); route|props|body < 0x80 {
+		b = append(b, byte(route), byte(props), byte(body))
+	} else {
+		b = AppendUvarints(b, uint64(route), uint64(props), uint64(body))
+	}
 	return append(append(append(b, m.Route...), m.Props...), m.Body...)
 }
 
 // MessageSize returns how many bytes AppendMessage adds.
 func MessageSize(m *Message) int {
 	route, props, body := len(m.Route), len(m.Props), len(m.Body)
+	if route|props|body < 0x80 {
+		return 3 + route + props + body
+	}
 	return uvarintSize(route) + uvarintSize(props) + uvarintSize(body) + route + props + body
 }
 
 // Message points m's strings at what AppendMessage wrote, and leaves its TTL alone.
 func (d *Decoder) Message(m *Message) {
+	b := d.rest
+	route, props, body, end := MeasureMessage(b)
+	if end == 0 {
+		m.Route, m.Props, m.Body = nil, nil, nil
+		d.Fail()
+		return
+	}
+	m.Route, m.Props, m.Body, d.rest = b[route:props:props], b[props:body:body], b[body:end:end], b[end:]
+}
+
+// MeasureMessage returns where the three strings begin of the message at the start of b,
+// and where it ends. That is 0 if it is malformed.
+func MeasureMessage(b []byte) (route, props, body, end int) {
 	// Small messages are the ones that come by the million, and each of their
 	// lengths is one byte.
-	if b := d.rest; len(b) >= 3 && b[0]|b[1]|b[2] < 0x80 {
-		props := 3 + int(b[0])
-		body := props + int(b[1])
-		if end := body + int(b[2]); end <= len(b) {
-			m.Route, m.Props, m.Body, d.rest = b[3:props:props], b[props:body:body], b[body:end:end], b[end:]
-			return
+	if len(b) >= 3 && b[0]|b[1]|b[2] < 0x80 {
+		route = 3
+		props = route + int(b[0])
+		body = props + int(b[1])
+		end = body + int(b[2])
+		if end <= len(b) {
+			return route, props, body, end
 		}
 	}
-	route, props, body := d.Uvarint(), d.Uvarint(), d.Uvarint()
-	m.Route, m.Props, m.Body = d.Take(route), d.Take(props), d.Take(body)
+	d, limit := NewDecoder(b), uint64(len(b))
+	routeSize, propsSize, bodySize := d.UpTo(limit), d.UpTo(limit), d.UpTo(limit)
+	if d.failed || routeSize+propsSize+bodySize > uint64(len(d.rest)) {
+		return 0, 0, 0, 0
+	}
+	route = len(b) - len(d.rest)
+	props = route + int(routeSize)
+	body = props + int(propsSize)
+	return route, props, body, body + int(bodySize)
 }
 
 // MaxForwardedOverhead is the most that AppendForwarded adds to a message's strings.

@@ -38,7 +38,7 @@ type Cursor struct {
 // still pinned; w may be nil. The other errors are ErrGone, ErrClosed and
 // *DamageError.
 func (c *Cursor) Read(st *Stream, seq uint64, w Waiter) (*Entry, error) {
-	if n := seq - c.shift; c.stream == st && c.entry.Block != nil && c.seq <= n && n < c.end && (n == c.seq || c.advance(n)) {
+	if n := seq - c.shift; c.stream == st && c.entry.Block != nil && c.seq <= n && n < c.end && c.moveTo(n) {
 		return &c.entry, nil
 	}
 	if c.stream != st {
@@ -78,12 +78,38 @@ func (c *Cursor) Read(st *Stream, seq uint64, w Waiter) (*Entry, error) {
 	return nil, st.damageError(f.seg, f.offset, seq, seq+1, float64(f.bodyBytes)/float64(f.span))
 }
 
+// Next follows a Read or Next that has found a message. It moves on to the stream's next
+// one, which must be live, if that is in the same record, and so has the same entry but
+// for these strings. Otherwise the body is nil, and it is for Read to find the message.
+func (c *Cursor) Next() (route, props, body []byte) {
+	if c.left == 0 || c.seq+1 >= c.end {
+		return nil, nil, nil
+	}
+	data := c.entry.Block.Data[c.to:c.recordEnd]
+	routeAt, propsAt, bodyAt, end := codec.MeasureMessage(data)
+	if end == 0 {
+		return nil, nil, nil
+	}
+	c.from, c.to = c.to, c.to+uint32(end)
+	c.seq++
+	c.left--
+	return data[routeAt:propsAt:propsAt], data[propsAt:bodyAt:bodyAt], data[bodyAt:end:end]
+}
+
 // Release unpins the cursor's block. The cursor keeps its place, so that reading on is cheap.
 func (c *Cursor) Release() {
 	if b := c.entry.Block; b != nil {
 		c.entry.Block, c.entry.Route, c.entry.Props, c.entry.Body = nil, nil, nil, nil
 		b.Release()
 	}
+}
+
+// moveTo makes seq, which is in the block and not behind the cursor, the entry.
+func (c *Cursor) moveTo(seq uint64) bool {
+	if seq == c.seq {
+		return c.decodeAt(c.from) // Next may have left the entry behind
+	}
+	return c.advance(seq)
 }
 
 // advance moves on to a later seq in the block. It looks at no record beyond

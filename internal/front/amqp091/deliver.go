@@ -14,15 +14,26 @@ type consumer struct {
 }
 
 // Receive implements part of lazyqueue.Receiver.
-func (k *consumer) Receive(d *lazyqueue.Delivery) {
-	tag, ok := k.Take(d)
+func (k *consumer) Receive(d *lazyqueue.Delivery) { k.ReceiveRun([]lazyqueue.Delivery{*d}) }
+
+// ReceiveRun implements part of lazyqueue.RunReceiver.
+func (k *consumer) ReceiveRun(run []lazyqueue.Delivery) {
+	first, ok := k.Take(run)
 	if !ok {
 		return
 	}
 	ch := k.channel
 	out := ch.conn.socket.Out()
-	*out = amqp.AppendDeliver(*out, ch.id, k.Tag, tag, d.Redelivered, message.PublicRoute(d.Route))
-	ch.sendContent(d)
+	for i := range run {
+		d := &run[i]
+		frames := amqp.AppendDeliver(*out, ch.id, k.Tag, first+uint64(i), d.Redelivered, message.PublicRoute(d.Route))
+		if len(d.Body) <= bodyPiece {
+			*out = amqp.AppendContent(frames, ch.id, d.Props, d.Body, ch.conn.frameMax)
+		} else {
+			*out = frames
+			ch.sendContent(d)
+		}
+	}
 }
 
 func (ch *channel) handleGet(m *amqp.BasicGet) {

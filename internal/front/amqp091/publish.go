@@ -47,8 +47,8 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 	if err == nil && frame.Type == amqp.FrameHeader && frame.Channel == ch.id {
 		header, err := amqp.ParseContentHeader(frame.Payload)
 		used := size + n
-		inOneFrame := header.BodySize <= uint64(min(int64(c.frameMax-amqp.FrameOverhead), c.server.options.MaxMessageSize))
-		if err == nil && header.Class == amqp.ClassBasic && inOneFrame {
+		maxBody := uint64(min(int64(c.frameMax-amqp.FrameOverhead), c.server.options.MaxMessageSize))
+		if err == nil && header.Class == amqp.ClassBasic && header.BodySize <= maxBody {
 			if header.BodySize == 0 {
 				return used, ch.publish(publish.Route, header.Properties, nil, publish.Mandatory, input[used:])
 			}
@@ -57,13 +57,29 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 				return 0, nil
 			}
 			if err == nil && frame.Type == amqp.FrameBody && frame.Channel == ch.id && uint64(len(frame.Payload)) == header.BodySize {
-				return used + n, ch.publish(publish.Route, header.Properties, frame.Payload, publish.Mandatory, input[used+n:])
+				pattern, rest := amqp.NewPublishPattern(input, size, used-size, maxBody), input[used+n:]
+				err := ch.publish(publish.Route, header.Properties, frame.Payload, publish.Mandatory, rest)
+				if err == nil && !c.stalled() {
+					rest = ch.publishAlike(&pattern, rest)
+				}
+				return len(input) - len(rest), err
 			}
 		}
 	}
 	// Anything else, faults included, goes frame by frame.
 	ch.partial = &partialPublish{route: bytes.Clone(publish.Route), mandatory: publish.Mandatory}
 	return size, nil
+}
+
+// publishAlike takes the publishes at the start of input that are like the last, and returns the rest.
+func (ch *channel) publishAlike(last *amqp.PublishPattern, input []byte) []byte {
+	for {
+		body, size := last.Match(input)
+		if size == 0 || !ch.PublishAgain(body) {
+			return input
+		}
+		input = input[size:]
+	}
 }
 
 // continuePublish takes a content frame, which rest follows.

@@ -13,53 +13,59 @@ import (
 // maxUnackedForGet is how many messages a channel may hold and still get another.
 const maxUnackedForGet = 1_000_000
 
-// Take gives a delivery its tag, and the properties that the client is to see. If
-// it returns false the delivery has gone back to its queue, and must not be sent.
-func (k *Consumer) Take(d *lazyqueue.Delivery) (tag uint64, ok bool) {
+// Take gives deliveries their tags, which count up from first, and the properties that the
+// client is to see. If it returns false they have gone back to their queue, and must not be sent.
+func (k *Consumer) Take(run []lazyqueue.Delivery) (first uint64, ok bool) {
 	ch := k.channel
 	// A revoked consumer's cancel may still be among the tasks.
 	if ch.closed || k.subscription != nil && k.subscription.Revoked() {
-		ch.conn.answer(k, lazyqueue.Restore, d.Ref)
+		ch.conn.answerRun(k, lazyqueue.Restore, run)
 		return 0, false
 	}
 	if k.NoAck {
-		return k.take(d, queue.DeliveredNoAck), true
+		return k.take(run, queue.DeliveredNoAck), true
 	}
-	return k.take(d, queue.Delivered), true
+	return k.take(run, queue.Delivered), true
 }
 
-func (k *Consumer) take(d *lazyqueue.Delivery, kind queue.Event) (tag uint64) {
+func (k *Consumer) take(run []lazyqueue.Delivery, kind queue.Event) (first uint64) {
 	ch := k.channel
 	c := ch.conn
-	ch.lastTag++
-	ch.totals.Delivered++
+	first = ch.lastTag + 1
+	ch.lastTag += uint64(len(run))
+	ch.totals.Delivered += uint64(len(run))
 	var from *queue.Queue
 	if k.subscription != nil {
 		from = k.subscription.Queue()
 	}
-	c.loop.events.Add(from, kind, 1)
-	if d.Redelivered {
-		c.loop.events.Add(from, queue.Redelivered, 1)
-		if d.Attempts > 0 {
-			d.Props = message.WithDeliveryCount(d.Props, d.Attempts)
+	c.loop.events.Add(from, kind, len(run))
+	for i := range run {
+		d := &run[i]
+		if d.Redelivered {
+			c.loop.events.Add(from, queue.Redelivered, 1)
+			if d.Attempts > 0 {
+				d.Props = message.WithDeliveryCount(d.Props, d.Attempts)
+			}
 		}
-	}
-	if c.server.addsSendingTime {
-		d.Props = message.WithSendingTime(d.Props, time.Now())
+		if c.server.addsSendingTime {
+			d.Props = message.WithSendingTime(d.Props, time.Now())
+		}
 	}
 	switch {
 	case k.subscription == nil: // a direct reply lies in no queue
 	case k.NoAck:
-		c.answer(k, lazyqueue.AutoAck, d.Ref)
+		c.answerRun(k, lazyqueue.AutoAck, run)
 	default:
 		var deadline time.Duration
 		if timeout := k.timeout(); timeout > 0 {
 			deadline = c.now() + timeout
 			ch.watchDeadline(deadline)
 		}
-		ch.unacked.add(delivery{tag: ch.lastTag, ref: d.Ref, consumer: k, deadline: deadline})
+		for i := range run {
+			ch.unacked.add(delivery{tag: first + uint64(i), ref: run[i].Ref, consumer: k, deadline: deadline})
+		}
 	}
-	return ch.lastTag
+	return first
 }
 
 // Fetched is a message that Get has taken.
@@ -105,7 +111,8 @@ func (ch *Channel) Get(name string, noAck bool, done func(*Fetched, error)) {
 			if noAck {
 				kind = queue.GotNoAck
 			}
-			done(&Fetched{Delivery: &f.Delivery, Tag: k.take(&f.Delivery, kind), Remaining: f.Remaining}, nil)
+			run := []lazyqueue.Delivery{f.Delivery}
+			done(&Fetched{Delivery: &run[0], Tag: k.take(run, kind), Remaining: f.Remaining}, nil)
 		},
 		undo: func() {
 			if found {

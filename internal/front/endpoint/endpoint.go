@@ -47,8 +47,8 @@ type Protocol interface {
 }
 
 // Receiver is a protocol's consumer: a struct that embeds a Consumer, and whose
-// Receive calls Take and then encodes the delivery. The outlet calls it directly,
-// so a delivery costs one interface call.
+// Receive calls Take and then encodes the delivery. The outlet calls it directly, and
+// only once for consecutive deliveries if it is a lazyqueue.RunReceiver.
 type Receiver interface {
 	lazyqueue.Receiver
 	consumer() *Consumer

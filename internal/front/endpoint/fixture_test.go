@@ -213,9 +213,10 @@ type receiver struct {
 }
 
 func (r *receiver) Receive(d *lazyqueue.Delivery) {
-	if tag, ok := r.Take(d); ok {
+	run := []lazyqueue.Delivery{*d}
+	if tag, ok := r.Take(run); ok {
 		r.client.hear("%s#%d %s", r.Tag, tag, d.Body)
-		r.props = append(r.props[:0], d.Props...)
+		r.props = append(r.props[:0], run[0].Props...)
 	}
 }
 

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/message"
 )
 
@@ -43,6 +44,20 @@ func (ch *Channel) Publish(route amqp.Route, props, body []byte, mandatory bool)
 	ch.publisher.Unconfirmed = !ch.confirming
 	ch.notePublish(m, mandatory, ch.publisher.Publish(ch.conn.batch(), m, mandatory))
 	return nil
+}
+
+// PublishAgain directly follows a Publish or PublishAgain that has taken its message, and
+// takes one from the same read that differs only in its body. If it returns false it has
+// done nothing, and the message needs MayPublish and Publish.
+func (ch *Channel) PublishAgain(body []byte) bool {
+	loop := ch.conn.loop
+	m := &loop.message
+	m.Body = body
+	if ch.tx != nil || !ch.publisher.PublishAgain(ch.conn.batch(), m) {
+		return false
+	}
+	ch.notePublish(m, false, queue.Stored)
+	return true
 }
 
 // CheckPermissions stalls while the user's patterns are matched, off the loop,

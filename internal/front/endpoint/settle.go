@@ -37,12 +37,24 @@ func (ch *Channel) requeueAll(answer lazyqueue.Answer) {
 
 // answer ends a consumer's hold on a message, by the next commit.
 func (c *Conn) answer(to *Consumer, answer lazyqueue.Answer, ref lazyqueue.Ref) {
-	l := c.loop
-	if l.answered != to || l.answer != answer {
+	c.beginAnswers(to, answer)
+	c.loop.refs = append(c.loop.refs, ref)
+}
+
+func (c *Conn) answerRun(to *Consumer, answer lazyqueue.Answer, run []lazyqueue.Delivery) {
+	c.beginAnswers(to, answer)
+	refs := c.loop.refs
+	for i := range run {
+		refs = append(refs, run[i].Ref)
+	}
+	c.loop.refs = refs
+}
+
+func (c *Conn) beginAnswers(to *Consumer, answer lazyqueue.Answer) {
+	if l := c.loop; l.answered != to || l.answer != answer {
 		c.passAnswers()
 		l.answered, l.answer = to, answer
 	}
-	l.refs = append(l.refs, ref)
 }
 
 func (c *Conn) passAnswers() {
