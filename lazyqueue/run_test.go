@@ -46,6 +46,9 @@ func playRuns(t *testing.T, seed uint64, together bool) (seen []sighting) {
 					held = append(held, got)
 					seen = append(seen, sighting{got.id, got.redelivered, q.ready, q.held, q.totals.Delivered, q.turn})
 				}
+				if len(held) == 0 {
+					break
+				}
 				from := rng.IntN(len(held)/4 + 1)
 				r.answer(q, oneOf(rng, Ack, Ack, Ack, Requeue), held[from:]...)
 				held = held[:from]
