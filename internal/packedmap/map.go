@@ -94,7 +94,7 @@ func (m *Map) Set(key string, value []byte) {
 	}
 	// Keys that come in order leave full pages behind. The new page has the least
 	// bound there is, or falling keys would each get one.
-	bound := string(c.previous.key) + "\x00"
+	bound := newBound(c.previous.key, "\x00")
 	m.put(bound, e.appendAfter(c.draft[:0], entry{key: []byte(bound)}), nil)
 }
 
@@ -104,11 +104,11 @@ func (m *Map) replace(c *cursor, e entry) {
 	bound, head, room := c.bound, c.head(), m.roomOf(c)
 	c.next()
 	if c.hasEntry() {
-		m.write(string(c.entry.key), c.restAsPage(), nil)
+		m.write(newBound(c.entry.key, ""), c.restAsPage(), nil)
 	}
 	if len(head) > 0 {
 		m.write(bound, head, room)
-		bound, room = string(e.key), nil
+		bound, room = newBound(e.key, ""), nil
 	}
 	c.draft = e.appendAfter(c.draft[:0], entry{key: append(c.previous.key[:0], bound...)})
 	m.write(bound, c.draft, room)
@@ -188,6 +188,6 @@ func (m *Map) split(bound string, data, room []byte) bool {
 		c.next()
 	}
 	m.put(bound, c.head(), room)
-	m.put(string(c.entry.key), c.restAsPage(), nil)
+	m.put(newBound(c.entry.key, ""), c.restAsPage(), nil)
 	return true
 }
