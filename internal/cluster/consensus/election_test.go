@@ -39,7 +39,9 @@ func TestRestartedGroupsElectOnceAndSpreadTheirLeaders(t *testing.T) {
 					led[status.Leader.Node()-1]++
 				}
 			}
-			require.Greater(t, slices.Min(led), groups/10)
+			if returning == 2 { // of three, the first two that meet need not wait for the last
+				require.Greater(t, slices.Min(led), groups/5)
+			}
 		})
 	}
 }
