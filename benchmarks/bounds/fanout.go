@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,8 +17,10 @@ const (
 	fanoutQueues   = 10_000
 	fanoutMessages = 30_000
 	fanoutBody     = 200
+	// deepestBacklog is the most that a queue of a busy shape starts with.
+	deepestBacklog = 6
 	// baselineFanouts is few, since each costs the first release 240 kB of memory.
-	baselineFanouts = 500
+	baselineFanouts = 300
 
 	mostFanoutMemory = 60 * miB
 	mostFanoutDisk   = 400 * miB
@@ -107,22 +110,42 @@ func (t *trial) prepareFanout(shape fanoutShape) (*fanoutRun, error) {
 		}
 		return c.Do(requests...)
 	})
-	for queue := 0; queue < fanoutQueues && shape.isBusy && err == nil; queue++ {
-		err = f.send("", queueName(queue), queue%7, func(to int) bool { return to == queue })
+	for depth := 0; depth < deepestBacklog && shape.isBusy && err == nil; depth++ {
+		var deeper []int
+		for queue := range fanoutQueues {
+			if queue%(deepestBacklog+1) > depth {
+				deeper = append(deeper, queue)
+			}
+		}
+		err = f.sendToEach(deeper...)
 	}
 	return f, err
 }
 
-func (f *fanoutRun) send(exchange, key string, count int, reaches func(queue int) bool) error {
-	l := rawclient.Load{Exchange: exchange, Keys: []string{key}, First: f.next, Count: count, Size: fanoutBody, Window: window}
-	for ; f.next < l.First+count; f.next++ {
-		for queue := range f.owed {
-			if reaches(queue) {
-				f.owed[queue] = append(f.owed[queue], f.next)
-			}
-		}
+// sendToEach gives each of some queues a message of its own.
+func (f *fanoutRun) sendToEach(queues ...int) error {
+	l := rawclient.Load{Keys: make([]string, len(queues)), First: f.next, Count: len(queues), Size: fanoutBody, Window: window}
+	for _, queue := range queues {
+		l.Keys[f.next%len(queues)] = queueName(queue)
+		f.owe(func(to int) bool { return to == queue })
 	}
 	return confirmed(f.publisher, l)
+}
+
+func (f *fanoutRun) sendToExchange(i int) error {
+	l := rawclient.Load{Exchange: fanoutName(i), Keys: []string{""}, First: f.next, Count: 1, Size: fanoutBody, Window: 1}
+	f.owe(f.shape.exchanges[i])
+	return confirmed(f.publisher, l)
+}
+
+// owe notes which of the checked queues the next message reaches.
+func (f *fanoutRun) owe(reaches func(queue int) bool) {
+	for queue := range f.owed {
+		if reaches(queue) {
+			f.owed[queue] = append(f.owed[queue], f.next)
+		}
+	}
+	f.next++
 }
 
 // publish returns the rate of the fanouts.
@@ -137,15 +160,13 @@ func (f *fanoutRun) publish(count int) (float64, error) {
 	}
 	return rate(count, func() error {
 		for i := range count {
-			turn := i % len(f.shape.exchanges)
-			if err := f.send(fanoutName(turn), "", 1, f.shape.exchanges[turn]); err != nil {
+			if err := f.sendToExchange(i % len(f.shape.exchanges)); err != nil {
 				return err
 			}
 			if !f.shape.isBusy {
 				continue
 			}
-			own := i % fanoutQueues
-			if err := f.send("", queueName(own), 1, func(to int) bool { return to == own }); err != nil {
+			if err := f.sendToEach(i % fanoutQueues); err != nil {
 				return err
 			}
 			if err := f.drain(consumer, consumedQueue); err != nil {
@@ -180,14 +201,19 @@ func (f *fanoutRun) measure(count int) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	measured, err := f.publish(count)
-	if err != nil {
-		return 0, err
-	}
-	after, err := f.disk()
+	var measured float64
+	most := before
+	err = during(func() error {
+		now, err := f.disk()
+		most = max(most, now)
+		return errors.Join(err, f.rest())
+	}, func() (err error) {
+		measured, err = f.publish(count)
+		return err
+	})
 	what := fmt.Sprintf(" by %s messages of %d B to %s queues", formatCount(count), fanoutBody, formatCount(fanoutQueues))
 	f.bytesAtMost("Memory added at the peak"+what, f.takePeak()-memory, mostFanoutMemory)
-	f.bytesAtMost("Disk added"+what, after-before, mostFanoutDisk)
+	f.bytesAtMost("Disk added at the peak"+what, most-before, mostFanoutDisk)
 	return measured, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/vfs"
 )
 
 func benchStore(b *testing.B) (*Store, Options) {
@@ -120,7 +121,7 @@ func BenchmarkBacklog(b *testing.B) {
 }
 
 // BenchmarkInterleaved drains one of 1,000 cold streams that were filled in
-// turn, so that each message costs a block.
+// turn, so that each message lies in another block.
 func BenchmarkInterleaved(b *testing.B) {
 	const size = 100
 	s, opts := benchStore(b)
@@ -140,4 +141,33 @@ func BenchmarkInterleaved(b *testing.B) {
 	f.store = openWith(b, opts)
 	b.ResetTimer()
 	f.drain(b, new(Cursor), f.store.Streams()[500], 0, b.N, size)
+}
+
+// BenchmarkFanout syncs one message at a time to 10,000 unread streams, and then compacts and verifies them.
+func BenchmarkFanout(b *testing.B) {
+	s, opts := benchStore(b)
+	streams, f := make([]*Stream, 10_000), newFiller(s)
+	for i := range streams {
+		streams[i] = s.NewStream(true)
+	}
+	for b.Loop() {
+		f.append(streams, 1, 200)
+		require.NoError(b, s.Wait(s.Flush()))
+	}
+	timed := func(unit string, work func() error) {
+		began := time.Now()
+		require.NoError(b, work())
+		b.ReportMetric(time.Since(began).Seconds(), unit)
+	}
+	timed("compact-s", s.Maintain)
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	b.ReportMetric(float64(memory.HeapInuse)/(1<<20), "heap-MiB")
+	require.NoError(b, s.Close())
+	b.ReportMetric(float64(s.Stats().DiskBytes)/(1<<20), "disk-MiB")
+	timed("verify-s", func() error {
+		_, err := Verify(vfs.OS, opts.Dir)
+		return err
+	})
 }

@@ -44,6 +44,7 @@ type cacheEntry struct {
 	location   wal.Location
 	excerpts   []excerpt
 	waiting    []request
+	cost       int64 // towards the capacity, once it has its block
 	aheadBytes int64
 	prev, next *cacheEntry // prev is nil outside the recency list
 }
@@ -103,6 +104,7 @@ func (c *cache) markWritten(seg *segment, blocks []*Block) {
 	for _, b := range blocks {
 		seg.locations = append(seg.locations, b.Location)
 		if e := c.entries[blockKey{seg.Salt, b.Index}]; e != nil {
+			c.shrink(e)
 			c.link(e)
 		}
 	}
@@ -159,12 +161,23 @@ func (c *cache) find(t *trail, x *extent) *cacheEntry {
 
 // fill gives the entry the caller's reference to b.
 func (c *cache) fill(e *cacheEntry, b *Block) {
-	e.block = b
+	e.block, e.cost = b, int64(cap(b.Data)+excerptOverhead*len(e.excerpts))
 	c.account(e, 1)
 }
 
+// shrink swaps a written block that is nearly empty for a small copy, or a publisher that awaits
+// each confirm would fill the cache with unused bytes. Its cost stays, which limits their number.
+func (c *cache) shrink(e *cacheEntry) {
+	if l := e.block.Location; l.Plain && l.Size <= wal.PageSize {
+		small := c.pool.Get(int(l.Size))
+		copy(small.Data, e.block.Data)
+		e.block.Release()
+		e.block = small
+	}
+}
+
 func (c *cache) account(e *cacheEntry, sign int64) {
-	size := sign * int64(cap(e.block.Data)+excerptOverhead*len(e.excerpts))
+	size := sign * e.cost
 	c.bytes += size
 	if e.block.Large() {
 		c.largeBytes += size
