@@ -13,6 +13,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -68,6 +69,9 @@ func missingField(name string) error { return badRequest("key_missing: %s", name
 func translate(err error) error {
 	if e, ok := errors.AsType[*link.CallError](err); ok {
 		return unavailable(e.Text)
+	}
+	if e, ok := errors.AsType[*links.InvalidError](err); ok {
+		return badRequest("%v", e)
 	}
 	e, ok := errors.AsType[*amqp.Error](err)
 	if !ok {
@@ -154,10 +158,23 @@ func (c *call) save(records ...topology.Record) error {
 			if err := plan.Put(r); err != nil {
 				return err
 			}
+			if p, ok := r.(*topology.Parameter); ok {
+				if err := plan.Permit(p, c.actor()); err != nil {
+					return err
+				}
+			}
 		}
 		return nil
 	})
 	return c.done(created, err)
+}
+
+// actor is whose rights a link gets that the call sets.
+func (c *call) actor() string {
+	if c.isOperator {
+		return topology.Operator
+	}
+	return c.user.Name
 }
 
 func putAll(plan *topology.Plan, records []topology.Record) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -32,6 +33,10 @@ type Options struct {
 	Spread bool
 	// WithOutcome fills in Report.Outcome.
 	WithOutcome bool
+	// User is whose rights the document's links get: a name, or topology.Operator.
+	User string
+	// LinksStopped stores new and changed links without letting them run.
+	LinksStopped bool
 }
 
 // Import adds a document's objects to the broker, all of them or none unless it is
@@ -51,7 +56,7 @@ func Import(b Broker, data []byte, opts Options) (Report, error) {
 type importer struct {
 	Options
 	// keepExisting makes a warning of a queue or exchange that the broker has
-	// with other properties.
+	// with other properties, and leaves a link that it has as it is.
 	keepExisting bool
 
 	documents []*Document
@@ -205,6 +210,9 @@ func (im *importer) putRules(doc *Document) {
 	im.put(doc.Limits.ForVHost(im.vhost(doc, ""))...)
 	for _, p := range doc.Parameters {
 		p.VHost = im.vhost(doc, p.VHost)
+		if new(topology.Parameter(p)).IsPermit() && strings.Contains(p.Name, "/") {
+			continue // a node of the first release exports these
+		}
 		records, err := p.Records()
 		if err != nil {
 			im.refuse(identify(new(topology.Parameter(p))), err)
@@ -217,6 +225,10 @@ func (im *importer) putRules(doc *Document) {
 
 func (im *importer) put(records ...topology.Record) {
 	for _, r := range records {
+		if p, ok := r.(*topology.Parameter); ok && links.IsLink(p.Component) {
+			im.putLink(p)
+			continue
+		}
 		if err := im.plan.Put(r); err != nil {
 			im.refuse(identify(r), err)
 			continue

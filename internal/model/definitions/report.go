@@ -119,6 +119,9 @@ func netChanges(plan *topology.Plan) []Change {
 	changes := []Change{}
 	seen := make(map[string]bool)
 	for _, c := range plan.Changes {
+		if p, ok := c.Subject().(*topology.Parameter); ok && p.IsPermit() {
+			continue
+		}
 		x, isExchange := c.New.(*topology.Exchange)
 		q, isQueue := c.New.(*topology.Queue)
 		key := c.New.Key()

@@ -109,6 +109,7 @@ func (p *Plan) deleteDependents(r Record) {
 		deleteAll(p, p.Exchanges(r.Name))
 		deleteAll(p, p.Policies(false, r.Name))
 		deleteAll(p, p.Policies(true, r.Name))
+		deleteAll(p, slices.Values(p.permits(r.Name)))
 		deleteAll(p, p.Parameters(r.Name))
 		deleteAll(p, p.TopicPermissions(r.Name))
 		deleteAll(p, p.Permissions(r.Name))
@@ -117,8 +118,11 @@ func (p *Plan) deleteDependents(r Record) {
 		for _, v := range slices.Collect(p.VHosts()) {
 			deleteAll(p, p.TopicPermissions(v.Name, r.Name))
 			deleteAll(p, p.Permissions(v.Name, r.Name))
+			p.deletePermitsOf(v.Name, r.Name)
 		}
 		deleteAll(p, p.UserLimits(r.Name))
+	case *Parameter:
+		p.remove(r.permitRecord())
 	case *Exchange:
 		deleteAll(p, p.BindingsTo(r.VHost, r.Name, true))
 		deleteAll(p, p.Bindings(r.VHost, r.Name))

@@ -96,8 +96,8 @@ type Policy struct {
 	Definition Arguments `json:"definition"`
 }
 
-// Parameter is a runtime parameter of a vhost. It is kept for those who set
-// it, and means nothing to the broker.
+// Parameter is a runtime parameter of a vhost. Unless it defines links (see
+// Permit), it is kept for those who set it, and means nothing to the broker.
 type Parameter struct {
 	VHost     string          `json:"vhost"`
 	Component string          `json:"component"`

@@ -47,7 +47,7 @@ func (p *Plan) Put(r Record) error {
 		err = p.checkPolicy(r)
 		err = first(p.needVHost(r.VHost), checkName("policy", r.Name), refuse(err))
 	case *Parameter:
-		err = first(p.needVHost(r.VHost), checkName("component", r.Component), checkName("parameter", r.Name), checkValue(r.Value))
+		return p.putParameter(r)
 	case *GlobalParameter:
 		err = first(checkName("parameter", r.Name), checkValue(r.Value))
 	}

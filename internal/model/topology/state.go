@@ -134,7 +134,9 @@ func (s *State) TopicPermissions(names ...string) iter.Seq[*TopicPermission] {
 
 // Parameters lists by vhost, component and name.
 func (s *State) Parameters(names ...string) iter.Seq[*Parameter] {
-	return list[*Parameter](s, kindParameter, names...)
+	return func(yield func(*Parameter) bool) {
+		list[*Parameter](s, kindParameter, names...)(func(r *Parameter) bool { return r.IsPermit() || yield(r) })
+	}
 }
 
 // Policies lists policies or operator policies by vhost and name.

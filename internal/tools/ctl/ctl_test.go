@@ -221,10 +221,10 @@ list_policies
 -s list_operator_policies
   /|cap|.|queues|{"max-length":9}|0
 -q clear_operator_policy cap
--q set_parameter shovel s {"a":[1]}
+-q set_parameter plugin s {"a":[1]}
 -s list_parameters
-  shovel|s|{"a":[1]}
--q clear_parameter shovel s
+  plugin|s|{"a":[1]}
+-q clear_parameter plugin s
 -q set_global_parameter g 1
 -q set_cluster_name shop
 -s list_global_parameters

@@ -125,8 +125,8 @@ func TestReportsHoldNoSecret(t *testing.T) {
 			"--set", "ssl_options.password=hunter2", "--set=anonymous_login_pass = hunter2"},
 		Env: []string{"RABBITMQ_DEFAULT_USER=admin", "RABBITMQ_DEFAULT_PASS=hunter2", "STOWMQ_ODD=hunter2"},
 	})}
-	r.run(0, "set_parameter", "shovel", "s", `{"src-uri":"amqp://u:hunter2@mq"}`)
 	amqptest.Dial(t, "amqp://admin:hunter2@"+r.Addr).DurableQueue("orders", nil)
+	r.run(0, "set_parameter", "shovel", "s", `{"src-uri":"amqp://admin:hunter2@","src-queue":"orders","dest-uri":"amqp://","dest-exchange":"amq.fanout"}`)
 
 	report := r.run(0, "report")
 	for _, text := range []string{"Status of node", "RABBITMQ_DEFAULT_USER=admin\n", "RABBITMQ_DEFAULT_PASS=(hidden)\n", "\norders\t0\t", "/\tshovel\ts\n", "%)\n",

@@ -103,7 +103,7 @@ type importReport struct {
 }
 
 func (m *migration) importAtTarget(ctx context.Context, doc document, flags string) (report importReport, err error) {
-	if err := m.target.call(ctx, http.MethodPost, path("definitions")+"?partial=true&spread=true"+flags, doc, &report); err != nil {
+	if err := m.target.call(ctx, http.MethodPost, path("definitions")+"?partial=true&spread=true&links_stopped=true"+flags, doc, &report); err != nil {
 		return report, fmt.Errorf("--to: import the definitions: %w", err)
 	}
 	return report, nil

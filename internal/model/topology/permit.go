@@ -1,0 +1,139 @@
+package topology
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/model/links"
+)
+
+// Operator stands for the user of a change that was made on a node's own host, with ctl
+// or a file of definitions. It needs no permission.
+const Operator = ""
+
+// Permit lets the links of a parameter run, with a user's rights. Without one they are stopped.
+//
+// It is stored as a Parameter with an empty component. A field or a kind of its own would
+// need a feature level, and every cluster begins at the first. A note in the link's own
+// value could be forged through a node of the first release, which applies a parameter
+// without a component but lets nobody set one.
+type Permit struct {
+	User string `json:"user"`
+	// Digest is of the value that was permitted. A node of the first release may replace
+	// that, and would leave the permit as it is.
+	Digest []byte `json:"digest"`
+	// Serial differs each time that the parameter is set, which restarts its links.
+	Serial uint64 `json:"serial"`
+}
+
+// IsPermit tells whether the record is a Permit, and no parameter to be shown.
+func (r *Parameter) IsPermit() bool { return r.Component == "" }
+
+// permitRecord has the key of the parameter's permit.
+func (r *Parameter) permitRecord() *Parameter {
+	return &Parameter{VHost: r.VHost, Name: r.Component + "/" + r.Name}
+}
+
+// digest is of the value as it is stored, which escapes some characters that were given bare.
+func (r *Parameter) digest() []byte {
+	sum := sha256.Sum256(Encode(r))
+	return sum[:]
+}
+
+func (r *Parameter) asPermit() (permit Permit) {
+	_ = json.Unmarshal(r.Value, &permit) // anything else permits nothing
+	return permit
+}
+
+// Parameter looks up a parameter.
+func (s *State) Parameter(vhost, component, name string) *Parameter {
+	return get[*Parameter](s, kindParameter, vhost, component, name)
+}
+
+// PermitOf returns the permit of a link's parameter, or false if the link is stopped.
+func (s *State) PermitOf(r *Parameter) (Permit, bool) {
+	stored, ok := s.Find(r.permitRecord()).(*Parameter)
+	if !ok {
+		return Permit{}, false
+	}
+	permit := stored.asPermit()
+	return permit, bytes.Equal(permit.Digest, r.digest()) && (permit.User == Operator || s.User(permit.User) != nil)
+}
+
+func (s *State) permits(vhost string) []*Parameter {
+	return slices.Collect(list[*Parameter](s, kindParameter, vhost, ""))
+}
+
+// putParameter leaves a link running only if it does not change it.
+func (p *Plan) putParameter(r *Parameter) error {
+	err := first(p.needVHost(r.VHost), checkName("component", r.Component), checkName("parameter", r.Name), checkValue(r.Value))
+	if err == nil && !p.has(r) {
+		p.remove(r.permitRecord())
+		p.Restore(r)
+	}
+	return err
+}
+
+// Permit validates a parameter that has been Put, and lets its links run as a user. It does
+// nothing for one that defines no link. The error is a *links.InvalidError.
+func (p *Plan) Permit(r *Parameter, user string) error {
+	if !links.IsLink(r.Component) {
+		return nil
+	}
+	uris, err := links.Check(r.Component, r.Name, r.Value)
+	if err != nil {
+		return err
+	}
+	for _, uri := range uris {
+		if _, err := p.LocalUser(uri, user); err != nil {
+			return err
+		}
+	}
+	p.PermitUnchecked(r, user)
+	return nil
+}
+
+// PermitUnchecked is Permit for a valid link whose user may lack the rights that it needs.
+// It then fails when it starts, and says why.
+func (p *Plan) PermitUnchecked(r *Parameter, user string) {
+	permit := r.permitRecord()
+	permit.Value, _ = json.Marshal(Permit{User: user, Digest: r.digest(), Serial: NewID()}) // these always encode
+	p.Restore(permit)
+}
+
+// LocalUser returns whom a link that was set by setter acts as at a URI of this broker.
+// It has no objection to any other URI. The error is a *links.InvalidError.
+func (s *State) LocalUser(uri links.URI, setter string) (string, error) {
+	refuse := func(format string, args ...any) (string, error) {
+		return "", &links.InvalidError{Faults: []string{fmt.Sprintf(format, args...)}}
+	}
+	mayEnter := func(user string) bool { return user == Operator || s.Permission(uri.VHost, user) != nil }
+	switch named := s.User(uri.User); {
+	case !uri.IsLocal():
+		return setter, nil
+	case !mayEnter(setter):
+		return refuse("user %q may not connect to vhost %q", setter, uri.VHost)
+	case uri.User == "":
+		return setter, nil
+	case !uri.HasPassword && uri.User != setter && setter != Operator:
+		return refuse("the URI %s names another user than %q, and so needs that user's password", uri, setter)
+	case named == nil, uri.HasPassword && !auth.CheckPassword(named.HashingAlgorithm, named.PasswordHash, uri.Password):
+		return refuse("the user or the password in the URI %s is wrong", uri)
+	case !mayEnter(uri.User):
+		return refuse("user %q may not connect to vhost %q", uri.User, uri.VHost)
+	}
+	return uri.User, nil
+}
+
+// deletePermitsOf stops the links that a user has set, which a later user of that name must not inherit.
+func (p *Plan) deletePermitsOf(vhost, user string) {
+	for _, r := range p.permits(vhost) {
+		if r.asPermit().User == user {
+			p.remove(r)
+		}
+	}
+}
