@@ -58,6 +58,7 @@ type Broker struct {
 	log     *slog.Logger
 	store   *store.Store
 	state   atomic.Pointer[topology.State]
+	changes changeSignal
 	// cluster is nil on a lone broker, and self is 0.
 	cluster Cluster
 	self    uint32

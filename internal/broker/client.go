@@ -96,14 +96,23 @@ func (b *Broker) AsOperator(vhost string) (*Client, error) {
 // loses their place in the vhost, evict is called; it must not block. Connect does
 // not wait for changes of topology.
 func (b *Broker) Connect(user, vhost string, evict func(*amqp.Error)) (*Client, error) {
+	return b.connect(func() (*Client, error) { return b.As(user, vhost) }, evict)
+}
+
+// ConnectOperator is Connect for someone who needs no permission.
+func (b *Broker) ConnectOperator(vhost string, evict func(*amqp.Error)) (*Client, error) {
+	return b.connect(func() (*Client, error) { return b.AsOperator(vhost) }, evict)
+}
+
+func (b *Broker) connect(newClient func() (*Client, error), evict func(*amqp.Error)) (*Client, error) {
 	for {
 		reviews := b.clients.reviews.Load()
 		state := b.State()
-		c, err := b.As(user, vhost)
+		c, err := newClient()
 		if err != nil {
 			return nil, err
 		}
-		c.evict, c.permission = evict, state.Permission(vhost, user)
+		c.evict, c.permission = evict, state.Permission(c.vhost.name, c.user)
 		switch err := b.clients.add(c, state, reviews); {
 		case err == nil:
 			return c, nil

@@ -114,6 +114,9 @@ func (t *clientTable) review(state *topology.State) {
 	compiled := make(map[holder]*auth.Grants)
 	for _, c := range clients {
 		h := holder{c.vhost.name, c.user}
+		if c.isOperator && state.VHost(h.vhost) != nil {
+			continue
+		}
 		grants, ok := compiled[h]
 		if !ok {
 			grants = c.vhost.broker.grantsOf(state, h.vhost, h.user)

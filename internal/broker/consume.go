@@ -59,6 +59,15 @@ func (c *Client) Purge(name string) (int64, error) {
 
 // Consume adds a consumer to a queue. It gets nothing until it is started.
 func (c *Client) Consume(name string, args amqp.Table, options lazyqueue.ConsumerOptions) (*Subscription, error) {
+	return c.consume(name, args, options, (*queue.Queue).Backend)
+}
+
+// ConsumeInPlace is Consume through queue.Queue.InPlace.
+func (c *Client) ConsumeInPlace(name string, args amqp.Table, options lazyqueue.ConsumerOptions) (*Subscription, error) {
+	return c.consume(name, args, options, (*queue.Queue).InPlace)
+}
+
+func (c *Client) consume(name string, args amqp.Table, options lazyqueue.ConsumerOptions, backend func(*queue.Queue) queue.Backend) (*Subscription, error) {
 	q, err := c.readable(name)
 	if err != nil {
 		return nil, err
@@ -69,7 +78,7 @@ func (c *Client) Consume(name string, args amqp.Table, options lazyqueue.Consume
 	}
 	options.Priority = parsed.Priority
 	s := &Subscription{queue: q, timeout: parsed.Timeout, receiver: options.Receiver}
-	s.Subscription, err = q.Backend().Consume(context.Background(), options)
+	s.Subscription, err = backend(q).Consume(context.Background(), options)
 	if err != nil {
 		return nil, q.Explain(err)
 	}

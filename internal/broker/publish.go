@@ -20,6 +20,8 @@ type Publisher struct {
 	queue.Sender
 	// OnLoop has Route return ErrUnchecked where it would match a pattern.
 	OnLoop bool
+	// TrustsUserID has Route take a user_id that is another's.
+	TrustsUserID bool
 
 	client *Client
 	// interceptors is nil if there are none.
@@ -68,11 +70,14 @@ func (p *Publisher) Route(m *message.Message) error {
 			return err
 		}
 	}
-	if m.Properties.Has(amqp.PropUserID) {
+	if m.Properties.Has(amqp.PropUserID) && !p.TrustsUserID {
 		return p.client.checkUserID(m.Properties.Text(amqp.PropUserID))
 	}
 	return nil
 }
+
+// Queues returns those of the message that Route has just accepted.
+func (p *Publisher) Queues() []*queue.Queue { return p.route.Queues }
 
 func (p *Publisher) findRoute(m *message.Message) {
 	p.client.vhost.table.Peek(m, &p.route)

@@ -75,7 +75,7 @@ func httpListenFunc(opened *[]net.Listener, maxConnections int) listenFunc {
 func (in *instance) serveHTTP(ctx context.Context) {
 	metricsListeners := in.bindMetrics()
 	in.api = mgmt.New(mgmt.Options{
-		Broker: in.broker, Cluster: in.cluster, Sessions: in.sessions, Alarms: in.alarms, Commits: in.commits,
+		Broker: in.broker, Cluster: in.cluster, Sessions: in.sessions, Links: in.links, Alarms: in.alarms, Commits: in.commits,
 		Config: in.config, Logger: in.log, ClusterName: in.clusterName, Control: in.control(),
 	})
 	in.tasks.Go(func() { in.api.Run(ctx) })

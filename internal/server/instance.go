@@ -20,6 +20,7 @@ import (
 	"github.com/stowmq/stowmq/internal/front/amqp091"
 	"github.com/stowmq/stowmq/internal/front/mgmt"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
+	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
@@ -47,6 +48,7 @@ type instance struct {
 	cluster  *cluster.Cluster // nil on a lone broker
 	commits  *telemetry.Commits
 	alarms   *alarm.Monitor
+	links    *linking.Manager
 	sessions *amqp091.Server
 	sockets  *netio.Server
 
@@ -109,6 +111,11 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 		_ = in.close(errShutdown) // the first error is the one that explains
 		return nil, err
 	}
+	in.links = linking.Start(linking.Options{
+		Broker: in.broker, Cluster: in.cluster, Alarms: in.alarms, Logger: in.log,
+		NodeName: cfg.NodeName, ClusterName: in.clusterName, MaxMessageSize: int(cfg.MaxMessageSize),
+		Kinds: []linking.Kind{linking.Shovels},
+	})
 	in.serveHTTP(ctx)
 	in.servePeerOperators()
 	attrs := []any{"version", version.Version, "node", cfg.NodeName, "data_dir", cfg.DataDir, "took", time.Since(began).Round(time.Millisecond)}
@@ -199,6 +206,9 @@ func (in *instance) close(reason *amqp.Error) error {
 		in.sockets.StopAccepting()
 	}
 	in.stopHTTP()
+	if in.links != nil {
+		in.links.Close()
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
 	defer cancel()
 	if in.sockets != nil {

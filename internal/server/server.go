@@ -24,6 +24,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs"
@@ -67,10 +68,14 @@ type Server struct {
 	// ownsRuntime is set if the process runs nothing else, so that its memory limit is the broker's to set.
 	ownsRuntime bool
 	node        atomic.Pointer[cluster.Cluster]
+	links       atomic.Pointer[linking.Manager]
 }
 
 // Cluster returns the node of the latest instance, or nil for a lone broker.
 func (s *Server) Cluster() *cluster.Cluster { return s.node.Load() }
+
+// Links returns the manager of the latest instance.
+func (s *Server) Links() *linking.Manager { return s.links.Load() }
 
 // Run is the whole life of a broker process. It returns nil after ctx has ended
 // and all is safely on disk.
@@ -114,6 +119,7 @@ func (s *Server) runInstances(ctx context.Context, p *process) error {
 			hasServed = true
 			p.standby.close()
 			s.node.Store(in.cluster)
+			s.links.Store(in.links)
 			if s.Ready != nil {
 				s.Ready(s.Config)
 			}

@@ -26,6 +26,12 @@ func (m *mover) beginRound() *round {
 	return &round{mover: m, batch: b, isJoined: m.source.Log().Join(b)}
 }
 
+// settlesWithCopy tells whether an original may end in the batch of its copy, which makes the
+// two atomic. Any other waits until that batch's receipt holds, and for Pool.awaitResume.
+func settlesWithCopy(isJoined bool, result queue.Result) bool {
+	return isJoined && result != queue.Pending
+}
+
 // end completes the publish of a move's copy.
 func (r *round) end(mv *move) {
 	m, publish, isEmpty := r.mover, r.batch.Publishes(), r.batch.Unrouted()
@@ -38,7 +44,7 @@ func (r *round) end(mv *move) {
 		mv.parts--
 	// Only the last part may end here. Another line could end the original at
 	// any moment after that, and so ahead of this batch in the log.
-	case r.isJoined && result != queue.Pending && mv.parts == 1:
+	case settlesWithCopy(r.isJoined, result) && mv.parts == 1:
 		m.conclude(r.batch.Changes(), mv, result)
 	default:
 		r.waiting = append(r.waiting, sent{mv, publish})

@@ -31,6 +31,7 @@ import (
 	"github.com/stowmq/stowmq/internal/front/amqp091"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 	"github.com/stowmq/stowmq/internal/front/webui"
+	"github.com/stowmq/stowmq/internal/linking"
 )
 
 const (
@@ -46,6 +47,7 @@ type Options struct {
 	Broker   *broker.Broker
 	Cluster  *cluster.Cluster // nil on a lone broker
 	Sessions *amqp091.Server
+	Links    *linking.Manager
 	Alarms   *alarm.Monitor
 	Commits  *telemetry.Commits
 	// Config must not change once requests are served.

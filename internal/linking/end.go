@@ -1,0 +1,60 @@
+package linking
+
+import (
+	"context"
+	"errors"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/model/links"
+)
+
+// End is a link's connection to a vhost, of this broker or another.
+type End interface {
+	// URI returns the one that it was reached by.
+	URI() links.URI
+	// ClusterName returns that of its broker, or "" if that tells none.
+	ClusterName() string
+	// Do carries out a declare, delete, bind or unbind of a queue or an exchange, and returns
+	// the reply to a queue's declare. NoWait must not be set. A refusal is an *amqp.Error, and
+	// the end stays usable unless that ClosesConnection. Any goroutine may call it.
+	Do(ctx context.Context, m amqp.Method) (amqp.QueueDeclareOk, error)
+	// Close gives back the deliveries that are not settled, and deletes exclusive queues. It
+	// returns nil only if the broker has had all acks. It follows the end of a relay's Run.
+	Close() error
+
+	newSource(*Route) source
+	newDestination() mover.Destination
+}
+
+// Consumer is how a link subscribes.
+type Consumer struct {
+	// Tag is what another broker lists it under. It may be empty.
+	Tag       string
+	Arguments amqp.Table
+}
+
+type source interface {
+	mover.Source
+	// backlog returns how many messages are ready in the queue, or unknownBacklog. Any goroutine may call it.
+	backlog(context.Context) int64
+}
+
+const unknownBacklog = -1
+
+var errCancelled = errors.New("the source has cancelled the consumer, as it does when the queue is deleted")
+
+// IsNotFound tells whether an error of End.Do is for a queue or an exchange that does not exist.
+func IsNotFound(err error) bool {
+	refusal, ok := errors.AsType[*amqp.Error](err)
+	return ok && refusal.Code == amqp.NotFound
+}
+
+// EnsureQueue declares a durable queue, unless there is one of that name with whatever properties.
+func EnsureQueue(ctx context.Context, end End, name string, args amqp.Table) (amqp.QueueDeclareOk, error) {
+	status, err := end.Do(ctx, &amqp.QueueDeclare{Queue: name, Passive: true})
+	if IsNotFound(err) {
+		return end.Do(ctx, &amqp.QueueDeclare{Queue: name, Durable: true, Arguments: args})
+	}
+	return status, err
+}

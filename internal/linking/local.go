@@ -1,0 +1,138 @@
+package linking
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/links"
+	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/store"
+)
+
+// localEnd is an End on this broker. It has a client, and no socket.
+type localEnd struct {
+	manager *Manager
+	uri     links.URI
+	user    string
+	client  *broker.Client
+	source  *localSource // nil unless it is one
+	close   func() error
+}
+
+func (l *Link) connectLocal(_ context.Context, uri links.URI, _ string) (End, error) {
+	b, fail := l.Broker(), l.fail
+	user, err := b.State().LocalUser(uri, l.definition.permit.User)
+	if err != nil {
+		return nil, err
+	}
+	e := &localEnd{manager: l.manager, uri: uri, user: user}
+	evict := func(reason *amqp.Error) { fail(reason) }
+	if user == topology.Operator {
+		e.client, err = b.ConnectOperator(uri.VHost, evict)
+	} else {
+		e.client, err = b.Connect(user, uri.VHost, evict)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.close = sync.OnceValue(func() error {
+		defer e.client.Close()
+		if e.source != nil {
+			return e.source.close()
+		}
+		return nil
+	})
+	return e, nil
+}
+
+func (e *localEnd) URI() links.URI      { return e.uri }
+func (e *localEnd) ClusterName() string { return e.manager.ClusterName() }
+func (e *localEnd) Close() error        { return e.close() }
+
+func (e *localEnd) Do(_ context.Context, m amqp.Method) (reply amqp.QueueDeclareOk, err error) {
+	c := e.client
+	switch m := m.(type) {
+	case *amqp.QueueDeclare:
+		return e.declareQueue(m)
+	case *amqp.QueueDelete:
+		_, err = c.DeleteQueue(m.Queue, m.IfUnused, m.IfEmpty)
+	case *amqp.QueueBind:
+		err = c.Bind(binding(m.Exchange, m.Queue, false, m.RoutingKey, m.Arguments))
+	case *amqp.QueueUnbind:
+		err = c.Unbind(binding(m.Exchange, m.Queue, false, m.RoutingKey, m.Arguments))
+	case *amqp.ExchangeDeclare:
+		err = e.declareExchange(m)
+	case *amqp.ExchangeDelete:
+		err = c.DeleteExchange(m.Exchange, m.IfUnused)
+	case *amqp.ExchangeBind:
+		err = c.Bind(binding(m.Source, m.Destination, true, m.RoutingKey, m.Arguments))
+	case *amqp.ExchangeUnbind:
+		err = c.Unbind(binding(m.Source, m.Destination, true, m.RoutingKey, m.Arguments))
+	default:
+		err = amqp.Errorf(amqp.NotImplemented, "a link cannot use %s", m.ID())
+	}
+	return reply, err
+}
+
+func binding(source, destination string, toExchange bool, key string, args amqp.Table) topology.Binding {
+	return topology.Binding{Source: source, Destination: destination, ToExchange: toExchange, RoutingKey: topology.Binary(key), Arguments: topology.Arguments(args)}
+}
+
+func (e *localEnd) declareQueue(m *amqp.QueueDeclare) (_ amqp.QueueDeclareOk, err error) {
+	var status broker.QueueStatus
+	if m.Passive {
+		status, err = e.client.CheckQueue(m.Queue)
+	} else {
+		q := topology.Queue{Name: m.Queue, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: topology.Arguments(m.Arguments)}
+		status, err = e.client.DeclareQueue(q, m.Exclusive)
+	}
+	return amqp.QueueDeclareOk{Queue: status.Name, MessageCount: uint32(status.Messages), ConsumerCount: uint32(status.Consumers)}, err
+}
+
+func (e *localEnd) declareExchange(m *amqp.ExchangeDeclare) error {
+	if m.Passive {
+		return e.client.CheckExchange(m.Exchange)
+	}
+	_, err := e.client.DeclareExchange(topology.Exchange{
+		Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: topology.Arguments(m.Arguments),
+	})
+	return err
+}
+
+func (e *localEnd) newSource(r *Route) source {
+	e.source = &localSource{end: e, route: r}
+	return e.source
+}
+
+func (e *localEnd) newDestination() mover.Destination {
+	return e.manager.Broker.Movers().NewLocalDestination(localPublisher{e.client.NewPublisher(), e})
+}
+
+// localPublisher implements mover.Publisher.
+type localPublisher struct {
+	*broker.Publisher
+	end *localEnd
+}
+
+// Route lets a message keep another's user_id if this broker has checked that before, or
+// if the link's user is an administrator, who may store messages as they were elsewhere.
+func (p localPublisher) Route(m *message.Message, original *mover.Delivery) ([]*queue.Queue, error) {
+	if m.Properties.Has(amqp.PropUserID) {
+		p.TrustsUserID = original.HasOwnUserID || p.end.isAdministrator()
+	}
+	err := p.Publisher.Route(m)
+	return p.Queues(), err
+}
+
+func (p localPublisher) Blocked(w store.Waiter) string { return p.end.manager.alarmFor(w) }
+
+func (e *localEnd) isAdministrator() bool {
+	user := e.manager.Broker.State().User(e.user)
+	return user != nil && slices.Contains(user.Tags, "administrator")
+}

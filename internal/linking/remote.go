@@ -1,0 +1,90 @@
+package linking
+
+import (
+	"context"
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/amqp/amqpclient"
+	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/model/links"
+)
+
+// defaultLogin is the user and the password of a URI that has none, as in RabbitMQ.
+const defaultLogin = "guest"
+
+// remoteEnd is an End over AMQP 0-9-1.
+type remoteEnd struct {
+	uri    links.URI
+	conn   *amqpclient.Conn
+	source *remoteSource // nil unless it is one
+	close  func() error
+
+	mu sync.Mutex
+	// control is for Do. A refusal closes it, which must not touch the channel of the messages.
+	control *amqpclient.Channel
+}
+
+func (l *Link) connectRemote(ctx context.Context, uri links.URI, name string) (_ End, err error) {
+	cfg := amqpclient.Config{
+		Addr: uri.Addr, VHost: uri.VHost, User: uri.User, Password: uri.Password, Mechanisms: uri.Mechanisms, Name: name,
+		Heartbeat: uri.Heartbeat, Timeout: uri.Timeout, FrameMax: uri.FrameMax, MaxBody: l.manager.MaxMessageSize,
+	}
+	if uri.User == "" {
+		cfg.User = defaultLogin
+	}
+	if !uri.HasPassword {
+		cfg.Password = defaultLogin
+	}
+	if uri.TLS != nil {
+		if cfg.TLS, err = clientTLS(uri.TLS); err != nil {
+			return nil, err
+		}
+	}
+	conn, err := amqpclient.Dial(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	e := &remoteEnd{uri: uri, conn: conn}
+	e.close = sync.OnceValue(func() error {
+		if e.source != nil {
+			e.source.finish()
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
+		defer cancel()
+		return conn.Close(ctx)
+	})
+	return e, nil
+}
+
+func (e *remoteEnd) URI() links.URI      { return e.uri }
+func (e *remoteEnd) ClusterName() string { return e.property("cluster_name") }
+func (e *remoteEnd) Close() error        { return e.close() }
+
+func (e *remoteEnd) property(name string) string {
+	value, _ := e.conn.ServerProperties.Get(name)
+	text, _ := value.Text()
+	return text
+}
+
+func (e *remoteEnd) Do(ctx context.Context, m amqp.Method) (status amqp.QueueDeclareOk, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.control == nil || e.control.Err() != nil {
+		if e.control, err = e.conn.Open(ctx, nil); err != nil {
+			return status, err
+		}
+	}
+	reply, err := e.control.Call(ctx, m)
+	if declared, ok := reply.(*amqp.QueueDeclareOk); ok {
+		status = *declared
+	}
+	return status, err
+}
+
+func (e *remoteEnd) newSource(r *Route) source {
+	e.source = newRemoteSource(e, r)
+	return e.source
+}
+
+func (e *remoteEnd) newDestination() mover.Destination { return &remoteDestination{conn: e.conn} }

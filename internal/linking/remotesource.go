@@ -1,0 +1,233 @@
+package linking
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/amqp/amqpclient"
+	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/model/links"
+	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/version"
+)
+
+// maxRemoteWindow is how many bytes a link holds before it stops reading from its source,
+// whatever the prefetch. It is high, since a broker may close a connection that is not read.
+const maxRemoteWindow = 256 << 20
+
+// remoteSource is a mover.Source, and the amqpclient.Handler of its channel.
+type remoteSource struct {
+	end     *remoteEnd
+	route   *Route
+	wake    store.Waiter
+	channel *amqpclient.Channel // nil before the first Start
+	// isStowMQ is set if the broker syncs acks before it answers their commit, and lets a
+	// consumer do without a timeout. RabbitMQ does neither.
+	isStowMQ bool
+	// commits is set if acks are sent in transactions, to learn when they are safe.
+	commits bool
+
+	// read belongs to the connection's reading goroutine.
+	read     []mover.Delivery
+	readSize int
+
+	mu sync.Mutex
+	// arrived wait for Take. size is theirs, and held that of all that the relay had at its last.
+	arrived    []mover.Delivery
+	size, held int
+	// resume is not nil while the connection is not being read.
+	resume      chan struct{}
+	isFinished  bool
+	isCancelled bool
+	// committing counts the acks whose commit is under way, and uncommitted those sent since.
+	committing, uncommitted int
+}
+
+func newRemoteSource(e *remoteEnd, r *Route) *remoteSource {
+	isStowMQ := e.property("product") == version.Product
+	return &remoteSource{end: e, route: r, isStowMQ: isStowMQ, commits: isStowMQ && r.AckMode == links.OnConfirm}
+}
+
+func (s *remoteSource) tag() string { return cmp.Or(s.route.Consumer.Tag, "stowmq-link") }
+
+func (s *remoteSource) Start(ctx context.Context, w store.Waiter) (err error) {
+	defer func() { err = atSide(SourceSide, err) }()
+	if s.channel == nil {
+		s.wake = w
+		if err := s.open(ctx); err != nil {
+			return err
+		}
+	}
+	args := s.route.Consumer.Arguments.Clone()
+	// A timeout would count a message that is held towards its queue's delivery limit.
+	if _, isSet := args.Get("x-consumer-timeout"); s.isStowMQ && !isSet {
+		args.Set("x-consumer-timeout", amqp.Int32(0))
+	}
+	_, err = s.channel.Call(ctx, &amqp.BasicConsume{Queue: s.route.Queue, ConsumerTag: s.tag(), Arguments: args})
+	return err
+}
+
+func (s *remoteSource) open(ctx context.Context) (err error) {
+	if s.channel, err = s.end.conn.Open(ctx, s); err != nil {
+		return err
+	}
+	_, err = s.channel.Call(ctx, &amqp.BasicQos{PrefetchCount: uint16(s.route.Prefetch)})
+	if err == nil && s.commits {
+		_, err = s.channel.Call(ctx, &amqp.TxSelect{})
+	}
+	return err
+}
+
+func (s *remoteSource) Stop() { s.channel.Send(&amqp.BasicCancel{ConsumerTag: s.tag(), NoWait: true}) }
+
+func (s *remoteSource) Take(into []mover.Delivery, held int) ([]mover.Delivery, error) {
+	if s.channel == nil {
+		return into, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isCancelled {
+		return into, errCancelled
+	}
+	into = append(into, s.arrived...)
+	clear(s.arrived)
+	s.arrived, s.size, s.held = s.arrived[:0], 0, held+s.size
+	if s.held < maxRemoteWindow {
+		s.resumeReading()
+	}
+	return into, atSide(SourceSide, s.channel.Err())
+}
+
+// resumeReading needs mu.
+func (s *remoteSource) resumeReading() {
+	if s.resume != nil {
+		close(s.resume)
+		s.resume = nil
+	}
+}
+
+func (s *remoteSource) Settle(originals []mover.Delivery, areOldest bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.channel.Write(func(out []byte) []byte {
+		if areOldest {
+			return amqp.AppendAck(out, s.channel.ID(), originals[len(originals)-1].Tag, true)
+		}
+		for i := range originals {
+			out = amqp.AppendAck(out, s.channel.ID(), originals[i].Tag, false)
+		}
+		return out
+	})
+	if s.commits {
+		s.uncommitted += len(originals)
+		s.commitIfDue()
+	}
+}
+
+// commitIfDue needs mu.
+func (s *remoteSource) commitIfDue() {
+	if s.committing == 0 && s.uncommitted > 0 {
+		s.channel.Send(&amqp.TxCommit{})
+		s.committing, s.uncommitted = s.uncommitted, 0
+	}
+}
+
+func (s *remoteSource) Unsaved() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.committing + s.uncommitted
+}
+
+// finish precedes the close of the connection, whose answer lies behind all that is unread.
+func (s *remoteSource) finish() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.uncommitted > 0 {
+		s.channel.Send(&amqp.TxCommit{})
+	}
+	s.isFinished, s.uncommitted, s.arrived = true, 0, nil
+	s.resumeReading()
+}
+
+func (s *remoteSource) backlog(ctx context.Context) int64 {
+	s.mu.Lock()
+	isStalled := s.resume != nil
+	s.mu.Unlock()
+	if isStalled {
+		return unknownBacklog
+	}
+	// A call that is given up ends the connection, which may yet have acks to carry.
+	status, err := s.end.Do(context.WithoutCancel(ctx), &amqp.QueueDeclare{Queue: s.route.Queue, Passive: true})
+	if err != nil {
+		return unknownBacklog
+	}
+	return int64(status.MessageCount)
+}
+
+// Content implements part of amqpclient.Handler.
+func (s *remoteSource) Content(c *amqpclient.Content) error {
+	if c.IsReturn {
+		return errUnexpected("basic.return")
+	}
+	d := mover.Delivery{Route: c.Route, Props: c.Props, Body: c.Body, Redelivered: c.Redelivered, Tag: c.DeliveryTag}
+	if uint64(len(c.Body)) < c.Size {
+		d.Fault = fmt.Errorf("a message of %d bytes is larger than this node's max_message_size", c.Size)
+	}
+	s.read, s.readSize = append(s.read, d), s.readSize+d.Size()
+	return nil
+}
+
+// Confirm implements part of amqpclient.Handler.
+func (*remoteSource) Confirm(amqp.Settlement) error { return errUnexpected("a confirm") }
+
+// Method implements part of amqpclient.Handler.
+func (s *remoteSource) Method(m amqp.Method) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch m.(type) {
+	case *amqp.BasicCancel:
+		s.isCancelled = true
+	case *amqp.TxCommitOk:
+		s.committing = 0
+		s.commitIfDue()
+	default:
+		return errUnexpected(m.ID().String())
+	}
+	s.wake.Wake()
+	return nil
+}
+
+// EndRead implements part of amqpclient.Handler.
+func (s *remoteSource) EndRead() <-chan struct{} {
+	if len(s.read) == 0 {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isFinished {
+		s.arrived, s.size = append(s.arrived, s.read...), s.size+s.readSize
+		if s.size+s.held >= maxRemoteWindow && s.resume == nil {
+			s.resume = make(chan struct{})
+		}
+	}
+	clear(s.read)
+	s.read, s.readSize = s.read[:0], 0
+	s.wake.Wake()
+	return s.resume
+}
+
+// Wake implements part of amqpclient.Handler.
+func (s *remoteSource) Wake() { s.wake.Wake() }
+
+func errUnexpected(what string) error { return fmt.Errorf("the server has sent %s unasked", what) }
+
+// atSide says where an error has come from, unless it is nil.
+func atSide(side Side, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", side, err)
+}

@@ -1,0 +1,135 @@
+package linking
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/model/links"
+)
+
+// rewriter makes a delivery what a shovel publishes.
+type rewriter struct {
+	shovel
+	// exchange and key are nil if each message keeps its own.
+	exchange, key *string
+	// lastFrom is the route of the last delivery, and lastTo what became of it.
+	lastFrom, lastTo amqp.Route
+	editsProperties  bool
+	forwardHeader    amqp.Table
+}
+
+func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
+	w := &rewriter{shovel: s, exchange: s.Destination.Exchange, key: s.Destination.Key}
+	if s.Destination.Queue != "" {
+		w.exchange, w.key = new(""), &s.Destination.Queue
+	}
+	w.editsProperties = s.AddsForwardHeaders || s.AddsTimestampHeader
+	for prop := range amqp.PropertyCount {
+		w.editsProperties = w.editsProperties || s.Properties.Has(prop)
+	}
+	add := func(name, value string) { w.forwardHeader.Set(name, amqp.String(value)) }
+	if s.Destination.Protocol == links.ProtocolLocal {
+		add("x-opt-shovelled-by", clusterName)
+		add("x-opt-shovel-type", "dynamic")
+		add("x-opt-shovel-name", s.id.Name)
+		return w
+	}
+	add("shovelled-by", clusterName)
+	add("shovel-type", "dynamic")
+	add("shovel-name", s.id.Name)
+	add("shovel-vhost", s.id.VHost)
+	add("src-uri", from.String())
+	add("dest-uri", to.String())
+	if s.Source.Exchange == nil {
+		add("src-queue", s.Source.Queue)
+	} else {
+		add("src-exchange", *s.Source.Exchange)
+		add("src-exchange-key", orEmpty(s.Source.Key))
+	}
+	if s.Destination.Exchange != nil {
+		add("dest-exchange", *s.Destination.Exchange)
+	}
+	if s.Destination.Key != nil {
+		add("dest-exchange-key", *s.Destination.Key)
+	}
+	if s.Destination.Queue != "" {
+		add("dest-queue", s.Destination.Queue)
+	}
+	return w
+}
+
+func (w *rewriter) rewrite(d *mover.Delivery) bool {
+	d.Route = w.route(d.Route)
+	if !w.editsProperties {
+		return true
+	}
+	var p amqp.Properties
+	if d.Fault = p.Parse(d.Props); d.Fault != nil {
+		return true
+	}
+	w.setProperties(&p)
+	d.HasOwnUserID = d.HasOwnUserID && !w.Properties.Has(amqp.PropUserID)
+	isLocal := w.Destination.Protocol == links.ProtocolLocal
+	switch {
+	case w.AddsForwardHeaders && isLocal:
+		p.EditHeaders(w.forwardHeader)
+	case w.AddsForwardHeaders:
+		PrependHeader(&p, "x-shovelled", w.forwardHeader)
+	}
+	switch {
+	case w.AddsTimestampHeader && isLocal:
+		p.EditHeaders(amqp.Table{{Name: "x-opt-shovelled-timestamp", Value: amqp.Int64(time.Now().UnixMilli())}})
+	case w.AddsTimestampHeader:
+		p.EditHeaders(amqp.Table{{Name: "x-shovelled-timestamp", Value: amqp.Int64(time.Now().Unix())}})
+	}
+	d.Props = p.Append(nil)
+	return true
+}
+
+func (w *rewriter) route(from amqp.Route) amqp.Route {
+	switch {
+	case w.exchange == nil && w.key == nil:
+		return from
+	case w.lastTo != nil && (w.exchange != nil && w.key != nil || slices.Equal(from, w.lastFrom)):
+		return w.lastTo
+	}
+	exchange, key := amqp.SplitRoute(from)
+	if w.exchange != nil {
+		exchange = []byte(*w.exchange)
+	}
+	if w.key != nil {
+		key = []byte(*w.key)
+	}
+	w.lastFrom, w.lastTo = append(w.lastFrom[:0], from...), amqp.AppendRoute(nil, exchange, key)
+	return w.lastTo
+}
+
+func (w *rewriter) setProperties(p *amqp.Properties) {
+	set := &w.Properties
+	for prop := range amqp.PropertyCount {
+		switch {
+		case !set.Has(prop):
+		case prop.IsText():
+			p.SetText(prop, set.Text(prop))
+		case prop == amqp.PropDeliveryMode:
+			p.SetDeliveryMode(set.DeliveryMode())
+		case prop == amqp.PropPriority:
+			p.SetPriority(set.Priority())
+		case prop == amqp.PropTimestamp:
+			p.SetTimestamp(set.Timestamp())
+		}
+	}
+}
+
+// PrependHeader puts a table at the front of a header that lists where a message has been.
+// A header of that name which is no array is replaced.
+func PrependHeader(p *amqp.Properties, name string, entry amqp.Table) {
+	entries := []amqp.Value{amqp.TableValue(entry)}
+	earlier, _ := p.Headers().Get(name)
+	for item := range earlier.Items() {
+		entries = append(entries, item.Decode())
+	}
+	p.EditHeaders(amqp.Table{{Name: name, Value: amqp.Array(entries...)}})
+}
