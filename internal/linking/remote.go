@@ -37,7 +37,8 @@ func (l *Link) connectRemote(ctx context.Context, uri links.URI, name string) (_
 		cfg.Password = defaultLogin
 	}
 	if uri.TLS != nil {
-		if cfg.TLS, err = clientTLS(uri.TLS); err != nil {
+		cfg.TLS, err = clientTLS(uri.TLS)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -71,7 +72,8 @@ func (e *remoteEnd) Do(ctx context.Context, m amqp.Method) (status amqp.QueueDec
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.control == nil || e.control.Err() != nil {
-		if e.control, err = e.conn.Open(ctx, nil); err != nil {
+		e.control, err = e.conn.Open(ctx, nil)
+		if err != nil {
 			return status, err
 		}
 	}

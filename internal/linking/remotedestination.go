@@ -89,7 +89,8 @@ func (d *remoteDestination) Send(ctx context.Context, _ mover.Source, originals 
 		return 1
 	}
 	if d.channel == nil {
-		if d.err = d.open(ctx); d.err != nil {
+		d.err = d.open(ctx)
+		if d.err != nil {
 			d.wake.Wake()
 			return 0
 		}

@@ -71,7 +71,8 @@ func (s *remoteSource) Start(ctx context.Context, w store.Waiter) (err error) {
 }
 
 func (s *remoteSource) open(ctx context.Context) (err error) {
-	if s.channel, err = s.end.conn.Open(ctx, s); err != nil {
+	s.channel, err = s.end.conn.Open(ctx, s)
+	if err != nil {
 		return err
 	}
 	_, err = s.channel.Call(ctx, &amqp.BasicQos{PrefetchCount: uint16(s.route.Prefetch)})

@@ -66,7 +66,8 @@ func (w *rewriter) rewrite(d *mover.Delivery) bool {
 		return true
 	}
 	var p amqp.Properties
-	if d.Fault = p.Parse(d.Props); d.Fault != nil {
+	d.Fault = p.Parse(d.Props)
+	if d.Fault != nil {
 		return true
 	}
 	w.setProperties(&p)

@@ -67,7 +67,8 @@ func (s shovel) run(ctx context.Context, l *Link) error {
 func (s shovel) move(ctx context.Context, l *Link) (err error) {
 	name := "Shovel " + s.id.Name
 	r := Route{Consumer: Consumer{Arguments: s.ConsumerArguments}, RelayOptions: mover.RelayOptions{AckMode: s.AckMode, Prefetch: s.Prefetch}}
-	if r.To, err = l.Connect(ctx, DestinationSide, s.Destination.URIs, name); err != nil {
+	r.To, err = l.Connect(ctx, DestinationSide, s.Destination.URIs, name)
+	if err != nil {
 		return err
 	}
 	if s.Destination.Queue != "" {
@@ -75,7 +76,8 @@ func (s shovel) move(ctx context.Context, l *Link) (err error) {
 			return atSide(DestinationSide, err)
 		}
 	}
-	if r.From, err = l.Connect(ctx, SourceSide, s.Source.URIs, name); err != nil {
+	r.From, err = l.Connect(ctx, SourceSide, s.Source.URIs, name)
+	if err != nil {
 		return err
 	}
 	source, err := s.declareSource(ctx, r.From)

@@ -35,7 +35,8 @@ func (c *Conn) read() {
 	var err error
 	for err == nil {
 		var f amqp.Frame
-		if f, err = c.nextFrame(); err == nil {
+		f, err = c.nextFrame()
+		if err == nil {
 			err = c.handle(f)
 		}
 	}
