@@ -10,8 +10,12 @@ import (
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// shipmentSize is the size at which a shipment takes no more messages.
-const shipmentSize = 1 << 20
+const (
+	// shipmentSize is the size at which a shipment takes no more messages.
+	shipmentSize = 1 << 20
+	// maxSpareMessages bounds the list that a batch keeps for its next shipment.
+	maxSpareMessages = 1024
+)
 
 // destination is a queue that is reached through its proxy, or else an address on a node.
 type destination struct {
@@ -40,6 +44,8 @@ type shipment struct {
 type outbox struct {
 	shipments []*shipment
 	open      map[destination]*shipment
+	// spare is the emptied list of messages of an earlier shipment.
+	spare []codec.Message
 }
 
 // Relay sends m to an address on a node, whose answer counts for the publish in hand.
@@ -64,7 +70,8 @@ func (b *Batch) forward(to destination, m *codec.Message, publish int32) {
 		if o.open == nil {
 			o.open = make(map[destination]*shipment)
 		}
-		s = &shipment{to: to}
+		s = &shipment{to: to, messages: o.spare}
+		o.spare = nil
 		o.shipments, o.open[to] = append(o.shipments, s), s
 		b.needDetails()
 	}
@@ -92,6 +99,10 @@ func (o *outbox) send(d *details) {
 			s.to.backend.forward(messages, done)
 		} else {
 			d.host.Cluster.Remote().Send(s.to.node, s.to.address, messages, done)
+		}
+		if cap(messages) <= maxSpareMessages {
+			clear(messages)
+			o.spare = messages[:0]
 		}
 	}
 	clear(o.shipments)

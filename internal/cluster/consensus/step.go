@@ -54,11 +54,12 @@ func (g *Group) advance(taken *mail) {
 	if len(g.waiting) > 0 {
 		g.stir()
 		g.propose()
+		g.drainReady()
 	}
 	if taken.tick && !g.resting {
 		g.tick()
+		g.drainReady()
 	}
-	g.drainReady()
 	g.passBarriers()
 	if g.role == raft.StateLeader && g.log.worthTruncating() {
 		g.floor = g.neededFloor()
