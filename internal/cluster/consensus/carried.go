@@ -48,9 +48,10 @@ type entryWriter struct {
 	next  uint64 // the seq of the next carried message
 
 	// Of the entry in hand:
-	data    []byte
-	outline []byte
-	cutUpTo int
+	data      []byte
+	outline   []byte // its route, and then its body
+	routeSize int
+	cutUpTo   int
 }
 
 func (l *raftLog) newEntryWriter(b *store.Batch) *entryWriter {
@@ -72,8 +73,8 @@ func (w *entryWriter) write(e *pb.Entry) {
 	}
 	switch {
 	case w.next > first:
-		m.Route = codec.AppendUvarints([]byte{byte(e.GetType())}, first)
-		m.Body = codec.AppendBytes(w.outline, w.data[w.cutUpTo:])
+		outline := codec.AppendBytes(w.outline, w.data[w.cutUpTo:])
+		m.Route, m.Body = outline[:w.routeSize], outline[w.routeSize:]
 	case e.GetType() != pb.EntryNormal:
 		m.Route = []byte{byte(e.GetType())}
 	}
@@ -90,7 +91,8 @@ func (w *entryWriter) cutOut(c *Carried) {
 	}
 	if w.outline == nil {
 		const usualSize = 128
-		w.outline = make([]byte, 0, usualSize)
+		w.outline = codec.AppendUvarints(append(make([]byte, 0, usualSize), byte(pb.EntryNormal)), w.next)
+		w.routeSize = len(w.outline)
 	}
 	w.outline, w.cutUpTo = codec.AppendBytes(w.outline, w.data[w.cutUpTo:c.From]), c.To
 	w.batch.AppendAt([]*store.Stream{c.Stream, l.carried}, &c.Message, c.Time)

@@ -114,7 +114,8 @@ type Config struct {
 	Group   GroupID
 	Replica ReplicaID
 	Machine Machine
-	// Urgent keeps the group's entries from waiting behind those of the other groups.
+	// Urgent keeps the group's entries from waiting behind those of the other groups, and has its
+	// followers apply each at once. Those of other groups may be up to two ticks behind.
 	Urgent bool
 
 	// Voters matters only if the store does not hold the group yet. It is one of:

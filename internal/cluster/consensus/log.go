@@ -36,6 +36,9 @@ type raftLog struct {
 	hard    hardState
 	saved   hardState
 	applied uint64
+	// A batch refers to these until it is committed. Of two Puts in one, the later counts anyway.
+	hardValue    [4 * 8]byte
+	appliedValue [8]byte
 
 	slots     []slot // from Base+1 on
 	baseBytes int64  // what slot.bytes was at Base
@@ -339,7 +342,7 @@ func (l *raftLog) reset(b *store.Batch, snapshot *pb.SnapshotMetadata) {
 
 func (l *raftLog) setApplied(b *store.Batch, index uint64) {
 	l.applied = index
-	b.Put(l.keys.applied, appendUint64s(nil, index))
+	b.Put(l.keys.applied, appendUint64s(l.appliedValue[:0], index))
 }
 
 func (l *raftLog) setMembers(b *store.Batch, members *pb.ConfState) {
@@ -356,5 +359,5 @@ func (l *raftLog) saveHard(b *store.Batch) {
 	l.hard.Last = l.last()
 	l.saved = l.hard
 	l.saved.Commit = min(l.saved.Commit, l.saved.Last)
-	b.Put(l.keys.hard, l.saved.encode())
+	b.Put(l.keys.hard, l.saved.append(l.hardValue[:0]))
 }

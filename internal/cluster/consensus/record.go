@@ -42,7 +42,9 @@ type hardState struct {
 	Last               uint64 // the last index, which shows whether the stream has lost entries
 }
 
-func (h *hardState) encode() []byte { return appendUint64s(nil, h.Term, h.Vote, h.Commit, h.Last) }
+func (h *hardState) append(b []byte) []byte {
+	return appendUint64s(b, h.Term, h.Vote, h.Commit, h.Last)
+}
 
 func appendUint64s(b []byte, values ...uint64) []byte {
 	for _, v := range values {
