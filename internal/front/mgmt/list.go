@@ -27,6 +27,8 @@ type listing struct {
 	// brief is view without the figures that cost something to get. It is used
 	// wherever it has all that is asked for.
 	brief func(int) any
+	// depth, if not nil, is likewise a view with only the figures that scripts ask for most.
+	depth func(int) any
 	// name, if not nil, spares filtering and sorting by name even the brief view.
 	name func(int) string
 	// narrow, if not nil, hears which items will be shown, before they are.
@@ -120,13 +122,21 @@ func (l *listing) viewFor(wanted columns) func(int) any {
 	if len(wanted) == 0 || len(l.items) == 0 {
 		return l.view
 	}
-	sample := l.brief(l.items[0])
-	for name := range wanted {
-		if _, ok := member(sample, name); !ok {
-			return l.view
+	for _, view := range []func(int) any{l.brief, l.depth} {
+		if view != nil && wanted.areAllIn(view(l.items[0])) {
+			return view
 		}
 	}
-	return l.brief
+	return l.view
+}
+
+func (cs columns) areAllIn(view any) bool {
+	for name := range cs {
+		if _, ok := member(view, name); !ok {
+			return false
+		}
+	}
+	return true
 }
 
 // sort keeps equal items in the order that they came in, so pages do not overlap.

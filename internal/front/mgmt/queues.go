@@ -214,6 +214,20 @@ func (s *queueReader) viewQueue(q *queue.Queue) queueView {
 	return view
 }
 
+// depthView is the part of a queueView that list_queues shows by default, and its like.
+type depthView struct {
+	Name string `json:"name"`
+	*backlog
+}
+
+func (s *queueReader) viewDepth(q *queue.Queue) depthView {
+	view := depthView{Name: q.Definition().Name}
+	if r, ok := s.read(q); ok {
+		view.backlog = new(backlogOf(r.counters))
+	}
+	return view
+}
+
 func listQueues(c *call) error {
 	s := c.readQueues(c.vhosts(c.mayEnter)...)
 	all := s.queues
@@ -221,6 +235,7 @@ func listQueues(c *call) error {
 		items: indexes(len(all)),
 		view:  func(i int) any { return s.viewQueue(all[i]) },
 		brief: func(i int) any { return s.briefQueue(all[i]) },
+		depth: func(i int) any { return s.viewDepth(all[i]) },
 		name:  func(i int) string { return all[i].Definition().Name },
 		narrow: func(shown []int) {
 			s.queues = make([]*queue.Queue, len(shown))

@@ -1,9 +1,11 @@
 package ctl
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -136,27 +138,39 @@ func (c *call) fetch(target string, columns []column) ([]row, error) {
 	for _, col := range columns {
 		fields = append(fields, col.field)
 	}
-	r, err := c.do(http.MethodGet, target+"?columns="+strings.Join(fields, ","), nil, nil)
+	answer, err := c.open(http.MethodGet, target+"?columns="+strings.Join(fields, ","), nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	return splitRows(r.body)
+	defer answer.Body.Close()
+	return readRows(answer.Body)
 }
 
-// splitRows is json.Unmarshal for a list, in a fifth of the time. The rows point into it.
-func splitRows(list []byte) (rows []row, err error) {
-	parsed := gjson.ParseBytes(list)
-	if !parsed.IsArray() || !gjson.Valid(parsed.Raw) {
-		return nil, errors.New("the broker's answer is not a list in JSON")
+// readRows takes a list apart as it arrives, so that a long one is done when the broker is.
+func readRows(list io.Reader) (rows []row, err error) {
+	decoder := json.NewDecoder(bufio.NewReaderSize(list, 32<<10))
+	opening, err := decoder.Token()
+	if err == nil && opening != json.Delim('[') {
+		err = errors.New("the broker's answer is not a list")
 	}
-	for _, object := range parsed.ForEach {
-		r := make(row)
-		for name, value := range object.ForEach {
-			r[name.Str] = slices.Clip(list[value.Index:][:len(value.Raw)])
-		}
-		rows = append(rows, r)
+	for err == nil && decoder.More() {
+		var object json.RawMessage
+		err = decoder.Decode(&object)
+		rows = append(rows, splitRow(object))
 	}
-	return rows, nil
+	if err == nil {
+		_, err = decoder.Token() // the closing bracket, which proves the list whole
+	}
+	return rows, err
+}
+
+// splitRow is json.Unmarshal for a valid object, without its reflection. The row points into the object.
+func splitRow(object json.RawMessage) row {
+	r := make(row)
+	for name, value := range gjson.ParseBytes(object).ForEach {
+		r[name.Str] = slices.Clip(object[value.Index:][:len(value.Raw)])
+	}
+	return r
 }
 
 // list prints a list whose columns are fixed.

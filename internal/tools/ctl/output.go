@@ -2,10 +2,12 @@ package ctl
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"strings"
 	"text/tabwriter"
@@ -172,31 +174,53 @@ func (c *call) printRows(columns []column, rows []row) error {
 		c.printJSON(rowsAsJSON(columns, rows))
 		return nil
 	}
-	var lines [][]string
-	if len(rows) > 0 && !c.silent && !c.noHeaders {
-		lines = append(lines, namesOf(columns))
-	}
-	for _, r := range rows {
-		cells := make([]string, len(columns))
-		for i, col := range columns {
-			cells[i] = terminal.Printable(col.style.text(r.field(col.field)))
+	lines := c.linesOfCells(columns, rows)
+	switch c.formatter {
+	case formatCSV:
+		w := csv.NewWriter(c.out)
+		for cells := range lines {
+			_ = w.Write(cells) // w keeps the error
 		}
-		lines = append(lines, cells)
-	}
-	if c.formatter == formatCSV {
-		return csv.NewWriter(c.out).WriteAll(lines)
-	}
-	var table strings.Builder
-	for _, cells := range lines {
-		table.WriteString(strings.Join(cells, "\t") + "\n")
-	}
-	if c.formatter == formatTable {
-		_, err := c.out.WriteString(table.String())
-		return err
+		w.Flush()
+		return w.Error()
+	case formatTable:
+		return writeTabbed(c.out, lines)
 	}
 	w := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-	printf(w, "%s", &table)
-	return w.Flush()
+	return cmp.Or(writeTabbed(w, lines), w.Flush())
+}
+
+// linesOfCells yields the header, if there is to be one, and each row. It reuses the slice.
+func (c *call) linesOfCells(columns []column, rows []row) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		cells := namesOf(columns)
+		if len(rows) > 0 && !c.silent && !c.noHeaders && !yield(cells) {
+			return
+		}
+		for _, r := range rows {
+			for i, col := range columns {
+				cells[i] = terminal.Printable(col.style.text(r.field(col.field)))
+			}
+			if !yield(cells) {
+				return
+			}
+		}
+	}
+}
+
+func writeTabbed(w io.Writer, lines iter.Seq[[]string]) error {
+	var line []byte
+	for cells := range lines {
+		line = line[:0]
+		for _, cell := range cells {
+			line = append(append(line, cell...), '\t')
+		}
+		line[len(line)-1] = '\n'
+		if _, err := w.Write(line); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rowsAsJSON has an object on each line, with its keys in the columns' order.
