@@ -35,8 +35,8 @@ type proposer struct {
 	waiting []*request
 
 	// The rest belongs to the goroutine.
-	wasBeaten bool // its last entry proved stale
-	claimedAt time.Time
+	wasBeaten bool      // its last entry proved stale
+	claimedAt time.Time // zero once that turn has come
 }
 
 // request is a change that a caller waits for.
@@ -111,9 +111,6 @@ func (p *proposer) run() {
 func (p *proposer) advance() (pause time.Duration) {
 	m := &p.cluster.meta
 	requests, standing := p.pending(), m.turns.standing()
-	if standing.hasClaimed {
-		p.claimedAt = time.Time{}
-	}
 	switch {
 	case len(requests) == 0 && !standing.hasPlace:
 		return time.Hour
@@ -129,9 +126,11 @@ func (p *proposer) advance() (pause time.Duration) {
 	case standing.wait > 0:
 		return standing.wait
 	case len(requests) == 0:
+		p.claimedAt = time.Time{}
 		m.turns.leave(p.cluster.id.Number)
 		p.announce(basePass)
 	default:
+		p.claimedAt = time.Time{}
 		p.takeTurn(requests)
 	}
 	return 0

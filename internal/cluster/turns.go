@@ -119,15 +119,17 @@ func (l *turnLine) index(node uint32) int {
 	return slices.IndexFunc(l.places, func(p place) bool { return p.node == node })
 }
 
+// add puts a claim at the end, even if the node was offered a place. Nodes differ on which offers have
+// lapsed, so two that claimed could otherwise each find the other ahead, and wait for it.
 func (l *turnLine) add(p place) {
+	if i := l.index(p.node); i >= 0 && (l.places[i].claimed || !p.claimed) {
+		return
+	}
+	l.remove(p.node)
 	if len(l.places) == 0 {
 		l.since = time.Now()
 	}
-	if i := l.index(p.node); i < 0 {
-		l.places = append(l.places, p)
-	} else if p.claimed {
-		l.places[i] = p
-	}
+	l.places = append(l.places, p)
 }
 
 func (l *turnLine) remove(node uint32) {

@@ -37,6 +37,12 @@ func TestTurnLine(t *testing.T) {
 			time.Sleep(offeredTurn)
 			require.Zero(t, l.standing())
 		},
+		"claims are in the order of the log, whatever was offered before": func(t *testing.T, l *turnLine) {
+			l.noteStale(other, 7)
+			l.noteStale(self, baseClaim)
+			l.noteStale(other, baseClaim)
+			require.Equal(t, standing{true, true, 0}, l.standing())
+		},
 		"a claim lapses, but not this node's own": func(t *testing.T, l *turnLine) {
 			l.noteStale(other, baseClaim)
 			l.noteStale(self, baseClaim)
