@@ -125,12 +125,15 @@ func TestACrashDuringWriteAheadKeepsWholeCommits(t *testing.T) {
 	}
 }
 
-func TestALargeBlockCongestsOnlyThoseWhoAskAboutIt(t *testing.T) {
+func TestAnAdoptedBlockCongestsOnlyThoseWhoAskAboutIt(t *testing.T) {
 	disk := memfs.New(1)
 	l := openLog(t, disk, "/", testSegmentSize)
 	begun, resume := stall(disk, memfs.OpWrite)
 	defer close(resume)
-	stage(l, NeedSyncNow, noise(2*congestedBytes))
+	l.Lock()
+	l.Adopt(noise(2 * congestedBytes))
+	l.Finish(NeedSyncNow, 1)
+	l.Unlock()
 	<-begun
 	require.True(t, l.Congested(make(signal)))
 	require.False(t, l.CongestedBySmall(make(signal)))

@@ -2,6 +2,7 @@ package wal
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -70,18 +71,23 @@ type Pool struct {
 
 // Get returns a block of size arbitrary bytes, with one reference.
 func (p *Pool) Get(size int) *Block {
-	var b *Block
 	if size > LargeBlock {
-		b = &Block{Data: make([]byte, size), pool: p}
-		p.largeBytes.Add(int64(size))
-	} else {
-		class := sizeClass(size)
-		b, _ = p.classes[class].Get().(*Block)
-		if b == nil {
-			b = &Block{Data: make([]byte, 1<<(class+smallestClass)), pool: p}
-		}
+		return p.adopt(make([]byte, size))
+	}
+	class := sizeClass(size)
+	b, _ := p.classes[class].Get().(*Block)
+	if b == nil {
+		b = &Block{Data: make([]byte, 1<<(class+smallestClass)), pool: p}
 	}
 	b.Data, b.filled, b.KeepPlain = b.Data[:size], 0, false
+	b.refs.Store(1)
+	return b
+}
+
+// adopt makes a large block of data.
+func (p *Pool) adopt(data []byte) *Block {
+	b := &Block{Data: slices.Clip(data), pool: p}
+	p.largeBytes.Add(int64(len(data)))
 	b.refs.Store(1)
 	return b
 }

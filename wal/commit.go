@@ -202,7 +202,7 @@ func (l *Log) markWritten(b *batch) {
 	c := &l.committer
 	l.mu.Lock()
 	l.backlog.Add(b.ahead.bytes - b.bytes)
-	l.largeBacklog.Add(-b.largeBytes)
+	l.adoptedBacklog.Add(-b.adoptedBytes)
 	// What follows a seal belongs in a file that does not exist yet.
 	l.mayWriteAhead = c.report.Synced && !b.seal
 	l.aheadOwed = l.wantsWriteAhead()

@@ -74,13 +74,13 @@ type Config struct {
 type Log struct {
 	cfg     Config
 	durable atomic.Uint64
-	// backlog is the bytes that are staged or being written, and largeBacklog those of them in large blocks.
-	backlog, largeBacklog atomic.Int64
-	err                   atomic.Pointer[error]
-	kick                  chan struct{}
-	kickAhead             chan struct{}
-	done                  chan struct{}
-	spares                spareFiles
+	// backlog is the bytes that are staged or being written, and adoptedBacklog those of them from Adopt.
+	backlog, adoptedBacklog atomic.Int64
+	err                     atomic.Pointer[error]
+	kick                    chan struct{}
+	kickAhead               chan struct{}
+	done                    chan struct{}
+	spares                  spareFiles
 
 	mu         sync.Mutex
 	staged     batch
@@ -104,16 +104,16 @@ type Log struct {
 
 // batch is a commit in the making.
 type batch struct {
-	ticket      Ticket
-	blocks      []*Block
-	bytes       int64
-	largeBytes  int64
-	ahead       ahead
-	items       int
-	urgentItems int // staged with NeedSyncNow
-	sync        bool
-	due         bool
-	seal        bool
+	ticket       Ticket
+	blocks       []*Block
+	bytes        int64
+	adoptedBytes int64
+	ahead        ahead
+	items        int
+	urgentItems  int // staged with NeedSyncNow
+	sync         bool
+	due          bool
+	seal         bool
 }
 
 // Open creates the segment first, which must not exist, and starts the committer.
@@ -190,20 +190,30 @@ func (l *Log) Reserve(size int) (b *Block, at int) {
 		}
 	}
 	b = l.cfg.Pool.Get(max(size, BlockSize))
+	l.addBlock(b)
+	return b, 0
+}
+
+// Adopt is Reserve and Fill for a whole block that the caller has filled already, and
+// that is longer than LargeBlock. The block keeps data. The lock must be held.
+func (l *Log) Adopt(data []byte) *Block {
+	b := l.cfg.Pool.adopt(data)
+	l.addBlock(b)
+	l.Fill(len(data))
+	l.staged.adoptedBytes += int64(len(data))
+	l.adoptedBacklog.Add(int64(len(data)))
+	return b
+}
+
+func (l *Log) addBlock(b *Block) {
 	b.Index = l.nextIndex
 	l.nextIndex++
 	l.staged.blocks = append(l.staged.blocks, b)
-	return b, 0
 }
 
 // Fill stages the next size bytes of the block that Reserve returned last.
 func (l *Log) Fill(size int) {
-	b := l.staged.blocks[len(l.staged.blocks)-1]
-	b.filled += size
-	if b.Large() {
-		l.staged.largeBytes += int64(size)
-		l.largeBacklog.Add(int64(size))
-	}
+	l.staged.blocks[len(l.staged.blocks)-1].filled += size
 	l.groupBytes += int64(size)
 }
 

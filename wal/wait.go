@@ -50,10 +50,10 @@ func (l *Log) Congested(w Waiter) bool {
 	return l.backlog.Load() > congestedBytes && l.awaitWrite(w)
 }
 
-// CongestedBySmall is Congested without the large blocks. One of those takes long to
+// CongestedBySmall is Congested without the blocks of Adopt. One of those takes long to
 // write, which is no reason to hold back those who stage little.
 func (l *Log) CongestedBySmall(w Waiter) bool {
-	return l.backlog.Load()-l.largeBacklog.Load() > congestedBytes && l.awaitWrite(w)
+	return l.backlog.Load()-l.adoptedBacklog.Load() > congestedBytes && l.awaitWrite(w)
 }
 
 func (l *Log) awaitWrite(w Waiter) bool {

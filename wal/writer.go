@@ -2,6 +2,8 @@ package wal
 
 import (
 	"errors"
+	"hash/crc32"
+	"slices"
 
 	"github.com/klauspost/compress/s2"
 
@@ -118,7 +120,7 @@ func (w *Writer) append(payload []byte, index uint32, flags blockFlags, compress
 		payload = w.compressed
 		h.flags |= flagCompressed
 	}
-	h.stored, h.sum = uint32(len(payload)), Checksum(payload)
+	h.stored, h.sum = uint32(len(payload)), checksumInSteps(payload)
 
 	offset := w.Offset()
 	w.segment.putBlockHeader(w.header[:], h, offset)
@@ -128,6 +130,15 @@ func (w *Writer) append(payload []byte, index uint32, flags blockFlags, compress
 		w.zeroUpTo(int(pageCeil(int64(w.buffered))))
 	}
 	return Location{Offset: offset, Size: blockHeaderSize + h.stored, Plain: h.flags&flagCompressed == 0}
+}
+
+// checksumInSteps is Checksum with calls at which the goroutine can be interrupted.
+// Otherwise a large block would hold up the garbage collector, and all who wait for that.
+func checksumInSteps(data []byte) (sum uint32) {
+	for piece := range slices.Chunk(data, LargeBlock) {
+		sum = crc32.Update(sum, castagnoli, piece)
+	}
+	return sum
 }
 
 // compress reports whether it left a worthwhile encoding of payload in w.compressed.

@@ -64,6 +64,7 @@ var scenarios = []scenario{
 	{name: "never-acks", run: (*trial).neverAcks},
 	largeBodies("large-16mib", 16*miB, 3, 400*miB),
 	largeBodies("large-128mib", 128*miB, 1, 1024*miB),
+	{name: "large-bystanders", run: (*trial).largeBystanders},
 }
 
 type options struct {

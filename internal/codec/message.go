@@ -32,13 +32,16 @@ func (d *Decoder) TTL() int64 { return int64(d.Uvarint()) + NoTTL }
 //	three lengths | route | props | body
 //
 // The TTL is left to the caller, since the log has one for many messages.
-func AppendMessage(b []byte, m *Message) []byte {
+func AppendMessage(b []byte, m *Message) []byte { return append(AppendUpToBody(b, m), m.Body...) }
+
+// AppendUpToBody is AppendMessage without the bytes of the body.
+func AppendUpToBody(b []byte, m *Message) []byte {
 	if route, props, body := len(m.Route), len(m.Props), len(m.Body); route|props|body < 0x80 {
 		b = append(b, byte(route), byte(props), byte(body))
 	} else {
 		b = AppendUvarints(b, uint64(route), uint64(props), uint64(body))
 	}
-	return append(append(append(b, m.Route...), m.Props...), m.Body...)
+	return append(append(b, m.Route...), m.Props...)
 }
 
 // MessageSize returns how many bytes AppendMessage adds.

@@ -16,6 +16,8 @@ type Batch struct {
 	ops      []op
 	targets  []*Stream
 	messages []codec.Message
+	large    []largeMessage
+	offered  []BodyBuffer
 	then     []Waiter
 	lazy     bool
 }
@@ -51,6 +53,9 @@ func (b *Batch) Append(targets []*Stream, m *codec.Message) { b.AppendAt(targets
 func (b *Batch) AppendAt(targets []*Stream, m *codec.Message, time int64) {
 	n := len(b.messages)
 	b.messages = append(b.messages, *m)
+	if len(m.Body) > LargeBody {
+		b.large = append(b.large, largeMessage{index: n, targets: len(targets)})
+	}
 	if last := b.last(kindRun); last != nil && b.messages[n-1].TTL == m.TTL && last.time == time &&
 		slices.Equal(b.targets[last.targets.from:], targets) {
 		last.messages.to++
@@ -128,5 +133,5 @@ func (b *Batch) reset() {
 	clear(b.targets)
 	clear(b.messages)
 	b.ops, b.targets, b.messages = b.ops[:0], b.targets[:0], b.messages[:0]
-	b.lazy = false
+	b.large, b.offered, b.lazy = nil, nil, false
 }

@@ -10,6 +10,7 @@ import (
 
 // staging is Commit's scratch space.
 type staging struct {
+	batch    *Batch
 	targets  []*Stream
 	encoded  []byte // targets
 	mentions []byte
@@ -37,9 +38,11 @@ func (s *Store) Commit(b *Batch) Ticket {
 
 func (s *Store) stage(b *Batch) Ticket {
 	if len(b.ops) == 0 {
+		b.offered = nil
 		return 0
 	}
 	defer b.reset()
+	b.prepareLarge()
 	s.log.Lock()
 	defer s.log.Unlock()
 	if never, stopped := s.log.Stopped(); stopped {
@@ -51,6 +54,7 @@ func (s *Store) stage(b *Batch) Ticket {
 		now = time.Now().UnixMilli()
 	}
 	need := wal.NeedWrite
+	s.staging.batch = b
 	for i := range b.ops {
 		if op := &b.ops[i]; op.kind == kindRun {
 			targets := b.targets[op.targets.from:op.targets.to]
@@ -59,6 +63,7 @@ func (s *Store) stage(b *Batch) Ticket {
 			need = max(need, s.stageChange(op.target, &op.change))
 		}
 	}
+	s.staging.batch = nil
 	if b.lazy {
 		need = min(need, wal.NeedSync)
 	}
@@ -139,30 +144,12 @@ func (s *Store) stageRun(targets, members []*Stream, messages []codec.Message, n
 	header := run.appendHeader(s.staging.record[:0])
 	s.staging.encoded, s.staging.record = run.targets, header
 
-	// A long list of targets is worth repeating only for as many bytes of messages.
-	least := 0
-	for i := 0; i < len(messages) && least < len(run.targets)+len(run.mentions); i++ {
-		least += codec.MessageSize(&messages[i])
-	}
-	block, at := s.reserve(len(header) + least)
+	block, at := s.fillRun(run, header, messages)
 	// A block without messages is never read, so it is only now that the cache gets it.
 	if !s.staging.isCached {
 		s.cache.addStaged(s.open, block)
 		s.staging.isCached, s.staging.placement = true, placement{block: block.Index}
 	}
-	encoded := block.Data[at:at]
-	encoded = append(encoded, header...)
-	for i := range messages {
-		m := &messages[i]
-		if at+len(encoded)+codec.MessageSize(m) > len(block.Data) {
-			break
-		}
-		encoded = codec.AppendMessage(encoded, m)
-		run.count++
-		run.bodyBytes += uint32(len(m.Body))
-	}
-	run.end(encoded)
-	s.log.Fill(len(encoded))
 
 	p := &s.staging.placement
 	p.moveTo(run, block.Data, at, len(targets)+len(members))
@@ -175,6 +162,37 @@ func (s *Store) stageRun(targets, members []*Stream, messages []codec.Message, n
 	}
 	p.encoded = nil // or it would keep a large block in memory
 	return int(run.count)
+}
+
+// fillRun puts the record in the log, and completes run.
+func (s *Store) fillRun(run *runRecord, header []byte, messages []codec.Message) (block *Block, at int) {
+	if m := &messages[0]; len(m.Body) > LargeBody {
+		block = s.stageInPlace(header, m)
+		if block != nil {
+			run.count, run.bodyBytes = 1, uint32(len(m.Body))
+			run.end(block.Data)
+			return block, 0
+		}
+	}
+	// A long list of targets is worth repeating only for as many bytes of messages.
+	least := codec.MessageSize(&messages[0])
+	for i := 1; i < len(messages) && least < len(run.targets)+len(run.mentions) && len(messages[i].Body) <= LargeBody; i++ {
+		least += codec.MessageSize(&messages[i])
+	}
+	block, at = s.reserve(len(header) + least)
+	encoded := append(block.Data[at:at], header...)
+	for i := range messages {
+		m := &messages[i]
+		if at+len(encoded)+codec.MessageSize(m) > len(block.Data) {
+			break
+		}
+		encoded = codec.AppendMessage(encoded, m)
+		run.count++
+		run.bodyBytes += uint32(len(m.Body))
+	}
+	run.end(encoded)
+	s.log.Fill(len(encoded))
+	return block, at
 }
 
 func (s *Store) reserve(size int) (block *Block, at int) {

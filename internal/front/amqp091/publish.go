@@ -7,20 +7,18 @@ import (
 	"github.com/stowmq/stowmq/confirm"
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/front/endpoint"
 	"github.com/stowmq/stowmq/internal/model/message"
 )
 
-// firstBodyBuffer is the most that is allocated for a body on the strength of
-// its header alone. The rest follows the bytes that really arrive.
-const firstBodyBuffer = 1 << 20
-
 // partialPublish is a message whose frames could not be taken in place.
 type partialPublish struct {
-	route, props, body []byte
-	mandatory          bool
-	hasHeader          bool
-	size               int
-	reserved           int64 // of the server's budget for unfinished messages
+	route, props []byte
+	body         endpoint.Body
+	mandatory    bool
+	hasHeader    bool
+	// isWhole is set once it takes nothing of the server's budget for unfinished messages.
+	isWhole bool
 }
 
 // beginPublish takes the basic.publish that is the first size bytes of input.
@@ -89,17 +87,20 @@ func (ch *channel) continuePublish(f amqp.Frame, rest []byte) error {
 	switch {
 	case !p.hasHeader:
 		err = ch.takeHeader(p, f)
-	case len(p.body) < p.size:
+	case p.body.Len() < p.body.Size:
 		err = ch.takeBody(p, f)
 	default: // its last frame again, which a stall has left unread
 	}
-	if err != nil || len(p.body) < p.size {
+	if err != nil || p.body.Len() < p.body.Size {
 		return err
 	}
-	ch.Unreserve(p.reserved) // a transaction reserves for itself
-	p.reserved = 0
-	err = ch.publish(p.route, p.props, p.body, p.mandatory, rest)
+	if !p.isWhole {
+		ch.Unreserve(int64(len(p.props)) + p.body.Reserved()) // a transaction reserves for itself
+		p.isWhole = true
+	}
+	err = ch.publish(p.route, p.props, p.body.Bytes(), p.mandatory, rest)
 	if !ch.conn.stalled() {
+		ch.DonateBody(&p.body)
 		ch.partial = nil
 	}
 	return withMethod(amqp.IDBasicPublish, err)
@@ -118,26 +119,20 @@ func (ch *channel) takeHeader(p *partialPublish, f amqp.Frame) error {
 	case header.BodySize > uint64(limit):
 		return amqp.Errorf(amqp.PreconditionFailed, "message size %d is larger than configured max size %d", header.BodySize, limit).In(amqp.IDBasicPublish)
 	}
-	p.hasHeader, p.size, p.props = true, int(header.BodySize), bytes.Clone(header.Properties)
-	return ch.reserveFor(p, len(p.props))
+	p.hasHeader, p.props = true, bytes.Clone(header.Properties)
+	p.body = endpoint.Body{Size: int(header.BodySize), Others: len(p.route) + len(p.props)}
+	return withMethod(amqp.IDBasicPublish, ch.Reserve(int64(len(p.props))))
 }
 
+// takeBody may stall.
 func (ch *channel) takeBody(p *partialPublish, f amqp.Frame) error {
-	needed := len(p.body) + len(f.Payload)
 	switch {
 	case f.Type != amqp.FrameBody:
 		return unexpected(f, "expected content body, got non content body frame instead")
-	case needed > p.size:
-		return amqp.Errorf(amqp.UnexpectedFrame, "content body is longer than the %d bytes announced", p.size).In(amqp.IDBasicPublish)
-	case needed > cap(p.body):
-		grown := min(p.size, max(needed, firstBodyBuffer, 4*cap(p.body)))
-		if err := ch.reserveFor(p, grown-cap(p.body)); err != nil {
-			return err
-		}
-		p.body = append(make([]byte, 0, grown), p.body...)
+	case p.body.Len()+len(f.Payload) > p.body.Size:
+		return amqp.Errorf(amqp.UnexpectedFrame, "content body is longer than the %d bytes announced", p.body.Size).In(amqp.IDBasicPublish)
 	}
-	p.body = append(p.body, f.Payload...)
-	return nil
+	return withMethod(amqp.IDBasicPublish, ch.Gather(&p.body, f.Payload))
 }
 
 func unexpected(f amqp.Frame, detail string) error {
@@ -146,14 +141,6 @@ func unexpected(f amqp.Frame, detail string) error {
 		return err.In(amqp.PeekMethod(f.Payload))
 	}
 	return err
-}
-
-func (ch *channel) reserveFor(p *partialPublish, size int) error {
-	if err := ch.Reserve(int64(size)); err != nil {
-		return withMethod(amqp.IDBasicPublish, err)
-	}
-	p.reserved += int64(size)
-	return nil
 }
 
 // publish takes a whole message, which rest follows in the input. It may stall.

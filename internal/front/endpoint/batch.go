@@ -49,6 +49,9 @@ func (ch *Channel) notePublish(m *message.Message, mandatory bool, result queue.
 	}
 	ch.totals.Published++
 	ch.conn.loop.publishes.add(len(m.Body), ch.confirming)
+	if len(m.Body) > store.LargeBody {
+		ch.conn.loop.publishedLarge = true
+	}
 	if mandatory && result == queue.Unroutable {
 		ch.returnPublish(m)
 	}
@@ -102,5 +105,12 @@ func (c *Conn) commit() (receipt queue.Receipt) {
 // to, is behind. If so, w is woken when it has caught up.
 func (c *Conn) logIsBehind(w store.Waiter) bool {
 	congested := func(r queue.Receipt) bool { return r.Congested(w) }
-	return slices.ContainsFunc(c.loop.batch.forwarded, congested) || c.server.broker.Store().Congested(w)
+	switch log := c.server.broker.Store(); {
+	case slices.ContainsFunc(c.loop.batch.forwarded, congested):
+		return true
+	case c.loop.publishedLarge:
+		return log.Congested(w)
+	default:
+		return log.CongestedBySmall(w)
+	}
 }

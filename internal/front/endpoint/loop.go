@@ -17,6 +17,8 @@ type loopState struct {
 	message message.Message
 	// admitted is set once the connection may begin publishes in this callback.
 	admitted, published bool
+	// publishedLarge is set once it has published a body over store.LargeBody, or asked for room for one.
+	publishedLarge bool
 
 	// Consecutive like answers to one consumer go to its queue together.
 	answered *Consumer
@@ -36,7 +38,7 @@ func (l *loopState) reset(s *Server) {
 	l.publishes.flush(&s.Usage)
 	l.batch.reset()
 	l.message = message.Message{}
-	l.admitted, l.published, l.clock = false, false, 0
+	l.admitted, l.published, l.publishedLarge, l.clock = false, false, false, 0
 }
 
 func (c *Conn) now() time.Duration {
