@@ -25,7 +25,7 @@ func (t *trial) replyQueues() error {
 		{"Exclusive", amqp.QueueDeclare{Exclusive: true}},
 		{"Auto-delete", amqp.QueueDeclare{AutoDelete: true}},
 	} {
-		for _, clients := range []int{1, 3, 48} {
+		for _, clients := range []int{1, 3, 48, 192} {
 			var perSecond float64
 			var used int
 			cpu, err := t.cpuDuring(func() (err error) {
