@@ -105,7 +105,8 @@ func (c *Conn) commit() (receipt queue.Receipt) {
 // to, is behind. If so, w is woken when it has caught up.
 func (c *Conn) logIsBehind(w store.Waiter) bool {
 	congested := func(r queue.Receipt) bool { return r.Congested(w) }
-	switch log := c.server.broker.Store(); {
+	log := c.server.broker.Store()
+	switch {
 	case slices.ContainsFunc(c.loop.batch.forwarded, congested):
 		return true
 	case c.loop.publishedLarge:
