@@ -192,7 +192,7 @@ func (f *fanoutRun) drain(c *rawclient.Conn, queue int) error {
 
 // measure adds what count fanouts cost in memory and disk, and returns their rate.
 func (f *fanoutRun) measure(count int) (float64, error) {
-	if err := f.sleep(settle); err != nil {
+	if err := f.awaitSweep(); err != nil {
 		return 0, err
 	}
 	f.takePeak()
@@ -211,8 +211,13 @@ func (f *fanoutRun) measure(count int) (float64, error) {
 		measured, err = f.publish(count)
 		return err
 	})
+	if err == nil {
+		err = f.awaitSweep()
+	}
 	what := fmt.Sprintf(" by %s messages of %d B to %s queues", formatCount(count), fanoutBody, formatCount(fanoutQueues))
-	f.bytesAtMost("Memory added at the peak"+what, f.takePeak()-memory, mostFanoutMemory)
+	f.bytesAtMost("Memory added"+what, f.memory.Load()-memory, mostFanoutMemory)
+	// The collector lets the whole heap double, and most of that is the queues themselves.
+	f.note("Memory added at the peak, with garbage", formatBytes(f.takePeak()-memory))
 	f.bytesAtMost("Disk added at the peak"+what, most-before, mostFanoutDisk)
 	return measured, err
 }
