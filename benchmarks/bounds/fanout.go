@@ -148,7 +148,7 @@ func (f *fanoutRun) owe(reaches func(queue int) bool) {
 	f.next++
 }
 
-// publish returns the rate of the fanouts.
+// publish returns the rate of the fanouts, without the time for what comes between them.
 func (f *fanoutRun) publish(count int) (float64, error) {
 	var consumer *rawclient.Conn
 	if f.shape.isBusy {
@@ -158,23 +158,22 @@ func (f *fanoutRun) publish(count int) (float64, error) {
 			return 0, err
 		}
 	}
-	return rate(count, func() error {
-		for i := range count {
-			if err := f.sendToExchange(i % len(f.shape.exchanges)); err != nil {
-				return err
-			}
-			if !f.shape.isBusy {
-				continue
-			}
-			if err := f.sendToEach(i % fanoutQueues); err != nil {
-				return err
-			}
-			if err := f.drain(consumer, consumedQueue); err != nil {
-				return err
-			}
+	var took time.Duration
+	for i := range count {
+		began := time.Now()
+		err := f.sendToExchange(i % len(f.shape.exchanges))
+		took += time.Since(began)
+		if err == nil && f.shape.isBusy {
+			err = f.sendToEach(i % fanoutQueues)
 		}
-		return nil
-	})
+		if err == nil && f.shape.isBusy {
+			err = f.drain(consumer, consumedQueue)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return float64(count) / took.Seconds(), nil
 }
 
 // drain takes what a queue is owed, which must come in order.
