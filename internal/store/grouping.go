@@ -201,7 +201,10 @@ func warm(streams []*Stream) {
 		sum += first + st.seat.shift
 		if n := len(st.runs); n > 0 && st.runs[n-1].seg == st.store.open {
 			r := st.runs[n-1]
-			sum += r.live + r.end + r.lastEnd()
+			sum += r.live + r.end
+			if n := len(r.portions); n > 0 {
+				sum += r.portions[n-1].span
+			}
 		}
 	}
 	runtime.KeepAlive(sum)

@@ -109,7 +109,8 @@ func (st *Stream) locate(seq uint64, w Waiter, sight *foresight) (found, error) 
 		return found{}, st.gapError(&t, i, seq)
 	}
 	f, err := c.get(req, &t, i, ahead)
-	if e := &t.extents[i]; errors.Is(err, wal.ErrDamaged) {
+	if errors.Is(err, wal.ErrDamaged) {
+		e := &t.extents[i]
 		first, end := max(e.first, t.first), min(e.end(), t.end)
 		return f, st.damageError(r.seg, c.offsetOf(r.seg, e), first+t.shift, end+t.shift, float64(e.bodyBytes)/float64(e.span))
 	}

@@ -8,17 +8,26 @@ import (
 // minPruneAt is how many exchanges a queue remembers before it looks for deleted ones.
 const minPruneAt = 16
 
+// fewExchanges is how many it remembers, beside the latest, without a map.
+const fewExchanges = 4
+
 // inflow counts the messages that this node's clients have published to a queue, by
 // exchange. A publish is counted on the node that routes it, so a cluster counts it
 // once, and an election takes nothing away.
 type inflow struct {
 	mu    sync.Mutex
 	total uint64
-	// Most queues are fed by one exchange, and never need the map.
+	// Most queues are fed by one exchange or a few, and never need the map, which is out of date for those.
 	latest     string
 	fromLatest uint64
+	few        []exchangeCount
 	earlier    map[string]uint64
 	pruneAt    int
+}
+
+type exchangeCount struct {
+	exchange string
+	count    uint64
 }
 
 func (q *Queue) countPublished(exchange string, count uint64) {
@@ -33,7 +42,16 @@ func (q *Queue) countPublished(exchange string, count uint64) {
 }
 
 func (f *inflow) turnTo(exchange string, v VHost) {
-	if f.fromLatest > 0 {
+	last := exchangeCount{f.latest, f.fromLatest}
+	for i, other := range f.few {
+		if other.exchange == exchange {
+			f.latest, f.fromLatest, f.few[i] = exchange, other.count, last
+			return
+		}
+	}
+	if last.count > 0 && len(f.few) < fewExchanges {
+		f.few = append(f.few, last)
+	} else if last.count > 0 {
 		if f.earlier == nil {
 			f.earlier = make(map[string]uint64)
 		}
@@ -61,6 +79,9 @@ func (q *Queue) PublishedByExchange() map[string]uint64 {
 	counts := make(map[string]uint64)
 	f.mu.Lock()
 	maps.Copy(counts, f.earlier)
+	for _, other := range f.few {
+		counts[other.exchange] = other.count
+	}
 	counts[f.latest] = f.fromLatest
 	f.mu.Unlock()
 	maps.DeleteFunc(counts, func(name string, count uint64) bool { return count == 0 || !q.vhost.HasExchange(name) })
