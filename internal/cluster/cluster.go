@@ -185,8 +185,11 @@ func (c *Cluster) listen() (net.Listener, error) {
 // Close hands this node's leaderships over, if that is quick, and closes the
 // broker. The caller closes its clients first.
 func (c *Cluster) Close() error {
-	if c.booted.Load() && c.hasQuorum.Load() && c.store.Err() == nil {
-		c.stepAside()
+	if c.booted.Load() && c.store.Err() == nil {
+		if c.hasQuorum.Load() {
+			c.stepAside()
+		}
+		c.flushLeaders()
 	}
 	c.disconnect()
 	return c.broker.Close()

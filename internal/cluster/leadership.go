@@ -168,6 +168,23 @@ func (c *Cluster) stepAside() {
 	_ = poll(ctx, func() bool { return !c.hasLeadershipsToShed() }) // what is left gets an election
 }
 
+// flushLeaders stores the settles that wait at the leaders which nobody has taken over from.
+// Without them the next start would pass on a dead letter or a delayed message again.
+func (c *Cluster) flushLeaders() {
+	ctx, cancel := context.WithTimeout(c.ctx, handOverLimit)
+	defer cancel()
+	var flushes sync.WaitGroup
+	for _, m := range c.replicas.all() {
+		if m.replica == nil {
+			continue
+		}
+		if l := m.replica.Serving(); l != nil && l.HasUnproposed() {
+			flushes.Go(func() { _ = wait(ctx, l.Flush) }) // a failure is as harmless as a crash
+		}
+	}
+	flushes.Wait()
+}
+
 // drainState is whether this node is drained, and who wants to know.
 type drainState struct {
 	mu       sync.Mutex

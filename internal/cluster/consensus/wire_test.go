@@ -2,10 +2,12 @@ package consensus
 
 import (
 	"bytes"
+	"log/slog"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 )
@@ -68,4 +70,27 @@ func FuzzRaftMessageIsReadAsTheLibraryReadsIt(f *testing.F) {
 		require.Equal(t, wantErr == nil, err == nil)
 		require.True(t, err != nil || proto.Equal(want, got), "%v is not %v", got, want)
 	})
+}
+
+// Propose gives the data back once the entry is applied, and a queue's leader fills it anew,
+// while Raft's entry may still be on its way to a follower. So Raft must have made a copy.
+// If a later version does not, Group.propose has to.
+func TestRaftCopiesWhatIsProposed(t *testing.T) {
+	storage := raft.NewMemoryStorage()
+	require.NoError(t, storage.ApplySnapshot(&pb.Snapshot{Metadata: &pb.SnapshotMetadata{
+		Index: new(uint64(firstIndex)), Term: new(uint64(firstTerm)), ConfState: &pb.ConfState{Voters: []uint64{1}},
+	}}))
+	node, err := raft.NewRawNode(&raft.Config{
+		ID: 1, Storage: storage, Logger: raftLogger{slog.Default()},
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, MaxInflightMsgs: maxInflightMessages,
+	})
+	require.NoError(t, err)
+	require.NoError(t, node.Campaign())
+	node.Advance(node.Ready())
+
+	data := []byte("data")
+	require.NoError(t, node.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(1)), Entries: []*pb.Entry{{Data: data}}}))
+	clear(data)
+	entries := node.Ready().Entries
+	require.Equal(t, "data", string(entries[len(entries)-1].GetData()))
 }

@@ -80,8 +80,9 @@ type attachment struct {
 	isDue                    bool // guarded by dueMu
 }
 
-func (s *Server) newConsumeEnd() serverEnd {
-	ctx, cancel := context.WithCancel(context.Background())
+// newConsumeEnd returns an end whose requests stop waiting when ctx ends, or when it finishes.
+func (s *Server) newConsumeEnd(ctx context.Context) serverEnd {
+	ctx, cancel := context.WithCancel(ctx)
 	cs := &consumeServer{host: s.host, conn: newFrameConn(&s.blocks), ctx: ctx, attachments: make(map[uint64]*attachment)}
 	cs.requests.SetLimit(maxRequests)
 	return serverEnd{conn: cs.conn, handle: cs.handle, beforeWrite: cs.sendDue, finish: func() {

@@ -18,11 +18,11 @@ func (c *Client) Beside(s *Server) { c.own.Store(s) }
 
 // serveLocally serves a client's connection until ctx ends or a handler fails, and returns why.
 func (s *Server) serveLocally(ctx context.Context, service string, near *clientConn) error {
+	ctx, cancel := context.WithCancelCause(ctx)
 	far := s.newPublishEnd(near.node)
 	if service == consumeService {
-		far = s.newConsumeEnd()
+		far = s.newConsumeEnd(ctx)
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		cancel(far.conn.write(ctx, far.beforeWrite, func(o *output) error { return o.dispatch(near.blocks, near.handle) }))

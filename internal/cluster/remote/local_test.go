@@ -2,8 +2,10 @@ package remote
 
 import (
 	"bytes"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/wal"
@@ -33,4 +35,25 @@ func FuzzFramesAreHandedOverWhole(f *testing.F) {
 		}))
 		require.Equal(t, sent, got)
 	})
+}
+
+func TestClientClosesWhileItsOwnServerIsFullOfWaitingRequests(t *testing.T) {
+	r := newRig(t)
+	q := r.declare(1, true)
+	s := q.currentTerm()
+	s.cutOff.Store(true)
+	var callers sync.WaitGroup
+	for range maxRequests + 1 {
+		callers.Go(func() {
+			_, err := q.Purge(t.Context())
+			assert.Error(t, err)
+		})
+	}
+	eventually(t, func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return len(s.flushes) == maxRequests
+	})
+	r.client.Close()
+	callers.Wait()
 }

@@ -42,7 +42,7 @@ func (s *Server) servePublishes(conn net.Conn, peer link.Peer) {
 }
 
 func (s *Server) serveConsumers(conn net.Conn, peer link.Peer) {
-	s.serve(s.newConsumeEnd(), conn, peer)
+	s.serve(s.newConsumeEnd(context.Background()), conn, peer)
 }
 
 func (s *Server) serve(end serverEnd, conn net.Conn, peer link.Peer) {

@@ -272,6 +272,13 @@ func (l *Leader) takeMark(m store.Mark) bool {
 // proves that this replica still led after the call.
 func (l *Leader) Flush(done func(error)) { l.submit(nil, done) }
 
+// HasUnproposed tells whether changes wait for an entry. They are lost if the replica stops before a Flush.
+func (l *Leader) HasUnproposed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.entries) > 0
+}
+
 // MarkClosed is Flush, and makes IsClosed true on every replica. All members must
 // know the operation: see topology.LevelCloseQueue.
 func (l *Leader) MarkClosed(done func(error)) { l.submit(appendOp(nil, opClose, 0), done) }

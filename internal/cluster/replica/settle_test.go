@@ -27,7 +27,9 @@ func TestSettlesRideAlongOrLeaveSoon(t *testing.T) {
 
 		answer(l, lazyqueue.Ack, held[0])
 		time.Sleep(settleDelay / 2)
+		require.True(t, l.HasUnproposed())
 		publish(t, l, 3, 1, 16)
+		require.False(t, l.HasUnproposed())
 		requireApplied(1, 3)
 
 		for i, d := range held[1:] {
