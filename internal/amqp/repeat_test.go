@@ -9,8 +9,8 @@ import (
 
 const patternMaxBody = 100
 
-func appendWholePublish(dst []byte, channel uint16, key string, props, body []byte) []byte {
-	return AppendContent(AppendPublish(dst, channel, AppendRoute(nil, "x", key), false), channel, props, body, MinFrameMax)
+func wholePublish(body []byte) []byte {
+	return AppendContent(AppendPublish(nil, 1, AppendRoute(nil, "x", "key"), false), 1, patternProps, body, MinFrameMax)
 }
 
 var patternProps = []byte{0x10, 0, Persistent}
@@ -18,12 +18,12 @@ var patternProps = []byte{0x10, 0, Persistent}
 func newTestPattern() PublishPattern {
 	method := AppendPublish(nil, 1, AppendRoute(nil, "x", "key"), false)
 	header := AppendContentHeader(nil, 1, 5, patternProps)
-	return NewPublishPattern(appendWholePublish(nil, 1, "key", patternProps, []byte("first")), len(method), len(header), patternMaxBody)
+	return NewPublishPattern(wholePublish([]byte("first")), len(method), len(header), patternMaxBody)
 }
 
 func TestPatternMatchesAnotherBodyAndNothingElse(t *testing.T) {
 	pattern, want := newTestPattern(), []byte("a longer body")
-	frames := appendWholePublish(nil, 1, "key", patternProps, want)
+	frames := wholePublish(want)
 	body, size := pattern.Match(AppendHeartbeat(bytes.Clone(frames)))
 	require.Equal(t, want, body)
 	require.Equal(t, len(frames), size)
@@ -37,18 +37,18 @@ func TestPatternMatchesAnotherBodyAndNothingElse(t *testing.T) {
 		_, size = pattern.Match(changed)
 		require.Equal(t, bodyAt <= i && i < len(frames)-1, size > 0, "changed at %d", i)
 	}
-	_, size = pattern.Match(appendWholePublish(nil, 1, "key", patternProps, make([]byte, patternMaxBody+1)))
+	_, size = pattern.Match(wholePublish(make([]byte, patternMaxBody+1)))
 	require.Zero(t, size)
 }
 
 // Whatever matches is exactly the frames of the model with that body.
 func FuzzPublishPattern(f *testing.F) {
-	f.Add(appendWholePublish(nil, 1, "key", patternProps, []byte("body")))
-	f.Add(AppendFrame(appendWholePublish(nil, 1, "key", patternProps, nil), FrameBody, 1, nil))
+	f.Add(wholePublish([]byte("body")))
+	f.Add(AppendFrame(wholePublish(nil), FrameBody, 1, nil))
 	pattern := newTestPattern()
 	f.Fuzz(func(t *testing.T, input []byte) {
 		if body, size := pattern.Match(input); size > 0 {
-			require.Equal(t, appendWholePublish(nil, 1, "key", patternProps, body), input[:size])
+			require.Equal(t, wholePublish(body), input[:size])
 		}
 	})
 }

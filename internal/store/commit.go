@@ -180,7 +180,8 @@ func (s *Store) fillRun(run *runRecord, header []byte, messages []codec.Message)
 		least += codec.MessageSize(&messages[i])
 	}
 	block, at = s.reserve(len(header) + least)
-	encoded := append(block.Data[at:at], header...)
+	encoded := block.Data[at:at]
+	encoded = append(encoded, header...)
 	for i := range messages {
 		m := &messages[i]
 		if at+len(encoded)+codec.MessageSize(m) > len(block.Data) {
