@@ -141,11 +141,17 @@ func TestCompactionEndsWhenEachMemberNeedsAnotherMessage(t *testing.T) {
 	})
 	require.NoError(t, f.store.Maintain())
 	require.LessOrEqual(t, f.store.Stats().Compactions, int64(1))
-	f.check(1)
+	var c Cursor
+	defer c.Release()
+	for i, st := range f.streams {
+		e, err := read(&c, st, uint64(i))
+		require.NoError(t, err)
+		require.Equal(t, body(uint64(i), fanoutBody), e.Body)
+	}
 }
 
 func TestDamageToCohorts(t *testing.T) {
-	const rounds = 40
+	const rounds = 150
 	disk := memfs.New(1)
 	opts := wideOptions(disk, 8)
 	opts.SegmentSize = 1 << 20
@@ -162,10 +168,16 @@ func TestDamageToCohorts(t *testing.T) {
 	indexed := disk.CrashCopy(memfs.KeepAll)
 	f.store.compactor.mu.Unlock()
 
-	repaired := func(t *testing.T, from *memfs.FS, round int) (missing []uint64) {
+	// As a crash leaves it between the index and the checkpoint.
+	indexedTail := indexed.CrashCopy(memfs.KeepAll)
+	for _, name := range checkpointNames {
+		require.NoError(t, newDirectory(indexedTail, testDir).replace(name, contents(t, unindexed, testDir+"/"+name)))
+	}
+
+	repaired := func(t *testing.T, from *memfs.FS, round int) (missing []uint64, report Report) {
 		disk := from.CrashCopy(memfs.KeepAll)
 		require.NoError(t, disk.FlipBit(segmentPath(1), int64(2+round)*wal.PageSize+100, 0))
-		_, err := Repair(disk, testDir)
+		report, err := Repair(disk, testDir)
 		require.NoError(t, err)
 		// The salvaged segment must do without the index that knew its members.
 		for _, path := range filesWith(t, disk, ".idx") {
@@ -173,16 +185,35 @@ func TestDamageToCohorts(t *testing.T) {
 		}
 		after := &fanouts{T: t, sent: f.sent}
 		after.reopen(tinyOptions(disk))
-		return after.check(1)
+		return after.check(1), report
 	}
-	for _, round := range []int{0, 1, 2, 9, 17, 30} {
+	listed := func(report Report) (numbers []uint64) {
+		for _, loss := range report.Losses {
+			for _, seq := range lostSeqs(Report{Losses: []Loss{loss}}) {
+				numbers = append(numbers, f.sent[loss.Stream-f.streams[0].ID()][seq])
+			}
+		}
+		slices.Sort(numbers)
+		return slices.Compact(numbers)
+	}
+	for _, round := range []int{0, 1, 2, 17, 60, rounds - 3} {
 		t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
 			lost := []uint64{uint64(2 * round), uint64(2*round + 1)}
-			require.Equal(t, lost, repaired(t, indexed, round), "with an index, a block costs its messages")
+			for _, disk := range []*memfs.FS{indexed, indexedTail} {
+				missing, report := repaired(t, disk, round)
+				require.Equal(t, lost, missing, "with an index, a block costs its messages")
+				require.Equal(t, lost, listed(report))
+			}
 
-			missing := repaired(t, unindexed, round)
+			missing, report := repaired(t, unindexed, round)
 			require.Equal(t, lost, missing[:2])
-			require.LessOrEqual(t, slices.Max(missing), lost[0]+2*3*(leastRestatement+1), "the members are named again")
+			if len(missing) > len(lost) {
+				require.Contains(t, fmt.Sprint(report.Findings), "readable messages of a wide fanout")
+			}
+			if named := lost[0] + 2*3*(leastRestatement+1); named < f.next {
+				require.LessOrEqual(t, slices.Max(missing), named, "the members are named again")
+				require.Equal(t, missing, listed(report))
+			}
 		})
 	}
 }

@@ -1,5 +1,7 @@
 package store
 
+import "slices"
+
 // cohortReader follows the cohorts through the records of one segment. It tells a member of
 // its gain only when it has to, so that a record costs the same however many members there are.
 type cohortReader struct {
@@ -12,6 +14,7 @@ type cohortReader struct {
 	cohorts   map[uint64]*readCohort
 	members   map[uint64]*readMember
 	mentions  []mention // of the record in hand
+	unclaimed uint64    // messages for a cohort whose members were not known
 	lastLabel uint64    // the highest of any cohort
 }
 
@@ -47,6 +50,9 @@ func (r *cohortReader) begin(run *runRecord) (members int, err error) {
 
 // end adds the record to its cohorts.
 func (r *cohortReader) end(p *placement) error {
+	if slices.ContainsFunc(r.mentions, func(m mention) bool { return !r.cohorts[m.label].isKnown }) {
+		r.unclaimed += uint64(p.run.count)
+	}
 	for _, m := range r.mentions {
 		c := r.cohorts[m.label]
 		if m.position < c.end {
@@ -131,6 +137,6 @@ func (r *cohortReader) finish() error {
 			return err
 		}
 	}
-	r.cohorts, r.members = nil, nil
+	r.cohorts, r.members, r.unclaimed = nil, nil, 0
 	return nil
 }

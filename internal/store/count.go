@@ -123,10 +123,10 @@ func (a *audit) eachMember(seg *checkedSegment, visit func(*Stream, *runIndex)) 
 	if !seg.hasCohorts {
 		return nil
 	}
-	var runs []runIndex
+	runs := seg.trusted
 	if seg.Number < a.saved.next && seg.indexErr == nil {
 		runs, _, err = a.dir.readWholeIndex(seg.Segment)
-	} else {
+	} else if runs == nil {
 		builder := newIndexBuilder()
 		err = a.eachBlock(seg, func(b *Block) error { return builder.addBlock(b.Data, b.Index, b.Location) })
 		if err == nil {
@@ -142,4 +142,15 @@ func (a *audit) eachMember(seg *checkedSegment, visit func(*Stream, *runIndex)) 
 		}
 	}
 	return nil
+}
+
+// extendMembers gives streams the portions that an index knows of, and that replay could not credit.
+func (a *audit) extendMembers(runs []runIndex) {
+	for _, x := range runs {
+		if st := a.labelled(x.label); st != nil && st.label == x.label && len(x.portions) > 0 {
+			end := max(st.tail.End, x.portions[len(x.portions)-1].end())
+			st.live.Add(st.tail.End, end)
+			st.tail.End = end
+		}
+	}
 }

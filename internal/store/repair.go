@@ -98,6 +98,9 @@ func (a *audit) prepare(seg *checkedSegment) error {
 			return err
 		}
 	}
+	if seg.hasCohorts && seg.trusted != nil {
+		return nil // it alone knows some members, until the salvage has made a new one
+	}
 	// An index made at a roll leaves out settled messages, which may now be back.
 	runs, _, err := a.dir.scanIndex(seg.Segment, &a.pool)
 	if err == nil {

@@ -93,6 +93,8 @@ type checkedSegment struct {
 	survey     wal.Survey // of its blocks
 	indexErr   error
 	hasCohorts bool
+	// trusted is the good index of a damaged segment after the checkpoint.
+	trusted []runIndex
 }
 
 func (a *audit) find(name string, offset int64, problem string, harmless bool) {
@@ -171,6 +173,10 @@ func (a *audit) check(number uint64, newest bool) error {
 		a.checkBlocks(&seg)
 		if !inTail {
 			a.checkIndex(&seg)
+		} else if seg.damaged {
+			if runs, _, err := a.dir.readWholeIndex(seg.Segment); err == nil {
+				seg.trusted = runs
+			}
 		}
 	}
 	if inTail && !seg.torn && (seg.headless || len(seg.survey.Faults) > 0) {
@@ -244,8 +250,14 @@ func (a *audit) replayTail() error {
 		if err := a.eachBlock(&seg, replay.block); err != nil {
 			return err
 		}
+		unclaimed := replay.cohorts.unclaimed
 		if err := replay.endSegment(); err != nil {
 			return err
+		}
+		a.extendMembers(seg.trusted)
+		if unclaimed > 0 && seg.trusted == nil {
+			problem := fmt.Sprintf("%d readable messages of a wide fanout are lost to some of its queues, which a damaged block has named", unclaimed)
+			a.find(wal.FileName(seg.Number), 0, problem, false)
 		}
 	}
 	return nil

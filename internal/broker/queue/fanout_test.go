@@ -55,6 +55,9 @@ func TestAWideFanoutIsCountedAndDelivered(t *testing.T) {
 	require.ErrorIs(t, err, lazyqueue.ErrNotEmpty)
 	for _, q := range queues[1:] {
 		require.EqualValues(t, 4, q.Published())
+		stats := q.Stats()
+		require.EqualValues(t, 4, stats.Ready.Count)
+		require.EqualValues(t, 4, stats.Totals.Published)
 		require.Equal(t, []string{"a", "b", "c", "d"}, n.Take(q, lazyqueue.Ack))
 	}
 }
