@@ -169,14 +169,9 @@ func (l *localLog) MarkClosed(done func(error)) {
 	}
 	var b store.Batch
 	b.Put(ClosedKey(l.queue.Definition().ID), nil)
-	b.RideAlong()
 	l.Commit(&b)
-	// A transient queue goes with a restart, and if it is made durable now, that sync covers the mark.
-	if l.server.core.Stream(0, true).Durable() {
-		l.Flush(done)
-	} else {
-		done(nil)
-	}
+	// Even for a transient queue: the cluster may have agreed to make it durable, which a restart would then apply.
+	l.Flush(done)
 }
 
 func (l *localLog) IsClosed() bool {
