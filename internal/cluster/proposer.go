@@ -143,7 +143,12 @@ func (p *proposer) needsClaim(next *request, s standing) bool {
 // announce proposes an entry that only moves the line of turns.
 func (p *proposer) announce(base uint64) {
 	data, _ := json.Marshal(command{Node: p.cluster.id.Number, Base: base}) // numbers always encode
-	p.cluster.meta.group.Propose(data, func(error) {})                      // a claim is made again, and a turn lapses
+	p.cluster.meta.group.Propose(data, func(err error) {
+		// A lost claim is made again in any case. The others would wait out a lost pass.
+		if base == basePass && errors.Is(err, consensus.ErrNotLeader) {
+			p.announce(base)
+		}
+	})
 }
 
 // takeTurn proposes one entry for the first of the requests and as many more as can share it.
@@ -240,9 +245,25 @@ func (p *proposer) propose(cmd command, requests []*request) error {
 		case !errors.Is(err, consensus.ErrNotLeader):
 			return errNoMajority
 		}
-		isTooLate := func() bool { return slices.ContainsFunc(requests, (*request).isAbandoned) }
-		if poll(c.ctx, func() bool { return c.meta.group.Leader() != 0 || isTooLate() }) != nil || isTooLate() {
+		isWanted := func() bool { return slices.ContainsFunc(requests, func(r *request) bool { return !r.isAbandoned() }) }
+		if poll(c.ctx, func() bool { return c.meta.group.Leader() != 0 || !isWanted() }) != nil || !isWanted() {
 			return errNoMajority
 		}
+		if slices.ContainsFunc(requests, (*request).isAbandoned) {
+			return p.findOutcome(cmd)
+		}
 	}
+}
+
+// findOutcome is for an entry that must not be sent again, since one of its callers has been
+// told that it failed. Unless the new leader has it, it counts as stale, so the rest are planned anew.
+func (p *proposer) findOutcome(cmd command) error {
+	c := p.cluster
+	switch err := wait(c.ctx, c.meta.group.Barrier); {
+	case c.meta.lastOwn.Load() == cmd.ID:
+		return nil
+	case err != nil:
+		return errNoMajority
+	}
+	return errStale
 }

@@ -86,9 +86,13 @@ func (l *turnLine) standing() standing {
 // noteStale follows an entry of a node that has changed nothing.
 func (l *turnLine) noteStale(node uint32, base uint64) {
 	l.edit(func() {
-		if base == basePass {
+		switch i := l.index(node); {
+		case base == basePass:
 			l.remove(node)
-		} else {
+		case base != baseClaim && i >= 0:
+			// If it had claimed, some node has let that lapse, and only a new claim will stop that one.
+			l.places[i].claimed = false
+		default:
 			l.add(place{node, base == baseClaim})
 		}
 	})

@@ -43,6 +43,11 @@ func TestTurnLine(t *testing.T) {
 			l.noteStale(other, baseClaim)
 			require.Equal(t, standing{true, true, 0}, l.standing())
 		},
+		"a node that is beaten in spite of its claim must claim again": func(t *testing.T, l *turnLine) {
+			l.noteStale(self, baseClaim)
+			l.noteStale(self, 7)
+			require.Equal(t, standing{true, false, 0}, l.standing())
+		},
 		"a claim lapses, but not this node's own": func(t *testing.T, l *turnLine) {
 			l.noteStale(other, baseClaim)
 			l.noteStale(self, baseClaim)

@@ -18,10 +18,13 @@ func paceOf(awake int) int { return min(1+awake/groupsPerTick, slowestPace) }
 
 // pace returns how many times TickInterval lies between the group's ticks at present.
 func (g *Group) pace() int {
-	h := g.host
-	if g.pool == h.urgent {
+	if g.pool == g.host.urgent {
 		return 1
 	}
+	return g.host.pace()
+}
+
+func (h *Host) pace() int {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	return paceOf(len(h.awake))
@@ -34,13 +37,18 @@ func (h *Host) keepTime(ticks <-chan time.Time) {
 		ticks = ticker.C
 	}
 	var due []*Group
-	for round := uint64(0); ; round++ {
+	// A cycle gives each group one tick, and keeps the pace that it began with.
+	var round, pace int
+	for ; ; round++ {
 		select {
 		case <-h.ctx.Done():
 			return
 		case <-ticks:
 		}
-		due = h.dueForTick(due[:0], round)
+		if round == pace {
+			round, pace = 0, h.pace()
+		}
+		due = h.dueForTick(due[:0], round, pace)
 		for _, g := range due {
 			g.post(func() { g.mail.tick = true })
 		}
@@ -48,13 +56,13 @@ func (h *Host) keepTime(ticks <-chan time.Time) {
 	}
 }
 
-// dueForTick appends the groups whose turn it is. Urgent ones keep the usual pace.
-func (h *Host) dueForTick(due []*Group, round uint64) []*Group {
+// dueForTick appends the groups whose turn it is. Each has the same share of
+// the cycle before it at any pace. Urgent ones keep the usual pace.
+func (h *Host) dueForTick(due []*Group, round, pace int) []*Group {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	pace := uint64(paceOf(len(h.awake)))
 	for g := range h.awake {
-		if g.pool == h.urgent || uint64(g.id)%pace == round%pace {
+		if g.pool == h.urgent || int(uint8(g.id))*pace>>8 == round {
 			due = append(due, g)
 		}
 	}

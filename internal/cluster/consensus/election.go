@@ -22,6 +22,9 @@ type election struct {
 	campaignAt, campaignUntil uint64
 	// favourite goes first, as the first founder does, and lost is the leader that is gone. Either may be 0.
 	favourite, lost ReplicaID
+	// prompted is the voter that was last told to go ahead, at the tick promptedAt.
+	prompted   ReplicaID
+	promptedAt uint64
 }
 
 // seeksLeader tells whether the replica has no leader, and knows of no candidate.
@@ -50,10 +53,16 @@ func (g *Group) hurryElection() {
 	if turn < 0 {
 		return
 	}
-	g.campaignAt, g.campaignUntil = g.now+uint64(turn)*campaignStagger, g.now+electionTicks
+	at := g.now + uint64(turn)*campaignStagger
+	if g.now < g.campaignUntil {
+		at = min(at, g.campaignAt)
+	}
+	g.campaignAt, g.campaignUntil = at, g.now+electionTicks
 	g.campaignIfDue()
-	if turn > 0 {
-		// It may have asked while this replica was not open, or still believed in the leader.
+	// The first may have asked while this replica was not open, or still believed in the leader. Once a tick
+	// will do: a founder that has restarted forgets that it was the favourite, and would prompt this one in return.
+	if turn > 0 && (g.prompted != candidates[0] || g.promptedAt != g.now) {
+		g.prompted, g.promptedAt = candidates[0], g.now
 		g.tell(candidates[0], kindNotLeading)
 	}
 }

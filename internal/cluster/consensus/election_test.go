@@ -39,9 +39,9 @@ func TestRestartedGroupsElectOnceAndSpreadTheirLeaders(t *testing.T) {
 					led[status.Leader.Node()-1]++
 				}
 			}
-			if returning == 2 { // of three, the first two that meet need not wait for the last
-				require.Greater(t, slices.Min(led), groups/5)
-			}
+			// Of three, the first two that meet need not wait for the last.
+			slices.Sort(led)
+			require.Greater(t, led[returning-2], groups/5)
 		})
 	}
 }
