@@ -5,8 +5,15 @@ import (
 	"time"
 )
 
-// stallLimit is how long groups wait for workers that get nowhere, before others take their place.
-const stallLimit = 10 * time.Millisecond
+const (
+	// stallLimit is how long groups wait for workers that get nowhere, before others take their place.
+	stallLimit = 10 * time.Millisecond
+	// In that time, for each of its usual workers, a pool that waits for the disk begins fewer than
+	// fewSteps, and one that is only short of CPU more than manySteps.
+	fewSteps, manySteps = 15, 50
+	// maxHelpers bounds the workers that a pool has beyond its size.
+	maxHelpers = 64
+)
 
 // pool steps the groups that are due, in turn, on a few workers.
 //
@@ -18,6 +25,8 @@ type pool struct {
 	mu          sync.Mutex
 	first, last *Group // those that are due, linked by Group.nextDue
 	crew        *crew
+	// helpers is how many further workers it may have, while steps are slow.
+	helpers int
 	// steps counts those that have begun, and stepsSeen is its value when the watch was set.
 	steps, stepsSeen uint64
 	watch            *time.Timer
@@ -76,7 +85,7 @@ func (p *pool) callWorker() {
 		c.asleep--
 		c.calling = true
 		c.called.Signal()
-	case c.started < p.size:
+	case c.started < p.size+p.helpers:
 		c.started++
 		c.calling = true
 		go p.work(c)
@@ -90,13 +99,21 @@ func (p *pool) callWorker() {
 	}
 }
 
-// checkProgress replaces a crew that is all held up, so that groups which wait for the disk stop no others.
+// checkProgress sees to it that groups which wait for the disk stop no others. It adds
+// workers while steps are slow, and replaces a crew that is all held up.
 func (p *pool) checkProgress() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.watching = false
-	if p.first != nil && p.steps == p.stepsSeen && !p.crew.calling {
-		p.replaceCrew()
+	switch begun := int(p.steps - p.stepsSeen); {
+	case p.first == nil, p.crew.calling:
+	case begun < fewSteps*p.size:
+		p.helpers = min(2*p.helpers+p.size, maxHelpers)
+		if begun == 0 {
+			p.replaceCrew()
+		}
+	case begun > manySteps*p.size:
+		p.helpers /= 2
 	}
 	p.callWorker()
 }
@@ -122,7 +139,14 @@ func (p *pool) work(c *crew) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for c.calling = false; !c.dismissed; {
+		if p.first == nil {
+			p.helpers = 0
+		}
 		switch {
+		case c.started > p.size+p.helpers, p.closed && p.first == nil:
+			c.started--
+			p.callWorker()
+			return
 		case p.first != nil:
 			g := p.pop()
 			p.callWorker()
@@ -132,9 +156,6 @@ func (p *pool) work(c *crew) {
 			if isDue {
 				p.push(g)
 			}
-		case p.closed:
-			c.started--
-			return
 		default:
 			c.asleep++
 			c.called.Wait()

@@ -77,3 +77,23 @@ func TestAGroupThatIsAlwaysDueLetsOthersTakeTurns(t *testing.T) {
 		require.True(t, lastRan.Load())
 	})
 }
+
+func TestShortWaitsForTheDiskOverlap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+		c := simnet.New(1, 1)
+		defer c.Close()
+		groups := openAlone(t, c.Nodes[0], 200)
+		var reading sync.WaitGroup
+		reading.Add(len(groups))
+		began := time.Now() // fake time: two workers alone would take 900 ms
+		for _, g := range groups {
+			g.Do(func() {
+				time.Sleep(9 * time.Millisecond)
+				reading.Done()
+			})
+		}
+		reading.Wait()
+		require.Less(t, time.Since(began), 200*time.Millisecond)
+	})
+}
