@@ -40,7 +40,7 @@ var verdicts = []leftoverRule{
 	ignored(`cluster_(formation\..*|partition_handling.*)`, "this node does not join a cluster through RabbitMQ's peer discovery; see cluster_peers"),
 	ignored(`http_dispatch\.auth_backends\..*`, "HTTP logins use the internal user database", "internal"),
 	ignored(`(rabbitmq_)?((web_)?(mqtt|stomp)|stream|amqp1_0)\..*|(session|link)_max_per_\w+`, "StowMQ speaks AMQP 0-9-1 only, and has no streams"),
-	ignored(`(rabbitmq_)?\w*(shovel|federation)\..*`, "StowMQ has no shovel or federation"),
+	ignored(`(rabbitmq_)?\w*(shovel|federation)\..*`, "StowMQ has no federation, and its shovels are set as parameters"),
 	ignored(`definitions\.hashing[._]algorithm`, "changes are always found with SHA-256", "sha256"),
 	ignored(`quorum_queue\.continuous_membership_reconciliation\..*`, "queues get further members through add_member and grow", "false"),
 	ignored(`(queue|exchange)_types\..*`, "types of queue and exchange cannot be turned on or off"),

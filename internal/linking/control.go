@@ -106,7 +106,7 @@ func (m *Manager) idleStatus(d *definedLink) links.Status {
 	case d.Fault != nil:
 		s.State, s.Reason = links.Stopped, links.Reason(d.Fault)
 	case !d.mayRun:
-		s.State, s.Reason = links.Stopped, "it was stored by an earlier release, copied, restored, or set by a user who is gone: set it again or restart it"
+		s.State, s.Reason = links.Stopped, "it was stored by an earlier release, copied, restored, or set by a user who is gone: set it again to run it"
 	case !m.Broker.HasQuorum():
 		s.Reason = "this node reaches no majority"
 	case m.Cluster != nil:
@@ -120,8 +120,8 @@ func (d *definedLink) initialStatus() links.Status {
 }
 
 // Restart has a link connect anew. One that is stopped is validated, and gets the rights of
-// user, who may be topology.Operator; so do the other links of its parameter. The error may
-// be ErrNotFound or a *links.InvalidError.
+// user, who may be topology.Operator; so do the other links of its parameter. So the caller
+// checks that the user may set parameters. The error may be ErrNotFound or a *links.InvalidError.
 func (m *Manager) Restart(ctx context.Context, id links.ID, user string) error {
 	switch d := m.definitions()[id]; {
 	case d == nil:

@@ -17,7 +17,8 @@ type End interface {
 	ClusterName() string
 	// Do carries out a declare, delete, bind or unbind of a queue or an exchange, and returns
 	// the reply to a queue's declare. NoWait must not be set. A refusal is an *amqp.Error, and
-	// the end stays usable unless that ClosesConnection. Any goroutine may call it.
+	// the end stays usable unless that ClosesConnection. Any goroutine may call it. If
+	// ctx ends during a call to another broker, so does the connection, with the acks on their way.
 	Do(ctx context.Context, m amqp.Method) (amqp.QueueDeclareOk, error)
 	// Close gives back the deliveries that are not settled, and deletes exclusive queues. It
 	// returns nil only if the broker has had all acks. It follows the end of a relay's Run.

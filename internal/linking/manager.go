@@ -9,6 +9,17 @@
 //   - A link runs only with a topology.Permit, and at this broker has its user's present rights.
 //   - In a cluster it runs on at most one node, which a majority has voted for.
 //   - No error, log line or status holds a password: a links.URI prints without it.
+//
+// A further kind of link needs a parser in package links, listed in its checks, which gives
+// its parameters validation, permits and imports. It also needs a Kind in Options.Kinds, for
+// which Shovels is the example. The manager sees to placement, backoff, status and logs. A
+// Run connects its ends with Link.Connect, declares with End.Do, and then runs a Relay:
+//
+//   - RelayOptions.Rewrite edits each message, and PrependHeader notes where it has been.
+//   - Relay.SetPaused cancels and resumes the consumer. Broker.Watch follows the definitions.
+//   - Ends stay open until Run returns, so it can tidy up by the context.Cause of its end.
+//   - If one parameter can override another's URIs, Definition.Parameter must be the one
+//     that has supplied them. Otherwise its user would borrow the other's rights.
 package linking
 
 import (
@@ -153,11 +164,16 @@ func (m *Manager) definitions() map[links.ID]*definedLink {
 	if state == m.listed {
 		return m.defined
 	}
+	before := m.defined
 	m.listed, m.defined = state, make(map[links.ID]*definedLink)
 	for _, kind := range m.Kinds {
 		for _, d := range kind(state) {
 			permit, isPermitted := state.PermitOf(d.Parameter)
-			m.defined[d.ID] = &definedLink{Definition: d, permit: permit, mayRun: isPermitted && d.Fault == nil}
+			link := &definedLink{Definition: d, permit: permit, mayRun: isPermitted && d.Fault == nil}
+			m.defined[d.ID] = link
+			if old := before[d.ID]; !link.mayRun && (old == nil || old.mayRun) {
+				m.Logger.Warn("Link is stopped", "kind", d.Kind, "vhost", d.VHost, "name", d.Name, "reason", m.idleStatus(link).Reason)
+			}
 		}
 	}
 	return m.defined

@@ -195,7 +195,8 @@ func (p *placement) count(key linkKey, now time.Time) verdict {
 
 func (p *placement) isUncontested(key linkKey, claimedAt, now time.Time) bool {
 	for _, peer := range p.peers {
-		if peer.isFresh(now) && contains(peer.Claims, key) || !peer.askedAt.After(claimedAt) && now.Sub(claimedAt) < takeoverDelay {
+		mayHaveIt := contains(peer.Claims, key) || !peer.askedAt.After(claimedAt)
+		if mayHaveIt && min(now.Sub(claimedAt), now.Sub(peer.askedAt)) < takeoverDelay {
 			return false
 		}
 	}

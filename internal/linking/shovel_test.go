@@ -107,7 +107,7 @@ func TestFullQueueHoldsMessagesBack(t *testing.T) {
 	inEachLayout(t, func(t *testing.T, l layout) {
 		l.from.Send("", l.from.DurableQueue("in", onceOnly), amqptest.Numbers(1, 9)...)
 		l.shovel(object{"dest-queue": "out", "dest-queue-args": object{"x-max-length": 3, "x-overflow": "reject-publish"}})
-		l.node.await(func(s links.Status) bool { return isHeldFor("full")(s) && s.Unconfirmed == 0 })
+		l.node.await(isHeldFor("full"))
 		var got []string
 		for range 9 {
 			d := l.to.Take("out")

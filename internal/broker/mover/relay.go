@@ -18,6 +18,9 @@ const (
 	// cautionPeriod is how long after a refusal copies go one at a time. A queue that was full
 	// is soon full again, and could take the second of two copies after refusing the first.
 	cautionPeriod = 5 * time.Second
+	// takenPerFlight is how many copies must be taken in a row for each further one in flight. So
+	// a queue that is nearly full when a link starts refuses a copy that has few or none behind it.
+	takenPerFlight = 16
 	// maxKnownRoutes is how many routes have their first copy sent alone. See Relay.sendable.
 	maxKnownRoutes = 64
 )
@@ -65,6 +68,7 @@ type Relay struct {
 	outcomes       []Outcome
 
 	knownRoutes map[string]bool
+	takenInARow int
 	// isAlone is set while the copy in flight must have none behind it.
 	isAlone bool
 	// refusal is why the oldest original is held, if it is.
@@ -214,8 +218,12 @@ func (r *Relay) send(ctx context.Context) bool {
 // The first copy on each route goes alone. Most that are refused are so for their route, and
 // then have none behind them. Keys that never repeat would cost a round trip each, hence the limit.
 func (r *Relay) sendable() (next []Delivery, isAlone bool) {
+	room := r.Prefetch - r.Source.Unsaved()
+	if r.AckMode == links.OnConfirm {
+		room = min(room, 1+r.takenInARow/takenPerFlight)
+	}
 	next = r.held()[r.inFlight:]
-	next = next[:max(min(len(next), r.Prefetch-r.inFlight-r.Source.Unsaved()), 0)]
+	next = next[:max(min(len(next), room-r.inFlight), 0)]
 	if len(next) == 0 || len(r.refused) > 0 || r.isAlone && r.inFlight > 0 || r.isAsked.Load() {
 		return nil, false
 	}
@@ -279,7 +287,7 @@ func (r *Relay) conclude(ctx context.Context, originals []Delivery, outcome Outc
 		r.size -= originals[i].Size()
 	}
 	if len(r.refused) == 0 {
-		r.refusal, r.retryInterval = nil, 0
+		r.refusal, r.retryInterval, r.takenInARow = nil, 0, r.takenInARow+len(originals)
 	}
 	return true
 }
@@ -293,6 +301,7 @@ func (r *Relay) holdFor(refusal error) {
 	now := time.Now()
 	r.retryInterval = min(max(2*r.retryInterval, minRetryInterval), maxRetryInterval)
 	r.refusal, r.retryAt, r.cautiousUntil = refusal, now.Add(r.retryInterval), now.Add(cautionPeriod)
+	r.takenInARow = 0
 }
 
 func (r *Relay) report() {

@@ -57,7 +57,7 @@ func (u URI) MarshalText() ([]byte, error) { return []byte(u.shown), nil }
 // IsLocal tells whether the end is this broker.
 func (u URI) IsLocal() bool { return u.Addr == "" }
 
-var errMalformedURI = errors.New("it is malformed. In a user, a password or a vhost, the characters @ / ? # % and space must be percent-encoded")
+var errMalformedURI = errors.New("it is malformed. In a user, a password, a vhost or a value, the characters @ / ? # % and space must be percent-encoded")
 
 // ParseURI reads an AMQP URI with RabbitMQ's query keys. Its errors repeat no part of text.
 func ParseURI(text string) (URI, error) {
@@ -73,9 +73,8 @@ func ParseURI(text string) (URI, error) {
 	// A password with a bare / or ? ends the authority early, and its parts would then be
 	// shown as the host and the vhost. What gives that away is the @ that comes too late.
 	query, err := url.ParseQuery(strings.ReplaceAll(parsed.RawQuery, "+", "%2B"))
-	firstKey, _, _ := strings.Cut(parsed.RawQuery, "=")
 	path := parsed.EscapedPath()
-	if err != nil || strings.Contains(text, "#") || strings.Contains(path+firstKey, "@") || strings.Count(path, "/") > 1 {
+	if err != nil || strings.Contains(text, "#") || strings.Contains(path+parsed.RawQuery, "@") || strings.Count(path, "/") > 1 {
 		return URI{}, errMalformedURI
 	}
 	u := URI{

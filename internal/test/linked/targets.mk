@@ -10,3 +10,8 @@ $(CURDIR)/bin/rabbitmq-$(RABBITMQ_RELEASE)/bin/rabbitmq-server:
 
 test-links: $(RABBITMQ_SERVER) ## Run links to and from a real RabbitMQ, which micromamba installs unless STOWMQ_PARITY_RABBITMQ names one
 	STOWMQ_PARITY_RABBITMQ='$(RABBITMQ_DIR)' $(GO) test -count 1 -timeout 30m -tags links ./internal/test/linked $(TESTFLAGS)
+
+.PHONY: bench-shovel
+
+bench-shovel: build $(RABBITMQ_SERVER) ## Compare a shovel between two StowMQs with one between two RabbitMQs
+	STOWMQ_PARITY_RABBITMQ='$(RABBITMQ_DIR)' $(GO) run ./benchmarks/shovel $(BENCHFLAGS)
