@@ -57,7 +57,7 @@ func TestAWideFanoutIsCountedAndDelivered(t *testing.T) {
 		require.EqualValues(t, 4, q.Published())
 		stats := q.Stats()
 		require.EqualValues(t, 4, stats.Ready.Count)
-		require.EqualValues(t, 4, stats.Totals.Published)
+		require.EqualValues(t, 4, stats.Published)
 		require.Equal(t, []string{"a", "b", "c", "d"}, n.Take(q, lazyqueue.Ack))
 	}
 }
