@@ -45,7 +45,7 @@ func (h *host) boot(disk *memfs.FS) {
 	})
 	h.disk, h.Broker = disk, servertest.Start(h.t, func(s *server.Server) {
 		s.Config.DataDir, s.Config.AMQPAddrs, s.Logger = "/var/data", []string{h.addr}, slog.New(slog.DiscardHandler)
-		s.Store = store.Options{FS: disk, SegmentSize: 256 << 10, CheckpointEvery: 512 << 10, CacheSize: 256 << 10}
+		s.Store = store.Options{FS: disk, SegmentSize: 256 << 10, CheckpointEvery: 512 << 10, CacheSize: 8 << 20}
 	})
 }
 
@@ -74,6 +74,8 @@ func TestSimulationOfShovels(t *testing.T) {
 			confirmed := make(map[int64]bool)
 			for crash := range int64(crashesPerLink) {
 				victim, publisher := hosts[rng.IntN(len(hosts))], amqptest.Dial(t, from.URL)
+				// Here a process outlives its disk, and would deliver past a backlog that it can no longer read.
+				publisher.AwaitDepth("in", 0)
 				victim.disk.CutPowerAt(1 + rng.IntN(40))
 				publishNumbered(publisher, crash*ordersPerCrash, confirmed)
 				victim.disk.CutPower() // a node that has neither end writes nothing
