@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [clients, ansible, parity]
+  build-tags: [clients, ansible, parity, links, slowdisk]
   timeout: 10m
 
 linters:
@@ -122,6 +122,14 @@ linters:
           files: ["**/internal/cluster/**", "**/internal/backup/**", "!$test"]
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/front, desc: it lies above this package}
+        linking:
+          files: ["**/internal/linking/**", "!$test"]
+          deny:
+            - {pkg: github.com/stowmq/stowmq/internal/front, desc: it lies above this package}
+        below-linking:
+          files: ["**/internal/cluster/**", "**/internal/broker/**", "**/internal/store/**", "**/internal/model/**", "**/internal/tools/**", "!**/*test/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/stowmq/stowmq/internal/linking, desc: it lies above this package}
         endpoint:
           files: ["**/internal/front/endpoint/**", "!$test"]
           deny:
@@ -146,7 +154,7 @@ linters:
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/server$, desc: only commands and tests assemble a broker}
         tests:
-          files: ["$all", "!**/internal/test/**", "!**/*test/*.go", "!**/simnet/*.go", "!**/benchmarks/bounds/*.go", "!$test"]
+          files: ["$all", "!**/internal/test/**", "!**/*test/*.go", "!**/simnet/*.go", "!**/benchmarks/bounds/*.go", "!**/benchmarks/shovel/*.go", "!$test"]
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/test/, desc: only tests and their helpers import this}
     errcheck:

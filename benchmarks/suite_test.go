@@ -19,9 +19,14 @@ import (
 // runSuite runs very short rows, and returns what was measured. A --baseline gets the same binary.
 func runSuite(t *testing.T, args ...string) []measurement {
 	t.Helper()
+	return runSuiteBuiltWith(t, "", args...)
+}
+
+func runSuiteBuiltWith(t *testing.T, tags string, args ...string) []measurement {
+	t.Helper()
 	out := t.TempDir()
 	binary := filepath.Join(out, "stowmq")
-	built, err := exec.Command("go", "build", "-tags=slowdisk", "-o", binary, "../cmd/stowmq").CombinedOutput()
+	built, err := exec.Command("go", "build", "-tags="+tags, "-o", binary, "../cmd/stowmq").CombinedOutput()
 	require.NoError(t, err, string(built))
 
 	if i := slices.Index(args, "--baseline"); i >= 0 {
@@ -66,13 +71,6 @@ func TestBaselineRunsQuorumRowsOnAClusterOfItsOwn(t *testing.T) {
 	stages := (&suite{baseline: "another", nodes: 1}).stages(allRows())
 	require.Equal(t, quorumNodes, stages[1].nodes)
 	require.Len(t, stages[1].rows, 4)
-}
-
-func TestSlowDiskRowsWaitForTheDelay(t *testing.T) {
-	measurements := runSuite(t, "--peer", servertest.Start(t).URL, "--rows=batch100-5ms", "--rounds=1")
-	require.Len(t, measurements, 1, "a peer sits it out")
-	require.Positive(t, measurements[0].Counts.Completed)
-	require.GreaterOrEqual(t, measurements[0].Confirm.P50, 5*time.Millisecond)
 }
 
 func TestABinaryThatIgnoresTheDelayIsFoundOut(t *testing.T) {

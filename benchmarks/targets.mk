@@ -27,3 +27,8 @@ BOUNDS_BASELINE = $(or $(BASELINE_BINARY),$(RELEASED_DIR)/stowmq)
 
 bench-bounds: build $(BOUNDS_BASELINE) ## Measure memory, disk and restart time (Linux); takes SCALE, SCENARIOS and BASELINE
 	$(GO) run ./benchmarks/bounds --stowmq bin/stowmq --baseline '$(BOUNDS_BASELINE)' $(if $(SCALE),--scale $(SCALE)) $(SCENARIOS)
+
+.PHONY: test-slowdisk
+
+test-slowdisk: ## Check that the slow-disk benchmarks' syncs are delayed
+	$(GO) test -tags slowdisk -run SlowDisk ./benchmarks

@@ -214,9 +214,8 @@ func (f *fanoutRun) measure(count int) (float64, error) {
 		err = f.awaitSweep()
 	}
 	what := fmt.Sprintf(" by %s messages of %d B to %s queues", formatCount(count), fanoutBody, formatCount(fanoutQueues))
-	f.bytesAtMost("Memory added"+what, f.memory.Load()-memory, mostFanoutMemory)
-	// The collector lets the whole heap double, and most of that is the queues themselves.
-	f.note("Memory added at the peak, with garbage", formatBytes(f.takePeak()-memory))
+	f.bytesAtMost("Memory added at the peak"+what, f.takePeak()-memory, mostFanoutMemory)
+	f.note("Memory added, once the broker is at rest", formatBytes(f.memory.Load()-memory))
 	f.bytesAtMost("Disk added at the peak"+what, most-before, mostFanoutDisk)
 	return measured, err
 }

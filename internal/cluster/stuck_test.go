@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -43,6 +44,9 @@ func TestLeaderThatLoadsItsIDsHoldsUpNoOtherQueue(t *testing.T) {
 	client.SendMessages("", "q", identified("a", "b")...)
 	client.Expect("q", "a", "b")
 	for _, n := range []*clustertest.Node{n1, n2} {
+		// A follower applies entries a tick after the leader.
+		id := n.Cluster().Broker().State().Queue("/", "q").ID
+		c.Await(n.Name+" has the ids", func() bool { return dedup.OpenJournal(n.Cluster().Broker().Store(), id).View().Len() == 2 })
 		// These push the ids out of the node's cache.
 		filler := dial(t, n)
 		filler.DurableQueue(n.Name, nil)
