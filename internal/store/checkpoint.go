@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -45,7 +46,12 @@ func (s *state) checkpoint(next uint64) *checkpoint {
 }
 
 func (c *checkpoint) encode() []byte {
-	b := codec.AppendUvarints(bytes.Clone(c.head), uint64(c.catalog.Len()))
+	// The file may be hundreds of megabytes, and growing it would leave five times that as garbage.
+	size := len(c.head) + binary.MaxVarintLen64 + len(c.hiding) + envelopeOverhead
+	for key, value := range c.catalog.Prefixed("") {
+		size += 2*binary.MaxVarintLen32 + len(key) + len(value)
+	}
+	b := codec.AppendUvarints(append(make([]byte, 0, size), c.head...), uint64(c.catalog.Len()))
 	for key, value := range c.catalog.Prefixed("") {
 		b = codec.AppendBytes(codec.AppendBytes(b, key), value)
 	}

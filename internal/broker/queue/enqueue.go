@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/codec"
@@ -75,6 +76,11 @@ func (b *Batch) Enqueue(m *message.Message, queues []*Queue, limit Limit) (full 
 	}
 	b.countRepeats()
 	b.streams, b.ids, b.isPlain = b.streams[:0], batchIDs{batch: b}, true
+	if len(queues) > cap(b.targets) {
+		// Growing these step by step would leave five times their size as garbage.
+		b.targets = slices.Grow(b.targets, len(queues))
+		b.streams, b.reached = slices.Grow(b.streams, len(queues)), slices.Grow(b.reached, len(queues))
+	}
 	b.isEnqueuing = true
 	for i, q := range queues {
 		warmQueues(queues, i)
