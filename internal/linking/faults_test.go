@@ -21,7 +21,7 @@ import (
 // setDiskFreeLimit does what ctl's set_disk_free_limit does.
 func (s *site) setDiskFreeLimit(bytes string) {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return ctlsock.Dial(ctx, s.Broker.Config.DataDir)
+		return ctlsock.Dial(ctx, s.Config.DataDir)
 	}}}
 	r, err := http.NewRequestWithContext(s.t.Context(), http.MethodPatch, "http://localhost/api/stowmq/settings", strings.NewReader(`{"disk_free_limit": {"absolute": `+bytes+`}}`))
 	require.NoError(s.t, err)

@@ -110,12 +110,12 @@ func exchange[M amqp.Method](c *Conn, request []byte) (reply M, err error) {
 		return reply, err
 	}
 	m, _ := amqp.DecodeMethod(f.Payload) // nil is as wrong as any other
-	switch m := m.(type) {
-	case M:
-		return m, nil
-	case *amqp.ConnectionClose:
+	if wanted, ok := m.(M); ok {
+		return wanted, nil
+	}
+	if closing, ok := m.(*amqp.ConnectionClose); ok {
 		_, _ = c.socket.Write(amqp.AppendMethod(nil, 0, &amqp.ConnectionCloseOk{})) // a courtesy
-		return reply, refusal(amqp.CloseReason(*m))
+		return reply, refusal(amqp.CloseReason(*closing))
 	}
 	return reply, errNotAMQP
 }

@@ -70,7 +70,7 @@ func TestURIs(t *testing.T) {
 		"amqp://":                               {"", "/", "amqp://"},
 		"amqp:///a%2Fb":                         {"", "a/b", "amqp:///a%2Fb"},
 		"amqp://u:hunter2@/":                    {"", "/", "amqp:///"},
-		" AMQP://u:hunter2@h/%2f\r\n":           {"h:5672", "/", "amqp://h/%2f"},
+		" AMQP://u:hunter2@h/%2f\r\n":           {"h:5672", "/", "amqp://h/%2f"}, //nolint:gocritic // The space is as it was pasted.
 		"amqps://u:hunter2@[::1]:1/v":           {"[::1]:1", "v", "amqps://[::1]:1/v"},
 		"amqps://h?certfile=c&password=hunter2": {"h:5671", "/", "amqps://h"},
 	} {

@@ -2,7 +2,7 @@ package topology
 
 // Sequel starts a plan from the outcome of p, under the same rules of the node.
 func (p *Plan) Sequel() *Plan {
-	next := p.State.Plan()
+	next := p.Plan()
 	next.DefaultQueueType, next.House = p.DefaultQueueType, p.House
 	return next
 }

@@ -28,9 +28,9 @@ type broker struct {
 	log func() string
 }
 
-func startStowMQ(t *testing.T, args ...string) *broker {
+func startStowMQ(t *testing.T) *broker {
 	addrs := proc.FixedAddrs(t, 2)
-	b := proc.Start(t, proc.Options{Args: append([]string{"--amqp-addr", addrs[0], "--http-addr", addrs[1]}, args...)})
+	b := proc.Start(t, proc.Options{Args: []string{"--amqp-addr", addrs[0], "--http-addr", addrs[1]}})
 	return &broker{url: b.URL, httpURL: b.HTTPURL, kill: b.Kill, start: b.Restart, log: b.Log}
 }
 
