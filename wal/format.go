@@ -28,10 +28,10 @@ import (
 )
 
 const (
-	// FormatVersion is the version of the segments that this package writes.
-	FormatVersion = 2
-	// OldestFormatVersion is the first of the versions that it reads.
-	OldestFormatVersion = 1
+	// LatestFormatVersion is the version of the segments that this package writes.
+	LatestFormatVersion = 2
+	// FormatVersion is the first version, and the oldest that it reads.
+	FormatVersion = 1
 	// PageSize is the alignment of commits.
 	PageSize = vfs.Alignment
 	// BlockSize is how much a block holds, unless a single record needs more.
@@ -96,7 +96,7 @@ func (s Segment) tag() uint32 { return uint32(s.Salt) }
 func (s Segment) putHeaderPage(page []byte) {
 	clear(page[:PageSize])
 	copy(page, segmentMagic)
-	binary.LittleEndian.PutUint32(page[8:], FormatVersion)
+	binary.LittleEndian.PutUint32(page[8:], LatestFormatVersion)
 	binary.LittleEndian.PutUint64(page[12:], s.Number)
 	binary.LittleEndian.PutUint64(page[20:], s.Salt)
 	binary.LittleEndian.PutUint32(page[28:], Checksum(page[:28]))
@@ -107,7 +107,7 @@ func parseSegmentHeader(b []byte) (Segment, error) {
 	if string(b[:8]) != segmentMagic || binary.LittleEndian.Uint32(b[28:]) != Checksum(b[:28]) {
 		return Segment{}, ErrDamaged
 	}
-	if version := binary.LittleEndian.Uint32(b[8:]); version < OldestFormatVersion || version > FormatVersion {
+	if version := binary.LittleEndian.Uint32(b[8:]); version < FormatVersion || version > LatestFormatVersion {
 		return Segment{}, fmt.Errorf("%w %d", ErrVersion, version)
 	}
 	return Segment{Number: binary.LittleEndian.Uint64(b[12:]), Salt: binary.LittleEndian.Uint64(b[20:])}, nil

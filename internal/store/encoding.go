@@ -32,7 +32,7 @@ const (
 
 // beginEnvelope returns a buffer to append the payload to.
 func beginEnvelope(magic string) []byte {
-	b := binary.LittleEndian.AppendUint32([]byte(magic), wal.FormatVersion)
+	b := binary.LittleEndian.AppendUint32([]byte(magic), wal.LatestFormatVersion)
 	return binary.LittleEndian.AppendUint64(b, 0)
 }
 
@@ -60,7 +60,7 @@ func readEnvelope(f io.ReaderAt, size int64, magic string) (payload []byte, vers
 		return nil, 0, wal.ErrDamaged
 	}
 	version = binary.LittleEndian.Uint32(header[8:])
-	if version < wal.OldestFormatVersion || version > wal.FormatVersion {
+	if version < wal.FormatVersion || version > wal.LatestFormatVersion {
 		return nil, 0, fmt.Errorf("%w %d", ErrVersion, version)
 	}
 	return summed[envelopeHeaderSize:], version, nil
