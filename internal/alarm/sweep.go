@@ -11,7 +11,7 @@ const (
 	// A burst is over when fewer than quietBytes were allocated in quietFor.
 	quietFor, quietBytes = time.Second, 1 << 20
 	// leastBurst is the least allocation that is worth a sweep.
-	leastBurst = 16 << 20
+	leastBurst = 32 << 20
 )
 
 // sweeper collects and releases garbage after a burst of allocation, such as
