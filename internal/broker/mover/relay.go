@@ -51,10 +51,10 @@ type RelayOptions struct {
 // it wait. Only copies that were on their way to another node or broker by then can pass it.
 type Relay struct {
 	RelayOptions
-	pool     *Pool
-	wake     store.Signal
-	isPaused atomic.Bool
-	isAsked  atomic.Bool // to finish
+	pool        *Pool
+	wake        store.Signal
+	isPaused    atomic.Bool
+	isFinishing atomic.Bool
 
 	// window has the originals in order from head on. The first inFlight await their outcomes.
 	window         []Delivery
@@ -100,7 +100,7 @@ func (r *Relay) IsPaused() bool { return r.isPaused.Load() }
 
 // Finish has Run send no more, and return once the copies in flight have had their outcomes.
 func (r *Relay) Finish() {
-	r.isAsked.Store(true)
+	r.isFinishing.Store(true)
 	r.wake.Wake()
 }
 
@@ -126,7 +126,7 @@ func (r *Relay) Run(ctx context.Context, started func()) error {
 		if err := r.collect(ctx); err != nil {
 			return err
 		}
-		if r.inFlight == 0 && r.isAsked.Load() || r.Limit > 0 && r.settled == r.Limit {
+		if r.inFlight == 0 && r.isFinishing.Load() || r.Limit > 0 && r.settled == r.Limit {
 			return nil
 		}
 		if err := r.take(ctx); err != nil {
@@ -158,13 +158,12 @@ func (r *Relay) held() []Delivery { return r.window[r.head:] }
 
 // take adds the source's new deliveries to the window.
 func (r *Relay) take(ctx context.Context) (err error) {
-	isWanted := !r.isPaused.Load() && !r.isAsked.Load() && (r.Limit == 0 || r.taken < r.Limit)
+	isWanted := !r.isPaused.Load() && !r.isFinishing.Load() && (r.Limit == 0 || r.taken < r.Limit)
 	switch {
-	case r.isConsuming && !isWanted:
-		r.Source.Stop()
-		r.isConsuming = false
+	case !isWanted:
+		r.stopConsuming()
 	// A new consumer has a prefetch of its own, on top of what the last one still holds.
-	case !r.isConsuming && isWanted && r.taken == r.settled:
+	case !r.isConsuming && r.taken == r.settled:
 		if err := r.Source.Start(ctx, r.wake); err != nil {
 			return err
 		}
@@ -189,11 +188,17 @@ func (r *Relay) take(ctx context.Context) (err error) {
 	}
 	clear(r.window[kept:])
 	r.window = r.window[:kept]
-	if r.Limit > 0 && r.taken == r.Limit && r.isConsuming { // now, or the next acks would bring more
+	if r.Limit > 0 && r.taken == r.Limit { // now, or the next acks would bring more
+		r.stopConsuming()
+	}
+	return err
+}
+
+func (r *Relay) stopConsuming() {
+	if r.isConsuming {
 		r.Source.Stop()
 		r.isConsuming = false
 	}
-	return err
 }
 
 // send passes copies to the destination, and tells whether there were any.
@@ -224,7 +229,7 @@ func (r *Relay) sendable() (next []Delivery, isAlone bool) {
 	}
 	next = r.held()[r.inFlight:]
 	next = next[:max(min(len(next), room-r.inFlight), 0)]
-	if len(next) == 0 || len(r.refused) > 0 || r.isAlone && r.inFlight > 0 || r.isAsked.Load() {
+	if len(next) == 0 || len(r.refused) > 0 || r.isAlone && r.inFlight > 0 || r.isFinishing.Load() {
 		return nil, false
 	}
 	isCautious := r.refusal != nil || time.Now().Before(r.cautiousUntil)
