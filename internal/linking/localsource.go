@@ -162,8 +162,7 @@ func (s *localSource) Settle(originals []mover.Delivery, _ bool) {
 }
 
 func (s *localSource) Unsaved() (count int) {
-	durable := s.end.manager.Broker.Store().Durable()
-	s.unsaved = slices.DeleteFunc(s.unsaved, func(u unsavedAcks) bool { return u.receipt.Done(s.wake) && u.receipt.Ticket() <= durable })
+	s.unsaved = slices.DeleteFunc(s.unsaved, func(u unsavedAcks) bool { return u.receipt.IsDurable(s.wake) })
 	for _, u := range s.unsaved {
 		count += u.count
 	}

@@ -187,14 +187,13 @@ func (d *localDestination) judge(result queue.Result, original *Delivery) error 
 }
 
 func (d *localDestination) Outcomes(into []Outcome, unanswered []Delivery) ([]Outcome, error) {
-	log := d.host.Store
-	if err := log.Err(); err != nil {
+	if err := d.host.Store.Err(); err != nil {
 		return into, queue.StorageFailure(err)
 	}
 	done := 0
 	for _, r := range d.rounds {
 		awaitsReceipt := d.demands.Confirms && r.settled < r.count
-		if awaitsReceipt && (!r.receipt.Done(d.wake) || log.Durable() < r.receipt.Ticket()) {
+		if awaitsReceipt && !r.receipt.IsDurable(d.wake) {
 			break
 		}
 		for i := range r.count {

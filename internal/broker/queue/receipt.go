@@ -218,6 +218,12 @@ func (r Receipt) Done(w store.Waiter) bool {
 	return d.isDone
 }
 
+// IsDurable is Done, and tells too whether the store has synced the Ticket. To be woken
+// for that, the caller passes w to the store's Notify.
+func (r Receipt) IsDurable(w store.Waiter) bool {
+	return r.Done(w) && r.Ticket() <= r.host.Store.Durable()
+}
+
 // AwaitResults waits until the receipt is Done, and returns false if ctx ends first.
 func (r Receipt) AwaitResults(ctx context.Context) bool {
 	if r.details == nil {
