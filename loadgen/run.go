@@ -170,7 +170,9 @@ func (r *run) execute(ctx context.Context) (_ *Result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.cleanUp(context.WithoutCancel(ctx))) }()
+	// Deleting a queue succeeds on a stranger too, so only nodes that are known to have it are asked.
+	holders := r.nodes[:1]
+	defer func() { err = errors.Join(err, r.cleanUp(context.WithoutCancel(ctx), holders)) }()
 	if err := r.declareOn(ctx, control); err != nil {
 		return nil, err
 	}
@@ -178,6 +180,7 @@ func (r *run) execute(ctx context.Context) (_ *Result, err error) {
 	if err != nil {
 		return nil, err
 	}
+	holders = r.nodes
 	if r.Backlog > 0 {
 		if err := r.fill(ctx); err != nil {
 			return nil, err
@@ -235,8 +238,8 @@ func (r *run) checkEmpty(ctx context.Context, missing uint64) error {
 	return nil
 }
 
-func (r *run) cleanUp(ctx context.Context) error {
-	control, err := r.nodes.openAny(ctx)
+func (r *run) cleanUp(ctx context.Context, holders nodes) error {
+	control, err := holders.openAny(ctx)
 	if err == nil {
 		defer control.close()
 		err = r.remove(control.channel)
