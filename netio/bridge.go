@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -30,34 +29,12 @@ type bridge struct {
 	plain  *net.UnixConn
 }
 
-// tlsAcceptor returns the function that serves one listener's sockets. It
-// blocks while MaxHandshakes are in progress.
-func (s *Server) tlsAcceptor(config *tls.Config) func(*net.TCPConn) {
-	handshakes := make(chan struct{}, s.opts.MaxHandshakes)
-	return func(socket *net.TCPConn) {
-		handshakes <- struct{}{} // StopAccepting ends the handshakes, and so this wait
-		s.acceptors.Go(func() {
-			defer func() { <-handshakes }()
-			if err := s.serveTLS(socket, config); err != nil {
-				s.refuse(socket, err)
-			}
-		})
-	}
-}
-
-func (s *Server) serveTLS(socket *net.TCPConn, config *tls.Config) error {
-	ctx, cancel := context.WithTimeout(s.accepting, s.opts.HandshakeTimeout)
-	defer cancel()
-	secure := tls.Server(socket, config)
-	if err := secure.HandshakeContext(ctx); err != nil {
-		return fmt.Errorf("TLS handshake: %w", err)
-	}
+func (s *Server) serveTLS(socket *net.TCPConn, secure *tls.Conn, c *Conn) error {
 	inner, outer, err := socketPair()
 	if err != nil {
 		return err
 	}
 	b := &bridge{tcp: socket, secure: secure, state: secure.ConnectionState(), plain: outer}
-	c := newConn(socket)
 	c.bridge = b
 	if err := s.enroll(inner, c); err != nil {
 		_ = outer.Close()

@@ -46,6 +46,8 @@ type Conn struct {
 	loop          *loop
 	local, remote net.Addr
 	bridge        *bridge // nil without TLS
+	isProxied     bool
+	early         []byte // read behind a PROXY header, and not yet offered
 
 	events            atomic.Uint32 // non-zero while on the loop's run list
 	bytesIn, bytesOut atomic.Uint64
@@ -71,6 +73,10 @@ func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 
 // LocalAddr returns the address that the peer reached. Any goroutine may call it.
 func (c *Conn) LocalAddr() net.Addr { return c.local }
+
+// IsProxied tells whether the connection began with a PROXY header. Its addresses are then those at
+// the proxy, so a loopback address does not mean this machine. Any goroutine may call it.
+func (c *Conn) IsProxied() bool { return c.isProxied }
 
 // TLS returns the outcome of the handshake, or nil for a plain connection. Any
 // goroutine may call it.

@@ -22,10 +22,7 @@ type listener struct {
 func (s *Server) Listen(addr string, tlsConfig *tls.Config) (net.Addr, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := &listener{addr: addr, serve: s.servePlain}
-	if tlsConfig != nil {
-		l.serve = s.tlsAcceptor(tlsConfig)
-	}
+	l := &listener{addr: addr, serve: s.acceptor(tlsConfig)}
 	if err := s.bind(l); err != nil {
 		return nil, err
 	}
@@ -70,7 +67,7 @@ func (s *Server) Resume() (err error) {
 	return err
 }
 
-// StopAccepting closes the listeners and abandons unfinished TLS handshakes.
+// StopAccepting closes the listeners and abandons unfinished handshakes.
 // Once it returns, Options.Accept is not called again.
 func (s *Server) StopAccepting() {
 	s.mu.Lock()

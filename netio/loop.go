@@ -107,6 +107,9 @@ func (l *loop) OnOpen(socket gnet.Conn) ([]byte, gnet.Action) {
 		c.socket, c.fd = socket, socket.Fd()
 		l.current = c
 		c.handler = l.server.opts.Accept(c)
+		c.bytesIn.Add(uint64(len(c.early)))
+		c.receive(c.early)
+		c.early = nil
 		c.endTurn()
 	}
 	return nil, gnet.None

@@ -67,6 +67,9 @@ type Options struct {
 	// MaxConns limits open connections, TLS handshakes included. Further ones
 	// are closed as they are accepted. Zero means no limit; see [ConnectionRoom].
 	MaxConns int
+	// ProxyProtocol makes every connection begin with a header of HAProxy's PROXY protocol,
+	// version 1 or 2, ahead of any TLS. Reading it counts as part of the handshake.
+	ProxyProtocol bool
 	// HandshakeTimeout limits a TLS handshake. The default is 10 seconds.
 	HandshakeTimeout time.Duration
 	// MaxHandshakes limits the TLS handshakes in progress on one listener.
@@ -167,7 +170,7 @@ func (s *Server) enroll(socket net.Conn, c *Conn) error {
 func (s *Server) refuse(socket net.Conn, reason error) {
 	s.open.Add(-1)
 	_ = socket.Close()
-	if s.accepting.Err() == nil {
+	if s.accepting.Err() == nil && !errors.Is(reason, errProbe) {
 		s.warn("Dropped a new connection", "peer", socket.RemoteAddr(), "error", reason)
 	}
 }
