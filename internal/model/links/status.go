@@ -2,14 +2,24 @@ package links
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"time"
 )
 
 // Kind is a kind of link.
 type Kind string
 
-// KindShovel is that of shovels.
-const KindShovel Kind = "shovel"
+// The kinds.
+const (
+	KindShovel             Kind = "shovel"
+	KindQueueFederation    Kind = "queue-federation"
+	KindExchangeFederation Kind = "exchange-federation"
+)
+
+// IsFederation tells whether the links of the kind come from upstreams and policies.
+func (k Kind) IsFederation() bool { return k == KindQueueFederation || k == KindExchangeFederation }
 
 // ID names a link in the whole cluster.
 type ID struct {
@@ -20,6 +30,12 @@ type ID struct {
 // Compare orders by vhost, kind and name.
 func (id ID) Compare(other ID) int {
 	return cmp.Or(cmp.Compare(id.VHost, other.VHost), cmp.Compare(id.Kind, other.Kind), cmp.Compare(id.Name, other.Name))
+}
+
+// Short returns the 8 hex digits by which RabbitMQ's routes and commands name a federation link.
+func (id ID) Short() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q%q%q", id.Kind, id.VHost, id.Name))
+	return hex.EncodeToString(sum[:4])
 }
 
 // State is how far a link has got.
@@ -48,8 +64,19 @@ type Status struct {
 	// Since is when the state last changed. It is zero while no node has the link.
 	Since time.Time
 
+	// Of a federation link, the Source is the upstream's queue or exchange, and the
+	// Destination the federated one.
 	Source, Destination EndStatus
+	// Federation is zero for a shovel.
+	Federation FederationStatus
 	Progress
+}
+
+// FederationStatus says what has made a federation link.
+type FederationStatus struct {
+	Upstream, Policy string
+	// ConsumerTag is what the upstream lists the link under.
+	ConsumerTag string
 }
 
 // EndStatus describes one end of a link.
