@@ -130,6 +130,10 @@ func (a *appSettings) addEntry(app, name string, value term) {
 		a.addSwitches(path, value)
 	case path == "rabbit.auth_backends":
 		a.addList(path, value) // {AUTHN, AUTHZ} is no name and value
+	case path == "rabbit.cluster_nodes" && value.kind == tupleTerm && len(value.items) == 2: // {NODES, disc}
+		a.addList(classicNodesKey, value.items[0])
+	case path == "rabbit.cluster_nodes" && value.kind == listTerm:
+		a.addList(classicNodesKey, value)
 	case path == "rabbit.vm_memory_high_watermark" && value.isScalar():
 		a.addTerm(path+".relative", value)
 	case path == "rabbitmq_prometheus.tcp_config" && value.kind == listTerm && len(value.items) == 0:

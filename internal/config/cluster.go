@@ -15,6 +15,11 @@ type Cluster struct {
 	Peers []Peer
 	// SecretFile holds the secret that all nodes share.
 	SecretFile string
+	// AllFound lets a new cluster begin only when all peers are there, instead of a majority.
+	AllFound bool
+	// Lacking, if not empty, says what keeps the broker from forming the cluster that RabbitMQ's
+	// keys ask for. It then runs alone, but only in a data directory that it already has.
+	Lacking string
 }
 
 // Peer is a node, and the address at which the others reach it.
@@ -25,14 +30,20 @@ type Peer struct {
 // Enabled tells whether the broker is a node of a cluster.
 func (c *Cluster) Enabled() bool { return len(c.Peers) > 0 }
 
+// readCluster settles the node's name too, which RabbitMQ's list of nodes may supply.
 func (l *loader) readCluster() {
 	c := &l.cfg.Cluster
+	named := set(l, &l.cfg.NodeName, name, "node_name")
 	addr := set(l, &c.Addr, address, "cluster_addr")
 	secret := set(l, &c.SecretFile, text, "cluster_secret_file")
+	founders := set(l, &c.AllFound, choice(map[string]bool{"majority": false, "all": true}), "cluster_founders")
 	items, peers := l.list("cluster_peers")
 	c.Peers = parseEach(l, items, ParsePeer)
+	if !peers.given() && l.readFormation(named, secret) {
+		return
+	}
 	if len(items) == 0 {
-		for _, s := range []Setting{addr, secret} {
+		for _, s := range []Setting{addr, secret, founders} {
 			if s.given() {
 				l.fail(s, "a node of a cluster needs cluster_peers (--peers)")
 			}

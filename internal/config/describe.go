@@ -46,6 +46,9 @@ func (c *Config) Describe(w io.Writer) error {
 		for _, peer := range c.Cluster.Peers {
 			line("  peer", "%q at %q", peer.Name, peer.Addr)
 		}
+		if c.Cluster.AllFound {
+			line("  founded", "only by all peers")
+		}
 	}
 	line("AMQP", "%q", c.AMQPAddrs)
 	line("AMQPS", "%q", c.AMQPSAddrs)

@@ -35,7 +35,6 @@ var logLevel = choice(map[string]slog.Level{
 func (l *loader) readNode() {
 	c := &l.cfg
 	set(l, &c.DataDir, text, "data_dir")
-	set(l, &c.NodeName, name, "node_name")
 	set(l, &c.ClusterName, name, "cluster_name")
 	c.ClusterTags, c.NodeTags = l.tags("cluster_tags"), l.tags("node_tags")
 	set(l, &c.DefaultQueueType, oneOf("classic", "quorum"), "default_queue_type")
