@@ -60,7 +60,7 @@ func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
 		return id, id.save(c.store, &b)
 	}
 	s := &seeker{
-		name: c.options.Name, peers: peers, log: c.log,
+		name: c.options.Name, peers: peers, log: c.log, onWait: c.options.OnWait, allFound: c.options.Config.AllFound,
 		former: id.Cluster, lone: id.Cluster == "" && !stored.IsEmpty(),
 		link: c.newLink(link.Config{Name: c.options.Name}, id.RequiredLevel),
 	}
@@ -103,14 +103,19 @@ func (c *Cluster) boot(ctx context.Context) error {
 	}()
 	go func() {
 		defer close(watched)
-		for {
+		for logged := time.Now(); ; {
 			select {
 			case err := <-c.failed:
 				cancel(err)
 				c.fail(err) // in case the boot has just succeeded
 				return
-			case <-time.After(logInterval):
-				c.log.Info("Waiting for a majority of the cluster's nodes")
+			case <-time.After(probeInterval):
+				lacks := c.Shortfall()
+				c.options.OnWait(lacks)
+				if time.Since(logged) >= logInterval {
+					c.log.Info("Waiting for a majority of the cluster's nodes", "absent", lacks.String())
+					logged = time.Now()
+				}
 			case <-booted:
 				return
 			}

@@ -71,6 +71,8 @@ type Options struct {
 	Listen func(network, addr string) (net.Listener, error)
 	// KnownLevel lets a test run the node as an older release. The default is topology.LevelLatest.
 	KnownLevel topology.FeatureLevel
+	// OnWait, if not nil, hears again and again whom Open waits for, and never after it has returned.
+	OnWait func(Shortfall)
 }
 
 // Cluster is this node's part in a cluster.
@@ -110,6 +112,9 @@ type Cluster struct {
 func Open(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Listen == nil {
 		options.Listen = net.Listen
+	}
+	if options.OnWait == nil {
+		options.OnWait = func(Shortfall) {}
 	}
 	options.KnownLevel = cmp.Or(options.KnownLevel, topology.LevelLatest)
 	st, err := store.Open(options.Broker.Store)

@@ -66,6 +66,8 @@ type probeRound struct {
 	answers []probedPeer
 	// refusals come from the peers that do not accept this node at all.
 	refusals []error
+	// failures says, by name, why a peer has not answered.
+	failures map[string]error
 }
 
 type probedPeer struct {
@@ -78,6 +80,7 @@ func probeAll(ctx context.Context, node *link.Node, peers []config.Peer, p probe
 	defer cancel()
 	var mu sync.Mutex
 	var probes sync.WaitGroup
+	s.failures = make(map[string]error)
 	for _, peer := range peers {
 		if peer.Name == p.Name {
 			continue
@@ -89,6 +92,7 @@ func probeAll(ctx context.Context, node *link.Node, peers []config.Peer, p probe
 			}
 			mu.Lock()
 			defer mu.Unlock()
+			s.failures[peer.Name] = err
 			switch {
 			case err == nil:
 				s.answers = append(s.answers, probedPeer{answer, peer.Addr})
@@ -114,10 +118,13 @@ func (s *probeRound) fatalRefusal(peers int) error {
 // that has a cluster. Failing that, a cluster is founded by a lone broker's
 // directory, or by the lowest name among a majority of empty ones.
 type seeker struct {
-	name  string
-	peers []config.Peer
-	log   *slog.Logger
-	link  *link.Node
+	name   string
+	peers  []config.Peer
+	log    *slog.Logger
+	link   *link.Node
+	onWait func(Shortfall)
+	// allFound is as in config.Cluster.
+	allFound bool
 	// lone is set if the directory holds a lone broker's data.
 	lone bool
 	// former is the cluster that the directory was in, and must return to.
@@ -155,12 +162,14 @@ func (s *seeker) seek(ctx context.Context) (nodeRecord, error) {
 		if err := found.fatalRefusal(len(s.peers)); err != nil {
 			return nodeRecord{}, err
 		}
+		lacks := s.shortfall(found)
+		s.onWait(lacks)
 		id, err := s.decide(ctx, found.answers)
 		if err == nil || errors.Is(err, ErrRefused) {
 			return id, err
 		}
 		logEvery.Do(func() {
-			s.log.Info("Waiting to join the cluster", "reason", errors.Join(append(found.refusals, err)...))
+			s.log.Info("Waiting to join the cluster", "reason", errors.Join(append(found.refusals, err)...), "absent", lacks.String())
 		})
 		if err := sleep(ctx, probeInterval); err != nil {
 			return nodeRecord{}, err
@@ -202,9 +211,9 @@ func (s *seeker) found(answers []probedPeer) (nodeRecord, error) {
 	case s.former != "":
 		return nodeRecord{}, errors.New("no member of the cluster answers")
 	case s.lone:
-	case len(answers)+1 <= len(s.peers)/2:
+	case !s.canFound(answers):
 		s.giveWay()
-		return nodeRecord{}, errors.New("fewer than a majority of the peers answer")
+		return nodeRecord{}, errors.New("too few of the peers answer to found a cluster")
 	case slices.ContainsFunc(answers, func(a probedPeer) bool { return a.Lone || a.Busy || a.Name < s.name }):
 		s.notBefore = time.Now().Add(deference)
 		fallthrough
@@ -224,6 +233,14 @@ func (s *seeker) found(answers []probedPeer) (nodeRecord, error) {
 		}
 	}
 	return s.founder(rand.Text(), nodes, founders), nil
+}
+
+// canFound tells whether enough empty directories are there to begin a cluster.
+func (s *seeker) canFound(answers []probedPeer) bool {
+	if s.allFound {
+		return len(answers)+1 == len(s.peers)
+	}
+	return len(answers)+1 > len(s.peers)/2
 }
 
 // claim gets the pledges of a majority. Without them, two nodes that miss each

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -60,10 +61,14 @@ type leaderTransfer struct {
 }
 
 // Rebalance spreads the leaders of the replicated queues among queues evenly
-// over their members that are in service, and returns how many it has moved.
+// over their members that are in service, and returns how many it has moved. It
+// moves what it can, and then fails if a queue has no leader or has kept one that was to go.
 func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (moved int, err error) {
+	if err := c.confirmMajority(); err != nil {
+		return 0, err
+	}
 	ids := replicatedIDs(queues)
-	leaders, load := c.leaders(ctx, ids), make(map[uint32]int)
+	leaders, load := c.awaitLeaders(ctx, ids), make(map[uint32]int)
 	for _, n := range c.nodes() {
 		if c.link.Up(n.Number) && !n.Drained {
 			load[n.Number] = 0
@@ -91,14 +96,32 @@ func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (move
 			transfers[l.Leader] = append(transfers[l.Leader], leaderTransfer{id, successor})
 		}
 	}
+	planned := 0
 	for node, list := range transfers {
+		planned += len(list)
 		done, err := link.Call[int](ctx, c.link, node, handOverService, list)
 		moved += done
 		if err != nil {
 			return moved, err
 		}
 	}
+	switch {
+	case len(leaders) < len(ids):
+		return moved, amqp.Errorf(amqp.InternalError, "%d of %d queues have no leader, and were left out", len(ids)-len(leaders), len(ids))
+	case moved < planned:
+		return moved, amqp.Errorf(amqp.InternalError, "%d of %d leaders have not moved in time", planned-moved, planned)
+	}
 	return moved, nil
+}
+
+// awaitLeaders is leaders with a moment for the elections that are under way.
+func (c *Cluster) awaitLeaders(ctx context.Context, groups []uint64) map[uint64]leaderView {
+	for deadline := time.Now().Add(peerPatience); ; {
+		leaders := c.leaders(ctx, groups)
+		if len(leaders) == len(groups) || time.Now().After(deadline) || sleep(ctx, probeInterval) != nil {
+			return leaders
+		}
+	}
 }
 
 // transferLeaders returns how many of the transfers have come about in time.

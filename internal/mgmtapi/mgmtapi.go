@@ -25,17 +25,19 @@ type Status struct {
 // StatusTotals counts what the whole cluster holds.
 type StatusTotals struct {
 	ObjectTotals
-	VHosts   int   `json:"vhosts"`
-	Messages int64 `json:"messages"`
+	VHosts int `json:"vhosts"`
+	// Messages is absent if it is unknown.
+	Messages *int64 `json:"messages,omitempty"`
 }
 
 // ObjectTotals counts connections and what they have declared.
 type ObjectTotals struct {
 	Connections int64 `json:"connections"`
 	Channels    int64 `json:"channels"`
-	Consumers   int64 `json:"consumers"`
-	Exchanges   int   `json:"exchanges"`
-	Queues      int   `json:"queues"`
+	// Consumers is absent if it is unknown.
+	Consumers *int64 `json:"consumers,omitempty"`
+	Exchanges int    `json:"exchanges"`
+	Queues    int    `json:"queues"`
 }
 
 // Node is a node of the cluster, or a lone broker.
@@ -52,7 +54,8 @@ type Node struct {
 	MetadataLeader bool   `json:"metadata_leader"`
 	Queues         int    `json:"unreplicated_queues"`
 	Replicas       int    `json:"queue_replicas"`
-	Leaders        int    `json:"queue_leaders"`
+	// Leaders is absent for a node that may be part of a majority which this one cannot reach.
+	Leaders *int `json:"queue_leaders,omitempty"`
 	// FeatureLevel is the cluster's, and KnownFeatureLevel the highest of the node's
 	// release. A lone broker has neither, and a node that is down only the first.
 	FeatureLevel      int `json:"feature_level,omitempty"`

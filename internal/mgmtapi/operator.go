@@ -23,7 +23,31 @@ type NodePhase struct {
 	Phase Phase  `json:"phase"`
 	// Nodes names the cluster's nodes, as far as the process knows them.
 	Nodes []string `json:"nodes,omitempty"`
+	// WaitingFor is set while the node cannot go on without some of these.
+	WaitingFor Absences `json:"waiting_for,omitempty"`
 }
+
+// Absence is a node that another waits for.
+type Absence struct {
+	Node    string `json:"node"`
+	Address string `json:"address"`
+	Reason  string `json:"reason"`
+}
+
+// Absences are all the nodes that one waits for.
+type Absences []Absence
+
+// Names returns those of the nodes.
+func (as Absences) Names() (names []string) {
+	for _, a := range as {
+		names = append(names, a.Node)
+	}
+	return names
+}
+
+// NoMajorityHeader is on each answer of a node that cannot reach a majority of its
+// cluster. What such a node shows may be out of date, and lacks what the others hold.
+const NoMajorityHeader = "X-No-Majority"
 
 // NodeStatus is Status with what only ctl needs.
 type NodeStatus struct {

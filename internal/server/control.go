@@ -18,6 +18,9 @@ func (in *instance) control() mgmt.Control {
 
 		SuspendListeners:   in.suspendListeners,
 		ListenersSuspended: p.suspended.Load,
+		Drain:              in.setDrained,
+		Drained:            in.ports.drained.Load,
+		Listening:          in.ports.open.Load,
 	}
 }
 
@@ -29,21 +32,6 @@ func signal(asked chan<- struct{}) {
 	}
 }
 
-func (in *instance) suspendListeners(suspend bool) error {
-	p := in.process
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if suspend {
-		in.sockets.Suspend()
-	} else if err := in.sockets.Resume(); err != nil {
-		return err
-	}
-	if p.suspended.Swap(suspend) != suspend {
-		in.log.Warn("An operator has changed the AMQP listeners", "suspended", suspend)
-	}
-	return nil
-}
-
 // servePeerOperators takes the commands that other nodes relay. Whoever knows
 // the cluster's secret can change any definition already.
 func (in *instance) servePeerOperators() {
@@ -51,8 +39,7 @@ func (in *instance) servePeerOperators() {
 		return
 	}
 	l := &streamListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	in.httpListeners = append(in.httpListeners, l)
-	in.serveOn(l, in.api.OperatorHandler())
+	in.operators.serve(l, in.api.OperatorHandler())
 	in.cluster.HandleStream(mgmt.OperatorService, l.serve)
 }
 

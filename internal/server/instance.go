@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -51,10 +50,12 @@ type instance struct {
 	links    *linking.Manager
 	sessions *amqp091.Server
 	sockets  *netio.Server
+	ports    clientPorts
 
-	api           *mgmt.API
-	httpListeners []net.Listener
-	http          []*http.Server
+	api *mgmt.API
+	// operators serve the control socket, and the commands that other nodes relay.
+	operators     httpServers
+	abortRequests context.CancelFunc
 
 	storeFailed   chan error
 	clusterFailed <-chan error
@@ -71,7 +72,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	// Buffers keep to the configured watermark, whatever an operator sets later.
 	memoryLimit := cfg.MemoryWatermark.Resolve(p.totalMemory)
 	in := &instance{
-		config: cfg, log: s.Logger, process: p, commits: telemetry.NewCommits(),
+		config: cfg, log: s.Logger, process: p, commits: telemetry.NewCommits(), operators: httpServers{log: s.Logger},
 		storeFailed: make(chan error, 1), stopAsked: make(chan struct{}, 1),
 	}
 
@@ -138,6 +139,10 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 // get its own from definitions.
 func (in *instance) seed(plan *topology.Plan) error {
 	cfg := in.config
+	if cfg.Cluster.Lacking != "" {
+		// Each node would otherwise become a broker of its own, behind one address.
+		return fmt.Errorf("it is new, and the configuration asks for a cluster:\n%s", cfg.Cluster.Lacking)
+	}
 	if cfg.LoadDefinitions != "" {
 		return nil
 	}
@@ -181,7 +186,6 @@ func (in *instance) listen(memoryLimit int64) error {
 		// Each of these bytes is copied once more, into the log.
 		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
 	})
-	in.followCluster()
 	in.sockets, err = netio.New(netio.Options{
 		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cmp.Or(cfg.TLSHandshakeTimeout, cfg.HandshakeTimeout),
 		MaxConns: min(room, maxConnections+refusalRoom),
@@ -191,10 +195,8 @@ func (in *instance) listen(memoryLimit int64) error {
 	if err != nil {
 		return err
 	}
-	if in.process.suspended.Load() {
-		in.sockets.Suspend()
-	}
-	if err := in.bindHTTP(); err != nil {
+	in.followCluster()
+	if err := in.process.web.open(); err != nil {
 		return err
 	}
 	return bindAll("AMQP", cfg.AMQPAddrs, cfg.AMQPSAddrs, &cfg.TLS, in.log, in.sockets.Listen)

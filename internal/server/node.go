@@ -3,16 +3,15 @@ package server
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 
-	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 )
-
-var errDrained = amqp.Errorf(amqp.ConnectionForced, "Node was put into maintenance mode")
 
 // openBroker opens the data directory, as a lone broker or as a node.
 func (s *Server) openBroker(ctx context.Context, in *instance, options broker.Options) (err error) {
@@ -32,8 +31,9 @@ func (s *Server) openBroker(ctx context.Context, in *instance, options broker.Op
 	}
 	in.cluster, err = cluster.Open(ctx, cluster.Options{
 		Name: cfg.NodeName, Config: cfg.Cluster, Key: s.ClusterKey, Broker: options, Listen: s.ClusterListen,
-		KnownLevel: s.ClusterKnownLevel,
+		KnownLevel: s.ClusterKnownLevel, OnWait: in.process.standby.noteWait,
 	})
+	in.process.standby.noteWait(cluster.Shortfall{})
 	if err != nil {
 		return fmt.Errorf("start node %s with data directory %s: %w", cfg.NodeName, cfg.DataDir, err)
 	}
@@ -50,19 +50,19 @@ func readClusterKey(path string) (*link.Key, error) {
 }
 
 // followCluster shares alarms with the other nodes, and turns clients away while
-// this one is drained.
+// this one is drained. A lone broker begins in service.
 func (in *instance) followCluster() {
+	follow := func(drained bool) {
+		if err := in.setDrained(drained); err != nil && !errors.Is(err, net.ErrClosed) {
+			in.log.Error("Cannot open the AMQP ports again. resume_listeners tries once more", "error", err)
+		}
+	}
 	if in.cluster == nil {
+		follow(false)
 		return
 	}
 	in.cluster.ShareAlarms(in.alarms)
-	in.cluster.OnDrain(func(drained bool) {
-		if drained {
-			in.sessions.Refuse(errDrained)
-		} else {
-			in.sessions.Refuse(nil)
-		}
-	})
+	in.cluster.OnDrain(follow)
 }
 
 func (in *instance) closeBroker() error {

@@ -25,6 +25,7 @@ type process struct {
 	totalMemory int64
 	shutDown    func()
 	standby     *standby
+	web         *webPorts
 	// followWatermark tells the Go runtime of a watermark in bytes.
 	followWatermark func(int64)
 	suspended       atomic.Bool
@@ -44,6 +45,8 @@ func (s *Server) newProcess(shutDown func()) (*process, error) {
 		log: s.Logger, level: s.LogLevel, totalMemory: total, shutDown: shutDown, standby: s.newStandby(shutDown),
 		followWatermark: func(int64) {}, watermark: s.Config.MemoryWatermark, diskFreeLimit: s.Config.DiskFreeLimit,
 	}
+	meanwhile := mgmt.Standby{Config: &s.Config, Phase: p.standby.phase}
+	p.web = newWebPorts(&s.Config, s.Logger, webHandlers{meanwhile.SiteHandler(), meanwhile.MetricsHandler()})
 	if s.ownsRuntime {
 		configured, ceiling := p.watermark.Resolve(total), debug.SetMemoryLimit(-1)
 		// Garbage must not be what takes the process from the watermark to a kill. A

@@ -3,7 +3,7 @@
 //
 // All that depends on an open data directory is one instance. A failed write or
 // sync is final for the store, so the server then closes that instance, clients
-// and listeners included, and recovers a new one on the same addresses as soon
+// and their listeners included, and recovers a new one on the same addresses as soon
 // as the disk allows. An operator's stop_app and start_app take the same two
 // steps. What must outlast an instance is kept by the process.
 package server
@@ -95,7 +95,9 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	defer p.standby.close()
 	for {
-		if err := s.runInstances(ctx, p); !errors.Is(err, errStopped) {
+		err := s.runInstances(ctx, p)
+		p.web.close()
+		if !errors.Is(err, errStopped) {
 			return err
 		}
 		p.suspended.Store(false)
@@ -114,6 +116,7 @@ func (s *Server) runInstances(ctx context.Context, p *process) error {
 	hasServed := false
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
 		p.standby.announceBoot(ctx)
+		_ = p.web.open() // the instance tries again, after it has found out whether another broker has the directory
 		switch in, err := s.start(ctx, p, !hasServed); {
 		case err == nil:
 			hasServed = true

@@ -6,29 +6,33 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/ctlsock"
+	"github.com/stowmq/stowmq/internal/front/mgmt"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/vfs"
 )
 
 // standby answers ctl while the process has no instance: it says why, and takes
-// the orders to start and to shut down. Only Run's goroutine calls it.
+// the orders to start and to shut down. Only Run's goroutine opens and closes it.
 type standby struct {
 	dataDir, node string
 	fs            vfs.FS
 	log           *slog.Logger
 	shutDown      func()
 
-	// nodes are the cluster's, so that ctl does not take this node for another. They change only while the socket is closed.
-	nodes      []string
+	mu sync.Mutex
+	// nodes are the cluster's, so that ctl does not take this node for another.
+	nodes []string
+	lacks cluster.Shortfall
+
 	stopped    atomic.Bool
 	startAsked chan struct{}
-	// stopServing is nil while the socket is closed.
-	stopServing func()
+	socket     httpServers
 }
 
 func (s *Server) newStandby(shutDown func()) *standby {
@@ -39,22 +43,44 @@ func (s *Server) newStandby(shutDown func()) *standby {
 	return &standby{
 		nodes:   nodes,
 		dataDir: s.Config.DataDir, node: s.Config.NodeName, fs: s.Store.FS, log: s.Logger, shutDown: shutDown,
-		startAsked: make(chan struct{}, 1),
+		startAsked: make(chan struct{}, 1), socket: httpServers{log: s.Logger},
 	}
 }
 
 // remember takes the cluster's nodes from an instance that has ended.
 func (s *standby) remember(state *topology.State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.nodes = nil
 	for _, n := range state.Nodes() {
 		s.nodes = append(s.nodes, n.Name)
 	}
 }
 
+// noteWait is a cluster.Options.OnWait.
+func (s *standby) noteWait(lacks cluster.Shortfall) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lacks = lacks
+}
+
+func (s *standby) phase() mgmtapi.NodePhase {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := mgmtapi.NodePhase{Node: s.node, Phase: mgmtapi.Booting, Nodes: s.nodes, WaitingFor: mgmt.Absences(s.lacks)}
+	if s.lacks.Nodes != nil {
+		p.Nodes = s.lacks.Nodes
+	}
+	if s.stopped.Load() {
+		p.Phase = mgmtapi.Stopped
+	}
+	return p
+}
+
 // announceBoot does without the socket if it must. What is wrong with the
 // directory, or that another process has it, is for the store to report.
 func (s *standby) announceBoot(ctx context.Context) {
-	if s.stopServing != nil || s.fs != vfs.OS || vfs.MkdirAll(s.fs, s.dataDir) != nil {
+	if s.socket.isServing() || s.fs != vfs.OS || vfs.MkdirAll(s.fs, s.dataDir) != nil {
 		return
 	}
 	if other, err := ctlsock.DialStandby(ctx, s.dataDir); err == nil {
@@ -91,40 +117,16 @@ func (s *standby) open() error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{
-		Handler: s.handler(s.startAsked), ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), ReadHeaderTimeout: 10 * time.Second,
-	}
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		_ = server.Serve(listener) // it ends when it is shut down
-	}()
-	s.stopServing = func() {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close() // nothing more can be done about it
-		}
-		<-ended
-	}
+	s.socket.serve(listener, s.handler(s.startAsked))
 	return nil
 }
 
-func (s *standby) close() {
-	if s.stopServing != nil {
-		s.stopServing()
-		s.stopServing = nil
-	}
-}
+func (s *standby) close() { s.socket.stop() }
 
 func (s *standby) handler(startAsked chan<- struct{}) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+mgmtapi.PhasePath, func(w http.ResponseWriter, _ *http.Request) {
-		answer := mgmtapi.NodePhase{Node: s.node, Phase: mgmtapi.Booting, Nodes: s.nodes}
-		if s.stopped.Load() {
-			answer.Phase = mgmtapi.Stopped
-		}
-		_ = json.NewEncoder(w).Encode(answer) // there is no one left to tell
+		_ = json.NewEncoder(w).Encode(s.phase()) // there is no one left to tell
 	})
 	mux.HandleFunc("POST "+mgmtapi.StartPath, func(http.ResponseWriter, *http.Request) { signal(startAsked) })
 	mux.HandleFunc("POST "+mgmtapi.ShutdownPath, func(http.ResponseWriter, *http.Request) { s.shutDown() })

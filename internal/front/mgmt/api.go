@@ -17,7 +17,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -32,6 +31,7 @@ import (
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 	"github.com/stowmq/stowmq/internal/front/webui"
 	"github.com/stowmq/stowmq/internal/linking"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 const (
@@ -74,8 +74,6 @@ type API struct {
 
 	loginBaseline loginBaseline
 	alivenessTest sync.Mutex
-	// drainedAlone stands in for the record that a lone broker lacks.
-	drainedAlone atomic.Bool
 
 	// serving is held for reading by each request.
 	serving sync.RWMutex
@@ -140,12 +138,15 @@ func (c *call) dispatch() error {
 		return errCrossSite
 	}
 	path := escapedPath(c.r)
-	if !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/metrics") {
+	if isPage(path) {
 		c.ui.ServeHTTP(c.w, c.r)
 		return nil
 	}
 	c.w.Header().Set("Cache-Control", "no-store")
 	c.w.Header().Set("X-Content-Type-Options", "nosniff")
+	if !c.Broker.HasQuorum() {
+		c.w.Header().Set(mgmtapi.NoMajorityHeader, "true")
+	}
 	c.state = c.Broker.State()
 	route, err := c.findRoute(path)
 	if err != nil {
@@ -162,6 +163,11 @@ func (c *call) dispatch() error {
 		defer slots.Release(1)
 	}
 	return route.serve(c)
+}
+
+// isPage tells whether a path is the web UI's.
+func isPage(path string) bool {
+	return !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/metrics")
 }
 
 func (c *call) slots() pools {

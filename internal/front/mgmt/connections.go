@@ -207,6 +207,9 @@ func closeConnections(c *call) error {
 			err = errSilent(node)
 		}
 	}
+	if c.named("connection") == nil {
+		err = cmp.Or(err, c.needMajority()) // the nodes that are out of reach keep theirs
+	}
 	return c.done(false, err)
 }
 

@@ -48,12 +48,13 @@ func (c *call) sendVerdict(v verdict) error {
 	return c.send(http.StatusOK, v)
 }
 
-func checkAlarms(c *call) error { return c.judgeAlarms(c.sumNodeStats().Alarms) }
+func checkAlarms(c *call) error {
+	return c.judgeAlarms(verdict{Alarms: c.sumNodeStats().Alarms, Reason: c.majorityFault()})
+}
 
-func checkLocalAlarms(c *call) error { return c.judgeAlarms(c.alarms()) }
+func checkLocalAlarms(c *call) error { return c.judgeAlarms(verdict{Alarms: c.alarms()}) }
 
-func (c *call) judgeAlarms(alarms []mgmtapi.Alarm) error {
-	v := verdict{Alarms: alarms}
+func (c *call) judgeAlarms(v verdict) error {
 	if len(v.Alarms) > 0 {
 		v.Reason = "There are alarms in effect in the cluster"
 	}
@@ -68,8 +69,8 @@ func (a *API) storeFault() string {
 	return ""
 }
 
-func (c *call) connectionFault() string {
-	if open, _ := c.Sessions.Open(); open >= c.Sessions.MaxConnections() {
+func (a *API) connectionFault() string {
+	if open, _ := a.Sessions.Open(); open >= a.Sessions.MaxConnections() {
 		return "node connection limit is reached"
 	}
 	return ""
@@ -111,13 +112,13 @@ func checkStoreHasData(c *call) error {
 }
 
 // serviceFault says why clients should use another node.
-func (c *call) serviceFault() string {
+func (a *API) serviceFault() string {
 	switch {
-	case c.isDrained():
+	case a.Control.Drained():
 		return "The node is drained for maintenance"
-	case !c.Broker.HasQuorum():
+	case !a.Broker.HasQuorum():
 		return "The node cannot reach a majority of the cluster"
-	case c.storeFault() != "":
+	case a.storeFault() != "":
 		return "The node cannot write to its disk" // the cause may name a file, and anyone may ask
 	}
 	return ""
@@ -127,19 +128,23 @@ func checkService(c *call) error { return c.sendVerdict(verdict{Reason: c.servic
 
 func checkConnectionRoom(c *call) error { return c.sendVerdict(verdict{Reason: c.connectionFault()}) }
 
-// activeListeners leaves out those that an operator has suspended.
+// activeListeners leaves out those that are suspended, or closed for a drain.
 func (a *API) activeListeners() []mgmtapi.Listener {
 	return slices.DeleteFunc(a.listeners(), func(l mgmtapi.Listener) bool {
-		return strings.HasPrefix(l.Protocol, "amqp") && a.Control.ListenersSuspended()
+		return strings.HasPrefix(l.Protocol, "amqp") && !a.Control.Listening()
 	})
 }
 
-func checkReadiness(c *call) error {
-	if len(c.Config.AMQPAddrs)+len(c.Config.AMQPSAddrs) == 0 || c.Control.ListenersSuspended() {
-		return c.sendVerdict(verdict{Reason: noListener})
+// readinessFault says why a load balancer should send no client here.
+func (a *API) readinessFault() string {
+	fault := cmp.Or(a.serviceFault(), a.connectionFault())
+	if len(a.Config.AMQPAddrs)+len(a.Config.AMQPSAddrs) == 0 || !a.Control.Listening() {
+		return cmp.Or(fault, noListener)
 	}
-	return c.sendVerdict(verdict{Reason: cmp.Or(c.serviceFault(), c.connectionFault())})
+	return fault
 }
+
+func checkReadiness(c *call) error { return c.sendVerdict(verdict{Reason: c.readinessFault()}) }
 
 func checkPort(c *call) error {
 	port, err := strconv.Atoi(c.params["port"])

@@ -54,6 +54,7 @@ func offline(t testing.TB) *API {
 		Control: Control{
 			Shutdown: func() {}, Stop: func() {}, Settings: func() config.Config { return cfg }, Tune: func(Tuning) error { return nil },
 			SuspendListeners: func(bool) error { return nil }, ListenersSuspended: func() bool { return false },
+			Drain: func(bool) error { return nil }, Drained: func() bool { return false }, Listening: func() bool { return true },
 		},
 	})
 }

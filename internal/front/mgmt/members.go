@@ -181,7 +181,7 @@ func shrinkQueues(c *call) error {
 // It goes on past those that refuse, and stops if the cluster cannot agree.
 func (c *call) changeMembers(f mgmtapi.QueueFilter, change memberChange, wanted func(members int, isMember bool) bool) error {
 	node := c.params["node"]
-	if err := c.needNode(node); err != nil {
+	if err := cmp.Or(c.needNode(node), c.needMajority()); err != nil {
 		return err
 	}
 	s, err := c.readGroups(f, c.vhosts(c.mayEnter))

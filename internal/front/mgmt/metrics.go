@@ -7,6 +7,7 @@ import (
 
 	"github.com/klauspost/compress/gzhttp"
 
+	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -30,6 +31,14 @@ var prometheusPages = map[string]metricsPage{
 	"/per-object":       perObjectPage,
 	"/detailed":         detailedPage,
 	"/memory-breakdown": memoryPage,
+}
+
+// prometheusPage returns the page that a request to the Prometheus port asks for, or nil.
+func prometheusPage(settings *config.Metrics, r *http.Request) metricsPage {
+	if name, isBelow := strings.CutPrefix(strings.TrimSuffix(r.URL.Path, "/"), settings.Path); isBelow {
+		return prometheusPages[name]
+	}
+	return nil
 }
 
 func standardPage(c *call, from telemetry.Sources, out *bufio.Writer) {
@@ -73,10 +82,10 @@ func forTrusted(page metricsPage) func(*call) error {
 	}
 }
 
-// MetricsHandler serves the Prometheus port, which has the metrics and nothing else. As in
+// MetricsHandler serves the Prometheus port, which has only the metrics and the probes. As in
 // RabbitMQ, whoever reaches it sees all of them, unless the configuration asks for a login.
 func (a *API) MetricsHandler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return withProbes(a.isReady, func(w http.ResponseWriter, r *http.Request) {
 		a.serving.RLock()
 		defer a.serving.RUnlock()
 		c := &call{API: a, w: w, r: r, query: r.URL.Query()}
@@ -90,9 +99,8 @@ func (c *call) dispatchScrape() error {
 	if c.closed {
 		return errShuttingDown
 	}
-	name, isBelow := strings.CutPrefix(strings.TrimSuffix(c.r.URL.Path, "/"), c.Config.Metrics.Path)
-	page := prometheusPages[name]
-	if !isBelow || page == nil {
+	page := prometheusPage(&c.Config.Metrics, c.r)
+	if page == nil {
 		return errNotFound
 	}
 	if c.r.Method != get && c.r.Method != http.MethodHead {
@@ -121,12 +129,16 @@ func (c *call) sendMetrics(page metricsPage) {
 		Capacity: c.capacity, Status: c.clusterStatus, Replicas: c.ownReplicas,
 	}
 	gzhttp.GzipHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		out := bufio.NewWriterSize(w, 32<<10)
-		page(c, sources, out)
-		_ = out.Flush() // there is no one left to tell
+		writePage(w, func(out *bufio.Writer) { page(c, sources, out) })
 	}))(c.w, c.r)
+}
+
+func writePage(w http.ResponseWriter, write func(*bufio.Writer)) {
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	out := bufio.NewWriterSize(w, 32<<10)
+	write(out)
+	_ = out.Flush() // there is no one left to tell
 }
 
 func (c *call) capacity(queueID uint64, now lazyqueue.Stats) float64 {

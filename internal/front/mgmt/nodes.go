@@ -93,9 +93,12 @@ func (c *call) viewNodes() (views []nodeView) {
 		view := nodeView{Node: mgmtapi.Node{
 			Name: n.Name, Type: "disc", Running: n.Up, BeingDrained: n.Drained, Partitions: []string{},
 			Address: n.Address, Joined: n.Joined, Failure: n.Failure, MetadataLeader: n.Name == status.Metadata.Leader,
-			Queues: n.Queues, Replicas: n.Replicas, Leaders: n.Leaders,
+			Queues: n.Queues, Replicas: n.Replicas,
 			FeatureLevel: int(status.FeatureLevel), KnownFeatureLevel: int(n.KnownLevel),
 		}}
+		if n.Up || c.Broker.HasQuorum() {
+			view.Leaders = &n.Leaders
+		}
 		if i := slices.IndexFunc(answers, func(s nodeStats) bool { return s.Node == n.Name }); i >= 0 {
 			stats := &answers[i]
 			view.Process, view.nodeProduct, view.Contexts = &stats.Process, &thisProduct, c.contextsOf(stats.Listeners)

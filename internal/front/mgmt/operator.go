@@ -7,9 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 
-	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
@@ -29,6 +27,12 @@ type Control struct {
 	// SuspendListeners closes the AMQP ports, or with false opens them again.
 	SuspendListeners   func(bool) error
 	ListenersSuspended func() bool
+	// Drain closes the clients and the AMQP ports of a lone broker, or with false undoes that.
+	// A node follows its record instead.
+	Drain   func(bool) error
+	Drained func() bool
+	// Listening tells whether the AMQP ports are open.
+	Listening func() bool
 }
 
 // Tuning has the settings that can change while the broker runs. One that is nil stays.
@@ -78,9 +82,9 @@ func getStatus(c *call) error {
 			PID: os.Getpid(), Version: version.Version, RabbitMQVersion: version.RabbitMQ,
 			Node: c.Config.NodeName, Nodes: c.nodeNames(), ClusterName: c.ClusterName(), DataDir: dir,
 			Listeners: c.listeners(), Alarms: c.alarms(), Resources: c.resources(),
-			Totals: mgmtapi.StatusTotals{ObjectTotals: totals, VHosts: topology.Count(c.state.VHosts()), Messages: backlogOf(queues).Messages},
+			Totals: mgmtapi.StatusTotals{ObjectTotals: totals, VHosts: topology.Count(c.state.VHosts()), Messages: queues.messages()},
 		},
-		OS: runtime.GOOS, Drained: c.isDrained(), Suspended: c.Control.ListenersSuspended(),
+		OS: runtime.GOOS, Drained: c.Control.Drained(), Suspended: c.Control.ListenersSuspended(),
 		WatermarkFraction: settings.MemoryWatermark.Fraction, ClusterListeners: sum.Listeners, ClusterAlarms: sum.Alarms,
 	})
 }
@@ -121,30 +125,28 @@ func forgetNode(c *call) error {
 
 func drainNode(c *call) error {
 	if c.Cluster == nil {
-		return c.refuseClients(amqp.Errorf(amqp.ConnectionForced, "Node was put into maintenance mode"))
+		return c.done(false, c.drainAlone(true))
 	}
 	return c.done(false, c.Cluster.Drain(c.r.Context(), c.params["node"]))
 }
 
-func reviveNode(c *call) error {
-	if node := c.params["node"]; slices.Contains(c.nodeNames(), node) {
-		// A drain suspends RabbitMQ's listeners, so runbooks count on revive to resume them.
-		if err := c.resumeOn(node); err != nil {
-			return err
-		}
-	}
+func reviveNode(c *call) (err error) {
+	node := c.params["node"]
 	if c.Cluster == nil {
-		return c.refuseClients(nil)
+		err = c.drainAlone(false)
+	} else {
+		err = c.Cluster.Revive(node)
 	}
-	return c.done(false, c.Cluster.Revive(c.params["node"]))
+	if err != nil {
+		return err
+	}
+	// Runbooks count on revive to undo suspend_listeners too. This also reports a port that has been taken meanwhile.
+	return c.done(false, c.resumeOn(node))
 }
 
-// refuseClients drains a lone broker, or revives it if reason is nil.
-func (c *call) refuseClients(reason *amqp.Error) error {
+func (c *call) drainAlone(drained bool) error {
 	if c.params["node"] != c.Config.NodeName {
 		return errAlone
 	}
-	c.drainedAlone.Store(reason != nil)
-	c.Sessions.Refuse(reason)
-	return c.done(false, nil)
+	return c.Control.Drain(drained)
 }

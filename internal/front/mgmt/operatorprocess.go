@@ -17,7 +17,7 @@ import (
 )
 
 func getPhase(c *call) error {
-	return c.show(mgmtapi.NodePhase{Node: c.Config.NodeName, Phase: mgmtapi.Running, Nodes: c.nodeNames()})
+	return c.show(mgmtapi.NodePhase{Node: c.Config.NodeName, Phase: mgmtapi.Running, Nodes: c.nodeNames(), WaitingFor: c.waitingFor()})
 }
 
 func shutDown(c *call) error {

@@ -23,9 +23,11 @@ type overview struct {
 	DefaultQueueType  string               `json:"default_queue_type"`
 	ExchangeTypes     []mgmtapi.Capability `json:"exchange_types"`
 	MessageStats      counters             `json:"message_stats"`
-	QueueTotals       backlog              `json:"queue_totals"`
+	QueueTotals       backlogSum           `json:"queue_totals"`
 	ObjectTotals      mgmtapi.ObjectTotals `json:"object_totals"`
 	Alarms            []mgmtapi.Alarm      `json:"alarms"`
+	// WaitingFor names the nodes that are out of reach, if this one has no majority without them.
+	WaitingFor []string `json:"waiting_for,omitempty"`
 	platform
 	StatsDisabled            bool `json:"disable_stats"`
 	QueueTotalsEnabled       bool `json:"enable_queue_totals"`
@@ -88,11 +90,11 @@ func (a *API) churnCounts() counts {
 
 // totals covers the vhosts that the caller may observe, and the connections
 // that they may see. It also returns the sum of those vhosts' queues.
-func (c *call) totals(nodes *nodeStats) (totals mgmtapi.ObjectTotals, queues counters) {
+func (c *call) totals(nodes *nodeStats) (totals mgmtapi.ObjectTotals, queues queueSum) {
 	vhosts := c.vhosts(c.mayObserve)
 	s := c.readQueues(vhosts...)
 	queues, totals.Queues = s.sum(s.queues), len(s.queues)
-	totals.Consumers = queues.counts[consumerCount]
+	totals.Consumers = queues.consumers()
 	for _, vhost := range vhosts {
 		totals.Exchanges += topology.Count(c.state.Exchanges(vhost))
 	}
@@ -113,7 +115,7 @@ func getOverview(c *call) error {
 		RabbitMQVersion: version.RabbitMQ, ManagementVersion: version.RabbitMQ,
 		ClusterName: c.ClusterName(), ClusterTags: c.clusterTags(), NodeTags: map[string]string{}, DefaultQueueType: c.Config.DefaultQueueType,
 		ExchangeTypes: capabilities(router.Types()), Alarms: nodes.Alarms,
-		MessageStats: queues, QueueTotals: backlogOf(queues), ObjectTotals: totals,
+		MessageStats: queues.counters, QueueTotals: queues.backlog(), ObjectTotals: totals, WaitingFor: c.waitingFor().Names(),
 		platform: thisPlatform, OperatorPoliciesEditable: !c.Config.Web.LockOperatorPolicies,
 	}
 	maps.Copy(view.NodeTags, c.Config.NodeTags)

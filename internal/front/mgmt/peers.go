@@ -118,7 +118,7 @@ func (c *call) clusterStatus() cluster.Status {
 		return c.Cluster.Status(c.r.Context())
 	}
 	return cluster.Status{Metadata: c.onlyHere(), Nodes: []cluster.NodeStatus{{
-		Name: c.Config.NodeName, Joined: true, Up: true, Drained: c.isDrained(), Queues: topology.Count(c.state.Queues()),
+		Name: c.Config.NodeName, Joined: true, Up: true, Drained: c.Control.Drained(), Queues: topology.Count(c.state.Queues()),
 	}}}
 }
 
@@ -126,11 +126,4 @@ func (c *call) clusterStatus() cluster.Status {
 func (a *API) onlyHere() cluster.GroupStatus {
 	node := a.Config.NodeName
 	return cluster.GroupStatus{Leader: node, Members: []cluster.MemberStatus{{Node: node, Online: true, Voter: true}}}
-}
-
-func (c *call) isDrained() bool {
-	if n := c.state.Node(c.Config.NodeName); n != nil {
-		return n.Drained
-	}
-	return c.drainedAlone.Load()
 }

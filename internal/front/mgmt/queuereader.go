@@ -133,14 +133,51 @@ func (s *queueReader) fetchFigures() {
 	refreshing.Wait()
 }
 
-// sum adds up the counters of some of the queues.
-func (s *queueReader) sum(queues []*queue.Queue) counters {
-	sum := counters{names: queueCountNames}
+// queueSum adds up the counters of some queues.
+type queueSum struct {
+	counters counters
+	// unread counts those that no node serves, which add nothing.
+	unread int
+	// isUnknown is set if the rest would say nothing of the whole: none of the queues
+	// could be read, or the others may be served by a majority that is out of reach.
+	isUnknown bool
+}
+
+func (s *queueReader) sum(queues []*queue.Queue) queueSum {
+	sum := queueSum{counters: counters{names: queueCountNames}}
 	for _, q := range queues {
-		r, _ := s.read(q)
-		sum.add(r.counters)
+		r, ok := s.read(q)
+		if !ok {
+			sum.unread++
+		}
+		sum.counters.add(r.counters)
 	}
+	sum.isUnknown = sum.unread > 0 && (sum.unread == len(queues) || !s.Broker.HasQuorum())
 	return sum
+}
+
+// backlogSum is the backlog of several queues, which is absent if it is unknown.
+type backlogSum struct {
+	*backlog
+	Unread int `json:"queues_without_figures,omitzero"`
+}
+
+func (s queueSum) backlog() backlogSum {
+	if s.isUnknown {
+		return backlogSum{Unread: s.unread}
+	}
+	return backlogSum{new(backlogOf(s.counters)), s.unread}
+}
+
+func (s queueSum) messages() *int64 { return s.ifKnown(backlogOf(s.counters).Messages) }
+
+func (s queueSum) consumers() *int64 { return s.ifKnown(s.counters.counts[consumerCount]) }
+
+func (s queueSum) ifKnown(figure int64) *int64 {
+	if s.isUnknown {
+		return nil
+	}
+	return &figure
 }
 
 // queueTrend is what one node knows of a queue: the traffic of its own clients

@@ -48,8 +48,8 @@ type quorumView struct {
 	Members       []string `json:"members"`
 	Online        []string `json:"online"`
 	DeliveryLimit *int64   `json:"delivery_limit,omitempty"`
-	// Lag is that of the member that is furthest behind.
-	Lag          uint64       `json:"lag"`
+	// Lag is that of the member that is furthest behind. It is absent while there is no leader to measure it.
+	Lag          *uint64      `json:"lag,omitempty"`
 	MemberStatus []memberView `json:"member_status"`
 }
 
@@ -179,12 +179,16 @@ func (s *queueReader) briefQueue(q *queue.Queue) queueView {
 
 func viewQuorum(place cluster.GroupStatus) *quorumView {
 	view := &quorumView{Leader: place.Leader, Members: []string{}, Online: []string{}, MemberStatus: viewMembers(place)}
+	var lag uint64
 	for _, m := range place.Members {
 		view.Members = append(view.Members, m.Node)
 		if m.Online {
 			view.Online = append(view.Online, m.Node)
 		}
-		view.Lag = max(view.Lag, m.Lag)
+		lag = max(lag, m.Lag)
+	}
+	if place.Leader != "" {
+		view.Lag = &lag
 	}
 	return view
 }

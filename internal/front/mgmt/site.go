@@ -5,12 +5,28 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
-// SiteHandler is Handler as config.Web has it appear to proxies and browsers.
+// SiteHandler is Handler as config.Web has it appear to proxies and browsers, with the probes.
 func (a *API) SiteHandler() http.Handler {
 	web, api := &a.Config.Web, a.Handler()
+	return site(web, withProbes(a.isReady, func(w http.ResponseWriter, r *http.Request) {
+		c := &call{API: a, w: w, r: r}
+		if len(web.AllowedOrigins) > 0 && strings.HasPrefix(r.URL.Path, "/api/") {
+			c.shareWithOrigin()
+		}
+		if err := c.checkLocks(); err != nil {
+			c.fail(err)
+			return
+		}
+		api.ServeHTTP(w, r)
+	}))
+}
+
+// site adds the configured headers, and takes off the path's prefix.
+func site(web *config.Web, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range web.Headers {
 			w.Header().Set(name, value)
@@ -21,16 +37,7 @@ func (a *API) SiteHandler() http.Handler {
 			http.Redirect(w, r, web.PathPrefix+"/", http.StatusMovedPermanently)
 			return
 		}
-		r = withoutPrefix(r, web.PathPrefix)
-		c := &call{API: a, w: w, r: r}
-		if len(web.AllowedOrigins) > 0 && strings.HasPrefix(r.URL.Path, "/api/") {
-			c.shareWithOrigin()
-		}
-		if err := c.checkLocks(); err != nil {
-			c.fail(err)
-			return
-		}
-		api.ServeHTTP(w, r)
+		next.ServeHTTP(w, withoutPrefix(r, web.PathPrefix))
 	})
 }
 

@@ -19,7 +19,7 @@ type vhostView struct {
 }
 
 type vhostFigures struct {
-	backlog
+	backlogSum
 	MessageStats counters `json:"message_stats"`
 }
 
@@ -46,7 +46,7 @@ func (c *call) vhostListing(names []string) *listing {
 	}
 	full := func(i int) any {
 		view, sum := brief(names[i]), s.sum(queues[names[i]])
-		view.vhostFigures = &vhostFigures{backlogOf(sum), sum}
+		view.vhostFigures = &vhostFigures{sum.backlog(), sum.counters}
 		return view
 	}
 	return &listing{items: indexes(len(names)), view: full, brief: func(i int) any { return brief(names[i]) }}

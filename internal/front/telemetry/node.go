@@ -85,7 +85,7 @@ func (s *scrape) writeTotals() {
 	single(s, "stowmq_connections_limit", s.Sessions.MaxConnections(), "Limit on open connections.")
 	single(s, "rabbitmq_channels", channels, "Open channels.")
 	single(s, "rabbitmq_queues", len(s.served()), "Queues that this node serves.")
-	single(s, "rabbitmq_consumers", consumers, "Consumers of those queues.")
+	s.unknownIf(s.missesQueues(), func() { single(s, "rabbitmq_consumers", consumers, "Consumers of those queues.") })
 }
 
 type loginReading struct{ succeeded, failed uint64 }

@@ -11,6 +11,16 @@ type page struct {
 	out *bufio.Writer
 	// name is the family that samples belong to.
 	name string
+	// isUnknown drops the samples without labels, which stand for many objects.
+	isUnknown bool
+}
+
+// unknownIf has write leave out its sums if they are unknown. A 0 would say that there is nothing.
+func (p *page) unknownIf(isUnknown bool, write func()) {
+	before := p.isUnknown
+	p.isUnknown = isUnknown
+	write()
+	p.isUnknown = before
 }
 
 // The types of a family.
@@ -34,6 +44,9 @@ func (p *page) sample(labels string, value float64) { p.part("", labels, value) 
 
 // part is sample for one of the series that make up a histogram.
 func (p *page) part(suffix, labels string, value float64) {
+	if p.isUnknown && labels == "" {
+		return
+	}
 	line := append(append(append(append(p.out.AvailableBuffer(), p.name...), suffix...), labels...), ' ')
 	// Nearly all values are whole, and those are much cheaper to format.
 	if whole := int64(value); float64(whole) == value {

@@ -46,36 +46,44 @@ func (s *scrape) readServedQueues() (rows []row[queueReading]) {
 	return rows
 }
 
+// hasStrandedQueues tells whether this node lacks a majority, and so the figures of some queues.
+func (s *scrape) hasStrandedQueues() bool {
+	return !s.Broker.HasQuorum() && len(s.served()) < topology.Count(s.state.Queues())
+}
+
+// summedServed is summed for the queues that this node serves.
+func summedServed[N number](s *scrape, name string, value func(*queueReading) N, help string) {
+	s.unknownIf(s.missesQueues(), func() { summed(s, name, s.served(), value, help) })
+}
+
 func (s *scrape) writeDepths() {
-	rows := s.served()
-	summed(s, s.prefix+"queue_messages", rows, func(q *queueReading) int64 { return q.Total().Count }, "Ready, unacknowledged and delayed messages, and held dead letters.")
-	summed(s, s.prefix+"queue_messages_ready", rows, func(q *queueReading) int64 { return q.Ready.Count }, "Messages waiting for a consumer.")
-	summed(s, s.prefix+"queue_messages_unacked", rows, func(q *queueReading) int64 { return q.Held.Count }, "Messages delivered and not yet acknowledged.")
+	summedServed(s, s.prefix+"queue_messages", func(q *queueReading) int64 { return q.Total().Count }, "Ready, unacknowledged and delayed messages, and held dead letters.")
+	summedServed(s, s.prefix+"queue_messages_ready", func(q *queueReading) int64 { return q.Ready.Count }, "Messages waiting for a consumer.")
+	summedServed(s, s.prefix+"queue_messages_unacked", func(q *queueReading) int64 { return q.Held.Count }, "Messages delivered and not yet acknowledged.")
 }
 
 func (s *scrape) writeQueueConsumers() {
-	summed(s, s.prefix+"queue_consumers", s.served(), func(q *queueReading) int { return q.Consumers }, "Consumers.")
+	summedServed(s, s.prefix+"queue_consumers", func(q *queueReading) int { return q.Consumers }, "Consumers.")
 }
 
 func (s *scrape) writeQueueBytes() {
-	summed(s, s.prefix+"queue_messages_bytes", s.served(), func(q *queueReading) int64 { return q.Total().Bytes }, "Size of ready, unacknowledged and delayed bodies.")
+	summedServed(s, s.prefix+"queue_messages_bytes", func(q *queueReading) int64 { return q.Total().Bytes }, "Size of ready, unacknowledged and delayed bodies.")
 }
 
 func (s *scrape) writeQueueFigures() {
 	s.writeQueueConsumers()
 	s.writeQueueBytes()
-	rows := s.served()
-	summed(s, s.prefix+"queue_messages_ready_bytes", rows, func(q *queueReading) int64 { return q.Ready.Bytes }, "Size of ready bodies.")
-	summed(s, s.prefix+"queue_messages_unacked_bytes", rows, func(q *queueReading) int64 { return q.Held.Bytes }, "Size of unacknowledged bodies.")
-	summed(s, s.prefix+"queue_messages_persistent", rows, func(q *queueReading) int64 { return q.ReadyPersistent.Count }, "Ready messages that are persistent.")
-	summed(s, s.prefix+"queue_messages_persistent_bytes", rows, func(q *queueReading) int64 { return q.ReadyPersistent.Bytes }, "Size of their bodies.")
-	summed(s, s.prefix+"queue_process_memory_bytes", rows, func(q *queueReading) int64 { return q.Memory }, "Estimated memory of the queue's bookkeeping, without bodies.")
+	summedServed(s, s.prefix+"queue_messages_ready_bytes", func(q *queueReading) int64 { return q.Ready.Bytes }, "Size of ready bodies.")
+	summedServed(s, s.prefix+"queue_messages_unacked_bytes", func(q *queueReading) int64 { return q.Held.Bytes }, "Size of unacknowledged bodies.")
+	summedServed(s, s.prefix+"queue_messages_persistent", func(q *queueReading) int64 { return q.ReadyPersistent.Count }, "Ready messages that are persistent.")
+	summedServed(s, s.prefix+"queue_messages_persistent_bytes", func(q *queueReading) int64 { return q.ReadyPersistent.Bytes }, "Size of their bodies.")
+	summedServed(s, s.prefix+"queue_process_memory_bytes", func(q *queueReading) int64 { return q.Memory }, "Estimated memory of the queue's bookkeeping, without bodies.")
 
 	capacity := func(q *queueReading) float64 { return s.Capacity(q.queue.Definition().ID, q.Stats) }
 	const help = "Share of the time in which a consumer had room for a message."
-	summed(s, s.prefix+"queue_consumer_utilisation", rows, capacity, help)
+	summedServed(s, s.prefix+"queue_consumer_utilisation", capacity, help)
 	if s.perObject {
-		each(s, s.prefix+"queue_consumer_capacity", rows, capacity, help)
+		each(s, s.prefix+"queue_consumer_capacity", s.served(), capacity, help)
 		s.writeHeadTimestamps()
 	}
 }
@@ -90,11 +98,12 @@ func (s *scrape) writeHeadTimestamps() {
 }
 
 func (s *scrape) writeOwnQueueFigures() {
-	rows := s.served()
-	summed(s, "rabbitmq_queue_messages_delayed", rows, func(q *queueReading) int64 { return q.Waiting.Count }, "Messages waiting for a retry.")
-	summed(s, "stowmq_queue_dead_letters_held", rows, func(q *queueReading) int64 { return q.DeadLetters.Count }, "Dead letters that wait for a route, for room or for a node.")
-	summed(s, "stowmq_queue_deduplication_ids", rows, func(q *queueReading) int { return q.queue.Deduplication().IDs }, "Ids held to recognise duplicates.")
-	folded(s, "stowmq_queue_oldest_message_age_seconds", rows, (*queueReading).age, highest, "Age of the oldest ready message.")
+	summedServed(s, "rabbitmq_queue_messages_delayed", func(q *queueReading) int64 { return q.Waiting.Count }, "Messages waiting for a retry.")
+	summedServed(s, "stowmq_queue_dead_letters_held", func(q *queueReading) int64 { return q.DeadLetters.Count }, "Dead letters that wait for a route, for room or for a node.")
+	summedServed(s, "stowmq_queue_deduplication_ids", func(q *queueReading) int { return q.queue.Deduplication().IDs }, "Ids held to recognise duplicates.")
+	s.unknownIf(s.missesQueues(), func() {
+		folded(s, "stowmq_queue_oldest_message_age_seconds", s.served(), (*queueReading).age, highest, "Age of the oldest ready message.")
+	})
 }
 
 func (q *queueReading) age() float64 {

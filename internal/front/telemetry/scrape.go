@@ -50,8 +50,9 @@ type scrape struct {
 	untypedKind string
 
 	// These are read at most once for a page.
-	served      func() []row[queueReading]
-	connections func() []amqp091.ConnectionInfo
+	missesQueues func() bool
+	served       func() []row[queueReading]
+	connections  func() []amqp091.ConnectionInfo
 }
 
 func (sources Sources) newScrape(out *bufio.Writer, perObject bool) *scrape {
@@ -60,6 +61,7 @@ func (sources Sources) newScrape(out *bufio.Writer, perObject bool) *scrape {
 		prefix: "rabbitmq_", perObject: perObject, untypedKind: untyped,
 	}
 	s.served, s.connections = sync.OnceValue(s.readServedQueues), sync.OnceValue(s.Sessions.Connections)
+	s.missesQueues = sync.OnceValue(s.hasStrandedQueues)
 	return s
 }
 

@@ -86,16 +86,20 @@ func (c *call) checkWith(target, success string, members row) error {
 	return err
 }
 
-// ping fails during a boot, since containers take it for a sign that clients may connect.
+// ping fails during a boot, since containers take it for a sign that clients may connect. A node
+// that waits for others passes, or whoever starts nodes in turn would never start the next.
 func ping(c *call) error {
 	p, err := c.phase()
-	if err == nil && p.Phase == mgmtapi.Booting {
+	switch {
+	case err != nil:
+		return err
+	case p.Phase == mgmtapi.Booting && len(p.WaitingFor) == 0:
 		return errNotRunning
+	case p.Phase == mgmtapi.Booting:
+		c.warn(describeWait(p) + ", and serves no clients yet.")
 	}
-	if err == nil {
-		c.succeed("Ping succeeded")
-	}
-	return err
+	c.succeed("Ping succeeded")
+	return nil
 }
 
 func checkLeaders(c *call) error {
@@ -129,7 +133,7 @@ func checkCaughtUp(c *call) error {
 			}
 		}
 	}
-	return c.judge(behind, err, "No replica on this node is catching up")
+	return c.judge(behind, cmp.Or(err, c.needMajority()), "No replica on this node is catching up")
 }
 
 func checkDeprecated(c *call) error {

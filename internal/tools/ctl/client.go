@@ -33,6 +33,8 @@ type client struct {
 	socket func(ctx context.Context, dir string) (net.Conn, error)
 	// relayTo, if not empty, is another node, to which the broker passes each request.
 	relayTo string
+	// lacksMajority is set once the node has said that it cannot reach one.
+	lacksMajority bool
 }
 
 func newClient(ctx context.Context, dataDir string) client {
@@ -152,8 +154,12 @@ func (c *client) open(method, target string, header http.Header, body []byte) (*
 		},
 	}
 	answer, err := transport.RoundTrip(request)
-	if err != nil || answer.StatusCode < http.StatusMultipleChoices {
-		return answer, err
+	if err != nil {
+		return nil, err
+	}
+	c.lacksMajority = c.lacksMajority || answer.Header.Get(mgmtapi.NoMajorityHeader) != ""
+	if answer.StatusCode < http.StatusMultipleChoices {
+		return answer, nil
 	}
 	defer answer.Body.Close()
 	var explained mgmtapi.Error

@@ -117,14 +117,13 @@ func TestANodeThatWaitsForItsClusterIsBooting(t *testing.T) {
 	c := clustertest.New(t, 3)
 	c.Nodes[0].Launch()
 	r := on(t, c.Nodes[0])
-	c.Await("the node answers", func() bool { return r.try("is_booting") == 0 })
+	c.Await("the node answers", func() bool { return r.try("ping") == 0 })
 	r.play(`
 -q is_booting
   The broker on node n0 is booting
-69 ping
-  is still booting
 69 is_running
 69 list_queues
+  Node n0 is waiting for n1, n2, and is still booting
 69 stop_app
 75 -t 1 start_app`)
 }

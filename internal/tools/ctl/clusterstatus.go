@@ -25,7 +25,7 @@ func describeNode(n mgmtapi.Node) string {
 	if n.Address != "" {
 		text += ", address: " + n.Address
 	}
-	return text + ", leaders: " + strconv.Itoa(n.Leaders) + ", replicas: " + strconv.Itoa(n.Replicas) +
+	return text + ", leaders: " + figureText(n.Leaders) + ", replicas: " + strconv.Itoa(n.Replicas) +
 		", unreplicated queues: " + strconv.Itoa(n.Queues) + ", status: " + nodeState(n)
 }
 
@@ -47,6 +47,8 @@ type clusterStatus struct {
 	// FeatureLevel and KnownLevels are absent on a lone broker.
 	FeatureLevel int            `json:"feature_level,omitempty"`
 	KnownLevels  map[string]int `json:"known_feature_levels,omitempty"`
+	// WaitingFor is absent while the node has a majority.
+	WaitingFor mgmtapi.Absences `json:"waiting_for,omitempty"`
 }
 
 type nodeVersion struct {
@@ -95,6 +97,14 @@ func summarize(own *mgmtapi.NodeStatus, nodes []mgmtapi.Node) clusterStatus {
 }
 
 func printClusterStatus(c *call) error {
+	p, err := c.phase()
+	if err != nil {
+		return err
+	}
+	if p.Phase == mgmtapi.Booting && len(p.WaitingFor) > 0 {
+		c.printWaitingStatus(p)
+		return nil
+	}
 	own, err := c.status()
 	if err != nil {
 		return err
@@ -104,6 +114,7 @@ func printClusterStatus(c *call) error {
 		return err
 	}
 	s := summarize(&own, nodes)
+	s.WaitingFor = p.WaitingFor
 	s.FeatureFlags, err = get[[]row](c, path("feature-flags"))
 	if err != nil {
 		return err
@@ -116,6 +127,7 @@ func printClusterStatus(c *call) error {
 	c.say("Basics\n\nCluster name: %s\nMetadata leader: %s", s.Name, cmp.Or(s.Leader, "(none)"))
 	c.section("Disk Nodes", s.All...)
 	c.section("Running Nodes", s.Running...)
+	c.printAbsences(s.WaitingFor)
 	c.section("Nodes", linesOf(nodes, describeNode)...)
 	c.section("Maintenance status", linesOf(s.All, func(name string) string { return "Node: " + name + ", status: " + s.Maintenance[name] })...)
 	c.section("Alarms", linesOf(s.Alarms, alarmView.String)...)

@@ -90,6 +90,9 @@ func closeAllConnections(c *call) error {
 		left = left[1:]
 		return false, ignoreMissing(c.close(path("connections", name), c.args[0]))
 	})
+	if err == nil && c.lacksMajority {
+		return failf(statusUnavailable, "Closed %d connections, but the nodes that are out of reach keep theirs", len(rows))
+	}
 	if err == nil {
 		c.succeedAsValue("Closed " + strconv.Itoa(len(rows)) + " connections")
 	}

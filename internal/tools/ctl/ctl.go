@@ -168,6 +168,9 @@ func (c *call) dispatch(ctx context.Context, args []string) error {
 	if err == nil {
 		err = cmd.run(c)
 	}
+	if c.lacksMajority {
+		c.warnOfMinority()
+	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return failf(statusTimeout, "Operation %s timed out after %v", cmd.name, c.timeout)

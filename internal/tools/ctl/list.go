@@ -107,6 +107,9 @@ func (l listing) run(c *call) error {
 	if err != nil {
 		return err
 	}
+	if c.lacksMajority {
+		markUnknown(columns, rows)
+	}
 	return c.printRows(columns, rows)
 }
 

@@ -61,6 +61,8 @@ func (c *call) explainAbsence(err error) error {
 		return err
 	case p.Phase == mgmtapi.Stopped:
 		return failf(statusUsage, "The broker on node %s is stopped. Start it with '%s start_app'.", p.Node, c.tool)
+	case len(p.WaitingFor) > 0:
+		return failf(statusUnavailable, "%s, and is still booting. '%s cluster_status' says more.", describeWait(p), c.tool)
 	}
 	return failf(statusUnavailable, "The broker on node %s is still booting. '%s await_startup' waits for it.", p.Node, c.tool)
 }

@@ -89,7 +89,7 @@ func printStatus(c *call) error {
 	c.section("File Descriptors", fmt.Sprintf("Total: %d, limit: %d", s.Descriptors, s.DescriptorLimit))
 	c.section("Free Disk Space", "Low free disk space watermark: "+size(s.DiskFreeLimit), "Free disk space: "+size(s.DiskFree))
 	c.section("Totals", fmt.Sprint("Connection count: ", s.Totals.Connections), fmt.Sprint("Queue count: ", s.Totals.Queues),
-		fmt.Sprint("Virtual host count: ", s.Totals.VHosts), fmt.Sprint("Message count: ", s.Totals.Messages))
+		fmt.Sprint("Virtual host count: ", s.Totals.VHosts), "Message count: "+figureText(s.Totals.Messages))
 	c.section("Listeners", linesOf(viewListeners(s.Listeners), listenerView.String)...)
 	return nil
 }
