@@ -6,5 +6,5 @@ import "runtime"
 // called for several queues in a row the processor fetches their memory all at once.
 func (q *Queue) Warm() {
 	q.publishes.state.Load()
-	runtime.KeepAlive(q.lanes[0].stream.Durable())
+	runtime.KeepAlive(q.lanes[0].stream)
 }

@@ -16,6 +16,9 @@ type cohortReader struct {
 	mentions  []mention // of the record in hand
 	unclaimed uint64    // messages for a cohort whose members were not known
 	lastLabel uint64    // the highest of any cohort
+	// Each complete mention has all the members leave and join again, which must make no garbage.
+	spare []*readMember
+	gain  gain
 }
 
 type readCohort struct {
@@ -99,11 +102,20 @@ func (r *cohortReader) revise(c *readCohort, m *mention) error {
 		}
 		err := r.remove(who.label)
 		if !leaves {
-			joined := &readMember{member: who, in: c, credited: progress{end: m.position, totals: c.totals}}
+			joined := r.newMember()
+			*joined = readMember{member: who, in: c, credited: progress{end: m.position, totals: c.totals}}
 			r.members[who.label], c.members[who.label] = joined, joined
 		}
 		return err
 	})
+}
+
+func (r *cohortReader) newMember() (m *readMember) {
+	if n := len(r.spare); n > 0 {
+		m, r.spare = r.spare[n-1], r.spare[:n-1]
+		return m
+	}
+	return new(readMember)
 }
 
 func (r *cohortReader) remove(label uint64) error {
@@ -111,6 +123,7 @@ func (r *cohortReader) remove(label uint64) error {
 	if m := r.members[label]; m != nil {
 		delete(m.in.members, label)
 		delete(r.members, label)
+		r.spare = append(r.spare, m)
 	}
 	return err
 }
@@ -121,13 +134,13 @@ func (r *cohortReader) catchUp(label uint64) error {
 	if m == nil || m.in.end <= m.credited.end {
 		return nil
 	}
-	g := m.in.gainSince(m.credited)
-	t := target{label: label, durable: m.durable, first: g.position + m.shift}
-	if t.first+g.span < t.first {
+	r.gain = m.in.gainSince(m.credited)
+	t := target{label: label, durable: m.durable, first: r.gain.position + m.shift}
+	if t.first+r.gain.span < t.first {
 		return errMalformed
 	}
 	m.credited = m.in.progress
-	return r.credit(t, &g)
+	return r.credit(t, &r.gain)
 }
 
 // finish credits all members, and prepares for another segment.
@@ -137,6 +150,6 @@ func (r *cohortReader) finish() error {
 			return err
 		}
 	}
-	r.cohorts, r.members, r.unclaimed = nil, nil, 0
+	r.cohorts, r.members, r.spare, r.unclaimed = nil, nil, nil, 0
 	return nil
 }

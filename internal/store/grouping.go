@@ -185,7 +185,7 @@ func (g *grouping) credit(s *state, members []*Stream, p *placement) {
 		c.gain = c.gainSince(before)
 	}
 	for group := range slices.Chunk(members, warmGroup) {
-		warm(group)
+		warm(group, s.open)
 		for _, st := range group {
 			s.appendGain(st, st.tail.End, &st.seat.in.gain)
 		}
@@ -194,12 +194,12 @@ func (g *grouping) credit(s *state, members []*Stream, p *placement) {
 
 // warm reads what an append to some streams will change. Thousands do not fit in the processor's
 // caches, and each one's mutex would keep their misses from overlapping, as they do here.
-func warm(streams []*Stream) {
+func warm(streams []*Stream, open *segment) {
 	var sum uint64
 	for _, st := range streams {
 		first, _ := st.live.First()
 		sum += first + st.seat.shift
-		if n := len(st.runs); n > 0 && st.runs[n-1].seg == st.store.open {
+		if n := len(st.runs); n > 0 && st.runs[n-1].seg == open {
 			r := st.runs[n-1]
 			sum += r.live + r.end
 			if n := len(r.portions); n > 0 {

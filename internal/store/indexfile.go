@@ -3,6 +3,7 @@ package store
 import (
 	"io"
 	"math"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/wal"
@@ -22,6 +23,9 @@ import (
 // Format 1 has no length of cohorts' sections. Its sections are only extents, which end with the body bytes.
 const indexMagic = "StowMQix"
 
+// usualIndexEntry is room for a short run in the directory, or for its section.
+const usualIndexEntry = 32
+
 // section is where a layout lies in the index file.
 type section struct {
 	offset, size int64
@@ -37,7 +41,7 @@ type indexEncoder struct {
 
 // encodeIndex returns an index file, and sets where each run's layout lies in it.
 func encodeIndex(seg wal.Segment, runs []runIndex) []byte {
-	enc := indexEncoder{cohorts: map[*cohort]section{}}
+	enc := indexEncoder{sections: make([]byte, 0, len(runs)*usualIndexEntry), cohorts: map[*cohort]section{}}
 	for i := range runs {
 		for _, p := range runs[i].portions {
 			if _, ok := enc.cohorts[p.cohort]; !ok {
@@ -45,7 +49,8 @@ func encodeIndex(seg wal.Segment, runs []runIndex) []byte {
 			}
 		}
 	}
-	file := codec.AppendUvarints(beginEnvelope(indexMagic), seg.Salt, uint64(len(enc.sections)), uint64(len(runs)))
+	file := slices.Grow(beginEnvelope(indexMagic), 2*len(runs)*usualIndexEntry)
+	file = codec.AppendUvarints(file, seg.Salt, uint64(len(enc.sections)), uint64(len(runs)))
 	for i := range runs {
 		x := &runs[i]
 		x.stored = enc.add(x.layout)
@@ -104,8 +109,8 @@ func (f indexFile) runs(seg wal.Segment) ([]runIndex, error) {
 	if version > 1 {
 		offset += int64(d.UpTo(uint64(f.size - offset)))
 	}
-	var runs []runIndex
-	for n := d.Count(); n > 0 && !d.Failed(); n-- {
+	runs := make([]runIndex, 0, d.Count())
+	for len(runs) < cap(runs) && !d.Failed() {
 		x := runIndex{label: d.Uvarint(), first: d.Uvarint()}
 		x.end, x.messages = d.After(x.first), d.Uvarint()
 		x.bodyBytes, x.recordBytes, x.shareBytes, x.extentCount = d.Int64(), d.Int64(), float64(d.Int64()), d.Int()

@@ -13,7 +13,7 @@ import (
 // append until it is settled. A transient stream spills to disk like a durable
 // one, but asks for no sync and is gone after a restart.
 type Stream struct {
-	store   *Store
+	// What a wide append reads of each stream comes first, up to the tail, to spare cache misses.
 	id      uint64
 	durable atomic.Bool // changes under the log lock
 
@@ -24,18 +24,20 @@ type Stream struct {
 	seat     *seat  // nil unless it is in a cohort of the open segment
 
 	// The rest changes under both the log lock and mu, and may be read under either.
-	mu        sync.Mutex
+	hidden    *hiddenSuffix // nil unless it hides its appends
+	label     uint64        // what its new records name it by
 	tail      Tail
+	mu        sync.Mutex
 	live      rangeset.Set
 	liveBytes int64
 	delivered uint64
 	attempts  map[uint64]Attempts
-	hidden    *hiddenSuffix // nil unless it hides its appends
-	label     uint64        // what its new records name it by
 	former    []formerLabel // by end
 	runs      []*run        // by seq; only the last, if in the open segment, can have nothing live
 
 	recent [2]*run // read last, newest first; guarded by mu alone
+
+	store *Store
 }
 
 func newStream(id uint64) *Stream { return &Stream{id: id, label: id} }

@@ -54,7 +54,7 @@ func (b *Batch) enter(log *localLog) *target {
 	if !ok {
 		i = len(b.targets)
 		b.targets = append(b.targets, target{log: log, queue: log.queue, index: i})
-		b.targets[i].isOpen = b.targets[i].gate.Enter(log.server.core)
+		b.targets[i].isOpen = b.targets[i].gate.Enter(log.core)
 	}
 	return &b.targets[i]
 }

@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"math/rand/v2"
 	"strconv"
 	"testing"
 
@@ -17,6 +18,8 @@ func BenchmarkWideFanout(b *testing.B) {
 	for i := range queues {
 		queues[i] = n.Declare(qt.Define(strconv.Itoa(i)))
 	}
+	// Queues are seldom bound in the order in which they lie in memory.
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(queues), func(i, j int) { queues[i], queues[j] = queues[j], queues[i] })
 	m := qt.Message("", "", "body")
 	for b.Loop() {
 		batch := n.NewBatch()

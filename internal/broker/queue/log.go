@@ -16,13 +16,17 @@ import (
 
 // localLog is the Log of an unreplicated queue, whose streams only this broker writes.
 type localLog struct {
+	// What a publish reads comes first, so that a wide fanout pays one cache miss for it.
+	backend Backend // the queue's, until its streams are detached
 	queue   *Queue
+	core    *lazyqueue.Queue // the server's
+	// ids is nil unless the queue deduplicates, or did.
+	ids atomic.Pointer[dedup.Local]
+
 	server  *Server
 	streams []*store.Stream
 	// mayMove is set if other nodes can close the queue, and a policy can replicate it.
 	mayMove bool
-	// ids is nil unless the queue deduplicates, or did.
-	ids atomic.Pointer[dedup.Local]
 
 	isClaimed atomic.Bool
 	// writing is read-locked around each write that is no publish, and so uses no gate. A settle
@@ -117,7 +121,7 @@ func (r Receipt) failure(err error) error {
 }
 
 func (l *localLog) Replace(messages []codec.Message, settles *store.Batch, done func(error)) {
-	core, h := l.server.core, l.queue.host
+	core, h := l.core, l.queue.host
 	stream := []*store.Stream{core.Stream(0, true)}
 	for i := range messages {
 		settles.Append(stream, &messages[i])
@@ -154,7 +158,7 @@ func (l *localLog) Flush(done func(error)) {
 
 func (l *localLog) OpenForDelivery() error {
 	var ticket store.Ticket
-	if !l.write(func() { ticket = l.server.core.AnnounceReader() }) {
+	if !l.write(func() { ticket = l.core.AnnounceReader() }) {
 		return lazyqueue.ErrDeleted
 	}
 	return l.queue.host.Wait(ticket)

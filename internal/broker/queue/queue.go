@@ -93,14 +93,15 @@ func (h *Host) New(v VHost, def *topology.Queue, streams []*store.Stream) *Queue
 	}
 	// Any but an exclusive queue can be made durable, and then replicated by a policy.
 	mayMove := h.Cluster != nil && def.Owner == 0
-	log := &localLog{queue: q, streams: streams, mayMove: mayMove}
-	log.server = newServer(q, lazyqueue.New(h.Store, streams, q.Owner()), log)
+	log := &localLog{queue: q, core: lazyqueue.New(h.Store, streams, q.Owner()), streams: streams, mayMove: mayMove}
+	log.server = newServer(q, log.core, log)
 	q.server.Store(log.server)
 	if mayMove {
-		q.setBackend(homeBackend{newRemoteBackend(q), log})
+		log.backend = homeBackend{newRemoteBackend(q), log}
 	} else {
-		q.setBackend(localBackend{log})
+		log.backend = localBackend{log}
 	}
+	q.backend.Store(&log.backend)
 	return q
 }
 

@@ -2,8 +2,8 @@ package queue
 
 import "runtime"
 
-// The queues of a wide fanout do not fit in the processor's caches. Each is a chain of half a
-// dozen objects, and the lock or atomic at its end keeps the next chain from being followed
+// The queues of a wide fanout do not fit in the processor's caches. Each is a chain of
+// objects, and the lock or atomic at its end keeps the next chain from being followed
 // meanwhile, so that most of a publish would be spent waiting for memory, a miss at a time.
 // Reading a group of chains first, with nothing between them, lets their misses overlap.
 
@@ -15,19 +15,16 @@ func warmQueues(queues []*Queue, i int) {
 	if i%warmGroup != 0 || len(queues)-i < warmGroup {
 		return
 	}
-	var servers [warmGroup]*Server
+	var backends [warmGroup]*Backend
 	for j, q := range queues[i : i+warmGroup] {
-		servers[j] = q.server.Load()
-		runtime.KeepAlive(q.Backend())
+		backends[j] = q.backend.Load()
 	}
-	for _, s := range servers {
-		if s == nil {
-			continue
-		}
-		if log, ok := s.log.(*localLog); ok {
-			runtime.KeepAlive(log.server)
-			log.ids.Load()
-			s.core.Warm()
+	for _, backend := range backends {
+		switch b := (*backend).(type) {
+		case localBackend:
+			b.log.core.Warm()
+		case homeBackend:
+			b.log.core.Warm()
 		}
 	}
 }
