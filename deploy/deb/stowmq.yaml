@@ -18,6 +18,7 @@ contents:
   - {src: deploy/stowmq.conf, dst: /etc/stowmq/stowmq.conf, type: config|noreplace}
   - {src: README.md, dst: /usr/share/doc/stowmq/README.md}
   - {src: docs, dst: /usr/share/doc/stowmq/docs, type: tree}
+  - {src: "${STAGE}/notices", dst: /usr/share/doc/stowmq/notices, type: tree, expand: true}
 scripts:
   postinstall: deploy/deb/postinst
   preremove: deploy/deb/prerm

@@ -1,24 +1,31 @@
 # From the root of the repository: docker build -f deploy/docker/Dockerfile -t stowmq .
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+ARG GO_IMAGE=golang:1.26
+ARG BASE_IMAGE=debian:trixie-slim
+
+FROM --platform=$BUILDPLATFORM $GO_IMAGE AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH VERSION=dev
-RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make build VERSION=$VERSION
+ARG TARGETOS
+ARG TARGETARCH
+ARG VERSION=dev
+RUN export GOOS=$TARGETOS GOARCH=$TARGETARCH && make build VERSION=$VERSION && deploy/notices bin/notices
 
-FROM debian:trixie-slim
+FROM $BASE_IMAGE
 # 999 is the id in RabbitMQ's image, so that its volumes and key files stay readable.
 RUN groupadd --system --gid 999 stowmq \
  && useradd --system --uid 999 --gid stowmq --home-dir /var/lib/rabbitmq --no-create-home stowmq \
  && install -d -o stowmq -g stowmq -m 1777 /var/lib/rabbitmq \
- && for tool in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues rabbitmq-upgrade; do ln -s stowmq /usr/local/bin/$tool; done
+ && for tool in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues rabbitmq-upgrade; do ln -s stowmq /usr/local/bin/$tool; done \
+ && for name in docker-entrypoint.sh rabbitmq-server; do ln -s ../lib/stowmq/entrypoint /usr/local/bin/$name; done
 COPY --from=build /src/bin/stowmq /usr/local/bin/
+COPY --from=build /src/bin/notices /usr/share/doc/stowmq/notices
 COPY deploy/docker/entrypoint deploy/docker/defaults.conf /usr/local/lib/stowmq/
 
 ENV STOWMQ_DATA_DIR=/var/lib/rabbitmq/stowmq
 VOLUME /var/lib/rabbitmq
 EXPOSE 5671 5672 15671 15672 15691 15692
-HEALTHCHECK --interval=10s --start-period=60s CMD ["stowmq", "ctl", "-q", "ping"]
-ENTRYPOINT ["/usr/local/lib/stowmq/entrypoint"]
-CMD ["serve"]
+HEALTHCHECK --interval=10s --start-period=60s CMD ["stowmq", "ctl", "-q", "check_running"]
+ENTRYPOINT ["docker-entrypoint.sh"]
+CMD ["rabbitmq-server"]

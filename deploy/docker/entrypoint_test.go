@@ -14,7 +14,14 @@ import (
 	"github.com/stowmq/stowmq/internal/config"
 )
 
-const serve = "stowmq serve --config ./defaults.conf"
+// here is the directory of the entrypoint.
+var here = func() string {
+	dir, _ := filepath.Abs(".")
+	dir, _ = filepath.EvalSymlinks(dir)
+	return dir
+}()
+
+var serve = "stowmq serve --config " + here + "/defaults.conf"
 
 // container is a directory that stands for a container's filesystem.
 type container struct {
@@ -67,6 +74,19 @@ func TestCommands(t *testing.T) {
 	assert.Equal(t, want+" --heartbeat 5\n", c.output(env, "serve", "--heartbeat", "5"))
 	assert.Equal(t, want+" --heartbeat 5\n", c.output(env, "--heartbeat", "5"))
 	assert.Equal(t, "stowmq version\n", c.output(env, "stowmq", "version"))
+}
+
+func TestScriptsCallItByRabbitMQsNames(t *testing.T) {
+	c := newContainer(t)
+	env := c.withConf()
+	c.program("setsid", `echo setsid "$@"`)
+	for _, name := range []string{"rabbitmq-server", "docker-entrypoint.sh"} {
+		require.NoError(t, os.Symlink(here+"/entrypoint", c.root+"/bin/"+name))
+	}
+	want := serve + " --config " + c.root + "/etc/rabbitmq.conf\n"
+	assert.Equal(t, want, c.output(env, "sh", "-c", "rabbitmq-server"))
+	assert.Equal(t, want, c.output(env, "sh", "-c", "docker-entrypoint.sh rabbitmq-server"))
+	assert.Equal(t, "setsid --fork "+want, c.output(env, "sh", "-c", "rabbitmq-server -detached"))
 }
 
 func TestWarnsOfRabbitMQData(t *testing.T) {
