@@ -74,6 +74,8 @@ type Config struct {
 	// SkipUnchangedDefinitions imports them only if they differ from those of the last import.
 	SkipUnchangedDefinitions bool
 
+	// ProxyProtocol makes every AMQP connection begin with a proxy's header.
+	ProxyProtocol bool
 	// Heartbeat is the interval proposed to clients; 0 proposes none.
 	Heartbeat        time.Duration
 	HandshakeTimeout time.Duration

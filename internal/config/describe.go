@@ -82,6 +82,7 @@ func (c *Config) Describe(w io.Writer) error {
 	if c.SkipUnchangedDefinitions {
 		line("  imported", "only after a change")
 	}
+	line("PROXY protocol", "%t", c.ProxyProtocol)
 	line("heartbeat", "%v", c.Heartbeat)
 	line("handshake timeout", "%v", c.HandshakeTimeout)
 	line("TLS handshake timeout", "%v", cmp.Or(c.TLSHandshakeTimeout, c.HandshakeTimeout))

@@ -204,7 +204,6 @@ func TestSecuritySettingsThatCannotBeHonouredStopTheStart(t *testing.T) {
 	for _, conf := range []string{
 		"auth_backends.1 = ldap",
 		"auth_backends.1.authn = http",
-		"proxy_protocol = true",
 		"ssl_options.key.RSAPrivateKey = x",
 		"ssl_options.crl_check = true",
 		"ssl_option.verify = verify_peer",

@@ -103,6 +103,7 @@ func (l *loader) readLimits() {
 	c := &l.cfg
 	set(l, &c.Heartbeat, duration(time.Second, 0, math.MaxUint16*time.Second), "heartbeat")
 	set(l, &c.HandshakeTimeout, duration(time.Millisecond, time.Millisecond, time.Hour), "handshake_timeout")
+	set(l, &c.ProxyProtocol, boolean, "proxy_protocol")
 	set(l, &c.TLSHandshakeTimeout, duration(time.Millisecond, 0, maxTimeout), "ssl_handshake_timeout")
 	set(l, &c.ConsumerTimeout, orUnlimited(duration(time.Millisecond, 0, maxTimeout)), "consumer_timeout")
 	set(l, &c.FrameMax, integer(minFrameMax, maxFrameMax), "frame_max")

@@ -188,7 +188,7 @@ func (in *instance) listen(memoryLimit int64) error {
 	})
 	in.sockets, err = netio.New(netio.Options{
 		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cmp.Or(cfg.TLSHandshakeTimeout, cfg.HandshakeTimeout),
-		MaxConns: min(room, maxConnections+refusalRoom),
+		MaxConns: min(room, maxConnections+refusalRoom), ProxyProtocol: cfg.ProxyProtocol,
 		// A publish's three frames are left unread until all have arrived.
 		MaxCarry: 3 * cfg.FrameMax,
 	})
