@@ -41,7 +41,7 @@ var verdicts = []leftoverRule{
 	ignored(`cluster_partition_handling.*`, "the majority carries on, and a node that is cut off catches up by itself"),
 	ignored(`http_dispatch\.auth_backends\..*`, "HTTP logins use the internal user database", "internal"),
 	ignored(`(rabbitmq_)?((web_)?(mqtt|stomp)|stream|amqp1_0)\..*|(session|link)_max_per_\w+`, "StowMQ speaks AMQP 0-9-1 only, and has no streams"),
-	ignored(`(rabbitmq_)?\w*(shovel|federation)\..*`, "StowMQ has no federation, and its shovels are set as parameters"),
+	ignored(`(rabbitmq_)?\w*(shovel|federation)\..*`, "shovels and federation upstreams are set as parameters only, with set_parameter or in definitions"),
 	ignored(`definitions\.hashing[._]algorithm`, "changes are always found with SHA-256", "sha256"),
 	ignored(`quorum_queue\.continuous_membership_reconciliation\..*`, "queues get further members through add_member and grow", "false"),
 	ignored(`(queue|exchange)_types\..*`, "types of queue and exchange cannot be turned on or off"),
@@ -69,7 +69,6 @@ var verdicts = []leftoverRule{
 	refused(`credential_validator\..*`, "passwords are not checked against rules", "rabbit_credential_validator_accept_everything"),
 	refused(`definitions\.import_backend`, "definitions are read from local files only",
 		"local_filesystem", "local", "rabbit_definitions_import_local_filesystem"),
-	refused(`proxy_protocol`, "the PROXY protocol is not spoken, so every client would have the proxy's address", "false"),
 	refused(tlsOption+`crl_.*`, "revocation lists are not checked", "false"),
 	refused(`ssl_allow_poodle_attack|`+
 		`management\.(oauth_enabled|disable_basic_auth)`, "it cannot be turned on", "false"),

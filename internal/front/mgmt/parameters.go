@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -21,14 +22,22 @@ func (c *call) parameters() (selected []definitions.Parameter) {
 	return selected
 }
 
-func listParameters(c *call) error { return list(c, c.parameters(), itself) }
+func listParameters(c *call) error { return list(c, c.parameters(), c.viewParameter) }
+
+// viewParameter leaves out a link's passwords on request, and for a caller who may not read parameters.
+func (c *call) viewParameter(p definitions.Parameter) definitions.Parameter {
+	if links.IsLink(p.Component) && (c.flag("hide_passwords") || !c.is(policymaker)) {
+		p.Value = links.WithoutSecrets(p.Value)
+	}
+	return p
+}
 
 func getParameter(c *call) error {
 	found := c.parameters()
 	if len(found) == 0 {
 		return errNotFound
 	}
-	return c.show(found[0])
+	return c.show(c.viewParameter(found[0]))
 }
 
 func (c *call) readValue() (json.RawMessage, error) {

@@ -36,8 +36,6 @@ var absentCommands = []struct{ names, instead string }{
 		"it has no streams. For replicated queues, use quorum_status, add_member and delete_member",
 	},
 	{"list_amqp10_connections list_mqtt_connections list_web_mqtt_connections list_stomp_connections", "it speaks only AMQP 0-9-1. Use list_connections"},
-	{"shovel_status restart_shovel delete_shovel", "a shovel is managed by its parameter. set_parameter restarts it, clear_parameter deletes it, and the log has its status"},
-	{"federation_status restart_federation_link", "it has no federation. A shovel or 'stowmq migrate' moves messages from another broker"},
 	{"add_signing_key add_uaa_key clear_auth_backend_cache", "it has only its own users, and caches no logins. Use add_user"},
 	{"directories", "it loads no plugins. 'rabbitmq-plugins list' shows those that are built in"},
 }

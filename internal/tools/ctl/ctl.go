@@ -91,6 +91,7 @@ func groupsOf(tool string) []group {
 		{"Virtual hosts and limits", vhostCommands},
 		{"Permissions", permissionCommands},
 		{"Policies and parameters", policyCommands},
+		{"Shovels and federation", linkCommands},
 		{"Definitions", definitionCommands},
 		{"Backups", backupCommands},
 		{"Help", helpCommands},

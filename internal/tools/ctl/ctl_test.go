@@ -343,7 +343,7 @@ func TestLinksActAsRabbitMQsTools(t *testing.T) {
 		{"rabbitmq-diagnostics help list_queues", "messages_ready", 0},
 		{"rabbitmq-plugins list -E", "[E*] rabbitmq_management ", 0},
 		{"rabbitmq-plugins --data-dir absent enable --offline rabbitmq_management rabbitmq_prometheus", "enabled", 0},
-		{"rabbitmq-plugins enable rabbitmq_management rabbitmq_shovel", "not built in: rabbitmq_shovel\n", 70},
+		{"rabbitmq-plugins enable rabbitmq_shovel rabbitmq_federation rabbitmq_top", "not built in: rabbitmq_top\n", 70},
 		{"rabbitmq-plugins disable rabbitmq_management", "cannot be disabled", 70},
 		{"stowmq ctl -q plugins list -m recent", "rabbitmq_recent_history_exchange\n", 0},
 		{"stowmq ctl --help", "list_queues", 0},

@@ -83,6 +83,8 @@ func printReport(c *call) error {
 	}
 	part("list_connections", "", connectionListing.allColumns()...)
 	part("list_channels", "", channelListing.allColumns()...)
+	part("shovel_status", "")
+	part("federation_status", "")
 	for _, r := range vhosts {
 		vhost := r.text("name")
 		part("list_queues", vhost, queueListing.allColumns()...)
