@@ -81,6 +81,35 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.queue }} has messages and no consumer."
+  - name: stowmq-links
+    rules:
+      # The average also catches a link that connects now and then, only to fail again.
+      - alert: StowMQLinkDown
+        expr: max without (instance) (avg_over_time(stowmq_link_down{job="stowmq"}[2m])) > 0.5
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The link {{ $labels.link }} in {{ $labels.vhost }} is down. Its status has the reason."
+      - alert: StowMQLinkHeldUp
+        expr: stowmq_link_held_up{job="stowmq"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The destination of the link {{ $labels.link }} in {{ $labels.vhost }} does not take its messages."
+      # More waits at its source than it moves in a minute.
+      - alert: StowMQLinkBehind
+        expr: stowmq_link_messages_backlog{job="stowmq"} > 60 * rate(stowmq_link_messages_forwarded_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} messages wait for the link {{ $labels.link }} in {{ $labels.vhost }}."
+      # Leave out the links that are meant to be stopped with link!~"...".
+      - alert: StowMQLinkStopped
+        expr: max without (instance) (stowmq_link_stopped{job="stowmq"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The link {{ $labels.link }} in {{ $labels.vhost }} is stopped until someone starts it."
   - name: stowmq-cluster
     rules:
       - alert: StowMQNoMajority

@@ -124,7 +124,7 @@ func (c *call) dispatchScrape() error {
 
 func (c *call) sendMetrics(page metricsPage) {
 	sources := telemetry.Sources{
-		Broker: c.Broker, Cluster: c.Cluster, Sessions: c.Sessions, Alarms: c.Alarms, Commits: c.Commits, Backups: c.backups,
+		Broker: c.Broker, Cluster: c.Cluster, Sessions: c.Sessions, Alarms: c.Alarms, Commits: c.Commits, Backups: c.backups, Links: c.Links,
 		Config: c.Config, ClusterName: c.ClusterName(), Started: c.started,
 		Capacity: c.capacity, Status: c.clusterStatus, Replicas: c.ownReplicas,
 	}

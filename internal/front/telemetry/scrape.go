@@ -12,6 +12,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -24,6 +25,7 @@ type Sources struct {
 	Alarms   *alarm.Monitor
 	Commits  *Commits
 	Backups  *backup.Service
+	Links    *linking.Manager
 	Config   *config.Config
 
 	ClusterName string
@@ -61,6 +63,7 @@ func (sources Sources) newScrape(out *bufio.Writer, perObject bool) *scrape {
 		prefix: "rabbitmq_", perObject: perObject, untypedKind: untyped,
 	}
 	s.served, s.connections = sync.OnceValue(s.readServedQueues), sync.OnceValue(s.Sessions.Connections)
+	s.Status = sync.OnceValue(s.Status)
 	s.missesQueues = sync.OnceValue(s.hasStrandedQueues)
 	return s
 }
@@ -175,4 +178,5 @@ func (s *scrape) writeCommon() {
 	s.writeDelayed()
 	s.writeNodes()
 	s.writeReplicas()
+	s.writeLinks()
 }
