@@ -2,6 +2,7 @@
 
 /** @import { IconName } from "./components/icons.js" */
 /** @import { Content } from "./lib/dom.js" */
+/** @import { Tag } from "./types.js" */
 import { backupPage } from "./pages/backup.js";
 import { bindingsPage } from "./pages/bindings.js";
 import { browsePage } from "./pages/browse.js";
@@ -11,6 +12,7 @@ import { definitionsPage } from "./pages/definitions.js";
 import { durabilityPage } from "./pages/durability.js";
 import { exchangePage } from "./pages/exchange.js";
 import { exchangesPage } from "./pages/exchanges.js";
+import { linksPage } from "./pages/links.js";
 import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
 import { operatorPoliciesPage, policiesPage } from "./pages/policies.js";
@@ -30,7 +32,7 @@ import { vhostPage, vhostsPage } from "./pages/vhosts.js";
  * @property {string} title
  * @property {IconName} icon
  * @property {Record<number, Page>} pages By how many names follow the path: #/queues has 0, #/queues/VHOST/NAME has 2.
- * @property {"administrator" | "policymaker" | "monitoring"} [needs]
+ * @property {Tag | Tag[]} [needs] Of several, one is enough.
  * @property {boolean} [byVhost] Whether the vhost filter applies to its list.
  */
 
@@ -47,6 +49,7 @@ export const groups = {
     { path: "queues", title: "Queues", icon: "queue", byVhost: true, pages: { 0: queuesPage, 2: queuePage, 3: browsePage } },
     { path: "exchanges", title: "Exchanges", icon: "exchange", byVhost: true, pages: { 0: exchangesPage, 2: exchangePage } },
     { path: "bindings", title: "Bindings", icon: "binding", byVhost: true, pages: { 0: bindingsPage } },
+    { path: "links", title: "Links", icon: "link", needs: ["monitoring", "policymaker"], byVhost: true, pages: { 0: linksPage } },
   ],
   Manage: [
     { path: "users", title: "Users", icon: "user", needs: "administrator", pages: { 0: usersPage, 1: userPage } },

@@ -89,13 +89,13 @@ function showPage() {
 
   main.replaceChildren();
   if (!route) update(main, emptyState("There is no such page", link("", "Go to the overview")));
-  else if (!allowed(route.section)) update(main, emptyState(`This page needs the ${route.section.needs} tag`));
+  else if (!allowed(route.section)) update(main, emptyState(`This page needs the ${[route.section.needs].flat().join(" or ")} tag`));
   else update(main, route.page(leavePage.signal, ...route.names));
 }
 
 /** @param {Section} section */
 function allowed({ needs }) {
-  return !needs || may(needs);
+  return !needs || [needs].flat().some(may);
 }
 
 /** @param {Section | undefined} current */

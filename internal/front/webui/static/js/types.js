@@ -131,6 +131,19 @@
  * @property {number} prefetch_count
  */
 
+/** @typedef {{uri: string, queue?: string, exchange?: string, routing_key?: string}} LinkEnd */
+/**
+ * A shovel or a federation link. It has figures only while it runs.
+ * @typedef {Named & {
+ *   kind: "shovel" | "queue-federation" | "exchange-federation", state: "stopped" | "starting" | "running" | "terminated",
+ *   source: LinkEnd, destination: LinkEnd, protected: boolean, id?: string, upstream?: string, policy?: string,
+ *   node?: string, since?: number, reason?: string, held_up_by?: string,
+ *   forwarded?: number, pending?: number, unconfirmed?: number, backlog?: number, remaining?: number,
+ * }} Link
+ */
+/** @typedef {Named & {value: Table | null}} Upstream */
+
+/** @typedef {"administrator" | "policymaker" | "monitoring"} Tag */
 /** @typedef {{name: string, tags: string[], password_hash?: string, hashing_algorithm?: string}} User */
 /** @typedef {{user: string, vhost: string, configure: string, write: string, read: string}} Permission */
 /** @typedef {Backlog & {name: string, description?: string, tags?: string[], default_queue_type?: string}} Vhost */

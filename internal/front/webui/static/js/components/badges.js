@@ -18,6 +18,11 @@ const settings = [
   { key: "alternate-exchange", label: "AE", meaning: "Alternate exchange" },
 ];
 
+/** The states that are no warning. */
+const tones = new Map([
+  ["running", "good"], ["active", "good"], ["leader", "good"], ["idle", ""], ["waiting", ""], ["follower", ""], ["terminated", "bad"],
+]);
+
 /** The fields that `features` reads, for lists to fetch. */
 export const featureFields = [
   "durable", "auto_delete", "internal", "exclusive", "arguments", "policy", "effective_policy_definition",
@@ -55,8 +60,7 @@ export function features(object) {
   );
 }
 
-/** @param {string} [state] A node's, queue's, member's, connection's or consumer's. */
+/** @param {string} [state] A node's, queue's, member's, connection's, consumer's or link's. */
 export function status(state = "unknown") {
-  const tone = ["running", "active", "leader"].includes(state) ? "good" : ["idle", "waiting", "follower"].includes(state) ? "" : "warn";
-  return h("span", { class: `status ${tone}` }, state);
+  return h("span", { class: `status ${tones.get(state) ?? "warn"}` }, state);
 }

@@ -13,6 +13,7 @@ import { ApiError, get } from "./api.js";
  * @template Row
  * @typedef {object} Source
  * @property {string} path
+ * @property {Record<string, string>} [query] Further parameters of the request.
  * @property {string[]} [fields] The only fields to fetch.
  * @property {(row: Row) => string[]} [searchIn] The texts that a search looks at. The API can filter by name alone, so
  *   with this set a search fetches every row and filters here.
@@ -27,7 +28,7 @@ import { ApiError, get } from "./api.js";
  * @returns {Promise<Page<Row>>}
  */
 export async function fetchPage(source, query, signal) {
-  const params = new URLSearchParams({ sort: query.sort, sort_reverse: String(query.reverse) });
+  const params = new URLSearchParams({ ...source.query, sort: query.sort, sort_reverse: String(query.reverse) });
   if (source.fields) params.set("columns", source.fields.join(","));
 
   const { searchIn } = source;

@@ -16,13 +16,20 @@ import { inChosenVhost } from "../lib/links.js";
 
 const queueTargets = ["queues", "classic_queues", "quorum_queues"];
 
+/** @type {Preset[]} A policy may have one of these. */
+const federationSettings = [
+  ["Federation upstream", "federation-upstream", "String"],
+  ["Upstream set", "federation-upstream-set", "String"],
+  ["Upstream pattern", "federation-upstream-pattern", "String"],
+];
+
 export const policiesPage = pageFor({
   collection: "policies",
   title: "Policies",
   summary: "Settings for the queues and exchanges whose names match. Only the highest priority applies.",
   add: "Add a policy",
   targets: [...queueTargets, "exchanges", "all"],
-  presets: [...queueSettings, alternateExchange],
+  presets: [...queueSettings, alternateExchange, ...federationSettings],
 });
 
 export const operatorPoliciesPage = pageFor({

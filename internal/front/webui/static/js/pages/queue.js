@@ -9,6 +9,7 @@ import { button, card, columns, facts, pageHeader, pairs, tiles } from "../compo
 import { cardList, localList } from "../components/list.js";
 import { memberTable } from "../components/members.js";
 import { getMessagesCard } from "../components/messages.js";
+import { moveCard, moveDialog } from "../components/move.js";
 import { publishDialog } from "../components/publish.js";
 import { queueArguments } from "../components/table-field.js";
 import { backlogChart, ratesChart } from "../components/traffic.js";
@@ -17,6 +18,7 @@ import { h, update } from "../lib/dom.js";
 import { bytes, count, milliseconds, plural } from "../lib/format.js";
 import { History } from "../lib/history.js";
 import { go, queuePath } from "../lib/links.js";
+import { may } from "../lib/session.js";
 import { consumerTable } from "./consumers.js";
 
 /**
@@ -53,9 +55,11 @@ export function queuePage(lifetime, vhost, name) {
         pageHeader(name, summary,
           button("Publish message", () => publishDialog({ vhost, name: "" }, name), "primary"),
           button("Browse messages", () => go(`${target}/messages`)),
+          may("policymaker") && button("Move messages", () => moveDialog({ vhost, name }, history.latest?.messages_ready ?? 0)),
           button("Purge", purge, "danger"),
           deleteButton(target, "queue", deletion)),
         headline,
+        may("policymaker") && moveCard(lifetime, { vhost, name }),
         columns(charts.map(({ element }) => element)),
         membersCard,
         getMessagesCard({ vhost, name }),
