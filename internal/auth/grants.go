@@ -114,5 +114,13 @@ func (g *Grants) AllowsTopic(access Access, exchange, key string) bool {
 	return g.match(g.topics[exchange][access], key)
 }
 
+// Check is Allows or AllowsTopic. The error is ErrDenied.
+func (g *Grants) Check(r Request) error {
+	if r.Resource == Topic && g.AllowsTopic(r.Access, r.Name, r.Key) || r.Resource != Topic && g.Allows(r.Access, r.Name) {
+		return nil
+	}
+	return ErrDenied
+}
+
 // PublishesFreely tells whether no publish can be refused.
 func (g *Grants) PublishesFreely() bool { return g.names[Write].MatchesAll() && len(g.topics) == 0 }

@@ -20,7 +20,7 @@ func (c *Client) AlterQueue(name string, change topology.Alteration) error {
 		return err
 	}
 	var home uint32
-	err := c.broker.Change(func(plan *topology.Plan) error {
+	err := c.changeIfAllowed(func(plan *topology.Plan, may permitter) error {
 		q, err := plan.AlterQueue(c.vhost.name, name, change)
 		if err != nil {
 			return err
@@ -29,7 +29,7 @@ func (c *Client) AlterQueue(name string, change topology.Alteration) error {
 		if change.Durable != nil && !q.Replicated() {
 			home = q.Home
 		}
-		return cmp.Or(c.mayTouch(q), c.mayDeadLetter(q), c.broker.needUp(home))
+		return cmp.Or(c.mayTouch(q), may(c.forDeadLetters(q)...), c.broker.needUp(home))
 	})
 	if err != nil {
 		return err
@@ -44,13 +44,13 @@ func (c *Client) AlterExchange(name string, change topology.Alteration) error {
 		return err
 	}
 	var home uint32
-	err := c.broker.Change(func(plan *topology.Plan) error {
+	err := c.changeIfAllowed(func(plan *topology.Plan, may permitter) error {
 		x, err := plan.AlterExchange(c.vhost.name, name, change)
 		if err != nil {
 			return err
 		}
 		home = x.Home
-		return cmp.Or(c.mayAlternate(x), c.broker.needUp(home))
+		return cmp.Or(may(c.forAlternate(x)...), c.broker.needUp(home))
 	})
 	if err != nil {
 		return err

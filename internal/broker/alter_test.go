@@ -58,7 +58,7 @@ func TestAlterNeedsThePermissionsOfADeclare(t *testing.T) {
 	require.NoError(t, err)
 	grants, err := auth.NewGrants("^mine$", "^mine$", "^mine$")
 	require.NoError(t, err)
-	f.grants.Store(grants)
+	f.rights.Store(&rights{grants: grants})
 
 	set := func(name, value string) topology.Alteration {
 		return topology.Alteration{Arguments: amqp.Table{text(name, value)}}

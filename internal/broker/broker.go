@@ -20,6 +20,9 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
@@ -42,6 +45,8 @@ type Options struct {
 	DefaultQueueType string
 	HouseRules       topology.HouseRules
 	Interceptors     message.Interceptors
+	// LoginChain has the login back ends but the internal one, which is used alone if there are no steps.
+	LoginChain auth.Chain
 	// LoopbackUsers may log in from a loopback address only.
 	LoopbackUsers []string
 	// Schedule bounds the sorting of delayed messages.
@@ -53,6 +58,10 @@ type Broker struct {
 	Counters queue.Counters
 	// Logins are counted by the front ends, which alone know what makes one fail.
 	Logins struct{ AMQP, HTTP auth.Attempts }
+
+	logins auth.Chain
+	// warnOfBackend keeps one that is down from flooding the log.
+	warnOfBackend rate.Sometimes
 
 	options Options
 	log     *slog.Logger
@@ -104,6 +113,7 @@ func newBroker(st *store.Store, options Options, cluster Cluster) *Broker {
 		queuesByID: make(map[uint64]*queue.Queue),
 		vhosts:     make(map[string]*vhost),
 	}
+	b.logins, b.warnOfBackend.Interval = b.newLoginChain(options.LoginChain), time.Second
 	b.host = &queue.Host{Store: st, Counters: &b.Counters}
 	if cluster != nil {
 		b.cluster, b.host.Cluster, b.self = cluster, cluster, cluster.Self()

@@ -1,12 +1,12 @@
 package broker
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
@@ -23,7 +23,7 @@ type Client struct {
 	user   string
 	// id owns the client's exclusive queues.
 	id     uint64
-	grants atomic.Pointer[auth.Grants]
+	rights atomic.Pointer[rights]
 	// isOperator lets it act on the exclusive queues of others.
 	isOperator bool
 	// identity names it in the durability check, and is nil for an operator.
@@ -37,45 +37,34 @@ type Client struct {
 	declaring sync.RWMutex
 
 	// These are set for connected clients only.
-	evict    func(*amqp.Error)
-	channels *atomic.Int64 // of all the user's connections
+	evict       func(*amqp.Error)
+	channels    *atomic.Int64 // of all the user's connections
+	expiryTimer atomic.Pointer[time.Timer]
 	// owned has the ids of its exclusive queues, and is guarded by the client table's lock.
 	owned map[uint64]bool
 	// permission is what its consumers were last held to. Only a review replaces it.
 	permission *topology.Permission
 }
 
-// Authenticate returns the user who has this name and password and may log in
-// from this address, or nil.
-func (b *Broker) Authenticate(name, password string, from netip.Addr) *topology.User {
-	user := b.Identify(name, from)
-	if user == nil || !auth.CheckPassword(user.HashingAlgorithm, user.PasswordHash, password) {
-		return nil
-	}
-	return user
-}
-
-// Identify is Authenticate for a user whose name has been proved otherwise.
-func (b *Broker) Identify(name string, from netip.Addr) *topology.User {
-	if slices.Contains(b.options.LoopbackUsers, name) && !from.Unmap().IsLoopback() {
-		return nil
-	}
-	return b.State().User(name)
+// Authenticate is Login by password.
+func (b *Broker) Authenticate(name, password string, from netip.Addr) *auth.Principal {
+	p, _ := b.Login(context.Background(), auth.Credentials{Name: name, Password: password, Origin: auth.Origin{From: netip.AddrPortFrom(from, 0)}})
+	return p
 }
 
 // As returns a client for a few operations. It needs no Close, counts against
 // no limit, and cannot declare exclusive queues.
-func (b *Broker) As(user, vhost string) (*Client, error) {
+func (b *Broker) As(user *auth.Principal, vhost string) (*Client, error) {
 	c, err := b.AsOperator(vhost)
 	if err != nil {
 		return nil, err
 	}
-	grants := b.grantsOf(b.State(), vhost, user)
-	if grants == nil {
-		return nil, amqp.Errorf(amqp.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user)
+	r, err := b.rightsOf(user, vhost)
+	if err != nil {
+		return nil, err
 	}
-	c.user, c.isOperator, c.identity = user, false, &durability.Client{User: user}
-	c.grants.Store(grants)
+	c.user, c.isOperator, c.identity = user.Name, false, &durability.Client{User: user.Name}
+	c.rights.Store(r)
 	return c, nil
 }
 
@@ -88,14 +77,14 @@ func (b *Broker) AsOperator(vhost string) (*Client, error) {
 		return nil, amqp.Errorf(amqp.NotAllowed, "vhost %s not found", vhost)
 	}
 	c := &Client{broker: b, vhost: v, id: topology.NewID(), isOperator: true}
-	c.grants.Store(new(auth.Grants))
+	c.rights.Store(&rights{grants: new(auth.Grants)})
 	return c, nil
 }
 
 // Connect returns the client of a connection, which must be closed. If the user
 // loses their place in the vhost, evict is called; it must not block. Connect does
 // not wait for changes of topology.
-func (b *Broker) Connect(user, vhost string, evict func(*amqp.Error)) (*Client, error) {
+func (b *Broker) Connect(user *auth.Principal, vhost string, evict func(*amqp.Error)) (*Client, error) {
 	return b.connect(func() (*Client, error) { return b.As(user, vhost) }, evict)
 }
 
@@ -115,6 +104,7 @@ func (b *Broker) connect(newClient func() (*Client, error), evict func(*amqp.Err
 		c.evict, c.permission = evict, state.Permission(c.vhost.name, c.user)
 		switch err := b.clients.add(c, state, reviews); {
 		case err == nil:
+			c.watchExpiry()
 			return c, nil
 		case !errors.Is(err, errMissedReview):
 			return nil, err
@@ -131,6 +121,7 @@ func (c *Client) Close() {
 	c.declaring.Lock()
 	ids := b.clients.remove(c)
 	c.declaring.Unlock()
+	c.setExpiryTimer(nil)
 	var owned []*queue.Queue
 	for id := range ids {
 		if q := b.QueueByID(id); q != nil {
@@ -156,47 +147,6 @@ func (c *Client) OpenChannel() error {
 
 // CloseChannel undoes OpenChannel.
 func (c *Client) CloseChannel() { c.channels.Add(-1) }
-
-func (c *Client) hasTag(tag string) bool {
-	user := c.broker.State().User(c.user)
-	return user != nil && slices.Contains(user.Tags, tag)
-}
-
-func (c *Client) mayUseQueue(access auth.Access, name string) error {
-	if !c.grants.Load().Allows(access, name) {
-		return c.refused(access, c.queueRef(name).String())
-	}
-	return nil
-}
-
-func (c *Client) mayUseExchange(access auth.Access, name string) error {
-	if !c.grants.Load().Allows(access, permissionName(name)) {
-		return c.refusedExchange(access, name)
-	}
-	return nil
-}
-
-// permissionName is what a permission calls an exchange.
-func permissionName(exchange string) string { return cmp.Or(exchange, "amq.default") }
-
-func (c *Client) mayUseTopic(access auth.Access, exchange, key string) error {
-	if !c.grants.Load().AllowsTopic(access, exchange, key) {
-		return c.refusedTopic(access, exchange, key)
-	}
-	return nil
-}
-
-func (c *Client) refusedExchange(access auth.Access, name string) error {
-	return c.refused(access, c.exchangeRef(permissionName(name)).String())
-}
-
-func (c *Client) refusedTopic(access auth.Access, exchange, key string) error {
-	return c.refused(access, "topic '"+key+"' in "+c.exchangeRef(exchange).String())
-}
-
-func (c *Client) refused(access auth.Access, subject string) error {
-	return amqp.Errorf(amqp.AccessRefused, "%s access to %s refused for user '%s'", access, subject, c.user)
-}
 
 func (c *Client) queueRef(name string) *topology.Queue {
 	return &topology.Queue{VHost: c.vhost.name, Name: name}

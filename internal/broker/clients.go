@@ -104,7 +104,7 @@ func (t *clientTable) noteOwned(q *topology.Queue, exists bool) {
 
 // review gives each client its user's present permissions, cancels the consumers
 // that these forbid, and evicts the clients that have none left. It is called with
-// Broker.changing held, once state is the broker's.
+// Broker.changing held, once state is the broker's, and so asks no other back end.
 func (t *clientTable) review(state *topology.State) {
 	t.mu.Lock()
 	t.reviews.Add(1)
@@ -114,26 +114,27 @@ func (t *clientTable) review(state *topology.State) {
 	compiled := make(map[holder]*auth.Grants)
 	for _, c := range clients {
 		h := holder{c.vhost.name, c.user}
-		if c.isOperator && state.VHost(h.vhost) != nil {
-			continue
-		}
+		p := c.Principal()
+		hasInternalRights := p != nil && p.HasInternalRights()
 		grants, ok := compiled[h]
-		if !ok {
-			grants = c.vhost.broker.grantsOf(state, h.vhost, h.user)
-			compiled[h] = grants
-		}
-		c.grants.Store(cmp.Or(grants, auth.Nothing))
-		if permission := state.Permission(h.vhost, h.user); permission != c.permission {
-			c.permission = permission
-			c.reviewConsumers()
+		if hasInternalRights {
+			if !ok {
+				grants = c.broker.grantsOf(state, h.vhost, h.user)
+				compiled[h] = grants
+			}
+			c.editRights(func(r *rights) { r.grants = cmp.Or(grants, auth.Nothing) })
+			if permission := state.Permission(h.vhost, h.user); permission != c.permission {
+				c.permission = permission
+				c.reviewConsumers()
+			}
 		}
 		switch {
-		case grants != nil:
 		case state.VHost(h.vhost) == nil:
 			c.evict(amqp.Errorf(amqp.ConnectionForced, "vhost '%s' is deleted", h.vhost))
-		case state.User(h.user) == nil:
+		case p == nil:
+		case (hasInternalRights || p.Authn == auth.Internal) && state.User(h.user) == nil:
 			c.evict(amqp.Errorf(amqp.ConnectionForced, "user '%s' is deleted", h.user))
-		default:
+		case hasInternalRights && grants == nil:
 			c.evict(amqp.Errorf(amqp.ConnectionForced, "user '%s' has no permission in vhost '%s' any more", h.user, h.vhost))
 		}
 	}

@@ -43,7 +43,7 @@ func letAnnRead(t *testing.T, b *Broker, read string) {
 }
 
 func connectAnn(t *testing.T, b *Broker) *Client {
-	c, err := b.Connect("ann", "/", func(*amqp.Error) {})
+	c, err := b.Connect(auth.InternalUser("ann"), "/", func(*amqp.Error) {})
 	assert.NoError(t, err)
 	return c
 }
@@ -68,7 +68,7 @@ func TestLoginAndLogoutDoNotWaitForTopology(t *testing.T) {
 func TestLoginThatAReviewHasMissedIsMadeAgain(t *testing.T) {
 	b := openForAnn(t)
 	reviews := b.clients.reviews.Load()
-	stale, err := b.As("ann", "/")
+	stale, err := b.As(auth.InternalUser("ann"), "/")
 	require.NoError(t, err)
 	letAnnRead(t, b, "")
 	require.ErrorIs(t, b.clients.add(stale, b.State(), reviews), errMissedReview)

@@ -29,32 +29,32 @@ func (c *Client) DeclareExchange(x topology.Exchange) (created bool, err error) 
 	if err := c.mayUseExchange(auth.Configure, x.Name); err != nil {
 		return false, err
 	}
-	err = c.broker.Change(func(plan *topology.Plan) error {
+	err = c.changeIfAllowed(func(plan *topology.Plan, may permitter) error {
 		declared := x
 		if err := plan.Put(&declared); err != nil {
 			return err
 		}
 		created = len(plan.Changes) > 0
 		if created {
-			return c.mayAlternate(&declared)
+			return may(c.forAlternate(&declared)...)
 		}
 		return nil
 	})
 	return created, err
 }
 
-// mayAlternate checks that the client may give an exchange its alternate, if it has one.
-func (c *Client) mayAlternate(x *topology.Exchange) error {
+// forAlternate returns the permissions that giving an exchange its alternate needs, if it has one.
+func (c *Client) forAlternate(x *topology.Exchange) []auth.Request {
 	if alternate, ok := x.Arguments.Table().Get("alternate-exchange"); ok {
-		return cmp.Or(c.mayUseExchange(auth.Read, x.Name), c.mayUseExchange(auth.Write, alternate.String()))
+		return []auth.Request{c.onExchange(auth.Read, x.Name), c.onExchange(auth.Write, alternate.String())}
 	}
 	return nil
 }
 
-// mayDeadLetter is mayAlternate for a queue's dead-letter exchange.
-func (c *Client) mayDeadLetter(q *topology.Queue) error {
+// forDeadLetters is forAlternate for a queue's dead-letter exchange.
+func (c *Client) forDeadLetters(q *topology.Queue) []auth.Request {
 	if dlx, ok := q.Arguments.Table().Get("x-dead-letter-exchange"); ok {
-		return cmp.Or(c.mayUseQueue(auth.Read, q.Name), c.mayUseExchange(auth.Write, dlx.String()))
+		return []auth.Request{c.onQueue(auth.Read, q.Name), c.onExchange(auth.Write, dlx.String())}
 	}
 	return nil
 }
@@ -63,6 +63,9 @@ func (c *Client) mayDeadLetter(q *topology.Queue) error {
 func (c *Client) CheckExchange(name string) error {
 	if name == "" {
 		return topology.ErrDefaultExchange
+	}
+	if err := c.mayLook(); err != nil {
+		return err
 	}
 	return c.broker.Change(func(plan *topology.Plan) error {
 		if x := c.exchangeRef(lineBreaks.Replace(name)); plan.Find(x) == nil {
@@ -140,7 +143,15 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 }
 
 func (c *Client) putQueue(q topology.Queue) (name string, created bool, err error) {
-	err = c.broker.Change(func(plan *topology.Plan) error {
+	var generated string
+	if q.Name == "" {
+		generated = topology.GenerateName(topology.GeneratedPrefix)
+		if err := c.mayUseQueue(auth.Configure, generated); err != nil {
+			return "", false, err
+		}
+	}
+	err = c.changeIfAllowed(func(plan *topology.Plan, may permitter) error {
+		plan.GeneratedName = generated
 		if q.Owner != 0 && !c.broker.clients.has(c.id) {
 			return amqp.Errorf(amqp.PreconditionFailed, "an exclusive queue needs an open connection")
 		}
@@ -149,13 +160,8 @@ func (c *Client) putQueue(q topology.Queue) (name string, created bool, err erro
 			return err
 		}
 		name, created = declared.Name, len(plan.Changes) > 0
-		if q.Name == "" {
-			if err := c.mayUseQueue(auth.Configure, name); err != nil {
-				return err
-			}
-		}
 		if created {
-			return c.mayDeadLetter(&declared)
+			return may(c.forDeadLetters(&declared)...)
 		}
 		return nil
 	})
@@ -164,6 +170,9 @@ func (c *Client) putQueue(q topology.Queue) (name string, created bool, err erro
 
 // CheckQueue is a passive declare.
 func (c *Client) CheckQueue(name string) (QueueStatus, error) {
+	if err := c.mayLook(); err != nil {
+		return QueueStatus{}, err
+	}
 	name = lineBreaks.Replace(name)
 	if isReplyQueue(name) {
 		return c.checkReplyQueue(name)
@@ -218,16 +227,16 @@ func (c *Client) changeBinding(b topology.Binding, edit func(*topology.Plan, *to
 	if b.Source == "" || b.ToExchange && b.Destination == "" {
 		return topology.ErrDefaultExchange
 	}
-	mayWrite := c.mayUseQueue
+	onDestination := c.onQueue
 	if b.ToExchange {
-		mayWrite = c.mayUseExchange
+		onDestination = c.onExchange
 	}
-	if err := cmp.Or(mayWrite(auth.Write, b.Destination), c.mayUseExchange(auth.Read, b.Source)); err != nil {
+	if err := c.may(onDestination(auth.Write, b.Destination), c.onExchange(auth.Read, b.Source)); err != nil {
 		return err
 	}
-	return c.broker.Change(func(plan *topology.Plan) error {
+	return c.changeIfAllowed(func(plan *topology.Plan, may permitter) error {
 		if x := plan.Exchange(b.VHost, b.Source); x != nil && x.Routing() == router.Topic {
-			if err := c.mayUseTopic(auth.Read, b.Source, string(b.RoutingKey)); err != nil {
+			if err := may(c.onTopic(auth.Read, b.Source, string(b.RoutingKey))); err != nil {
 				return err
 			}
 		}

@@ -15,7 +15,7 @@ func (c *Client) Pin(queue string) { c.pinned = []byte(queue) }
 
 func (p *Publisher) routePinned() error {
 	c := p.client
-	if !c.hasTag("administrator") {
+	if !c.HasTag("administrator") {
 		return amqp.Errorf(amqp.AccessRefused, "user '%s' must be an administrator to publish straight to a queue", c.user)
 	}
 	c.vhost.table.Router.Route(&router.Message{Key: c.pinned}, &p.route)

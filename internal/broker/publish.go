@@ -18,7 +18,7 @@ import (
 // permissions that it has checked, and belongs to one goroutine.
 type Publisher struct {
 	queue.Sender
-	// OnLoop has Route return ErrUnchecked where it would match a pattern.
+	// OnLoop has Route return ErrUnchecked where it would match a pattern or ask a back end.
 	OnLoop bool
 	// TrustsUserID has Route take a user_id that is another's.
 	TrustsUserID bool
@@ -30,6 +30,8 @@ type Publisher struct {
 	// moved is set when the route has changed since the last Publish.
 	moved       bool
 	permissions publishPermissions
+	// topics are the exchanges that it has found to be of that type. See noteTopic.
+	topics map[string]bool
 	// accepted is set if the last route was found to be usable.
 	accepted bool
 }
@@ -51,7 +53,7 @@ func (p *Publisher) Route(m *message.Message) error {
 	}
 	// This comes first, so that a message that is turned away as unchecked does
 	// not look like a repeat of its own route when it is offered again.
-	forbiddenKey, err := p.mayPublish(m)
+	forbidden, err := p.mayPublish(m)
 	if err != nil {
 		return err
 	}
@@ -59,9 +61,11 @@ func (p *Publisher) Route(m *message.Message) error {
 		p.interceptors.Apply(m, time.Now())
 	}
 	p.findRoute(m)
-	if forbiddenKey != nil && p.route.Found && p.route.Exchange.IsTopic() {
-		p.accepted = false
-		return p.client.refusedTopic(auth.Write, string(m.Exchange), string(forbiddenKey))
+	if p.permissions.rights != nil && p.route.Found && p.route.Exchange.IsTopic() {
+		if err := p.checkKeys(m, forbidden); err != nil {
+			p.accepted = false
+			return err
+		}
 	}
 	if !p.route.Same || !p.accepted {
 		err := p.checkRoute(m)
@@ -74,6 +78,17 @@ func (p *Publisher) Route(m *message.Message) error {
 		return p.client.checkUserID(m.Properties.Text(amqp.PropUserID))
 	}
 	return nil
+}
+
+// checkKeys completes mayPublish for a message that goes to a topic exchange.
+func (p *Publisher) checkKeys(m *message.Message, forbidden forbiddenKey) (err error) {
+	if p.noteTopic(m.Exchange) {
+		forbidden, err = p.mayPublish(m)
+	}
+	if forbidden.why != nil {
+		return p.client.refused(p.client.onTopic(auth.Write, string(m.Exchange), string(forbidden.key)), forbidden.why)
+	}
+	return err
 }
 
 // Queues returns those of the message that Route has just accepted.
@@ -95,7 +110,7 @@ func (p *Publisher) checkRoute(m *message.Message) error {
 }
 
 func (c *Client) checkUserID(claimed []byte) error {
-	if string(claimed) == c.user || c.isOperator || c.hasTag("impersonator") {
+	if string(claimed) == c.user || c.isOperator || c.HasTag("impersonator") {
 		return nil
 	}
 	return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, c.user)

@@ -73,8 +73,7 @@ type redriveProgress struct {
 
 type redriveStep struct {
 	Redrive
-	// User is nil for an operator.
-	User     *string
+	Caller
 	Progress redriveProgress
 }
 
@@ -82,10 +81,7 @@ type redriveStep struct {
 // that they died in. It stops early if mayGoOn returns an error. Whether or not
 // it fails, the moves that it has counted are durable.
 func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn func() error) (RedriveCounts, error) {
-	step := redriveStep{Redrive: r}
-	if !c.isOperator {
-		step.User = &c.user
-	}
+	step := redriveStep{Redrive: r, Caller: c.Caller()}
 	if r.Only != nil {
 		step.Progress.Bookmark = r.Only.Place().Bookmark()
 	}
@@ -113,18 +109,18 @@ type redriver struct {
 	client *Client
 	moves  []mover.Revival
 	rooms  map[*queue.Queue]*queue.Room
+	// verdicts keep a back end from being asked about each message that it refuses.
+	verdicts map[auth.Request]error
+	// silence is set if it has failed to answer, which ends the redrive.
+	silence error
 }
 
 func (b *Broker) redrive(ctx context.Context, s *queue.Server, step *redriveStep) (_ redriveProgress, err error) {
 	vhost := s.Queue().Definition().VHost
 	r := &redriver{Redrive: step.Redrive, redriveProgress: step.Progress, source: s, rooms: make(map[*queue.Queue]*queue.Room)}
-	r.Closed = make(map[uint64]RedriveResult)
+	r.Closed, r.verdicts = make(map[uint64]RedriveResult), make(map[auth.Request]error)
 	maps.Copy(r.Closed, step.Progress.Closed)
-	if step.User == nil {
-		r.client, err = b.AsOperator(vhost)
-	} else {
-		r.client, err = b.As(*step.User, vhost)
-	}
+	r.client, err = b.AsCaller(step.Caller, vhost)
 	if err == nil {
 		err = r.choose(ctx)
 	}
@@ -163,6 +159,9 @@ func (r *redriver) choose(ctx context.Context) error {
 		}
 		m.Load(&codec.Message{Route: d.Route, Props: d.Props, Body: d.Body, TTL: codec.NoTTL})
 		death, target, result := r.findTarget(&m)
+		if r.silence != nil {
+			return r.silence
+		}
 		if result == Moved {
 			result = r.takeRoom(ctx, target, len(m.Body))
 		}
@@ -190,7 +189,7 @@ func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Que
 	case r.Origin != "" && death.Queue != r.Origin, r.Reason != "" && death.Reason != r.Reason:
 		return death, nil, NotMatching
 	// Consumers will take it for a message that was published there.
-	case c.mayUseExchange(auth.Write, death.Exchange) != nil, c.mayUseTopic(auth.Write, death.Exchange, death.Key) != nil:
+	case !r.mayPublish(death.Exchange, death.Key):
 		return death, nil, NotPermitted
 	}
 	target := c.broker.Queue(c.vhost.name, death.Queue)
@@ -201,6 +200,32 @@ func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Que
 		return death, nil, result
 	}
 	return death, target, Moved
+}
+
+// mayPublish asks a back end about the key only if the exchange is a topic exchange.
+func (r *redriver) mayPublish(exchange, key string) bool {
+	c := r.client
+	if !r.may(c.onExchange(auth.Write, exchange)) {
+		return false
+	}
+	if c.rights.Load().backend != nil {
+		if x := c.broker.Exchange(c.vhost.name, exchange); x == nil || !x.IsTopic() {
+			return true
+		}
+	}
+	return r.may(c.onTopic(auth.Write, exchange, key))
+}
+
+func (r *redriver) may(request auth.Request) bool {
+	why, ok := r.verdicts[request]
+	if !ok {
+		why = r.client.rights.Load().check(r.client.broker, request)
+		r.verdicts[request] = why
+	}
+	if errors.Is(why, errNoAnswer) {
+		r.silence = r.client.refused(request, why)
+	}
+	return why == nil
 }
 
 // takeRoom counts a body against the room that its target had when the step first

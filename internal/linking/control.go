@@ -122,7 +122,7 @@ func (d *definedLink) initialStatus() links.Status {
 // Restart has a link connect anew. One that is stopped is validated, and gets the rights of
 // user, who may be topology.Operator; so do the other links of its parameter. So the caller
 // checks that the user may set parameters. The error may be ErrNotFound or a *links.InvalidError.
-func (m *Manager) Restart(ctx context.Context, id links.ID, user string) error {
+func (m *Manager) Restart(ctx context.Context, id links.ID, user topology.Setter) error {
 	switch d := m.definitions()[id]; {
 	case d == nil:
 		return ErrNotFound

@@ -2,7 +2,6 @@ package linking
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -19,7 +18,6 @@ import (
 type localEnd struct {
 	manager *Manager
 	uri     links.URI
-	user    string
 	client  *broker.Client
 	source  *localSource // nil unless it is one
 	close   func() error
@@ -27,16 +25,16 @@ type localEnd struct {
 
 func (l *Link) connectLocal(_ context.Context, uri links.URI, _ string) (End, error) {
 	b, fail := l.Broker(), l.fail
-	user, err := b.State().LocalUser(uri, l.definition.permit.User)
+	user, err := b.State().LocalUser(uri, l.definition.permit.Setter)
 	if err != nil {
 		return nil, err
 	}
-	e := &localEnd{manager: l.manager, uri: uri, user: user}
+	e := &localEnd{manager: l.manager, uri: uri}
 	evict := func(reason *amqp.Error) { fail(reason) }
 	if user == topology.Operator {
 		e.client, err = b.ConnectOperator(uri.VHost, evict)
 	} else {
-		e.client, err = b.Connect(user, uri.VHost, evict)
+		e.client, err = b.Connect(user.Principal(), uri.VHost, evict)
 	}
 	if err != nil {
 		return nil, err
@@ -124,15 +122,10 @@ type localPublisher struct {
 // if the link's user is an administrator, who may store messages as they were elsewhere.
 func (p localPublisher) Route(m *message.Message, original *mover.Delivery) ([]*queue.Queue, error) {
 	if m.Properties.Has(amqp.PropUserID) {
-		p.TrustsUserID = original.HasOwnUserID || p.end.isAdministrator()
+		p.TrustsUserID = original.HasOwnUserID || p.end.client.HasTag("administrator")
 	}
 	err := p.Publisher.Route(m)
 	return p.Queues(), err
 }
 
 func (p localPublisher) Blocked(w store.Waiter) string { return p.end.manager.alarmFor(w) }
-
-func (e *localEnd) isAdministrator() bool {
-	user := e.manager.Broker.State().User(e.user)
-	return user != nil && slices.Contains(user.Tags, "administrator")
-}

@@ -16,6 +16,7 @@ type state uint8
 const (
 	awaitingHeader state = iota
 	awaitingStartOk
+	authenticating // connection.start-ok is with the broker
 	awaitingTuneOk
 	awaitingOpen
 	opening // connection.open is with the broker
@@ -32,6 +33,8 @@ type connection struct {
 	socket   *netio.Conn
 	endpoint *endpoint.Conn
 	state    state
+	// isRenewing is set while connection.update-secret is with the broker.
+	isRenewing bool
 
 	login      login
 	frameMax   int
@@ -95,6 +98,8 @@ func (c *connection) readFrames(p []byte) int {
 	}
 	var ch *channel
 	switch {
+	case c.isRenewing && c.state == running:
+		c.endpoint.StallUnlessIdle()
 	case c.state != running || frame.Channel == 0 || frame.Type == amqp.FrameHeartbeat:
 		err = c.handleFrame(frame)
 	case c.endpoint.Evicting():

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/version"
 )
 
@@ -22,6 +23,8 @@ type login struct {
 	connectedAt            time.Time
 	user, vhost, mechanism string
 	properties             amqp.Table
+	// principal is kept from the login to connection.open.
+	principal *auth.Principal
 	// The client has said that it understands these.
 	wantsBlocked, wantsCancel bool
 }
@@ -66,7 +69,7 @@ func (c *connection) handleFrame(f amqp.Frame) error {
 	case c.state >= leaving:
 		c.handleWhileClosing(f)
 		return nil
-	case c.state == opening:
+	case c.state == authenticating, c.state == opening:
 		c.endpoint.StallUnlessIdle()
 		return nil
 	case f.Type == amqp.FrameHeartbeat && f.Channel == 0:
@@ -102,8 +105,7 @@ func (c *connection) handleMethod(method amqp.Method) error {
 		}
 	case *amqp.ConnectionUpdateSecret:
 		if c.state == running {
-			// A password does not expire, so there is nothing to renew.
-			c.send(0, &amqp.ConnectionUpdateSecretOk{})
+			c.updateSecret(m.NewSecret)
 			return nil
 		}
 	case *amqp.ConnectionClose:
@@ -127,19 +129,17 @@ func (c *connection) start(m *amqp.ConnectionStartOk) error {
 		return on
 	}
 	l.wantsBlocked, l.wantsCancel = has("connection.blocked"), has("consumer_cancel_notify")
+	return c.authenticate(m.Mechanism, m.Response)
+}
+
+func (c *connection) proposeTuning() {
 	options := &c.server.options
-	err := c.authenticate(m.Mechanism, m.Response)
-	options.Broker.Logins.AMQP.Count(err == nil)
-	if err != nil {
-		return err
-	}
 	c.state = awaitingTuneOk
 	c.send(0, &amqp.ConnectionTune{
 		ChannelMax: uint16(options.ChannelMax),
 		FrameMax:   uint32(options.FrameMax),
 		Heartbeat:  uint16(options.Heartbeat / time.Second),
 	})
-	return nil
 }
 
 // tune reads a client's 0, which is no limit of its own, as ours.
@@ -163,7 +163,8 @@ func (c *connection) tune(m *amqp.ConnectionTuneOk) error {
 
 func (c *connection) open(vhost string) {
 	c.state, c.login.vhost = opening, vhost
-	c.endpoint.Login(c.login.user, vhost, func(err error) {
+	c.endpoint.Login(c.login.principal, vhost, func(err error) {
+		c.login.principal = nil
 		if err != nil {
 			c.fail(asProtocolError(err).In(amqp.IDConnectionOpen))
 			return

@@ -9,11 +9,12 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/auth/certname"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // mechanisms returns the ways to log in that are open to this client.
@@ -31,31 +32,56 @@ func (c *connection) certificate() *x509.Certificate {
 	return nil
 }
 
+// authenticate begins the login, which the handshake's time limit does not count:
+// each back end has its own, and the next must still have its turn.
 func (c *connection) authenticate(mechanism, response string) error {
+	options := &c.server.options
 	if !slices.Contains(c.mechanisms(), mechanism) {
+		options.Broker.Logins.AMQP.Count(false)
 		return amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
 	}
-	var from netip.Addr
-	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
-		from = tcp.AddrPort().Addr()
-	}
-	var name string
-	var user *topology.User
+	credentials := auth.Credentials{Origin: c.origin(mechanism)}
 	if mechanism == "EXTERNAL" {
-		name = c.server.userInCertificate(c.certificate())
-		user = c.server.options.Broker.Identify(name, from)
+		credentials.Name, credentials.Proof = c.server.userInCertificate(c.certificate()), auth.ByCertificate
 	} else {
-		var password string
-		name, password = c.server.credentials(mechanism, response)
-		user = c.server.options.Broker.Authenticate(name, password, from)
+		credentials.Name, credentials.Password = c.server.credentials(mechanism, response)
 	}
-	if user == nil {
-		c.logAt(slog.LevelWarn, "Login refused: unknown user, wrong password, or a user who may log in from loopback only",
-			"login", name, "mechanism", mechanism)
-		return amqp.Errorf(amqp.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism)
-	}
-	c.login.user = user.Name
+	c.state = authenticating
+	timeLeft := options.HandshakeTimeout - time.Since(c.login.connectedAt)
+	c.timer.Stop()
+	c.endpoint.Authenticate(credentials, func(user *auth.Principal, err error) {
+		options.Broker.Logins.AMQP.Count(err == nil)
+		if err != nil {
+			c.logAt(slog.LevelWarn, "Login refused", "login", credentials.Name, "mechanism", mechanism, "reason", err)
+			c.fail(amqp.Errorf(amqp.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism))
+			return
+		}
+		c.login.user, c.login.principal = user.Name, user
+		c.timer.Reset(timeLeft)
+		c.proposeTuning()
+	})
 	return nil
+}
+
+func (c *connection) origin(mechanism string) auth.Origin {
+	origin := auth.Origin{Way: "amqp091", Mechanism: mechanism, TLS: c.socket.TLS() != nil}
+	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
+		origin.From = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+	}
+	return origin
+}
+
+// updateSecret may stall.
+func (c *connection) updateSecret(secret string) {
+	c.isRenewing = c.endpoint.Renew(secret, func(err error) {
+		c.isRenewing = false
+		if err != nil {
+			c.logAt(slog.LevelWarn, "New secret refused", "reason", err)
+			c.fail(amqp.Errorf(amqp.NotAllowed, "Secret update failed").In(amqp.IDConnectionUpdateSecret))
+			return
+		}
+		c.send(0, &amqp.ConnectionUpdateSecretOk{})
+	})
 }
 
 // credentials returns no name for a malformed response, and no user has that.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -100,13 +101,13 @@ func TestAbandonedLoginFreesItsPlace(t *testing.T) {
 	withFixture(t, func(_ *testing.T, f *fixture) {
 		f.put(&topology.UserLimit{User: "ann", Name: topology.MaxConnections, Value: 1})
 		abandoned := f.accept()
-		abandoned.conn.Login("ann", "/", abandoned.done("login"))
+		abandoned.conn.Login(auth.InternalUser("ann"), "/", abandoned.done("login"))
 		synctest.Wait()
 		abandoned.cutSocket()
 		abandoned.expect()
 		f.connect()
 		extra := f.accept()
-		extra.conn.Login("ann", "/", extra.done("login"))
+		extra.conn.Login(auth.InternalUser("ann"), "/", extra.done("login"))
 		extra.expect("login failed 530")
 	})
 }
@@ -118,11 +119,11 @@ func TestRefusalAndTheConnectionLimit(t *testing.T) {
 		f.server.Refuse(forced)
 		c.expect("evicted 320")
 		late := f.accept()
-		late.conn.Login("ann", "/", late.done("login"))
+		late.conn.Login(auth.InternalUser("ann"), "/", late.done("login"))
 		late.expect("login failed 320")
 		f.server.Refuse(nil)
 		third := f.accept()
-		third.conn.Login("ann", "/", third.done("login"))
+		third.conn.Login(auth.InternalUser("ann"), "/", third.done("login"))
 		third.expect("login failed 530")
 	})
 }

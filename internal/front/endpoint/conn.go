@@ -54,29 +54,6 @@ func (s *Server) NewConn(socket Socket, protocol Protocol) *Conn {
 	return c
 }
 
-// Login enters a vhost as a user who has been authenticated.
-func (c *Conn) Login(user, vhost string, done func(error)) {
-	if err := c.server.admit(); err != nil {
-		done(err)
-		return
-	}
-	var client *broker.Client
-	c.start(nil, operation{
-		work: func() (err error) {
-			client, err = c.server.broker.Connect(user, vhost, c.Evict)
-			return err
-		},
-		done: func(err error) {
-			if err == nil {
-				c.client = client
-				c.server.Churn.ConnectionsOpened.Add(1)
-			}
-			done(err)
-		},
-		undo: func() { client.Close() },
-	})
-}
-
 // Client returns the user's place in the broker, between login and close.
 func (c *Conn) Client() *broker.Client { return c.client }
 

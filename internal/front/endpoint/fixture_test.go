@@ -154,7 +154,7 @@ func (f *fixture) accept() *client {
 // connect returns a client that has logged in, and its channel 1.
 func (f *fixture) connect() (*client, *Channel) {
 	c := f.accept()
-	c.conn.Login("ann", "/", c.done("login"))
+	c.conn.Login(auth.InternalUser("ann"), "/", c.done("login"))
 	c.expect("login ok")
 	return c, c.open(1)
 }

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -28,7 +30,7 @@ const (
 	operator access = "operator"
 )
 
-var theOperator = &topology.User{Tags: []string{string(administrator)}}
+var theOperator = &auth.Principal{Tags: []string{string(administrator)}}
 
 var refusals = map[access]string{
 	management:    "Not management user",
@@ -51,7 +53,7 @@ func (c *call) authorize(needed access) error {
 		}
 	}
 	err := c.logInAs(tag)
-	if _, _, given := c.r.BasicAuth(); given && !c.isOperator {
+	if _, given := c.credentials(); given && !c.isOperator {
 		c.Broker.Logins.HTTP.Count(err == nil)
 	}
 	if err != nil {
@@ -87,10 +89,11 @@ func (c *call) logIn() error {
 		c.user = theOperator
 		return nil
 	}
-	name, password, given := c.r.BasicAuth()
+	credentials, given := c.credentials()
+	var err error
 	if given {
-		c.user = c.Broker.Authenticate(name, password, c.peer())
-		if c.user != nil {
+		c.user, err = c.Broker.Login(c.r.Context(), credentials)
+		if err == nil {
 			return nil
 		}
 	}
@@ -102,9 +105,21 @@ func (c *call) logIn() error {
 		return &failure{status: http.StatusUnauthorized}
 	}
 	c.warnLogin.Do(func() {
-		c.Logger.Warn("HTTP login refused", "user", name[:min(len(name), 255)], "from", c.r.RemoteAddr)
+		c.Logger.Warn("HTTP login refused", "user", credentials.Name[:min(len(credentials.Name), 255)], "from", c.r.RemoteAddr, "reason", err)
 	})
 	return &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
+}
+
+// credentials returns those of the Authorization header, if it has any.
+func (c *call) credentials() (credentials auth.Credentials, given bool) {
+	from, _ := netip.ParseAddrPort(c.r.RemoteAddr) // the zero address is not loopback
+	credentials.Origin = auth.Origin{Way: "http", Mechanism: "Basic", From: netip.AddrPortFrom(c.peer(), from.Port()), TLS: c.r.TLS != nil}
+	if scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		credentials.Mechanism, credentials.Proof, credentials.Password = "Bearer", auth.ByToken, strings.TrimSpace(token)
+		return credentials, true
+	}
+	credentials.Name, credentials.Password, given = c.r.BasicAuth()
+	return credentials, given
 }
 
 // peer returns the caller's address. Proxies' headers are not believed.
@@ -121,7 +136,45 @@ func (c *call) is(tag access) bool {
 
 // mayEnter tells whether the caller may see what is declared in a vhost.
 func (c *call) mayEnter(vhost string) bool {
-	return c.is(administrator) || c.state.Permission(vhost, c.user.Name) != nil
+	return c.is(administrator) || c.hasPermissionIn(vhost)
+}
+
+// hasPermissionIn asks the caller's back end once about each vhost. When that has failed
+// to answer it is not asked again, or a list would wait as long for each.
+func (c *call) hasPermissionIn(vhost string) bool {
+	if c.user.HasInternalRights() {
+		return c.state.Permission(vhost, c.user.Name) != nil
+	}
+	allowed, known := c.permitted[vhost]
+	if known || c.backendFailure != nil {
+		return allowed
+	}
+	err := c.Broker.MayEnter(c.r.Context(), c.user, vhost)
+	if err != nil && !auth.IsDenial(err) {
+		c.backendFailure = err
+	}
+	if c.permitted == nil {
+		c.permitted = make(map[string]bool)
+	}
+	c.permitted[vhost] = err == nil
+	return err == nil
+}
+
+// setter is whose rights a link gets that the call sets. It may wait for a back end.
+func (c *call) setter() topology.Setter {
+	switch {
+	case c.isOperator:
+		return topology.Operator
+	case c.user.HasInternalRights():
+		return topology.Setter{User: c.user.Name}
+	}
+	var vhosts []string
+	for v := range c.state.VHosts() {
+		if c.hasPermissionIn(v.Name) {
+			vhosts = append(vhosts, v.Name)
+		}
+	}
+	return topology.Setter{User: c.user.Name, Delegate: c.user.Delegate(vhosts...)}
 }
 
 // mayObserve tells whether the caller may know of a vhost and its totals.
@@ -152,21 +205,11 @@ func inScope[R topology.Record](c *call, list func(...string) iter.Seq[R]) []R {
 
 // client acts in the path's vhost with the caller's permissions. Even an
 // administrator needs them.
-func (c *call) client() (*broker.Client, error) { return c.actAs(c.userName(), c.params["vhost"]) }
-
-// userName is nil for the operator.
-func (c *call) userName() *string {
+func (c *call) client() (*broker.Client, error) {
 	if c.isOperator {
-		return nil
+		return c.Broker.AsOperator(c.params["vhost"])
 	}
-	return &c.user.Name
-}
-
-func (a *API) actAs(user *string, vhost string) (*broker.Client, error) {
-	if user == nil {
-		return a.Broker.AsOperator(vhost)
-	}
-	return a.Broker.As(*user, vhost)
+	return c.Broker.As(c.user, c.params["vhost"])
 }
 
 // clientWith is client for a request with a small body, which it reads.

@@ -8,9 +8,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/links"
@@ -35,8 +37,11 @@ type call struct {
 	// state is what was declared when the request arrived.
 	state *topology.State
 	// user is nil for a scraper who has not logged in.
-	user       *topology.User
+	user       *auth.Principal
 	isOperator bool
+	// permitted has what the user's back end has said about vhosts, until backendFailure.
+	permitted      map[string]bool
+	backendFailure error
 }
 
 // failure is an error as the API reports it. One without a kind has no body.
@@ -48,9 +53,10 @@ type failure struct {
 func (f *failure) Error() string { return f.reason }
 
 var (
-	errNotFound     = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
-	errCrossSite    = &failure{http.StatusForbidden, "forbidden", "Requests from other sites may not change anything"}
-	errShuttingDown = unavailable("The broker is shutting down")
+	errNotFound      = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
+	errCrossSite     = &failure{http.StatusForbidden, "forbidden", "Requests from other sites may not change anything"}
+	errSilentBackend = unavailable("The login back end has not answered")
+	errShuttingDown  = unavailable("The broker is shutting down")
 )
 
 func badRequest(format string, args ...any) error {
@@ -108,6 +114,10 @@ func (c *call) fail(err error) {
 }
 
 func (c *call) send(status int, body any) error {
+	// A list that lacks some vhosts would pass for a whole one.
+	if c.backendFailure != nil && status == http.StatusOK {
+		return errSilentBackend
+	}
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return err
@@ -152,6 +162,11 @@ func (c *call) done(created bool, err error) error {
 // save adds or replaces records, all or none, and answers.
 func (c *call) save(records ...topology.Record) error {
 	created := true
+	// Only a link needs to know, and a back end cannot be asked during the change.
+	var setter topology.Setter
+	if slices.ContainsFunc(records, definesLink) {
+		setter = c.setter()
+	}
 	err := c.Broker.Change(func(plan *topology.Plan) error {
 		for _, r := range records {
 			created = created && plan.Find(r) == nil
@@ -159,7 +174,7 @@ func (c *call) save(records ...topology.Record) error {
 				return err
 			}
 			if p, ok := r.(*topology.Parameter); ok {
-				if err := plan.Permit(p, c.actor()); err != nil {
+				if err := plan.Permit(p, setter); err != nil {
 					return err
 				}
 			}
@@ -169,12 +184,9 @@ func (c *call) save(records ...topology.Record) error {
 	return c.done(created, err)
 }
 
-// actor is whose rights a link gets that the call sets.
-func (c *call) actor() string {
-	if c.isOperator {
-		return topology.Operator
-	}
-	return c.user.Name
+func definesLink(r topology.Record) bool {
+	p, ok := r.(*topology.Parameter)
+	return ok && links.IsLink(p.Component)
 }
 
 func putAll(plan *topology.Plan, records []topology.Record) error {

@@ -11,8 +11,7 @@ import (
 // so one that names another node is passed on to that.
 type declaration struct {
 	VHost string
-	// User is nil for the operator.
-	User  *string
+	broker.Caller
 	Queue definitions.Queue
 }
 
@@ -40,7 +39,7 @@ func putQueue(c *call) error {
 	if body.Node == c.Config.NodeName || !slices.Contains(c.nodeNames(), body.Node) {
 		return c.done(declare(client, body.Queue))
 	}
-	outcome, err := declareService.ask(c, body.Node, declaration{c.params["vhost"], c.userName(), body.Queue})
+	outcome, err := declareService.ask(c, body.Node, declaration{c.params["vhost"], client.Caller(), body.Queue})
 	switch {
 	case err != nil:
 		return errSilent(body.Node)
@@ -56,7 +55,7 @@ func declare(client *broker.Client, q definitions.Queue) (created bool, err erro
 }
 
 func (a *API) declareHere(request declaration) (outcome declared) {
-	client, err := a.actAs(request.User, request.VHost)
+	client, err := a.Broker.AsCaller(request.Caller, request.VHost)
 	if err == nil {
 		outcome.Created, err = declare(client, request.Queue)
 	}

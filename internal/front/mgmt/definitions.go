@@ -32,7 +32,7 @@ func importDefinitions(c *call) error {
 	partial := c.flag("partial")
 	report, err := definitions.Import(c.Broker, data, definitions.Options{
 		VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"), WithOutcome: c.flag("outcome"),
-		User: c.actor(), LinksStopped: c.flag("links_stopped"),
+		User: c.setter(), LinksStopped: c.flag("links_stopped"),
 	})
 	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
 		return c.send(http.StatusBadRequest, struct {

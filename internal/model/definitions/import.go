@@ -33,8 +33,8 @@ type Options struct {
 	Spread bool
 	// WithOutcome fills in Report.Outcome.
 	WithOutcome bool
-	// User is whose rights the document's links get: a name, or topology.Operator.
-	User string
+	// User is whose rights the document's links get.
+	User topology.Setter
 	// LinksStopped stores new and changed links without letting them run.
 	LinksStopped bool
 }

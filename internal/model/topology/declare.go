@@ -103,6 +103,9 @@ func (p *Plan) putExchange(x *Exchange) error {
 func (p *Plan) putQueue(q *Queue) error {
 	serverNamed := q.Name == ""
 	if serverNamed {
+		q.Name, p.GeneratedName = p.GeneratedName, ""
+	}
+	if q.Name == "" {
 		q.Name = GenerateName(GeneratedPrefix)
 	}
 	subject, args := q.String(), q.Arguments.Table()

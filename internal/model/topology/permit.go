@@ -11,9 +11,28 @@ import (
 	"github.com/stowmq/stowmq/internal/model/links"
 )
 
-// Operator stands for the user of a change that was made on a node's own host, with ctl
+// Setter is whose rights a link has.
+type Setter struct {
+	User string `json:"user"`
+	// Delegate is set if they come from a login back end. Then the broker's own user of that
+	// name, if there is one, is somebody else.
+	Delegate *auth.Principal `json:"delegate,omitempty"`
+}
+
+// Operator is the setter of a change that was made on a node's own host, with ctl
 // or a file of definitions. It needs no permission.
-const Operator = ""
+var Operator Setter
+
+// Principal returns whom the link logs in as, unless the setter is the Operator.
+func (s Setter) Principal() *auth.Principal {
+	if s.Delegate != nil {
+		return s.Delegate
+	}
+	return auth.InternalUser(s.User)
+}
+
+// isInternal tells whether the setter has logged in as one of the broker's own users.
+func (s Setter) isInternal() bool { return s != Operator && s.Principal().Authn == auth.Internal }
 
 // Permit lets the links of a parameter run, with a user's rights. Without one they are stopped.
 //
@@ -22,7 +41,7 @@ const Operator = ""
 // value could be forged through a node of the first release, which applies a parameter
 // without a component but lets nobody set one.
 type Permit struct {
-	User string `json:"user"`
+	Setter
 	// Digest is of the value that was permitted. A node of the first release may replace
 	// that, and would leave the permit as it is.
 	Digest []byte `json:"digest"`
@@ -61,7 +80,7 @@ func (s *State) PermitOf(r *Parameter) (Permit, bool) {
 		return Permit{}, false
 	}
 	permit := stored.asPermit()
-	return permit, bytes.Equal(permit.Digest, r.digest()) && (permit.User == Operator || s.User(permit.User) != nil)
+	return permit, bytes.Equal(permit.Digest, r.digest()) && (!permit.isInternal() || s.User(permit.User) != nil)
 }
 
 func (s *State) permits(vhost string) []*Parameter {
@@ -80,7 +99,7 @@ func (p *Plan) putParameter(r *Parameter) error {
 
 // Permit validates a parameter that has been Put, and lets its links run as a user. It does
 // nothing for one that defines no link. The error is a *links.InvalidError.
-func (p *Plan) Permit(r *Parameter, user string) error {
+func (p *Plan) Permit(r *Parameter, user Setter) error {
 	if !links.IsLink(r.Component) {
 		return nil
 	}
@@ -99,40 +118,55 @@ func (p *Plan) Permit(r *Parameter, user string) error {
 
 // PermitUnchecked is Permit for a valid link whose user may lack the rights that it needs.
 // It then fails when it starts, and says why.
-func (p *Plan) PermitUnchecked(r *Parameter, user string) {
+func (p *Plan) PermitUnchecked(r *Parameter, user Setter) {
+	if user.Delegate != nil {
+		// Of what may be thousands of vhosts, the record keeps those that the link needs.
+		uris, _ := links.Check(r.Component, r.Name, r.Value)
+		user.Delegate = user.Delegate.Delegate(slices.DeleteFunc(slices.Clone(user.Delegate.VHosts), func(vhost string) bool {
+			return vhost != r.VHost && !slices.ContainsFunc(uris, func(uri links.URI) bool { return uri.VHost == vhost })
+		})...)
+	}
 	permit := r.permitRecord()
-	permit.Value, _ = json.Marshal(Permit{User: user, Digest: r.digest(), Serial: NewID()}) // these always encode
+	permit.Value, _ = json.Marshal(Permit{Setter: user, Digest: r.digest(), Serial: NewID()}) // these always encode
 	p.Restore(permit)
 }
 
 // LocalUser returns whom a link that was set by setter acts as at a URI of this broker.
 // It has no objection to any other URI. The error is a *links.InvalidError.
-func (s *State) LocalUser(uri links.URI, setter string) (string, error) {
-	refuse := func(format string, args ...any) (string, error) {
-		return "", &links.InvalidError{Faults: []string{fmt.Sprintf(format, args...)}}
+func (s *State) LocalUser(uri links.URI, setter Setter) (Setter, error) {
+	refuse := func(format string, args ...any) (Setter, error) {
+		return Setter{}, &links.InvalidError{Faults: []string{fmt.Sprintf(format, args...)}}
 	}
-	mayEnter := func(user string) bool { return user == Operator || s.Permission(uri.VHost, user) != nil }
 	switch named := s.User(uri.User); {
 	case !uri.IsLocal():
 		return setter, nil
-	case !mayEnter(setter):
-		return refuse("user %q may not connect to vhost %q", setter, uri.VHost)
+	case !s.mayEnter(uri.VHost, setter):
+		return refuse("user %q may not connect to vhost %q", setter.User, uri.VHost)
 	case uri.User == "":
 		return setter, nil
-	case !uri.HasPassword && uri.User != setter && setter != Operator:
-		return refuse("the URI %s names another user than %q, and so needs that user's password", uri, setter)
+	case !uri.HasPassword && uri.User == setter.User: // and not the setter's namesake among our own users
+		return setter, nil
+	case !uri.HasPassword && setter != Operator:
+		return refuse("the URI %s names another user than %q, and so needs that user's password", uri, setter.User)
 	case named == nil, uri.HasPassword && !auth.CheckPassword(named.HashingAlgorithm, named.PasswordHash, uri.Password):
 		return refuse("the user or the password in the URI %s is wrong", uri)
-	case !mayEnter(uri.User):
+	case !s.mayEnter(uri.VHost, Setter{User: uri.User}):
 		return refuse("user %q may not connect to vhost %q", uri.User, uri.VHost)
 	}
-	return uri.User, nil
+	return Setter{User: uri.User}, nil
+}
+
+func (s *State) mayEnter(vhost string, who Setter) bool {
+	if who.Delegate != nil {
+		return slices.Contains(who.Delegate.VHosts, vhost)
+	}
+	return who == Operator || s.Permission(vhost, who.User) != nil
 }
 
 // deletePermitsOf stops the links that a user has set, which a later user of that name must not inherit.
 func (p *Plan) deletePermitsOf(vhost, user string) {
 	for _, r := range p.permits(vhost) {
-		if r.asPermit().User == user {
+		if permit := r.asPermit(); permit.User == user && permit.isInternal() {
 			p.remove(r)
 		}
 	}

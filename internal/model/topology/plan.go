@@ -26,6 +26,8 @@ type Plan struct {
 	Importing bool
 	// Spread has a cluster place new queues on its least used nodes, and not on the one that was asked.
 	Spread bool
+	// GeneratedName, unless empty, is the one that a queue without a name gets.
+	GeneratedName string
 	// newVHosts are those that Put has created.
 	newVHosts []string
 	// sparesAbandoned keeps an auto-delete exchange that loses its last binding.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/store"
@@ -168,7 +169,9 @@ func TestGuestLogsInFromLoopbackOnly(t *testing.T) {
 		"192.0.2.1": false, "::ffff:192.0.2.1": false, "2001:db8::1": false, "0.0.0.0": false, "unknown": false,
 	} {
 		from, _ := netip.ParseAddr(addr)
-		require.Equal(t, admitted, b.Authenticate("guest", "guest", from) != nil, "password from %s", addr)
-		require.Equal(t, admitted, b.Identify("guest", from) != nil, "certificate from %s", addr)
+		for _, proof := range []auth.Proof{auth.ByPassword, auth.ByCertificate} {
+			_, err := b.Login(t.Context(), auth.Credentials{Name: "guest", Password: "guest", Proof: proof, Origin: auth.Origin{From: netip.AddrPortFrom(from, 1)}})
+			require.Equal(t, admitted, err == nil, "proof %d from %s", proof, addr)
+		}
 	}
 }
