@@ -119,22 +119,37 @@ func (d *definedLink) initialStatus() links.Status {
 	return links.Status{ID: d.ID, State: links.Starting, Source: d.Source, Destination: d.Destination, Progress: links.Progress{Remaining: links.Unlimited}}
 }
 
-// Restart has a link connect anew. One that is stopped is validated, and gets the rights of
-// user, who may be topology.Operator; so do the other links of its parameter. So the caller
-// checks that the user may set parameters. The error may be ErrNotFound or a *links.InvalidError.
-func (m *Manager) Restart(ctx context.Context, id links.ID, user topology.Setter) error {
+// ErrStopped says that a link has no permit.
+var ErrStopped = errors.New("the link is stopped")
+
+// Reconnect has a link connect anew, with the rights that it has. The error may be
+// ErrNotFound, ErrStopped or a *links.InvalidError.
+func (m *Manager) Reconnect(ctx context.Context, id links.ID) error {
 	switch d := m.definitions()[id]; {
 	case d == nil:
 		return ErrNotFound
 	case d.Fault != nil:
 		return d.Fault
-	case d.mayRun:
-		m.restartOwn(id)
-		askPeers[struct{}](ctx, m, restartService, id) // a node that does not answer is losing its links
-		return nil
-	default:
-		return m.changeParameter(d, func(plan *topology.Plan, p *topology.Parameter) error { return plan.Permit(p, user) })
+	case !d.mayRun:
+		return ErrStopped
 	}
+	m.restartOwn(id)
+	askPeers[struct{}](ctx, m, restartService, id) // a node that does not answer is losing its links
+	return nil
+}
+
+// Restart is Reconnect, but a link that is stopped is validated, and gets the rights of
+// user, who may be topology.Operator; so do the other links of its parameter. So the caller
+// checks that the user may set parameters.
+func (m *Manager) Restart(ctx context.Context, id links.ID, user topology.Setter) error {
+	if err := m.Reconnect(ctx, id); !errors.Is(err, ErrStopped) {
+		return err
+	}
+	d := m.definitions()[id]
+	if d == nil {
+		return ErrNotFound
+	}
+	return m.changeParameter(d, func(plan *topology.Plan, p *topology.Parameter) error { return plan.Permit(p, user) })
 }
 
 func (m *Manager) restartOwn(id links.ID) {

@@ -64,7 +64,7 @@ func (c *connection) authenticate(mechanism, response string) error {
 }
 
 func (c *connection) origin(mechanism string) auth.Origin {
-	origin := auth.Origin{Way: "amqp091", Mechanism: mechanism, TLS: c.socket.TLS() != nil}
+	origin := auth.Origin{Way: "amqp091", Mechanism: mechanism, IsProxied: c.socket.IsProxied(), TLS: c.socket.TLS() != nil}
 	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
 		origin.From = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
 	}
