@@ -24,9 +24,9 @@ func (c *call) parameters() (selected []definitions.Parameter) {
 
 func listParameters(c *call) error { return list(c, c.parameters(), c.viewParameter) }
 
-// viewParameter leaves out a link's passwords on request, and for a caller who may not read parameters.
+// viewParameter leaves out the passwords in URIs on request, and for a caller who may not read parameters.
 func (c *call) viewParameter(p definitions.Parameter) definitions.Parameter {
-	if links.IsLink(p.Component) && (c.flag("hide_passwords") || !c.is(policymaker)) {
+	if c.flag("hide_passwords") || !c.is(policymaker) {
 		p.Value = links.WithoutSecrets(p.Value)
 	}
 	return p

@@ -49,7 +49,7 @@ function nameOf(link) {
 function stateOf({ state, reason, held_up_by: obstacle, node, since }) {
   const where = node && `On ${node} since ${dateTime(since)}`;
   const why = reason ?? obstacle;
-  return h("div", { class: why && "reasoned", title: where }, status(obstacle ? "held up" : state), why && note(why));
+  return h("div", { class: "roomy", title: where }, status(obstacle ? "held up" : state), why && note(why));
 }
 
 /** @param {Link} link */
@@ -67,7 +67,7 @@ function endOf({ uri, queue, exchange, routing_key: key }) {
   else if (exchange !== undefined) target = vhost ? exchangeLink({ vhost, name: exchange }) : exchange || "(AMQP default)";
   else target = muted("Each message's own exchange");
   const what = [exchange !== undefined && "exchange", key !== undefined && `key ${key}`, vhost ? `in ${vhost}` : uri];
-  return [target, note(what.filter(Boolean).join(", "))];
+  return h("div", { class: "roomy" }, target, note(what.filter(Boolean).join(", ")));
 }
 
 /** @param {string} [encoded] The path of a URI, without its slash. */

@@ -38,7 +38,7 @@ function upstreamList() {
     columns: [
       { title: "Name", sort: "name", cell: (row) => row.name },
       vhostColumn,
-      { title: "URI", cell: ({ value }) => [value?.uri ?? ""].flat().map((uri) => h("div", {}, code(fieldValue(uri)))) },
+      { title: "URI", cell: ({ value }) => [value?.uri ?? ""].flat().map((uri) => h("div", { class: "roomy" }, code(fieldValue(uri)))) },
       { title: "Settings", cell: ({ value }) => pairs(Object.fromEntries(Object.entries(value ?? {}).filter(([key]) => key !== "uri"))) },
     ],
     actions: [{ label: "Delete", run: removeUpstream }],
