@@ -6,31 +6,42 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { card, finish, row, uiTest } from "./fixture.js";
 import { guest, press, see, signIn, startBroker } from "./harness.js";
 
-/** Nodes must know each other's ports before they start. */
-async function freePorts() {
-  const servers = [0, 1, 2].map(() => createServer().listen(0, "127.0.0.1"));
+/**
+ * Nodes must know each other's ports before they start.
+ * @param {number} count
+ */
+async function freePorts(count) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
   await Promise.all(servers.map((server) => once(server, "listening")));
   const ports = servers.map((server) => /** @type {import("node:net").AddressInfo} */ (server.address()).port);
   await Promise.all(servers.map((server) => once(server.close(), "close")));
   return ports;
 }
 
-uiTest("nodes and queues show their leaders, members and lag when a node stops", async (page) => {
+uiTest("a node shows whom it waits for, and the leaders, members and lag as others stop", async (page) => {
   const dir = await mkdtemp(join(tmpdir(), "stowmq-ui-"));
   const secret = join(dir, "secret");
   await writeFile(secret, "the secret of a test cluster", { mode: 0o600 });
-  const peers = (await freePorts()).map((port, i) => `n${i}=127.0.0.1:${port}`);
-  const nodes = await Promise.all(peers.map((_, i) =>
-    startBroker(`node_name = n${i}\ncluster_peers = ${peers.join(",")}\ncluster_secret_file = ${secret}\n`)));
+  const [httpPort, ...ports] = await freePorts(4);
+  const peers = ports.map((port, i) => `n${i}=127.0.0.1:${port}`);
+  const start = (/** @type {number} */ i) =>
+    startBroker(`node_name = n${i}\ncluster_peers = ${peers.join(",")}\ncluster_secret_file = ${secret}\n`, i === 0 ? httpPort : 0);
+
+  const waiting = start(0);
+  const url = `http://127.0.0.1:${httpPort}`;
+  while (!(await fetch(url).catch(() => undefined))?.ok) await Promise.race([waiting, setTimeout(50)]);
+  await page.goto(`${url}/#/nodes`);
+  await see(page, "waiting for other nodes of its cluster: n1, n2");
+  const nodes = await Promise.all([waiting, start(1), start(2)]);
   try {
-    const [first, , last] = nodes;
-    assert.ok(first && last);
+    const [first, second, last] = nodes;
+    assert.ok(first && second && last);
     await first.api("PUT", "queues/%2F/orders", { durable: true, arguments: { "x-queue-type": "quorum" } });
     await last.api("PUT", "queues/%2F/plain", { durable: true });
-    await page.goto(`${first.url}/#/nodes`);
     await signIn(page, guest);
     await see(row(page, "n2"), "running");
     await press(page, "Rebalance");
@@ -46,6 +57,12 @@ uiTest("nodes and queues show their leaders, members and lag when a node stops",
     await page.getByRole("link", { name: "orders" }).click();
     await see(card(page, "Members"), "leader");
     await see(card(page, "Members"), "down");
+
+    await second.stop();
+    await see(page, "This node has no majority, and is waiting for n1, n2");
+    await page.getByRole("link", { name: "Overview" }).click();
+    await see(page, "in 2 queues, of which 2 cannot be read");
+    await see(page, "with an unknown number of consumers");
   } finally {
     await page.goto("about:blank");
     await Promise.all(nodes.map((node) => node.stop()));

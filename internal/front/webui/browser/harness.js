@@ -20,15 +20,16 @@ export const path = (...names) => names.map(encodeURIComponent).join("/");
 /**
  * Starts $STOWMQ_BIN on free ports, with a data directory of its own.
  * @param {string} [configuration] The text of a rabbitmq.conf.
+ * @param {number} [httpPort] For a test that visits the broker before it has started.
  */
-export async function startBroker(configuration = "") {
+export async function startBroker(configuration = "", httpPort = 0) {
   const binary = process.env.STOWMQ_BIN;
   if (!binary) throw new Error("Set STOWMQ_BIN to the broker's path, or run make test-ui.");
   const dir = await mkdtemp(join(tmpdir(), "stowmq-ui-"));
   const config = join(dir, "rabbitmq.conf");
   await writeFile(config, configuration);
   const child = spawn(binary, [
-    "serve", "--data-dir", join(dir, "data"), "--config", config, "--amqp-addr", "127.0.0.1:0", "--http-addr", "127.0.0.1:0",
+    "serve", "--data-dir", join(dir, "data"), "--config", config, "--amqp-addr", "127.0.0.1:0", "--http-addr", `127.0.0.1:${httpPort}`,
   ], { timeout: 30 * 60_000 });
   process.once("exit", () => child.kill());
   const exited = once(child, "close");

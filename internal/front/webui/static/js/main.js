@@ -2,6 +2,7 @@ import { get, hasStatus } from "./lib/api.js";
 import { errorText } from "./lib/format.js";
 import { theme } from "./lib/preferences.js";
 import { authorization, forgetCredentials, setUser } from "./lib/session.js";
+import { untilServing } from "./pages/booting.js";
 import { showLogin } from "./pages/login.js";
 import { showShell } from "./shell.js";
 
@@ -18,5 +19,6 @@ async function enter() {
 }
 
 document.documentElement.dataset.theme = theme.get();
+await untilServing();
 if (authorization()) enter().catch((/** @type {unknown} */ error) => showLogin(enter, errorText(error)));
 else showLogin(enter);

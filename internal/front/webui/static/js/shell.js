@@ -112,13 +112,23 @@ function watchBroker() {
     load: (signal) => Promise.all([/** @type {Promise<Overview>} */ (get("overview", signal)), namesAt("vhosts", signal)]),
     show([overview, names]) {
       overviews.add(overview);
-      update(notices, overview.alarms?.map(({ node, resource }) =>
-        banner("bad", h("strong", {}, `${alarmCauses[resource]} on ${node}. `), "Publishers are blocked until it recovers.")));
+      update(notices, troubles(overview));
       showVhosts(names);
       brokerEvents.dispatchEvent(new Event("overview"));
     },
     fail: (error) => update(notices, banner("warn", h("strong", {}, `${errorText(error)} `), "What you see may be out of date.")),
   });
+}
+
+/** @param {Overview} overview */
+function troubles({ alarms = [], waiting_for: absent }) {
+  const banners = alarms.map(({ node, resource }) =>
+    banner("bad", h("strong", {}, `${alarmCauses[resource]} on ${node}. `), "Publishers are blocked until it recovers."));
+  if (absent) {
+    banners.unshift(banner("bad", h("strong", {}, `This node has no majority, and is waiting for ${absent.join(", ")}. `),
+      "Replicated queues and changes are out of service here. A dash is a figure that is unknown, and lists lack what those nodes hold."));
+  }
+  return banners;
 }
 
 /** @param {string[]} names */

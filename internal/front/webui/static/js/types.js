@@ -23,7 +23,8 @@
  * @property {string} cluster_name
  * @property {{name: string}[]} exchange_types
  * @property {MessageStats} [message_stats]
- * @property {Backlog} [queue_totals]
+ * @property {Backlog & {queues_without_figures?: number}} [queue_totals]
+ * @property {string[]} [waiting_for]
  * @property {Partial<Record<"connections" | "channels" | "exchanges" | "queues" | "consumers", number>>} object_totals
  * @property {{protocol: string, ip_address: string, port: number}[]} [listeners]
  * @property {{node: string, resource: "memory" | "disk"}[]} [alarms]

@@ -38,7 +38,7 @@ async function findMoves(queue, signal) {
 
 /**
  * @param {Named} queue
- * @param {number} ready
+ * @param {number | undefined} ready
  */
 export function moveDialog(queue, ready) {
   const { vhost, name } = queue;

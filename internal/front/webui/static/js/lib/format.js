@@ -35,10 +35,11 @@ export const milliseconds = inUnits([[86_400_000, "d"], [3_600_000, "h"], [60_00
 export const dateTime = orMissing((ms) => new Date(ms).toLocaleString());
 
 /**
- * @param {number} n
+ * @param {number | undefined} n
  * @param {string} noun A singular whose plural ends in "s".
  */
 export function plural(n, noun) {
+  if (n === undefined) return `an unknown number of ${noun}s`;
   return `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
 

@@ -64,11 +64,13 @@ function perSync(counter) {
 /** @param {Overview} overview */
 function headlineFigures(overview) {
   const { queue_totals: backlog, object_totals: totals } = overview;
+  const unread = backlog?.queues_without_figures;
+  const queues = `in ${plural(totals.queues, "queue")}${unread ? `, of which ${count(unread)} cannot be read` : ""}`;
   return tiles([
     ["Publishing", perSecond(rateOf(overview, "publish")), `${perSecond(rateOf(overview, "confirm"))} confirmed`],
     ["Delivering", perSecond(rateOf(overview, "deliver_get")), `${perSecond(rateOf(overview, "redeliver"))} redelivered`],
-    ["Ready", count(backlog?.messages_ready), `in ${plural(totals.queues ?? 0, "queue")}`],
-    ["Unacked", count(backlog?.messages_unacknowledged), `with ${plural(totals.consumers ?? 0, "consumer")}`],
+    ["Ready", count(backlog?.messages_ready), queues],
+    ["Unacked", count(backlog?.messages_unacknowledged), `with ${plural(totals.consumers, "consumer")}`],
     ["Connections", count(totals.connections), plural(totals.channels ?? 0, "channel")],
   ]);
 }

@@ -32,14 +32,14 @@ export function queuePage(lifetime, vhost, name) {
   const history = new History();
 
   function purge() {
-    const ready = plural(history.latest?.messages_ready ?? 0, "message");
+    const ready = plural(history.latest?.messages_ready, "message");
     confirmDialog("Purge queue", `All ready messages in “${name}” will be lost for good. It now has ${ready} ready.`, async () => {
       await send("DELETE", `${target}/contents`);
       return "The queue was purged.";
     });
   }
   const deletion = () =>
-    `“${name}” and its bindings will be lost for good, with the ${plural(history.latest?.messages ?? 0, "message")} in it.`;
+    `“${name}” and its bindings will be lost for good, with ${plural(history.latest?.messages, "message")} in it.`;
 
   return detailPage(lifetime, target, `Queue “${name}”`, () => {
     const summary = h("span", { class: "badges" });
@@ -55,7 +55,7 @@ export function queuePage(lifetime, vhost, name) {
         pageHeader(name, summary,
           button("Publish message", () => publishDialog({ vhost, name: "" }, name), "primary"),
           button("Browse messages", () => go(`${target}/messages`)),
-          may("policymaker") && button("Move messages", () => moveDialog({ vhost, name }, history.latest?.messages_ready ?? 0)),
+          may("policymaker") && button("Move messages", () => moveDialog({ vhost, name }, history.latest?.messages_ready)),
           button("Purge", purge, "danger"),
           deleteButton(target, "queue", deletion)),
         headline,
