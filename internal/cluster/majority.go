@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -19,6 +21,9 @@ type Shortfall struct {
 type Absence struct {
 	Node, Address, Reason string
 }
+
+// notJoined is why a node that runs does not count towards a majority.
+const notJoined = "it runs, but its data directory has yet to join"
 
 // String names the absent nodes.
 func (s Shortfall) String() string {
@@ -38,7 +43,10 @@ func (c *Cluster) Shortfall() (s Shortfall) {
 			continue
 		}
 		voters++
-		if err := c.link.Failure(n.Number); err != nil {
+		switch err := c.link.Failure(n.Number); {
+		case errors.Is(err, link.ErrNoService):
+			s.Absent = append(s.Absent, Absence{n.Name, c.addressOf(n), notJoined})
+		case err != nil:
 			s.Absent = append(s.Absent, Absence{n.Name, c.addressOf(n), err.Error()})
 		}
 	}
@@ -53,13 +61,18 @@ func (c *Cluster) Shortfall() (s Shortfall) {
 func (s *seeker) shortfall(found probeRound) (lacks Shortfall) {
 	members := slices.DeleteFunc(slices.Clone(found.answers), func(a probedPeer) bool { return a.Cluster == "" })
 	joins := len(members) > 0 || s.former != ""
-	if joins && len(members) > len(s.peers)/2 || !joins && (s.lone || s.canFound(found.answers)) {
+	isJustFounded := slices.ContainsFunc(members, func(a probedPeer) bool { return a.Founders != nil })
+	if isJustFounded || len(members) > len(s.peers)/2 || !joins && (s.lone || s.canFound(found.answers)) {
 		return Shortfall{}
 	}
 	for _, peer := range s.peers {
 		lacks.Nodes = append(lacks.Nodes, peer.Name)
-		if err := found.failures[peer.Name]; err != nil {
+		isMember := slices.ContainsFunc(members, func(a probedPeer) bool { return a.Name == peer.Name })
+		switch err := found.failures[peer.Name]; {
+		case err != nil:
 			lacks.Absent = append(lacks.Absent, Absence{peer.Name, peer.Addr, err.Error()})
+		case joins && !isMember && peer.Name != s.name:
+			lacks.Absent = append(lacks.Absent, Absence{peer.Name, peer.Addr, notJoined})
 		}
 	}
 	if len(lacks.Absent) == 0 {
