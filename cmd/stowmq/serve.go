@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stowmq/stowmq/internal/server"
+	"github.com/stowmq/stowmq/internal/store"
 )
 
 func newServeCommand() *cobra.Command {
@@ -39,10 +41,19 @@ who may log in from anywhere, and RABBITMQ_DEFAULT_VHOST for another vhost.`,
 		for _, warning := range warnings {
 			logger.Warn("Check the configuration", "problem", warning)
 		}
-		if err != nil {
+		if err == nil {
+			err = server.Run(untilSignal(cmd.Context(), logger), cfg, logger, level)
+		}
+		if err == nil || !cfg.LogAsJSON {
 			return err
 		}
-		return server.Run(untilSignal(cmd.Context(), logger), cfg, logger, level)
+		// The reason is the line that a pipeline must not fail to parse, and no level hides it.
+		attrs := []any{"error", err}
+		if errors.Is(err, store.ErrNeedsRepair) {
+			attrs = append(attrs, "advice", repairAdvice)
+		}
+		newLogger(cmd.ErrOrStderr(), slog.LevelError, true).Error("The broker has stopped", attrs...)
+		return exitError(1)
 	}
 	return cmd
 }

@@ -20,6 +20,7 @@ var settingFlags = []struct{ name, key, usage string }{
 	{"metrics-addr", "listeners.metrics", "serve /metrics alone on `ADDRS`, as RabbitMQ does on :15692 (default none)"},
 	{"node-name", "node_name", "`NAME` of this node (default stowmq@HOST)"},
 	{"log-level", "log.console.level", "`LEVEL` of the log: debug, info, warning, error or none (default info)"},
+	{"log-format", "log.console.formatter", "`FORMAT` of the log: plaintext or json (default plaintext)"},
 	{"load-definitions", "load_definitions", "import the RabbitMQ definitions at `PATH` at every start"},
 
 	{"peers", "cluster_peers", "be a node of the cluster `NAME=HOST:PORT,...`, which lists this node too"},

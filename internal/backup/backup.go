@@ -21,8 +21,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/version"
 )
@@ -130,14 +132,24 @@ func (b *Backup) include(p *part) {
 func (b *Backup) Write(out io.Writer) error {
 	s := b.service
 	if err := writeArchive(out, &b.manifest, b.scan); err != nil {
-		return s.noteFailure(err)
+		s.Failed.Add(1)
+		return err
 	}
 	s.Completed.Add(1)
 	s.LastTaken.Store(b.manifest.Taken.Unix())
-	summary := b.manifest.Summary()
-	s.options.Logger.Info("Wrote a backup", "queues", summary.Queues, "messages", summary.Messages,
-		"took", time.Since(b.manifest.Taken).Round(time.Millisecond))
 	return nil
+}
+
+// Event describes a backup whose Write has returned failure. A part of one that has failed may have been read all the same.
+func (b *Backup) Event(failure error) event.Event {
+	summary := b.manifest.Summary()
+	e := event.Event{Kind: event.BackupTaken, Messages: new(int64(summary.Messages)), Details: amqp.Table{
+		event.Number("queues", int64(summary.Queues)), event.Text("took", time.Since(b.manifest.Taken).Round(time.Millisecond).String()),
+	}}
+	if failure != nil {
+		e.Kind, e.IsTrouble, e.Details = event.BackupFailed, true, append(e.Details, event.Text("error", failure.Error()))
+	}
+	return e
 }
 
 func writeArchive(out io.Writer, manifest *archive.Manifest, scan scanner) error {

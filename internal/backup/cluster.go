@@ -33,7 +33,7 @@ const (
 func (b *Backup) captureCluster(ctx context.Context) error {
 	live := b.service.options.Broker
 	// A change that plans nothing brings this node up to date with a majority.
-	if err := live.Change(func(*topology.Plan) error { return nil }); err != nil {
+	if err := live.CatchUp(); err != nil {
 		return err
 	}
 	b.manifest.Definitions = live.State().Portable()

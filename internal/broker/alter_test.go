@@ -10,6 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
@@ -35,7 +36,7 @@ func TestOnePlanDeletesAVHostAndAddsItAgain(t *testing.T) {
 	f := open(t, memfs.New(1))
 	f.queue("q", "amq.fanout")
 	f.send("amq.fanout", "", 1)
-	require.NoError(t, f.broker.Change(func(plan *topology.Plan) error {
+	require.NoError(t, f.broker.Change(event.Actor{}, func(plan *topology.Plan) error {
 		plan.Delete(&topology.VHost{Name: "/"})
 		return cmp.Or(
 			plan.Put(&topology.VHost{Name: "/"}),
@@ -44,7 +45,7 @@ func TestOnePlanDeletesAVHostAndAddsItAgain(t *testing.T) {
 		)
 	}))
 	var err error
-	f.Client, err = f.broker.AsOperator("/")
+	f.Client, err = f.broker.AsOperator(event.Actor{}, "/")
 	require.NoError(t, err)
 	f.send("amq.fanout", "", 2)
 	require.Equal(t, []uint64{2}, f.drain("q"))

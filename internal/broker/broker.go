@@ -29,6 +29,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/eventlog"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -39,6 +40,9 @@ import (
 type Options struct {
 	Store  store.Options
 	Logger *slog.Logger
+	// NodeName is given to events. KeepsEvents has the latest kept beside the store.
+	NodeName    string
+	KeepsEvents bool
 	// Seed declares what a new data directory starts with.
 	Seed func(*topology.Plan) error
 	// DefaultQueueType holds in vhosts that name none.
@@ -92,6 +96,9 @@ type Broker struct {
 	host    *queue.Host
 	movers  *mover.Pool
 	replies replyTable
+
+	events               *eventlog.Log
+	eventFeed, traceFeed *feed
 }
 
 var errClosed = amqp.Errorf(amqp.ConnectionForced, "broker forced connection closure with reason 'shutdown'")
@@ -114,6 +121,8 @@ func newBroker(st *store.Store, options Options, cluster Cluster) *Broker {
 		vhosts:     make(map[string]*vhost),
 	}
 	b.logins, b.warnOfBackend.Interval = b.newLoginChain(options.LoginChain), time.Second
+	b.events = openEvents(&options)
+	b.eventFeed, b.traceFeed = newFeed(b, topology.EventExchange), newFeed(b, topology.TraceExchange)
 	b.host = &queue.Host{Store: st, Counters: &b.Counters}
 	if cluster != nil {
 		b.cluster, b.host.Cluster, b.self = cluster, cluster, cluster.Self()
@@ -139,6 +148,9 @@ func (b *Broker) Close() error {
 	b.changing.Lock()
 	b.closed = true
 	b.changing.Unlock()
+	b.eventFeed.close()
+	b.traceFeed.close()
+	b.events.Close()
 
 	var batch store.Batch
 	var finishes []func()
@@ -162,54 +174,6 @@ func (b *Broker) State() *topology.State { return b.state.Load() }
 
 // Store returns the store, for its figures and for waiting on tickets.
 func (b *Broker) Store() *store.Store { return b.store }
-
-// Change carries out what build plans, as one atomic group, or nothing if build
-// fails. It returns once the outcome is durable, even if build planned nothing,
-// since it may have found what another caller has only just declared.
-//
-// In a cluster build may be called several times, so it must have no effect
-// beyond the plan and the results that it overwrites.
-func (b *Broker) Change(build func(*topology.Plan) error) error {
-	if b.cluster != nil {
-		return b.cluster.Agree(build)
-	}
-	ticket, err := b.commitChange(build)
-	if err != nil {
-		return err
-	}
-	return b.host.Wait(ticket)
-}
-
-func (b *Broker) commitChange(build func(*topology.Plan) error) (store.Ticket, error) {
-	b.changing.Lock()
-	defer b.changing.Unlock()
-	if b.closed {
-		return 0, errClosed
-	}
-	plan := b.newPlan()
-	if err := build(plan); err != nil {
-		return 0, err
-	}
-	if len(plan.Changes) > 0 {
-		b.apply(plan, b.NewBatch(), nil)
-	}
-	return b.lastChange, nil
-}
-
-// Preview returns the changes that Change would make.
-func (b *Broker) Preview(build func(*topology.Plan) error) ([]topology.Change, error) {
-	b.changing.Lock()
-	plan := b.newPlan()
-	b.changing.Unlock()
-	err := build(plan)
-	return plan.Changes, err
-}
-
-func (b *Broker) newPlan() *topology.Plan {
-	plan := b.State().Plan()
-	plan.DefaultQueueType, plan.House = b.options.DefaultQueueType, b.options.HouseRules
-	return plan
-}
 
 // Interceptors returns what is written into messages, which the caller must not change.
 func (b *Broker) Interceptors() *message.Interceptors { return &b.options.Interceptors }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -41,7 +42,7 @@ func open(t *testing.T, disk *memfs.FS) fixture {
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, b.Close()) })
-	client, err := b.AsOperator("/")
+	client, err := b.AsOperator(event.Actor{}, "/")
 	require.NoError(t, err)
 	return fixture{client, t}
 }
@@ -241,7 +242,7 @@ func TestChurnAgainstTrafficHarmsNoBystanderAndLeavesNothing(t *testing.T) {
 				case 4:
 					// This changes nothing for the bystander, which has no limit.
 					overflow := []string{"drop-head", "reject-publish", "reject-publish-dlx"}[rng.IntN(3)]
-					assert.NoError(t, f.broker.Change(func(plan *topology.Plan) error { return plan.Put(rule(text("overflow", overflow))) }))
+					assert.NoError(t, f.broker.Change(event.Actor{}, func(plan *topology.Plan) error { return plan.Put(rule(text("overflow", overflow))) }))
 				case 5:
 					f.take(name, 3, answer)
 				default:
@@ -263,7 +264,7 @@ func TestChurnAgainstTrafficHarmsNoBystanderAndLeavesNothing(t *testing.T) {
 		_, deleteErr := f.DeleteQueue(fmt.Sprint(i), false, false)
 		err = cmp.Or(err, deleteErr)
 	}
-	require.NoError(t, cmp.Or(err, f.broker.Change(func(plan *topology.Plan) error {
+	require.NoError(t, cmp.Or(err, f.broker.Change(event.Actor{}, func(plan *topology.Plan) error {
 		plan.Delete(rule())
 		return nil
 	})))

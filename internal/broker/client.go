@@ -1,9 +1,7 @@
 package broker
 
 import (
-	"context"
 	"errors"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/durability"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -21,6 +20,8 @@ type Client struct {
 	broker *Broker
 	vhost  *vhost
 	user   string
+	// by is the actor of its events.
+	by event.Actor
 	// id owns the client's exclusive queues.
 	id     uint64
 	rights atomic.Pointer[rights]
@@ -46,16 +47,10 @@ type Client struct {
 	permission *topology.Permission
 }
 
-// Authenticate is Login by password.
-func (b *Broker) Authenticate(name, password string, from netip.Addr) *auth.Principal {
-	p, _ := b.Login(context.Background(), auth.Credentials{Name: name, Password: password, Origin: auth.Origin{From: netip.AddrPortFrom(from, 0)}})
-	return p
-}
-
 // As returns a client for a few operations. It needs no Close, counts against
 // no limit, and cannot declare exclusive queues.
 func (b *Broker) As(user *auth.Principal, vhost string) (*Client, error) {
-	c, err := b.AsOperator(vhost)
+	c, err := b.AsOperator(ActorAt(user.Name, user.Origin), vhost)
 	if err != nil {
 		return nil, err
 	}
@@ -69,14 +64,14 @@ func (b *Broker) As(user *auth.Principal, vhost string) (*Client, error) {
 }
 
 // AsOperator is As for someone who needs no permission.
-func (b *Broker) AsOperator(vhost string) (*Client, error) {
+func (b *Broker) AsOperator(by event.Actor, vhost string) (*Client, error) {
 	b.live.RLock()
 	v := b.vhosts[vhost]
 	b.live.RUnlock()
 	if v == nil {
 		return nil, amqp.Errorf(amqp.NotAllowed, "vhost %s not found", vhost)
 	}
-	c := &Client{broker: b, vhost: v, id: topology.NewID(), isOperator: true}
+	c := &Client{broker: b, vhost: v, by: by, id: topology.NewID(), isOperator: true}
 	c.rights.Store(&rights{grants: new(auth.Grants)})
 	return c, nil
 }
@@ -85,12 +80,22 @@ func (b *Broker) AsOperator(vhost string) (*Client, error) {
 // loses their place in the vhost, evict is called; it must not block. Connect does
 // not wait for changes of topology.
 func (b *Broker) Connect(user *auth.Principal, vhost string, evict func(*amqp.Error)) (*Client, error) {
-	return b.connect(func() (*Client, error) { return b.As(user, vhost) }, evict)
+	c, err := b.connect(func() (*Client, error) { return b.As(user, vhost) }, evict)
+	if err != nil {
+		b.recordRefusedVHost(user, vhost, err)
+	}
+	return c, err
 }
 
-// ConnectOperator is Connect for someone who needs no permission.
-func (b *Broker) ConnectOperator(vhost string, evict func(*amqp.Error)) (*Client, error) {
-	return b.connect(func() (*Client, error) { return b.AsOperator(vhost) }, evict)
+// ConnectLink is Connect for a link of this broker, which has a user's rights or with nil the operator's.
+func (b *Broker) ConnectLink(name string, user *auth.Principal, vhost string, evict func(*amqp.Error)) (*Client, error) {
+	return b.connect(func() (*Client, error) {
+		by := event.Actor{Way: event.Link, From: name}
+		if user != nil {
+			by.User = user.Name
+		}
+		return b.AsCaller(Caller{Principal: user, By: by}, vhost)
+	}, evict)
 }
 
 func (b *Broker) connect(newClient func() (*Client, error), evict func(*amqp.Error)) (*Client, error) {
@@ -129,7 +134,9 @@ func (c *Client) Close() {
 		}
 	}
 	// After a failure the queues go with the broker, or with DeleteAbandoned.
-	_ = b.deleteAll(owned)
+	by := c.by
+	by.Why = "its connection has closed"
+	_ = b.deleteAll(by, owned)
 }
 
 // ID is the Owner of the client's exclusive queues.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -37,7 +38,7 @@ func openForAnn(t *testing.T) *Broker {
 }
 
 func letAnnRead(t *testing.T, b *Broker, read string) {
-	assert.NoError(t, b.Change(func(plan *topology.Plan) error {
+	assert.NoError(t, b.Change(event.Actor{}, func(plan *topology.Plan) error {
 		return plan.Put(&topology.Permission{VHost: "/", User: "ann", Configure: ".*", Write: ".*", Read: read})
 	}))
 }
@@ -50,7 +51,7 @@ func connectAnn(t *testing.T, b *Broker) *Client {
 
 func TestLoginAndLogoutDoNotWaitForTopology(t *testing.T) {
 	b := openForAnn(t)
-	require.NoError(t, b.Change(func(*topology.Plan) error {
+	require.NoError(t, b.Change(event.Actor{}, func(*topology.Plan) error {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)

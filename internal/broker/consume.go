@@ -9,6 +9,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -36,7 +37,7 @@ func (c *Client) readable(name string) (*queue.Queue, error) {
 	q := c.broker.Queue(c.vhost.name, name)
 	if q == nil && c.broker.cluster != nil {
 		// Only a node that has caught up with a majority knows that there is none.
-		if err := c.broker.Change(func(*topology.Plan) error { return nil }); err != nil {
+		if err := c.broker.CatchUp(); err != nil {
 			return nil, err
 		}
 		q = c.broker.Queue(c.vhost.name, name)
@@ -54,7 +55,12 @@ func (c *Client) Purge(name string) (int64, error) {
 		return 0, err
 	}
 	count, err := q.Backend().Purge(context.Background())
-	return count, q.Explain(err)
+	wasGone := errors.Is(err, lazyqueue.ErrDeleted)
+	err = q.Explain(err)
+	if !wasGone {
+		c.recordOnQueue(event.QueuePurged, q.Definition(), count, err)
+	}
+	return count, err
 }
 
 // Consume adds a consumer to a queue. It gets nothing until it is started.

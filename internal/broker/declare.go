@@ -30,6 +30,7 @@ func (c *Client) DeclareExchange(x topology.Exchange) (created bool, err error) 
 		return false, err
 	}
 	err = c.changeIfAllowed(func(plan *topology.Plan, may permitter) error {
+		c.offerEventExchange(plan, x.Name)
 		declared := x
 		if err := plan.Put(&declared); err != nil {
 			return err
@@ -67,7 +68,8 @@ func (c *Client) CheckExchange(name string) error {
 	if err := c.mayLook(); err != nil {
 		return err
 	}
-	return c.broker.Change(func(plan *topology.Plan) error {
+	return c.change(func(plan *topology.Plan) error {
+		c.offerEventExchange(plan, name)
 		if x := c.exchangeRef(lineBreaks.Replace(name)); plan.Find(x) == nil {
 			return topology.Missing(x)
 		}
@@ -87,7 +89,7 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 	if err := c.mayUseExchange(auth.Configure, x.Name); err != nil {
 		return err
 	}
-	return c.broker.Change(func(plan *topology.Plan) error {
+	return c.change(func(plan *topology.Plan) error {
 		if ifUnused && plan.HasBindings(x) {
 			return amqp.Errorf(amqp.PreconditionFailed, "%s in use", x)
 		}
@@ -177,7 +179,7 @@ func (c *Client) CheckQueue(name string) (QueueStatus, error) {
 	if isReplyQueue(name) {
 		return c.checkReplyQueue(name)
 	}
-	err := c.broker.Change(func(plan *topology.Plan) error {
+	err := c.change(func(plan *topology.Plan) error {
 		if q := plan.Queue(c.vhost.name, name); q != nil {
 			c.vhost.Queue(q.Name).Touch() // now, or it could expire during the wait
 			return c.mayTouch(q)
@@ -205,13 +207,16 @@ func (c *Client) status(name string) (QueueStatus, error) {
 	if !errors.Is(err, lazyqueue.ErrDeleted) {
 		return QueueStatus{Name: name, Messages: stats.Ready.Count, Consumers: stats.Consumers}, q.Explain(err)
 	}
-	_, err = c.broker.deleteQueue(q, queue.Conditions{IfUnused: true, IfEmpty: true})
+	_, err = c.broker.deleteQueue(finisher, q, queue.Conditions{IfUnused: true, IfEmpty: true})
 	return QueueStatus{Name: name}, cmp.Or(err, lazyqueue.ErrDeleted)
 }
 
 // Bind adds a binding, unless it exists.
 func (c *Client) Bind(b topology.Binding) error {
-	return c.changeBinding(b, func(plan *topology.Plan, b *topology.Binding) error { return plan.Put(b) })
+	return c.changeBinding(b, func(plan *topology.Plan, b *topology.Binding) error {
+		c.offerEventExchange(plan, b.Source)
+		return plan.Put(b)
+	})
 }
 
 // Unbind removes a binding, if it exists.

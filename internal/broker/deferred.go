@@ -24,7 +24,7 @@ func (p *Publisher) Defer(previous *DeferredRoute) (h *DeferredRoute, size int) 
 		return previous, 0
 	}
 	kept := routing.Route{Exchange: r.Exchange, Found: true, Queues: slices.Clone(r.Queues), MissingAlternate: r.MissingAlternate}
-	held := Publisher{Sender: queue.Sender{Client: p.Client}, client: p.client, route: kept}
+	held := Publisher{Sender: queue.Sender{Client: p.Client}, Channel: p.Channel, client: p.client, route: kept}
 	return &DeferredRoute{held, len(r.Histories) > 0}, 8 * len(r.Queues)
 }
 
@@ -36,7 +36,7 @@ func (h *DeferredRoute) Publish(b *queue.Batch, m *message.Message, mandatory bo
 	}
 	// A queue of the same name may have taken the deleted one's place, or an alternate
 	// exchange may be due to have the message.
-	again := &Publisher{Sender: p.Sender, client: p.client}
+	again := &Publisher{Sender: p.Sender, Channel: p.Channel, client: p.client}
 	again.findRoute(m)
 	again.route.Exchange = p.route.Exchange // which may be gone too
 	if !h.passesHistory {

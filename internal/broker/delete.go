@@ -5,9 +5,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -22,7 +25,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error)
 	if q == nil || err != nil {
 		return 0, err
 	}
-	return c.broker.deleteQueue(q, queue.Conditions{IfUnused: ifUnused, IfEmpty: ifEmpty})
+	return c.broker.deleteQueue(c.by, q, queue.Conditions{IfUnused: ifUnused, IfEmpty: ifEmpty})
 }
 
 // queueToDelete returns the queue that now has a name, or nil.
@@ -32,62 +35,76 @@ func (c *Client) queueToDelete(name string) (*queue.Queue, error) {
 	if q != nil && !q.Definition().Durable && strings.HasPrefix(name, topology.GeneratedPrefix) {
 		return q, c.mayTouch(q.Definition())
 	}
-	err := c.broker.Change(func(plan *topology.Plan) error {
+	err := c.change(func(plan *topology.Plan) error {
 		q = c.vhost.Queue(name)
 		return c.mayTouch(plan.Queue(c.vhost.name, name))
 	})
 	return q, err
 }
 
-func (b *Broker) deleteQueue(q *queue.Queue, conditions queue.Conditions) (int64, error) {
+func (b *Broker) deleteQueue(by event.Actor, q *queue.Queue, conditions queue.Conditions) (int64, error) {
 	count, err := q.Backend().Close(context.Background(), conditions)
 	// A queue that nobody serves can still be deleted, if that is whatever it holds.
 	if err != nil && !errors.Is(err, lazyqueue.ErrDeleted) && conditions != (queue.Conditions{}) {
 		return 0, q.Explain(err)
 	}
-	return count, b.deleteDefinitions(q)
+	deleted, err := b.deleteDefinitions(by, q)
+	// Somebody has met the closed queue, and finished its deletion first. Its line does not say who began it.
+	if def := q.Definition(); err == nil && !deleted && count > 0 {
+		b.events.Record(event.Event{
+			Kind: event.QueueDeleted, Actor: by, VHost: def.VHost, Name: def.Name, Messages: &count, Details: amqp.Table{event.Text("type", def.Type)},
+		})
+	}
+	return count, err
 }
 
 // deleteAll deletes queues of this node, whatever they hold.
-func (b *Broker) deleteAll(queues []*queue.Queue) error {
+func (b *Broker) deleteAll(by event.Actor, queues []*queue.Queue) error {
 	for _, q := range queues {
 		if s := q.Server(); s != nil {
 			_, _ = s.Close(queue.Conditions{}) // they go all the same
 		}
 	}
-	return b.deleteDefinitions(queues...)
+	_, err := b.deleteDefinitions(by, queues...)
+	return err
 }
 
-// deleteDefinitions spares later queues of the same names.
-func (b *Broker) deleteDefinitions(queues ...*queue.Queue) error {
+// deleteDefinitions spares later queues of the same names, and tells whether it has deleted any.
+func (b *Broker) deleteDefinitions(by event.Actor, queues ...*queue.Queue) (deleted bool, err error) {
 	if len(queues) == 0 {
-		return nil
+		return false, nil
 	}
-	return b.Change(func(plan *topology.Plan) error {
+	err = b.Change(by, func(plan *topology.Plan) error {
 		for _, q := range queues {
 			if def := plan.Current(q.Definition()); def != nil {
 				plan.Delete(def)
 			}
 		}
+		deleted = len(plan.Changes) > 0
 		return nil
 	})
+	return deleted, err
 }
 
+// finisher completes the deletions that others have begun.
+var finisher = event.Itself("the queue's deletion had been begun, or its connection has gone")
+
 // DeleteAbandoned deletes the queues that should have gone while the cluster could
-// agree on nothing, or whose deleter was lost halfway.
-func (b *Broker) DeleteAbandoned() error {
+// agree on nothing, or whose deleter was lost halfway. One that was closed within the grace
+// is left to its deleter, so that the event names who that is.
+func (b *Broker) DeleteAbandoned(grace time.Duration) error {
 	var due []*queue.Queue
 	b.live.RLock()
 	for _, q := range b.queuesByID {
 		s, def := q.Server(), q.Definition()
-		if s != nil && (s.IsClosed() || def.Owner != 0 && !b.clients.has(def.Owner)) {
+		if s != nil && (s.HasBeenClosedFor(grace) || def.Owner != 0 && !b.clients.has(def.Owner)) {
 			due = append(due, q)
 		}
 	}
 	b.live.RUnlock()
 	// Below topology.LevelCloseQueue, a closed leader that has been replaced would
 	// delete what its successor has confirmed.
-	return b.deleteAll(slices.DeleteFunc(due, func(q *queue.Queue) bool {
+	return b.deleteAll(finisher, slices.DeleteFunc(due, func(q *queue.Queue) bool {
 		s := q.Server()
 		return s == nil || s.AwaitFlush() != nil || q.Server() != s
 	}))

@@ -28,7 +28,7 @@ func (c *Client) setExpiryTimer(timer *time.Timer) {
 // Renew gives a connected client the rights of a newer token of the same user, even if
 // the last has expired, and cancels the consumers that these forbid. It does nothing for a
 // login without a token, since a password does not expire. It may wait for a back end, and
-// calls must not overlap. The error is for the log.
+// calls must not overlap. It records a refusal, whose error is not for the client.
 func (c *Client) Renew(ctx context.Context, token string) error {
 	old := c.Principal()
 	if old == nil || !old.HasToken() {
@@ -36,10 +36,12 @@ func (c *Client) Renew(ctx context.Context, token string) error {
 	}
 	p, err := c.broker.logins.Renew(ctx, old, token)
 	if err != nil {
+		c.broker.RecordRefusal(old.Name, old.Origin, "new secret: "+err.Error())
 		return err
 	}
 	renewed, err := c.broker.rightsOf(&p, c.vhost.name)
 	if err != nil {
+		c.broker.recordRefusedVHost(&p, c.vhost.name, err)
 		return err
 	}
 	// The broker's own grants stay, since a review may have brought newer ones meanwhile.

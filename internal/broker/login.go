@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/model/event"
 )
 
 func (b *Broker) newLoginChain(configured auth.Chain) auth.Chain {
@@ -18,7 +20,7 @@ func (b *Broker) newLoginChain(configured auth.Chain) auth.Chain {
 }
 
 // Login returns whom the credentials prove. Every way in comes through here. It may
-// wait for a back end. The error says why for the log, and is not for the client.
+// wait for a back end. It records a refusal, whose error is not for the client.
 func (b *Broker) Login(ctx context.Context, c auth.Credentials) (*auth.Principal, error) {
 	p, err := b.logins.Login(ctx, c)
 	// It goes by the principal's name, since a client may send any along with a token.
@@ -26,7 +28,12 @@ func (b *Broker) Login(ctx context.Context, c auth.Credentials) (*auth.Principal
 		err = auth.Denial("the user may log in from loopback only")
 	}
 	if err != nil {
+		b.RecordRefusal(cmp.Or(p.Name, shownName(c.Name)), c.Origin, err.Error())
 		return nil, err
+	}
+	// Over HTTP each request is a login.
+	if b.events.WantsNotices() && event.Way(c.Way) == event.AMQP091 {
+		b.events.Record(loginEvent(event.LoginAccepted, event.Notice, p.Name, c.Origin))
 	}
 	return &p, nil
 }
@@ -68,14 +75,16 @@ type Caller struct {
 	// anybody the rights of their namesake among its own users. So it is empty for those who have others.
 	User      *string
 	Principal *auth.Principal `json:",omitempty"`
+	// By is empty if a node of the first release has asked.
+	By event.Actor `json:",omitzero"`
 }
 
 // Caller returns what lets another node act for the client, in its vhost.
 func (c *Client) Caller() Caller {
 	if c.isOperator {
-		return Caller{}
+		return Caller{By: c.by}
 	}
-	caller := Caller{User: new(string), Principal: c.Principal().Delegate(c.vhost.name)}
+	caller := Caller{User: new(string), Principal: c.Principal().Delegate(c.vhost.name), By: c.by}
 	if caller.Principal.HasInternalRights() {
 		*caller.User = c.user
 	}
@@ -83,12 +92,17 @@ func (c *Client) Caller() Caller {
 }
 
 // AsCaller is As for work that another node has passed on.
-func (b *Broker) AsCaller(caller Caller, vhost string) (*Client, error) {
+func (b *Broker) AsCaller(caller Caller, vhost string) (c *Client, err error) {
 	switch {
 	case caller.Principal != nil:
-		return b.As(caller.Principal, vhost)
+		c, err = b.As(caller.Principal, vhost)
 	case caller.User != nil:
-		return b.As(auth.InternalUser(*caller.User), vhost)
+		c, err = b.As(auth.InternalUser(*caller.User), vhost)
+	default:
+		c, err = b.AsOperator(event.Actor{Way: event.Ctl}, vhost)
 	}
-	return b.AsOperator(vhost)
+	if err == nil {
+		c.by = cmp.Or(caller.By, c.by)
+	}
+	return c, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -21,8 +22,8 @@ var ErrClustered = errors.New("it belongs to a node of a cluster: start it with 
 // Cluster is what a broker needs of the cluster that it is a node of.
 type Cluster interface {
 	queue.Cluster
-	// Agree is Change, for all nodes. It makes the outcome live through Apply.
-	Agree(build func(*topology.Plan) error) error
+	// Agree is Change, for all nodes. It makes the outcome live through Apply, and records it through RecordChange.
+	Agree(by event.Actor, build func(*topology.Plan) error) error
 	// AwaitSynced waits until a node has synced all the changes that are live here.
 	AwaitSynced(node uint32) error
 	// HasReplier asks a node what Broker.HasReplier says there.
@@ -59,11 +60,7 @@ func OpenNode(st *store.Store, options Options, cluster Cluster, replicated map[
 func (b *Broker) Plan(build func(*topology.Plan) error) (*topology.Plan, error) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	if b.closed {
-		return nil, errClosed
-	}
-	plan := b.newPlan()
-	return plan, build(plan)
+	return b.planLocked(build)
 }
 
 // Apply makes live a change that the cluster has agreed on. What note adds to

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -70,7 +71,7 @@ func (b *Broker) AdoptOrphans() (adopted bool, err error) {
 	if !adopted {
 		return false, nil
 	}
-	return true, b.Change(func(plan *topology.Plan) error {
+	return true, b.Change(event.Itself("it has found messages without a queue"), func(plan *topology.Plan) error {
 		plan.EnsureVHost("/")
 		for id, stream := range b.orphans {
 			name := fmt.Sprint("stowmq.recovered.", stream.ID())

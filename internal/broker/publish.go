@@ -22,6 +22,8 @@ type Publisher struct {
 	OnLoop bool
 	// TrustsUserID has Route take a user_id that is another's.
 	TrustsUserID bool
+	// Channel is the number that traces show.
+	Channel uint16
 
 	client *Client
 	// interceptors is nil if there are none.
@@ -34,6 +36,8 @@ type Publisher struct {
 	topics map[string]bool
 	// accepted is set if the last route was found to be usable.
 	accepted bool
+	// isTraced is set if the last Publish was.
+	isTraced bool
 }
 
 // NewPublisher returns a publisher.
@@ -120,6 +124,10 @@ func (c *Client) checkUserID(claimed []byte) error {
 // Unroutable and mandatory, the caller returns it.
 func (p *Publisher) Publish(b *queue.Batch, m *message.Message, mandatory bool) queue.Result {
 	v, route := p.client.vhost, &p.route
+	p.isTraced = v.isTraced.Load()
+	if p.isTraced {
+		p.trace(m)
+	}
 	if p.repeat(b, m) {
 		return queue.Stored
 	}
@@ -144,7 +152,7 @@ func (p *Publisher) Publish(b *queue.Batch, m *message.Message, mandatory bool) 
 // unless m can go the very same way.
 func (p *Publisher) PublishAgain(b *queue.Batch, m *message.Message) bool {
 	// Same tells that the route does not depend on chance or on the time.
-	return p.route.Same && p.interceptors == nil && p.repeat(b, m)
+	return p.route.Same && p.interceptors == nil && !p.isTraced && p.repeat(b, m)
 }
 
 func (p *Publisher) repeat(b *queue.Batch, m *message.Message) bool {

@@ -35,7 +35,7 @@ func (b *Broker) recover() error {
 		return err
 	}
 	isNew := b.State().IsEmpty()
-	err = b.Change(func(plan *topology.Plan) error {
+	err = b.Change(StartActor(isNew), func(plan *topology.Plan) error {
 		plan.DeleteAbandonedExchanges()
 		plan.PairHoldingQueues()
 		if isNew && b.options.Seed != nil {

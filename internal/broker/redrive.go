@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -86,6 +87,7 @@ func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn fu
 		step.Progress.Bookmark = r.Only.Place().Bookmark()
 	}
 	q, err := c.readable(name)
+	hasBegun := false
 	for err == nil && !step.Progress.Done {
 		// The header may name any queue, and only the default exchange leads to them all.
 		err = cmp.Or(c.mayUseExchange(auth.Write, ""), ctx.Err(), mayGoOn())
@@ -93,10 +95,14 @@ func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn fu
 			break
 		}
 		var done response
+		hasBegun = true
 		done, err = c.broker.ask(ctx, q, request{Redrive: &step})
 		if err == nil {
 			step.Progress = done.Redriven
 		}
+	}
+	if hasBegun {
+		c.recordOnQueue(event.QueueRedriven, q.Definition(), step.Progress.Counts[Moved], err)
 	}
 	return step.Progress.Counts, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
 // request is a queue.Request. One of its exported fields is set, and they are how it
@@ -14,6 +15,8 @@ import (
 type request struct {
 	Browse  *queue.Window `json:",omitempty"`
 	Redrive *redriveStep  `json:",omitempty"`
+	// Excess asks what these settings would remove.
+	Excess *policy.Settings `json:",omitempty"`
 
 	broker   *Broker
 	response response
@@ -22,6 +25,7 @@ type request struct {
 type response struct {
 	Browsed  []queue.Browsed `json:",omitempty"`
 	Redriven redriveProgress `json:",omitzero"`
+	Excess   excess          `json:",omitzero"`
 }
 
 func (r *request) Serve(ctx context.Context, s *queue.Server) (err error) {
@@ -30,6 +34,8 @@ func (r *request) Serve(ctx context.Context, s *queue.Server) (err error) {
 		r.response.Browsed, err = s.Browse(*r.Browse)
 	case r.Redrive != nil:
 		r.response.Redriven, err = r.broker.redrive(ctx, s, r.Redrive)
+	case r.Excess != nil:
+		r.response.Excess = countExcess(ctx, s, *r.Excess)
 	default:
 		err = errors.New("unknown request")
 	}

@@ -248,7 +248,7 @@ func (c *Client) changeIfAllowed(build func(plan *topology.Plan, may permitter) 
 		}
 	}
 	for {
-		err := c.broker.Change(func(plan *topology.Plan) error { return build(plan, may) })
+		err := c.change(func(plan *topology.Plan) error { return build(plan, may) })
 		if !errors.Is(err, errMustAsk) {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -39,6 +40,7 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 			}
 			last := &held[len(held)-1]
 			last.refs = append(last.refs, f.Ref)
+			c.TraceDeliveries(0, q, []lazyqueue.Delivery{f.Delivery})
 			more = see(&f)
 			f.Block.Release()
 		}
@@ -49,13 +51,13 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	if taken == 0 {
 		return err
 	}
-	event := queue.Got
+	counted := queue.Got
 	if err != nil {
 		answer = lazyqueue.Restore
 	} else if answer == lazyqueue.AutoAck {
-		event = queue.GotNoAck
+		counted = queue.GotNoAck
 	}
-	q.Count(event, taken)
+	q.Count(counted, taken)
 	q.Count(queue.Redelivered, redelivered)
 	batch := c.broker.NewBatch()
 	batch.Atomic = true
@@ -64,10 +66,11 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	}
 	receipt := batch.Commit()
 	failure := receipt.Wait()
-	switch {
-	case answer == lazyqueue.Restore:
+	if answer == lazyqueue.Restore {
 		return err
-	case receipt.LostAnswers():
+	}
+	c.recordOnQueue(event.MessagesTaken, q.Definition(), int64(taken), nil, event.Flag("rejected", answer == lazyqueue.Reject))
+	if receipt.LostAnswers() {
 		return amqp.Errorf(amqp.InternalError, "%s has moved to another node, and may deliver these messages again", q.Definition())
 	}
 	// The queue commits a requeue's count by itself.

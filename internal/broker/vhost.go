@@ -3,9 +3,11 @@ package broker
 import (
 	"context"
 	"encoding/json"
+	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -18,6 +20,8 @@ type vhost struct {
 	table     *routing.Table
 	queues    map[string]*queue.Queue // without the holding queues
 	exchanges map[string]*routing.Exchange
+	// isTraced is read for each message, and all but never written.
+	isTraced atomic.Bool
 
 	policies *topology.PolicySet // guarded by Broker.changing
 }
@@ -67,7 +71,9 @@ func (v *vhost) DeadLetterRefused(b *queue.Batch, q *queue.Queue, m *message.Mes
 }
 
 // Delete leaves a queue to DeleteAbandoned if the cluster can agree on nothing now.
-func (v *vhost) Delete(q *queue.Queue) { _ = v.broker.deleteDefinitions(q) }
+func (v *vhost) Delete(q *queue.Queue) {
+	_, _ = v.broker.deleteDefinitions(event.Itself("the queue has expired, or lost its last consumer"), q)
+}
 
 func (v *vhost) Serve(ctx context.Context, s *queue.Server, encoded json.RawMessage) (json.RawMessage, error) {
 	r := request{broker: v.broker}

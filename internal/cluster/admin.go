@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -39,8 +40,8 @@ func checkAddress(state *topology.State, name, address string) (string, error) {
 
 // AddNode lets a node join, which it does when it is started with an empty data
 // directory. Queues get a member there only if a policy asks for one.
-func (c *Cluster) AddNode(name, address string) error {
-	return c.change(func(plan *topology.Plan) error {
+func (c *Cluster) AddNode(by event.Actor, name, address string) error {
+	return c.change(by, func(plan *topology.Plan) error {
 		address, err := checkAddress(plan.State, name, address)
 		added := topology.Node{Name: name, Address: address, Number: uint32(topology.Count(plan.AllNodes()) + 1)}
 		switch old := plan.Node(name); {
@@ -73,8 +74,8 @@ func (c *Cluster) stopped(state *topology.State, name string) (*topology.Node, e
 // ReplaceNode writes off the data directory of a node that is down, and gives it
 // a new address unless that is "". Its replicas are rebuilt when it starts again.
 // A node that returns to its old address with an empty directory needs no call.
-func (c *Cluster) ReplaceNode(name, address string) error {
-	return c.change(func(plan *topology.Plan) error {
+func (c *Cluster) ReplaceNode(by event.Actor, name, address string) error {
+	return c.change(by, func(plan *topology.Plan) error {
 		n, err := c.stopped(plan.State, name)
 		if err != nil {
 			return err
@@ -95,8 +96,8 @@ func (c *Cluster) ReplaceNode(name, address string) error {
 // ForgetNode removes a node that is down, for good. Its members move to other
 // nodes where there are any. If a durable queue cannot do without it, ForgetNode
 // refuses, or with deleteQueues deletes that queue.
-func (c *Cluster) ForgetNode(name string, deleteQueues bool) error {
-	return c.change(func(plan *topology.Plan) error {
+func (c *Cluster) ForgetNode(by event.Actor, name string, deleteQueues bool) error {
+	return c.change(by, func(plan *topology.Plan) error {
 		n, err := c.stopped(plan.State, name)
 		if err != nil {
 			return err
@@ -128,8 +129,8 @@ func (c *Cluster) ForgetNode(name string, deleteQueues bool) error {
 	})
 }
 
-func (c *Cluster) changeMembers(vhost, queue, node string, edit func(*topology.Plan, *topology.Queue, *topology.Node) error) error {
-	return c.change(func(plan *topology.Plan) error {
+func (c *Cluster) changeMembers(by event.Actor, vhost, queue, node string, edit func(*topology.Plan, *topology.Queue, *topology.Node) error) error {
+	return c.change(by, func(plan *topology.Plan) error {
 		q := plan.AnyQueue(vhost, queue)
 		if q == nil {
 			return topology.Missing(&topology.Queue{VHost: vhost, Name: queue})
@@ -147,8 +148,8 @@ func (c *Cluster) changeMembers(vhost, queue, node string, edit func(*topology.P
 
 // AddMember gives a queue a replica on a node, unless it has one. The replica
 // catches up in the background, and votes once it has.
-func (c *Cluster) AddMember(vhost, queue, node string) error {
-	return c.changeMembers(vhost, queue, node, func(plan *topology.Plan, q *topology.Queue, n *topology.Node) error {
+func (c *Cluster) AddMember(by event.Actor, vhost, queue, node string) error {
+	return c.changeMembers(by, vhost, queue, node, func(plan *topology.Plan, q *topology.Queue, n *topology.Node) error {
 		if slices.Contains(q.Nodes(), n.Number) {
 			return nil
 		}
@@ -165,8 +166,8 @@ func (c *Cluster) AddMember(vhost, queue, node string) error {
 
 // RemoveMember takes a queue's replica off a node, if it has one there. The
 // replica is erased once the rest of the group can do without it.
-func (c *Cluster) RemoveMember(vhost, queue, node string) error {
-	return c.changeMembers(vhost, queue, node, func(plan *topology.Plan, q *topology.Queue, n *topology.Node) error {
+func (c *Cluster) RemoveMember(by event.Actor, vhost, queue, node string) error {
+	return c.changeMembers(by, vhost, queue, node, func(plan *topology.Plan, q *topology.Queue, n *topology.Node) error {
 		placer, nodes := c.placer(plan), q.Nodes()
 		switch mirrors := placer.mirrors(q); {
 		case !slices.Contains(nodes, n.Number):

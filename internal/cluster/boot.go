@@ -16,6 +16,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -90,7 +91,8 @@ func (c *Cluster) writeOff(cause error) error {
 }
 
 // boot announces this start to the cluster, which also brings the node up to date.
-func (c *Cluster) boot(ctx context.Context) error {
+// held is what the data directory had of the definitions.
+func (c *Cluster) boot(ctx context.Context, held *topology.State) error {
 	if err := c.checkUnknownPeers(ctx); err != nil {
 		return err
 	}
@@ -121,11 +123,15 @@ func (c *Cluster) boot(ctx context.Context) error {
 			}
 		}
 	}()
-	for {
+	for isFirstBoot := false; ; {
 		err := wait(ctx, c.meta.group.Barrier)
 		if err == nil {
 			running := c.runningBoots(ctx)
-			err = c.changeWithin(ctx, func(plan *topology.Plan) error { return c.planBoot(plan, running) })
+			if self := c.self(); self != nil && self.Boot == 0 {
+				isFirstBoot = true
+			}
+			by := broker.StartActor(c.broker.State().IsEmpty())
+			err = c.changeWithin(ctx, by, func(plan *topology.Plan) error { return c.planBoot(plan, running) })
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -133,6 +139,9 @@ func (c *Cluster) boot(ctx context.Context) error {
 		case c.store.Err() != nil:
 			return c.store.Err()
 		case err == nil:
+			if isFirstBoot {
+				c.recordLostQueues(held)
+			}
 			c.awaitVote(ctx)
 			c.booted.Store(true)
 			return nil
@@ -263,7 +272,8 @@ func (c *Cluster) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAns
 
 // admit gives a data directory that holds no replica a place in the cluster.
 func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id nodeRecord, err error) {
-	err = c.changeWithin(ctx, func(plan *topology.Plan) error {
+	by := event.Itself("node " + peer.Name + " has asked to join with a data directory that holds no replica")
+	err = c.changeWithin(ctx, by, func(plan *topology.Plan) error {
 		switch n := plan.Node(peer.Name); {
 		case n == nil || n.Forgotten:
 			return amqp.Errorf(amqp.NotFound, "node '%s' has not been added to the cluster", peer.Name)

@@ -5,25 +5,44 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // change is broker.Broker.Change for the whole cluster. It returns once every
 // node that is up has the outcome.
-func (c *Cluster) change(build func(*topology.Plan) error) error { return c.changeWithin(c.ctx, build) }
+func (c *Cluster) change(by event.Actor, build func(*topology.Plan) error) error {
+	return c.changeWithin(c.ctx, by, build)
+}
 
-func (c *Cluster) changeWithin(ctx context.Context, build func(*topology.Plan) error) error {
+// attempt is what has become of a change so far.
+type attempt struct {
+	// plan is the latest that was built, and losses are those of the latest that was counted.
+	plan   *topology.Plan
+	losses []event.Loss
+	// isSent is set once an entry may have left this node.
+	isSent bool
+}
+
+// changeWithin records the change's events here, and no other node does.
+func (c *Cluster) changeWithin(ctx context.Context, by event.Actor, build func(*topology.Plan) error) error {
 	agreeing, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	version, err := c.agree(agreeing, func(plan *topology.Plan) error {
+	var a attempt
+	version, err := c.agree(agreeing, &a, func(plan *topology.Plan) error {
 		err := build(plan)
 		if err == nil && len(plan.Changes) > 0 {
 			c.placer(plan).complete()
 		}
+		a.plan, a.isSent = plan, false
 		return err
 	})
-	if err == nil {
+	switch {
+	case err == nil:
+		c.broker.RecordChange(by, a.plan, a.losses)
 		c.awaitAll(ctx, version)
+	case a.isSent && errors.Is(err, errNoMajority):
+		c.broker.RecordUnconfirmed(by, a.plan, a.losses)
 	}
 	return err
 }
@@ -33,7 +52,7 @@ func (c *Cluster) placer(plan *topology.Plan) *placer { return newPlacer(plan, c
 // agree returns a version that has the outcome of build. The version check
 // proves that a change was planned on the latest state. An outcome without a
 // change needs a barrier for that.
-func (c *Cluster) agree(ctx context.Context, build func(*topology.Plan) error) (uint64, error) {
+func (c *Cluster) agree(ctx context.Context, a *attempt, build func(*topology.Plan) error) (uint64, error) {
 	for isCurrent := false; ; {
 		var base uint64
 		plan, err := c.broker.Plan(func(plan *topology.Plan) error {
@@ -41,7 +60,8 @@ func (c *Cluster) agree(ctx context.Context, build func(*topology.Plan) error) (
 			return build(plan)
 		})
 		if err == nil && len(plan.Changes) > 0 {
-			version, err := c.meta.proposer.submit(ctx, build, plan, base)
+			a.losses = c.broker.Losses(ctx, plan)
+			version, err := c.meta.proposer.submit(ctx, a, build, base)
 			if !errors.Is(err, errNoChange) {
 				return version, err
 			}

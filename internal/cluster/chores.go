@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -15,11 +16,15 @@ const (
 	absenceLimit = 3 * time.Second
 )
 
+var upkeep = event.Itself("a policy, a damaged replica or an absent node calls for it")
+
 // runChores makes the changes that no client asks for. One that fails is still
 // due in the next round.
 func (c *Cluster) runChores() {
 	lastSeen := make(map[uint32]time.Time)
+	leaders := leaderWatch{isNew: c.meta.version.Load() == 0}
 	for sleep(c.ctx, choreInterval) == nil {
+		c.noteLeader(&leaders, c.meta.group.Leader().Node(), event.Event{Kind: event.DefinitionsLeaderChanged})
 		if !c.booted.Load() || !c.hasQuorum.Load() {
 			clear(lastSeen)
 			continue
@@ -49,10 +54,10 @@ func (c *Cluster) runChores() {
 			return nil
 		}
 		// Most rounds find nothing, and should not wake the metadata group to learn that.
-		if changes, _ := c.broker.Preview(chores); len(changes) > 0 && c.change(chores) != nil && mirroring {
+		if changes, _ := c.broker.Preview(chores); len(changes) > 0 && c.change(upkeep, chores) != nil && mirroring {
 			c.mirrorsDue.Store(true)
 		}
-		_ = c.broker.DeleteAbandoned()
+		_ = c.broker.DeleteAbandoned(peerPatience)
 		if adopted, _ := c.broker.AdoptOrphans(); adopted {
 			c.mirrorsDue.Store(true)
 		}

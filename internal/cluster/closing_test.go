@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -64,7 +65,7 @@ func TestCloseOkWaitsForAcksToAnotherNode(t *testing.T) {
 			client.Send("", dial(t, n0).DurableQueue("far", nil), "0")
 			client.Send("", client.DurableQueue("near", nil), amqptest.Numbers(1, many)...)
 			if test.prepare != nil {
-				require.NoError(t, n1.Cluster().Broker().Change(test.prepare))
+				require.NoError(t, n1.Cluster().Broker().Change(event.Actor{}, test.prepare))
 			}
 			far := client.Take("far")
 

@@ -38,6 +38,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/replica"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/netio"
@@ -143,9 +144,10 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 		c.disconnect()
 		return nil, err
 	}
+	held := c.broker.State()
 	err = c.start()
 	if err == nil {
-		err = c.boot(ctx)
+		err = c.boot(ctx, held)
 	}
 	if err != nil {
 		_ = c.Close() // the first error is the one that explains
@@ -296,7 +298,9 @@ func (s *seam) FeatureLevel() topology.FeatureLevel { return (*Cluster)(s).Featu
 
 func (s *seam) NodeName(node uint32) string { return s.broker.State().NodeName(node) }
 
-func (s *seam) Agree(build func(*topology.Plan) error) error { return (*Cluster)(s).change(build) }
+func (s *seam) Agree(by event.Actor, build func(*topology.Plan) error) error {
+	return (*Cluster)(s).change(by, build)
+}
 
 func (s *seam) Locate(q *topology.Queue) remote.Location {
 	nodes := q.Nodes()

@@ -12,6 +12,7 @@ import (
 
 	wire "github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -40,7 +41,7 @@ func state(n *clustertest.Node) *topology.State { return n.Cluster().Broker().St
 
 func setPolicy(t *testing.T, n *clustertest.Node, pattern string, definition wire.Table) {
 	t.Helper()
-	require.NoError(t, n.Cluster().Broker().Change(func(plan *topology.Plan) error {
+	require.NoError(t, n.Cluster().Broker().Change(event.Actor{}, func(plan *topology.Plan) error {
 		return plan.Put(&topology.Policy{VHost: "/", Name: pattern, Pattern: pattern, Definition: topology.Arguments(definition)})
 	}))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -21,8 +22,8 @@ const handOverLimit = time.Second
 // Drain readies a node to be stopped: it closes its clients, takes no new ones,
 // and hands over what it leads. It returns when that is done. The node stays
 // drained until it is revived or restarted.
-func (c *Cluster) Drain(ctx context.Context, name string) error {
-	if err := c.setDrained(name, true); err != nil {
+func (c *Cluster) Drain(ctx context.Context, by event.Actor, name string) error {
+	if err := c.setDrained(by, name, true); err != nil {
 		return err
 	}
 	_, err := Call[struct{}](ctx, c, name, shedService, struct{}{})
@@ -30,10 +31,10 @@ func (c *Cluster) Drain(ctx context.Context, name string) error {
 }
 
 // Revive undoes Drain. Leaders return only with Rebalance.
-func (c *Cluster) Revive(name string) error { return c.setDrained(name, false) }
+func (c *Cluster) Revive(by event.Actor, name string) error { return c.setDrained(by, name, false) }
 
-func (c *Cluster) setDrained(name string, drained bool) error {
-	return c.change(func(plan *topology.Plan) error {
+func (c *Cluster) setDrained(by event.Actor, name string, drained bool) error {
+	return c.change(by, func(plan *topology.Plan) error {
 		n, err := findNode(plan.State, name)
 		if err == nil && n.Drained != drained {
 			changed := *n

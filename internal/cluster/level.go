@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -65,7 +66,7 @@ func (c *Cluster) raiseLevel() {
 		return
 	}
 	generations := callAll[uint32](c.ctx, c, requireLevelService, level)
-	_ = c.change(func(plan *topology.Plan) error { // the next attempt follows in any case
+	_ = c.change(event.Itself("all nodes know a higher feature level"), func(plan *topology.Plan) error { // the next attempt follows in any case
 		// A node may have been added since the calls, or have rejoined with an empty
 		// directory and an older release. Both are changes of the definitions, so
 		// either this plan sees them or it proves stale.

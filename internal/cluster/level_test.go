@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
@@ -48,11 +49,11 @@ func TestLevelRisesOnlyWhenEveryMemberKnowsIt(t *testing.T) {
 	requireLevelStays(t, c)
 
 	const nowhere = "127.0.0.1:1"
-	require.NoError(t, n0.Cluster().AddNode("n3", nowhere))
+	require.NoError(t, n0.Cluster().AddNode(event.Actor{}, "n3", nowhere))
 	upgrade(t, n2)
 	requireLevelStays(t, c)
 
-	require.NoError(t, n0.Cluster().ForgetNode("n3", false))
+	require.NoError(t, n0.Cluster().ForgetNode(event.Actor{}, "n3", false))
 	c.AwaitFeatureLevel(topology.LevelLatest)
 	upgrade(t, n2)
 	require.Equal(t, topology.LevelLatest, n2.Cluster().FeatureLevel(), "after a restart")
@@ -90,7 +91,7 @@ func TestNoEntryAboveTheLevelIsProposed(t *testing.T) {
 	c, n0, _, _ := three(t, quiet, older)
 	upgrade(t, n0)
 	propose := func(r topology.Record) error {
-		return n0.Cluster().Broker().Change(func(plan *topology.Plan) error {
+		return n0.Cluster().Broker().Change(event.Actor{}, func(plan *topology.Plan) error {
 			plan.Restore(r)
 			return nil
 		})

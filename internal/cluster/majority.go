@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/cluster/link"
-	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // Shortfall says whom a node waits for. It is zero unless the node has tried the others,
@@ -87,5 +86,5 @@ func (c *Cluster) confirmMajority() error {
 	if !c.hasQuorum.Load() {
 		return errNoMajority
 	}
-	return c.change(func(*topology.Plan) error { return nil })
+	return c.broker.CatchUp()
 }

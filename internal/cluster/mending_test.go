@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -95,7 +96,7 @@ func TestOneOfTwoMembersIsForgotten(t *testing.T) {
 	c, _, _, _ := three(t, quiet)
 	members := pair(t, c)
 	members[0].Kill()
-	c.Await("the node is forgotten", func() bool { return members[1].Cluster().ForgetNode(members[0].Name, false) == nil })
+	c.Await("the node is forgotten", func() bool { return members[1].Cluster().ForgetNode(event.Actor{}, members[0].Name, false) == nil })
 	c.AwaitMembers("q", c.Others()...)
 	dial(t, members[1]).Expect("q", "a", "b")
 }
@@ -112,7 +113,7 @@ func TestQueueIsMirroredOnlyWhenItsHomeIsBack(t *testing.T) {
 	n2.Stop()
 	c.Await("n2 is down", func() bool { return !n0.Cluster().Status(t.Context()).Nodes[2].Up })
 	setPolicy(t, n0, `^ha\.`, haTwo)
-	require.ErrorContains(t, n0.Cluster().AddMember("/", "one", "n0"), "is down")
+	require.ErrorContains(t, n0.Cluster().AddMember(event.Actor{}, "/", "one", "n0"), "is down")
 
 	damage(t, n2.Dir)
 	repair(t, n2)
@@ -155,8 +156,8 @@ func TestRepairedNodeKeepsWhatOnlyItHad(t *testing.T) {
 			client.Send("", client.DurableQueue("plain", nil), "plain")
 			client.Send("", client.DurableQueue("shared", quorum), "shared")
 			client.Send("", client.DurableQueue("sole", quorum), "sole")
-			require.NoError(t, n0.Cluster().RemoveMember("/", "sole", "n0"))
-			require.NoError(t, n0.Cluster().RemoveMember("/", "sole", "n1"))
+			require.NoError(t, n0.Cluster().RemoveMember(event.Actor{}, "/", "sole", "n0"))
+			require.NoError(t, n0.Cluster().RemoveMember(event.Actor{}, "/", "sole", "n1"))
 			c.AwaitMembers("sole", n2)
 			c.AwaitMembers("shared", c.Nodes...)
 			n2.Stop()

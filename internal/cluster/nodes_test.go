@@ -18,6 +18,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/server/servertest"
@@ -160,9 +161,9 @@ func TestQueueWhoseOnlyReplicaIsLostStartsAgain(t *testing.T) {
 	client := dial(t, n0)
 	client.Bind(client.DurableQueue("q", quorum), "", "amq.fanout")
 	client.Send("", "q", "m")
-	require.NoError(t, n0.Cluster().RemoveMember("/", "q", "n0"))
-	require.NoError(t, n0.Cluster().RemoveMember("/", "q", "n1"))
-	require.ErrorContains(t, n0.Cluster().RemoveMember("/", "q", "n2"), "the last member")
+	require.NoError(t, n0.Cluster().RemoveMember(event.Actor{}, "/", "q", "n0"))
+	require.NoError(t, n0.Cluster().RemoveMember(event.Actor{}, "/", "q", "n1"))
+	require.ErrorContains(t, n0.Cluster().RemoveMember(event.Actor{}, "/", "q", "n2"), "the last member")
 	c.AwaitMembers("q", n2)
 	dial(t, n1).Expect("q", "m")
 	n2.Kill()
@@ -178,9 +179,9 @@ func TestReplacedNodeKeepsItsOwnQueues(t *testing.T) {
 	dial(t, n0).DurableQueue("q", quorum)
 	dial(t, n0).Send("", "q", "a")
 	dial(t, n0).Send("", "classic", "m")
-	require.ErrorContains(t, n0.Cluster().ReplaceNode("n2", ""), "is running")
+	require.ErrorContains(t, n0.Cluster().ReplaceNode(event.Actor{}, "n2", ""), "is running")
 	n2.Kill()
-	c.Await("n2 is replaced", func() bool { return n0.Cluster().ReplaceNode("n2", n2.ClusterAddr) == nil })
+	c.Await("n2 is replaced", func() bool { return n0.Cluster().ReplaceNode(event.Actor{}, "n2", n2.ClusterAddr) == nil })
 	c.Start(n2)
 	dial(t, n0).Expect("classic", "m")
 	rebuilt(t, c, "a")
@@ -223,13 +224,13 @@ func TestDamagedReplicaIsRebuilt(t *testing.T) {
 			c.Start(n2)
 			if !repair { // only a leader reads
 				c.AwaitMembers("q", c.Nodes...)
-				require.NoError(t, n0.Cluster().Drain(t.Context(), "n1"))
-				require.NoError(t, n0.Cluster().Drain(t.Context(), "n0"))
+				require.NoError(t, n0.Cluster().Drain(t.Context(), event.Actor{}, "n1"))
+				require.NoError(t, n0.Cluster().Drain(t.Context(), event.Actor{}, "n0"))
 				client := dial(t, n2)
 				assert.Equal(t, body, string(client.Take("q").Body))
 				client.Must(client.Close())
-				require.NoError(t, n0.Cluster().Revive("n0"))
-				require.NoError(t, n1.Cluster().Revive("n1"))
+				require.NoError(t, n0.Cluster().Revive(event.Actor{}, "n0"))
+				require.NoError(t, n1.Cluster().Revive(event.Actor{}, "n1"))
 			}
 			c.Await("the replica is replaced", func() bool {
 				after, _ := state(n0).Queue("/", "q").ReplicaOn(3)
@@ -271,21 +272,21 @@ func TestNodesAndMembersComeAndGo(t *testing.T) {
 
 	n3 := c.NewNode()
 	n3.Launch()
-	require.ErrorContains(t, admin.AddNode("n3", "nowhere"), "HOST:PORT")
-	require.NoError(t, admin.AddNode("n3", n3.ClusterAddr))
+	require.ErrorContains(t, admin.AddNode(event.Actor{}, "n3", "nowhere"), "HOST:PORT")
+	require.NoError(t, admin.AddNode(event.Actor{}, "n3", n3.ClusterAddr))
 	require.NoError(t, n3.Await())
-	require.NoError(t, admin.AddMember("/", "q", "n3"))
+	require.NoError(t, admin.AddMember(event.Actor{}, "/", "q", "n3"))
 	c.AwaitMembers("q", c.Nodes...)
-	require.NoError(t, admin.RemoveMember("/", "q", "n0"))
+	require.NoError(t, admin.RemoveMember(event.Actor{}, "/", "q", "n0"))
 	c.AwaitMembers("q", n1, n2, n3)
-	require.ErrorContains(t, admin.AddMember("/", "classic", "n3"), "neither a quorum queue")
-	require.ErrorContains(t, admin.AddMember("/", "q", "n9"), "no node 'n9'")
+	require.ErrorContains(t, admin.AddMember(event.Actor{}, "/", "classic", "n3"), "neither a quorum queue")
+	require.ErrorContains(t, admin.AddMember(event.Actor{}, "/", "q", "n9"), "no node 'n9'")
 
-	require.ErrorContains(t, admin.ForgetNode("n2", true), "is running")
+	require.ErrorContains(t, admin.ForgetNode(event.Actor{}, "n2", true), "is running")
 	n2.Kill()
 	c.Await("n2 is down", func() bool { return !admin.Status(t.Context()).Nodes[2].Up })
-	require.ErrorContains(t, admin.ForgetNode("n2", false), "queue 'classic' in vhost '/' cannot do without")
-	require.NoError(t, admin.ForgetNode("n2", true))
+	require.ErrorContains(t, admin.ForgetNode(event.Actor{}, "n2", false), "queue 'classic' in vhost '/' cannot do without")
+	require.NoError(t, admin.ForgetNode(event.Actor{}, "n2", true))
 	assert.False(t, client.HasQueue("classic"))
 	c.AwaitMembers("q", n0, n1, n3)
 	n2.Launch(quiet)
@@ -311,13 +312,13 @@ func TestDrainAndRebalance(t *testing.T) {
 	}
 	l := startLoad(t, n1, "q0")
 	l.progress(c)
-	require.NoError(t, admin.Drain(t.Context(), "n0"))
+	require.NoError(t, admin.Drain(t.Context(), event.Actor{}, "n0"))
 	assert.Zero(t, leaders()[0])
 	assert.Contains(t, client.CloseReason().Reason, "maintenance mode")
 	_, err := amqp.Dial(n0.URL)
 	require.Error(t, err)
 
-	require.NoError(t, admin.Revive("n0"))
+	require.NoError(t, admin.Revive(event.Actor{}, "n0"))
 	c.Await("the leaders are spread", func() bool {
 		_, err := admin.Rebalance(t.Context(), slices.Collect(state(n1).Queues()))
 		return err == nil && slices.Equal(leaders(), []int{2, 2, 2})

@@ -10,13 +10,14 @@ import (
 
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
 func put(t *testing.T, n *clustertest.Node, records ...topology.Record) {
 	t.Helper()
-	require.NoError(t, n.Cluster().Broker().Change(func(plan *topology.Plan) error {
+	require.NoError(t, n.Cluster().Broker().Change(event.Actor{}, func(plan *topology.Plan) error {
 		for _, r := range records {
 			if err := plan.Put(r); err != nil {
 				return err

@@ -45,6 +45,7 @@ type request struct {
 	ctx      context.Context
 	building sync.Mutex
 	build    func(*topology.Plan) error
+	attempt  *attempt // is among those results
 	// first is the caller's own plan, on the version base. It is nil once that is past.
 	first   *topology.Plan
 	base    uint64
@@ -59,11 +60,11 @@ type verdict struct {
 	err     error
 }
 
-// submit returns the version that has the outcome of build, which has made the plan first on the version base.
-func (p *proposer) submit(ctx context.Context, build func(*topology.Plan) error, first *topology.Plan, base uint64) (uint64, error) {
+// submit returns the version that has the outcome of build, which has made the attempt's plan on the version base.
+func (p *proposer) submit(ctx context.Context, a *attempt, build func(*topology.Plan) error, base uint64) (uint64, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	r := &request{ctx: ctx, build: build, first: first, base: base, isLarge: len(first.Changes) >= largeChange, done: make(chan verdict, 1)}
+	r := &request{ctx: ctx, build: build, attempt: a, first: a.plan, base: base, isLarge: len(a.plan.Changes) >= largeChange, done: make(chan verdict, 1)}
 	p.mu.Lock()
 	p.waiting = append(p.waiting, r)
 	p.mu.Unlock()
@@ -225,6 +226,7 @@ func (r *request) planAfter(outcome *topology.Plan, cmd *command) *topology.Plan
 	if r.refusal != nil || len(plan.Changes) == 0 {
 		return nil
 	}
+	r.attempt.isSent = true
 	return plan
 }
 

@@ -11,11 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 func declareOn(n *clustertest.Node, name string) error {
-	return n.Cluster().Broker().Change(func(plan *topology.Plan) error { return plan.Put(&topology.Queue{VHost: "/", Name: name}) })
+	return n.Cluster().Broker().Change(event.Actor{}, func(plan *topology.Plan) error { return plan.Put(&topology.Queue{VHost: "/", Name: name}) })
 }
 
 func TestConcurrentChangesShareEntriesAndKeepTheRules(t *testing.T) {
@@ -52,7 +53,7 @@ func TestOneNameDeclaredAndDeletedByManyStaysOneQueue(t *testing.T) {
 	var all sync.WaitGroup
 	for i := range 12 {
 		all.Go(func() {
-			client, err := c.Nodes[i%3].Cluster().Broker().AsOperator("/")
+			client, err := c.Nodes[i%3].Cluster().Broker().AsOperator(event.Actor{}, "/")
 			for round := 0; round < 10 && err == nil; round++ {
 				_, err = client.DeleteQueue("q", false, false)
 				if err == nil {
@@ -86,7 +87,7 @@ func TestAPlanThatIsSlowToBuildIsNotStarvedByQuickOnes(t *testing.T) {
 		})
 	}
 	c.Await("the quick ones are at work", func() bool { return n0.Cluster().Version() > before+5 })
-	require.NoError(t, n0.Cluster().Broker().Change(func(plan *topology.Plan) error {
+	require.NoError(t, n0.Cluster().Broker().Change(event.Actor{}, func(plan *topology.Plan) error {
 		time.Sleep(100 * time.Millisecond)
 		return plan.Put(&topology.Queue{VHost: "/", Name: "slow"})
 	}))

@@ -12,6 +12,7 @@ import (
 	wire "github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
@@ -315,7 +316,7 @@ func TestPolicyMirrorsNewQueues(t *testing.T) {
 	client.DurableQueue("other", nil)
 	client.Send("", "ha.q", "m")
 	assert.False(t, c.Queue("other").Replicated)
-	require.ErrorContains(t, n0.Cluster().RemoveMember("/", "ha.q", "n1"), "a policy keeps")
+	require.ErrorContains(t, n0.Cluster().RemoveMember(event.Actor{}, "/", "ha.q", "n1"), "a policy keeps")
 
 	n0.Kill()
 	client = dial(t, n1)

@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -43,6 +44,8 @@ type member struct {
 	err     error
 	// damaged is set once a scrub has found damage, which the replica itself has not met.
 	damaged atomic.Bool
+	// leaders belongs to the goroutine of the replicas.
+	leaders leaderWatch
 }
 
 func (r *replicas) init(c *Cluster) {
@@ -190,6 +193,7 @@ func (r *replicas) reconcile(queueID uint64) {
 		return
 	}
 	def := q.Definition()
+	c.noteLeader(&m.leaders, m.replica.Group().Leader().Node(), event.Event{Kind: event.QueueLeaderChanged, VHost: def.VHost, Name: def.Name})
 	m.replica.Group().SetMembers(replicaIDs(def.Members))
 	for _, voter := range votersOf(m.status()) {
 		if def.HasDropped(voter) {
@@ -205,7 +209,7 @@ func (r *replicas) reconcile(queueID uint64) {
 
 func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 	c, def := r.cluster, q.Definition()
-	m := &member{queue: q, cluster: c, id: id}
+	m := &member{queue: q, cluster: c, id: id, leaders: leaderWatch{isNew: c.booted.Load()}}
 	cfg := replica.Config{
 		Group: consensus.GroupID(def.ID), Replica: consensus.ReplicaID(id), MaxPriority: def.MaxPriority(),
 		With: new(store.Batch), Owner: m,

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
@@ -41,7 +42,7 @@ func TestRequeueKeepsItsBackoffThroughAChangeOfLeader(t *testing.T) {
 	// Each change calls during at a moment when an answer cannot be stored.
 	for name, change := range map[string]func(t *testing.T, leader *clustertest.Node, during func()){
 		"transfer": func(t *testing.T, leader *clustertest.Node, during func()) {
-			require.NoError(t, leader.Cluster().Drain(t.Context(), leader.Name))
+			require.NoError(t, leader.Cluster().Drain(t.Context(), event.Actor{}, leader.Name))
 			during()
 		},
 		"stop": func(_ *testing.T, leader *clustertest.Node, during func()) {

@@ -76,7 +76,7 @@ func TestDeleteThatADeposedLeaderBeganIsNotFinishedLater(t *testing.T) {
 
 	old.Heal()
 	c.AwaitMembers("q", c.Nodes...)
-	require.NoError(t, old.Cluster().Broker().DeleteAbandoned())
+	require.NoError(t, old.Cluster().Broker().DeleteAbandoned(0))
 	dial(t, n1).Expect("q", "confirmed")
 }
 

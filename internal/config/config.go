@@ -105,6 +105,8 @@ type Config struct {
 
 	LogLevel  slog.Level
 	LogAsJSON bool
+	// EventExchange has that exchange declared at each boot, and not only when an administrator first names it.
+	EventExchange bool
 }
 
 // AlternativeName picks one of a certificate's subject alternative names.

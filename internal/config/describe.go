@@ -102,6 +102,7 @@ func (c *Config) Describe(w io.Writer) error {
 	line("disk free limit", "%v", c.DiskFreeLimit)
 	line("log level", "%v", c.LogLevel)
 	line("log as JSON", "%t", c.LogAsJSON)
+	line("event exchange", "in %q, declared at boot %t", cmp.Or(c.HouseRules.EventVHost, c.DefaultVHost), c.EventExchange)
 	_, err := io.WriteString(w, out.String())
 	return err
 }

@@ -40,7 +40,7 @@ func (l *loader) readNode() {
 	set(l, &c.DefaultQueueType, oneOf("classic", "quorum"), "default_queue_type")
 	set(l, &c.LoadDefinitions, text, "load_definitions", "management.load_definitions", "definitions.local.path")
 	set(l, &c.SkipUnchangedDefinitions, boolean, "definitions.skip_if_unchanged")
-	set(l, &c.LogAsJSON, choice(map[string]bool{"plaintext": false, "json": true}), "log.console.formatter")
+	set(l, &c.LogAsJSON, choice(map[string]bool{"plaintext": false, "text": false, "json": true}), "log.console.formatter")
 
 	// There is one log, so of RabbitMQ's levels the one closest to it wins.
 	var winner Setting
@@ -71,6 +71,9 @@ func (l *loader) tags(family string) (tags map[string]string) {
 
 func (l *loader) readHouseRules() {
 	h := &l.cfg.HouseRules
+	if set(l, &h.EventVHost, name, "event_exchange.vhost").given() {
+		l.cfg.EventExchange = true
+	}
 	set(l, &h.MaxVHosts, countLimit, "vhost_max")
 	set(l, &h.MaxExchanges, countLimit, "cluster_exchange_limit")
 	set(l, &h.MaxQueues, countLimit, "cluster_queue_limit")

@@ -40,6 +40,7 @@ func (l *loader) readPlugins() {
 	items, source := l.list(pluginsKey)
 	for _, s := range items {
 		l.warnIfMissing(s)
+		l.cfg.EventExchange = l.cfg.EventExchange || s.Value == mgmtapi.EventPlugin
 		if s.Value == metricsPlugin {
 			l.cfg.Metrics.Addrs = []string{":" + metricsPort}
 		}

@@ -83,13 +83,13 @@ func (s socket) listen(dataDir string) (net.Listener, error) {
 }
 
 type listener struct {
-	net.Listener
+	*net.UnixListener
 	path string
 }
 
 func (l *listener) Close() error {
 	_ = os.Remove(l.path) // a socket that stays behind is harmless
-	return l.Listener.Close()
+	return l.UnixListener.Close()
 }
 
 // withAddress calls use with an address for the socket at path. A path that is

@@ -42,6 +42,8 @@ type shelf struct {
 	limit        int64
 	// refusal is why its files must be left alone, or nil.
 	refusal error
+	// hasHeader is false while the newer file is missing, or holds nothing that can be read.
+	hasHeader bool
 	pending []byte
 }
 
@@ -54,6 +56,9 @@ func openShelf(fsys vfs.FS, dir string, l layout) *shelf {
 			err = fmt.Errorf("%s is not of format stowmq-events, version 1: move it away, or run the release that wrote it", name)
 		}
 		s.refusal = errors.Join(s.refusal, err)
+		if name == s.newer {
+			s.hasHeader = string(start) == header
+		}
 	}
 	return s
 }
@@ -100,7 +105,7 @@ func (s *shelf) flush() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if size < int64(len(header)) {
+	if !s.hasHeader || size < int64(len(header)) {
 		return s.begin(lines)
 	}
 	return s.append(size, lines)
@@ -112,6 +117,7 @@ func (s *shelf) begin(lines []byte) error {
 		return err
 	}
 	_, err = f.WriteAt(append([]byte(header), lines...), 0)
+	s.hasHeader = err == nil
 	return errors.Join(err, f.Close())
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
@@ -44,15 +45,15 @@ func TestLinkFollowsItsSourceAndLeavesADrainedNode(t *testing.T) {
 	// Its consumer is on the queue's own server, which a policy takes away.
 	s.call("PUT policies/%2F/ha", object{"pattern": "^in$", "definition": object{"ha-mode": "all"}})
 	since = s.await(func(s links.Status) bool { return isRunning(s) && s.Since.After(since) }).Since
-	require.NoError(t, s.server.Links().Restart(t.Context(), shovelID, topology.Operator))
+	require.NoError(t, s.server.Links().Restart(t.Context(), event.Actor{}, shovelID, topology.Operator))
 	node := s.await(func(s links.Status) bool { return isRunning(s) && s.Since.After(since) }).Node
 
-	require.NoError(t, c.Nodes[0].Cluster().Drain(t.Context(), node))
+	require.NoError(t, c.Nodes[0].Cluster().Drain(t.Context(), event.Actor{}, node))
 	s = sites[map[bool]int{false: 0, true: 1}[node == "n0"]]
 	s.await(func(s links.Status) bool { return isRunning(s) && s.Node != node })
 	s.Receive(s.mustConsume("out"), amqptest.Numbers(1, 100)...)
 
-	require.NoError(t, s.server.Links().Delete(shovelID))
+	require.NoError(t, s.server.Links().Delete(event.Actor{}, shovelID))
 	status, _ := callAs(t, s.HTTPURL, "guest", "GET "+shovelPath, nil)
 	assert.Equal(t, http.StatusNotFound, status)
 	for _, each := range sites {

@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -106,7 +108,7 @@ func (m *Manager) idleStatus(d *definedLink) links.Status {
 	case d.Fault != nil:
 		s.State, s.Reason = links.Stopped, links.Reason(d.Fault)
 	case !d.mayRun:
-		s.State, s.Reason = links.Stopped, "it was stored by an earlier release, copied, restored, or set by a user who is gone: set it again to run it"
+		s.State, s.Reason = links.Stopped, "it was stored by an earlier release, copied, restored, or set by a user who is gone: restart it, or set it again, to run it"
 	case !m.Broker.HasQuorum():
 		s.Reason = "this node reaches no majority"
 	case m.Cluster != nil:
@@ -124,8 +126,9 @@ var ErrStopped = errors.New("the link is stopped")
 
 // Reconnect has a link connect anew, with the rights that it has. The error may be
 // ErrNotFound, ErrStopped or a *links.InvalidError.
-func (m *Manager) Reconnect(ctx context.Context, id links.ID) error {
-	switch d := m.definitions()[id]; {
+func (m *Manager) Reconnect(ctx context.Context, by event.Actor, id links.ID) error {
+	d := m.definitions()[id]
+	switch {
 	case d == nil:
 		return ErrNotFound
 	case d.Fault != nil:
@@ -135,21 +138,34 @@ func (m *Manager) Reconnect(ctx context.Context, id links.ID) error {
 	}
 	m.restartOwn(id)
 	askPeers[struct{}](ctx, m, restartService, id) // a node that does not answer is losing its links
+	m.recordRestart(by, d)
 	return nil
+}
+
+func (m *Manager) recordRestart(by event.Actor, d *definedLink) {
+	p := d.Parameter
+	m.Broker.Events().Record(event.Event{
+		Kind: event.LinkRestarted, Actor: by, VHost: p.VHost, Name: p.Name,
+		Details: amqp.Table{event.Text("component", p.Component), event.Flag("was_stopped", !d.mayRun)},
+	})
 }
 
 // Restart is Reconnect, but a link that is stopped is validated, and gets the rights of
 // user, who may be topology.Operator; so do the other links of its parameter. So the caller
 // checks that the user may set parameters.
-func (m *Manager) Restart(ctx context.Context, id links.ID, user topology.Setter) error {
-	if err := m.Reconnect(ctx, id); !errors.Is(err, ErrStopped) {
+func (m *Manager) Restart(ctx context.Context, by event.Actor, id links.ID, user topology.Setter) error {
+	if err := m.Reconnect(ctx, by, id); !errors.Is(err, ErrStopped) {
 		return err
 	}
 	d := m.definitions()[id]
 	if d == nil {
 		return ErrNotFound
 	}
-	return m.changeParameter(d, func(plan *topology.Plan, p *topology.Parameter) error { return plan.Permit(p, user) })
+	err := m.changeParameter(by, d, func(plan *topology.Plan, p *topology.Parameter) error { return plan.Permit(p, user) })
+	if err == nil {
+		m.recordRestart(by, d)
+	}
+	return err
 }
 
 func (m *Manager) restartOwn(id links.ID) {
@@ -161,20 +177,20 @@ func (m *Manager) restartOwn(id links.ID) {
 }
 
 // Delete deletes a link's parameter, and so all the links of that. The error may be ErrNotFound.
-func (m *Manager) Delete(id links.ID) error {
+func (m *Manager) Delete(by event.Actor, id links.ID) error {
 	d := m.definitions()[id]
 	if d == nil {
 		return ErrNotFound
 	}
-	return m.changeParameter(d, func(plan *topology.Plan, p *topology.Parameter) error {
+	return m.changeParameter(by, d, func(plan *topology.Plan, p *topology.Parameter) error {
 		plan.Delete(p)
 		return nil
 	})
 }
 
 // changeParameter passes on the link's parameter as it is now.
-func (m *Manager) changeParameter(d *definedLink, change func(*topology.Plan, *topology.Parameter) error) error {
-	return m.Broker.Change(func(plan *topology.Plan) error {
+func (m *Manager) changeParameter(by event.Actor, d *definedLink, change func(*topology.Plan, *topology.Parameter) error) error {
+	return m.Broker.Change(by, func(plan *topology.Plan) error {
 		p, ok := plan.Find(d.Parameter).(*topology.Parameter)
 		if !ok {
 			return ErrNotFound

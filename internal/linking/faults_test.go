@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/ctlsock"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
@@ -56,7 +57,7 @@ func TestNextURIIsTriedAndADelayOfZeroStaysDown(t *testing.T) {
 	s.Send("", "in", "1")
 	assert.Equal(t, 1, s.Depth("in"))
 
-	require.NoError(t, s.server.Links().Restart(t.Context(), shovelID, topology.Operator))
+	require.NoError(t, s.server.Links().Restart(t.Context(), event.Actor{}, shovelID, topology.Operator))
 	assert.Contains(t, s.await(isRunning).Destination.URI, second.Addr)
 	second.Expect("out", "1")
 }
@@ -103,7 +104,7 @@ func TestRestartsUnderTrafficMakeNoDuplicates(t *testing.T) {
 		for i := range 4 {
 			since := l.node.await(isRunning).Since
 			l.from.Send("", "in", amqptest.Numbers(100*i+1, 100*i+100)...)
-			require.NoError(t, l.node.server.Links().Restart(t.Context(), shovelID, topology.Operator))
+			require.NoError(t, l.node.server.Links().Restart(t.Context(), event.Actor{}, shovelID, topology.Operator))
 			l.node.await(func(s links.Status) bool { return s.Since.After(since) })
 		}
 		l.to.Expect("out", amqptest.Numbers(1, 400)...)

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
@@ -31,11 +32,11 @@ func (l *Link) connectLocal(_ context.Context, uri links.URI, _ string) (End, er
 	}
 	e := &localEnd{manager: l.manager, uri: uri}
 	evict := func(reason *amqp.Error) { fail(reason) }
-	if user == topology.Operator {
-		e.client, err = b.ConnectOperator(uri.VHost, evict)
-	} else {
-		e.client, err = b.Connect(user.Principal(), uri.VHost, evict)
+	var principal *auth.Principal
+	if user != topology.Operator {
+		principal = user.Principal()
 	}
+	e.client, err = b.ConnectLink(l.definition.Parameter.Name, principal, uri.VHost, evict)
 	if err != nil {
 		return nil, err
 	}

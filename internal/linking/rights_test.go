@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -48,7 +49,7 @@ func TestLinkHasItsUsersRightsAsTheyAreNow(t *testing.T) {
 	s.call("DELETE users/ann", nil)
 	withAnn(s).await(func(s links.Status) bool { return s.State == links.Stopped })
 	assert.Equal(t, 1, s.Depth("in"))
-	require.NoError(t, s.server.Links().Restart(t.Context(), shovelID, topology.Operator))
+	require.NoError(t, s.server.Links().Restart(t.Context(), event.Actor{}, shovelID, topology.Operator))
 	s.Expect("out", "2")
 	s.Expect("secret", "secret")
 }

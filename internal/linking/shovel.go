@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -54,7 +55,8 @@ func (s shovel) run(ctx context.Context, l *Link) error {
 		}
 		_ = l.closeEnds() // the copies are safe. To go on would move others in place of any that come back
 	}
-	return l.Broker().Change(func(plan *topology.Plan) error {
+	by := event.Actor{Way: event.Link, From: l.definition.Parameter.Name, Why: "it has moved all that it was to"}
+	return l.Broker().Change(by, func(plan *topology.Plan) error {
 		p := l.definition.Parameter
 		if permit, _ := plan.PermitOf(p); permit.Serial == l.definition.permit.Serial { // or it has been set again
 			plan.Delete(p)

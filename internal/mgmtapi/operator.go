@@ -96,6 +96,7 @@ var BuiltInPlugins = []string{
 	"rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_consistent_hash_exchange",
 	"rabbitmq_delayed_message_exchange",
+	EventPlugin,
 	"rabbitmq_exchange_federation",
 	"rabbitmq_federation",
 	"rabbitmq_federation_common",

@@ -81,10 +81,12 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	storage.MaxPinned = cmp.Or(storage.MaxPinned, memoryLimit/4)
 	storage.OnCommit = in.commits.Observe
 	storage.OnFailure = func(err error) { in.storeFailed <- err }
+	rules := cfg.HouseRules
+	rules.EventVHost = cmp.Or(rules.EventVHost, cfg.DefaultVHost)
 	err := s.openBroker(running, in, broker.Options{
-		Store: storage, Logger: s.Logger, Seed: in.seed,
+		Store: storage, Logger: s.Logger, NodeName: cfg.NodeName, KeepsEvents: true, Seed: in.seed,
 		DefaultQueueType: cfg.DefaultQueueType, LoopbackUsers: cfg.LoopbackUsers,
-		HouseRules: cfg.HouseRules, Interceptors: cfg.Interceptors,
+		HouseRules: rules, Interceptors: cfg.Interceptors,
 	})
 	if err != nil {
 		return nil, err
@@ -98,12 +100,16 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	tellStore := func() { in.broker.Store().SetLowDisk(in.alarms.Status().Disk) }
 	tellStore()
 	in.alarms.OnChange(tellStore)
+	in.announceAlarms()
 	var ctx context.Context
 	ctx, in.stopTasks = context.WithCancel(context.Background())
 	in.tasks.Go(func() { in.alarms.Run(ctx) })
 
 	if isBoot && cfg.LoadDefinitions != "" {
 		err = definitions.LoadAtBoot(in.broker, cfg.LoadDefinitions, cfg.SkipUnchangedDefinitions, in.log)
+	}
+	if err == nil && isBoot && cfg.EventExchange {
+		err = in.declareEventExchange()
 	}
 	if err == nil {
 		err = in.listen(memoryLimit)

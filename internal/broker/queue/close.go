@@ -63,6 +63,7 @@ func (s *Server) close(shut func() error) (int64, error) {
 	if err := await(s.log.MarkClosed); err != nil {
 		return 0, err
 	}
+	s.closedAt.Store(time.Now().UnixNano())
 	s.closed.Store(true)
 	left := s.countLeft()
 	return left.Ready.Count + left.Waiting.Count, nil
@@ -77,6 +78,11 @@ func (s *Server) IsClosing() bool {
 
 // IsClosed tells whether nothing but the deletion of its definition is left to do.
 func (s *Server) IsClosed() bool { return s.closed.Load() }
+
+// HasBeenClosedFor is IsClosed, unless this server has closed the queue more lately.
+func (s *Server) HasBeenClosedFor(d time.Duration) bool {
+	return s.IsClosed() && time.Since(time.Unix(0, s.closedAt.Load())).Abs() >= d
+}
 
 // DeleteIfUnused deletes the queue if it has no consumer, and waits. There is nobody to tell of a failure.
 func (q *Queue) DeleteIfUnused() {

@@ -56,6 +56,8 @@ type Server struct {
 
 	// closeMu lets one caller close the queue while the others wait for the outcome.
 	closeMu sync.Mutex
+	// closedAt is in Unix nanoseconds, and 0 unless this server has closed the queue.
+	closedAt atomic.Int64
 	// closing is set once the gate is shut for a deletion. shutMu guards it, and is held while
 	// the core cancels its consumers: one that declares the queue again at once must find it set.
 	shutMu  sync.Mutex

@@ -171,6 +171,7 @@ func (c *connection) open(vhost string) {
 		}
 		c.state = running
 		c.introduce()
+		c.announce()
 		c.send(0, &amqp.ConnectionOpenOk{})
 		c.startHeartbeats()
 	})

@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
-	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
@@ -52,7 +51,6 @@ func (c *connection) authenticate(mechanism, response string) error {
 	c.endpoint.Authenticate(credentials, func(user *auth.Principal, err error) {
 		options.Broker.Logins.AMQP.Count(err == nil)
 		if err != nil {
-			c.logAt(slog.LevelWarn, "Login refused", "login", credentials.Name, "mechanism", mechanism, "reason", err)
 			c.fail(amqp.Errorf(amqp.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism))
 			return
 		}
@@ -76,7 +74,6 @@ func (c *connection) updateSecret(secret string) {
 	c.isRenewing = c.endpoint.Renew(secret, func(err error) {
 		c.isRenewing = false
 		if err != nil {
-			c.logAt(slog.LevelWarn, "New secret refused", "reason", err)
 			c.fail(amqp.Errorf(amqp.NotAllowed, "Secret update failed").In(amqp.IDConnectionUpdateSecret))
 			return
 		}

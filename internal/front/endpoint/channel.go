@@ -3,6 +3,7 @@ package endpoint
 import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -49,6 +50,7 @@ func (c *Conn) OpenChannel(id uint16) (*Channel, error) {
 	ch := &Channel{conn: c, client: c.client, id: id}
 	c.channels = append(c.channels, ch)
 	c.server.Churn.ChannelsOpened.Add(1)
+	ch.announce(event.ChannelCreated)
 	return ch, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -85,6 +86,7 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 			c.server.Usage.Publishers.Add(-1)
 		}
 		ch.client.CloseChannel()
+		ch.announce(event.ChannelClosed)
 	}
 	c.server.Churn.ChannelsClosed.Add(uint64(len(channels)))
 	c.channels = slices.DeleteFunc(c.channels, func(ch *Channel) bool { return ch.closed })
@@ -171,6 +173,7 @@ func (c *Conn) close() (finish func()) {
 	finishChannels := c.closeChannels(slices.Clone(c.channels)...)
 	c.writes.confirming = nil
 	c.server.Churn.ConnectionsClosed.Add(1)
+	c.announceClosed(client)
 	return func() {
 		finishChannels()
 		client.Close()

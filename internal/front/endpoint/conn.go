@@ -11,6 +11,9 @@ import (
 
 // Conn is one client's connection.
 type Conn struct {
+	// ClientProperties are what the client has said of itself. The protocol sets them.
+	ClientProperties amqp.Table
+
 	server   *Server
 	socket   Socket
 	protocol Protocol

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -76,6 +77,7 @@ func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) 
 			}
 			k.subscription, ch.consumers[k.Tag] = subscription, k
 			ch.conn.server.Usage.Consumers.Add(1)
+			k.announce(event.ConsumerCreated)
 			if k.lost {
 				k.notifyLost()
 			} else {
@@ -125,6 +127,7 @@ func (k *Consumer) cancel() bool {
 	ch, s := k.channel, k.subscription
 	delete(ch.consumers, k.Tag)
 	ch.conn.server.Usage.Consumers.Add(-1)
+	k.announce(event.ConsumerDeleted)
 	k.noteAutoAck()
 	if s.Forwarded() {
 		ch.unflushed.add(s.Queue(), false)

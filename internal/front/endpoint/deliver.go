@@ -51,6 +51,7 @@ func (k *Consumer) take(run []lazyqueue.Delivery, kind queue.Event) (first uint6
 			d.Props = message.WithSendingTime(d.Props, time.Now())
 		}
 	}
+	ch.client.TraceDeliveries(ch.id, from, run)
 	switch {
 	case k.subscription == nil: // a direct reply lies in no queue
 	case k.NoAck:

@@ -15,6 +15,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -47,7 +48,7 @@ func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 		require.NoError(t, err)
 		f.put(&topology.User{Name: "ann", HashingAlgorithm: auth.SHA256})
 		f.permit(".*", ".*")
-		f.admin, err = f.broker.AsOperator("/")
+		f.admin, err = f.broker.AsOperator(event.Actor{}, "/")
 		require.NoError(t, err)
 		f.alarms = alarm.New(alarm.Options{MemoryLimit: 1 << 50, FreeDisk: func() (uint64, error) { return 1 << 50, nil }, Logger: quiet})
 		f.server = NewServer(Options{Broker: f.broker, Alarms: f.alarms, Loops: 1, MaxTransactionSize: 4096, MaxUnfinishedBytes: 8192})
@@ -70,7 +71,7 @@ func (f *fixture) close() {
 }
 
 func (f *fixture) put(r topology.Record) {
-	require.NoError(f.t, f.broker.Change(func(plan *topology.Plan) error { return plan.Put(r) }))
+	require.NoError(f.t, f.broker.Change(event.Actor{}, func(plan *topology.Plan) error { return plan.Put(r) }))
 }
 
 func (f *fixture) permit(write, read string) {

@@ -5,7 +5,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 )
 
-// Authenticate finds out who the client is. The error is for the log, and not for the client.
+// Authenticate finds out who the client is. The error is not for the client.
 func (c *Conn) Authenticate(credentials auth.Credentials, done func(*auth.Principal, error)) {
 	var user *auth.Principal
 	c.start(nil, operation{
@@ -42,7 +42,7 @@ func (c *Conn) Login(user *auth.Principal, vhost string, done func(error)) {
 
 // Renew replaces the token of a connection that has logged in. It stalls until all that
 // came before has been answered, and then returns false. Once it has returned true, the
-// protocol lets what comes after it wait with StallUnlessIdle, until done. The error is for the log.
+// protocol lets what comes after it wait with StallUnlessIdle, until done. The error is not for the client.
 func (c *Conn) Renew(token string, done func(error)) bool {
 	c.commit()
 	c.sendConfirms() // what is left waits for the disk, whose wake ends the stall

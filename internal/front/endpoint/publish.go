@@ -33,7 +33,7 @@ func (ch *Channel) Publish(route amqp.Route, props, body []byte, mandatory bool)
 	}
 	if ch.publisher == nil {
 		ch.publisher = ch.client.NewPublisher()
-		ch.publisher.OnLoop = true
+		ch.publisher.OnLoop, ch.publisher.Channel = true, ch.id
 	}
 	if err := ch.publisher.Route(m); err != nil {
 		return err

@@ -78,6 +78,9 @@ func (c *call) logInAs(tag access) error {
 	}
 	for _, tag := range []access{management, tag} {
 		if !c.is(tag) {
+			if tag == management { // without which no route is open, so the login itself is refused
+				c.Broker.RecordRefusal(c.user.Name, c.user.Origin, refusals[tag])
+			}
 			return refused(refusals[tag])
 		}
 	}
@@ -104,9 +107,6 @@ func (c *call) logIn() error {
 	if !given {
 		return &failure{status: http.StatusUnauthorized}
 	}
-	c.warnLogin.Do(func() {
-		c.Logger.Warn("HTTP login refused", "user", credentials.Name[:min(len(credentials.Name), 255)], "from", c.r.RemoteAddr, "reason", err)
-	})
 	return &failure{http.StatusUnauthorized, "not_authorized", "Not_Authorized"}
 }
 
@@ -207,7 +207,7 @@ func inScope[R topology.Record](c *call, list func(...string) iter.Seq[R]) []R {
 // administrator needs them.
 func (c *call) client() (*broker.Client, error) {
 	if c.isOperator {
-		return c.Broker.AsOperator(c.params["vhost"])
+		return c.Broker.AsOperator(c.by(), c.params["vhost"])
 	}
 	return c.Broker.As(c.user, c.params["vhost"])
 }

@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/backup"
@@ -65,8 +64,6 @@ type API struct {
 	backups *backup.Service
 	ui      http.Handler
 	origins http.CrossOriginProtection
-	// warnLogin keeps a guesser of passwords from flooding the log.
-	warnLogin rate.Sometimes
 
 	// Each kind of caller has its own pools, so that users cannot lock out an
 	// operator, nor scrapers, who need no login, lock out users.
@@ -91,7 +88,6 @@ func newPools() pools {
 func New(options Options) *API {
 	a := &API{
 		Options: options, started: time.Now(), ui: webui.Handler(),
-		warnLogin:     rate.Sometimes{Interval: time.Second},
 		userTurns:     newPools(),
 		operatorTurns: newPools(),
 		scraperTurns:  newPools(),

@@ -20,7 +20,9 @@ func getBackup(c *call) error {
 	}
 	defer captured.Close()
 	describeBackup(c.w.Header())
-	if captured.Write(stallGuard{c.w, http.NewResponseController(c.w)}) != nil {
+	err = captured.Write(stallGuard{c.w, http.NewResponseController(c.w)})
+	c.record(captured.Event(err))
+	if err != nil {
 		// The status has gone. Only a broken connection tells a client that does not
 		// read the archive, which has the reason.
 		panic(http.ErrAbortHandler)

@@ -167,7 +167,7 @@ func (c *call) save(records ...topology.Record) error {
 	if slices.ContainsFunc(records, definesLink) {
 		setter = c.setter()
 	}
-	err := c.Broker.Change(func(plan *topology.Plan) error {
+	err := c.change(func(plan *topology.Plan) error {
 		for _, r := range records {
 			created = created && plan.Find(r) == nil
 			if err := plan.Put(r); err != nil {
@@ -200,7 +200,7 @@ func putAll(plan *topology.Plan, records []topology.Record) error {
 
 // remove deletes the records that have the same keys as these, and answers.
 func (c *call) remove(records ...topology.Record) error {
-	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+	return c.done(false, c.change(func(plan *topology.Plan) error {
 		for _, r := range records {
 			plan.Delete(r)
 		}

@@ -10,11 +10,15 @@ import (
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/event"
 )
 
 func exportDefinitions(c *call) error {
 	if name := c.query.Get("download"); name != "" {
 		c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
+	if c.r.Method != http.MethodHead {
+		c.record(event.Event{Kind: event.DefinitionsExported, VHost: c.params["vhost"]})
 	}
 	return c.show(definitions.Export(c.state, c.params["vhost"], c.ClusterName()))
 }
@@ -31,7 +35,7 @@ func importDefinitions(c *call) error {
 	}
 	partial := c.flag("partial")
 	report, err := definitions.Import(c.Broker, data, definitions.Options{
-		VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"), WithOutcome: c.flag("outcome"),
+		By: c.by(), VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"), WithOutcome: c.flag("outcome"),
 		User: c.setter(), LinksStopped: c.flag("links_stopped"),
 	})
 	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
@@ -42,6 +46,9 @@ func importDefinitions(c *call) error {
 	}
 	if _, ok := errors.AsType[*definitions.SyntaxError](err); ok {
 		return badRequest("%v", err)
+	}
+	if report.Outcome != nil { // which shows as much as an export
+		c.record(event.Event{Kind: event.DefinitionsExported, VHost: c.params["vhost"]})
 	}
 	if err == nil && (dryRun || partial || c.isOperator || report.Outcome != nil) {
 		return c.send(http.StatusOK, report)

@@ -26,6 +26,7 @@ import (
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/amqp091"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs"
@@ -211,7 +212,7 @@ func FuzzRoutes(f *testing.F) {
 	a := offline(f)
 	f.Fuzz(func(t *testing.T, index uint8, query, body string) {
 		route := &routes[int(index)%len(routes)]
-		require.NoError(t, a.Broker.Change(func(p *topology.Plan) error {
+		require.NoError(t, a.Broker.Change(event.Actor{}, func(p *topology.Plan) error {
 			return errors.Join(p.Put(&topology.VHost{Name: "v"}), p.Put(&topology.User{Name: "v"}))
 		}))
 		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), route.method, pathFor(route), strings.NewReader(body))

@@ -57,13 +57,13 @@ func putLimit(c *call) error {
 	if body.Value == nil {
 		return missingField("value")
 	}
-	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error { return plan.Put(c.limit(int64(*body.Value))) }))
+	return c.done(false, c.change(func(plan *topology.Plan) error { return plan.Put(c.limit(int64(*body.Value))) }))
 }
 
 // replaceVHostLimits leaves the vhost in the path with no limits but these, and answers.
 func (c *call) replaceVHostLimits(limits ...topology.Record) error {
 	var created bool
-	err := c.Broker.Change(func(plan *topology.Plan) error {
+	err := c.change(func(plan *topology.Plan) error {
 		old := slices.Collect(plan.VHostLimits(c.params["vhost"]))
 		created = len(old) == 0
 		for _, limit := range old {
@@ -79,7 +79,7 @@ func deleteLimit(c *call) error {
 	if err := c.checkUser(); err != nil {
 		return err
 	}
-	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+	return c.done(false, c.change(func(plan *topology.Plan) error {
 		plan.Delete(c.limit(0))
 		return nil
 	}))

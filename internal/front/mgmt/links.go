@@ -41,12 +41,12 @@ func listStatuses[V any](c *call, isWanted func(links.Status) bool, view func(li
 // restartLink has a link connect anew. To start one that is stopped gives it the caller's
 // rights, as setting its parameter does, and so takes the same tag.
 func (c *call) restartLink(id links.ID) error {
-	err := c.Links.Reconnect(c.r.Context(), id)
+	err := c.Links.Reconnect(c.r.Context(), c.by(), id)
 	if errors.Is(err, linking.ErrStopped) {
 		if !c.is(policymaker) {
 			return refused("The link is stopped, and only a policymaker or an administrator may start it")
 		}
-		err = c.Links.Restart(c.r.Context(), id, c.setter())
+		err = c.Links.Restart(c.r.Context(), c.by(), id, c.setter())
 	}
 	if errors.Is(err, linking.ErrNotFound) {
 		return errNotFound

@@ -10,6 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
@@ -113,7 +114,7 @@ func getQuorumStatus(c *call) error {
 
 func getMetadataStatus(c *call) error { return c.showRaft(c.clusterStatus().Metadata) }
 
-type memberChange func(c *cluster.Cluster, vhost, queue, node string) error
+type memberChange func(c *cluster.Cluster, by event.Actor, vhost, queue, node string) error
 
 func addMember(c *call) error { return c.changeMember((*cluster.Cluster).AddMember) }
 
@@ -127,7 +128,7 @@ func (c *call) changeMember(change memberChange) error {
 	if err := c.needNode(body.Node); err != nil {
 		return err
 	}
-	return c.done(false, change(c.Cluster, c.params["vhost"], c.params["queue"], body.Node))
+	return c.done(false, change(c.Cluster, c.by(), c.params["vhost"], c.params["queue"], body.Node))
 }
 
 func (c *call) needNode(name string) error {
@@ -191,7 +192,7 @@ func (c *call) changeMembers(f mgmtapi.QueueFilter, change memberChange, wanted 
 	var refusals []string
 	for _, def := range s.definitions() {
 		if nodes := def.Nodes(); wanted(len(nodes), slices.Contains(nodes, c.state.Node(node).Number)) {
-			err := translate(change(c.Cluster, def.VHost, def.Name, node))
+			err := translate(change(c.Cluster, c.by(), def.VHost, def.Name, node))
 			if f, ok := errors.AsType[*failure](err); ok && f.status < http.StatusInternalServerError {
 				refusals = append(refusals, f.reason)
 			} else if err != nil {

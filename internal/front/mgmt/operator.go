@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
 )
@@ -94,8 +96,9 @@ func checkPassword(c *call) error {
 	if err := c.read(&body, maxBody); err != nil {
 		return err
 	}
-	user := c.Broker.Authenticate(body.Username, body.Password, netip.IPv6Loopback())
-	if user == nil {
+	origin := auth.Origin{Way: string(event.Ctl), From: netip.AddrPortFrom(netip.IPv6Loopback(), 0)}
+	user, err := c.Broker.Login(c.r.Context(), auth.Credentials{Name: body.Username, Password: body.Password, Origin: origin})
+	if err != nil {
 		return &failure{http.StatusUnauthorized, "not_authorized", "invalid credentials"}
 	}
 	return c.show(whoAmI{user.Name, user.Tags, true})
@@ -105,7 +108,7 @@ func addNode(c *call) error { return c.addressNode((*cluster.Cluster).AddNode) }
 
 func replaceNode(c *call) error { return c.addressNode((*cluster.Cluster).ReplaceNode) }
 
-func (c *call) addressNode(change func(c *cluster.Cluster, name, address string) error) error {
+func (c *call) addressNode(change func(c *cluster.Cluster, by event.Actor, name, address string) error) error {
 	var body mgmtapi.NodeAddress
 	if err := c.read(&body, maxBody); err != nil {
 		return err
@@ -113,21 +116,21 @@ func (c *call) addressNode(change func(c *cluster.Cluster, name, address string)
 	if c.Cluster == nil {
 		return errAlone
 	}
-	return c.done(false, change(c.Cluster, c.params["node"], body.Address))
+	return c.done(false, change(c.Cluster, c.by(), c.params["node"], body.Address))
 }
 
 func forgetNode(c *call) error {
 	if c.Cluster == nil {
 		return errAlone
 	}
-	return c.done(false, c.Cluster.ForgetNode(c.params["node"], c.flag("delete_queues")))
+	return c.done(false, c.Cluster.ForgetNode(c.by(), c.params["node"], c.flag("delete_queues")))
 }
 
 func drainNode(c *call) error {
 	if c.Cluster == nil {
 		return c.done(false, c.drainAlone(true))
 	}
-	return c.done(false, c.Cluster.Drain(c.r.Context(), c.params["node"]))
+	return c.done(false, c.Cluster.Drain(c.r.Context(), c.by(), c.params["node"]))
 }
 
 func reviveNode(c *call) (err error) {
@@ -135,7 +138,7 @@ func reviveNode(c *call) (err error) {
 	if c.Cluster == nil {
 		err = c.drainAlone(false)
 	} else {
-		err = c.Cluster.Revive(node)
+		err = c.Cluster.Revive(c.by(), node)
 	}
 	if err != nil {
 		return err
@@ -148,5 +151,14 @@ func (c *call) drainAlone(drained bool) error {
 	if c.params["node"] != c.Config.NodeName {
 		return errAlone
 	}
-	return c.Control.Drain(drained)
+	was := c.Control.Drained()
+	err := c.Control.Drain(drained)
+	// A node's events are read off its record, which a lone broker lacks.
+	switch now := c.Control.Drained(); {
+	case now && !was:
+		c.record(event.Event{Kind: event.NodeDrained, Name: c.Config.NodeName})
+	case was && !now:
+		c.record(event.Event{Kind: event.NodeRevived, Name: c.Config.NodeName})
+	}
+	return err
 }

@@ -179,12 +179,20 @@ func getPluginChoice(c *call) error {
 	}
 	var choice mgmtapi.PluginChoice
 	_ = json.Unmarshal(data, &choice)
+	choice.Disabled = slices.DeleteFunc(choice.Disabled, func(name string) bool { return name == mgmtapi.EventPlugin })
+	if !c.hasEventExchange() {
+		choice.Disabled = append(choice.Disabled, mgmtapi.EventPlugin)
+		slices.Sort(choice.Disabled)
+	}
 	return c.show(choice)
 }
 
 func putPluginChoice(c *call) error {
 	var choice mgmtapi.PluginChoice
 	if err := c.read(&choice, maxBody); err != nil {
+		return err
+	}
+	if err := c.setEventExchange(!slices.Contains(choice.Disabled, mgmtapi.EventPlugin)); err != nil {
 		return err
 	}
 	data, err := json.Marshal(choice)

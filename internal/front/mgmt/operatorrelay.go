@@ -37,6 +37,7 @@ func relay(c *call) error {
 	var failed error
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
+			c.nameOperator(r.Out.Header)
 			r.Out.URL = target
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", "localhost"
 		},

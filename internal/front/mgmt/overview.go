@@ -153,7 +153,7 @@ func putClusterName(c *call) error {
 		return missingField("name")
 	}
 	value, err := json.Marshal(body.Name)
-	return c.done(false, cmp.Or(err, c.Broker.Change(func(plan *topology.Plan) error {
+	return c.done(false, cmp.Or(err, c.change(func(plan *topology.Plan) error {
 		return plan.Put(&topology.GlobalParameter{Name: "cluster_name", Value: value})
 	})))
 }

@@ -45,6 +45,8 @@ func (a *API) offerServices() {
 	resumeService.offer(a)
 	declareService.offer(a)
 	trafficService.offer(a)
+	eventsService.offer(a)
+	tracingService.offer(a)
 }
 
 func (s service[Request, Response]) offer(a *API) {

@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 // cost says whether a request has to wait for its turn.
@@ -175,6 +177,7 @@ var apiRoutes = []route{
 	{put, "/api/user-limits/{user}/{name}", administrator, cheap, putLimit},
 	{del, "/api/user-limits/{user}/{name}", administrator, cheap, deleteLimit},
 
+	{get, mgmtapi.EventsPath, administrator, costly, listEvents},
 	{get, "/api/definitions", administrator, costly, exportDefinitions},
 	{post, "/api/definitions", administrator, costly, importDefinitions},
 	{get, "/api/definitions/{vhost}", administrator, costly, exportDefinitions},

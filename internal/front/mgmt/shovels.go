@@ -99,7 +99,7 @@ func isProtected(p *topology.Parameter) bool {
 // deleteShovel succeeds if there is none, as in RabbitMQ.
 func deleteShovel(c *call) error {
 	vhost, name := c.params["vhost"], c.params["name"]
-	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+	return c.done(false, c.change(func(plan *topology.Plan) error {
 		switch p := plan.Parameter(vhost, links.ComponentShovel, name); {
 		case isProtected(p):
 			c.w.Header().Set("Allow", "GET, HEAD, OPTIONS")

@@ -78,7 +78,7 @@ func putUser(c *call) error {
 		return err
 	}
 	name, created := c.params["user"], false
-	err := c.Broker.Change(func(plan *topology.Plan) error {
+	err := c.change(func(plan *topology.Plan) error {
 		old := plan.User(name)
 		created = old == nil
 		user, err := change.applyTo(name, old)
@@ -116,7 +116,7 @@ func deleteUsers(c *call) error {
 	if body.Users == nil {
 		return missingField("users")
 	}
-	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+	return c.done(false, c.change(func(plan *topology.Plan) error {
 		for _, name := range body.Users {
 			plan.Delete(&topology.User{Name: name})
 		}

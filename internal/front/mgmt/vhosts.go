@@ -42,7 +42,7 @@ func (c *call) vhostListing(names []string) *listing {
 		v.DefaultQueueType = cmp.Or(v.DefaultQueueType, c.Config.DefaultQueueType)
 		shape := definitions.FromVHost(&v)
 		shape.Protected = new(definitions.Bool(v.Protected))
-		return vhostView{VHost: shape, ClusterState: states}
+		return vhostView{VHost: shape, Tracing: c.Broker.IsTraced(name), ClusterState: states}
 	}
 	full := func(i int) any {
 		view, sum := brief(names[i]), s.sum(queues[names[i]])
@@ -65,14 +65,11 @@ func putVHost(c *call) error {
 		definitions.VHost
 		QueueType *string `json:"default_queue_type"`
 		// OldQueueType is how RabbitMQ 3.11 spelled it.
-		OldQueueType *string          `json:"defaultqueuetype"`
-		Tracing      definitions.Bool `json:"tracing"`
+		OldQueueType *string           `json:"defaultqueuetype"`
+		Tracing      *definitions.Bool `json:"tracing"`
 	}
 	if err := c.read(&body, maxBody); err != nil {
 		return err
-	}
-	if body.Tracing {
-		return badRequest("tracing is not supported")
 	}
 	body.Name = c.params["name"]
 	queueType := cmp.Or(body.QueueType, body.OldQueueType)
@@ -80,7 +77,7 @@ func putVHost(c *call) error {
 		body.DefaultQueueType = *queueType
 	}
 	var created bool
-	err := c.Broker.Change(func(plan *topology.Plan) error {
+	err := c.change(func(plan *topology.Plan) error {
 		old, kept := plan.VHost(body.Name), new(topology.VHost)
 		created = old == nil
 		if !created {
@@ -89,17 +86,20 @@ func putVHost(c *call) error {
 				kept.DefaultQueueType = old.DefaultQueueType
 			}
 		}
-		if err := plan.Put(body.Record(kept)); err != nil || !created || c.isOperator {
+		if err := plan.Put(body.Record(kept)); err != nil || !created || c.isOperator || !c.user.HasInternalRights() {
 			return err
 		}
 		return plan.Put(&topology.Permission{VHost: body.Name, User: c.user.Name, Configure: ".*", Write: ".*", Read: ".*"})
 	})
+	if err == nil && body.Tracing != nil {
+		c.setTracing(body.Name, bool(*body.Tracing))
+	}
 	return c.done(created, err)
 }
 
 func deleteVHost(c *call) error {
 	name := c.params["vhost"]
-	err := c.Broker.Change(func(plan *topology.Plan) error { return plan.DeleteVHost(name) })
+	err := c.change(func(plan *topology.Plan) error { return plan.DeleteVHost(name) })
 	if errors.Is(err, topology.ErrProtected) {
 		return &failure{http.StatusPreconditionFailed, "precondition_failed", fmt.Sprintf("Refusing to delete virtual host '%s' because %v", name, err)}
 	}
@@ -108,7 +108,7 @@ func deleteVHost(c *call) error {
 
 // protectVHost turns the protection on for a POST, and off for a DELETE.
 func protectVHost(c *call) error {
-	return c.done(false, c.Broker.Change(func(plan *topology.Plan) error {
+	return c.done(false, c.change(func(plan *topology.Plan) error {
 		old := plan.VHost(c.params["vhost"])
 		if old == nil {
 			return errNotFound

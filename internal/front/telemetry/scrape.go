@@ -174,6 +174,7 @@ func (s *scrape) writeCommon() {
 	s.writeFates()
 	s.writeStore()
 	s.writeBackups()
+	s.writeUnpublished()
 	s.writeOwnQueueFigures()
 	s.writeDelayed()
 	s.writeNodes()

@@ -8,6 +8,12 @@ func (s *scrape) writeDiskWork() {
 	single(s, s.prefix+"io_sync_time_seconds_total", time.Duration(s.Commits.SyncTime.Load()).Seconds(), "Time that those syncs took.")
 }
 
+func (s *scrape) writeUnpublished() {
+	events, traces := s.Broker.Unpublished()
+	single(s, "stowmq_events_unpublished_total", events, "Events that came too fast for the queues of the event exchange.")
+	single(s, "stowmq_traces_unpublished_total", traces, "Traces that came too fast for the queues of the trace exchange, or during an alarm.")
+}
+
 func (s *scrape) writeBackups() {
 	single(s, "stowmq_backups_completed_total", s.Backups.Completed.Load(), "Backups that this node has sent whole.")
 	single(s, "stowmq_backups_failed_total", s.Backups.Failed.Load(), "Backups that failed, or whose reader left or stalled.")

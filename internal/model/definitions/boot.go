@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -30,7 +31,7 @@ func LoadAtBoot(b Broker, path string, skipUnchanged bool, log *slog.Logger) err
 	if err != nil {
 		return fmt.Errorf("load definitions: %w", err)
 	}
-	im := importer{keepExisting: true}
+	im := importer{Options: Options{By: event.Actor{Way: event.Config, From: path}}, keepExisting: true}
 	hash := sha256.New()
 	for _, file := range files {
 		var p parser
@@ -71,8 +72,8 @@ type unlessImported struct {
 	hash json.RawMessage
 }
 
-func (u unlessImported) Change(build func(*topology.Plan) error) error {
-	return u.Broker.Change(func(plan *topology.Plan) error {
+func (u unlessImported) Change(by event.Actor, build func(*topology.Plan) error) error {
+	return u.Broker.Change(by, func(plan *topology.Plan) error {
 		if last := plan.GlobalParameter(hashParameter); last != nil && bytes.Equal(last.Value, u.hash) {
 			return errUnchanged
 		}

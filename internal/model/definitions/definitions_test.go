@@ -18,6 +18,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -125,7 +126,7 @@ func TestBindingsOfOtherWireTypesAreNotDoubled(t *testing.T) {
 	var args amqp.Table
 	args.Set("short", amqp.Int16(3))
 	args.Set("float", amqp.Float32(0.1))
-	require.NoError(t, b.Change(func(p *topology.Plan) error {
+	require.NoError(t, b.Change(event.Actor{}, func(p *topology.Plan) error {
 		return p.Put(&topology.Binding{VHost: "/", Source: "amq.headers", Destination: "q", Arguments: topology.Arguments(args)})
 	}))
 	assert.Empty(t, mustImport(t, b, export(t, b.State(), ""), Options{}).Changes)
@@ -220,7 +221,7 @@ func TestUnchangedDefinitionsDoNotBringBackWhatWasDeleted(t *testing.T) {
 		require.NoError(t, LoadAtBoot(b, file, skipUnchanged, quiet))
 		user := b.State().User("left")
 		if user != nil {
-			require.NoError(t, b.Change(func(plan *topology.Plan) error {
+			require.NoError(t, b.Change(event.Actor{}, func(plan *topology.Plan) error {
 				plan.Delete(user)
 				return nil
 			}))

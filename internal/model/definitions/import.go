@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -15,13 +16,15 @@ import (
 // Broker is what an import changes.
 type Broker interface {
 	// Change makes a plan that build has filled live and durable. It may call build again.
-	Change(build func(*topology.Plan) error) error
+	Change(by event.Actor, build func(*topology.Plan) error) error
 	// Preview returns what Change would do.
 	Preview(build func(*topology.Plan) error) ([]topology.Change, error)
 }
 
 // Options say how to import.
 type Options struct {
+	// By is who imports.
+	By event.Actor
 	// VHost, if set, is an existing vhost that takes all of the document's
 	// queues, exchanges, bindings, policies and parameters. The rest is skipped.
 	VHost string
@@ -96,7 +99,7 @@ func (im *importer) run(b Broker, dryRun bool) (report Report, err error) {
 	if dryRun {
 		_, err = b.Preview(build)
 	} else {
-		err = b.Change(build)
+		err = b.Change(im.By, build)
 	}
 	if err != nil {
 		return Report{}, err

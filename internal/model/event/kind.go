@@ -68,6 +68,7 @@ const (
 	DefinitionsImported      Kind = "definitions.imported"
 	DefinitionsExported      Kind = "definitions.exported"
 	BackupTaken              Kind = "backup.taken"
+	BackupFailed             Kind = "backup.failed"
 	// NodeReplaced is for a node whose data directory has been written off.
 	NodeReplaced  Kind = "node.replaced"
 	LinkRestarted Kind = "link.restarted"

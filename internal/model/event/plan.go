@@ -25,7 +25,7 @@ type Loss struct {
 
 // OfPlan returns the events of a plan. What goes only because its vhost, user, queue or
 // exchange does is a Notice, and those are left out unless they are wanted.
-func OfPlan(plan *topology.Plan, losses []Loss, wantsNotices bool) []Event {
+func OfPlan(by Actor, plan *topology.Plan, losses []Loss, wantsNotices bool) []Event {
 	d := describer{
 		plan: plan, wantsNotices: wantsNotices, losses: make(map[uint64]Loss),
 		goneQueues: make(map[string]int64), created: make(map[uint64]bool), emptied: make(map[string]bool),
@@ -41,6 +41,9 @@ func OfPlan(plan *topology.Plan, losses []Loss, wantsNotices bool) []Event {
 	}
 	if plan.Importing && len(plan.Changes) > 0 {
 		d.addImport(losses)
+	}
+	for i := range d.events {
+		d.events[i].Actor = by
 	}
 	return d.events
 }

@@ -56,7 +56,7 @@ func builtInExchanges(vhost string) []*Exchange {
 		{Name: "amq.headers", Type: "headers"},
 		{Name: "amq.match", Type: "headers"},
 		{Name: "amq.topic", Type: "topic"},
-		{Name: "amq.rabbitmq.trace", Type: "topic", Internal: true},
+		{Name: TraceExchange, Type: "topic", Internal: true},
 	}
 	if vhost == "/" {
 		exchanges = append(exchanges, &Exchange{Name: "amq.rabbitmq.log", Type: "topic", Internal: true})
@@ -176,6 +176,9 @@ func unfitForQuorum(q *Queue, serverNamed bool) error {
 func (p *Plan) putBinding(b *Binding) error {
 	if b.Source == "" || b.ToExchange && b.Destination == "" {
 		return ErrDefaultExchange
+	}
+	if p.Importing && b.Source == EventExchange { // only administrators import
+		p.OfferEventExchange(b.VHost)
 	}
 	source := p.Exchange(b.VHost, b.Source)
 	if source == nil {

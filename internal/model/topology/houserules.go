@@ -20,6 +20,8 @@ type HouseRules struct {
 	// BalanceQueues has a new queue that names no locator begin on the least used node.
 	BalanceQueues bool
 	NewVHosts     VHostDefaults
+	// EventVHost is the one that may have the event exchange. See EventsIn.
+	EventVHost string
 }
 
 // InitialGroup returns the copies that a new quorum queue gets.

@@ -13,6 +13,7 @@ import (
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -371,7 +372,7 @@ func (l *life) changeSetting(key, value string, record topology.Record) error {
 		}
 	}
 	l.record()
-	return l.promised(l.broker.Change(edit))
+	return l.promised(l.broker.Change(event.Actor{}, edit))
 }
 
 // maintain checkpoints, reclaims and compacts. A fault there need not stop the store.

@@ -23,6 +23,7 @@ import (
 	"github.com/stowmq/stowmq/confirm"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/test/soak"
@@ -118,7 +119,7 @@ func (sim *simulation) openWith(fsys vfs.FS, options broker.Options) (*broker.Br
 	if err != nil {
 		return nil, nil, err
 	}
-	client, err := b.AsOperator(vhost)
+	client, err := b.AsOperator(event.Actor{}, vhost)
 	if err != nil {
 		return nil, nil, errors.Join(err, b.Close())
 	}

@@ -94,6 +94,7 @@ func groupsOf(tool string) []group {
 		{"Shovels and federation", linkCommands},
 		{"Definitions", definitionCommands},
 		{"Backups", backupCommands},
+		{"Events and tracing", eventCommands},
 		{"Help", helpCommands},
 	}
 }

@@ -183,7 +183,7 @@ func disablePlugins(c *call) error {
 	if err := c.notePlugins(names, true); err != nil {
 		return err
 	}
-	if builtIn := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isBuiltIn(name) }); len(builtIn) > 0 {
+	if builtIn := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isBuiltIn(name) || name == mgmtapi.EventPlugin }); len(builtIn) > 0 {
 		c.warn("these are built in, and go on working: " + strings.Join(builtIn, ", "))
 	}
 	c.succeed("Not enabled: %s", strings.Join(names, ", "))

@@ -24,7 +24,7 @@ var vhostCommands = []command{
 	},
 	{name: "set_vhost_tags", usage: "VHOST [TAG...]", summary: "Replace a virtual host's tags", run: forVHost(func(c *call) error {
 		c.banner(`Setting tags for virtual host "%s" to [%s] ...`, c.args[0], strings.Join(c.args[1:], ", "))
-		return c.putVHost(row{"tags": mustJSON(c.args[1:])})
+		return c.putVHost(c.args[0], row{"tags": mustJSON(c.args[1:])})
 	})},
 	{name: "enable_vhost_deletion_protection", usage: "VHOST", summary: "Refuse to delete a virtual host", run: forVHost(protectVHost)},
 	{name: "disable_vhost_deletion_protection", usage: "VHOST", summary: "Allow it again", run: forVHost(exposeVHost)},
@@ -35,10 +35,6 @@ var vhostCommands = []command{
 		return nil
 	})},
 	check("reconcile_vhosts", "Succeed, since every node runs every virtual host", "All virtual hosts are running", "health/checks/virtual-hosts"),
-	{name: "trace_off", summary: "Succeed if the virtual host exists, since none is traced", run: inVHost(func(c *call) error {
-		c.succeedAsValue("Trace disabled for vhost " + c.vhost)
-		return nil
-	})},
 	{name: "delete_vhost", usage: "VHOST", summary: "Delete a virtual host and all that is in it", run: deleteVHost},
 	listing{
 		defaults: "name", others: "description tags default_queue_type protected_from_deletion tracing cluster_state metadata",
@@ -91,20 +87,20 @@ func (c *call) givenMetadata() row {
 }
 
 // putVHost sends back the description and tags that it does not change, since a PUT would clear them.
-func (c *call) putVHost(changes row) error {
+func (c *call) putVHost(name string, changes row) error {
 	body := row{}
-	current, err := get[row](c, path("vhosts", c.args[0])+"?columns=description,tags")
+	current, err := get[row](c, path("vhosts", name)+"?columns=description,tags")
 	if ignoreMissing(err) != nil {
 		return err
 	}
 	maps.Copy(body, current)
 	maps.Copy(body, changes)
-	return badRequestAs(statusData, put(c, path("vhosts", c.args[0]), body))
+	return badRequestAs(statusData, put(c, path("vhosts", name), body))
 }
 
 func addVHost(c *call) error {
 	c.banner(`Adding vhost "%s" ...`, c.args[0])
-	return c.putVHost(c.givenMetadata())
+	return c.putVHost(c.args[0], c.givenMetadata())
 }
 
 // forVHost makes a command fail plainly if its first argument names no vhost.
@@ -125,7 +121,7 @@ func updateVHost(c *call) error {
 	if err := c.needVHostOr(statusData, c.args[0]); err != nil {
 		return err
 	}
-	if err := c.putVHost(c.givenMetadata()); err != nil || !c.flags.Changed(protectionFlag) {
+	if err := c.putVHost(c.args[0], c.givenMetadata()); err != nil || !c.flags.Changed(protectionFlag) {
 		return err
 	}
 	return c.setProtection(c.isSet(protectionFlag))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -13,7 +14,7 @@ import (
 // the rules that one into the target does.
 type sandbox struct{ state *topology.State }
 
-func (s *sandbox) Change(build func(*topology.Plan) error) error {
+func (s *sandbox) Change(_ event.Actor, build func(*topology.Plan) error) error {
 	plan := s.state.Plan()
 	err := build(plan)
 	if err == nil {

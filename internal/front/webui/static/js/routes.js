@@ -10,6 +10,7 @@ import { connectionPage, connectionsPage } from "./pages/connections.js";
 import { consumersPage } from "./pages/consumers.js";
 import { definitionsPage } from "./pages/definitions.js";
 import { durabilityPage } from "./pages/durability.js";
+import { eventsPage } from "./pages/events.js";
 import { exchangePage } from "./pages/exchange.js";
 import { exchangesPage } from "./pages/exchanges.js";
 import { linksPage } from "./pages/links.js";
@@ -44,6 +45,7 @@ export const groups = {
     { path: "connections", title: "Connections", icon: "connection", byVhost: true, pages: { 0: connectionsPage, 1: connectionPage } },
     { path: "consumers", title: "Consumers", icon: "consumer", byVhost: true, pages: { 0: consumersPage } },
     { path: "durability", title: "Durability", icon: "shield", byVhost: true, pages: { 0: durabilityPage } },
+    { path: "events", title: "Events", icon: "clock", needs: "administrator", byVhost: true, pages: { 0: eventsPage } },
   ],
   Route: [
     { path: "queues", title: "Queues", icon: "queue", byVhost: true, pages: { 0: queuesPage, 2: queuePage, 3: browsePage } },

@@ -42,18 +42,29 @@ export function pageList(lifetime, searchLabel, spec) {
     history.replaceState(null, "", `#/${currentAddress().target}?${params}`);
   });
 
+  return h("section", { class: "card" },
+    h("header", {}, searchBox(lifetime, searchLabel, query.search, (search) => change({ search, page: 1 }))),
+    parts);
+}
+
+/**
+ * Returns a search field that tells its text whenever the typing pauses.
+ * @param {AbortSignal} lifetime
+ * @param {string} label
+ * @param {string} value
+ * @param {(text: string) => void} onSearch
+ */
+export function searchBox(lifetime, label, value, onSearch) {
   let typing = 0;
   const search = h("input", {
-    type: "search", value: query.search, placeholder: searchLabel, "aria-label": searchLabel, "aria-keyshortcuts": "/",
+    type: "search", value, placeholder: label, "aria-label": label, "aria-keyshortcuts": "/",
     oninput() {
       window.clearTimeout(typing);
-      typing = window.setTimeout(() => change({ search: search.value, page: 1 }), typingPauseMs);
+      typing = window.setTimeout(() => onSearch(search.value), typingPauseMs);
     },
   });
   lifetime.addEventListener("abort", () => window.clearTimeout(typing));
-  return h("section", { class: "card" },
-    h("header", {}, h("div", { class: "search" }, icon("search"), search, h("kbd", { "aria-hidden": "true" }, "/"))),
-    parts);
+  return h("div", { class: "search" }, icon("search"), search, h("kbd", { "aria-hidden": "true" }, "/"));
 }
 
 /**

@@ -1,0 +1,12 @@
+package queue
+
+import (
+	"context"
+
+	"github.com/stowmq/stowmq/internal/model/policy"
+)
+
+// Excess is lazyqueue.Queue.Excess, for settings that the queue does not have yet.
+func (s *Server) Excess(ctx context.Context, settings policy.Settings) (int64, error) {
+	return s.core.Excess(ctx, coreSettings(settings))
+}

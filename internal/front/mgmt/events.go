@@ -1,0 +1,105 @@
+package mgmt
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/event"
+	"github.com/stowmq/stowmq/internal/model/topology"
+)
+
+const defaultEvents = 100
+
+var (
+	eventsService  = service[event.Query, mgmtapi.Events]{"mgmt.events", (*API).ownEvents}
+	tracingService = service[tracing, bool]{"mgmt.tracing", func(a *API, t tracing) bool { return a.Broker.SetTracing(t.VHost, t.On) }}
+)
+
+func (a *API) ownEvents(q event.Query) (own mgmtapi.Events) {
+	var faults []error
+	own.Events, faults = a.Broker.Events().List(q)
+	for _, fault := range faults {
+		own.Faults = append(own.Faults, a.Config.NodeName+": "+fault.Error())
+	}
+	return own
+}
+
+func listEvents(c *call) error {
+	limit, badLimit := c.amount("limit", defaultEvents)
+	since, badSince := c.instant("since")
+	before, badBefore := c.instant("before")
+	if err := cmp.Or(badLimit, badSince, badBefore); err != nil {
+		return err
+	}
+	if limit < 1 || limit > mgmtapi.MaxEvents {
+		return badRequest("limit must be from 1 to %d. For older events, pass the time of the last as before", mgmtapi.MaxEvents)
+	}
+	answers, silent := eventsService.poll(c, event.Query{
+		Kind: c.query.Get("event"), VHost: c.query.Get("vhost"), User: c.query.Get("by"), Text: c.query.Get("text"),
+		Since: since, Before: before, Limit: int(limit) + 1,
+	})
+	all := mgmtapi.Events{Events: []event.Event{}, Unreachable: orEmpty(silent), Faults: []string{}}
+	for _, own := range answers {
+		all.Events, all.Faults = append(all.Events, own.Events...), append(all.Faults, own.Faults...)
+	}
+	all.More = len(all.Events) > int(limit)
+	all.Events = event.Latest(all.Events, int(limit))
+	return c.send(http.StatusOK, all)
+}
+
+// instant reads a time from the query. It is zero if there is none.
+func (c *call) instant(name string) (time.Time, error) {
+	if c.query.Get(name) == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.RFC3339, c.query.Get(name))
+	if err != nil {
+		return t, badRequest("%s must be a time such as 2026-03-01T12:00:00Z", name)
+	}
+	return t, nil
+}
+
+type tracing struct {
+	VHost string
+	On    bool
+}
+
+// setTracing acts on every node that answers. One that is down starts without tracing.
+func (c *call) setTracing(vhost string, on bool) {
+	changed, silent := tracingService.poll(c, tracing{vhost, on})
+	if !slices.Contains(changed, true) {
+		return
+	}
+	e := event.Event{Kind: event.TracingStopped, VHost: vhost, Details: amqp.Table{event.List("unreachable_nodes", silent)}}
+	if on {
+		e.Kind = event.TracingStarted
+	}
+	c.record(e)
+}
+
+func (c *call) hasEventExchange() bool {
+	return c.state.Exchange(c.Broker.EventVHost(), topology.EventExchange) != nil
+}
+
+// setEventExchange follows an operator who enables or disables its plugin.
+func (c *call) setEventExchange(isWanted bool) error {
+	if isWanted == c.hasEventExchange() {
+		return nil
+	}
+	return c.change(func(plan *topology.Plan) error {
+		vhost := c.Broker.EventVHost()
+		switch {
+		case !isWanted:
+			plan.Delete(&topology.Exchange{VHost: vhost, Name: topology.EventExchange})
+		case plan.VHost(vhost) == nil:
+			return badRequest("the event exchange belongs in vhost '%s', which does not exist: add it, or set event_exchange.vhost", vhost)
+		default:
+			plan.OfferEventExchange(vhost)
+		}
+		return nil
+	})
+}
