@@ -16,7 +16,7 @@ const briefTTL = time.Minute
 
 // judge tells how the target would treat the messages that a queue has now, and
 // returns an obstacle if that is worse. The destination is the target's latest word.
-func (m *migration) judge(ctx context.Context, c *comparison, d *destination) error {
+func (m *migration) judge(ctx context.Context, c *comparison, d *destination, hasBacklog bool) error {
 	name := d.object()
 	was := c.was.queues[name]
 	if was == nil {
@@ -26,7 +26,7 @@ func (m *migration) judge(ctx context.Context, c *comparison, d *destination) er
 	delete(c.own, name)
 	found := slices.Clone(c.ofQueue(name))
 	for _, t := range was.treatments {
-		found = append(found, m.compareClocks(ctx, t, d.treatment(), len(c.now.deadLetterRoute(d.treatment()).queues) == 0)...)
+		found = append(found, m.compareClocks(ctx, t, d.treatment(), hasBacklog && len(c.now.deadLetterRoute(d.treatment()).queues) == 0)...)
 	}
 	m.tell(findingsOf(name, found))
 	harm, deadline := harmOf(found), ""

@@ -14,11 +14,20 @@ const none = "none"
 
 // The remedies that several differences share.
 const (
-	remedySetting = "give the target's queue the old setting, by a policy or with `stowmq ctl alter_queue`, and go on with --messages-only so that no import undoes it"
-	remedyRoute   = "give the target the exchanges, bindings and queues that the dead letters need, as by leaving none of them out with --queue or --skip"
-	remedyLimit   = "give the queue a dead-letter exchange at the target, or lift the limit there with " +
+	remedySetting  = "give the target's queue the old setting, by a policy or with `stowmq ctl alter_queue`, and go on with --messages-only so that no import undoes it"
+	remedyAtRabbit = "if RabbitMQ has the setting, give it to the target's queue by a policy and go on with --messages-only. Otherwise have the clients do without it"
+	remedyRoute    = "give the target the exchanges, bindings and queues that the dead letters need, as by leaving none of them out with --queue or --skip"
+	remedyLimit    = "give the queue a dead-letter exchange at the target, or lift the limit there with " +
 		"`stowmq ctl set_operator_policy -p VHOST --apply-to quorum_queues unlimited PATTERN '{\"delivery-limit\":-1}'`"
 )
+
+// remedy chooses the one for the target.
+func (c *comparison) remedy(atStowMQ, atRabbitMQ string) string {
+	if c.now.rabbit != nil {
+		return atRabbitMQ
+	}
+	return atStowMQ
+}
 
 // comparison finds what changes for messages between two layouts.
 type comparison struct {
@@ -71,22 +80,27 @@ func (c *comparison) ofQueueAlone(name definitions.Object) []difference {
 		}
 	}
 	for _, before := range was.treatments {
-		after := now.treatments[0]
-		p := pair{comparison: c, was: before, now: after, wasRoute: c.was.deadLetterRoute(before), nowRoute: c.now.deadLetterRoute(after)}
-		p.compareLifetimes()
-		p.compareLimits()
-		p.compareDeadLetters()
-		p.compareRequeues()
-		p.compareDuplicates()
-		p.compareDelivery()
-		for _, d := range p.found {
-			if !slices.Contains(found, d) {
-				found = append(found, d)
+		for _, after := range now.treatments {
+			for _, d := range c.ofTreatments(before, after) {
+				if !slices.Contains(found, d) {
+					found = append(found, d)
+				}
 			}
 		}
 	}
 	c.own[name] = found
 	return found
+}
+
+func (c *comparison) ofTreatments(was, now *treatment) []difference {
+	p := pair{comparison: c, was: was, now: now, wasRoute: c.was.deadLetterRoute(was), nowRoute: c.now.deadLetterRoute(now)}
+	p.compareLifetimes()
+	p.compareLimits()
+	p.compareDeadLetters()
+	p.compareRequeues()
+	p.compareDuplicates()
+	p.compareDelivery()
+	return p.found
 }
 
 // pair is one queue's treatment in each layout.
@@ -118,7 +132,7 @@ func (p *pair) setting(key, was, now string, isWorse bool) {
 	case p.was.isContested(key) && p.now.isContested(key):
 		remedy = fmt.Sprintf("to let the policy decide, remove x-%s with `stowmq ctl alter_queue` and from the clients' declarations, and go on with --messages-only", key)
 	}
-	p.note(isWorse, fmt.Sprintf("%s goes from %s%s to %s%s", key, was, wasFrom, now, nowFrom), remedy)
+	p.note(isWorse, fmt.Sprintf("%s goes from %s%s to %s%s", key, was, wasFrom, now, nowFrom), p.remedy(remedy, remedyAtRabbit))
 }
 
 // limit notes a limit that changes, which is for the worse if it gets tighter.
@@ -151,7 +165,8 @@ func onOff(on bool) string {
 
 // compareLifetimes is about what ends a queue, or all its messages at once.
 func (p *pair) compareLifetimes() {
-	const redeclare = "delete the target's queue and run this again, or change it with `stowmq ctl alter_queue`"
+	const again = "delete the target's queue and run this again"
+	redeclare := p.remedy(again+", or change it with `stowmq ctl alter_queue`", again)
 	was, now := p.was.queue, p.now.queue
 	if was.Durable && !now.Durable {
 		p.note(true, "it is durable, and the target's queue is not", redeclare)
@@ -180,7 +195,7 @@ func (p *pair) compareLimits() {
 	if p.now.MaxLength != policy.Unset || p.now.MaxBytes != policy.Unset {
 		p.setting("overflow", overflowNames[p.was.Overflow], overflowNames[p.now.Overflow], p.now.Overflow == policy.DropHead)
 	}
-	if p.was.ignoresExpiration {
+	if p.was.ignoresExpiration && !p.now.ignoresExpiration {
 		p.note(false, "a message's own expiration, which quorum queues ignore before RabbitMQ 3.10, takes effect. A run stops at the first message that has one",
 			"have publishers stop setting it, and use --force if those messages may expire")
 	}
@@ -225,11 +240,12 @@ func (p *pair) compareRequeues() {
 	}
 	limit := p.now.DeliveryLimit
 	if p.was.DeliveryLimit == policy.Unset && limit != policy.Unset && p.now.origin("delivery-limit") == "" {
-		p.note(drops, fmt.Sprintf("it gains a quorum queue's default delivery limit of %d, so a message that is requeued more often is %s", limit, fate), remedyLimit)
+		p.note(drops, fmt.Sprintf("it gains a quorum queue's default delivery limit of %d, so a message that is requeued more often is %s", limit, fate),
+			p.remedy(remedyLimit, remedyAtRabbit))
 	} else {
 		p.limit("delivery-limit", p.was.DeliveryLimit, limit, number)
 	}
-	if p.was.sparesNacks && limit != policy.Unset {
+	if p.was.sparesNacks && !p.now.sparesNacks && limit != policy.Unset {
 		remedy := remedyLimit
 		if p.now.origin("delivery-limit") != "" { // the lowest of several limits holds
 			remedy = "give the queue a dead-letter exchange at the target, or raise the limit where it is set" + p.now.origin("delivery-limit") + ", and go on with --messages-only"
@@ -237,7 +253,11 @@ func (p *pair) compareRequeues() {
 		p.note(drops, fmt.Sprintf("basic.nack counts towards its delivery limit of %d, as it does not from RabbitMQ 4.3, so a message that is nacked more often is %s", limit, fate),
 			remedy)
 	}
-	if p.was.requeuesAtBack && p.now.Backoff.Min == 0 {
+	if p.now.requeuesAtBack && !p.was.requeuesAtBack {
+		p.note(false, "a requeued message goes behind all others, as in any quorum queue of RabbitMQ that has no delivery limit",
+			"if the order matters, set a delivery limit and a dead-letter exchange")
+	}
+	if p.was.requeuesAtBack && !p.now.requeuesAtBack && p.now.Backoff.Min == 0 {
 		p.note(false, "a requeued message returns to its place, and not to the back as in a quorum queue without a delivery limit, so one that always fails stalls a consumer with a prefetch of 1",
 			`let the others pass it with the policy key "delayed-retry-min":1000 at the target, or set a delivery limit and a dead-letter exchange`)
 	}
@@ -276,7 +296,10 @@ func (p *pair) compareDuplicates() {
 	case was.On() != now.On():
 		// A consumer that retries by publishing a moved message again would lose it.
 		p.setting("message-deduplication", onOff(was.On()), onOff(now.On()), now.On())
-	case !now.On():
+	case !now.On(), p.was.forgetsAtAck && p.now.forgetsAtAck:
+	case p.now.forgetsAtAck:
+		p.note(true, "RabbitMQ's plugin also judges the messages that are moved, and drops one whose x-deduplication-header is that of another in the queue",
+			"use --force if such messages are duplicates")
 	case p.was.forgetsAtAck:
 		p.note(false, fmt.Sprintf("a duplicate is dropped for %v after the first, even once that is acked, and message_id is an id too. "+
 			"RabbitMQ's plugin forgets an id at the ack, and reads only x-deduplication-header", now.TTL),
@@ -291,7 +314,8 @@ func (p *pair) compareDuplicates() {
 func (p *pair) compareDelivery() {
 	if was, now := p.was.priorities, p.now.priorities; was != now {
 		p.note(false, fmt.Sprintf("the priorities that it tells apart go from %s to %s, so messages that have one may come in another order", was, now),
-			"if the order matters, declare the queue at the target and in its clients with x-max-priority, which is 0 for none, and go on with --messages-only")
+			p.remedy("if the order matters, declare the queue at the target and in its clients with x-max-priority, which is 0 for none, and go on with --messages-only",
+				"if the order matters, declare a classic queue with x-max-priority at the target, and go on with --messages-only"))
 	}
 	header := func(t *treatment) string {
 		if t.GroupHeader == "" {
@@ -301,7 +325,7 @@ func (p *pair) compareDelivery() {
 	}
 	p.setting("message-group-header", header(p.was), header(p.now), false)
 	p.setting("single-active-consumer", onOff(p.was.SingleActive), onOff(p.now.SingleActive), false)
-	if p.was.neverTimesOut {
+	if p.was.neverTimesOut && !p.now.neverTimesOut {
 		p.note(false, "a consumer that holds a message past the consumer timeout loses its channel, as it does not in a classic queue from RabbitMQ 4.3",
 			"raise consumer_timeout in the target's configuration, or by a policy, above the time that the slowest message takes")
 	} else {

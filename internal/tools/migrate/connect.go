@@ -5,38 +5,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
-
-	"github.com/stowmq/stowmq/internal/amqp"
 )
 
 type named struct {
 	Name string `json:"name"`
 }
 
-// connect finds both brokers and the vhosts to migrate, and changes nothing.
+// connect finds both brokers and the vhosts to migrate, and changes nothing but a local source's logins.
 func (m *migration) connect(ctx context.Context) (err error) {
-	m.source, err = remotePeer("--from", m.From)
+	m.source, err = findPeer("--from", m.From, m.DataDir)
 	if err != nil {
 		return err
 	}
-	if m.To.URL == "" {
-		m.target = localPeer(m.DataDir)
-	} else {
-		m.target, err = remotePeer("--to", m.To)
-		if err != nil {
-			return err
-		}
+	m.target, err = findPeer("--to", m.To, m.DataDir)
+	if err != nil {
+		return err
 	}
+	m.source.access.grants, m.target.access.grants = m.source.isLocal(), true
 	if err := cmp.Or(m.source.greet(ctx), m.target.greet(ctx)); err != nil {
 		return err
 	}
-	if !m.target.isStowMQ() {
-		return fmt.Errorf("the target must be StowMQ, and is %s", m.target)
+	if !m.source.isStowMQ() && !m.target.isStowMQ() {
+		return fmt.Errorf("the source or the target must be StowMQ, and they are %s and %s", m.source, m.target)
 	}
 	if m.source.vhost != "" && !slices.Contains(m.VHosts, m.source.vhost) {
 		m.VHosts = append(slices.Clip(m.VHosts), m.source.vhost)
@@ -83,7 +77,7 @@ func (m *migration) checkSource(ctx context.Context, vhosts []string) error {
 	var conn *amqp091.Connection
 	err := errors.New("the source has no vhosts")
 	for _, vhost := range vhosts {
-		conn, err = m.source.dial(vhost, amqp091.Table{})
+		conn, err = m.source.dial(ctx, vhost, amqp091.Table{})
 		if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
 			return fmt.Errorf("%w: if that is the wrong address, give it in --from or --from-amqp", err)
 		} else if err == nil {
@@ -94,50 +88,26 @@ func (m *migration) checkSource(ctx context.Context, vhosts []string) error {
 		return err
 	}
 	defer hangUp(conn)
-	switch same, err := m.target.serves(ctx, m.source.label); {
-	case err != nil:
-		return err
-	case same:
-		return errors.New("the source and the target are the same broker or cluster")
+	if m.target.isStowMQ() {
+		switch same, err := m.target.serves(ctx, m.source.label); {
+		case err != nil:
+			return err
+		case same:
+			return errors.New("the source and the target are the same broker or cluster")
+		}
 	}
 	return m.source.checkSame(ctx, conn)
 }
 
-// hangUp closes a connection or a channel. If that fails, the broker hands back
-// what it has no ack for, and the count of what is left shows it.
-func hangUp(c io.Closer) { _ = c.Close() }
-
-// dialQueue returns a connection whose publishes go to one queue of the target.
-func (m *migration) dialQueue(ctx context.Context, vhost, queue string) (*amqp091.Connection, error) {
-	isFirst := len(m.admitted) == 0
-	if err := m.admit(ctx, vhost); err != nil {
-		return nil, fmt.Errorf("get access to the target's vhost: %w", err)
-	}
-	conn, err := m.target.dial(vhost, amqp091.Table{amqp.PinnedQueue: queue})
-	if err != nil {
-		return nil, err
-	}
-	// Any other broker would route the messages anew.
-	if offered, _ := conn.Properties["capabilities"].(amqp091.Table); offered[amqp.PinnedQueue] != true {
-		err = fmt.Errorf("AMQP at %s is not StowMQ", m.target.amqp.Host)
-	} else if isFirst {
-		err = m.target.checkSame(ctx, conn)
-	}
-	if err != nil {
-		hangUp(conn)
-		return nil, err
-	}
-	m.admitted[vhost] = true
-	return conn, nil
-}
-
 func (m *migration) close(ctx context.Context) {
-	if m.ownUser != "" {
-		m.deleteUser(ctx, m.ownUser)
-	}
 	for _, p := range []*peer{m.source, m.target} {
-		if p != nil {
-			p.client.CloseIdleConnections()
+		if p == nil {
+			continue
 		}
+		p.closeConns()
+		if p.access.ownUser != "" {
+			m.deleteUser(ctx, p, p.access.ownUser)
+		}
+		p.client.CloseIdleConnections()
 	}
 }

@@ -7,84 +7,48 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/router"
 )
 
-// document is a definitions export. Its objects pass through as they are.
-type document map[string]json.RawMessage
-
-// entry is what matters here of an object in any section.
-type entry struct {
-	Name            string `json:"name"`
-	VHost           string `json:"vhost"`
-	User            string `json:"user"`
-	Type            string `json:"type"`
-	Destination     string `json:"destination"`
-	DestinationType string `json:"destination_type"`
-	PasswordHash    string `json:"password_hash"`
-	Configure       string `json:"configure"`
-	Write           string `json:"write"`
-	Read            string `json:"read"`
-}
-
-// keep drops the other objects of a section.
-func (d document) keep(section string, wanted func(entry) bool) error {
-	if d[section] == nil {
-		return nil
+// readDefinitions returns those of the source that the run is about.
+func (m *migration) readDefinitions(ctx context.Context) (doc document, items []item, err error) {
+	if err := m.source.export(ctx, &doc); err != nil {
+		return nil, nil, err
 	}
-	var objects []json.RawMessage
-	var entries []entry
-	err := cmp.Or(json.Unmarshal(d[section], &objects), json.Unmarshal(d[section], &entries))
-	if err != nil {
-		return fmt.Errorf("the source's %s: %w", section, err)
+	if err := m.narrow(doc); err != nil {
+		return nil, nil, err
 	}
-	kept := objects[:0]
-	for i, object := range objects {
-		if wanted(entries[i]) {
-			kept = append(kept, object)
-		}
-	}
-	d[section], err = json.Marshal(kept)
-	return err
+	items, err = doc.items()
+	return doc, items, err
 }
 
 func (m *migration) copyDefinitions(ctx context.Context) error {
-	var doc document
-	if err := m.source.export(ctx, &doc); err != nil {
-		return err
-	}
-	if err := m.narrow(doc); err != nil {
-		return err
-	}
-	if err := m.spareLogins(ctx, doc); err != nil {
-		return err
-	}
-	if err := m.pinTypes(ctx, doc); err != nil {
-		return err
-	}
-	report, err := m.importAtTarget(ctx, doc, "&dry_run=true&outcome=true")
+	doc, items, err := m.readDefinitions(ctx)
 	if err != nil {
 		return err
 	}
-	// Only the target knows what its configuration adds, such as a TTL for each new vhost.
-	// One of the first release adds nothing, and gives no outcome.
-	if report.Outcome == nil {
-		report.Outcome = doc
+	if m.Follow {
+		items = lasting(items)
+		doc, m.copied = doc.with(items), newLedger(items)
 	}
-	if err := m.foresee(ctx, report.Outcome); err != nil {
+	report, endangered, err := m.prepareImport(ctx, doc)
+	if err != nil {
+		return err
+	}
+	if err := m.spare(ctx, endangered); err != nil {
 		return err
 	}
 	if !m.DryRun {
-		report, err = m.importAtTarget(ctx, doc, "")
+		report, err = m.importAtTarget(ctx, doc)
 		if err != nil {
 			return err
 		}
 	}
 	m.refused = report.Skipped
-	for _, warning := range report.Warnings {
-		m.warn("%s", warning)
-	}
+	m.tellImport(&report)
 	outcome := "made"
 	if m.DryRun {
 		outcome = "would be made"
@@ -93,6 +57,11 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 		}
 	}
 	m.say("Definitions: %d change(s) %s, and %d object(s) refused", len(report.Changes), outcome, len(m.refused))
+	if m.Follow { // its end is too late to hear of them
+		for _, p := range m.refused {
+			m.say("Refused: %s: %s", p.Object, p.Reason)
+		}
+	}
 	return nil
 }
 
@@ -100,9 +69,81 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 type importReport struct {
 	definitions.Report
 	Outcome document `json:"outcome"`
+	// findings name what has been left out of objects, so that the target takes them.
+	findings []finding
 }
 
-func (m *migration) importAtTarget(ctx context.Context, doc document, flags string) (report importReport, err error) {
+func (m *migration) tellImport(report *importReport) {
+	for _, warning := range report.Warnings {
+		m.warn("%s", warning)
+	}
+	m.tell(report.findings)
+}
+
+// prepareImport makes doc what is to be imported. It returns what importing that would
+// do, and the target's queues whose messages would then be worse off.
+func (m *migration) prepareImport(ctx context.Context, doc document) (report importReport, endangered []definitions.Problem, err error) {
+	if err := m.spareLogins(ctx, doc); err != nil {
+		return report, nil, err
+	}
+	if err := m.pinTypes(ctx, doc); err != nil {
+		return report, nil, err
+	}
+	vhosts, err := m.listVHosts(ctx)
+	if err != nil {
+		return report, nil, err
+	}
+	report, change, err := m.previewImport(ctx, doc, vhosts)
+	if err != nil {
+		return report, nil, err
+	}
+	if m.DryRun {
+		m.foreseen = change.now
+	}
+	endangered, err = m.findEndangered(ctx, change, vhosts)
+	return report, endangered, err
+}
+
+func (m *migration) previewImport(ctx context.Context, doc document, vhosts []string) (report importReport, change *comparison, err error) {
+	if !m.target.isStowMQ() {
+		plan, err := m.target.planImport(ctx, doc, vhosts)
+		if err != nil {
+			return report, nil, err
+		}
+		change, err = plan.forecast(vhosts)
+		return plan.summary(), change, err
+	}
+	report, err = m.postDefinitions(ctx, doc, "&dry_run=true&outcome=true")
+	if err != nil {
+		return report, nil, err
+	}
+	// Only the target knows what its configuration adds, such as a TTL for each new vhost.
+	// One of the first release adds nothing, and gives no outcome.
+	if report.Outcome == nil {
+		report.Outcome = doc
+	}
+	change, err = m.forecast(ctx, report.Outcome, vhosts)
+	return report, change, err
+}
+
+func (m *migration) importAtTarget(ctx context.Context, doc document) (report importReport, err error) {
+	if m.target.isStowMQ() {
+		return m.postDefinitions(ctx, doc, "")
+	}
+	vhosts, err := m.listVHosts(ctx)
+	if err != nil {
+		return report, err
+	}
+	plan, err := m.target.planImport(ctx, doc, vhosts)
+	if err != nil {
+		return report, err
+	}
+	err = plan.apply(ctx)
+	return plan.summary(), err
+}
+
+// postDefinitions is for a target that is StowMQ.
+func (m *migration) postDefinitions(ctx context.Context, doc document, flags string) (report importReport, err error) {
 	if err := m.target.call(ctx, http.MethodPost, path("definitions")+"?partial=true&spread=true&links_stopped=true"+flags, doc, &report); err != nil {
 		return report, fmt.Errorf("--to: import the definitions: %w", err)
 	}
@@ -134,23 +175,8 @@ func (m *migration) pinTypes(ctx context.Context, doc document) error {
 	return err
 }
 
-// foresee ends the run if the import would be worse for messages that the target has.
-func (m *migration) foresee(ctx context.Context, doc document) error {
-	vhosts, err := m.listVHosts(ctx)
-	if err != nil {
-		return err
-	}
-	change, err := m.forecast(ctx, doc, vhosts)
-	if err != nil {
-		return err
-	}
-	if m.DryRun {
-		m.foreseen = change.now
-	}
-	endangered, err := m.findEndangered(ctx, change, vhosts)
-	if err != nil {
-		return err
-	}
+// spare ends the run if the import would be worse for messages that the target has.
+func (m *migration) spare(ctx context.Context, endangered []definitions.Problem) error {
 	stops := len(endangered) > 0 && !m.Force
 	if stops && m.DryRun {
 		if err := m.tellDifferences(ctx); err != nil {
@@ -168,10 +194,12 @@ func (m *migration) foresee(ctx context.Context, doc document) error {
 	return ErrIncomplete
 }
 
-// narrow leaves the vhosts and queues that are to be migrated, and the users who may enter those vhosts.
+// narrow leaves the vhosts and queues that are to be migrated, and the users who may enter
+// those vhosts. What runs have made for themselves is no part of the definitions.
 func (m *migration) narrow(doc document) error {
 	everything, users := len(m.VHosts) == 0, make(map[string]bool)
-	inScope := func(e entry) bool { return m.covers(e.VHost) }
+	isOwn := func(name string) bool { return strings.HasPrefix(name, ownPrefix) }
+	inScope := func(e entry) bool { return m.covers(e.VHost) && !isOwn(e.User) && !isOwn(e.Source) }
 	return errors.Join(
 		doc.keep("vhosts", func(e entry) bool { return m.covers(e.Name) }),
 		doc.keep("permissions", func(e entry) bool {
@@ -182,7 +210,7 @@ func (m *migration) narrow(doc document) error {
 			users[e.User] = users[e.User] || inScope(e)
 			return inScope(e)
 		}),
-		doc.keep("users", func(e entry) bool { return everything || users[e.Name] }),
+		doc.keep("users", func(e entry) bool { return everything && !isOwn(e.Name) || users[e.Name] }),
 		doc.keep("global_parameters", func(e entry) bool { return everything && e.Name != "internal_cluster_id" }),
 		doc.keep("parameters", inScope),
 		doc.keep("policies", inScope),
@@ -191,10 +219,10 @@ func (m *migration) narrow(doc document) error {
 			return inScope(e) && (e.DestinationType == "exchange" || m.selection.has(e.Destination))
 		}),
 		doc.keep("exchanges", func(e entry) bool {
-			if inScope(e) && e.Type == "x-delayed-message" {
-				m.warn("messages that wait in exchange %q in vhost %q cannot be seen or moved: run this again when they are due", e.Name, e.VHost)
+			if inScope(e) && router.Type(e.Type) == router.Delayed && !m.source.isStowMQ() {
+				m.warnOfDelayed(exchangeObject(e.VHost, e.Name))
 			}
-			return inScope(e)
+			return inScope(e) && !isOwn(e.Name)
 		}),
 	)
 }

@@ -76,7 +76,7 @@ func (m *migration) findEndangered(ctx context.Context, change *comparison, vhos
 		return nil, err
 	}
 	for _, q := range queues {
-		if isEmpty := q.Bytes != nil && q.Messages == 0; isEmpty {
+		if isEmpty := q.Messages == 0 && (q.Bytes != nil || !m.target.isStowMQ() && q.State != stateDown); isEmpty {
 			continue
 		}
 		if harm := harmOf(change.ofQueue(q.object())); harm != "" {

@@ -1,13 +1,13 @@
 package migrate
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
 
-	amqp091 "github.com/rabbitmq/amqp091-go"
-
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
 // leaseTick is how often leases are looked at.
@@ -21,9 +21,8 @@ type leases struct {
 	// stop is nil until the first lease has started the goroutine that renews them.
 	stop, stopped chan struct{}
 
-	mu    sync.Mutex
-	conns map[string]*amqp091.Connection // by vhost
-	held  map[definitions.Object]*lease
+	mu   sync.Mutex
+	held map[definitions.Object]*lease
 }
 
 type lease struct {
@@ -34,62 +33,60 @@ type lease struct {
 }
 
 func newLeases(target *peer) *leases {
-	return &leases{target: target, conns: make(map[string]*amqp091.Connection), held: make(map[definitions.Object]*lease)}
+	return &leases{target: target, held: make(map[definitions.Object]*lease)}
 }
 
-// take renews a queue now, and then three times in each of its lifetimes.
-func (ls *leases) take(queue definitions.Object, lifetime time.Duration) error {
+// take renews a queue that expires now, and then three times in each of its lifetimes.
+func (ls *leases) take(ctx context.Context, d *destination) error {
+	expires := d.treatment().Expires
+	if expires == policy.Unset {
+		return nil
+	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if err := ls.renew(queue); err != nil {
+	interval := time.Duration(expires) * time.Millisecond / 3
+	if l := ls.held[d.object()]; l != nil && l.interval == interval && l.err == nil {
+		return nil
+	}
+	if _, err := ls.target.inspect(ctx, d.VHost, d.Name); err != nil {
 		return fmt.Errorf("keep the target's queue from expiring: %w", err)
 	}
-	ls.held[queue] = &lease{interval: lifetime / 3, due: time.Now().Add(lifetime / 3)}
+	ls.held[d.object()] = &lease{interval: interval, due: time.Now().Add(interval)}
 	if ls.stop == nil {
 		ls.stop, ls.stopped = make(chan struct{}), make(chan struct{})
-		go ls.keep()
+		go ls.keep(context.WithoutCancel(ctx))
 	}
 	return nil
 }
 
-func (ls *leases) keep() {
+func (ls *leases) drop(queue definitions.Object) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	delete(ls.held, queue)
+}
+
+func (ls *leases) keep(ctx context.Context) {
 	defer close(ls.stopped)
 	for {
 		select {
 		case <-time.After(leaseTick):
-			ls.renewDue(false)
+			ls.renewDue(ctx, false)
 		case <-ls.stop:
-			ls.renewDue(true)
+			ls.renewDue(ctx, true)
 			return
 		}
 	}
 }
 
-func (ls *leases) renewDue(all bool) {
+func (ls *leases) renewDue(ctx context.Context, all bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	for queue, l := range ls.held {
 		if now := time.Now(); all || now.After(l.due) {
-			l.due, l.err = now.Add(l.interval), ls.renew(queue)
+			l.due = now.Add(l.interval)
+			_, l.err = ls.target.inspect(ctx, queue.VHost, queue.Name)
 		}
 	}
-}
-
-func (ls *leases) renew(queue definitions.Object) error {
-	if conn := ls.conns[queue.VHost]; conn == nil || conn.IsClosed() {
-		conn, err := ls.target.dial(queue.VHost, amqp091.Table{})
-		if err != nil {
-			return err
-		}
-		ls.conns[queue.VHost] = conn
-	}
-	ch, err := ls.conns[queue.VHost].Channel()
-	if err != nil {
-		return err
-	}
-	defer hangUp(ch)
-	_, err = inspect(ch, queue.Name)
-	return err
 }
 
 // end renews each queue a last time, and returns why that failed for some.
@@ -97,9 +94,6 @@ func (ls *leases) end() map[definitions.Object]error {
 	if ls.stop != nil {
 		close(ls.stop)
 		<-ls.stopped
-	}
-	for _, conn := range ls.conns {
-		hangUp(conn)
 	}
 	failures := make(map[definitions.Object]error)
 	for queue, l := range ls.held {

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -55,12 +56,12 @@ func (l *deliveryLimit) note(d *amqp091.Delivery) {
 }
 
 // handBack precedes the end of a channel that has messages which the target has not taken.
-func (m *migration) handBack(q *queue, l *deliveryLimit) {
+func (m *migration) handBack(ctx context.Context, q *queue, l *deliveryLimit) {
 	switch {
 	case l.lastChance != nil:
-		printLine(m.Progress, "Copying a message that is at its delivery limit to the end of %s at the source", q.object())
+		m.progress("Copying a message that is at its delivery limit to the end of %s at the source", q.object())
 		// An ack for the original would have the next one sent, and handed back.
-		if err := m.requeueAsNew(q, l.lastChance); err != nil {
+		if err := m.requeueAsNew(ctx, q, l.lastChance); err != nil {
 			m.warn("a message of %s, with message_id %q, has passed its delivery limit of %d and could not be copied, so the source drops or dead-letters it: %v",
 				q.object(), l.lastChance.MessageId, l.max, err)
 		} else {
@@ -72,7 +73,7 @@ func (m *migration) handBack(q *queue, l *deliveryLimit) {
 }
 
 // requeueAsNew returns when the source has confirmed a copy of d in the same queue.
-func (m *migration) requeueAsNew(q *queue, d *amqp091.Delivery) error {
+func (m *migration) requeueAsNew(ctx context.Context, q *queue, d *amqp091.Delivery) error {
 	exchange, key, message := d.Exchange, d.RoutingKey, republished(d)
 	if !m.source.isStowMQ() { // it has no pinned queues, so it routes and checks the copy
 		exchange, key = "", q.Name
@@ -81,7 +82,7 @@ func (m *migration) requeueAsNew(q *queue, d *amqp091.Delivery) error {
 			message.UserId = ""
 		}
 	}
-	conn, err := m.source.dial(q.VHost, amqp091.Table{amqp.PinnedQueue: q.Name})
+	conn, err := m.source.dial(ctx, q.VHost, amqp091.Table{amqp.PinnedQueue: q.Name})
 	if err != nil {
 		return err
 	}

@@ -36,10 +36,35 @@ type queue struct {
 	Bytes *int64 `json:"message_bytes"`
 }
 
+const streamType = "stream"
+
 // stateDown is that of a queue which has not answered, so that only its definition is known.
 const stateDown = "down"
 
 func (q *queue) object() definitions.Object { return queueObject(q.VHost, q.Name) }
+
+// waiting counts the messages that wait for a retry, or to be dead-lettered.
+func (q *queue) waiting() int { return max(q.Messages-q.Ready-q.Unacked, 0) }
+
+// isCurrent tells whether the broker lists a queue's present counts, and not a sample.
+func (p *peer) isCurrent(q *queue) bool {
+	return (p.isStowMQ() || q.Type == policy.Classic) && q.State != stateDown
+}
+
+// askUnacked returns 0 for a quorum queue of RabbitMQ, which counts whoever holds a message as a consumer.
+func (p *peer) askUnacked(ctx context.Context, q *queue) (int, error) {
+	target := path("queues", q.VHost, q.Name)
+	switch {
+	case p.isStowMQ():
+	case q.Type == policy.Quorum:
+		return 0, nil
+	default:
+		target += "?disable_stats=true&enable_queue_totals=true"
+	}
+	var now queue
+	err := p.get(ctx, target, &now)
+	return now.Unacked, err
+}
 
 func queueObject(vhost, name string) definitions.Object {
 	return definitions.Object{Kind: "queue", VHost: vhost, Name: name}

@@ -10,59 +10,83 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 )
 
-// ownUserPrefix, with a process id, names the login that a run makes for itself.
-const ownUserPrefix = "stowmq-migrate-"
+// ownPrefix begins the names of what a run makes for itself: a login, with its
+// process id, and the exchanges through which it fills RabbitMQ's queues.
+const ownPrefix = "stowmq-migrate-"
 
-// admit gives the target's login a permission in a vhost where it has none, as
-// RabbitMQ does for whoever creates one.
-func (m *migration) admit(ctx context.Context, vhost string) error {
-	if m.admitted[vhost] {
+// access is what a run has done to get into a peer's vhosts.
+type access struct {
+	// grants lets the run give its login permissions. It may not at a remote source.
+	grants bool
+
+	mu sync.Mutex
+	// ownUser is the login that the run has made for itself at a local broker.
+	ownUser  string
+	admitted map[string]bool
+}
+
+// admit gives the login a permission in a vhost where it has none, as RabbitMQ
+// does for whoever creates one.
+func (p *peer) admit(ctx context.Context, vhost string) error {
+	p.access.mu.Lock()
+	defer p.access.mu.Unlock()
+	if !p.access.grants || p.access.admitted[vhost] {
 		return nil
 	}
-	if m.target.isLocal() && m.target.amqp.User == nil {
-		if err := m.addOwnUser(ctx); err != nil {
+	if p.isLocal() && p.amqp.User == nil {
+		if err := p.addOwnUser(ctx); err != nil {
 			return err
 		}
 	}
-	permission := path("permissions", vhost, m.target.amqp.User.Username())
-	if err := m.target.get(ctx, permission, nil); !isMissing(err) {
-		return err
+	permission := path("permissions", vhost, p.amqp.User.Username())
+	err := p.get(ctx, permission, nil)
+	if isMissing(err) {
+		err = p.call(ctx, http.MethodPut, permission, map[string]string{"configure": ".*", "write": ".*", "read": ".*"}, nil)
 	}
-	return m.target.call(ctx, http.MethodPut, permission, map[string]string{"configure": ".*", "write": ".*", "read": ".*"}, nil)
+	p.access.admitted[vhost] = err == nil
+	return err
 }
 
-// sweepOwnUsers deletes the logins that killed runs have left at a local target.
+// doubtAdmission follows a failed login, since the vhost may have been deleted and made again.
+func (p *peer) doubtAdmission(vhost string) {
+	p.access.mu.Lock()
+	defer p.access.mu.Unlock()
+	delete(p.access.admitted, vhost)
+}
+
+// sweepOwnUsers deletes the logins that killed runs have left at a local broker.
 // They are harmless until then, as nobody knows their passwords.
-func (m *migration) sweepOwnUsers(ctx context.Context) error {
+func (m *migration) sweepOwnUsers(ctx context.Context, p *peer) error {
 	var users []named
-	if err := m.target.get(ctx, path("users")+"?columns=name", &users); err != nil {
-		return fmt.Errorf("--to: list the users: %w", err)
+	if err := p.get(ctx, path("users")+"?columns=name", &users); err != nil {
+		return fmt.Errorf("%s: list the users: %w", p.flag, err)
 	}
 	for _, user := range users {
-		suffix, isOurs := strings.CutPrefix(user.Name, ownUserPrefix)
+		suffix, isOurs := strings.CutPrefix(user.Name, ownPrefix)
 		if pid, err := strconv.Atoi(suffix); isOurs && err == nil && pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
-			m.deleteUser(ctx, user.Name)
+			m.deleteUser(ctx, p, user.Name)
 		}
 	}
 	return nil
 }
 
 // addOwnUser makes a login, since the control socket carries no AMQP.
-func (m *migration) addOwnUser(ctx context.Context) error {
-	name, password := ownUserPrefix+strconv.Itoa(os.Getpid()), rand.Text()
-	m.ownUser = name // a request that is interrupted may still have its effect
-	if err := m.target.call(ctx, http.MethodPut, path("users", name), map[string]string{"password": password, "tags": "administrator"}, nil); err != nil {
+func (p *peer) addOwnUser(ctx context.Context) error {
+	name, password := ownPrefix+strconv.Itoa(os.Getpid()), rand.Text()
+	p.access.ownUser = name // a request that is interrupted may still have its effect
+	if err := p.call(ctx, http.MethodPut, path("users", name), map[string]string{"password": password, "tags": "administrator"}, nil); err != nil {
 		return err
 	}
-	m.target.amqp.User = url.UserPassword(name, password)
+	p.amqp.User = url.UserPassword(name, password)
 	return nil
 }
 
-func (m *migration) deleteUser(ctx context.Context, name string) {
-	if err := m.target.call(ctx, http.MethodDelete, path("users", name), nil, nil); err != nil && !isMissing(err) {
-		m.warn("the temporary user '%s' is still at the target: %v", name, err)
+func (m *migration) deleteUser(ctx context.Context, p *peer, name string) {
+	if err := p.call(ctx, http.MethodDelete, path("users", name), nil, nil); err != nil && !isMissing(err) {
+		m.warn("the temporary user '%s' is still at the broker in %s: %v", name, p.place, err)
 	}
 }

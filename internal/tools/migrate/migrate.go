@@ -1,25 +1,29 @@
-// Package migrate copies the definitions of a running RabbitMQ, or StowMQ, to a
-// StowMQ broker, and then moves its queued messages there.
+// Package migrate copies the definitions of a running broker to another, and then moves
+// its queued messages there. One of the two is StowMQ, and the other may be RabbitMQ.
 //
 // A message is acked at the source only after the target has confirmed it and all
 // before it. That is all the state there is: a run that ends in any way is resumed
-// by another, and each interruption repeats at most one window of one queue. No
-// output or error holds a password.
+// by another, and each interruption repeats at most one window of each queue that is
+// moving. No output or error holds a password.
 //
 // No message moves into a queue that would treat it worse, unless the run is forced. Each
 // broker's settings in force are gathered in a layout, by that broker's own rules, and a
 // comparison of two layouts finds the differences. What cannot be told counts as worse.
 //
-// A run does one thing at a time, on its caller's goroutine. Only its leases have another.
+// A run does one thing at a time, on its caller's goroutine, and its leases have another.
+// One that follows adds a goroutine for each queue: see following.
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
@@ -33,7 +37,7 @@ const DefaultWindow = 256
 // Options say what to migrate.
 type Options struct {
 	From, To Endpoint
-	// DataDir is that of a local broker, which is the target if To has no URL.
+	// DataDir is that of a local broker, which stands for the one of From and To that has no URL.
 	DataDir string
 	// VHosts limits the run. So does a vhost in the source's AMQP URL.
 	VHosts []string
@@ -44,6 +48,8 @@ type Options struct {
 	Window int
 
 	DryRun, DefinitionsOnly, MessagesOnly bool
+	// Follow goes on moving new messages and definitions until the context ends.
+	Follow bool
 	// Persistent makes transient messages persistent.
 	Persistent bool
 	// Force also moves a queue that the target would treat worse, that has consumers, or that
@@ -62,13 +68,18 @@ type migration struct {
 	source, target *peer
 	selection      selection
 	started        time.Time
-	// lastAck is when the source last heard from this run.
-	lastAck time.Time
-	// ownUser is the login that the run has made for itself at a local target.
-	ownUser string
-	// admitted are the vhosts that the target's login is known to have access to.
-	admitted map[string]bool
 
+	// Any goroutine may use these.
+	total, transient atomic.Int64
+	// lastAck is when the source last heard from this run, as the time since it started.
+	lastAck          atomic.Int64
+	hasCheckedTarget atomic.Bool
+	output           sync.Mutex
+
+	copied ledger
+	// delayed counts the messages that are left in the source's delayed exchanges.
+	delayed map[definitions.Object]int
+	warned  map[string]bool
 	// refused are the definitions that the target has not taken.
 	refused []definitions.Problem
 	queues  map[definitions.Object]*queueResult
@@ -87,17 +98,20 @@ func Run(ctx context.Context, options Options) error {
 	if options.Window < 1 || options.Window > math.MaxUint16 {
 		return fmt.Errorf("--window must be from 1 to %d", math.MaxUint16)
 	}
+	if options.Follow && options.DryRun {
+		return errors.New("a dry run cannot follow")
+	}
 	selected, err := newSelection(options.Queues, options.Skip)
 	if err != nil {
 		return err
 	}
 	m := &migration{
 		Options: options, selection: selected, started: time.Now(),
-		admitted: make(map[string]bool), queues: make(map[definitions.Object]*queueResult), told: make(map[finding]bool),
+		warned: make(map[string]bool), queues: make(map[definitions.Object]*queueResult), told: make(map[finding]bool),
 	}
 	defer m.close(context.WithoutCancel(ctx))
 	err = m.run(ctx)
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, ErrIncomplete) {
 		return fmt.Errorf("interrupted after %d message(s): run the same command again to go on", m.moved())
 	}
 	return err
@@ -108,11 +122,18 @@ func (m *migration) run(ctx context.Context) error {
 		return err
 	}
 	m.say("From %s to %s", m.source, m.target)
-	if m.target.overview.Version != version.Version {
+	if m.target.isStowMQ() && m.target.overview.Version != version.Version {
 		m.warn("this command is of release %s, so the target may apply policies otherwise than it foresees: use the target's own", version.Version)
 	}
-	if m.target.isLocal() && !m.DryRun {
-		if err := m.sweepOwnUsers(ctx); err != nil {
+	for _, p := range []*peer{m.source, m.target} {
+		if p.isLocal() && !m.DryRun {
+			if err := m.sweepOwnUsers(ctx, p); err != nil {
+				return err
+			}
+		}
+	}
+	if !m.DefinitionsOnly && !m.DryRun {
+		if err := m.checkRivals(ctx); err != nil {
 			return err
 		}
 	}
@@ -124,20 +145,36 @@ func (m *migration) run(ctx context.Context) error {
 	if err := m.tellDifferences(ctx); err != nil {
 		return err
 	}
-	if !m.DefinitionsOnly {
-		if err := m.moveMessages(ctx); err != nil {
-			return err
-		}
+	if err := m.move(ctx); err != nil {
+		return err
 	}
 	return m.conclude()
 }
 
-func (m *migration) moved() (total int) {
-	for _, t := range m.queues {
-		total += t.moved
+// move does the work that follows the first copy of the definitions, and then counts what is left.
+func (m *migration) move(ctx context.Context) (err error) {
+	m.leases = newLeases(m.target)
+	defer func() {
+		for name, err := range m.leases.end() {
+			if t := m.queues[name]; t != nil {
+				t.failure = cmp.Or(t.failure, err)
+			}
+		}
+	}()
+	switch {
+	case m.Follow:
+		m.follow(ctx)
+		ctx = context.WithoutCancel(ctx) // its end is how such a run is meant to end
+	case !m.DefinitionsOnly:
+		err = m.moveMessages(ctx)
 	}
-	return total
+	if err != nil || m.DefinitionsOnly {
+		return err
+	}
+	return m.countAllLeft(ctx)
 }
+
+func (m *migration) moved() int { return int(m.total.Load()) }
 
 func (m *migration) conclude() error {
 	var left []string
@@ -148,9 +185,10 @@ func (m *migration) conclude() error {
 			reported[p.Object] = true
 		}
 	}
-	transient := 0
+	for name, count := range m.delayed {
+		left = append(left, fmt.Sprintf("%d message(s) in %s: they wait for their delay: run this again when they are due, or use --follow until then", count, name))
+	}
 	for name, t := range m.queues {
-		transient += t.transient
 		switch {
 		case !t.listed:
 		case t.left > 0:
@@ -159,7 +197,7 @@ func (m *migration) conclude() error {
 			left = append(left, fmt.Sprintf("%s: %v", name, t.failure))
 		}
 	}
-	if transient > 0 {
+	if transient := m.transient.Load(); transient > 0 {
 		m.warn("%d of the messages are transient, so a restart of the target loses them, as one of the source would have; --persistent prevents that", transient)
 	}
 	slices.Sort(left)
@@ -177,12 +215,24 @@ func (m *migration) conclude() error {
 	return nil
 }
 
-func (m *migration) say(format string, args ...any) { printLine(m.Out, format, args...) }
+func (m *migration) say(format string, args ...any) { m.printLine(m.Out, format, args...) }
+
+func (m *migration) progress(format string, args ...any) { m.printLine(m.Progress, format, args...) }
 
 func (m *migration) warn(format string, args ...any) { m.say("Warning: "+format, args...) }
 
+// warnOnce belongs to the run's own goroutine.
+func (m *migration) warnOnce(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !m.warned[text] {
+		m.warned[text] = true
+		m.warn("%s", text)
+	}
+}
+
 // printLine drops errors, since a closed terminal is no reason to stop halfway.
-func printLine(w io.Writer, format string, args ...any) {
+func (m *migration) printLine(w io.Writer, format string, args ...any) {
+	m.output.Lock()
+	defer m.output.Unlock()
 	_, _ = fmt.Fprintln(w, terminal.Printable(fmt.Sprintf(format, args...)))
 }
 

@@ -1,90 +1,127 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
-	"github.com/stowmq/stowmq/internal/model/policy"
+)
+
+const (
+	progressInterval = 2 * time.Second
+	// maxResends is how often in a row a refused message is offered again. That
+	// rides out a change of leader without handing it back to the source.
+	maxResends  = 2
+	resendPause = 500 * time.Millisecond
 )
 
 var (
-	errFull       = errors.New("the target's queue is at its length limit: make room or raise the limit, and run this again")
-	errNoLength   = errors.New("the target's queue has a length limit, and no node can tell how full it is: run this again")
+	errNoQueue    = errors.New("the target has no such queue")
 	errExpiration = errors.New("one has an expiration, which the source ignores and the target would not: use --force")
 	errBrittle    = errors.New("with a delivery limit of 0 and no dead-letter exchange, a killed run would lose the message on its way: use --force")
 )
 
-// destination is a queue of the target.
+// destination is a queue of the target. It does not change.
 type destination struct {
-	queue
+	*queue
 	layout *queueLayout
 }
 
+func newDestination(l *queueLayout) *destination { return &destination{l.treatments[0].queue, l} }
+
 func (d *destination) treatment() *treatment { return d.layout.treatments[0] }
 
-// room is what a queue takes before it refuses messages or drops its oldest.
-type room struct{ messages, bytes int64 }
-
-func (d *destination) room() room {
-	below := func(limit, used int64) int64 {
-		if limit == policy.Unset {
-			return math.MaxInt64
-		}
-		return max(limit-used, 0)
-	}
-	options := d.treatment()
-	return room{below(options.MaxLength, int64(d.Messages)), below(options.MaxBytes, *cmp.Or(d.Bytes, new(int64)))}
+// clearance is what the definitions of both brokers say about moving a queue's messages.
+type clearance struct {
+	destination       *destination
+	limit             deliveryLimit
+	refusesExpiration bool
 }
 
-// findDestination asks the target, since a queue's settings may have changed since the import.
-func (m *migration) findDestination(ctx context.Context, name definitions.Object) (*destination, error) {
+// surveyedDestination returns a queue as the survey has it.
+func (m *migration) surveyedDestination(c *comparison, name definitions.Object) (*destination, error) {
 	for _, p := range m.refused {
 		if p.Object == name {
 			return nil, fmt.Errorf("its definition was refused: %s", p.Reason)
 		}
 	}
-	d := new(destination)
-	err := m.target.get(ctx, path("queues", name.VHost, name.Name), &d.queue)
-	d.layout = describeOwn(&d.queue)
-	if m.foreseen != nil && m.foreseen.queues[name] != nil {
-		d.layout = m.foreseen.queues[name]
-		if isMissing(err) {
-			d.queue, err = *d.treatment().queue, nil
-			d.Bytes = new(int64)
-		}
+	if c.now.queues[name] == nil {
+		return nil, errNoQueue
 	}
-	switch {
+	return newDestination(c.now.queues[name]), nil
+}
+
+// findDestination also asks a StowMQ, since a queue's settings may have changed since the survey.
+func (m *migration) findDestination(ctx context.Context, c *comparison, name definitions.Object) (*destination, error) {
+	d, err := m.surveyedDestination(c, name)
+	if err != nil || m.foreseen != nil || !m.target.isStowMQ() {
+		return d, err
+	}
+	q := new(queue)
+	switch err := m.target.get(ctx, path("queues", name.VHost, name.Name), q); {
 	case isMissing(err):
-		return nil, errors.New("the target has no such queue")
+		return nil, errNoQueue
 	case err != nil:
 		return nil, fmt.Errorf("at the target: %w", err)
 	}
-	return d, nil
+	return newDestination(describeOwn(q)), nil
 }
 
-// findObstacle returns an error that says why a queue's messages should stay.
-func (m *migration) findObstacle(ctx context.Context, c *comparison, d *destination, consumers int) error {
-	if err := m.judge(ctx, c, d); err != nil {
-		return err
+// clear returns an error that says why a queue's messages should stay. hasBacklog is
+// false if they are known to be younger than the run.
+func (m *migration) clear(ctx context.Context, c *comparison, d *destination, hasBacklog bool) (*clearance, error) {
+	if err := m.judge(ctx, c, d, hasBacklog); err != nil {
+		return nil, err
 	}
-	switch free, limit := d.room(), findLimit(c.was, d.object()); {
+	limit := findLimit(c.was, d.object())
+	if limit.dropsAtOnce() && !m.Force {
+		return nil, errBrittle
+	}
+	return &clearance{d, limit, c.was.queues[d.object()].treatments[0].ignoresExpiration && !m.Force}, nil
+}
+
+// foreseeRoom is measureRoom for a dry run, which has no AMQP at the target, and maybe no queue there.
+func (m *migration) foreseeRoom(ctx context.Context, d *destination) (room, error) {
+	if !d.isLimited() {
+		return d.roomBeside(0, nil)
+	}
+	switch messages, bytes, err := m.target.askFill(ctx, d); {
+	case isMissing(err), err == nil && bytes == nil && !m.target.isStowMQ():
+		return d.roomBeside(messages, new(int64))
+	case err != nil:
+		return room{}, fmt.Errorf("at the target: %w", err)
+	default:
+		return d.roomBeside(messages, bytes)
+	}
+}
+
+// prepareMove returns an obstacle, or the terms on which a queue's messages may move now.
+func (m *migration) prepareMove(ctx context.Context, c *comparison, name definitions.Object, consumers int) (*clearance, room, error) {
+	d, err := m.findDestination(ctx, c, name)
+	if err != nil {
+		return nil, room{}, err
+	}
+	cleared, err := m.clear(ctx, c, d, true)
+	if err != nil {
+		return nil, room{}, err
+	}
+	measure := m.target.measureRoom
+	if m.DryRun {
+		measure = m.foreseeRoom
+	}
+	free, err := measure(ctx, d)
+	switch {
+	case err != nil:
 	case free.messages == 0 || free.bytes == 0:
-		return errFull
-	case d.Bytes == nil && min(free.messages, free.bytes) < math.MaxInt64:
-		return errNoLength
+		err = errFull
 	case consumers > 0 && !m.Force:
-		return errConsumers
-	case limit.dropsAtOnce() && !m.Force:
-		return errBrittle
+		err = errConsumers
 	}
-	return nil
+	return cleared, free, err
 }
 
 // moveQueue moves the messages that a queue has now, as far as the target has room.
@@ -101,37 +138,26 @@ func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, 
 	if err != nil {
 		return err
 	}
-	var d *destination
-	d, t.obstacle = m.findDestination(ctx, q.object())
-	if t.obstacle == nil {
-		t.obstacle = m.findObstacle(ctx, c, d, now.Consumers)
+	cleared, free, obstacle := m.prepareMove(ctx, c, q.object(), now.Consumers)
+	if obstacle != nil {
+		t.obstacle = obstacle
+		return nil //nolint:nilerr // It is no failure: the next round tries again.
 	}
-	if t.obstacle != nil {
-		return nil // it is no failure: the next round tries again
-	}
-	count := int(min(int64(now.Messages), d.room().messages))
+	count := int(min(int64(now.Messages), free.messages))
 	if count < now.Messages {
 		t.obstacle = errFull
 	}
 	if m.DryRun {
-		t.moved = count
+		t.foreseen = count
+		m.total.Add(int64(count))
 		m.say("Would move %d message(s) of %s", count, q.object())
 		return nil
 	}
-	conn, err := m.dialQueue(ctx, q.VHost, q.Name)
-	if err != nil {
+	if err := m.leases.take(ctx, cleared.destination); err != nil {
 		return err
 	}
-	defer hangUp(conn)
-	if expires := d.treatment().Expires; expires != policy.Unset {
-		if err := m.leases.take(q.object(), time.Duration(expires)*time.Millisecond); err != nil {
-			return err
-		}
-	}
-	x := &transfer{
-		migration: m, queue: q, destination: d, tally: t, expected: count, room: d.room(), limit: findLimit(c.was, q.object()),
-		refusesExpiration: c.was.queues[q.object()].treatments[0].ignoresExpiration && !m.Force,
-	}
+	x := m.newTransfer(q, cleared)
+	x.room, x.hold, x.settled = free, holdBriefly, m.progressOf(x, count)
 	// A consumer's end would delete an auto-delete queue with all that is left in
 	// it, and a consumer is sent more than there is room for.
 	if q.AutoDelete || count < now.Messages {
@@ -139,12 +165,33 @@ func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, 
 	} else {
 		x.feed = &subscription{ch: ch, queue: q.Name, remaining: count}
 	}
-	err = x.run(ctx, conn)
+	// A target that cannot be reached should cost no message a delivery.
+	if err := x.out.open(ctx); err != nil {
+		x.out.close(ctx)
+		return err
+	}
+	err = x.run(ctx)
 	if x.done > 0 {
 		m.say("Moved %d message(s) of %s", x.done, q.object())
 	}
-	if err != nil && x.lastTag > uint64(x.done) {
-		m.handBack(q, &x.limit)
-	}
 	return err
+}
+
+func holdBriefly(_ context.Context, cause error, failures int) error {
+	if failures == maxResends || !errors.Is(cause, errRefused) {
+		return cause
+	}
+	time.Sleep(resendPause)
+	return nil
+}
+
+// progressOf returns a function that tells now and then how far a transfer is.
+func (m *migration) progressOf(x *transfer, expected int) func() {
+	told := time.Now()
+	return func() {
+		if time.Since(told) >= progressInterval {
+			told = time.Now()
+			m.progress("%s: %d of %d (%d%%)", x.queue.object(), x.done, expected, min(100*x.done/expected, 100))
+		}
+	}
 }

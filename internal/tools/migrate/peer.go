@@ -27,6 +27,8 @@ const (
 	httpPatience = 2 * time.Minute
 	maxAnswer    = 256 << 20
 	maxErrorBody = 4 << 10
+	// maxRequests bounds those that the followers of many queues make at once.
+	maxRequests = 8
 )
 
 // peer is one of the two brokers.
@@ -42,13 +44,14 @@ type peer struct {
 	label string
 	// rabbit is nil for StowMQ.
 	rabbit *rabbitMQ
+	access access
+	pool   pool
 
 	overview struct {
 		Product       string     `json:"product_name"`
 		Version       string     `json:"product_version"`
 		Release       string     `json:"rabbitmq_version"`
 		ExchangeTypes []named    `json:"exchange_types"`
-		ClusterName   string     `json:"cluster_name"`
 		Node          string     `json:"node"`
 		Listeners     []listener `json:"listeners"`
 	}
@@ -62,7 +65,9 @@ type listener struct {
 }
 
 func newPeer(flag, place string, a addresses, transport *http.Transport) *peer {
+	transport.MaxConnsPerHost, transport.MaxIdleConnsPerHost = maxRequests, maxRequests
 	return &peer{
+		access: access{admitted: make(map[string]bool)}, pool: pool{byVHost: make(map[string]*vhostConns)},
 		addresses: a, flag: flag, place: place, tls: transport.TLSClientConfig.Clone(), label: "stowmq migrate " + rand.Text()[:10],
 		client: &http.Client{
 			Transport: transport, Timeout: httpPatience,
@@ -84,10 +89,14 @@ func remotePeer(flag string, e Endpoint) (*peer, error) {
 	return newPeer(flag, a.http.Scheme+"://"+a.http.Host+a.http.Path, a, &http.Transport{TLSClientConfig: config}), nil
 }
 
-func localPeer(dataDir string) *peer {
-	return newPeer("--to", dataDir, addresses{http: &url.URL{Scheme: "http", Host: "localhost"}}, &http.Transport{
+// findPeer returns the local broker for an endpoint that has no URL.
+func findPeer(flag string, e Endpoint, dataDir string) (*peer, error) {
+	if e.URL != "" {
+		return remotePeer(flag, e)
+	}
+	return newPeer(flag, dataDir, addresses{http: &url.URL{Scheme: "http", Host: "localhost"}}, &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return ctlsock.Dial(ctx, dataDir) },
-	})
+	}), nil
 }
 
 func (p *peer) String() string {
@@ -138,7 +147,7 @@ func (p *peer) greet(ctx context.Context) (err error) {
 		return nil
 	}
 	if p.isLocal() {
-		return fmt.Errorf("the broker in %s has no plain AMQP listener: name it with --to amqps://USER@HOST", p.place)
+		return fmt.Errorf("the broker in %s has no plain AMQP listener: name it with %s amqps://USER@HOST", p.place, p.flag)
 	}
 	return fmt.Errorf("%s shows no %s listener: give the AMQP address as %s-amqp URL, and log in as an administrator", p.place, protocol, p.flag)
 }
@@ -223,10 +232,14 @@ func (p *peer) explain(response *http.Response) error {
 }
 
 // dial opens an AMQP connection with further client properties.
-func (p *peer) dial(vhost string, properties amqp091.Table) (*amqp091.Connection, error) {
+func (p *peer) dial(ctx context.Context, vhost string, properties amqp091.Table) (*amqp091.Connection, error) {
+	if err := p.admit(ctx, vhost); err != nil {
+		return nil, fmt.Errorf("%s: get access to vhost '%s': %w", p.flag, vhost, err)
+	}
 	properties["product"], properties["connection_name"] = version.Product, p.label
 	conn, err := amqp091.DialConfig(p.amqp.String(), amqp091.Config{Vhost: vhost, Properties: properties, TLSClientConfig: p.tls.Clone()})
 	if err != nil {
+		p.doubtAdmission(vhost)
 		return nil, fmt.Errorf("%s: AMQP at %s, as user '%s' in vhost '%s': %w", p.flag, p.amqp.Host, p.amqp.User.Username(), vhost, err)
 	}
 	return conn, nil
@@ -247,12 +260,16 @@ func (p *peer) serves(ctx context.Context, label string) (bool, error) {
 // checkSame makes sure that an AMQP connection leads to the broker that the
 // management API describes. RabbitMQ lists connections too late for that.
 func (p *peer) checkSame(ctx context.Context, conn *amqp091.Connection) (err error) {
-	same := conn.Properties["cluster_name"] == p.overview.ClusterName && conn.Properties["product"] != version.Product
+	var same bool
 	if p.isStowMQ() {
 		same, err = p.serves(ctx, p.label)
-		if err != nil {
-			return err
-		}
+	} else {
+		var cluster named // an import may have renamed it since the overview
+		err = p.get(ctx, path("cluster-name"), &cluster)
+		same = conn.Properties["cluster_name"] == cluster.Name && conn.Properties["product"] != version.Product
+	}
+	if err != nil {
+		return err
 	}
 	if !same {
 		return fmt.Errorf("AMQP at %s and the management API at %s are different brokers: give both addresses, with %s and %[3]s-amqp or %[3]s-http",

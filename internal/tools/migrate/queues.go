@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -25,7 +26,8 @@ const (
 
 // queueResult is what has become of one queue.
 type queueResult struct {
-	moved, transient, left int
+	// foreseen is how many a dry run would move.
+	foreseen, left int
 	// listed is cleared when the source no longer has the queue.
 	listed bool
 	// obstacle is why the latest round left messages. It may be gone in the next.
@@ -53,12 +55,6 @@ func (m *migration) resultOf(q *queue) *queueResult {
 }
 
 func (m *migration) moveMessages(ctx context.Context) error {
-	m.leases = newLeases(m.target)
-	defer func() {
-		for name, err := range m.leases.end() {
-			m.queues[name].failure = cmp.Or(m.queues[name].failure, err)
-		}
-	}()
 	for round := 1; round <= maxRounds; round++ {
 		before := m.moved()
 		if err := m.visitQueues(ctx, m.moveQueue); err != nil {
@@ -77,7 +73,20 @@ func (m *migration) moveMessages(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
+}
+
+func (m *migration) countAllLeft(ctx context.Context) error {
 	if err := m.awaitStatistics(ctx); err != nil {
+		return err
+	}
+	// Delayed messages are on their way to the queues, so none slips between the two counts.
+	c, err := m.survey(ctx)
+	if err != nil {
+		return err
+	}
+	m.delayed, err = m.countDelayed(ctx, c.was)
+	if err != nil {
 		return err
 	}
 	return m.visitQueues(ctx, m.countLeft)
@@ -102,8 +111,6 @@ func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
 		return err
 	}
 	m.surveyedUntil = time.Time{} // the last survey may lack some of these
-	reader := vhostReader{source: m.source}
-	defer reader.close()
 	for _, t := range m.queues {
 		t.listed = false
 	}
@@ -114,10 +121,10 @@ func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
 		switch {
 		case q.Exclusive:
 			t.left, t.obstacle = q.Messages, errExclusive
-		case q.Type == "stream":
+		case q.Type == streamType:
 			t.left, t.failure = q.Messages, errStream
 		default:
-			if err := reader.visit(ctx, q, visit); err != nil {
+			if err := m.visitQueue(ctx, q, visit); err != nil {
 				t.left, t.failure = q.Messages, cmp.Or(t.failure, err)
 			}
 		}
@@ -128,25 +135,10 @@ func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
 	return nil
 }
 
-// vhostReader keeps one connection to the source, for the vhost of the latest queue.
-type vhostReader struct {
-	source *peer
-	vhost  string
-	conn   *amqp091.Connection
-	err    error
-}
-
-// visit has a channel of its own, whose end hands back all that was not acked.
-func (r *vhostReader) visit(ctx context.Context, q *queue, visit visitor) error {
-	if r.vhost != q.VHost || r.conn != nil && r.conn.IsClosed() {
-		r.close()
-		r.vhost = q.VHost
-		r.conn, r.err = r.source.dial(q.VHost, amqp091.Table{})
-	}
-	if r.err != nil {
-		return r.err
-	}
-	ch, err := r.conn.Channel()
+// visitQueue has a channel of its own, whose end hands back all that was not acked.
+func (m *migration) visitQueue(ctx context.Context, q *queue, visit visitor) error {
+	m.source.closeConns(q.VHost)
+	ch, err := m.source.openChannel(ctx, q.VHost)
 	if err != nil {
 		return err
 	}
@@ -158,16 +150,6 @@ func (r *vhostReader) visit(ctx context.Context, q *queue, visit visitor) error 
 	return visit(ctx, q, now, ch)
 }
 
-func (r *vhostReader) close() {
-	if r.conn != nil {
-		hangUp(r.conn)
-	}
-}
-
-func inspect(ch *amqp091.Channel, name string) (amqp091.Queue, error) {
-	return ch.QueueDeclarePassive(name, false, false, false, false, nil)
-}
-
 // awaitStatistics waits until the source's count of unacked messages, which AMQP
 // does not show, is from after this run's start and no longer has its own in it.
 func (m *migration) awaitStatistics(ctx context.Context) error {
@@ -177,12 +159,12 @@ func (m *migration) awaitStatistics(ctx context.Context) error {
 			return err
 		}
 		if !slices.ContainsFunc(queues, func(q queue) bool {
-			return q.Type == policy.Quorum && time.Since(m.started) < statisticsLag || q.Unacked > 0 && time.Since(m.lastAck) < 2*statisticsLag
+			return q.Type == policy.Quorum && time.Since(m.started) < statisticsLag || q.Unacked > 0 && m.sinceLastAck() < 2*statisticsLag
 		}) {
 			break
 		}
 		if !waited {
-			printLine(m.Progress, "Waiting for the source to count what is left")
+			m.progress("Waiting for the source to count what is left")
 		}
 		if err := sleep(ctx, time.Second); err != nil {
 			return err
@@ -191,11 +173,19 @@ func (m *migration) awaitStatistics(ctx context.Context) error {
 	return nil
 }
 
+// sinceLastAck is for ever if there has been none.
+func (m *migration) sinceLastAck() time.Duration {
+	if m.lastAck.Load() == 0 {
+		return math.MaxInt64
+	}
+	return time.Since(m.started) - time.Duration(m.lastAck.Load())
+}
+
 func (m *migration) countLeft(_ context.Context, q *queue, now amqp091.Queue, _ *amqp091.Channel) error {
-	t, waiting := m.resultOf(q), max(q.Messages-q.Ready-q.Unacked, 0)
+	t, waiting := m.resultOf(q), q.waiting()
 	t.left = now.Messages + q.Unacked + waiting
 	if m.DryRun {
-		t.left = max(t.left-t.moved, 0)
+		t.left = max(t.left-t.foreseen, 0)
 	}
 	switch {
 	case q.Unacked > 0:

@@ -104,16 +104,20 @@ func (r *rig) targetAPI() *rabbithole.Client {
 // migrate runs in this process, with the local broker as the target unless an option says otherwise.
 func (r *rig) migrate(options ...func(*migrate.Options)) (output string, err error) {
 	var out bytes.Buffer
+	err = migrate.Run(r.t.Context(), r.options(&out, options))
+	r.t.Logf("%s%v", &out, err)
+	return out.String(), err
+}
+
+func (r *rig) options(out io.Writer, options []func(*migrate.Options)) migrate.Options {
 	o := migrate.Options{
 		From: migrate.Endpoint{URL: r.sourceURL.String()}, DataDir: r.target.Config.DataDir, VHosts: []string{r.vhost},
-		Window: migrate.DefaultWindow, Out: &out, Progress: io.Discard,
+		Window: migrate.DefaultWindow, Out: out, Progress: io.Discard,
 	}
 	for _, option := range options {
 		option(&o)
 	}
-	err = migrate.Run(r.t.Context(), o)
-	r.t.Logf("%s%v", &out, err)
-	return out.String(), err
+	return o
 }
 
 func (r *rig) succeeds(options ...func(*migrate.Options)) string {
@@ -135,6 +139,9 @@ func definitionsOnly(o *migrate.Options) { o.DefinitionsOnly = true }
 func messagesOnly(o *migrate.Options)    { o.MessagesOnly = true }
 func dryRun(o *migrate.Options)          { o.DryRun = true }
 func force(o *migrate.Options)           { o.Force = true }
+
+// reversed moves from the rig's target to its source.
+func reversed(o *migrate.Options) { o.From, o.To = o.To, o.From }
 
 // definition is what a policy says.
 type definition = rabbithole.PolicyDefinition

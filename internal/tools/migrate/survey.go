@@ -59,7 +59,7 @@ func (m *migration) tellDifferences(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found := findingsOf(definitions.Object{}, m.compareProtocols(ctx))
+	found := findingsOf(definitions.Object{}, append(m.compareProtocols(ctx), m.compareArrival()...))
 	for _, name := range slices.SortedFunc(maps.Keys(c.was.exchanges), compareObjects) {
 		found = append(found, findingsOf(name, c.ofExchange(name))...)
 	}
@@ -69,7 +69,8 @@ func (m *migration) tellDifferences(ctx context.Context) error {
 		}
 		found = append(found, findingsOf(name, c.ofQueue(name))...)
 		if losesNodes && c.was.isReplicated(c.was.queues[name].treatments[0]) {
-			found = append(found, finding{name, differs("it is replicated, and the target has one node", "make the target a cluster, now or later: its queues then gain members")})
+			found = append(found, finding{name, differs("it is replicated, and the target has one node",
+				c.remedy("make the target a cluster, now or later: its queues then gain members", "make the target a cluster, and grow its quorum queues"))})
 		}
 	}
 	m.tell(found)
@@ -103,6 +104,19 @@ func (m *migration) compareProtocols(ctx context.Context) (found []difference) {
 	return found
 }
 
+// compareArrival is about how messages get into RabbitMQ.
+func (m *migration) compareArrival() []difference {
+	if m.target.isStowMQ() {
+		return nil
+	}
+	return []difference{
+		differs("RabbitMQ takes a moved message only through an exchange, so one that was not sent straight to its queue has a temporary exchange's name. Its routing key stays",
+			"have consumers that go by the exchange read the header "+exchangeHeader),
+		differs("RabbitMQ's classic queues confirm a message before it is synced, so a loss of power there can take some that have just been moved",
+			"use quorum queues at the target for messages that must survive that"),
+	}
+}
+
 // losesNodes tells whether the run goes from a cluster to a lone broker.
 func (m *migration) losesNodes(ctx context.Context) (bool, error) {
 	was, sourceErr := m.source.isCluster(ctx)
@@ -129,13 +143,19 @@ func (c *comparison) ofExchange(name definitions.Object) (found []difference) {
 	}
 	if alternate(was) != alternate(now) {
 		found = append(found, differs(fmt.Sprintf("alternate-exchange goes from %s to %s", alternate(was), alternate(now)),
-			"give the target's exchange the old one by a policy or with `stowmq ctl alter_exchange`"))
+			"give the target's exchange the old one by a policy"+c.remedy(" or with `stowmq ctl alter_exchange`", "")))
 	}
 	if missing := missingEnds(was, now); len(missing) > 0 {
 		found = append(found, differs("what is published to it at the target does not reach "+strings.Join(missing, ", "),
 			"keep its publishers at the source until those are bound at the target too"))
 	}
-	if was.routing == router.RecentHistory {
+	if was.routing == router.ConsistentHash && len(was.bindings) > 1 && (c.was.rabbit == nil) != (c.now.rabbit == nil) {
+		found = append(found, differs("StowMQ has a hash of its own, so most keys change shard, and a key's new messages may overtake its moved ones in another queue",
+			"let consumers empty all the shards before publishers start again, and keep no state that ties a key to a shard"))
+	}
+	if was.routing == router.RecentHistory && c.now.rabbit != nil {
+		found = append(found, differs("its history is not moved", "publish what new bindings need again"))
+	} else if was.routing == router.RecentHistory {
 		found = append(found, differs("its history is not moved, and a restart of the target clears it",
 			"publish what new bindings need again, and keep it with the exchange argument x-recent-history-durable"))
 	}
@@ -161,10 +181,6 @@ func missingEnds(was, now *exchange) (names []string) {
 }
 
 func (r *rabbitMQ) exchangeDifferences(x *exchange) (found []difference) {
-	if x.routing == router.ConsistentHash && len(x.bindings) > 1 {
-		found = append(found, differs("StowMQ has a hash of its own, so most keys change shard, and a key's new messages may overtake its moved ones in another queue",
-			"let consumers empty all the shards before publishers start again, and keep no state that ties a key to a shard"))
-	}
 	if router.Type(x.Type) == router.Delayed {
 		found = append(found, differs("a mandatory message that is delayed is not returned, and a delay over 366 days closes the channel",
 			"have publishers rely on the confirm, and ask for less"))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
@@ -12,34 +13,31 @@ import (
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
-const (
-	progressInterval = 2 * time.Second
-	// maxResends is how often in a row refused messages are offered again. That
-	// rides out a change of leader without handing them back to the source.
-	maxResends  = 2
-	resendPause = 500 * time.Millisecond
-)
-
-// transfer is one pass over one queue.
+// transfer passes what a feed has of one queue to the target, in order. A message is
+// unsent, then pending, and is acked at the source once the target has it and all before it.
 type transfer struct {
 	*migration
 	queue       *queue
 	destination *destination
-	tally       *queueResult
 	feed        feed
+	out         *publisher
 	room        room
 	limit       deliveryLimit
 	// refusesExpiration stops at a message that would expire only at the target.
 	refusesExpiration bool
+	// hold is called when the target does not take the oldest message, with the number of
+	// earlier failures in a row. It returns nil after a pause, or an error that ends the transfer.
+	hold func(ctx context.Context, cause error, failures int) error
+	// settled, unless nil, follows each ack.
+	settled func()
 
-	out         *amqp091.Channel
-	closed      chan *amqp091.Error
-	closeReason *amqp091.Error
-	// pending are published and not yet acked at the source, oldest first.
-	pending        []pending
-	lastTag        uint64
-	done, expected int
-	reported       time.Time
+	// Both are oldest first, and all that are pending are older than those that are unsent.
+	pending []pending
+	unsent  []*amqp091.Delivery
+	// window is what the feed was last told.
+	window      int
+	taken, done int
+	failures    int
 }
 
 type pending struct {
@@ -47,169 +45,186 @@ type pending struct {
 	confirm *amqp091.DeferredConfirmation
 }
 
-func (x *transfer) run(ctx context.Context, target *amqp091.Connection) (err error) {
-	x.out, err = target.Channel()
-	if err == nil {
-		x.closed = x.out.NotifyClose(make(chan *amqp091.Error, 1))
-		err = x.out.Confirm(false)
+func (m *migration) newTransfer(q *queue, cleared *clearance) *transfer {
+	return &transfer{
+		migration: m, queue: q, destination: cleared.destination, out: &publisher{migration: m, queue: q.object()},
+		limit: cleared.limit, refusesExpiration: cleared.refusesExpiration,
 	}
-	if err != nil {
-		return fmt.Errorf("at the target: %w", err)
-	}
-	go x.reportAlarms(target.NotifyBlocked(make(chan amqp091.Blocking, 1)))
-	x.reported = time.Now()
-	err = x.pump(ctx)
+}
+
+// run ends with the feed. The caller then closes the feed's channel, which hands back what is left.
+func (x *transfer) run(ctx context.Context) error {
+	defer x.out.close(context.WithoutCancel(ctx))
+	err := x.pump(ctx)
 	// Whatever has gone wrong, what the target has confirmed need not come again.
-	for len(x.pending) > 0 {
-		if settleErr := x.settle(); settleErr != nil {
-			return settleErr
+	for len(x.pending) > 0 && x.out.await(x.pending[0].confirm) == nil {
+		if ackErr := x.ack(1); ackErr != nil {
+			break
+		}
+	}
+	if err != nil && x.taken > x.done {
+		x.handBack(context.WithoutCancel(ctx), x.queue, &x.limit)
+	}
+	return err
+}
+
+func (x *transfer) pump(ctx context.Context) (err error) {
+	for hasMore := true; err == nil; {
+		window := x.Window
+		if x.limit.takesSingly() {
+			window = 1
+		}
+		switch {
+		// After a failure the oldest goes alone, so that none passes it and no more are repeated.
+		case len(x.unsent) > 0 && (x.failures == 0 || len(x.pending) == 0):
+			err = x.send(ctx)
+		case len(x.unsent) == 0 && hasMore && len(x.pending) < window:
+			err = x.take(ctx, window)
+			if err == io.EOF { //nolint:errorlint // A lost connection may wrap one.
+				hasMore, err = false, nil
+			}
+		case len(x.pending) > 0:
+			err = x.settle(ctx)
+		default:
+			return nil
 		}
 	}
 	return err
 }
 
-func (x *transfer) reportAlarms(alarms <-chan amqp091.Blocking) {
-	for alarm := range alarms {
-		if alarm.Active {
-			printLine(x.Progress, "Waiting, because the target is %s", alarm.Reason)
+// take waits for the next message, or else settles the oldest that is pending.
+func (x *transfer) take(ctx context.Context, window int) error {
+	var confirmed <-chan struct{}
+	if len(x.pending) > 0 {
+		confirmed = x.pending[0].confirm.Done()
+		// A window widens only once the target has the message that fills it.
+		// Handed back with another consumer's, that could lose its place.
+		if window != x.window && x.out.await(x.pending[0].confirm) != nil {
+			return x.settle(ctx)
 		}
 	}
-}
-
-func (x *transfer) pump(ctx context.Context) error {
-	for {
-		window := x.Window
-		if x.limit.takesSingly() {
-			window = 1
-		}
-		if len(x.pending) < window {
-			var confirmed <-chan struct{}
-			if len(x.pending) > 0 {
-				confirmed = x.pending[0].confirm.Done()
-			}
-			d, err := x.feed.next(ctx, window, confirmed)
-			switch {
-			case errors.Is(err, io.EOF):
-				return nil
-			case err != nil:
-				return fmt.Errorf("at the source: %w", err)
-			case d != nil:
-				// A window widens only once the target has the message that fills it.
-				// Handed back with another consumer's, that could lose its place.
-				err = x.publish(d)
-				if err == nil && window < x.Window {
-					err = x.awaitOldest()
-				}
-				if err != nil {
-					return err
-				}
-				continue
-			}
-		}
-		if err := x.settle(); err != nil {
-			return err
-		}
+	x.window = window
+	d, err := x.feed.next(ctx, window, confirmed)
+	switch {
+	case err == io.EOF: //nolint:errorlint // As above.
+		return err
+	case err != nil:
+		return fmt.Errorf("at the source: %w", err)
+	case d == nil:
+		return x.settle(ctx)
 	}
-}
-
-func (x *transfer) publish(d *amqp091.Delivery) error {
 	x.limit.note(d)
 	// One ack covers all earlier tags, so none of them may have gone unseen.
-	x.lastTag++
-	if d.DeliveryTag != x.lastTag {
-		return fmt.Errorf("the source sent delivery %d in place of %d", d.DeliveryTag, x.lastTag)
-	}
-	if x.refusesExpiration && d.Expiration != "" {
-		return errExpiration
+	x.taken++
+	if d.DeliveryTag != uint64(x.taken) {
+		return fmt.Errorf("the source sent delivery %d in place of %d", d.DeliveryTag, x.taken)
 	}
 	if x.Persistent {
 		d.DeliveryMode = amqp091.Persistent
 	}
-	return x.send(d)
+	x.unsent = append(x.unsent, d)
+	return nil
 }
 
-func (x *transfer) send(d *amqp091.Delivery) error {
-	x.room.messages--
-	x.room.bytes -= int64(len(d.Body))
-	if x.room.messages < 0 || x.room.bytes < 0 {
+// send publishes the oldest that is unsent, or gets nearer to that.
+func (x *transfer) send(ctx context.Context) error {
+	d := x.unsent[0]
+	confirm, err := x.publish(context.WithoutCancel(ctx), d)
+	switch {
+	case err == nil:
+		x.unsent[0] = nil
+		x.pending, x.unsent = append(x.pending, pending{d, confirm}), x.unsent[1:]
+		return nil
+	case len(x.pending) > 0:
+		return x.settle(ctx)
+	}
+	return x.fail(ctx, err)
+}
+
+func (x *transfer) publish(ctx context.Context, d *amqp091.Delivery) (*amqp091.DeferredConfirmation, error) {
+	if x.refusesExpiration && d.Expiration != "" {
+		return nil, errExpiration
+	}
+	if err := x.findRoom(ctx, len(d.Body)); err != nil {
+		return nil, err
+	}
+	confirm, err := x.out.publish(ctx, d)
+	if err == nil {
+		x.room.use(len(d.Body))
+	}
+	return confirm, err
+}
+
+// findRoom keeps a message from being refused, which would let the next one pass it, and
+// from pushing an older one out. The target's figures count only while nothing is pending.
+func (x *transfer) findRoom(ctx context.Context, size int) error {
+	isRecent := time.Since(x.room.measured) < roomLife
+	switch {
+	case !x.destination.isLimited(), x.room.fits(size) && isRecent:
+		return nil
+	case len(x.pending) > 0:
 		return errFull
 	}
-	confirm, err := x.out.PublishWithDeferredConfirm(d.Exchange, d.RoutingKey, false, false, republished(d))
-	if err != nil {
-		return x.targetFault(err)
-	}
-	x.pending = append(x.pending, pending{d, confirm})
-	return nil
-}
-
-func republished(d *amqp091.Delivery) amqp091.Publishing {
-	if d.Redelivered {
-		// The source adds these as it delivers, and the target counts afresh.
-		delete(d.Headers, deliveryCountHeader)
-		delete(d.Headers, "x-acquired-count")
-	}
-	return amqp091.Publishing{
-		Headers: d.Headers, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding, DeliveryMode: d.DeliveryMode,
-		Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo, Expiration: d.Expiration,
-		MessageId: d.MessageId, Timestamp: d.Timestamp, Type: d.Type, UserId: d.UserId, AppId: d.AppId, Body: d.Body,
-	}
-}
-
-// awaitOldest waits until the oldest pending message is confirmed. If it is
-// refused, all behind it are sent again too, so that their last copies are in order.
-// After a failure nothing is pending.
-func (x *transfer) awaitOldest() error {
-	for resends := 0; !x.pending[0].confirm.Wait(); resends++ {
-		if resends == maxResends || x.out.IsClosed() {
-			x.pending = nil
-			return x.targetFault(errors.New("it refused a message, because the queue is full or no node serves it"))
-		}
-		time.Sleep(resendPause)
-		refused := x.pending
-		x.pending = nil
-		for _, p := range refused {
-			if err := x.send(p.Delivery); err != nil {
-				x.pending = nil
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// settle acks at the source up to the first message that has no confirm, and at
-// least one. After a failure nothing is pending, and the rest is handed back.
-func (x *transfer) settle() error {
-	if err := x.awaitOldest(); err != nil {
+	switch room, err := x.target.measureRoom(ctx, x.destination); {
+	case errors.Is(err, errNoLength) && x.room.fits(size):
+		x.room.measured = time.Now() // the last count stands, less what has been sent since
+	case err != nil:
 		return err
+	default:
+		x.room = room
 	}
-	x.limit.lastChance = nil
-	n, storesAll := 0, x.destination.Type == policy.Quorum
-	for ; n < len(x.pending) && x.pending[n].confirm.Acked(); n++ {
-		if x.pending[n].DeliveryMode != amqp091.Persistent && x.destination.Durable && !storesAll {
-			x.tally.transient++
+	if !x.room.fits(size) {
+		return errFull
+	}
+	return nil
+}
+
+// settle waits for the oldest pending message's answer. If that is a refusal, all behind
+// it are to be sent again too, so that their last copies are in order.
+func (x *transfer) settle(ctx context.Context) error {
+	refusal := x.out.await(x.pending[0].confirm)
+	if refusal == nil {
+		n := 1
+		for n < len(x.pending) && x.out.hasStored(x.pending[n].confirm) {
+			n++
 		}
+		return x.ack(n)
 	}
+	refused := make([]*amqp091.Delivery, len(x.pending))
+	for i, p := range x.pending {
+		refused[i] = p.Delivery
+	}
+	x.pending, x.unsent, x.room = nil, slices.Concat(refused, x.unsent), room{}
+	return x.fail(ctx, refusal)
+}
+
+// fail is called while nothing is pending.
+func (x *transfer) fail(ctx context.Context, cause error) error {
+	if !errors.Is(cause, errRefused) && !errors.Is(cause, errFull) && !errors.Is(cause, errNoLength) {
+		x.out.reset()
+	}
+	x.failures++
+	return x.hold(ctx, cause, x.failures-1)
+}
+
+// ack settles the oldest n that are pending.
+func (x *transfer) ack(n int) error {
+	x.limit.lastChance, x.failures = nil, 0
 	if err := x.pending[n-1].Ack(true); err != nil {
 		x.pending = nil
 		return fmt.Errorf("at the source: %w", err)
 	}
+	for _, p := range x.pending[:n] {
+		if p.DeliveryMode != amqp091.Persistent && x.destination.Durable && x.destination.Type != policy.Quorum {
+			x.transient.Add(1)
+		}
+	}
 	clear(x.pending[:n])
-	x.pending, x.done, x.tally.moved, x.lastAck = x.pending[n:], x.done+n, x.tally.moved+n, time.Now()
-	if x.lastAck.Sub(x.reported) >= progressInterval {
-		x.reported = x.lastAck
-		printLine(x.Progress, "%s: %d of %d (%d%%)", x.queue.object(), x.done, x.expected, min(100*x.done/x.expected, 100))
+	x.pending, x.done = x.pending[n:], x.done+n
+	x.total.Add(int64(n))
+	x.lastAck.Store(int64(time.Since(x.started)))
+	if x.settled != nil {
+		x.settled()
 	}
 	return nil
-}
-
-// targetFault prefers the reason for which the target has closed the channel.
-func (x *transfer) targetFault(err error) error {
-	if x.out.IsClosed() && x.closeReason == nil {
-		x.closeReason = <-x.closed
-	}
-	if x.closeReason != nil {
-		err = x.closeReason
-	}
-	return fmt.Errorf("at the target: %w", err)
 }
