@@ -141,6 +141,7 @@ func TestFollowingSurvivesKills(t *testing.T) {
 				c := amqptest.Dial(t, b.url+vhost)
 				c.Bind(c.DurableQueue("q", amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum}), "k", "amq.direct")
 			}
+			time.Sleep(2 * time.Second) // RabbitMQ loses a quorum queue if it is killed just after declaring it
 			orders := PublishOrders(t, from.url+vhost, "amq.direct", "k")
 			orders.AwaitMore(1000)
 			start := func() *following { return follow(t, from, to, vhost, "--window", fmt.Sprint(window)) }

@@ -16,7 +16,12 @@ const (
 	redialPause = 200 * time.Millisecond
 	// closePatience bounds a goodbye, which a broker under an alarm does not read.
 	closePatience = 5 * time.Second
+	// rabbitCountPatience is how long RabbitMQ waits for a quorum queue's counts.
+	rabbitCountPatience = 250 * time.Millisecond
+	maxInspections      = 10
 )
+
+var errNoCount = errors.New("RabbitMQ does not count the queue in time")
 
 // pool has a peer's connections for all but publishing, which an alarm could block.
 type pool struct {
@@ -80,7 +85,20 @@ func (p *peer) inspect(ctx context.Context, vhost, name string) (amqp091.Queue, 
 		return amqp091.Queue{}, err
 	}
 	defer hangUp(ch)
-	return inspect(ch, name)
+	return p.inspectOn(ch, name)
+}
+
+// inspectOn does not believe RabbitMQ's zeros if they come late. That is its answer for
+// a quorum queue that is too busy to count, whatever messages and consumers that has.
+func (p *peer) inspectOn(ch *amqp091.Channel, name string) (amqp091.Queue, error) {
+	for range maxInspections {
+		asked := time.Now()
+		now, err := inspect(ch, name)
+		if err != nil || p.isStowMQ() || now.Messages+now.Consumers > 0 || time.Since(asked) < rabbitCountPatience {
+			return now, err
+		}
+	}
+	return amqp091.Queue{}, errNoCount
 }
 
 func inspect(ch *amqp091.Channel, name string) (amqp091.Queue, error) {

@@ -113,13 +113,14 @@ func (f *follower) attempt(ctx context.Context) error {
 	defer hangUp(ch)
 	for ; ctx.Err() == nil; _ = sleep(ctx, f.pollInterval()) {
 		v, asked := f.verdict.Load(), time.Now()
-		now, err := inspect(ch, v.queue.Name)
+		now, err := f.source.inspectOn(ch, v.queue.Name)
 		if err != nil {
 			return fmt.Errorf("at the source: %w", err)
 		}
 		obstacle := f.findObstacle(context.WithoutCancel(ctx), v, now)
-		f.noteWait(now, asked, obstacle)
-		if obstacle == nil && (now.Messages > 0 || !v.queue.AutoDelete) {
+		isTurn := obstacle == nil && (now.Messages > 0 || !v.queue.AutoDelete)
+		f.noteWait(now, asked, obstacle, isTurn)
+		if isTurn {
 			return f.move(ctx, v, ch, now.Messages)
 		}
 	}
@@ -171,8 +172,9 @@ func (f *following) ownConsumers(queue definitions.Object) int {
 	return 0
 }
 
-// noteWait takes the figures of a queue that the follower has not subscribed to.
-func (f *follower) noteWait(now amqp091.Queue, asked time.Time, obstacle error) {
+// noteWait takes the figures of a queue that the follower has not subscribed to. If it is about
+// to, that will tell an empty queue from one of RabbitMQ's that has no leader, and seems empty.
+func (f *follower) noteWait(now amqp091.Queue, asked time.Time, obstacle error, isTurn bool) {
 	f.update(func(s *standing) {
 		if s.isWithConsumers() {
 			s.currentAt, s.began = time.Time{}, asked
@@ -180,7 +182,7 @@ func (f *follower) noteWait(now amqp091.Queue, asked time.Time, obstacle error) 
 		s.left, s.consumers, s.obstacle, s.wasEmpty = now.Messages, now.Consumers, obstacle, s.wasEmpty || now.Messages == 0
 		if now.Messages > 0 || now.Consumers > 0 || errors.Is(obstacle, errStillUnacked) {
 			s.busyAt = asked
-		} else {
+		} else if !isTurn {
 			s.currentAt = asked
 		}
 	})
@@ -200,7 +202,7 @@ func (f *follower) move(ctx context.Context, v *verdict, ch *amqp091.Channel, re
 		x.feed = &poller{ch: ch, queue: v.queue.Name, remaining: ready}
 		return x.run(ctx)
 	}
-	ticker := time.NewTicker(f.pollInterval())
+	ticker := time.NewTicker(time.Millisecond) // at once, in case the count of consumers was wrong
 	defer ticker.Stop()
 	t := &tail{subscription: subscription{ch: ch, queue: v.queue.Name}, ticks: ticker.C}
 	t.goesOn = func() (bool, error) {
@@ -234,6 +236,9 @@ func (f *follower) poll(x *transfer, ch *amqp091.Channel) (others int, err error
 	now, err := inspect(ch, x.queue.Name)
 	if err != nil {
 		return 0, err
+	}
+	if now.Consumers == 0 && !x.queue.AutoDelete && !f.source.isStowMQ() {
+		return 0, nil // not even this one, so the queue has not answered
 	}
 	others = max(now.Consumers-1, 0)
 	next := goal{x.taken + x.feed.unread() + now.Messages, asked}

@@ -143,7 +143,7 @@ func (m *migration) visitQueue(ctx context.Context, q *queue, visit visitor) err
 		return err
 	}
 	defer hangUp(ch)
-	now, err := inspect(ch, q.Name)
+	now, err := m.source.inspectOn(ch, q.Name)
 	if err != nil {
 		return fmt.Errorf("at the source: %w", err)
 	}
