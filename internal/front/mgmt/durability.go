@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/model/durability"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // trafficService takes a window and not a time, since nodes' clocks may differ.
@@ -33,12 +34,29 @@ func checkDurability(c *call) error {
 	}
 	traffic, unreachable := c.gatherTraffic(window)
 	var findings []durability.Finding
+	members := durability.Members{House: c.Config.HouseRules, Voters: c.gatherVoters()}
 	for _, vhost := range c.vhosts(c.mayEnter) {
-		findings = append(findings, durability.Check(c.state, vhost, traffic)...)
+		findings = append(findings, durability.Check(c.state, vhost, traffic, members)...)
 	}
 	report := durability.NewReport(findings, unreachable, window)
 	report.Accept(&known)
 	return c.show(report)
+}
+
+func (c *call) gatherVoters() map[uint64][]string {
+	if c.Cluster == nil {
+		return nil
+	}
+	queues := slices.DeleteFunc(c.state.AllQueues(), func(q *topology.Queue) bool { return !q.Replicated() })
+	voters := make(map[uint64][]string, len(queues))
+	for i, status := range c.Cluster.QueueStatuses(c.r.Context(), queues) {
+		for _, m := range status.Members {
+			if m.Online && m.Voter && !m.Leaving {
+				voters[queues[i].ID] = append(voters[queues[i].ID], m.Node)
+			}
+		}
+	}
+	return voters
 }
 
 // gatherTraffic leaves out the clients whose connections the caller may not see.

@@ -53,7 +53,7 @@ func TestRulesAboutDefinitions(t *testing.T) {
 		&topology.Binding{VHost: "/", Source: "brief", Destination: "mine"},
 		&topology.Binding{VHost: "/", Source: "sound", Destination: "brief", ToExchange: true},
 		&topology.Binding{VHost: "/", Source: "sound", Destination: "sound"},
-	), "/", nil)
+	), "/", nil, Members{})
 	require.Equal(t, []string{
 		"transient-exchange:/:brief",
 		"transient-queue:/:a%3Ab%20c",
@@ -84,7 +84,7 @@ func TestRulesAboutTraffic(t *testing.T) {
 		for q := range state.Queues() {
 			traffic[q.ID] = w.Since(start)
 		}
-		return Check(state, "/", traffic)[1:] // after the transient queue
+		return Check(state, "/", traffic, Members{})[1:] // after the transient queue
 	}
 	all := since(then)
 	require.Equal(t, []string{

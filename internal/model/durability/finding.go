@@ -8,6 +8,7 @@ package durability
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -26,6 +27,8 @@ const (
 	transientDeadLetterExchange Kind = "transient-dead-letter-exchange"
 	missingAlternateExchange    Kind = "missing-alternate-exchange"
 	transientAlternateExchange  Kind = "transient-alternate-exchange"
+	tooFewMembers               Kind = "too-few-members"
+	ineffectivePolicyKey        Kind = "ineffective-policy-key"
 )
 
 // The rules about traffic.
@@ -38,6 +41,7 @@ const (
 var kinds = []Kind{
 	transientExchange, transientQueue, transientBinding,
 	missingDeadLetterExchange, transientDeadLetterExchange, missingAlternateExchange, transientAlternateExchange,
+	tooFewMembers, ineffectivePolicyKey,
 	transientMessages, unconfirmedPublishes, autoAckConsumer,
 }
 
@@ -47,11 +51,11 @@ type Finding struct {
 	ID    string `json:"id"`
 	Kind  Kind   `json:"kind"`
 	VHost string `json:"vhost"`
-	// Object is "queue" or "exchange". A binding is told by its destination.
+	// Object is "queue", "exchange", "policy" or "operator-policy". A binding is told by its destination.
 	Object  string `json:"object"`
 	Name    string `json:"name"`
 	Problem string `json:"problem"`
-	// Remedy is a shell command, or for traffic the change to the application.
+	// Remedy is a shell command, or advice where no command will do.
 	Remedy string `json:"remedy"`
 	// Clients has the latest offender on each node, where that is known.
 	Clients  []Client  `json:"clients,omitempty"`
@@ -82,10 +86,10 @@ func NewReport(findings []Finding, unreachable []string, window time.Duration) R
 
 func (r *Report) updatePassed() { r.Passed = len(r.Findings) == 0 && len(r.Unreachable) == 0 }
 
-// object is a queue or an exchange.
+// object is a queue, an exchange or a policy.
 type object struct{ kind, vhost, name string }
 
-const queue, exchange = "queue", "exchange"
+const queue, exchange, regularPolicy, operatorPolicy = "queue", "exchange", "policy", "operator-policy"
 
 func (o object) String() string { return fmt.Sprintf("%s '%s'", o.kind, o.name) }
 
@@ -99,6 +103,18 @@ func (o object) makeDurable() string {
 		return verb + " --durable true -- " + shellWord(o.name)
 	}
 	return verb + " " + shellWord(o.name) + " --durable true"
+}
+
+// commandOn returns a command with arguments, which may look like options.
+func commandOn(name, vhost string, args ...string) string {
+	command := ctlCommand(name, vhost)
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
+		command += " --"
+	}
+	for _, arg := range args {
+		command += " " + shellWord(arg)
+	}
+	return command
 }
 
 func ctlCommand(name, vhost string) string {

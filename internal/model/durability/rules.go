@@ -16,20 +16,27 @@ type Traffic map[uint64][]Sighting
 
 // Check returns the findings of one vhost, by kind and then by id. An exclusive
 // queue ends with its connection whatever is done, so it has none.
-func Check(state *topology.State, vhost string, traffic Traffic) []Finding {
+func Check(state *topology.State, vhost string, traffic Traffic, members Members) []Finding {
 	// A policy that cannot be applied is not in force in the broker either.
-	c := checker{state: state, policies: state.PolicySet(vhost, func(string, error) {})}
+	c := checker{state: state, policies: state.PolicySet(vhost, func(string, error) {}), nodes: state.Nodes(), members: members}
 	for x := range state.Exchanges(vhost) {
 		c.checkExchange(x)
 	}
 	for q := range state.Queues(vhost) {
 		if q.Owner == 0 {
 			c.checkQueue(q)
+			c.checkMembers(object{queue, vhost, q.Name}, q)
 			c.checkTraffic(object{queue, vhost, q.Name}, q, traffic[q.ID])
 		}
 	}
 	for q := range state.HoldingQueues(vhost) {
+		c.checkMembers(object{exchange, vhost, q.HoldsFor}, q)
 		c.checkTraffic(object{exchange, vhost, q.HoldsFor}, q, traffic[q.ID])
+	}
+	for _, isOperator := range []bool{false, true} {
+		for p := range state.Policies(isOperator, vhost) {
+			c.checkPolicy(p)
+		}
 	}
 	for b := range state.Bindings(vhost) {
 		c.checkBinding(b)
@@ -44,6 +51,8 @@ func Check(state *topology.State, vhost string, traffic Traffic) []Finding {
 type checker struct {
 	state    *topology.State
 	policies *topology.PolicySet
+	nodes    []*topology.Node
+	members  Members
 	found    []Finding
 }
 

@@ -6,7 +6,10 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 )
 
-const defaultCopies = 3
+const (
+	defaultCopies     = 3
+	groupSizeArgument = "x-quorum-initial-group-size"
+)
 
 // Copies is how many nodes of a cluster should hold a queue, if it has that many.
 type Copies struct {
@@ -21,9 +24,15 @@ func IsForMirroring(key string) bool {
 	return slices.Contains([]string{"ha-mode", "ha-params", "ha-sync-mode"}, key)
 }
 
+// AsksForGroupSize tells whether a quorum queue's arguments name the number of its members.
+func AsksForGroupSize(args amqp.Table) bool {
+	_, asks := args.Get(groupSizeArgument)
+	return asks
+}
+
 // InitialGroup returns the copies that a new quorum queue asks for.
 func InitialGroup(args amqp.Table) Copies {
-	return Copies{Count: intOr(args, "x-quorum-initial-group-size", defaultCopies)}
+	return Copies{Count: intOr(args, groupSizeArgument, defaultCopies)}
 }
 
 // Mirrors returns the copies that ha-mode asks for. Their count is odd, since

@@ -27,7 +27,7 @@ type HouseRules struct {
 // InitialGroup returns the copies that a new quorum queue gets.
 func (h *HouseRules) InitialGroup(q *Queue) policy.Copies {
 	args := q.Arguments.Table()
-	if _, asks := args.Get("x-quorum-initial-group-size"); !asks && h.QuorumCopies > 0 {
+	if !policy.AsksForGroupSize(args) && h.QuorumCopies > 0 {
 		return policy.Copies{Count: int64(h.QuorumCopies)}
 	}
 	return policy.InitialGroup(args)

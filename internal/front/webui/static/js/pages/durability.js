@@ -14,12 +14,12 @@ import { watch } from "../lib/live.js";
  * @property {string} id
  * @property {string} kind
  * @property {string} vhost
- * @property {"queue" | "exchange"} object
+ * @property {"queue" | "exchange" | "policy" | "operator-policy"} object
  * @property {string} name
  * @property {string} problem
  * @property {string} remedy
  * @property {{user: string, connection?: string, connection_name?: string}[]} [clients]
- * @property {string} [last_seen] Only for traffic, whose remedy is a change to the application.
+ * @property {string} [last_seen] Only for traffic.
  */
 
 /** @typedef {{findings: Finding[], unreachable_nodes: string[], window_seconds: number}} Report */
@@ -28,12 +28,12 @@ import { watch } from "../lib/live.js";
 const findingTable = {
   key: (row) => [row.id],
   columns: [
-    { title: "Object", cell: (row) => [row.object === "queue" ? queueLink(row) : exchangeLink(row), h("small", {}, badge(row.kind, "warn"))] },
+    { title: "Object", cell: (row) => [objectName(row), h("small", {}, badge(row.kind, "warn"))] },
     vhostColumn,
     { title: "Problem", cell: problem },
-    { title: "Remedy", cell: (row) => (row.last_seen ? row.remedy : code(row.remedy)) },
+    { title: "Remedy", cell: (row) => (hasCommand(row) ? code(row.remedy) : row.remedy) },
   ],
-  actions: [{ label: "Copy", when: (row) => !row.last_seen && window.isSecureContext, run: copyRemedy }],
+  actions: [{ label: "Copy", when: (row) => hasCommand(row) && window.isSecureContext, run: copyRemedy }],
 };
 
 /** @param {AbortSignal} lifetime */
@@ -56,6 +56,20 @@ export function durabilityPage(lifetime) {
     state,
     card("Findings", list.parts, verdict),
   ];
+}
+
+/** @param {Finding} finding */
+function objectName(finding) {
+  if (finding.object === "queue") return queueLink(finding);
+  return finding.object === "exchange" ? exchangeLink(finding) : finding.name;
+}
+
+/**
+ * The other remedies are advice.
+ * @param {Finding} finding
+ */
+function hasCommand({ remedy }) {
+  return /^(stowmq ctl|printf) /.test(remedy);
 }
 
 /** @param {Finding} finding */

@@ -1,0 +1,47 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+)
+
+// maxSlips is how many letters of a key may be wrong for Meant to recognise it.
+const maxSlips = 2
+
+// Meant returns the policy key that an unknown one resembles, or "".
+func Meant(name string) (meant string) {
+	if _, known := findKey(name); known {
+		return ""
+	}
+	name = strings.ReplaceAll(strings.TrimPrefix(strings.ToLower(name), "x-"), "_", "-")
+	fewest := maxSlips + 1
+	for _, k := range keys {
+		if slips := levenshtein.ComputeDistance(name, k.name); k.use&inPolicy != 0 && slips < fewest {
+			meant, fewest = k.name, slips
+		}
+	}
+	return meant
+}
+
+// OutOfReach returns the keys of a definition that set something for queues, or for
+// exchanges, while the policy holds for none of those whatever their names.
+func OutOfReach(applyTo string, definition amqp.Table) (names []string) {
+	reaches := func(kind string) bool { return Own.Reaches(kind, applyTo, definition) }
+	for _, f := range definition {
+		kinds := scopes["all"]
+		switch k, _ := findKey(f.Name); {
+		case k.use&argument != 0, IsForMirroring(f.Name):
+			kinds = scopes["queues"]
+		case f.Name == alternateExchange:
+			kinds = scopes["exchanges"]
+		}
+		if !slices.ContainsFunc(kinds, reaches) {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}
