@@ -4,13 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stowmq/stowmq/internal/backup"
-	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
@@ -19,9 +17,10 @@ func newRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a data directory from a backup",
-		Long: `Verify a file that 'stowmq ctl backup' wrote, or with - standard input, and restore
-it to a data directory that is empty or missing. That then starts as a lone broker
-under any node name, or as the first node of a new cluster.
+		Long: `Verify a backup, or with - standard input, and restore it to a data directory that
+is empty or missing. That then starts as a lone broker under any node name, or as the
+first node of a new cluster. 'stowmq ctl restore_queue' restores one queue into a
+broker that is running.
 
 A restore that fails removes what it wrote. No broker starts from one that was
 interrupted: run it again.`,
@@ -65,7 +64,7 @@ func restoreBackup(cmd *cobra.Command, in io.Reader, dir string) error {
 		}
 	}
 	meter := terminal.NewMeter(cmd.ErrOrStderr(), "Restoring")
-	summary, err := backup.Restore(in, store.Options{Dir: dir, Logger: slog.New(slog.DiscardHandler)}, meter.Show)
+	summary, err := backup.Restore(in, quietStore(dir), meter.Show)
 	meter.End()
 	if err != nil {
 		return fmt.Errorf("nothing was restored: %w", printable(err))

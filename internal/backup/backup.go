@@ -1,5 +1,6 @@
-// Package backup takes a running broker's definitions and persistent messages
-// into an archive, and makes a data directory out of one.
+// Package backup takes the definitions and persistent messages of a running or a
+// stopped broker into an archive. It makes a data directory out of one, or puts one
+// of its queues into a running broker.
 //
 // A backup holds what a restart would have kept. On a lone broker it is one
 // instant. In a cluster it is made of parts: each is one instant on one node, and
@@ -15,7 +16,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -169,11 +169,7 @@ func (b *Backup) scan(visit func(*archive.Message) error) error {
 	for _, p := range b.parts {
 		var refused error
 		err := p.scan(func(m *archive.Message) error {
-			for i := range m.Places {
-				m.Places[i].Stream = p.numbers[m.Places[i].Stream]
-			}
-			m.Places = slices.DeleteFunc(m.Places, func(place archive.Place) bool { return place.Stream == unwanted })
-			if len(m.Places) > 0 {
+			if renumber(m, p.numbers) {
 				refused = visit(m)
 			}
 			return refused

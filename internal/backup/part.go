@@ -2,6 +2,7 @@ package backup
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/broker"
@@ -24,6 +25,16 @@ type part struct {
 }
 
 const unwanted = -1
+
+// renumber moves a message's places to the streams that numbers gives for theirs, and
+// tells whether any of them is wanted.
+func renumber(m *archive.Message, numbers []int) bool {
+	for i := range m.Places {
+		m.Places[i].Stream = numbers[m.Places[i].Stream]
+	}
+	m.Places = slices.DeleteFunc(m.Places, func(place archive.Place) bool { return place.Stream == unwanted })
+	return len(m.Places) > 0
+}
 
 func localPart(snap *broker.Snapshot) *part {
 	p := &part{Manifest: archive.Manifest{Definitions: snap.Owners}, close: snap.Close}

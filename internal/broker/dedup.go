@@ -18,12 +18,12 @@ func sweepJournals(st *store.Store, state *topology.State) []uint64 {
 }
 
 // forgetIDsAfterRepair is for a lone broker. A node does so as it renews its replicas.
-func (b *Broker) forgetIDsAfterRepair() {
-	if _, repaired := b.store.Get(store.RepairedKey); repaired {
-		dedup.ForgetAll(b.store)
+func forgetIDsAfterRepair(st *store.Store) {
+	if _, repaired := st.Get(store.RepairedKey); repaired {
+		dedup.ForgetAll(st)
 		var batch store.Batch
 		batch.Delete(store.RepairedKey)
-		b.store.Commit(&batch)
+		st.Commit(&batch)
 	}
 }
 

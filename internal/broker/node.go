@@ -30,17 +30,6 @@ type Cluster interface {
 	HasReplier(node uint32, vhost, name string) bool
 }
 
-// StoredState returns the readable definitions in a store that no broker has opened yet.
-func StoredState(st *store.Store) *topology.State {
-	plan := topology.NewState().Plan()
-	for _, value := range st.Catalog(recordPrefix) {
-		if record, err := topology.Decode(value); err == nil {
-			plan.Restore(record)
-		}
-	}
-	return plan.State
-}
-
 // OpenNode is Open for a node of a cluster, and takes over its open store. It
 // seeds and tidies nothing, since only the cluster may change definitions.
 // replicated has the ids of the streams that are the cluster's own.

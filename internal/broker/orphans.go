@@ -33,20 +33,26 @@ func (b *Broker) noteOrphans(r *recoveredStreams) {
 // those that hold durable messages, and drops the rest.
 func (b *Broker) ReleaseStreams(streams []*store.Stream) {
 	for _, stream := range streams {
-		// It may be a replica's, and hide messages that were confirmed just before a crash.
-		var batch store.Batch
-		batch.SetHiding(stream, false)
-		b.store.Commit(&batch)
-		if stream.Durable() && !dedup.IsJournal(stream) && holdsMessages(stream) {
+		if revealOrphan(b.store, stream) {
 			b.changing.Lock()
 			b.orphans[topology.NewID()] = stream
 			b.changing.Unlock()
 			continue
 		}
+		var batch store.Batch
 		batch.Drop(stream)
 		b.store.Commit(&batch)
 		stream.Release()
 	}
+}
+
+// revealOrphan tells whether a stream that nothing uses holds durable messages. It may
+// be a replica's, and hide some that were confirmed just before a crash, so it shows those.
+func revealOrphan(st *store.Store, stream *store.Stream) bool {
+	var batch store.Batch
+	batch.SetHiding(stream, false)
+	st.Commit(&batch)
+	return stream.Durable() && !dedup.IsJournal(stream) && holdsMessages(stream)
 }
 
 // holdsMessages is false for an empty stream, and for a log of something else:
@@ -72,18 +78,25 @@ func (b *Broker) AdoptOrphans() (adopted bool, err error) {
 		return false, nil
 	}
 	return true, b.Change(event.Itself("it has found messages without a queue"), func(plan *topology.Plan) error {
-		plan.EnsureVHost("/")
 		for id, stream := range b.orphans {
-			name := fmt.Sprint("stowmq.recovered.", stream.ID())
-			for plan.Queue("/", name) != nil { // each node numbers its own streams
-				name += "+"
-			}
-			plan.Restore(&topology.Queue{
-				VHost: "/", Name: name, Durable: true, Type: policy.Classic, ID: id, Placement: topology.Placement{Home: b.self},
-			})
+			planOrphanQueue(plan, stream, id, b.self)
 		}
 		return nil
 	})
+}
+
+// RecoveredPrefix starts the names of the queues that are declared for orphans.
+const RecoveredPrefix = "stowmq.recovered."
+
+func planOrphanQueue(plan *topology.Plan, stream *store.Stream, id uint64, home uint32) *topology.Queue {
+	plan.EnsureVHost("/")
+	name := fmt.Sprint(RecoveredPrefix, stream.ID())
+	for plan.Queue("/", name) != nil { // each node numbers its own streams
+		name += "+"
+	}
+	q := &topology.Queue{VHost: "/", Name: name, Durable: true, Type: policy.Classic, ID: id, Placement: topology.Placement{Home: home}}
+	plan.Restore(q)
+	return q
 }
 
 // takeOrphan returns the stream that a new queue was declared for, or nil.

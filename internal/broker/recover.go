@@ -29,7 +29,7 @@ func (b *Broker) recover() error {
 	if _, isNode := b.store.Get(NodeKey); isNode {
 		return ErrClustered
 	}
-	b.forgetIDsAfterRepair()
+	forgetIDsAfterRepair(b.store)
 	recovered, err := b.restoreTopology()
 	if err != nil {
 		return err
@@ -55,9 +55,9 @@ func (b *Broker) recover() error {
 func (b *Broker) restoreTopology() (*recoveredStreams, error) {
 	plan := b.newPlan()
 	for key, value := range b.store.Catalog(recordPrefix) {
-		record, err := topology.Decode(value)
+		record, err := decodeStored(key, value)
 		if err != nil {
-			return nil, fmt.Errorf("read stored definition %q: %w", key, err)
+			return nil, err
 		}
 		b.restore(plan, record)
 	}

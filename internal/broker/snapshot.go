@@ -195,7 +195,7 @@ func StoreStreams(b *store.Batch, owner topology.Record, role Role, streams []*s
 	}
 	switch q, isQueue := owner.(*topology.Queue); {
 	case role == RoleMessages && OwnsStreams(owner):
-		b.Put(streamsPrefix+owner.Key(), encodeStreamIDs(streams))
+		GiveStreams(b, owner, streams)
 	case role == RoleIDs && isQueue && len(streams) == 1:
 		dedup.SetStream(b, q.ID, streams[0])
 	case role == RoleLeftovers && isQueue && len(streams) == 1:

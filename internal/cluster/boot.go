@@ -25,19 +25,16 @@ import (
 // identify returns the directory's place in the cluster, after finding one if
 // it has none or must not use the one that it had.
 func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
-	id, err := loadNodeRecord(c.store)
+	stored := broker.StoredState(c.store)
+	id, err := recoverNodeRecord(c.store, stored, c.options.Name)
+	if err == nil {
+		err = id.checkUsable(c.options.KnownLevel)
+	}
 	_, wasRepaired := c.store.Get(store.RepairedKey)
 	_, hasVersion := c.store.Get(versionKey)
-	stored := broker.StoredState(c.store)
-	if err == nil && id.Cluster == "" && stored.Cluster() != nil { // a repair has lost it
-		id = nodeRecord{Cluster: stored.Cluster().ID, Name: c.options.Name, RequiredLevel: stored.Cluster().FeatureLevel}
-	}
 	switch {
 	case err != nil:
 		return id, err
-	case id.RequiredLevel > c.options.KnownLevel:
-		return id, fmt.Errorf("%w: the data directory needs feature level %d and this release has %d; run a newer release",
-			ErrRefused, id.RequiredLevel, c.options.KnownLevel)
 	case id.Cluster == "" && hasVersion:
 		return id, fmt.Errorf("%w: the data directory has lost its identity; empty it to rejoin", ErrRefused)
 	case id.Cluster != "" && id.Name != c.options.Name:
@@ -62,8 +59,8 @@ func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
 	}
 	s := &seeker{
 		name: c.options.Name, peers: peers, log: c.log, onWait: c.options.OnWait, allFound: c.options.Config.AllFound,
-		former: id.Cluster, lone: id.Cluster == "" && !stored.IsEmpty(),
-		link: c.newLink(link.Config{Name: c.options.Name}, id.RequiredLevel),
+		former: id.Cluster, lone: id.Cluster == "" && !stored.IsEmpty(), replaces: id.Replaces,
+		link: c.newLink(link.Config{Name: c.options.Name}, &id),
 	}
 	defer s.link.Close()
 	listener, err := c.listen()
@@ -94,6 +91,9 @@ func (c *Cluster) writeOff(cause error) error {
 // held is what the data directory had of the definitions.
 func (c *Cluster) boot(ctx context.Context, held *topology.State) error {
 	if err := c.checkUnknownPeers(ctx); err != nil {
+		return err
+	}
+	if err := c.checkNotReplaced(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -236,11 +236,12 @@ func deleteTransientQueues(plan *topology.Plan, node uint32) {
 // watchStanding finds out, while the node has no leader, whether that is because
 // the cluster does not accept it.
 func (c *Cluster) watchStanding() {
-	peers, logEvery := c.options.Config.Peers, rate.Sometimes{Interval: logInterval}
+	logEvery := rate.Sometimes{Interval: logInterval}
 	for sleep(c.ctx, choreInterval) == nil {
 		if c.booted.Load() && c.meta.group.Leader() != 0 {
 			continue
 		}
+		peers := c.peersThatCount()
 		found := probeAll(c.ctx, c.link, peers, probe{Name: c.id.Name})
 		err := found.fatalRefusal(len(peers))
 		for _, answer := range found.answers {
@@ -261,7 +262,7 @@ func (c *Cluster) watchStanding() {
 }
 
 func (c *Cluster) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnswer, error) {
-	answer := probeAnswer{Name: c.id.Name, Cluster: c.id.Cluster}
+	answer := probeAnswer{Name: c.id.Name, Cluster: c.id.Cluster, Replaces: c.id.Replaces}
 	if c.meta.version.Load() == 0 {
 		answer.Nodes, answer.Founders = c.id.Nodes, c.id.Founders
 	} else if n := c.broker.State().Node(p.Name); n != nil {
@@ -282,6 +283,7 @@ func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id 
 		default:
 			n = renew(plan, *n)
 			id = nodeRecord{Cluster: c.id.Cluster, Name: n.Name, Number: n.Number, Generation: n.Generation, Nodes: plan.Nodes()}
+			id.Replaces = c.id.Replaces
 			if cluster := plan.Cluster(); cluster != nil {
 				id.RequiredLevel = cluster.FeatureLevel
 			}

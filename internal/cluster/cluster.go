@@ -13,6 +13,7 @@
 //   - No entry is written above the feature level, which rises only when every
 //     member knows the next one. A node that meets such an entry all the same
 //     halts, and erases nothing.
+//   - A node that has heard of a forced successor to its cluster never serves again.
 //
 // Any goroutine may call a Cluster. Its operations wait for other nodes, so
 // they must not run on an event loop. Errors that a caller caused are *amqp.Error.
@@ -134,7 +135,7 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.saved = c.id
-	c.link = c.newLink(link.Config{Cluster: c.id.Cluster, Name: c.id.Name, Number: c.id.Number}, c.id.RequiredLevel)
+	c.link = c.newLink(link.Config{Cluster: c.id.Cluster, Name: c.id.Name, Number: c.id.Number}, &c.id)
 	c.remote = remote.NewClient(c.link, remote.ClientOptions{Patience: patience, Logger: c.log})
 	c.host = consensus.Connect(st, c.link, c.log)
 	c.host.OnCannotApply(c.halt)

@@ -46,6 +46,8 @@ type probeAnswer struct {
 	Name string
 	// Cluster is empty if the node belongs to none yet.
 	Cluster string
+	// Replaces is as in the node record.
+	Replaces []string
 	// Nodes and Founders are set while the cluster has yet to agree on anything.
 	// Until then a founder may take up its place without being admitted.
 	Nodes    []*topology.Node
@@ -129,6 +131,8 @@ type seeker struct {
 	lone bool
 	// former is the cluster that the directory was in, and must return to.
 	former string
+	// replaces is as in the node record.
+	replaces []string
 
 	mu sync.Mutex
 	// notBefore is when this node may found the cluster.
@@ -159,9 +163,12 @@ func (s *seeker) seek(ctx context.Context) (nodeRecord, error) {
 	s.mu.Unlock()
 	for {
 		found := probeAll(ctx, s.link, s.peers, probe{Name: s.name, Lone: s.lone})
-		if err := found.fatalRefusal(len(s.peers)); err != nil {
+		// Those who refuse a survivor are likely to be its old peers, and it needs none of them.
+		isSurvivor := s.lone && len(s.replaces) > 0
+		if err := found.fatalRefusal(len(s.peers)); err != nil && !isSurvivor {
 			return nodeRecord{}, err
 		}
+		found.answers = withoutReplaced(found.answers, s.replaces)
 		lacks := s.shortfall(found)
 		s.onWait(lacks)
 		id, err := s.decide(ctx, found.answers)
@@ -268,7 +275,7 @@ func (s *seeker) giveWay() {
 
 // founder returns this node's node record as one of a new cluster's.
 func (s *seeker) founder(cluster string, nodes []*topology.Node, founders []topology.Replica) nodeRecord {
-	id := nodeRecord{Cluster: cluster, Name: s.name, Generation: 1, Nodes: nodes, Founders: founders}
+	id := nodeRecord{Cluster: cluster, Name: s.name, Generation: 1, Nodes: nodes, Founders: founders, Replaces: s.replaces}
 	for _, node := range nodes {
 		if node.Name == s.name {
 			id.Number = node.Number

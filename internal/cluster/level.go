@@ -30,9 +30,10 @@ func (c *Cluster) FeatureLevel() topology.FeatureLevel {
 }
 
 // newLink returns a link that speaks the protocol versions which a directory allows.
-func (c *Cluster) newLink(cfg link.Config, required topology.FeatureLevel) *link.Node {
+func (c *Cluster) newLink(cfg link.Config, id *nodeRecord) *link.Node {
+	cfg.Replaces, cfg.OnReplaced = id.Replaces, c.noteReplaced
 	cfg.Key, cfg.Logger = c.options.Key, c.log
-	cfg.OldestVersion, cfg.NewestVersion = int(required), int(c.options.KnownLevel)
+	cfg.OldestVersion, cfg.NewestVersion = int(id.RequiredLevel), int(c.options.KnownLevel)
 	return link.New(cfg)
 }
 

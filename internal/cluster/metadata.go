@@ -80,11 +80,9 @@ func (m *metadata) open(c *Cluster) (err error) {
 	m.proposer.cluster, m.proposer.work = c, store.NewSignal()
 	m.turns.init(c.id.Number, c.link, m.proposer.work)
 	m.peers.init(c)
-	if value, ok := c.store.Get(versionKey); ok {
-		m.live, err = strconv.ParseUint(string(value), 10, 64)
-		if err != nil {
-			return fmt.Errorf("read the version of the definitions: %w", err)
-		}
+	m.live, err = storedVersion(c.store)
+	if err != nil {
+		return err
 	}
 	m.version.Store(m.live)
 	m.level.Store(int64(c.broker.State().FeatureLevel()))
@@ -105,6 +103,18 @@ func (m *metadata) open(c *Cluster) (err error) {
 		c.tasks.Go(m.proposer.run)
 	}
 	return err
+}
+
+func storedVersion(st *store.Store) (uint64, error) {
+	value, ok := st.Get(versionKey)
+	if !ok {
+		return 0, nil
+	}
+	version, err := strconv.ParseUint(string(value), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("read the version of the definitions: %w", err)
+	}
+	return version, nil
 }
 
 func replicaIDs(replicas []topology.Replica) (ids []consensus.ReplicaID) {
@@ -146,9 +156,12 @@ func decodeStrictly[T command | receivedSnapshot](data []byte, into *T) error {
 	return nil
 }
 
-// replay adds the steps of an entry or a snapshot to a plan.
 func (m *metadata) replay(plan *topology.Plan, steps []topology.Step) error {
-	known := m.cluster.options.KnownLevel
+	return replaySteps(m.cluster.options.KnownLevel, plan, steps)
+}
+
+// replaySteps adds the steps of an entry or a snapshot to a plan.
+func replaySteps(known topology.FeatureLevel, plan *topology.Plan, steps []topology.Step) error {
 	err := known.Check(steps)
 	if err == nil {
 		err = plan.Replay(steps)

@@ -25,6 +25,36 @@ type nodeRecord struct {
 	// RequiredLevel is the feature level that a release must know to open the
 	// directory, or to be this node's peer. It is 0 until the cluster is ready to rise.
 	RequiredLevel topology.FeatureLevel `json:"required_level,omitempty"`
+
+	// Replaces are the ids of the clusters that this one was forced out of, oldest first.
+	Replaces []string `json:"replaces,omitempty"`
+	// Forcing is set from the first step of Detach until its last.
+	Forcing bool `json:"forcing,omitempty"`
+	// ReplacedBy is the node from which this one has heard that its cluster has been replaced.
+	ReplacedBy string `json:"replaced_by,omitempty"`
+}
+
+// isDetached tells whether the directory has been forced, and has yet to found its new cluster.
+func (id *nodeRecord) isDetached() bool { return id.Cluster == "" && len(id.Replaces) > 0 }
+
+func (id *nodeRecord) checkLevel(known topology.FeatureLevel) error {
+	if id.RequiredLevel > known {
+		return fmt.Errorf("the data directory needs feature level %d and this release has %d; run a newer release", id.RequiredLevel, known)
+	}
+	return nil
+}
+
+// checkUsable fails with ErrRefused if no node of a feature level may start from the directory.
+func (id *nodeRecord) checkUsable(known topology.FeatureLevel) error {
+	switch err := id.checkLevel(known); {
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	case id.Forcing:
+		return errForcing
+	case id.ReplacedBy != "":
+		return replacedError(id.ReplacedBy)
+	}
+	return nil
 }
 
 func (id *nodeRecord) replica() topology.Replica {
@@ -39,6 +69,16 @@ func loadNodeRecord(st *store.Store) (id nodeRecord, err error) {
 		}
 	}
 	return id, nil
+}
+
+// recoverNodeRecord is loadNodeRecord, and takes what it can from the stored definitions
+// if a repair has lost the record.
+func recoverNodeRecord(st *store.Store, stored *topology.State, name string) (nodeRecord, error) {
+	id, err := loadNodeRecord(st)
+	if cluster := stored.Cluster(); err == nil && id.Cluster == "" && cluster != nil {
+		id = nodeRecord{Cluster: cluster.ID, Name: name, RequiredLevel: cluster.FeatureLevel}
+	}
+	return id, err
 }
 
 // save makes the node record durable, in one group with what b holds.

@@ -1,12 +1,10 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
@@ -24,7 +22,7 @@ func (s *Server) openBroker(ctx context.Context, in *instance, options broker.Op
 		return nil
 	}
 	if s.ClusterKey == nil {
-		s.ClusterKey, err = readClusterKey(cfg.Cluster.SecretFile)
+		s.ClusterKey, err = link.ReadKey(cfg.Cluster.SecretFile)
 		if err != nil {
 			return fmt.Errorf("cluster secret: %w", err)
 		}
@@ -39,14 +37,6 @@ func (s *Server) openBroker(ctx context.Context, in *instance, options broker.Op
 	}
 	in.broker, in.clusterFailed = in.cluster.Broker(), in.cluster.Failed()
 	return nil
-}
-
-func readClusterKey(path string) (*link.Key, error) {
-	secret, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return link.DeriveKey(bytes.TrimSpace(secret))
 }
 
 // followCluster shares alarms with the other nodes, and turns clients away while

@@ -80,7 +80,8 @@ type Options struct {
 	// OnFailure runs once, when a write or sync fails for good. It must not block.
 	OnFailure func(error)
 
-	wideAt int // lets tests have cohorts with few streams
+	wideAt int  // lets tests have cohorts with few streams
+	isCopy bool // see OpenCopy
 }
 
 // CommitStats describes one commit.
@@ -186,7 +187,9 @@ func (s *Store) start() (err error) {
 		s.workers.Go(s.serveLoads)
 	}
 	s.workers.Go(func() { s.runChore(&s.keeper) })
-	s.workers.Go(func() { s.runChore(&s.compactor) })
+	if !s.opts.isCopy {
+		s.workers.Go(func() { s.runChore(&s.compactor) })
+	}
 	return nil
 }
 

@@ -78,6 +78,7 @@ type StoredGroup struct {
 	Stream  uint64 // the id of its log
 	Carried uint64 // and of the messages in that, or 0
 	Alone   bool   // it is the only voter
+	IsBlank bool   // it has yet to receive its group's state
 }
 
 // Stored lists the replicas in a store, whether or not they are open.
@@ -92,7 +93,10 @@ func Stored(st *store.Store) ([]StoredGroup, error) {
 		if err != nil {
 			return nil, fmt.Errorf("catalog entry %q: %w", key, err)
 		}
-		groups = append(groups, StoredGroup{GroupID(id), r.Replica, r.Stream, r.Carried, slices.Equal(r.Voters, []uint64{uint64(r.Replica)})})
+		groups = append(groups, StoredGroup{
+			Group: GroupID(id), Replica: r.Replica, Stream: r.Stream, Carried: r.Carried,
+			Alone: slices.Equal(r.Voters, []uint64{uint64(r.Replica)}), IsBlank: r.Base == 0,
+		})
 	}
 	return groups, nil
 }

@@ -61,6 +61,8 @@ type hello struct {
 	From    Peer
 	To      string // the name that the dialler expects, if it expects one
 	Service string
+	// Replaces is as in Config.
+	Replaces []string `json:",omitempty"`
 }
 
 // welcome answers a hello.
@@ -68,6 +70,8 @@ type welcome struct {
 	Version int `json:",omitempty"` // the one that the connection uses
 	From    Peer
 	Refusal string `json:",omitempty"`
+	// Replaces is as in Config, and comes with a refusal.
+	Replaces []string `json:",omitempty"`
 }
 
 // refusals are the errors that a welcome can carry, recognised by their text.
@@ -94,6 +98,14 @@ func (w welcome) peer(dialled Member, spoken versions) (Peer, error) {
 	}
 	w.From.Number = dialled.Number
 	return w.From, nil
+}
+
+// checkReplaced acts on the clusters that a peer's is said to replace. The two nodes
+// refuse each other in any case, since their clusters differ.
+func (n *Node) checkReplaced(peer Peer, replaces []string) {
+	if n.cfg.OnReplaced != nil && slices.Contains(replaces, n.cfg.Cluster) {
+		n.cfg.OnReplaced(peer.Name)
+	}
 }
 
 // misconfigured tells an error that needs an operator from a peer that is merely away.

@@ -12,7 +12,7 @@ import (
 func TestGreetingOfALaterRelease(t *testing.T) {
 	a, b := pair(t)
 	greet := func(oldest, newest int) string {
-		c, err := tls.Dial("tcp", b.addr, rightKey().tls)
+		c, err := tls.Dial("tcp", b.addr, rightKey().config())
 		require.NoError(t, err)
 		defer c.Close()
 		require.NoError(t, WriteFrame(c, fmt.Appendf(nil, `{"Speaks":{"Oldest":%d,"Newest":%d},"Cluster":"ours",

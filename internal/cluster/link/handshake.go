@@ -31,14 +31,27 @@ func (n *Node) Dial(ctx context.Context, node uint32, service string) (net.Conn,
 // DialAddr connects to a service of whichever node listens at addr. It is how a
 // guest reaches the cluster.
 func (n *Node) DialAddr(ctx context.Context, addr, service string) (net.Conn, error) {
-	c, err := n.dial(ctx, Member{Addr: addr}, service)
+	c, err := n.dial(ctx, Member{Addr: addr}, service, n.cfg.Key)
 	if err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
+// TryKey tells whether this node and a member would accept each other if this one had another key.
+func (n *Node) TryKey(ctx context.Context, node uint32, key *Key) error {
+	c, err := n.dialWith(ctx, node, pingService, key)
+	if err == nil {
+		_ = c.Close() // the greeting was all
+	}
+	return err
+}
+
 func (n *Node) dialMember(ctx context.Context, node uint32, service string) (*conn, error) {
+	return n.dialWith(ctx, node, service, n.cfg.Key)
+}
+
+func (n *Node) dialWith(ctx context.Context, node uint32, service string, key *Key) (*conn, error) {
 	if node == n.self.Number {
 		return n.dialSelf(service)
 	}
@@ -53,7 +66,7 @@ func (n *Node) dialMember(ctx context.Context, node uint32, service string) (*co
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(dials, func() { cancel(errSilent) })()
-	return n.dial(ctx, to, service)
+	return n.dial(ctx, to, service, key)
 }
 
 func (n *Node) dialSelf(name string) (*conn, error) {
@@ -79,7 +92,7 @@ func (s service) serve(c *conn) {
 	s.handler(c, c.peer)
 }
 
-func (n *Node) dial(ctx context.Context, to Member, service string) (*conn, error) {
+func (n *Node) dial(ctx context.Context, to Member, service string, key *Key) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
@@ -88,9 +101,11 @@ func (n *Node) dial(ctx context.Context, to Member, service string) (*conn, erro
 	if err != nil {
 		return nil, err
 	}
-	stream := tls.Client(&socket{Conn: transport}, n.cfg.Key.tls)
+	stream := tls.Client(&socket{Conn: transport}, key.config())
 	c, err := n.establish(ctx, stream, func() (Peer, error) {
-		err := writeJSON(stream, hello{n.spoken(), n.cfg.Cluster, n.self, to.Name, service})
+		err := writeJSON(stream, hello{
+			Speaks: n.spoken(), Cluster: n.cfg.Cluster, From: n.self, To: to.Name, Service: service, Replaces: n.cfg.Replaces,
+		})
 		if err != nil {
 			return Peer{}, err
 		}
@@ -98,6 +113,7 @@ func (n *Node) dial(ctx context.Context, to Member, service string) (*conn, erro
 		if err != nil {
 			return Peer{}, err
 		}
+		n.checkReplaced(w.From, w.Replaces)
 		return w.peer(to, n.spoken())
 	})
 	if err != nil {
@@ -171,15 +187,17 @@ func (n *Node) acceptAll(l net.Listener) {
 func (n *Node) accept(transport net.Conn) (c *conn, s service, err error) {
 	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
 	defer cancel()
-	stream := tls.Server(&socket{Conn: transport}, n.cfg.Key.tls)
+	stream := tls.Server(&socket{Conn: transport}, n.cfg.Key.config())
 	c, err = n.establish(ctx, stream, func() (peer Peer, err error) {
 		h, err := readJSON[hello](stream, maxHelloSize)
 		if err != nil {
 			return Peer{}, err
 		}
+		n.checkReplaced(h.From, h.Replaces)
 		peer, s, err = n.admit(h)
 		if err != nil {
-			_ = writeJSON(stream, welcome{Refusal: err.Error()}) // the refusal is the error to report
+			// The refusal is the error to report.
+			_ = writeJSON(stream, welcome{From: n.self, Refusal: err.Error(), Replaces: n.cfg.Replaces})
 			return Peer{}, err
 		}
 		return peer, writeJSON(stream, welcome{Version: n.spoken().newestWith(h.Speaks), From: n.self})

@@ -43,6 +43,11 @@ type Config struct {
 	Name    string
 	Number  uint32
 
+	// Replaces are the ids of the clusters that this one was forced out of. OnReplaced
+	// hears the name of each node whose cluster says that of this one.
+	Replaces   []string
+	OnReplaced func(by string)
+
 	// OldestVersion and NewestVersion are the protocol versions that it speaks; each is 1 if zero.
 	OldestVersion, NewestVersion int
 

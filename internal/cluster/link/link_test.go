@@ -134,8 +134,9 @@ func TestBothSidesHearWhyTheyCannotLink(t *testing.T) {
 
 func TestServerChecksTheKeyOfADiallerThatDoesNot(t *testing.T) {
 	_, b := pair(t)
-	careless := &Key{wrongKey().tls.Clone()}
-	careless.tls.VerifyConnection = nil
+	careless := new(Key)
+	careless.state.Store(&keyState{tls: wrongKey().config().Clone()})
+	careless.config().VerifyConnection = nil
 	stranger := start(t, "a", 1, func(c *Config) { c.Key = careless })
 	_, err := stranger.DialAddr(t.Context(), b.addr, "echo")
 	require.Error(t, err)

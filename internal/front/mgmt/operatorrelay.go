@@ -34,6 +34,7 @@ func relay(c *call) error {
 	}
 	// The other node sets the pace, as for a backup. If it is lost, the link closes.
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{}) // fails only for a writer that has none
+	c.r.Body = watchUpload(c)
 	var failed error
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {

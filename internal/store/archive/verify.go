@@ -50,17 +50,22 @@ type Progress func(done, total uint64)
 
 // ScanWithProgress is Scan with a listener.
 func (r *Reader) ScanWithProgress(progress Progress, visit func(*Message) error) error {
-	done, total := uint64(0), r.Summary().Messages
+	return r.Scan(r.WithProgress(progress, visit))
+}
+
+// WithProgress returns visit, with a listener, for the messages of the archive that m begins.
+func (m *Manifest) WithProgress(progress Progress, visit func(*Message) error) func(*Message) error {
+	done, total := uint64(0), m.Summary().Messages
 	progress(done, total)
-	return r.Scan(func(m *Message) error {
-		for _, place := range m.Places {
-			if r.Streams[place.Stream].Role == roleMessages {
+	return func(message *Message) error {
+		for _, place := range message.Places {
+			if m.Streams[place.Stream].Role == roleMessages {
 				done++
 			}
 		}
 		progress(done, total)
-		return visit(m)
-	})
+		return visit(message)
+	}
 }
 
 // Verify reads an archive to its end, and fails unless it is whole.

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/stowmq/stowmq/internal/store/archive"
+	"github.com/stowmq/stowmq/internal/tools/outfile"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
@@ -19,7 +19,7 @@ var backupCommands = []command{{
 	summary: "Write the definitions and all persistent messages to a file, or with - to standard output.\n\n" +
 		"Traffic carries on, and in a cluster any node covers every queue. An older file is replaced only by a\n" +
 		"whole backup. There is no timeout unless one is given. 'stowmq restore' makes a data directory of it",
-}}
+}, restoreQueueCommand}
 
 func takeBackup(c *call) error {
 	if c.flags.Changed("vhost") {
@@ -31,22 +31,19 @@ func takeBackup(c *call) error {
 		return err
 	}
 	name := c.args[0]
-	if c.isStdout(name) {
+	if outfile.IsStdout(c.stdout, name) {
 		if terminal.Is(c.stdout) {
 			return usagef("a backup is not written to a terminal: name a file, or redirect standard output")
 		}
 		return download(c.out)
 	}
 	c.banner(`Writing a backup to "%s" ...`, name)
-	if target, err := filepath.EvalSymlinks(name); err == nil {
-		name = target // so that the backup behind a link is safe too
-	}
 	// The first signal ends the download, which removes the unfinished file.
 	var stop context.CancelFunc
 	c.ctx, stop = signal.NotifyContext(c.ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(c.ctx, stop)
-	if err := replaceFile(name, download); err != nil {
+	if err := outfile.ReplaceTarget(name, download); err != nil {
 		return err
 	}
 	if c.formatter == formatJSON {

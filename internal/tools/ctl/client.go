@@ -134,10 +134,15 @@ func (c *client) do(method, target string, header http.Header, body []byte) (res
 
 // open returns a success, whose body the caller reads and closes.
 func (c *client) open(method, target string, header http.Header, body []byte) (*http.Response, error) {
+	return c.stream(method, target, header, bytes.NewReader(body))
+}
+
+// stream is open for a body of any size.
+func (c *client) stream(method, target string, header http.Header, body io.Reader) (*http.Response, error) {
 	if c.relayTo != "" {
 		target = path("stowmq", "nodes", c.relayTo, "relay", target)
 	}
-	request, err := http.NewRequestWithContext(c.ctx, method, "http://localhost"+target, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(c.ctx, method, "http://localhost"+target, body)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ var clusterCommands = []command{
 		}
 		return err
 	}},
+	reloadSecretCommand,
 	{name: "add_node", usage: "NODE HOST:PORT", summary: "Let a node join, which it does when it starts with an empty data directory", run: func(c *call) error {
 		c.banner("Adding node %s at %s to the cluster ...", c.args[0], c.args[1])
 		return put(c, path("stowmq", "nodes", c.args[0]), mgmtapi.NodeAddress{Address: c.args[1]})

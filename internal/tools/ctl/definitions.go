@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/tools/outfile"
 )
 
 var definitionCommands = []command{
@@ -54,12 +55,12 @@ func exportDefinitions(c *call) error {
 	if err := json.Indent(&indented, document, "", "  "); err != nil {
 		return err
 	}
-	if c.isStdout(c.args[0]) {
+	if outfile.IsStdout(c.stdout, c.args[0]) {
 		c.printJSON(indented.Bytes())
 		return nil
 	}
 	c.banner(`Exporting definitions in JSON to a file at "%s" ...`, c.args[0])
-	return replaceFile(c.args[0], func(out io.Writer) error {
+	return outfile.Replace(c.args[0], func(out io.Writer) error {
 		_, err := out.Write(append(indented.Bytes(), '\n'))
 		return err
 	})

@@ -1,4 +1,5 @@
-package ctl
+// Package outfile writes the files that a command line names. Any goroutine may call it.
+package outfile
 
 import (
 	"errors"
@@ -9,10 +10,10 @@ import (
 	"github.com/stowmq/stowmq/internal/vfs"
 )
 
-// isStdout tells whether a file's name is - or another for standard output,
+// IsStdout tells whether a file's name is - or another for standard output,
 // where a banner would become part of the contents.
-func (c *call) isStdout(name string) bool {
-	file, isFile := c.stdout.(*os.File)
+func IsStdout(stdout io.Writer, name string) bool {
+	file, isFile := stdout.(*os.File)
 	if name == "-" || !isFile {
 		return name == "-"
 	}
@@ -21,11 +22,11 @@ func (c *call) isStdout(name string) bool {
 	return ourErr == nil && err == nil && os.SameFile(ours, named)
 }
 
-// replaceFile gives a name to what fill writes once that is whole and synced, so
+// Replace gives a name to what fill writes once that is whole and synced, so
 // a failure leaves an earlier file as it was. Only the owner may read the new
 // one, since it holds password hashes. What is not a plain file, such as a link
 // or a pipe, is written through.
-func replaceFile(name string, fill func(io.Writer) error) error {
+func Replace(name string, fill func(io.Writer) error) error {
 	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
@@ -50,4 +51,12 @@ func replaceFile(name string, fill func(io.Writer) error) error {
 		return err
 	}
 	return vfs.OS.SyncDir(filepath.Dir(name)) // makes the name safe before success is reported
+}
+
+// ReplaceTarget is Replace for the file that a link leads to, so that this is as safe as a plain one.
+func ReplaceTarget(name string, fill func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target
+	}
+	return Replace(name, fill)
 }

@@ -1,0 +1,91 @@
+package backup
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/store/archive"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+// extract is one queue's messages, in an archive of their own. A backup proves sound
+// only at its end, and by then no message of it must have reached a consumer.
+type extract struct {
+	// file has no name, so that not even a crash leaves it behind.
+	file *os.File
+	// The first skip messages are not to be restored, and amount is the rest.
+	skip   int64
+	amount lazyqueue.Amount
+}
+
+// extractQueue reads a backup to its end, and keeps a queue's messages in dir. They
+// include the dead letters that were on their way to it. The result must be closed.
+func extractQueue(from *archive.Reader, q *topology.Queue, skip int64, dir string, mayGoOn func() error) (*extract, error) {
+	manifest := archive.Manifest{Taken: from.Taken, Definitions: []topology.Record{q}}
+	numbers := slices.Repeat([]int{unwanted}, len(from.Streams))
+	for i, s := range from.Streams {
+		if s.Owner == q.Key() && s.Role != string(broker.RoleIDs) {
+			numbers[i], manifest.Streams = len(manifest.Streams), append(manifest.Streams, s)
+		}
+	}
+	file, err := os.CreateTemp(dir, "restore-*.tmp")
+	if err != nil {
+		return nil, err
+	}
+	e := &extract{file: file, skip: skip}
+	err = os.Remove(file.Name())
+	if err == nil {
+		err = writeArchive(file, &manifest, func(keep func(*archive.Message) error) error {
+			return from.Scan(func(m *archive.Message) error {
+				if !renumber(m, numbers) {
+					return nil
+				}
+				if skip > 0 {
+					skip--
+				} else {
+					e.amount.Count++
+					e.amount.Bytes += int64(len(m.Body))
+				}
+				if err := mayGoOn(); err != nil {
+					return err
+				}
+				return keep(m)
+			})
+		})
+	}
+	if err == nil && skip > 0 {
+		err = errSkipsTooMany
+	}
+	if err != nil {
+		e.close()
+		return nil, err
+	}
+	return e, nil
+}
+
+var errSkipsTooMany = errors.New("the backup has fewer messages of that queue than are to be skipped")
+
+// scan passes on the messages that are to be restored.
+func (e *extract) scan(visit func(*archive.Message) error) error {
+	if _, err := e.file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	r, err := archive.NewReader(e.file)
+	if err != nil {
+		return err
+	}
+	skip := e.skip
+	return r.Scan(func(m *archive.Message) error {
+		if skip > 0 {
+			skip--
+			return nil
+		}
+		return visit(m)
+	})
+}
+
+func (e *extract) close() { _ = e.file.Close() } // nothing in it is needed any more

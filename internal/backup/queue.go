@@ -1,0 +1,217 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/store/archive"
+	"github.com/stowmq/stowmq/lazyqueue"
+	"github.com/stowmq/stowmq/router"
+)
+
+// QueueName names a queue.
+type QueueName struct{ VHost, Name string }
+
+func (n QueueName) record() *topology.Queue { return &topology.Queue{VHost: n.VHost, Name: n.Name} }
+
+// QueueRestore puts one queue of a backup into a running broker.
+type QueueRestore struct {
+	Broker *broker.Broker
+	// Change is Broker.Change, in the name of whoever has asked.
+	Change func(build func(*topology.Plan) error) error
+	// From is the queue in the backup.
+	From, To QueueName
+	// Append allows a queue that exists. Without it, the same restore cannot succeed twice.
+	Append bool
+	// Skip leaves out the first messages, which an earlier restore has stored.
+	Skip int64
+	// Dir has room for the queue's messages, compressed.
+	Dir string
+	// MayGoOn stops the restore with its error.
+	MayGoOn func() error
+}
+
+// RestoredQueue is what a QueueRestore has done.
+type RestoredQueue struct {
+	Taken time.Time
+	// Stored is how many messages the queue has confirmed, with no gap. After a failure, up to
+	// Uncertain of those that follow them may be there too.
+	Stored, Uncertain int64
+	// Left is how many follow those that are Stored.
+	Left       int64
+	IsDeclared bool
+	Bindings   int
+	Warnings   []string
+}
+
+// Run reads and verifies the whole backup before it changes anything. The result
+// is valid even with an error. Errors that the caller has caused are *amqp.Error.
+func (r *QueueRestore) Run(ctx context.Context, in io.Reader) (done RestoredQueue, err error) {
+	if r.Skip > 0 && !r.Append {
+		return done, refuse("messages can be skipped only when the rest are appended")
+	}
+	backup, err := archive.NewReader(in)
+	if err != nil {
+		return done, blameBackup(err)
+	}
+	done.Taken = backup.Taken
+	saved, _ := backup.Find(r.From.record().Key()).(*topology.Queue)
+	if saved == nil {
+		return done, refuse("the backup has no %s", r.From.record())
+	}
+	// Reading may take long, so what can be refused at once is.
+	if _, err := r.Broker.Preview(func(plan *topology.Plan) error { return r.planQueue(plan, saved, lazyqueue.Amount{}) }); err != nil {
+		return done, err
+	}
+	messages, err := extractQueue(backup, saved, r.Skip, r.Dir, r.MayGoOn)
+	if err != nil {
+		return done, blameBackup(err)
+	}
+	defer messages.close()
+
+	target, isDeclared, err := r.findTarget(saved, messages.amount)
+	if err != nil {
+		return done, err
+	}
+	f := filler{broker: r.Broker, target: target, mayGoOn: r.MayGoOn}
+	if !isDeclared {
+		if err := f.checkRoom(ctx, messages.amount); err != nil {
+			return done, err
+		}
+	}
+	err = f.fill(ctx, messages)
+	done.IsDeclared, done.Stored, done.Uncertain, done.Left = isDeclared, f.stored, f.uncertain, messages.amount.Count-f.stored
+	if err != nil {
+		return done, err
+	}
+	// The bindings come last, so that what they route lies behind the restored messages.
+	if r.From == r.To {
+		err = r.bind(&backup.Manifest, &done)
+	}
+	done.Warnings = append(done.Warnings, expiryWarnings(target.Options())...)
+	return done, err
+}
+
+func refuse(format string, args ...any) error {
+	return amqp.Errorf(amqp.PreconditionFailed, format, args...)
+}
+
+// blameBackup tells a fault of the file from one of the broker.
+func blameBackup(err error) error {
+	for _, fault := range []error{
+		archive.ErrNotArchive, archive.ErrVersion, archive.ErrTruncated, archive.ErrDamaged, archive.ErrAbandoned, errSkipsTooMany,
+	} {
+		if errors.Is(err, fault) {
+			return refuse("%v", err)
+		}
+	}
+	return err
+}
+
+func (r *QueueRestore) findTarget(saved *topology.Queue, need lazyqueue.Amount) (target *queue.Queue, isDeclared bool, err error) {
+	var def *topology.Queue
+	err = r.Change(func(plan *topology.Plan) error {
+		isDeclared = plan.Find(r.To.record()) == nil
+		err := r.planQueue(plan, saved, need)
+		def = plan.Queue(r.To.VHost, r.To.Name)
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	target = r.Broker.QueueByID(def.ID)
+	if target == nil {
+		return nil, false, topology.Missing(def)
+	}
+	return target, isDeclared, nil
+}
+
+// planQueue declares the queue as the backup has it, unless messages may be appended to one that exists.
+func (r *QueueRestore) planQueue(plan *topology.Plan, saved *topology.Queue, need lazyqueue.Amount) error {
+	switch old := plan.Queue(r.To.VHost, r.To.Name); {
+	case old != nil && !r.Append:
+		return refuse("%s exists, and may hold some of these messages. Restore them under another name (--as), or add them to it (--append)", old)
+	case old != nil && !old.Durable:
+		return refuse("%s is not durable, so a restart would lose the messages again", old)
+	case old != nil:
+		return nil
+	case r.Skip > 0, r.To.Name == "": // an empty name would have one generated
+		return topology.Missing(r.To.record())
+	}
+	def := &topology.Queue{VHost: r.To.VHost, Name: r.To.Name, Durable: true, AutoDelete: saved.AutoDelete, Arguments: saved.Arguments}
+	plan.Importing = r.From.Name == r.To.Name // a broker may have chosen that name
+	if err := plan.Put(def); err != nil {
+		return err
+	}
+	def.Type = saved.Type // whatever the default is here
+	applied := plan.PolicySet(def.VHost, func(string, error) {}).Applied(def.Type, def.Name)
+	if !queue.EmptyRoom(policy.ForQueue(def.Type, def.Arguments.Table(), applied)).TakeAll(need) {
+		return noRoom(def, need)
+	}
+	return nil
+}
+
+func noRoom(def *topology.Queue, need lazyqueue.Amount) error {
+	return refuse("the length limit of %s leaves no room for %d message(s) of %d bytes in all. Raise it, or append them to a queue without one",
+		def, need.Count, need.Bytes)
+}
+
+// bind gives back its bindings to a queue that this restore has declared, or the one that
+// it continues. It names all other bindings that the backup has and the queue lacks.
+func (r *QueueRestore) bind(backup *archive.Manifest, done *RestoredQueue) error {
+	var saved []topology.Binding
+	for _, record := range backup.Definitions {
+		if b, ok := record.(*topology.Binding); ok && !b.ToExchange && (QueueName{b.VHost, b.Destination}) == r.From {
+			saved = append(saved, *b)
+		}
+	}
+	return r.Change(func(plan *topology.Plan) error {
+		done.Bindings, done.Warnings = 0, nil
+		for _, b := range saved {
+			var obstacle error
+			switch source := plan.Exchange(b.VHost, b.Source); {
+			case plan.Find(&b) != nil:
+				continue
+			case !done.IsDeclared && r.Skip == 0:
+				obstacle = errors.New("the queue was there already")
+			case source != nil && source.Routing() == router.RecentHistory:
+				obstacle = errors.New("that would replay its history, which the queue may hold")
+			default:
+				obstacle = plan.Put(&b)
+			}
+			if obstacle == nil {
+				done.Bindings++
+			} else if len(done.Warnings) < maxNamed {
+				done.Warnings = append(done.Warnings, fmt.Sprintf("not bound to exchange '%s' with key '%s': %s", b.Source, b.RoutingKey, reasonOf(obstacle)))
+			} else {
+				done.Warnings = append(done.Warnings[:maxNamed], "further bindings were not restored either")
+			}
+		}
+		return nil
+	})
+}
+
+func reasonOf(err error) string {
+	if e, ok := errors.AsType[*amqp.Error](err); ok {
+		return e.Detail
+	}
+	return err.Error()
+}
+
+func expiryWarnings(options *policy.QueueOptions) (warnings []string) {
+	if options.MessageTTL != policy.Unset {
+		warnings = append(warnings, fmt.Sprintf("the queue's message TTL ends the messages %d ms after their restore", options.MessageTTL))
+	}
+	if options.Expires != policy.Unset {
+		warnings = append(warnings, fmt.Sprintf("the queue expires with its messages once it has been unused for %d ms", options.Expires))
+	}
+	return warnings
+}

@@ -1,0 +1,48 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/stowmq/stowmq/internal/cluster/link"
+)
+
+// SecretReload is what ReloadSecret has done.
+type SecretReload struct {
+	// Fingerprints are as link.Key gives them.
+	Fingerprints []string
+	// Unchecked are the nodes that were down, and so may be unable to connect.
+	Unchecked []string
+}
+
+// ReloadSecret reads the files of the secret again, for all connections from now on. Those that
+// are open stay, so no traffic is disturbed. It changes nothing unless the new secrets
+// work with every node that is up, which keeps the steps of a rotation in their order.
+func (c *Cluster) ReloadSecret(ctx context.Context) (SecretReload, error) {
+	key, err := link.ReadKey(c.options.Config.SecretFile)
+	if err != nil {
+		return SecretReload{}, refuse("nothing was changed: %v", err)
+	}
+	reload := SecretReload{Fingerprints: key.Fingerprints()}
+	for _, n := range c.nodes() {
+		switch {
+		case n.Number == c.id.Number:
+		case !c.link.Up(n.Number):
+			reload.Unchecked = append(reload.Unchecked, n.Name)
+		default:
+			if err := c.link.TryKey(ctx, n.Number, key); err != nil {
+				return SecretReload{}, refuse("nothing was changed, since node '%s' %s", n.Name, explainTrial(err))
+			}
+		}
+	}
+	c.options.Key.Become(key)
+	return reload, nil
+}
+
+func explainTrial(err error) string {
+	if errors.Is(err, link.ErrWrongSecret) {
+		return "and this one would refuse each other. Each must accept the secret that the other uses: finish the previous step on all nodes first"
+	}
+	return fmt.Sprint("could not be asked: ", err)
+}
