@@ -13,9 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stowmq/stowmq/internal/backup"
+	"github.com/stowmq/stowmq/internal/eventlog"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/tools/outfile"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
+	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -24,7 +26,7 @@ func newBackupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Back up a data directory that is not in use",
 		Long: `Write the definitions and persistent messages of a stopped broker to a file, or with -
-to standard output. Nothing in the directory is changed. For a broker that is running,
+to standard output. The directory's data is only read. For a broker that is running,
 use 'stowmq ctl backup'.
 
 A node of a cluster needs no other node for this. Its backup has the node's own queues
@@ -53,6 +55,7 @@ and its replicas, and the command lists what may be missing.`,
 		} else {
 			err = outfile.ReplaceTarget(args[0], write)
 		}
+		recordBackup(cmd, *dir, stopped, err)
 		if err != nil {
 			return fmt.Errorf("no backup was made: %w", err)
 		}
@@ -60,6 +63,21 @@ and its replicas, and the command lists what may be missing.`,
 		return err
 	}
 	return cmd
+}
+
+// recordBackup adds to the events that the directory keeps, unless the broker could not go on with a file that this user makes.
+func recordBackup(cmd *cobra.Command, dir string, stopped *backup.Stopped, failure error) {
+	options := eventlog.Options{Dir: dir, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
+	if file, err := findDataFile(dir); err == nil && refuseRoot(file) == nil {
+		options.FS = vfs.OS
+	}
+	if stopped.Survivor != nil {
+		options.Node = stopped.Survivor.Name
+	}
+	events, e := eventlog.Open(options), stopped.Event(failure)
+	defer events.Close()
+	e.Actor = eventlog.CommandActor()
+	events.Record(e)
 }
 
 func quietStore(dir string) store.Options {

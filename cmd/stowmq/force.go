@@ -13,6 +13,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/eventlog"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
@@ -63,7 +64,7 @@ interrupted, run it again.
 		if !*isAgreed {
 			return errors.New("nothing was changed. To accept this and go on alone, run it again with --yes")
 		}
-		if err := cluster.ForceAlone(quietStore(*dir)); err != nil {
+		if err := cluster.ForceAlone(eventlog.CommandActor(), quietStore(*dir)); err != nil {
 			return fmt.Errorf("the node has not been forced, and this must be run again: %w", explainLock(err))
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Node '%s' has left its cluster.\n%s\n", terminal.Printable(survivor.Name), afterForcing)

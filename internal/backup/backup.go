@@ -141,10 +141,12 @@ func (b *Backup) Write(out io.Writer) error {
 }
 
 // Event describes a backup whose Write has returned failure. A part of one that has failed may have been read all the same.
-func (b *Backup) Event(failure error) event.Event {
-	summary := b.manifest.Summary()
+func (b *Backup) Event(failure error) event.Event { return describeBackup(&b.manifest, failure) }
+
+func describeBackup(manifest *archive.Manifest, failure error) event.Event {
+	summary := manifest.Summary()
 	e := event.Event{Kind: event.BackupTaken, Messages: new(int64(summary.Messages)), Details: amqp.Table{
-		event.Number("queues", int64(summary.Queues)), event.Text("took", time.Since(b.manifest.Taken).Round(time.Millisecond).String()),
+		event.Number("queues", int64(summary.Queues)), event.Text("took", time.Since(manifest.Taken).Round(time.Millisecond).String()),
 	}}
 	if failure != nil {
 		e.Kind, e.IsTrouble, e.Details = event.BackupFailed, true, append(e.Details, event.Text("error", failure.Error()))

@@ -10,6 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store/archive"
@@ -25,8 +26,7 @@ func (n QueueName) record() *topology.Queue { return &topology.Queue{VHost: n.VH
 // QueueRestore puts one queue of a backup into a running broker.
 type QueueRestore struct {
 	Broker *broker.Broker
-	// Change is Broker.Change, in the name of whoever has asked.
-	Change func(build func(*topology.Plan) error) error
+	By     event.Actor
 	// From is the queue in the backup.
 	From, To QueueName
 	// Append allows a queue that exists. Without it, the same restore cannot succeed twice.
@@ -52,9 +52,36 @@ type RestoredQueue struct {
 	Warnings   []string
 }
 
+// HasChanged tells whether the broker is, or may be, other than before.
+func (q *RestoredQueue) HasChanged() bool { return q.IsDeclared || q.Stored+q.Uncertain > 0 }
+
 // Run reads and verifies the whole backup before it changes anything. The result
 // is valid even with an error. Errors that the caller has caused are *amqp.Error.
-func (r *QueueRestore) Run(ctx context.Context, in io.Reader) (done RestoredQueue, err error) {
+func (r *QueueRestore) Run(ctx context.Context, in io.Reader) (RestoredQueue, error) {
+	done, err := r.restore(ctx, in)
+	if err == nil || done.HasChanged() {
+		r.Broker.Events().Record(r.describe(&done, err))
+	}
+	return done, err
+}
+
+// describe says how to go on after a failure, since the caller may have gone.
+func (r *QueueRestore) describe(done *RestoredQueue, failure error) event.Event {
+	e := event.Event{
+		Kind: event.QueueRestored, Actor: r.By, VHost: r.To.VHost, Name: r.To.Name, Messages: new(done.Stored), MayBeMore: done.Uncertain > 0,
+		Details: amqp.Table{
+			event.Text("from_vhost", r.From.VHost), event.Text("from_queue", r.From.Name), event.Text("backup_taken", done.Taken.UTC().Format(time.RFC3339)),
+		},
+	}
+	if failure != nil {
+		e.IsTrouble = true
+		e.Details = append(e.Details, event.Text("error", reasonOf(failure)), event.Number("left", done.Left),
+			event.Number("in_doubt", done.Uncertain), event.Number("skip_next", r.Skip+done.Stored))
+	}
+	return e
+}
+
+func (r *QueueRestore) restore(ctx context.Context, in io.Reader) (done RestoredQueue, err error) {
 	if r.Skip > 0 && !r.Append {
 		return done, refuse("messages can be skipped only when the rest are appended")
 	}
@@ -118,7 +145,7 @@ func blameBackup(err error) error {
 
 func (r *QueueRestore) findTarget(saved *topology.Queue, need lazyqueue.Amount) (target *queue.Queue, isDeclared bool, err error) {
 	var def *topology.Queue
-	err = r.Change(func(plan *topology.Plan) error {
+	err = r.Broker.Change(r.By, func(plan *topology.Plan) error {
 		isDeclared = plan.Find(r.To.record()) == nil
 		err := r.planQueue(plan, saved, need)
 		def = plan.Queue(r.To.VHost, r.To.Name)
@@ -173,7 +200,7 @@ func (r *QueueRestore) bind(backup *archive.Manifest, done *RestoredQueue) error
 			saved = append(saved, *b)
 		}
 	}
-	return r.Change(func(plan *topology.Plan) error {
+	return r.Broker.Change(r.By, func(plan *topology.Plan) error {
 		done.Bindings, done.Warnings = 0, nil
 		for _, b := range saved {
 			var obstacle error

@@ -128,7 +128,7 @@ func TestARestoreIntoAClusterGoesOnWhereItHasStopped(t *testing.T) {
 	deleteQueue(client, "orders")
 
 	live, name, alarm := n0.Cluster().Broker(), backup.QueueName{VHost: "/", Name: "orders"}, errors.New("an alarm")
-	restore := backup.QueueRestore{Broker: live, Change: live.Change, From: name, To: name, Dir: t.TempDir(), MayGoOn: func() error {
+	restore := backup.QueueRestore{Broker: live, From: name, To: name, Dir: t.TempDir(), MayGoOn: func() error {
 		if live.Queue("/", "orders") != nil && client.Depth("orders") > 0 {
 			return alarm
 		}

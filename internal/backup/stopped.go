@@ -8,6 +8,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/version"
@@ -76,6 +77,9 @@ func (s *Stopped) Write(out io.Writer, progress archive.Progress) error {
 		return s.part.scan(s.WithProgress(progress, visit))
 	})
 }
+
+// Event is as for a Backup.
+func (s *Stopped) Event(failure error) event.Event { return describeBackup(&s.Manifest, failure) }
 
 // Close unlocks the directory.
 func (s *Stopped) Close() error {

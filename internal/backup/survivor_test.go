@@ -13,6 +13,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/server/servertest"
@@ -76,13 +77,13 @@ func TestAStoppedNodeIsBackedUpWithItsReplicas(t *testing.T) {
 	amqptest.Dial(t, c.Nodes[1].URL).Expect("orders", amqptest.Numbers(1, 5)...)
 	_, err := backup.OpenStopped(onDisk(disks["n1"], c.Nodes[1].Dir))
 	require.ErrorIs(t, err, store.ErrLocked)
-	require.ErrorIs(t, cluster.ForceAlone(onDisk(disks["n1"], c.Nodes[1].Dir)), store.ErrLocked)
+	require.ErrorIs(t, cluster.ForceAlone(event.Actor{}, onDisk(disks["n1"], c.Nodes[1].Dir)), store.ErrLocked)
 }
 
 func TestASurvivorGoesOnAndItsOldPeersDoNot(t *testing.T) {
 	c, disks := loseMajority(t)
 	n0, survivor, n2 := c.Nodes[0], c.Nodes[1], c.Nodes[2]
-	require.NoError(t, cluster.ForceAlone(onDisk(disks["n1"], survivor.Dir)))
+	require.NoError(t, cluster.ForceAlone(event.Actor{}, onDisk(disks["n1"], survivor.Dir)))
 	c.Start(survivor)
 	amqptest.Dial(t, survivor.URL).Send("", "orders", "6")
 
@@ -111,7 +112,7 @@ func TestASurvivorGoesOnAndItsOldPeersDoNot(t *testing.T) {
 func TestOldMembersThatRunAlreadyStopWhenTheyMeetTheSurvivor(t *testing.T) {
 	c, disks := loseMajority(t)
 	n0, survivor, n2 := c.Nodes[0], c.Nodes[1], c.Nodes[2]
-	require.NoError(t, cluster.ForceAlone(onDisk(disks["n1"], survivor.Dir)))
+	require.NoError(t, cluster.ForceAlone(event.Actor{}, onDisk(disks["n1"], survivor.Dir)))
 	c.Start(n0, n2)
 	clients := []*amqptest.Client{amqptest.Dial(t, n0.URL), amqptest.Dial(t, n2.URL)}
 	c.Start(survivor)
@@ -129,7 +130,7 @@ func TestForcingCanBeRepeatedAfterACrashAtAnyPoint(t *testing.T) {
 	for ops, isCut := 1, true; isCut; ops++ {
 		disk := disks["n1"].CrashCopy(memfs.KeepAll)
 		disk.CutPowerAt(ops)
-		err := cluster.ForceAlone(onDisk(disk, dir))
+		err := cluster.ForceAlone(event.Actor{}, onDisk(disk, dir))
 		isCut = disk.PowerIsOff()
 		require.True(t, err == nil || isCut, "%v", err)
 		disk = disk.Crash(memfs.KeepRandom)
@@ -145,7 +146,7 @@ func TestForcingCanBeRepeatedAfterACrashAtAnyPoint(t *testing.T) {
 			require.ErrorContains(t, half.Await(), "run it again")
 			wasRefused = true
 		}
-		require.NoError(t, cluster.ForceAlone(onDisk(disk, dir)), "after %d operations", ops)
+		require.NoError(t, cluster.ForceAlone(event.Actor{}, onDisk(disk, dir)), "after %d operations", ops)
 		stopped, _ := takeStopped(t, onDisk(disk, dir))
 		require.True(t, stopped.Survivor.WasDetached)
 		require.Equal(t, want, stopped.Messages(), "after %d operations", ops)

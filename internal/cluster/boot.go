@@ -77,6 +77,9 @@ func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
 		return id, err
 	}
 	b.Delete(versionKey)
+	if s.isSurvivor() {
+		c.log.Warn("This node was forced to go on alone, and founds a new cluster", "replaces", id.Replaces)
+	}
 	c.log.Info("Joining the cluster", "cluster", id.Cluster, "generation", id.Generation)
 	return id, id.save(c.store, &b)
 }

@@ -164,8 +164,7 @@ func (s *seeker) seek(ctx context.Context) (nodeRecord, error) {
 	for {
 		found := probeAll(ctx, s.link, s.peers, probe{Name: s.name, Lone: s.lone})
 		// Those who refuse a survivor are likely to be its old peers, and it needs none of them.
-		isSurvivor := s.lone && len(s.replaces) > 0
-		if err := found.fatalRefusal(len(s.peers)); err != nil && !isSurvivor {
+		if err := found.fatalRefusal(len(s.peers)); err != nil && !s.isSurvivor() {
 			return nodeRecord{}, err
 		}
 		found.answers = withoutReplaced(found.answers, s.replaces)

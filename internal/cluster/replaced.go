@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -34,6 +35,9 @@ func (c *Cluster) noteReplaced(by string) {
 	if err := c.updateNodeRecord(func(id *nodeRecord) { id.ReplacedBy = by }); err != nil {
 		c.log.Error("Cannot mark the data directory as that of a replaced cluster", "error", err)
 	}
+	c.broker.Events().Record(event.Event{
+		Kind: event.NodeRetired, Actor: event.Itself(fmt.Sprintf("the cluster of node '%s' was forced to go on without it", by)), Name: c.id.Name, IsTrouble: true,
+	})
 	c.fail(replacedError(by))
 }
 
@@ -67,6 +71,8 @@ func (c *Cluster) peersThatCount() []config.Peer {
 		return !slices.ContainsFunc(nodes, func(n *topology.Node) bool { return n.Name == p.Name && n.Generation > 0 })
 	})
 }
+
+func (s *seeker) isSurvivor() bool { return s.lone && len(s.replaces) > 0 }
 
 // withoutReplaced leaves out the answers from clusters that the seeker's own data
 // replaces, or that the cluster of another answer does.

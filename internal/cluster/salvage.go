@@ -4,16 +4,21 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
 	"github.com/stowmq/stowmq/internal/config"
+	"github.com/stowmq/stowmq/internal/eventlog"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/vfs"
 )
 
 // This file takes a stopped node's data out of its cluster. What is left is a lone
@@ -58,17 +63,41 @@ const (
 // ForceAlone detaches the directory of a stopped node. Its next start founds a new
 // cluster, which stops every member of the old one that it meets. If ForceAlone is
 // interrupted, the directory is as it was, or done, or starts only after another call.
-func ForceAlone(options store.Options) (err error) {
+func ForceAlone(by event.Actor, options store.Options) (err error) {
 	st, err := store.Open(options)
 	if err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(err, st.Close()) }()
 	survivor, err := Detach(st)
-	if survivor == nil && err == nil {
+	switch {
+	case err != nil:
+		return err
+	case survivor == nil:
 		return ErrNotNode
+	case !survivor.WasDetached:
+		events := eventlog.Open(eventlog.Options{
+			Dir: options.Dir, FS: cmp.Or(options.FS, vfs.OS), Node: survivor.Name, Logger: cmp.Or(options.Logger, slog.Default()),
+		})
+		defer events.Close()
+		survivor.record(events, by, broker.StoredState(st))
 	}
-	return err
+	return nil
+}
+
+func (s *Survivor) record(events *eventlog.Log, by event.Actor, state *topology.State) {
+	for _, q := range state.AllQueues() {
+		if gap := s.Gaps[q.Key()]; gap.Kind == NoCopy {
+			events.Record(event.Event{
+				Kind: event.QueueLost, Actor: by, VHost: q.VHost, Name: q.Name, IsTrouble: true, Details: amqp.Table{event.List("nodes", gap.Nodes)},
+			})
+		}
+	}
+	var others []string
+	for _, peer := range s.Others {
+		others = append(others, peer.Name)
+	}
+	events.Record(event.Event{Kind: event.NodeForced, Actor: by, Name: s.Name, IsTrouble: true, Details: amqp.Table{event.List("without", others)}})
 }
 
 // Detach is ForceAlone for a store that nothing else uses, which may be a copy. It

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/model/event"
 )
 
 // SecretReload is what ReloadSecret has done.
@@ -19,7 +21,7 @@ type SecretReload struct {
 // ReloadSecret reads the files of the secret again, for all connections from now on. Those that
 // are open stay, so no traffic is disturbed. It changes nothing unless the new secrets
 // work with every node that is up, which keeps the steps of a rotation in their order.
-func (c *Cluster) ReloadSecret(ctx context.Context) (SecretReload, error) {
+func (c *Cluster) ReloadSecret(ctx context.Context, by event.Actor) (SecretReload, error) {
 	key, err := link.ReadKey(c.options.Config.SecretFile)
 	if err != nil {
 		return SecretReload{}, refuse("nothing was changed: %v", err)
@@ -37,6 +39,9 @@ func (c *Cluster) ReloadSecret(ctx context.Context) (SecretReload, error) {
 		}
 	}
 	c.options.Key.Become(key)
+	c.broker.Events().Record(event.Event{
+		Kind: event.SecretReloaded, Actor: by, Name: c.id.Name, Details: amqp.Table{event.List("fingerprints", reload.Fingerprints)},
+	})
 	return reload, nil
 }
 

@@ -10,7 +10,7 @@ func reloadSecret(c *call) error {
 	if c.Cluster == nil {
 		return badRequest("This broker is not a node of a cluster, and has no secret")
 	}
-	reload, err := c.Cluster.ReloadSecret(c.r.Context())
+	reload, err := c.Cluster.ReloadSecret(c.r.Context(), c.by())
 	if err != nil {
 		return err
 	}

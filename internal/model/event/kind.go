@@ -72,6 +72,10 @@ const (
 	// NodeReplaced is for a node whose data directory has been written off.
 	NodeReplaced  Kind = "node.replaced"
 	LinkRestarted Kind = "link.restarted"
+	// NodeForced is for a survivor that goes on alone, and NodeRetired for a member of the cluster that it has left.
+	NodeForced     Kind = "node.forced"
+	NodeRetired    Kind = "node.retired"
+	SecretReloaded Kind = "cluster.secret.reloaded"
 	// Omitted stands for events that came too fast to be logged one by one.
 	Omitted Kind = "events.omitted"
 )

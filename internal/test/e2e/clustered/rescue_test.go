@@ -51,6 +51,11 @@ func TestTheRunbookForALostMajority(t *testing.T) {
 	run(0, "backup", "--data-dir", c.nodes[1].DataDir, theirs)
 	run(0, "ctl", "--data-dir", survivor.DataDir, "restore_queue", theirs, "audit", "--append")
 
+	events := run(0, "ctl", "--data-dir", survivor.DataDir, "list_events")
+	for _, kind := range []string{"backup.taken", "node.forced", "queue.messages.lost", "queue.restored"} {
+		require.Contains(t, events, kind)
+	}
+
 	c.nodes[1].DataDir, c.nodes[2].DataDir = t.TempDir(), t.TempDir()
 	c.start(1, 2)
 	require.True(t, amqptest.Eventually(func() bool {
