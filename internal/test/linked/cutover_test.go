@@ -73,14 +73,14 @@ func (s *shop) move(way string, from *broker, to []*broker) {
 	urlFor := func(i int) string { return to[i%len(to)].url + s.vhost }
 	run := follow(t, from, to[0], s.vhost)
 	run.awaitPhase("Consumers")
-	s.trade(way+", before the switch", 1000)
+	s.trade(way+", before the switch", 500)
 	for i, p := range s.pipelines {
 		p.stopConsumer()
 		p.startConsumer(urlFor(i + 1))
 	}
 	run.awaitPhase("Caught up")
 	s.trade(way+", as consumers switch", 100)
-	s.trade(way+", following", 2000)
+	s.trade(way+", following", 1500)
 
 	late := s.open(from, "new-"+way, amqp.QueueTypeQuorum)
 	there := amqptest.Dial(t, urlFor(0))

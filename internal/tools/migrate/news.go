@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -86,7 +87,7 @@ func (m *migration) importNews(ctx context.Context, doc document, news []item) e
 					Reason: "with the other new policies, it would be worse for the messages of " + endangered[0].String() + " at the target: " + endangered[0].Reason})
 			}
 		}
-		offered["policies"] = encode([]item{})
+		offered["policies"] = json.RawMessage("[]")
 		if err := offered.keep("parameters", func(e entry) bool { return e.Component != definitions.ComponentOperatorPolicy }); err != nil {
 			return err
 		}

@@ -189,7 +189,7 @@ func (r *rabbitMQ) exchangeDifferences(x *exchange) (found []difference) {
 		found = append(found, differs("it is transient, so a restart of the target takes it and its bindings, which RabbitMQ keeps from 4.2",
 			"have clients declare it again when they reconnect, or make it durable with `stowmq ctl alter_exchange`"))
 	}
-	if strings.HasPrefix(x.Name, "amq.rabbitmq.") && len(x.bindings) > 0 {
+	if x.Name == "amq.rabbitmq.log" && len(x.bindings) > 0 {
 		found = append(found, differs("StowMQ publishes nothing to it", "read the broker's log and metrics instead"))
 	}
 	return found
