@@ -15,7 +15,7 @@ var absentCommands = []struct{ names, instead string }{
 	{"schema_info", "its definitions are in no tables. export_definitions shows them, and metadata_store_status their copies"},
 	{"join_cluster", "a node is let in by the cluster. Run add_node on a member, then start the new node with --peers and an empty data directory"},
 	{"reset force_reset", "a node is never wiped while it runs. Shut it down and remove its data directory, and in a cluster run replace_node or forget_cluster_node on a member"},
-	{"force_boot force_standalone_khepri_boot", "nodes may start in any order, and serve once a majority runs. If a majority is lost for good, 'stowmq restore' a backup"},
+	{"force_boot force_standalone_khepri_boot", "nodes may start in any order, and serve once a majority runs. If a majority is lost for good, stop this node and run 'stowmq force-alone'"},
 	{"change_cluster_node_type", "every node keeps its data on disk"},
 	{"rename_cluster_node", "a node keeps its name. Use add_node for the new name and forget_cluster_node for the old"},
 	{"update_cluster_nodes", "nodes learn of changes from each other. replace_node gives a node a new address"},
