@@ -21,9 +21,11 @@ const (
 	RecentHistory  Type = "x-recent-history"
 	// Delayed holds back messages that ask for it, and routes as its x-delayed-type.
 	Delayed Type = "x-delayed-message"
+	// FederationUpstream is what a federation link declares at its upstream: see Downstream.
+	FederationUpstream Type = "x-federation-upstream"
 )
 
-// Types returns every exchange type.
+// Types returns every exchange type that is meant for applications.
 func Types() []Type {
 	return []Type{Direct, Fanout, Topic, Headers, ConsistentHash, Random, LocalRandom, RecentHistory, Delayed}
 }
@@ -56,6 +58,9 @@ func newMatcher[Q, X comparable](kind Type, args amqp.Table) (matcher[Q, X], err
 	case RecentHistory:
 		_, err := HistoryLength(args)
 		return &fanoutMatcher[Q, X]{}, err
+	case FederationUpstream:
+		downstream, err := parseDownstream(args)
+		return &federationMatcher[Q, X]{downstream: downstream}, err
 	case Delayed:
 		if routing := kind.Routing(args); routing != Delayed && slices.Contains(Types(), routing) {
 			return newMatcher[Q, X](routing, args)
