@@ -27,6 +27,8 @@ type Stats struct {
 	BusyKeys int
 	// HasRoom tells whether a consumer could be given a message at once.
 	HasRoom bool
+	// NextPriority is that of the consumer which would be given it.
+	NextPriority int64 `json:",omitzero"`
 	// Memory estimates the bytes of the queue's bookkeeping. Bodies and the
 	// index belong to the store, and are not in it.
 	Memory int64
@@ -50,6 +52,9 @@ func (q *Queue) Stats() Stats {
 	s := Stats{Ready: q.ready, Held: q.held, Waiting: q.waiting.Amount, Consumers: q.consumers.count(), Totals: q.totals}
 	s.DeadLetters, s.Dying = q.dead.held, q.dead.dying
 	s.HasRoom, s.Memory = len(q.consumers.waiting) > 0, q.memory()
+	if s.HasRoom {
+		s.NextPriority = q.consumers.waiting[0].priority
+	}
 	if q.groups != nil {
 		s.BusyKeys = len(q.groups.lines.busy)
 	}

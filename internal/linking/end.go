@@ -45,17 +45,25 @@ const unknownBacklog = -1
 
 var errCancelled = errors.New("the source has cancelled the consumer, as it does when the queue is deleted")
 
-// IsNotFound tells whether an error of End.Do is for a queue or an exchange that does not exist.
-func IsNotFound(err error) bool {
+// isRefusal tells whether an error of End.Do has the given code.
+func isRefusal(err error, code amqp.Code) bool {
 	refusal, ok := errors.AsType[*amqp.Error](err)
-	return ok && refusal.Code == amqp.NotFound
+	return ok && refusal.Code == code
 }
 
-// EnsureQueue declares a durable queue, unless there is one of that name with whatever properties.
-func EnsureQueue(ctx context.Context, end End, name string, args amqp.Table) (amqp.QueueDeclareOk, error) {
-	status, err := end.Do(ctx, &amqp.QueueDeclare{Queue: name, Passive: true})
-	if IsNotFound(err) {
-		return end.Do(ctx, &amqp.QueueDeclare{Queue: name, Durable: true, Arguments: args})
+// ensureQueue declares a queue, unless there is one of that name with whatever properties.
+func ensureQueue(ctx context.Context, end End, q *amqp.QueueDeclare) (amqp.QueueDeclareOk, error) {
+	status, err := end.Do(ctx, &amqp.QueueDeclare{Queue: q.Queue, Passive: true})
+	if isRefusal(err, amqp.NotFound) {
+		return end.Do(ctx, q)
 	}
 	return status, err
+}
+
+func hasExchange(ctx context.Context, end End, name string) (bool, error) {
+	_, err := end.Do(ctx, &amqp.ExchangeDeclare{Exchange: name, Passive: true})
+	if isRefusal(err, amqp.NotFound) {
+		return false, nil
+	}
+	return err == nil, err
 }

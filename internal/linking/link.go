@@ -48,7 +48,7 @@ type Link struct {
 
 func newLink(m *Manager, d *definedLink, stop context.CancelCauseFunc) *Link {
 	l := &Link{Log: m.Logger.With("kind", d.Kind, "vhost", d.VHost, "name", d.Name), manager: m, definition: d, stop: stop, status: d.initialStatus()}
-	l.status.Node, l.status.Since = m.NodeName, time.Now()
+	l.status.Node, l.status.Since, l.status.Federation = m.NodeName, time.Now(), d.Federation
 	return l
 }
 
@@ -229,6 +229,31 @@ func (r *Relay) Run(ctx context.Context) error {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// runBeside is Run with a helper on a goroutine of its own, whose error ends the relay. The
+// helper's context ends with the relay, and the helper has returned when runBeside does.
+func (r *Relay) runBeside(ctx context.Context, helper func(context.Context) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	var helping sync.WaitGroup
+	defer helping.Wait()
+	defer stop(nil)
+	helping.Go(func() { stop(helper(ctx)) })
+	return r.Run(ctx)
+}
+
+// withGrace returns a context that ends stopGrace later than ctx. A link that is stopped makes
+// its last calls with it: a call that is given up ends the connection, with the acks on their way.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	forget := context.AfterFunc(ctx, func() {
+		sleep(lingering, stopGrace)
+		cancel()
+	})
+	return lingering, func() {
+		forget()
+		cancel()
+	}
 }
 
 // watch keeps the backlog in the status, and logs what holds the link up.

@@ -54,10 +54,12 @@ type unsavedAcks struct {
 	count   int
 }
 
-func (s *localSource) Start(_ context.Context, w store.Waiter) error {
-	if s.outlet == nil {
-		s.wake, s.outlet = w, lazyqueue.NewOutlet(w)
-	}
+func (s *localSource) Open(_ context.Context, w store.Waiter) error {
+	s.wake, s.outlet = w, lazyqueue.NewOutlet(w)
+	return nil
+}
+
+func (s *localSource) Start(context.Context) error {
 	options := lazyqueue.ConsumerOptions{Receiver: s, Outlet: s.outlet, Prefetch: s.route.Prefetch}
 	subscription, err := s.end.client.ConsumeInPlace(s.route.Queue, s.route.Consumer.Arguments, options)
 	if err != nil {

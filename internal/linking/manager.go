@@ -1,4 +1,4 @@
-// Package linking runs links: shovels, and whatever other Kind it is given.
+// Package linking runs links: shovels, and the federation links of queues and exchanges.
 //
 // A Manager turns the definitions into the links that should run, runs those that fall to
 // its node, starts them again when they fail, and knows their status. A link has two Ends,
@@ -10,16 +10,9 @@
 //   - In a cluster it runs on at most one node, which a majority has voted for.
 //   - No error, log line or status holds a password: a links.URI prints without it.
 //
-// A further kind of link needs a parser in package links, listed in its checks, which gives
-// its parameters validation, permits and imports. It also needs a Kind in Options.Kinds, for
-// which Shovels is the example. The manager sees to placement, backoff, status and logs. A
-// Run connects its ends with Link.Connect, declares with End.Do, and then runs a Relay:
-//
-//   - RelayOptions.Rewrite edits each message, and PrependHeader notes where it has been.
-//   - Relay.SetPaused cancels and resumes the consumer. Broker.Watch follows the definitions.
-//   - Ends stay open until Run returns, so it can tidy up by the context.Cause of its end.
-//   - If one parameter can override another's URIs, Definition.Parameter must be the one
-//     that has supplied them. Otherwise its user would borrow the other's rights.
+// A kind of link has a parser in package links, which gives its parameters validation, permits
+// and imports, and a Kind in Options.Kinds. The manager sees to placement, backoff, status and
+// logs. A Run connects its ends with Link.Connect, declares with End.Do, and then runs a Relay.
 package linking
 
 import (
@@ -68,8 +61,9 @@ type Definition struct {
 	Home uint32
 	// ReconnectDelay is the longest pause between two runs. With 0 there is no second.
 	ReconnectDelay time.Duration
-	// Source and Destination are for the status.
+	// These are for the status.
 	Source, Destination links.EndStatus
+	Federation          links.FederationStatus
 	// Run is one attempt, from connecting until a failure or the end of ctx. Otherwise it
 	// returns nil only if it has removed its own definition.
 	Run func(ctx context.Context, l *Link) error
@@ -145,8 +139,7 @@ func (m *Manager) run() {
 		if m.placement != nil && len(defined) > 0 {
 			tick = time.After(pollInterval / 2)
 		}
-		pause := min(max(listingPause, 4*time.Since(began)), pollInterval)
-		sleep(m.ctx, pause)
+		sleep(m.ctx, pauseAfterListing(began))
 		select {
 		case <-changed:
 		case <-tick:
@@ -154,6 +147,11 @@ func (m *Manager) run() {
 		case <-m.ctx.Done():
 		}
 	}
+}
+
+// pauseAfterListing keeps one who reads the definitions after each change from doing little else.
+func pauseAfterListing(began time.Time) time.Duration {
+	return min(max(listingPause, 4*time.Since(began)), pollInterval)
 }
 
 // definitions returns the links that are defined now. Nobody changes the map.

@@ -23,7 +23,7 @@ type remoteSource struct {
 	end     *remoteEnd
 	route   *Route
 	wake    store.Waiter
-	channel *amqpclient.Channel // nil before the first Start
+	channel *amqpclient.Channel // nil before Open
 	// isStowMQ is set if the broker syncs acks before it answers their commit, and lets a
 	// consumer do without a timeout. RabbitMQ does neither.
 	isStowMQ bool
@@ -53,41 +53,33 @@ func newRemoteSource(e *remoteEnd, r *Route) *remoteSource {
 
 func (s *remoteSource) tag() string { return cmp.Or(s.route.Consumer.Tag, "stowmq-link") }
 
-func (s *remoteSource) Start(ctx context.Context, w store.Waiter) (err error) {
-	defer func() { err = atSide(SourceSide, err) }()
-	if s.channel == nil {
-		s.wake = w
-		if err := s.open(ctx); err != nil {
-			return err
-		}
+func (s *remoteSource) Open(ctx context.Context, w store.Waiter) (err error) {
+	s.wake = w
+	s.channel, err = s.end.conn.Open(ctx, s)
+	if err == nil && s.commits {
+		_, err = s.channel.Call(ctx, &amqp.TxSelect{})
 	}
+	return atSide(SourceSide, err)
+}
+
+// Start sets the prefetch each time, since the answer shows that the broker has finished with
+// the last consumer. That one had the same tag, and what was on its way to it must not be mixed in.
+func (s *remoteSource) Start(ctx context.Context) error {
 	args := s.route.Consumer.Arguments.Clone()
 	// A timeout would count a message that is held towards its queue's delivery limit.
 	if _, isSet := args.Get("x-consumer-timeout"); s.isStowMQ && !isSet {
 		args.Set("x-consumer-timeout", amqp.Int32(0))
 	}
-	_, err = s.channel.Call(ctx, &amqp.BasicConsume{Queue: s.route.Queue, ConsumerTag: s.tag(), Arguments: args})
-	return err
-}
-
-func (s *remoteSource) open(ctx context.Context) (err error) {
-	s.channel, err = s.end.conn.Open(ctx, s)
-	if err != nil {
-		return err
+	_, err := s.channel.Call(ctx, &amqp.BasicQos{PrefetchCount: uint16(s.route.Prefetch)})
+	if err == nil {
+		_, err = s.channel.Call(ctx, &amqp.BasicConsume{Queue: s.route.Queue, ConsumerTag: s.tag(), Arguments: args})
 	}
-	_, err = s.channel.Call(ctx, &amqp.BasicQos{PrefetchCount: uint16(s.route.Prefetch)})
-	if err == nil && s.commits {
-		_, err = s.channel.Call(ctx, &amqp.TxSelect{})
-	}
-	return err
+	return atSide(SourceSide, err)
 }
 
 func (s *remoteSource) Stop() { s.channel.Send(&amqp.BasicCancel{ConsumerTag: s.tag(), NoWait: true}) }
 
 func (s *remoteSource) Take(into []mover.Delivery, held int) ([]mover.Delivery, error) {
-	if s.channel == nil {
-		return into, nil
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.isCancelled {

@@ -12,16 +12,13 @@ import (
 // rewriter makes a delivery what a shovel publishes.
 type rewriter struct {
 	shovel
-	// exchange and key are nil if each message keeps its own.
-	exchange, key *string
-	// lastFrom is the route of the last delivery, and lastTo what became of it.
-	lastFrom, lastTo amqp.Route
-	editsProperties  bool
-	forwardHeader    amqp.Table
+	rerouter
+	editsProperties bool
+	forwardHeader   amqp.Table
 }
 
 func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
-	w := &rewriter{shovel: s, exchange: s.Destination.Exchange, key: s.Destination.Key}
+	w := &rewriter{shovel: s, rerouter: rerouter{exchange: s.Destination.Exchange, key: s.Destination.Key}}
 	if s.Destination.Queue != "" {
 		w.exchange, w.key = new(""), &s.Destination.Queue
 	}
@@ -77,7 +74,7 @@ func (w *rewriter) rewrite(d *mover.Delivery) bool {
 	case w.AddsForwardHeaders && isLocal:
 		p.EditHeaders(w.forwardHeader)
 	case w.AddsForwardHeaders:
-		PrependHeader(&p, "x-shovelled", w.forwardHeader)
+		prependHeader(&p, "x-shovelled", w.forwardHeader)
 	}
 	switch {
 	case w.AddsTimestampHeader && isLocal:
@@ -89,7 +86,15 @@ func (w *rewriter) rewrite(d *mover.Delivery) bool {
 	return true
 }
 
-func (w *rewriter) route(from amqp.Route) amqp.Route {
+// rerouter replaces the exchange or the key of routes.
+type rerouter struct {
+	// exchange and key are nil if each message keeps its own.
+	exchange, key *string
+	// lastFrom is the route of the last delivery, and lastTo what became of it.
+	lastFrom, lastTo amqp.Route
+}
+
+func (w *rerouter) route(from amqp.Route) amqp.Route {
 	switch {
 	case w.exchange == nil && w.key == nil:
 		return from
@@ -124,13 +129,28 @@ func (w *rewriter) setProperties(p *amqp.Properties) {
 	}
 }
 
-// PrependHeader puts a table at the front of a header that lists where a message has been.
+// prependHeader puts a table at the front of a header that lists where a message has been.
 // A header of that name which is no array is replaced.
-func PrependHeader(p *amqp.Properties, name string, entry amqp.Table) {
-	entries := []amqp.Value{amqp.TableValue(entry)}
+func prependHeader(p *amqp.Properties, name string, entry amqp.Table) {
 	earlier, _ := p.Headers().Get(name)
-	for item := range earlier.Items() {
-		entries = append(entries, item.Decode())
+	p.EditHeaders(amqp.Table{{Name: name, Value: prepend(entry, itemsOf(earlier))}})
+}
+
+func prepend(entry amqp.Table, earlier []amqp.Value) amqp.Value {
+	return amqp.Array(slices.Insert(earlier, 0, amqp.TableValue(entry))...)
+}
+
+// itemsOf returns none for what is no array.
+func itemsOf(array amqp.RawValue) (items []amqp.Value) {
+	for item := range array.Items() {
+		items = append(items, item.Decode())
 	}
-	p.EditHeaders(amqp.Table{{Name: name, Value: amqp.Array(entries...)}})
+	return items
+}
+
+// textOf returns a field of a table, or "" if that is no text.
+func textOf(t amqp.Table, name string) string {
+	value, _ := t.Get(name)
+	text, _ := value.Text()
+	return text
 }

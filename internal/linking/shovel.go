@@ -110,7 +110,7 @@ func declareQueue(ctx context.Context, end End, e *links.ShovelEnd) (amqp.QueueD
 	if e.IsPredeclared {
 		return end.Do(ctx, &amqp.QueueDeclare{Queue: e.Queue, Passive: true})
 	}
-	return EnsureQueue(ctx, end, e.Queue, e.QueueArguments)
+	return ensureQueue(ctx, end, &amqp.QueueDeclare{Queue: e.Queue, Durable: true, Arguments: e.QueueArguments})
 }
 
 // declareSource gives an exchange a queue that lasts as long as the connection.

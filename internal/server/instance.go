@@ -121,7 +121,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	in.links = linking.Start(linking.Options{
 		Broker: in.broker, Cluster: in.cluster, Alarms: in.alarms, Logger: in.log,
 		NodeName: cfg.NodeName, ClusterName: in.clusterName, MaxMessageSize: int(cfg.MaxMessageSize),
-		Kinds: []linking.Kind{linking.Shovels},
+		Kinds: []linking.Kind{linking.Shovels, linking.Federation},
 	})
 	in.serveHTTP(ctx)
 	in.servePeerOperators()

@@ -34,9 +34,11 @@ const deliveryOverhead = 256
 
 // Source is a consumer of a queue, on this broker or another. Only its relay's goroutine calls it.
 type Source interface {
-	// Start begins to consume, at first or once all from before Stop have been settled. From then
-	// on w is woken when there is more to take, fewer are unsaved, or the source has failed.
-	Start(ctx context.Context, w store.Waiter) error
+	// Open comes first. From then on w is woken when there is more to take, fewer are
+	// unsaved, or the source has failed.
+	Open(ctx context.Context, w store.Waiter) error
+	// Start begins to consume, at first or once all from before Stop have been settled.
+	Start(ctx context.Context) error
 	// Stop ends that. Deliveries that are on their way still arrive.
 	Stop()
 	// Take appends those that have arrived, in order. held is the Size of all that the relay has,

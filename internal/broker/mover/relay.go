@@ -120,6 +120,9 @@ func (r *Relay) Run(ctx context.Context, started func()) error {
 	if err := r.Destination.Start(ctx, r.wake, demands); err != nil {
 		return err
 	}
+	if err := r.Source.Open(ctx, r.wake); err != nil {
+		return err
+	}
 	retry := time.NewTimer(0)
 	defer retry.Stop()
 	for ctx.Err() == nil {
@@ -164,7 +167,7 @@ func (r *Relay) take(ctx context.Context) (err error) {
 		r.stopConsuming()
 	// A new consumer has a prefetch of its own, on top of what the last one still holds.
 	case !r.isConsuming && r.taken == r.settled:
-		if err := r.Source.Start(ctx, r.wake); err != nil {
+		if err := r.Source.Start(ctx); err != nil {
 			return err
 		}
 		r.isConsuming = true

@@ -283,8 +283,8 @@ func TestPoliciesApplyToLiveObjects(t *testing.T) {
 	c.Expect("q", "caught")
 	r.wantJSON("exchanges/%2F/x?columns=policy", `{"policy":"ae"}`)
 
-	r.want(201, "PUT policies/%2F/old", `{"pattern":"^z","definition":{"ha-mode":"exactly","ha-params":2,"federation-upstream-set":"all","expires":9}}`)
-	r.wantJSON("policies/%2F/old?columns=not_in_effect", `{"not_in_effect":["federation-upstream-set","ha-mode","ha-params"]}`)
+	r.want(201, "PUT policies/%2F/old", `{"pattern":"^z","definition":{"ha-mode":"exactly","ha-params":2,"farewell":"all","expires":9}}`)
+	r.wantJSON("policies/%2F/old?columns=not_in_effect", `{"not_in_effect":["farewell","ha-mode","ha-params"]}`)
 }
 
 func TestPutClearsWhatItSet(t *testing.T) {

@@ -88,8 +88,8 @@ func TestAnyNodeShowsTheWholeCluster(t *testing.T) {
 	r.want(204, target, "", "X-Reason", "bye")
 	r.Contains(far.CloseReason().Reason, "bye")
 
-	r.want(201, "PUT policies/%2F/ha", `{"pattern":"^plain$","definition":{"ha-mode":"all","federation-upstream":"u"}}`)
-	r.wantJSON("policies/%2F/ha?columns=not_in_effect", `{"not_in_effect":["federation-upstream"]}`)
+	r.want(201, "PUT policies/%2F/ha", `{"pattern":"^plain$","definition":{"ha-mode":"all","unheard-of":"u"}}`)
+	r.wantJSON("policies/%2F/ha?columns=not_in_effect", `{"not_in_effect":["unheard-of"]}`)
 	r.wantJSON("queues/%2F/plain?columns=type,members", `{"type":"classic","members":["n0","n1","n2"]}`)
 }
 

@@ -27,7 +27,9 @@ func (im *importer) putLink(p *topology.Parameter) {
 	case fault != nil:
 		im.warnf("%s is stored but cannot run: %s", identify(p), links.Reason(fault))
 	case im.LinksStopped, isUnchanged && im.keepExisting:
-		im.warnf("%s is stopped until it is set again", identify(p))
+		if p.Component != links.ComponentUpstreamSet { // whose links run if their upstreams do
+			im.warnf("%s is stopped until it is set again", identify(p))
+		}
 	default:
 		// A file often makes vhosts in which its importer has no permission yet.
 		if err := im.plan.Permit(p, im.User); err != nil {

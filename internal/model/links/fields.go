@@ -54,6 +54,12 @@ func (f *fields) faultf(format string, args ...any) {
 
 func (f *fields) has(key string) bool { return f.left[key] != nil }
 
+func (f *fields) require(key string) {
+	if !f.has(key) {
+		f.faultf("Key %q not found in %s", key, f.name)
+	}
+}
+
 func (f *fields) take(key string) (json.RawMessage, bool) {
 	value, ok := f.left[key]
 	delete(f.left, key)
@@ -165,9 +171,9 @@ func (f *fields) table(key string, check func(subject string, args amqp.Table) e
 
 // uris reads a mandatory URI, or a list of them.
 func (f *fields) uris(key string) (uris []URI) {
+	f.require(key)
 	raw, ok := f.take(key)
 	if !ok {
-		f.faultf("Key %q not found in %s", key, f.name)
 		return nil
 	}
 	texts := make([]string, 1)

@@ -15,7 +15,9 @@ const ComponentShovel = "shovel"
 
 // checks has, by component, what validates a parameter and returns its URIs.
 var checks = map[string]func(name string, value json.RawMessage) ([]URI, error){
-	ComponentShovel: checkShovel,
+	ComponentShovel:      checkShovel,
+	ComponentUpstream:    checkUpstream,
+	ComponentUpstreamSet: checkUpstreamSet,
 }
 
 // IsLink tells whether the parameters of a component define links.

@@ -31,7 +31,13 @@ type URI struct {
 	Timeout    time.Duration // of connecting
 	FrameMax   int           // 0 leaves it to the link
 
-	shown string
+	shown      string
+	namesVHost bool
+}
+
+// LocalURI returns that of a vhost of this broker.
+func LocalURI(vhost string) URI {
+	return URI{VHost: vhost, shown: "amqp:///" + url.PathEscape(vhost), namesVHost: true}
 }
 
 // TLS is what the query of an amqps URI says.
@@ -80,7 +86,7 @@ func ParseURI(text string) (URI, error) {
 	u := URI{
 		VHost: cmp.Or(strings.TrimPrefix(parsed.Path, "/"), "/"), User: parsed.User.Username(),
 		Heartbeat: defaultHeartbeat, Timeout: defaultTimeout,
-		shown: parsed.Scheme + "://" + parsed.Host + path,
+		shown: parsed.Scheme + "://" + parsed.Host + path, namesVHost: path != "",
 	}
 	u.Password, u.HasPassword = parsed.User.Password()
 	port = cmp.Or(parsed.Port(), port)

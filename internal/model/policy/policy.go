@@ -50,7 +50,7 @@ func New(name, expr, applyTo string, priority int64, definition amqp.Table, oper
 			continue
 		}
 		if operator && k.use&inOperatorPolicy == 0 {
-			return nil, fmt.Errorf("'%s' is not an operator policy setting", f.Name)
+			return nil, errNotForOperators(f.Name)
 		}
 		if err := k.check(f.Value); err != nil {
 			return nil, fmt.Errorf("invalid value for '%s': %w", f.Name, err)
@@ -59,10 +59,18 @@ func New(name, expr, applyTo string, priority int64, definition amqp.Table, oper
 	return &Policy{Name: name, Definition: definition, priority: priority, pattern: compiled, applyTo: applyTo}, nil
 }
 
+func errNotForOperators(key string) error {
+	return fmt.Errorf("'%s' is not an operator policy setting", key)
+}
+
 // NotInEffect returns the keys of a definition that are stored but change nothing.
 func NotInEffect(definition amqp.Table) []string {
 	var names []string
+	federation, _ := FederationOf(definition) // none, if it is invalid
 	for _, f := range definition {
+		if federation.Key != "" && f.Name == federation.Key {
+			continue
+		}
 		if k, known := findKey(f.Name); !known || k.use&inPolicy == 0 || k.use&inert != 0 {
 			names = append(names, f.Name)
 		}

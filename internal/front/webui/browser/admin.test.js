@@ -96,9 +96,9 @@ for (const [collection, add] of Object.entries({ policies: "Add a policy", "oper
 }
 
 uiTest("a policy key that has no effect is marked", async (page) => {
-  await broker.api("PUT", path("policies", vhost, "far"), { pattern: "^far", definition: { "federation-upstream-set": "all", expires: 9000 } });
+  await broker.api("PUT", path("policies", vhost, "far"), { pattern: "^far", definition: { "unheard-of": "all", expires: 9000 } });
   await visit(page, "policies");
-  await see(page.getByRole("listitem").filter({ hasText: "federation-upstream-set" }), "not in effect");
+  await see(page.getByRole("listitem").filter({ hasText: "unheard-of" }), "not in effect");
   assert.equal(await page.getByText("not in effect").count(), 1);
 });
 
