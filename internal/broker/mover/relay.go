@@ -23,6 +23,10 @@ const (
 	takenPerFlight = 16
 	// maxKnownRoutes is how many routes have their first copy sent alone. See Relay.sendable.
 	maxKnownRoutes = 64
+	// cancelDelay is how long a relay that is paused only stops sending, before it cancels its
+	// consumer. With no acks coming, that has nothing on its way by then. RabbitMQ's quorum
+	// queues would take such a delivery back, and count it towards the delivery limit.
+	cancelDelay = 250 * time.Millisecond
 )
 
 // RelayOptions describe a relay.
@@ -65,7 +69,9 @@ type Relay struct {
 	// taken and settled count originals.
 	taken, settled int64
 	isConsuming    bool
-	outcomes       []Outcome
+	// cancelAt is zero unless the relay is paused and still consuming.
+	cancelAt time.Time
+	outcomes []Outcome
 
 	knownRoutes map[string]bool
 	takenInARow int
@@ -88,8 +94,8 @@ func (p *Pool) NewRelay(options RelayOptions) *Relay {
 	return r
 }
 
-// SetPaused stops or resumes consuming. What has been delivered is still passed on. Any
-// goroutine may call it, as it may all but Run.
+// SetPaused stops or resumes the flow. If a pause lasts, the consumer is cancelled, and what
+// it has had is passed on. Any goroutine may call it, as it may all but Run.
 func (r *Relay) SetPaused(isPaused bool) {
 	r.isPaused.Store(isPaused)
 	r.wake.Wake()
@@ -132,20 +138,27 @@ func (r *Relay) Run(ctx context.Context, started func()) error {
 		if r.inFlight == 0 && r.isFinishing.Load() || r.Limit > 0 && r.settled == r.Limit {
 			return nil
 		}
-		if err := r.take(ctx); err != nil {
+		if err := r.steer(ctx); err != nil {
+			return err
+		}
+		if err := r.take(); err != nil {
 			return err
 		}
 		if started != nil {
 			started()
 			started = nil
 		}
+		isCancelling := !r.cancelAt.IsZero()
 		pause := time.Until(r.retryAt)
-		hasSent := pause <= 0 && r.send(ctx)
+		if isCancelling {
+			pause = time.Until(r.cancelAt)
+		}
+		hasSent := pause <= 0 && !isCancelling && r.send(ctx)
 		r.report()
 		if hasSent {
 			continue
 		}
-		if pause > 0 {
+		if pause > 0 || isCancelling {
 			retry.Reset(pause)
 		}
 		select {
@@ -159,19 +172,28 @@ func (r *Relay) Run(ctx context.Context, started func()) error {
 
 func (r *Relay) held() []Delivery { return r.window[r.head:] }
 
-// take adds the source's new deliveries to the window.
-func (r *Relay) take(ctx context.Context) (err error) {
-	isWanted := !r.isPaused.Load() && !r.isFinishing.Load() && (r.Limit == 0 || r.taken < r.Limit)
-	switch {
-	case !isWanted:
+// steer starts or stops the source's consumer.
+func (r *Relay) steer(ctx context.Context) error {
+	switch isPaused := r.isPaused.Load(); {
+	case r.isFinishing.Load(), r.Limit > 0 && r.taken == r.Limit:
 		r.stopConsuming()
+	case !isPaused && r.isConsuming:
+		r.cancelAt = time.Time{}
 	// A new consumer has a prefetch of its own, on top of what the last one still holds.
-	case !r.isConsuming && r.taken == r.settled:
-		if err := r.Source.Start(ctx); err != nil {
-			return err
-		}
+	case !isPaused && r.taken == r.settled:
 		r.isConsuming = true
+		return r.Source.Start(ctx)
+	case !r.isConsuming:
+	case r.cancelAt.IsZero():
+		r.cancelAt = time.Now().Add(cancelDelay)
+	case !time.Now().Before(r.cancelAt):
+		r.stopConsuming()
 	}
+	return nil
+}
+
+// take adds the source's new deliveries to the window.
+func (r *Relay) take() (err error) {
 	if r.head > len(r.held()) {
 		r.window, r.head = slices.Delete(r.window, 0, r.head), 0
 	}
@@ -200,7 +222,7 @@ func (r *Relay) take(ctx context.Context) (err error) {
 func (r *Relay) stopConsuming() {
 	if r.isConsuming {
 		r.Source.Stop()
-		r.isConsuming = false
+		r.isConsuming, r.cancelAt = false, time.Time{}
 	}
 }
 
