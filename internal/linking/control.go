@@ -118,7 +118,10 @@ func (m *Manager) idleStatus(d *definedLink) links.Status {
 }
 
 func (d *definedLink) initialStatus() links.Status {
-	return links.Status{ID: d.ID, State: links.Starting, Source: d.Source, Destination: d.Destination, Progress: links.Progress{Remaining: links.Unlimited}}
+	return links.Status{
+		ID: d.ID, State: links.Starting, Source: d.Source, Destination: d.Destination, Federation: d.Federation,
+		Progress: links.Progress{Remaining: links.Unlimited},
+	}
 }
 
 // ErrStopped says that a link has no permit.

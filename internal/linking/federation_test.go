@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
@@ -116,7 +117,7 @@ func TestCopiedUpstreamIsStoppedUntilItIsRestarted(t *testing.T) {
 	}})
 	id := s.awaitLinks("stopped fed <- up (source)")[0].ID
 	assert.False(t, s.HasQueue("source"))
-	require.NoError(t, s.server.Links().Restart(t.Context(), id, topology.Operator))
+	require.NoError(t, s.server.Links().Restart(t.Context(), event.Actor{}, id, topology.Operator))
 	s.awaitLinks("running fed <- up (source)")
 	assert.True(t, s.HasQueue("source"))
 }
@@ -271,7 +272,7 @@ func TestExchangeLinkFollowsBindingsAndKeepsItsBacklog(t *testing.T) {
 	down.Must(down.QueueUnbind("out", "a.*", "fed", nil))
 	// An earlier start has left the second exchange half made.
 	up.Must(up.ExchangeDeclare(outpostQueue+" A", "fanout", true, true, true, false, nil))
-	require.NoError(t, down.server.Links().Restart(t.Context(), id, topology.Operator))
+	require.NoError(t, down.server.Links().Restart(t.Context(), event.Actor{}, id, topology.Operator))
 	down.Expect("out", "2")
 	up.awaitBindings("fed", "b.*")
 	assert.Contains(t, down.log.String(), "keeps its old arguments")

@@ -48,7 +48,7 @@ type Link struct {
 
 func newLink(m *Manager, d *definedLink, stop context.CancelCauseFunc) *Link {
 	l := &Link{Log: m.Logger.With("kind", d.Kind, "vhost", d.VHost, "name", d.Name), manager: m, definition: d, stop: stop, status: d.initialStatus()}
-	l.status.Node, l.status.Since, l.status.Federation = m.NodeName, time.Now(), d.Federation
+	l.status.Node, l.status.Since = m.NodeName, time.Now()
 	return l
 }
 

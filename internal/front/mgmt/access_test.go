@@ -233,7 +233,7 @@ func TestPasswords(t *testing.T) {
 		r.Error(err)
 	}
 	r.NoError(r.broker.Stop())
-	r.Contains(log.String(), "HTTP login refused")
+	r.Contains(log.String(), "Login refused")
 	for _, secret := range secrets {
 		r.NotContains(log.String(), secret)
 	}

@@ -75,6 +75,7 @@ func (p *Plan) putExchange(x *Exchange) error {
 	if x.Name == "" {
 		return ErrDefaultExchange
 	}
+	x.takeMarkedType() // a node of the first release exports it so
 	subject, args := x.String(), x.Arguments.Table()
 	if err := first(p.needVHost(x.VHost), checkName("exchange", x.Name), router.ValidateExchange(router.Type(x.Type), args)); err != nil {
 		return err
