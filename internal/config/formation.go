@@ -67,7 +67,7 @@ func (l *loader) lack(s, secret Setting, remedy string) {
 	}
 	problem += ". For a lone broker, set cluster_peers = none"
 	l.cfg.Cluster.Lacking = s.describe(problem)
-	l.warn(s, problem+". Until then, a new data directory is refused, and one that has data runs alone")
+	l.warn(s, problem+". Until then, a new data directory is refused, and one that has data runs alone. Only one node of a new cluster may bring data")
 }
 
 // listedNode is a node by RabbitMQ's name for it, NAME@HOST.

@@ -161,7 +161,7 @@ func (c *call) connections(tag access) ([]*connection, error) {
 	selected = slices.DeleteFunc(selected, func(conn *connection) bool { return conn.View.User != c.user.Name && !c.is(tag) })
 	switch {
 	case s.Name != nil && found == 0:
-		return nil, errNotFound
+		return nil, cmp.Or[error](c.needMajority(), errNotFound) // it may be on a node that is out of reach
 	case s.Name != nil && len(selected) == 0:
 		return nil, refused(refusals[tag])
 	}

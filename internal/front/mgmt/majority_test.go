@@ -86,6 +86,7 @@ func TestWithoutAMajorityFiguresAreUnknownAndNothingClaimsSuccess(t *testing.T) 
 		"POST rebalance/queues":                  "",
 		"POST queues/quorum/replicas/on/n0/grow": `{"strategy":"all","queue_pattern":"none"}`,
 		"DELETE connections/username/guest":      "",
+		"DELETE connections/elsewhere":           "",
 		"GET health/checks/alarms":               "",
 	} {
 		r.Contains(r.want(503, request, body).body, "majority")

@@ -15,7 +15,7 @@ import (
 )
 
 var backupCommands = []command{{
-	name: "backup", usage: "FILE", timeout: noTimeout, run: takeBackup,
+	name: "backup", usage: "FILE", timeout: noTimeout, flags: urlFlag, run: takeBackup,
 	summary: "Write the definitions and all persistent messages to a file, or with - to standard output.\n\n" +
 		"Traffic carries on, and in a cluster any node covers every queue. An older file is replaced only by a\n" +
 		"whole backup. There is no timeout unless one is given. 'stowmq restore' makes a data directory of it",
@@ -24,6 +24,9 @@ var backupCommands = []command{{
 func takeBackup(c *call) error {
 	if c.flags.Changed("vhost") {
 		return usagef("a backup holds every virtual host")
+	}
+	if err := c.followURL(); err != nil {
+		return err
 	}
 	var summary archive.Summary
 	download := func(out io.Writer) (err error) {
@@ -58,7 +61,7 @@ func takeBackup(c *call) error {
 func (c *call) downloadBackup(out io.Writer) (archive.Summary, error) {
 	answer, err := c.open(http.MethodGet, path("backup"), nil, nil)
 	if err != nil {
-		return archive.Summary{}, err
+		return archive.Summary{}, c.explainRemote(err)
 	}
 	defer answer.Body.Close()
 	meter := terminal.NewMeter(c.errOut, "Backing up")

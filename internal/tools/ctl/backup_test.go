@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
+	"github.com/stowmq/stowmq/internal/test/e2e/proc"
 	"github.com/stowmq/stowmq/internal/tools/ctl"
 )
 
@@ -66,4 +67,24 @@ func TestBackupToStandardOutputByNameHasNoBanner(t *testing.T) {
 	_, err = archive.Verify(read, func(uint64, uint64) {})
 	require.NoError(t, err)
 	require.Zero(t, <-status)
+}
+
+func TestBackupFromAnotherMachine(t *testing.T) {
+	broker := start(t, "--set", "management.path_prefix=/mq")
+	c := amqptest.Dial(t, broker.URL)
+	c.Send("", c.DurableQueue("orders", nil), "1")
+	r, file := &rig{Broker: proc.New(t, proc.Options{}), t: t}, filepath.Join(t.TempDir(), "backup.zst")
+
+	t.Setenv("STOWMQ_USER", "")
+	require.Contains(t, r.run(64, "backup", "--url", broker.HTTPURL, file), "STOWMQ_USER")
+	t.Setenv("STOWMQ_USER", "guest")
+	t.Setenv("STOWMQ_PASSWORD", "wrong")
+	require.Contains(t, r.run(69, "backup", "--url", broker.HTTPURL, file), "refuses the login of STOWMQ_USER")
+	require.NoFileExists(t, file)
+	for _, bad := range []string{"", broker.URL, strings.Replace(broker.HTTPURL, "//", "//guest:hunter2@", 1)} {
+		require.NotContains(t, r.run(64, "backup", "--url", bad, file), "hunter2")
+	}
+	t.Setenv("STOWMQ_PASSWORD", "guest")
+	require.Contains(t, r.run(69, "backup", "--url", broker.HTTPURL+"/other", file), "404")
+	require.Contains(t, r.run(0, "backup", "--url", broker.HTTPURL+"/mq/", file), "Backed up 1 message(s)")
 }

@@ -33,6 +33,8 @@ type client struct {
 	socket func(ctx context.Context, dir string) (net.Conn, error)
 	// relayTo, if not empty, is another node, to which the broker passes each request.
 	relayTo string
+	// remote, if not nil, is an HTTP port with a login, which takes the socket's place.
+	remote *url.URL
 	// lacksMajority is set once the node has said that it cannot reach one.
 	lacksMajority bool
 }
@@ -157,6 +159,10 @@ func (c *client) stream(method, target string, header http.Header, body io.Reade
 			conn, _, err := c.dial()
 			return conn, err
 		},
+	}
+	if c.remote != nil {
+		transport.DialContext = nil
+		redirect(request, c.remote)
 	}
 	answer, err := transport.RoundTrip(request)
 	if err != nil {
