@@ -56,16 +56,23 @@ func (ch *channel) handleWhileClosing(f amqp.Frame) {
 
 // fail closes the connection with an error.
 func (c *connection) fail(err *amqp.Error) {
+	if err.Code == amqp.ConnectionForced {
+		c.closeWith(slog.LevelDebug, err)
+	} else {
+		c.closeWith(slog.LevelWarn, err)
+	}
+}
+
+// refuse is fail for a login, whose refusal is an event. A second line would escape the limit on those.
+func (c *connection) refuse(err *amqp.Error) { c.closeWith(slog.LevelDebug, err) }
+
+func (c *connection) closeWith(level slog.Level, err *amqp.Error) {
 	if c.state >= leaving {
 		return
 	}
 	if c.state == awaitingHeader {
 		c.hangUp()
 		return
-	}
-	level := slog.LevelWarn
-	if err.Code == amqp.ConnectionForced {
-		level = slog.LevelDebug
 	}
 	c.logAt(level, "Closing connection", "reason", err.Error())
 	c.endpoint.Abort()

@@ -92,7 +92,8 @@ func (c *connection) handleMethod(method amqp.Method) error {
 	switch m := method.(type) {
 	case *amqp.ConnectionStartOk:
 		if c.state == awaitingStartOk {
-			return c.start(m)
+			c.start(m)
+			return nil
 		}
 	case *amqp.ConnectionTuneOk:
 		if c.state == awaitingTuneOk {
@@ -118,7 +119,7 @@ func (c *connection) handleMethod(method amqp.Method) error {
 	return amqp.Errorf(amqp.CommandInvalid, "unexpected method %s during the handshake", method.ID()).In(method.ID())
 }
 
-func (c *connection) start(m *amqp.ConnectionStartOk) error {
+func (c *connection) start(m *amqp.ConnectionStartOk) {
 	l := &c.login
 	l.mechanism, l.properties = m.Mechanism, m.ClientProperties
 	announced, _ := m.ClientProperties.Get("capabilities")
@@ -129,7 +130,7 @@ func (c *connection) start(m *amqp.ConnectionStartOk) error {
 		return on
 	}
 	l.wantsBlocked, l.wantsCancel = has("connection.blocked"), has("consumer_cancel_notify")
-	return c.authenticate(m.Mechanism, m.Response)
+	c.authenticate(m.Mechanism, m.Response)
 }
 
 func (c *connection) proposeTuning() {
@@ -166,7 +167,7 @@ func (c *connection) open(vhost string) {
 	c.endpoint.Login(c.login.principal, vhost, func(err error) {
 		c.login.principal = nil
 		if err != nil {
-			c.fail(asProtocolError(err).In(amqp.IDConnectionOpen))
+			c.refuse(asProtocolError(err).In(amqp.IDConnectionOpen))
 			return
 		}
 		c.state = running

@@ -33,11 +33,13 @@ func (c *connection) certificate() *x509.Certificate {
 
 // authenticate begins the login, which the handshake's time limit does not count:
 // each back end has its own, and the next must still have its turn.
-func (c *connection) authenticate(mechanism, response string) error {
+func (c *connection) authenticate(mechanism, response string) {
 	options := &c.server.options
 	if !slices.Contains(c.mechanisms(), mechanism) {
 		options.Broker.Logins.AMQP.Count(false)
-		return amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
+		c.endpoint.RecordRefusal("", c.origin(mechanism), "the mechanism is not offered")
+		c.refuse(amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", mechanism))
+		return
 	}
 	credentials := auth.Credentials{Origin: c.origin(mechanism)}
 	if mechanism == "EXTERNAL" {
@@ -51,14 +53,13 @@ func (c *connection) authenticate(mechanism, response string) error {
 	c.endpoint.Authenticate(credentials, func(user *auth.Principal, err error) {
 		options.Broker.Logins.AMQP.Count(err == nil)
 		if err != nil {
-			c.fail(amqp.Errorf(amqp.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism))
+			c.refuse(amqp.Errorf(amqp.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism))
 			return
 		}
 		c.login.user, c.login.principal = user.Name, user
 		c.timer.Reset(timeLeft)
 		c.proposeTuning()
 	})
-	return nil
 }
 
 func (c *connection) origin(mechanism string) auth.Origin {
@@ -74,7 +75,7 @@ func (c *connection) updateSecret(secret string) {
 	c.isRenewing = c.endpoint.Renew(secret, func(err error) {
 		c.isRenewing = false
 		if err != nil {
-			c.fail(amqp.Errorf(amqp.NotAllowed, "Secret update failed").In(amqp.IDConnectionUpdateSecret))
+			c.refuse(amqp.Errorf(amqp.NotAllowed, "Secret update failed").In(amqp.IDConnectionUpdateSecret))
 			return
 		}
 		c.send(0, &amqp.ConnectionUpdateSecretOk{})

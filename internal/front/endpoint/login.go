@@ -17,9 +17,15 @@ func (c *Conn) Authenticate(credentials auth.Credentials, done func(*auth.Princi
 	})
 }
 
-// Login enters a vhost as a user who has been authenticated.
+// RecordRefusal is broker.Broker.RecordRefusal, off the loop.
+func (c *Conn) RecordRefusal(name string, origin auth.Origin, why string) {
+	c.server.running.Go(func() { c.server.broker.RecordRefusal(name, origin, why) })
+}
+
+// Login enters a vhost as a user who has been authenticated. It records a refusal.
 func (c *Conn) Login(user *auth.Principal, vhost string, done func(error)) {
 	if err := c.server.admit(); err != nil {
+		c.RecordRefusal(user.Name, user.Origin, err.Error())
 		done(err)
 		return
 	}

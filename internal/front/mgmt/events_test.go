@@ -1,7 +1,9 @@
 package mgmt_test
 
 import (
+	"bytes"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -107,7 +109,9 @@ func TestEventsSayHowManyMessagesTheyCost(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	c := r.dial()
-	fill := func(name string, args amqp.Table) { c.Send("", c.DurableQueue(name, args), amqptest.Numbers(10, 19)...) }
+	fill := func(name string, args amqp.Table) {
+		c.Send("", c.DurableQueue(name, args), amqptest.Numbers(10, 19)...)
+	}
 	fill("q", nil)
 	r.causes(r.doing("PUT policies/%2F/p", `{"pattern":"^q$","definition":{"max-length":7}}`), "policy.set p by guest/http 3")
 	r.causes(r.doing("PUT operator-policies/%2F/o", `{"pattern":"^q$","definition":{"max-length-bytes":10}}`), "policy.set o by guest/http 2")
@@ -145,7 +149,7 @@ func TestRefusedLoginsAndChurn(t *testing.T) {
 	r.causes(func() { r.False(r.as("eve").canConnect("")) }, "user.authentication.failure eve by eve/amqp091")
 	r.causes(func() { r.as("eve").want(401, "GET whoami", "") }, "user.authentication.failure eve by eve/http")
 	r.causes(func() { plain.want(401, "GET whoami", "") }, "user.authentication.failure plain by plain/http")
-	r.causes(func() { r.False(plain.canConnect("absent")) }, "vhost.access.refused by plain/amqp091")
+	r.causes(func() { r.False(plain.canConnect("absent")) }, "vhost.access.refused plain by plain/amqp091")
 	r.causes(func() { r.as("eyJa.eyJb.c").want(401, "GET whoami", "") }, "user.authentication.failure (a token) by (a token)/http")
 	r.causes(func() { r.as("").want(401, "GET whoami", "") })
 	r.causes(func() {
@@ -163,6 +167,21 @@ func TestRefusedLoginsAndChurn(t *testing.T) {
 	r.Equal(event.Ctl, last.Way)
 	r.Equal(fmt.Sprint("pid:", os.Getpid()), last.From)
 	r.NotEmpty(last.User)
+}
+
+func TestRefusedLoginsCannotFloodTheLog(t *testing.T) {
+	t.Parallel()
+	var log bytes.Buffer
+	r := newRig(t, func(s *server.Server) { s.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+	for range 50 {
+		r.False(r.as("eve").canConnect(""))
+		r.False(r.canConnect("absent"))
+		r.as("eve").want(401, "GET whoami", "")
+	}
+	r.NoError(r.broker.Stop())
+	r.Equal(3*21, strings.Count(log.String(), "level=WARN"), log.String())
+	r.Equal(3, strings.Count(log.String(), "count=30"))
+	r.Less(strings.Count(log.String(), "\n"), 75)
 }
 
 func TestTheEventExchange(t *testing.T) {
@@ -198,10 +217,12 @@ func TestTheEventExchange(t *testing.T) {
 	r.Equal(amqp.Persistent, d.DeliveryMode)
 	r.Equal(d.Timestamp.Unix(), d.Headers["timestamp_in_ms"].(int64)/1000)
 	next("binding.created", amqp.Table{"source_name": "amq.direct", "source_kind": "exchange", "destination_name": "q", "routing_key": "k"})
+	other.Must(other.Conn.Close())
+	next("channel.closed", nil)
+	next("connection.closed", amqp.Table{"pid": opened.Headers["pid"]})
 	r.want(204, "DELETE users/tenant", "")
 	next("permission.deleted", amqp.Table{"user": "tenant", "vhost": "/"})
 	next("user.deleted", amqp.Table{"name": "tenant", "user_who_performed_action": "guest"})
-	next("connection.closed", nil)
 	r.asOperator().want(204, "PATCH stowmq/settings", `{"disk_free_limit":{"absolute":1000000000000000000}}`)
 	next("alarm.set", amqp.Table{"source": "disk"})
 }
