@@ -143,3 +143,27 @@ func TestARestoreIntoAClusterGoesOnWhereItHasStopped(t *testing.T) {
 	require.Equal(t, count, client.Depth("orders"))
 	client.Receive(client.Subscribe("orders", "", nil), amqptest.Numbers(1, count)...)
 }
+
+func TestARestoreThatLosesItsQueueSaysWhatIsInDoubt(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, 3, silent)
+	n0, home := c.Nodes[0], c.Nodes[2]
+	client := amqptest.Dial(t, home.URL)
+	client.Send("", client.DurableQueue("orders", nil), amqptest.Numbers(1, 5000)...)
+	file := take(t, n0.Broker)
+	client.DurableQueue("again", nil)
+
+	restore := backup.QueueRestore{
+		Broker: n0.Cluster().Broker(), From: backup.QueueName{VHost: "/", Name: "orders"}, To: backup.QueueName{VHost: "/", Name: "again"},
+		Append: true, Dir: t.TempDir(),
+		MayGoOn: func() error {
+			if home.Cluster().Broker().Queue("/", "again").Server().Core().Stats().Ready.Count > 0 {
+				home.Kill()
+			}
+			return nil
+		},
+	}
+	done, err := restore.Run(t.Context(), bytes.NewReader(file))
+	require.ErrorContains(t, err, "has not confirmed")
+	require.Equal(t, backup.RestoredQueue{Taken: done.Taken, Stored: 4096, Uncertain: 904, Left: 904}, done)
+}

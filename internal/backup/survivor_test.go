@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"log/slog"
 	"net/http"
+	"path"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -18,8 +19,10 @@ import (
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/server/servertest"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
+	"github.com/stowmq/stowmq/wal"
 )
 
 var quorumType = amqp.Table{"x-queue-type": "quorum"}
@@ -200,4 +203,33 @@ func TestADeletionThatNobodyAgreedToCostsASurvivorNoMessage(t *testing.T) {
 			client.Expect(q.Name, "confirmed")
 		}
 	}
+}
+
+func TestADamagedNodeIsBackedUpOnceItIsRepaired(t *testing.T) {
+	c, disks := loseMajority(t)
+	dir, sound := c.Nodes[1].Dir, disks["n1"]
+	segment := path.Join(dir, wal.FileName(1))
+	sawDamagedReplica := false
+	// Each commit has a page of its own, and the pages after the last are empty.
+	for page := int64(1); page < 64; page++ {
+		disk := sound.CrashCopy(memfs.KeepAll)
+		require.NoError(t, disk.FlipBit(segment, page*wal.PageSize+40, 0))
+		stopped, err := backup.OpenStopped(onDisk(disk, dir))
+		if err == nil {
+			require.NoError(t, stopped.Close())
+			continue
+		}
+		require.ErrorIs(t, err, store.ErrNeedsRepair)
+		_, err = store.Repair(disk, dir)
+		require.NoError(t, err)
+
+		stopped, file := takeStopped(t, onDisk(disk, dir))
+		sawDamagedReplica = sawDamagedReplica || stopped.Survivor.Gaps[keyOf("orders")].Kind == cluster.DamagedReplica
+		// No commit holds the messages of both queues, so some are left.
+		summary, err := archive.Verify(bytes.NewReader(file), unwatched)
+		require.NoError(t, err)
+		require.NotZero(t, summary.Messages, "page %d", page)
+		require.NoError(t, cluster.ForceAlone(event.Actor{}, onDisk(disk, dir)), "page %d", page)
+	}
+	require.True(t, sawDamagedReplica)
 }
