@@ -42,10 +42,7 @@ func takeBackup(c *call) error {
 	}
 	c.banner(`Writing a backup to "%s" ...`, name)
 	// The first signal ends the download, which removes the unfinished file.
-	var stop context.CancelFunc
-	c.ctx, stop = signal.NotifyContext(c.ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(c.ctx, stop)
+	defer c.endAtSignal()()
 	if err := outfile.ReplaceTarget(name, download); err != nil {
 		return err
 	}
@@ -55,6 +52,13 @@ func takeBackup(c *call) error {
 		c.banner("Backed up %s.", summary.String())
 	}
 	return nil
+}
+
+// endAtSignal has the first signal end the command's requests, and only the second its process.
+func (c *call) endAtSignal() (stop context.CancelFunc) {
+	c.ctx, stop = signal.NotifyContext(c.ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(c.ctx, stop)
+	return stop
 }
 
 // downloadBackup verifies the archive as it passes.

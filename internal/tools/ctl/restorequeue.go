@@ -48,6 +48,7 @@ func restoreQueue(c *call) error {
 		in = file
 	}
 	c.banner("Restoring queue '%s' in vhost '%s' ...", name, vhost)
+	defer c.endAtSignal()() // so that the user hears what may have been restored
 	query := url.Values{"from_vhost": {c.vhost}, "from_queue": {c.args[1]}, "append": {c.text("append")}, "skip": {c.text("skip")}}
 	done, err := c.upload(path("queues", vhost, name, "restore")+"?"+query.Encode(), in)
 	if err != nil {
@@ -81,7 +82,7 @@ func (c *call) upload(target string, backup io.Reader) (done mgmtapi.RestoredQue
 		return done, failf(statusUnavailable, "Nothing was restored, since the backup could not be sent: %v", err)
 	}
 	return done, failf(statusUnavailable, "The broker has not answered: %v. The queue may hold the first of the messages. "+
-		"Count them, and go on with --append --skip COUNT, or delete the queue and start again.", err)
+		"If the broker still runs, list_events says how many. Go on with --append --skip COUNT.", err)
 }
 
 // endWatcher tells whether all has been read. A transport may go on reading after it has failed.
