@@ -26,6 +26,7 @@ import (
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/amqp091"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
+	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -49,8 +50,10 @@ func offline(t testing.TB) *API {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, b.Close()) })
 	alarms := alarm.New(alarm.Options{MemoryLimit: 1 << 50, Logger: log, FreeDisk: func() (uint64, error) { return 1 << 40, nil }})
+	links := linking.Start(linking.Options{Broker: b, Alarms: alarms, Logger: log})
+	t.Cleanup(links.Close)
 	return New(Options{
-		Broker: b, Alarms: alarms, Sessions: amqp091.NewServer(amqp091.Options{Broker: b, Alarms: alarms}),
+		Broker: b, Alarms: alarms, Links: links, Sessions: amqp091.NewServer(amqp091.Options{Broker: b, Alarms: alarms}),
 		Commits: telemetry.NewCommits(), Config: &cfg, Logger: log, ClusterName: func() string { return "c" },
 		Control: Control{
 			Shutdown: func() {}, Stop: func() {}, Settings: func() config.Config { return cfg }, Tune: func(Tuning) error { return nil },
