@@ -42,9 +42,7 @@ const (
 // read returns a ready message. The entry is valid until the lane's next read or
 // the queue's unlock.
 func (q *Queue) read(l *lane, seq uint64) (*store.Entry, outcome) {
-	if l.reader == nil {
-		l.reader = new(reader)
-	}
+	l.needReader()
 	entry, err := q.readWith(&l.cursor, l, seq)
 	switch {
 	case err == nil:

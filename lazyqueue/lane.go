@@ -15,9 +15,8 @@ type lane struct {
 	ready      rangeset.Set
 	readyBytes int64
 	// Messages below delivered may have been seen by a consumer, apart from the
-	// ready ones that were overtaken while their key was busy.
+	// reader's overtaken ones.
 	delivered uint64
-	overtaken rangeset.Set
 	// Messages below hadTurn have been at the front since the queue was made.
 	hadTurn uint64
 	// Messages from fresh on arrived during the current advance.
@@ -30,7 +29,18 @@ type lane struct {
 type reader struct {
 	cursor cursor
 	head   head
+	// overtaken is the ready messages that others have passed while their key was busy.
+	overtaken rangeset.Set
 }
+
+func (l *lane) needReader() *reader {
+	if l.reader == nil {
+		l.reader = new(reader)
+	}
+	return l.reader
+}
+
+func (l *lane) hasOvertaken() bool { return l.reader != nil && l.overtaken.Len() > 0 }
 
 func (l *lane) open(index uint16, stream *store.Stream) {
 	state := stream.State()
@@ -49,14 +59,14 @@ func (l *lane) isEmpty() bool { return l.ready.Len() == 0 }
 
 // mayHaveBeenSeen tells whether the delivery of a ready message would be a redelivery.
 func (l *lane) mayHaveBeenSeen(seq uint64) bool {
-	return seq < l.delivered && !l.overtaken.Contains(seq)
+	return seq < l.delivered && (!l.hasOvertaken() || !l.overtaken.Contains(seq))
 }
 
 // noteDelivered takes a message that has just stopped being ready.
 func (l *lane) noteDelivered(seq uint64) {
 	if seq > l.delivered {
 		for r := range l.ready.Within(l.delivered, seq) {
-			l.overtaken.Add(r.First, r.End)
+			l.needReader().overtaken.Add(r.First, r.End)
 		}
 	}
 	l.delivered = max(l.delivered, seq+1)
@@ -80,7 +90,9 @@ func (l *lane) purge(b *store.Batch) {
 		}
 	}
 	l.ready.Clear()
-	l.overtaken.Clear()
+	if l.hasOvertaken() {
+		l.overtaken.Clear()
+	}
 	l.readyBytes = 0
 }
 

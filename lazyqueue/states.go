@@ -68,7 +68,7 @@ func (q *Queue) noteReady(l *lane, count, bytes int64) {
 // ones is an estimate, whose error ends when the lane is next empty.
 func (q *Queue) removeRange(l *lane, first, end uint64, bytes int64) int64 {
 	count := int64(l.ready.Remove(first, end))
-	if l.overtaken.Len() > 0 {
+	if l.hasOvertaken() {
 		l.overtaken.Remove(first, end)
 	}
 	if bytes > l.readyBytes || l.isEmpty() {

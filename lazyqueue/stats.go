@@ -73,7 +73,11 @@ func (q *Queue) memory() int64 {
 		int(q.waiting.Count)*treeItemBytes
 	for i := range q.lanes {
 		l := &q.lanes[i]
-		total += int(unsafe.Sizeof(*l)) + (l.ready.Ranges()+l.overtaken.Ranges())*int(unsafe.Sizeof(rangeset.Range{})) + len(l.attempts)*attemptBytes
+		ranges := l.ready.Ranges()
+		if l.hasOvertaken() {
+			ranges += l.overtaken.Ranges()
+		}
+		total += int(unsafe.Sizeof(*l)) + ranges*int(unsafe.Sizeof(rangeset.Range{})) + len(l.attempts)*attemptBytes
 	}
 	if g := q.groups; g != nil {
 		total += (g.lines.byPlace.Len() + g.lines.byKey.Len() + g.lines.free.Len() + 2*len(g.out)) * treeItemBytes
