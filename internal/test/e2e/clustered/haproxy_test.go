@@ -97,7 +97,7 @@ func TestBehindHAProxy(t *testing.T) {
 		require.NoError(t, conn.Close())
 
 		_, err = dialThrough(addr, "guest")
-		require.ErrorIs(t, err, amqp.ErrCredentials, "a proxied client was taken for loopback")
+		require.ErrorContains(t, err, "ACCESS_REFUSED", "a proxied client was taken for loopback")
 	}
 	_, err := amqp.Dial("amqp://shop:shop@" + c.nodes[0].Addr + "/")
 	require.Error(t, err, "a client without a header was let in")
