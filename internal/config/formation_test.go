@@ -63,7 +63,8 @@ func TestAClusterThatCannotBeFormedSaysWhatItLacks(t *testing.T) {
 		assert.Contains(t, cfg.Cluster.Lacking, want)
 		assert.Contains(t, strings.Join(warnings, "\n"), want)
 
-		if _, _, err := loadFile(t, "rabbitmq.conf", secretLine+conf); !strings.Contains(want, "secret") {
+		if !strings.Contains(want, "secret") {
+			_, _, err := loadFile(t, "rabbitmq.conf", secretLine+conf)
 			require.ErrorContains(t, err, want)
 		}
 		cfg, _, err = loadFile(t, "rabbitmq.conf", "cluster_peers = none\n"+conf)

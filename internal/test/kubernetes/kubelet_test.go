@@ -217,7 +217,8 @@ func (k *kubelet) start(p *pod) {
 	}()
 	k.t.Cleanup(func() {
 		<-exited // the end of the test's context kills it
-		if text, _ := os.ReadFile(log.Name()); k.t.Failed() {
+		if k.t.Failed() {
+			text, _ := os.ReadFile(log.Name())
 			k.t.Logf("log of %s:\n%s", p.name, text)
 		}
 	})
