@@ -71,6 +71,9 @@ func (s *shop) trade(stage string, orders int) {
 func (s *shop) move(way string, from *broker, to []*broker) {
 	t := s.t
 	urlFor := func(i int) string { return to[i%len(to)].url + s.vhost }
+	early := follow(t, from, to[0], s.vhost, "--definitions-only")
+	require.True(t, amqptest.Eventually(func() bool { return strings.Contains(early.output(), "Following the source") }))
+	require.Zero(t, early.end(os.Interrupt))
 	run := follow(t, from, to[0], s.vhost)
 	run.awaitPhase("Consumers")
 	s.trade(way+", before the switch", 500)
@@ -182,12 +185,14 @@ func TestRollbackNamesWhatRabbitMQCannotTake(t *testing.T) {
 	here.SendMessages("later", "k", amqptest.Delayed("waits", 3_600_000))
 	here.DurableExchange("shards", "x-consistent-hash", nil)
 	for request, body := range map[string]string{
-		"policies/V/ha":             `{"pattern": "^mirrored$", "apply-to": "queues", "definition": {"ha-mode": "all", "max-length": 10}}`,
-		"policies/V/once":           `{"pattern": "^ranked$", "definition": {"message-deduplication": true}}`,
-		"operator-policies/V/cap":   `{"pattern": "^none$", "apply-to": "queues", "definition": {"max-length": 10, "cache-ttl": 5}}`,
-		"policies/V/odd":            `{"pattern": "^none$", "definition": {"queue-version": 7}}`,
-		"vhost-limits/V/max-queues": `{"value": 100}`,
-		"parameters/shovel/V/s":     `{"value": {"src-uri": "amqp:///` + vhost + `", "src-queue": "in", "dest-uri": "amqp:///` + vhost + `", "dest-queue": "out"}}`,
+		"policies/V/ha":                       `{"pattern": "^mirrored$", "apply-to": "queues", "definition": {"ha-mode": "all", "max-length": 10}}`,
+		"policies/V/once":                     `{"pattern": "^ranked$", "definition": {"message-deduplication": true}}`,
+		"operator-policies/V/cap":             `{"pattern": "^none$", "apply-to": "queues", "definition": {"max-length": 10, "cache-ttl": 5}}`,
+		"policies/V/odd":                      `{"pattern": "^none$", "definition": {"queue-version": 7}}`,
+		"vhost-limits/V/max-queues":           `{"value": 100}`,
+		"policies/V/fed":                      `{"pattern": "^none$", "definition": {"federation-upstream": "up", "message-ttl": 5}}`,
+		"parameters/federation-upstream/V/up": `{"value": {"uri": "` + ours.url + vhost + `"}}`,
+		"parameters/shovel/V/s":               `{"value": {"src-uri": "amqp:///` + vhost + `", "src-queue": "in", "dest-uri": "amqp:///` + vhost + `", "dest-queue": "out"}}`,
 	} {
 		Call(t, ours.httpURL, "PUT "+strings.Replace(request, "V", vhost, 1), body)
 	}
@@ -206,6 +211,8 @@ func TestRollbackNamesWhatRabbitMQCannotTake(t *testing.T) {
 		`Left: 1 message\(s\) in exchange "later"`,
 		`Left: 1 message\(s\) in queue "limited".* wait for a retry`,
 		`Left: 2 message\(s\) in queue "holding".* at-least-once .*to at-most-once`,
+		`key federation-upstream is left out.*\n    for policy "fed"`,
+		`Left: parameter "federation-upstream/up".* without running it`,
 		`Left: parameter "shovel/s".* without running it`,
 	}
 	for _, c := range []struct{ flags, also []string }{
@@ -214,8 +221,7 @@ func TestRollbackNamesWhatRabbitMQCannotTake(t *testing.T) {
 		{nil, []string{`Definitions: 0 change`}},
 	} {
 		output, status := proc.Run(t, migrateArgs(ours, theirs, vhost, c.flags...)...)
-		t.Log(output)
-		require.Equal(t, 2, status)
+		require.Equal(t, 2, status, output)
 		for _, pattern := range slices.Concat(named, c.also) {
 			assert.Regexp(t, pattern, output)
 		}

@@ -48,7 +48,7 @@ func (f *following) output() string {
 	return string(text)
 }
 
-var phaseLine = regexp.MustCompile(`(?m)^(Behind|Consumers|Caught up|Idle):`)
+var phaseLine = regexp.MustCompile(`(?m)^(Behind|Consumers|(?:Caught up|Idle)(?: in part)?):`)
 
 // phase returns the latest that the run has told.
 func (f *following) phase() string {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
@@ -22,6 +23,11 @@ func (m *migration) readDefinitions(ctx context.Context) (doc document, items []
 		return nil, nil, err
 	}
 	items, err = doc.items()
+	for _, it := range items {
+		if it.section == "exchanges" && router.Type(it.Type) == router.Delayed && !m.source.isStowMQ() {
+			m.warnOfDelayed(it.object())
+		}
+	}
 	return doc, items, err
 }
 
@@ -29,6 +35,12 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 	doc, items, err := m.readDefinitions(ctx)
 	if err != nil {
 		return err
+	}
+	// These two come to a target that has had the source's definitions before.
+	if m.Follow || !m.target.isStowMQ() {
+		if err := m.tellExtras(ctx, items); err != nil {
+			return err
+		}
 	}
 	if m.Follow {
 		items = lasting(items)
@@ -56,6 +68,9 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 			m.say("Would %s %s", change.Action, change.Object)
 		}
 	}
+	if !m.DryRun {
+		m.tellRiskyChanges(report.Changes, items)
+	}
 	m.say("Definitions: %d change(s) %s, and %d object(s) refused", len(report.Changes), outcome, len(m.refused))
 	if m.Follow { // its end is too late to hear of them
 		for _, p := range m.refused {
@@ -63,6 +78,47 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (m *migration) tellRiskyChanges(changes []definitions.Change, items []item) {
+	autoDelete := make(map[definitions.Object]bool)
+	for _, it := range items {
+		if it.section == "queues" && bool(it.AutoDelete) {
+			autoDelete[it.object()] = true
+		}
+	}
+	for _, change := range changes {
+		switch {
+		case (change.Kind == "user" || change.Kind == "permission") && !m.target.isStowMQ():
+			m.say("Copied %s", change.Object) // it may be one that was taken away there
+		case autoDelete[change.Object] && m.DefinitionsOnly:
+			m.warn("%s is auto-delete, so its copy stays, and takes messages, until it has had a consumer at the target; --follow copies no such queue", change.Object)
+		}
+	}
+}
+
+// tellExtras names the access and the routes that only the target has, since no import removes them.
+func (m *migration) tellExtras(ctx context.Context, wanted []item) error {
+	var doc document
+	if err := m.target.export(ctx, &doc); err != nil {
+		return err
+	}
+	if err := m.narrow(doc); err != nil {
+		return err
+	}
+	present, err := doc.items()
+	atSource := make(map[definitions.Object]bool, len(wanted))
+	for _, it := range wanted {
+		atSource[it.object()] = true
+	}
+	var found []finding
+	for _, it := range present {
+		if slices.Contains([]string{"users", "permissions", "bindings"}, it.section) && !atSource[it.object()] {
+			found = append(found, finding{it.object(), differs("only the target has it", "delete it there if it has been deleted at the source since an earlier run")})
+		}
+	}
+	m.tell(found)
+	return err
 }
 
 // importReport keeps the outcome as it came.
@@ -219,9 +275,6 @@ func (m *migration) narrow(doc document) error {
 			return inScope(e) && (e.DestinationType == "exchange" || m.selection.has(e.Destination))
 		}),
 		doc.keep("exchanges", func(e entry) bool {
-			if inScope(e) && router.Type(e.Type) == router.Delayed && !m.source.isStowMQ() {
-				m.warnOfDelayed(exchangeObject(e.VHost, e.Name))
-			}
 			return inScope(e) && !isOwn(e.Name)
 		}),
 	)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
@@ -32,9 +33,21 @@ type entry struct {
 	DestinationType string           `json:"destination_type"`
 	RoutingKey      string           `json:"routing_key"`
 	PasswordHash    string           `json:"password_hash"`
+	Tags            tagSet           `json:"tags"`
 	Configure       string           `json:"configure"`
 	Write           string           `json:"write"`
 	Read            string           `json:"read"`
+}
+
+// tagSet is tags in a form that can be compared.
+type tagSet string
+
+func (s *tagSet) UnmarshalJSON(data []byte) error {
+	var tags definitions.Tags
+	err := json.Unmarshal(data, &tags)
+	slices.Sort(tags)
+	*s = tagSet(strings.Join(tags, ","))
+	return err
 }
 
 // item is one object of a document.

@@ -17,6 +17,8 @@ const (
 	// These bound the time between two looks at the definitions. See surveyLifeFactor.
 	minRefreshPause = 300 * time.Millisecond
 	maxRefreshPause = 30 * time.Second
+	// refreshPatience is how much longer than the last a look may take before it counts as failed.
+	refreshPatience = 5 * time.Second
 	// Each queue is asked for its counts every minPollInterval, or less often to keep all of them to one in each pollShare.
 	minPollInterval = 200 * time.Millisecond
 	pollShare       = time.Millisecond
@@ -33,12 +35,19 @@ type following struct {
 
 	// mu guards what the reporter reads. Only the run's own goroutine writes that.
 	mu sync.Mutex
-	// followers is nil until the queues are known. It is replaced, and never changed.
+	// followers is replaced, and never changed.
 	followers map[definitions.Object]*follower
-	// unseen counts the messages that the source had at countedAt and that no follower can see.
-	// countedAt is zero if the latest count has failed.
-	unseen    int
-	countedAt time.Time
+	latest    look
+}
+
+// look is what the latest round over the definitions has found.
+type look struct {
+	// began is zero if the round has failed. By overdue, the next one should have ended.
+	began, overdue time.Time
+	// unseen counts the source's messages that no follower can see.
+	unseen int
+	// lacking are the queues, exchanges and bindings that the target has refused.
+	lacking []definitions.Object
 }
 
 func (f *following) pollInterval() time.Duration {
@@ -54,7 +63,8 @@ func (m *migration) follow(ctx context.Context) {
 	}
 	for lastFault, lastTook := "", time.Duration(0); ctx.Err() == nil; {
 		began := time.Now()
-		switch err := f.refresh(ctx); {
+		unseen, err := f.refresh(ctx)
+		switch {
 		case err == nil && lastFault != "":
 			m.say("The definitions are followed again")
 			lastFault = ""
@@ -64,7 +74,13 @@ func (m *migration) follow(ctx context.Context) {
 		}
 		// One round that was slow, as for an import, says little about the next.
 		took := time.Since(began)
-		_ = sleep(ctx, min(max(minRefreshPause, surveyLifeFactor*min(took, lastTook)), maxRefreshPause)) // the loop sees the end of ctx
+		pause := min(max(minRefreshPause, surveyLifeFactor*min(took, lastTook)), maxRefreshPause)
+		next := look{overdue: time.Now().Add(pause + took + refreshPatience), unseen: unseen}
+		if err == nil {
+			next.began = began
+		}
+		f.publish(next)
+		_ = sleep(ctx, pause) // the loop sees the end of ctx
 		lastTook = took
 	}
 	f.running.Wait()
@@ -76,23 +92,28 @@ func (m *migration) follow(ctx context.Context) {
 	}
 }
 
-func (f *following) refresh(ctx context.Context) error {
+// refresh returns the count of judgeQueues.
+func (f *following) refresh(ctx context.Context) (unseen int, err error) {
 	var copyErr error
 	if !f.MessagesOnly {
 		copyErr = f.copyNews(ctx)
 	}
-	if f.DefinitionsOnly {
-		return copyErr
+	if !f.DefinitionsOnly {
+		unseen, err = f.judgeQueues(ctx)
 	}
-	began := time.Now()
-	unseen, err := f.judgeQueues(ctx)
+	return unseen, cmp.Or(copyErr, err)
+}
+
+// publish completes a look, and shows it to the reporter.
+func (f *following) publish(next look) {
+	for _, p := range f.refused {
+		if p.Kind == "queue" || p.Kind == "exchange" || p.Kind == "binding" {
+			next.lacking = append(next.lacking, p.Object)
+		}
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.unseen, f.countedAt = unseen, began
-	if err != nil {
-		f.countedAt = time.Time{}
-	}
-	return cmp.Or(copyErr, err)
+	f.latest = next
 }
 
 // judgeQueues gives each queue that the source has now a follower, and each follower a verdict.

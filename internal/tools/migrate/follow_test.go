@@ -2,7 +2,9 @@ package migrate_test
 
 import (
 	"context"
+	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -85,6 +87,7 @@ func TestFollowingWaitsForConsumersAndKeepsTheOrder(t *testing.T) {
 	f.await(`Waiting: .* queue "q".* unacked`)
 	r.Zero(to.Depth("q"))
 	r.NoError(old.Close())
+	f.await(`Waiting: 3 message\(s\) in queue "q".* once it has one at the target`)
 	deliveries := to.Subscribe("q", "", nil)
 	to.Receive(deliveries, "1", "2", "3")
 	to.Expect("retry", "later")
@@ -142,6 +145,29 @@ func TestFollowingSaysWhenTheSourceIsIdle(t *testing.T) {
 	r.to().Expect("q", "1", "2")
 }
 
+func TestFollowingDoesNotClearPublishersWhileTheTargetLacksSomething(t *testing.T) {
+	r := newRig(t)
+	user := r.vhost + "-user"
+	r.must(r.api.PutUser(user, rabbithole.UserSettings{Password: "secret", Tags: rabbithole.UserTags{"administrator"}}))
+	t.Cleanup(func() { r.must(r.api.DeleteUser(user)) })
+	r.permit(user)
+	r.from.DurableQueue("q", nil)
+	r.succeeds(definitionsOnly)
+	atSource, err := r.api.GetUser(user)
+	r.NoError(err)
+	r.must(r.api.PutUser(user, rabbithole.UserSettings{PasswordHash: atSource.PasswordHash, Tags: rabbithole.UserTags{"monitoring"}}))
+	to := r.to()
+	to.Bind("q", "deleted", "amq.direct")
+	to.DurableExchange("x", "fanout", nil)
+	r.from.DurableExchange("x", "direct", nil)
+
+	f := r.follow()
+	f.await(`Caught up in part: .* exchange "x"`)
+	r.Regexp(`only the target has it\n    for binding "amq.direct -> queue q`, f.output())
+	r.Contains(f.output(), `user "`+user+`" is at the target already`)
+	r.NotContains(f.output(), "may switch")
+}
+
 func TestFollowingWaitsForRoom(t *testing.T) {
 	for name, args := range map[string]amqp.Table{
 		"drop-head":      {"x-max-length": 5},
@@ -173,6 +199,7 @@ func TestFollowingOutlastsTheTargetWithoutUsingUpADeliveryLimit(t *testing.T) {
 	large := strings.Repeat("x", 2000)
 	r.from.DurableQueue("q", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1})
 	f := r.follow()
+	f.await("Caught up")
 	r.from.Send("", "q", large, "2", "3")
 	f.await(`Waiting: 3 message\(s\) in queue "q".* larger than`)
 	r.NoError(r.target.Stop())
@@ -183,12 +210,27 @@ func TestFollowingOutlastsTheTargetWithoutUsingUpADeliveryLimit(t *testing.T) {
 	r.NoError(f.stop())
 }
 
+func TestFollowingOutlastsTheLossOfItsLogin(t *testing.T) {
+	r := newRig(t)
+	r.from.Send("", r.from.DurableQueue("q", nil), "1")
+	f := r.follow()
+	f.await("Caught up")
+	r.must(r.targetAPI().DeleteUser("stowmq-migrate-" + strconv.Itoa(os.Getpid())))
+	r.from.Send("", "q", "2")
+	r.to().Expect("q", "1", "2")
+}
+
 func TestTwoRunsDoNotFollowOneQueue(t *testing.T) {
 	r := newRig(t)
 	r.from.DurableQueue("q", nil)
 	r.from.DurableQueue("other", nil)
 	r.succeeds(definitionsOnly)
 	remote := func(o *migrate.Options) { o.To.URL = r.target.HTTPURL }
+	r.must(r.targetAPI().PutUser("app", rabbithole.UserSettings{Password: "app"}))
+	r.must(r.targetAPI().UpdatePermissionsIn("/", "app", rabbithole.Permissions{}))
+	pretender, err := amqp.DialConfig("amqp://app:app@"+r.target.Addr, amqp.Config{Properties: amqp.Table{"stowmq_following": "{}"}})
+	r.NoError(err)
+	defer pretender.Close()
 	f := r.follow(remote, only("q"))
 	f.await("Caught up")
 	var refusals sync.WaitGroup

@@ -23,10 +23,11 @@ const (
 )
 
 var (
-	errStillConsumed = errors.New("it has consumers at the source, and is followed once they have gone")
-	errStillUnacked  = errors.New("clients hold some of its messages unacked, which may come back and must not be overtaken")
-	errFeedsConsumed = errors.New("it has no consumer, and its dead letters go to a queue that has consumers at the source")
-	errAwaitsRoom    = errors.New("the target's queue is at its length limit, or cannot tell how full it is")
+	errStillConsumed  = errors.New("it has consumers at the source, and is followed once they have gone")
+	errAwaitsConsumer = errors.New("its consumers have left the source, and it is followed once it has one at the target")
+	errStillUnacked   = errors.New("clients hold some of its messages unacked, which may come back and must not be overtaken")
+	errFeedsConsumed  = errors.New("it has no consumer, and its dead letters go to a queue that has consumers at the source")
+	errAwaitsRoom     = errors.New("the target's queue is at its length limit, or cannot tell how full it is")
 )
 
 // verdict is what the latest survey says of a followed queue.
@@ -68,8 +69,9 @@ type follower struct {
 	stop    context.CancelFunc
 
 	isSubscribed atomic.Bool
-	// goal belongs to its goroutine.
-	goal goal
+	// These belong to its goroutine. hadConsumers is since it last took the queue up.
+	goal         goal
+	hadConsumers bool
 
 	mu       sync.Mutex
 	standing standing
@@ -117,10 +119,12 @@ func (f *follower) attempt(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("at the source: %w", err)
 		}
+		f.hadConsumers = f.hadConsumers || now.Consumers > 0
 		obstacle := f.findObstacle(context.WithoutCancel(ctx), v, now)
 		isTurn := obstacle == nil && (now.Messages > 0 || !v.queue.AutoDelete)
 		f.noteWait(now, asked, obstacle, isTurn)
 		if isTurn {
+			f.hadConsumers = false
 			return f.move(ctx, v, ch, now.Messages)
 		}
 	}
@@ -131,25 +135,53 @@ func (f *follower) findObstacle(ctx context.Context, v *verdict, now amqp091.Que
 	switch {
 	case v.obstacle != nil:
 		return v.obstacle
-	case f.Force, v.queue.AutoDelete && now.Messages == 0 && now.Consumers == 0:
+	case v.queue.AutoDelete && now.Messages == 0 && now.Consumers == 0:
 		return nil
-	case now.Consumers > 0:
-		return errStillConsumed
 	}
-	// A retry queue must not take messages away from consumers that have yet to switch.
-	if f.feedsConsumers(ctx, v) {
-		switch there, err := f.target.inspect(ctx, v.queue.VHost, v.queue.Name); {
-		case err != nil:
-			return fmt.Errorf("at the target: %w", err)
-		case there.Consumers == 0:
-			return errFeedsConsumed
+	if !f.Force {
+		if err := f.findOtherClients(ctx, v, now); err != nil {
+			return err
 		}
+	}
+	if now.Messages == 0 {
+		return nil
+	}
+	// Messages that are taken and handed back have used up a delivery.
+	if _, err := f.target.inspect(ctx, v.queue.VHost, v.queue.Name); err != nil {
+		return fmt.Errorf("at the target: %w", err)
+	}
+	free, err := f.target.measureRoom(ctx, v.cleared.destination)
+	if errors.Is(err, errNoLength) || err == nil && !free.fits(1) {
+		return errAwaitsRoom
+	}
+	return err
+}
+
+// findOtherClients returns an error if the queue's messages are still for clients of the source.
+func (f *follower) findOtherClients(ctx context.Context, v *verdict, now amqp091.Queue) error {
+	if now.Consumers > 0 {
+		return errStillConsumed
 	}
 	switch unacked, err := f.source.askUnacked(ctx, v.queue); {
 	case err != nil:
 		return fmt.Errorf("at the source: %w", err)
 	case unacked > 0:
 		return errStillUnacked
+	}
+	// A consumer that has gone may only be restarting, and a retry queue has none of its own.
+	// Either way, what moved now could lie at the target while later messages are consumed.
+	obstacle := errAwaitsConsumer
+	if !f.hadConsumers {
+		if !f.feedsConsumers(ctx, v) {
+			return nil
+		}
+		obstacle = errFeedsConsumed
+	}
+	switch there, err := f.target.inspect(ctx, v.queue.VHost, v.queue.Name); {
+	case err != nil:
+		return fmt.Errorf("at the target: %w", err)
+	case there.Consumers == 0:
+		return obstacle
 	}
 	return nil
 }
@@ -190,7 +222,7 @@ func (f *follower) noteWait(now amqp091.Queue, asked time.Time, obstacle error, 
 
 // isWithConsumers tells whether the queue stays with the source's consumers for now.
 func (s *standing) isWithConsumers() bool {
-	return s.consumers > 0 && s.obstacle != nil || errors.Is(s.obstacle, errFeedsConsumed)
+	return s.consumers > 0 && s.obstacle != nil || errors.Is(s.obstacle, errAwaitsConsumer) || errors.Is(s.obstacle, errFeedsConsumed)
 }
 
 func (f *follower) move(ctx context.Context, v *verdict, ch *amqp091.Channel, ready int) error {
@@ -204,7 +236,7 @@ func (f *follower) move(ctx context.Context, v *verdict, ch *amqp091.Channel, re
 	}
 	ticker := time.NewTicker(time.Millisecond) // at once, in case the count of consumers was wrong
 	defer ticker.Stop()
-	t := &tail{subscription: subscription{ch: ch, queue: v.queue.Name}, ticks: ticker.C}
+	t := &tail{subscription: subscription{ch: ch, queue: v.queue.Name, arguments: amqp091.Table{}}, ticks: ticker.C}
 	t.goesOn = func() (bool, error) {
 		ticker.Reset(f.pollInterval())
 		others, err := f.poll(x, ch)
@@ -213,7 +245,10 @@ func (f *follower) move(ctx context.Context, v *verdict, ch *amqp091.Channel, re
 	// A consumer that comes back goes first, even before it is noticed. As the single active
 	// one, though, it would never be noticed, since RabbitMQ does not count those that wait.
 	if !v.isSingleActive {
-		t.arguments = amqp091.Table{"x-priority": int32(-1000)}
+		t.arguments["x-priority"] = int32(-1000)
+	}
+	if f.source.isStowMQ() { // a timeout would count a hold as a failed delivery
+		t.arguments["x-consumer-timeout"] = int32(0)
 	}
 	x.feed = t
 	f.isSubscribed.Store(true)
@@ -240,7 +275,11 @@ func (f *follower) poll(x *transfer, ch *amqp091.Channel) (others int, err error
 	if now.Consumers == 0 && !x.queue.AutoDelete && !f.source.isStowMQ() {
 		return 0, nil // not even this one, so the queue has not answered
 	}
-	others = max(now.Consumers-1, 0)
+	own := 1
+	if !f.source.isStowMQ() && asked.Sub(x.widenedAt) < maxDelay {
+		own++ // a quorum queue counts the last consumer until it has applied that one's ack
+	}
+	others = max(now.Consumers-own, 0)
 	next := goal{x.taken + x.feed.unread() + now.Messages, asked}
 	f.update(func(s *standing) {
 		s.left, s.consumers, s.wasEmpty = next.done-x.done, others, s.wasEmpty || now.Messages == 0

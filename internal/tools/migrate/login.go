@@ -8,10 +8,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
 // ownPrefix begins the names of what a run makes for itself: a login, with its
@@ -25,8 +28,10 @@ type access struct {
 
 	mu sync.Mutex
 	// ownUser is the login that the run has made for itself at a local broker.
-	ownUser  string
-	admitted map[string]bool
+	ownUser string
+	// hasOwnUser is cleared when that may have gone.
+	hasOwnUser bool
+	admitted   map[string]bool
 }
 
 // admit gives the login a permission in a vhost where it has none, as RabbitMQ
@@ -37,7 +42,7 @@ func (p *peer) admit(ctx context.Context, vhost string) error {
 	if !p.access.grants || p.access.admitted[vhost] {
 		return nil
 	}
-	if p.isLocal() && p.amqp.User == nil {
+	if p.isLocal() && !p.access.hasOwnUser {
 		if err := p.addOwnUser(ctx); err != nil {
 			return err
 		}
@@ -51,11 +56,12 @@ func (p *peer) admit(ctx context.Context, vhost string) error {
 	return err
 }
 
-// doubtAdmission follows a failed login, since the vhost may have been deleted and made again.
+// doubtAdmission follows a failed login, since the vhost or the user may have been deleted.
 func (p *peer) doubtAdmission(vhost string) {
 	p.access.mu.Lock()
 	defer p.access.mu.Unlock()
 	delete(p.access.admitted, vhost)
+	p.access.hasOwnUser = false
 }
 
 // sweepOwnUsers deletes the logins that killed runs have left at a local broker.
@@ -65,7 +71,18 @@ func (m *migration) sweepOwnUsers(ctx context.Context, p *peer) error {
 	if err := p.get(ctx, path("users")+"?columns=name", &users); err != nil {
 		return fmt.Errorf("%s: list the users: %w", p.flag, err)
 	}
+	// A process id says nothing of a run on another node's machine, but its connections do.
+	type connection struct {
+		User string `json:"user"`
+	}
+	var connections []connection
+	if err := p.get(ctx, path("connections")+"?columns=user", &connections); err != nil {
+		return fmt.Errorf("%s: list connections: %w", p.flag, err)
+	}
 	for _, user := range users {
+		if slices.Contains(connections, connection{user.Name}) {
+			continue
+		}
 		suffix, isOurs := strings.CutPrefix(user.Name, ownPrefix)
 		if pid, err := strconv.Atoi(suffix); isOurs && err == nil && pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
 			m.deleteUser(ctx, p, user.Name)
@@ -76,17 +93,27 @@ func (m *migration) sweepOwnUsers(ctx context.Context, p *peer) error {
 
 // addOwnUser makes a login, since the control socket carries no AMQP.
 func (p *peer) addOwnUser(ctx context.Context) error {
-	name, password := ownPrefix+strconv.Itoa(os.Getpid()), rand.Text()
-	p.access.ownUser = name // a request that is interrupted may still have its effect
-	if err := p.call(ctx, http.MethodPut, path("users", name), map[string]string{"password": password, "tags": "administrator"}, nil); err != nil {
-		return err
+	if p.access.ownUser == "" { // it is named first, since a request that is interrupted may still have its effect
+		p.access.ownUser = ownPrefix + strconv.Itoa(os.Getpid())
+		p.amqp.User = url.UserPassword(p.access.ownUser, rand.Text())
 	}
-	p.amqp.User = url.UserPassword(name, password)
-	return nil
+	password, _ := p.amqp.User.Password()
+	err := p.call(ctx, http.MethodPut, path("users", p.access.ownUser), map[string]string{"password": password, "tags": "administrator"}, nil)
+	p.access.hasOwnUser = err == nil
+	return err
 }
 
 func (m *migration) deleteUser(ctx context.Context, p *peer, name string) {
 	if err := p.call(ctx, http.MethodDelete, path("users", name), nil, nil); err != nil && !isMissing(err) {
 		m.warn("the temporary user '%s' is still at the broker in %s: %v", name, p.place, err)
 	}
+}
+
+// askTags fails as missing for a user of another login back end.
+func (p *peer) askTags(ctx context.Context, user string) (definitions.Tags, error) {
+	var found struct {
+		Tags definitions.Tags `json:"tags"`
+	}
+	err := p.get(ctx, path("users", user), &found)
+	return found.Tags, err
 }

@@ -189,14 +189,19 @@ func TestAMessageThatWaitsForARetryIsNamed(t *testing.T) {
 func TestAKilledRunsLoginGoesEvenWithNothingToMove(t *testing.T) {
 	r := newRig(t)
 	dead, live := "stowmq-migrate-"+strconv.Itoa(math.MaxInt32), "stowmq-migrate-"+strconv.Itoa(os.Getpid())
-	for _, name := range []string{dead, live} {
+	elsewhere := "stowmq-migrate-" + strconv.Itoa(math.MaxInt32-1)
+	for _, name := range []string{dead, live, elsewhere} {
 		r.must(r.targetAPI().PutUser(name, rabbithole.UserSettings{Password: "unknown"}))
 	}
+	r.must(r.targetAPI().UpdatePermissionsIn("/", elsewhere, rabbithole.Permissions{}))
+	amqptest.Dial(t, "amqp://"+elsewhere+":unknown@"+r.target.Addr)
 	r.succeeds(definitionsOnly)
 	_, err := r.targetAPI().GetUser(dead)
 	r.ErrorContains(err, "404")
-	_, err = r.targetAPI().GetUser(live)
-	r.NoError(err)
+	for _, name := range []string{live, elsewhere} {
+		_, err = r.targetAPI().GetUser(name)
+		r.NoError(err)
+	}
 }
 
 func TestWhatCannotMoveIsNamed(t *testing.T) {

@@ -94,13 +94,11 @@ func (m *migration) dialQueue(ctx context.Context, queue definitions.Object) (*a
 func (p *publisher) prepareRabbitMQ(ctx context.Context) error {
 	// No more than a window is ever unanswered, so the client never has to drop a return.
 	p.returns = p.ch.NotifyReturn(make(chan amqp091.Return, p.Window))
-	var login struct {
-		Tags definitions.Tags `json:"tags"`
-	}
-	if err := p.target.get(ctx, path("users", p.target.amqp.User.Username()), &login); err != nil && !isMissing(err) {
+	tags, err := p.target.askTags(ctx, p.target.amqp.User.Username())
+	if err != nil && !isMissing(err) {
 		return err
 	}
-	p.isImpersonator = slices.Contains(login.Tags, "impersonator")
+	p.isImpersonator = slices.Contains(tags, "impersonator")
 	// The name is the same in each run, so the next one removes what a killed one leaves. Being
 	// auto-delete, it goes with the queue, and cannot pass messages to an alternate exchange.
 	hash := sha256.Sum256([]byte(p.queue.Name))

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
 const (
@@ -26,18 +28,21 @@ const (
 	consumers phase = "Consumers"
 	caughtUp  phase = "Caught up"
 	idle      phase = "Idle"
+	// inPart follows the last two while the target cannot take all that a publisher may send.
+	inPart phase = " in part"
 )
 
 // summary adds up the followers' standings at one moment.
 type summary struct {
-	left, unseen int
+	look
+	left int
 	// These count queues. One that is new has not had the time to show whether it is behind.
 	behind, withConsumers, new int
-	// busyAt is the latest of the standings', and countedAt is when unseen was counted.
-	busyAt, countedAt time.Time
+	// busyAt is the latest of the standings'.
+	busyAt time.Time
 }
 
-func (sum *summary) add(s *standing, now time.Time, patience time.Duration) {
+func (sum *summary) add(name definitions.Object, s *standing, now time.Time, patience time.Duration) {
 	sum.left += s.left
 	if s.busyAt.After(sum.busyAt) {
 		sum.busyAt = s.busyAt
@@ -46,6 +51,9 @@ func (sum *summary) add(s *standing, now time.Time, patience time.Duration) {
 	case s.isWithConsumers():
 		sum.withConsumers++
 	case now.Sub(s.currentAt) <= patience:
+		if s.obstacle != nil && s.left == 0 && !slices.Contains(sum.lacking, name) {
+			sum.lacking = append(slices.Clip(sum.lacking), name)
+		}
 	case s.currentAt.IsZero() && now.Sub(s.began) <= patience:
 		sum.new++
 	default:
@@ -58,14 +66,24 @@ func (sum *summary) phase(now time.Time) (phase, string) {
 	switch {
 	case sum.behind > 0:
 		return behind, fmt.Sprintf("%d queue(s) are not up to date, and %d message(s) are left. A publisher that switches now may overtake its own messages", sum.behind, sum.left)
+	case sum.began.IsZero() || now.After(sum.overdue):
+		return behind, "the source's definitions cannot be followed, so a queue or a binding may be missing at the target"
 	case sum.new > 0:
 		return "", ""
 	case sum.withConsumers > 0:
 		return consumers, fmt.Sprintf("%d queue(s) stay at the source until their consumers have switched", sum.withConsumers)
-	case sum.left+sum.unseen == 0 && now.Sub(sum.busyAt) >= idleAfter && sum.countedAt.After(sum.busyAt):
-		return idle, fmt.Sprintf("the source has had no message for %v, and none is left", idleAfter)
 	}
-	return caughtUp, "messages move as they come, so publishers may switch"
+	reached, text := caughtUp, "messages move as they come"
+	if sum.left+sum.unseen == 0 && now.Sub(sum.busyAt) >= idleAfter && sum.began.After(sum.busyAt) {
+		reached, text = idle, fmt.Sprintf("the source has had no message for %v, and none is left", idleAfter)
+	}
+	switch {
+	case len(sum.lacking) > 0:
+		return reached + inPart, fmt.Sprintf("%s, but for %d object(s) such as %s. A publisher that needs one of those loses messages if it switches", text, len(sum.lacking), sum.lacking[0])
+	case reached == caughtUp:
+		text += ", so publishers may switch"
+	}
+	return reached, text
 }
 
 // reporter tells how far a following run is. It asks no broker, so one that hangs cannot silence it.
@@ -97,9 +115,9 @@ func (r *reporter) run(ctx context.Context) {
 
 func (r *reporter) report(now time.Time) {
 	r.mu.Lock()
-	followers, sum := r.followers, summary{unseen: r.unseen, countedAt: r.countedAt}
+	followers, sum := r.followers, summary{look: r.latest}
 	r.mu.Unlock()
-	if followers == nil {
+	if sum.overdue.IsZero() { // the first look has yet to end
 		return
 	}
 	// A queue's figures are up to two polls old.
@@ -108,7 +126,7 @@ func (r *reporter) report(now time.Time) {
 	for _, name := range slices.SortedFunc(maps.Keys(followers), compareObjects) {
 		each := followers[name]
 		s, o := each.look(), r.obstacles[each]
-		sum.add(&s, now, patience)
+		sum.add(name, &s, now, patience)
 		if o == nil {
 			o = new(toldObstacle)
 		}

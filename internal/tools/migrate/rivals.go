@@ -92,6 +92,13 @@ func (m *migration) findRivals(ctx context.Context) (found rivals, err error) {
 			if conn.Label == p.label || json.Unmarshal([]byte(text), &theirs) != nil {
 				continue
 			}
+			// Any client can set the property, but only an administrator can be a run.
+			switch tags, err := p.askTags(ctx, conn.User); {
+			case err != nil && !isMissing(err):
+				return nil, fmt.Errorf("%s: look up user '%s': %w", p.flag, conn.User, err)
+			case err == nil && !slices.Contains(tags, "administrator"):
+				continue
+			}
 			way, isAlike := "the other way", theirs.IsAtTarget == (p == m.target)
 			if isAlike {
 				way = "the same way"

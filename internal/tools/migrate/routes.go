@@ -14,7 +14,7 @@ import (
 // builtIn are the exchanges that every vhost has and no export lists.
 var builtIn = map[string]router.Type{
 	"amq.direct": router.Direct, "amq.fanout": router.Fanout, "amq.topic": router.Topic, "amq.headers": router.Headers,
-	"amq.match": router.Headers, "amq.rabbitmq.trace": router.Topic, "amq.rabbitmq.log": router.Topic,
+	"amq.match": router.Headers, "amq.rabbitmq.trace": router.Topic, "amq.rabbitmq.log": router.Topic, "amq.rabbitmq.event": router.Topic,
 }
 
 // exchange is one exchange of a layout.

@@ -35,7 +35,9 @@ type transfer struct {
 	pending []pending
 	unsent  []*amqp091.Delivery
 	// window is what the feed was last told.
-	window      int
+	window int
+	// widenedAt is when that last changed, which takes a new consumer.
+	widenedAt   time.Time
 	taken, done int
 	failures    int
 }
@@ -102,6 +104,9 @@ func (x *transfer) take(ctx context.Context, window int) error {
 		if window != x.window && x.out.await(x.pending[0].confirm) != nil {
 			return x.settle(ctx)
 		}
+	}
+	if x.window != 0 && x.window != window {
+		x.widenedAt = time.Now()
 	}
 	x.window = window
 	d, err := x.feed.next(ctx, window, confirmed)
