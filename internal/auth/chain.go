@@ -13,6 +13,9 @@ import (
 // maxName is the longest name of a user, which must fit in a message's user_id.
 const maxName = 255
 
+// WayHTTP is the Origin.Way of the HTTP API.
+const WayHTTP = "http"
+
 // Step is one way to log in: the back end that says who a user is, and the one
 // that says what they may do. Mostly they are the same.
 type Step struct{ Authn, Authz string }
@@ -20,6 +23,8 @@ type Step struct{ Authn, Authz string }
 // Chain tries back ends in order. It is a Backend itself.
 type Chain struct {
 	Steps []Step
+	// WebSteps, if there are any, take their place for the HTTP API.
+	WebSteps []Step
 	// Backends has each that a step names.
 	Backends map[string]Backend
 }
@@ -27,8 +32,12 @@ type Chain struct {
 // Login returns the principal of the first step that accepts the credentials.
 // Otherwise the error has each step's reason, and is for the log.
 func (ch *Chain) Login(ctx context.Context, c Credentials) (Principal, error) {
+	steps := ch.Steps
+	if c.Way == WayHTTP && len(ch.WebSteps) > 0 {
+		steps = ch.WebSteps
+	}
 	var reasons []string
-	for _, step := range ch.Steps {
+	for _, step := range steps {
 		if c.Proof == ByToken && step.Authn != OAuth2 {
 			continue
 		}
@@ -64,6 +73,7 @@ func (ch *Chain) try(ctx context.Context, step Step, c Credentials) (Principal, 
 	}
 	if step.Authz != step.Authn {
 		first := p
+		first.Authn = step.Authn
 		c.Name, c.Authenticated = first.Name, &first
 		p, err = ch.Backends[step.Authz].Login(ctx, c)
 		if err != nil {
