@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -39,4 +40,24 @@ func (l Limits) Do(ctx context.Context, call func(context.Context) error) error 
 		return fmt.Errorf("no answer within %v: %w", l.timeout, err)
 	}
 	return err
+}
+
+// LimitWebLogins returns a back end that refuses a login over HTTP at once while so many are under way.
+func LimitWebLogins(behind Backend, most int) Backend {
+	return webLimited{behind, semaphore.NewWeighted(int64(most))}
+}
+
+type webLimited struct {
+	Backend
+	slots *semaphore.Weighted
+}
+
+func (b webLimited) Login(ctx context.Context, c Credentials) (Principal, error) {
+	if c.Way == WayHTTP {
+		if !b.slots.TryAcquire(1) {
+			return Principal{}, errors.New("too many logins over HTTP are waiting for an answer")
+		}
+		defer b.slots.Release(1)
+	}
+	return b.Backend.Login(ctx, c)
 }

@@ -11,7 +11,8 @@ import (
 )
 
 func (b *Broker) newLoginChain(configured auth.Chain) auth.Chain {
-	chain := auth.Chain{Steps: configured.Steps, Backends: map[string]auth.Backend{auth.Internal: internalUsers{b}}}
+	chain := configured
+	chain.Backends = map[string]auth.Backend{auth.Internal: internalUsers{b}}
 	maps.Copy(chain.Backends, configured.Backends)
 	if len(chain.Steps) == 0 {
 		chain.Steps = []auth.Step{{Authn: auth.Internal, Authz: auth.Internal}}

@@ -45,6 +45,7 @@ var renamedKeys = [][2]string{
 	{"rabbitmq_auth_backend_http", "auth_http"},
 	{"rabbitmq_auth_backend_oauth2", "auth_oauth2"},
 	{"rabbitmq_auth_backend_cache", "auth_cache"},
+	{"rabbitmq_web_dispatch.auth_backends", "http_dispatch.auth_backends"},
 	{"rabbitmq_trust_store", "trust_store"},
 }
 
@@ -121,6 +122,9 @@ func (a *appSettings) eachPair(list term, use func(name string, value term)) {
 
 func (a *appSettings) addEntry(app, name string, value term) {
 	path := keyPart(app) + "." + keyPart(name)
+	if a.addLoginEntry(keyOf(path), value) {
+		return
+	}
 	switch {
 	case path == "rabbit.loopback_users" && value.kind == listTerm:
 		a.add(path, "none", value)
@@ -128,8 +132,6 @@ func (a *appSettings) addEntry(app, name string, value term) {
 	case path == "rabbit.default_user_tags" && value.kind == listTerm:
 		a.add(path+".administrator", "false", value)
 		a.addSwitches(path, value)
-	case path == "rabbit.auth_backends":
-		a.addList(path, value) // {AUTHN, AUTHZ} is no name and value
 	case path == "rabbit.cluster_nodes" && value.kind == tupleTerm && len(value.items) == 2: // {NODES, disc}
 		a.addList(classicNodesKey, value.items[0])
 	case path == "rabbit.cluster_nodes" && value.kind == listTerm:

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/auth/certname"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -48,6 +49,7 @@ type Config struct {
 	Web                Web
 	Metrics            Metrics
 
+	Logins Logins
 	// AuthMechanisms are the SASL mechanisms on offer, in order.
 	AuthMechanisms []string
 	// CertLoginFrom is the part of a client certificate that names the user
@@ -177,6 +179,7 @@ func Default() Config {
 		ManagementTLS:      defaultTLS,
 		Web:                Web{PreflightMaxAge: 30 * time.Minute},
 		Metrics:            Metrics{TLS: defaultTLS, Path: DefaultMetricsPath},
+		Logins:             Logins{Steps: []auth.Step{{Authn: auth.Internal, Authz: auth.Internal}}},
 		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
 		CertLoginFrom:      LoginFromDistinguishedName,
 		CertLoginName:      AlternativeName{Kind: certname.DNS},

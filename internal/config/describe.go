@@ -64,6 +64,7 @@ func (c *Config) Describe(w io.Writer) error {
 	line("metrics over TLS", "%q", c.Metrics.TLSAddrs)
 	listenerTLS(c.Metrics.TLSAddrs, c.Metrics.TLS)
 	line("scrapes", "path %q, per object %t, login needed %t", c.Metrics.Path, c.Metrics.PerObject, c.Metrics.NeedsLogin)
+	c.Logins.describe(line)
 	line("login mechanisms", "%q", c.AuthMechanisms)
 	line("certificate login", "%s", c.CertLoginFrom)
 	if c.CertLoginFrom == LoginFromSubjectAlternativeName {

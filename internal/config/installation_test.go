@@ -175,7 +175,7 @@ func TestMistakesInTheOtherFilesAreNamedWithoutTheirSecrets(t *testing.T) {
 		{"advanced.config", `[{rabbit, ["hunter2"]}].`, "advanced.config:1: expected a list of {name, value}"},
 		{"advanced.config", strings.Repeat("[", 1<<10), "advanced.config:1: expected an Erlang term"},
 		{"advanced.config", `[{rabbit, [{default_pass, {encrypted, <<"hunter2">>}}]}].`, "encrypted values cannot be read"},
-		{"advanced.config", `[{rabbit, [{auth_backends, [{rabbit_auth_backend_ldap, rabbit_auth_backend_internal}]}]}].`, refusal},
+		{"advanced.config", `[{rabbit, [{auth_backends, [{rabbit_auth_backend_internal, [rabbit_auth_backend_internal, rabbit_auth_backend_ip_range]}]}]}].`, refusal},
 		{"advanced.config", `[{rabbit, [{ssl_options, [{verify_fun, {fun hunter2:check/3, []}}]}]}].`, refusal},
 		{"advanced.config", `[{rabbitmq_trust_store, [{directory, "hunter2"}]}].`, refusal},
 		{"advanced.config", "[{rabbit, [{default_pass, <<\"hunter\xe9\">>}]}].", "advanced.config:1: default_pass: the value is not valid UTF-8"},

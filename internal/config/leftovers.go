@@ -17,8 +17,12 @@ type leftoverRule struct {
 	security bool
 }
 
-// tlsOption matches the start of a key in any group of TLS options.
-const tlsOption = `(ssl_options|management\.ssl|prometheus\.ssl)\.`
+const (
+	clientTLSGroups = `auth_(ldap|http)\.ssl_options|auth_oauth2\.(.*\.)?https`
+	// tlsOption matches the start of a key in any group of TLS options, and clientTLSOption in those of our own connections.
+	tlsOption       = `(ssl_options|management\.ssl|prometheus\.ssl|` + clientTLSGroups + `)\.`
+	clientTLSOption = `(` + clientTLSGroups + `)\.`
+)
 
 func ignored(keys, reason string, met ...string) leftoverRule {
 	return leftoverRule{keys: regexp.MustCompile(`(?i)^(` + keys + `)$`), met: met, reason: reason}
@@ -36,10 +40,15 @@ var verdicts = []leftoverRule{
 	ignored(`log\.console(\.enabled)?`, "the log always goes to standard error", "true"),
 	ignored(`log\.(file|syslog|journald|exchange)`, "there is one log, on standard error", "false"),
 	ignored(`log\..*`, "there is one log, on standard error"),
-	ignored(`auth_(ldap|http|oauth2|cache)\..*`, "only the internal user database is used"),
+	ignored(`auth_ldap\.log`, "each refused login is logged with its reason", "false"),
+	ignored(`auth_ldap\.idle_timeout`, "no connection to the directory is kept", "0"),
+	ignored(`auth_cache\.cache_module(_args.*)?`, "there is one kind of cache"),
+	ignored(clientTLSOption+`hostname_verification|auth_(ldap|http)\.ssl_hostname_verification`,
+		"a server's name is checked, and its certificate may have a wildcard", "wildcard"),
+	ignored(clientTLSOption+`(fail_if_no_peer_cert|reuse_sessions)`, "it means nothing to a client"),
+	ignored(`management\.oauth_resource_servers\..*`, "the web UI signs in with management.oauth_client_id alone"),
 	ignored(`cluster_formation\..*`, "the nodes are those of cluster_peers, or else of cluster_formation.classic_config.nodes, and wait for each other"),
 	ignored(`cluster_partition_handling.*`, "the majority carries on, and a node that is cut off catches up by itself"),
-	ignored(`http_dispatch\.auth_backends\..*`, "HTTP logins use the internal user database", "internal"),
 	ignored(`(rabbitmq_)?((web_)?(mqtt|stomp)|stream|amqp1_0)\..*|(session|link)_max_per_\w+`, "StowMQ speaks AMQP 0-9-1 only, and has no streams"),
 	ignored(`(rabbitmq_)?\w*(shovel|federation)\..*`, "shovels and federation upstreams are set as parameters only, with set_parameter or in definitions"),
 	ignored(`definitions\.hashing[._]algorithm`, "changes are always found with SHA-256", "sha256"),
@@ -62,16 +71,17 @@ var verdicts = []leftoverRule{
 	ignored(tlsOption+`(dh|dhfile|log_level|log_alert|bypass_pem_cache|backlog|compress|max_keepalive|\w+_timeout)`,
 		"it tunes the Erlang TLS server"),
 
-	refused(`ssl_options|(management|prometheus)\.ssl`, "the key is unknown; check its spelling", "none"),
+	refused(`(auth_(ldap|http)\.)?ssl_options|(management|prometheus)\.ssl`, "the key is unknown; check its spelling", "none"),
 	refused(`ssl\..*`, "the defaults of Erlang's TLS are not read; set ssl_options instead"),
-	refused(`auth_backends\..*`, "only the internal user database is available", "internal", "rabbit_auth_backend_internal"),
+	refused(`auth_oauth2\.(.*\.)?resource_server_type`, "rich authorization requests are not read"),
+	refused(`auth_ldap\.anon_auth`, "an empty password never binds", "false"),
+	refused(`management\.oauth_(response_type|initiated_logon_type)`, "the web UI begins each sign-in itself, and asks for a code", "code", "sp_initiated"),
 	refused(`password_hashing_module`, "new passwords are hashed with SHA-256", "rabbit_password_hashing_sha256"),
 	refused(`credential_validator\..*`, "passwords are not checked against rules", "rabbit_credential_validator_accept_everything"),
 	refused(`definitions\.import_backend`, "definitions are read from local files only",
 		"local_filesystem", "local", "rabbit_definitions_import_local_filesystem"),
 	refused(tlsOption+`crl_.*`, "revocation lists are not checked", "false"),
-	refused(`ssl_allow_poodle_attack|`+
-		`management\.(oauth_enabled|disable_basic_auth)`, "it cannot be turned on", "false"),
+	refused(`ssl_allow_poodle_attack`, "it cannot be turned on", "false"),
 	refused(`management\.login_session_timeout`, "it is not configurable"),
 	refused(`(ssl|tls|auth|anonymous|listener|loopback|trust_store|default_(user|pass|perm)|(management|prometheus)\.(ssl|tcp\.ip|restrictions)).*`,
 		"the key is unknown; check its spelling"),

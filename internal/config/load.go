@@ -101,6 +101,7 @@ func (l *loader) readAll() {
 	l.readPlugins()
 	l.readMetrics()
 	l.readAccess()
+	l.readLogins()
 	l.readVHostDefaults()
 	l.reportLeftovers()
 }

@@ -72,6 +72,7 @@ func TestEverySettingHoweverTheFileIsSaved(t *testing.T) {
 		ManagementTLS:  TLS{CertFile: "/tls/ui.pem", KeyFile: "/tls/ui-key.pem", MinVersion: tls.VersionTLS13, MaxVersion: tls.VersionTLS13},
 		Web:            Default().Web,
 		Metrics:        Default().Metrics,
+		Logins:         Default().Logins,
 		AuthMechanisms: []string{"EXTERNAL", "PLAIN"}, CertLoginFrom: LoginFromCommonName,
 		CertLoginName: Default().CertLoginName, Anonymous: Default().Anonymous,
 		DefaultUser: "shop", DefaultPass: "päss #1 = x", DefaultVHost: "orders", DefaultUserTags: []string{"monitoring"},
@@ -202,8 +203,8 @@ func TestMistakesNameTheirLine(t *testing.T) {
 
 func TestSecuritySettingsThatCannotBeHonouredStopTheStart(t *testing.T) {
 	for _, conf := range []string{
-		"auth_backends.1 = ldap",
-		"auth_backends.1.authn = http",
+		"auth_backends.1 = kerberos",
+		"auth_backends.1.authn = rabbit_auth_backend_amqp",
 		"ssl_options.key.RSAPrivateKey = x",
 		"ssl_options.crl_check = true",
 		"ssl_option.verify = verify_peer",

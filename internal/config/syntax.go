@@ -15,6 +15,8 @@ import (
 // includeKey marks a parsed `include PATTERN` line. No real key is empty.
 const includeKey = ""
 
+const tripleQuote = "'''"
+
 var (
 	keyPattern = regexp.MustCompile(`^(\\\.|[\w-])+(\.(\\\.|[\w-])+)*$`)
 	// firstPartPattern finds the start of a key, up to and with its first real dot.
@@ -29,7 +31,23 @@ var (
 // a line that it cannot understand, since that may be part of a password.
 func parse(name string, data []byte, rep *report) []Setting {
 	var settings []Setting
+	// long is the setting whose value goes on over several lines, in text, until three quotes.
+	var long *Setting
+	var text strings.Builder
 	for number, line := range numberedLines(data) {
+		if long != nil {
+			if !strings.HasPrefix(line, tripleQuote) {
+				text.WriteString(line + "\n")
+				continue
+			}
+			long.Value = strings.TrimSpace(text.String())
+			if utf8.ValidString(long.Value) || rep.check(*long, errNotUTF8) {
+				settings = append(settings, *long)
+			}
+			long = nil
+			text.Reset()
+			continue
+		}
 		if line == "" || line[0] == '#' {
 			continue
 		}
@@ -50,9 +68,14 @@ func parse(name string, data []byte, rep *report) []Setting {
 			continue
 		}
 		s.Key = key
-		if parseValue(&s, strings.TrimSpace(rest), rep) {
+		if strings.TrimSpace(rest) == tripleQuote {
+			long = &s
+		} else if parseValue(&s, strings.TrimSpace(rest), rep) {
 			settings = append(settings, s)
 		}
+	}
+	if long != nil {
+		rep.fail(*long, "a value that starts with "+tripleQuote+" must end at a line that starts with the same")
 	}
 	return settings
 }

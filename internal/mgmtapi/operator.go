@@ -93,6 +93,10 @@ type ListenerCertificates struct {
 
 // BuiltInPlugins are RabbitMQ's plugins whose work the broker always does.
 var BuiltInPlugins = []string{
+	"rabbitmq_auth_backend_cache",
+	"rabbitmq_auth_backend_http",
+	"rabbitmq_auth_backend_ldap",
+	"rabbitmq_auth_backend_oauth2",
 	"rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_consistent_hash_exchange",
 	"rabbitmq_delayed_message_exchange",

@@ -13,7 +13,7 @@ import (
 func (in *instance) serveHTTP(ctx context.Context) {
 	in.api = mgmt.New(mgmt.Options{
 		Broker: in.broker, Cluster: in.cluster, Sessions: in.sessions, Links: in.links, Alarms: in.alarms, Commits: in.commits,
-		Config: in.config, Logger: in.log, ClusterName: in.clusterName, Control: in.control(),
+		Config: in.config, Logger: in.log, ClusterName: in.clusterName, Control: in.control(), SignIn: in.process.logins.signIn,
 	})
 	in.tasks.Go(func() { in.api.Run(ctx) })
 	var requests context.Context

@@ -26,6 +26,7 @@ type process struct {
 	shutDown    func()
 	standby     *standby
 	web         *webPorts
+	logins      logins
 	// followWatermark tells the Go runtime of a watermark in bytes.
 	followWatermark func(int64)
 	suspended       atomic.Bool
@@ -41,8 +42,13 @@ func (s *Server) newProcess(shutDown func()) (*process, error) {
 		return nil, fmt.Errorf("measure memory: %w", err)
 	}
 	total = cmp.Or(s.Config.TotalMemory, total)
+	backends, err := newLogins(&s.Config.Logins)
+	if err != nil {
+		return nil, err
+	}
 	p := &process{
-		log: s.Logger, level: s.LogLevel, totalMemory: total, shutDown: shutDown, standby: s.newStandby(shutDown),
+		logins: backends,
+		log:    s.Logger, level: s.LogLevel, totalMemory: total, shutDown: shutDown, standby: s.newStandby(shutDown),
 		followWatermark: func(int64) {}, watermark: s.Config.MemoryWatermark, diskFreeLimit: s.Config.DiskFreeLimit,
 	}
 	meanwhile := mgmt.Standby{Config: &s.Config, Phase: p.standby.phase}

@@ -94,6 +94,7 @@ func (s *Server) Run(ctx context.Context) error {
 		return err
 	}
 	defer p.standby.close()
+	defer p.logins.close()
 	for {
 		err := s.runInstances(ctx, p)
 		p.web.close()

@@ -93,15 +93,22 @@ func (c *call) logIn() error {
 		return nil
 	}
 	credentials, given := c.credentials()
-	var err error
-	if given {
+	tokensOnly := c.Config.Logins.RefusesBasic
+	switch {
+	case !given:
+	case tokensOnly && credentials.Proof != auth.ByToken:
+		c.Broker.RecordRefusal("", credentials.Origin, "management.disable_basic_auth is set")
+	default:
+		var err error
 		c.user, err = c.Broker.Login(c.r.Context(), credentials)
 		if err == nil {
 			return nil
 		}
 	}
-	// The challenge would make a browser cover the web UI with its own dialog.
-	if c.r.Header.Get("X-Requested-With") != "stowmq" {
+	switch {
+	case tokensOnly:
+		c.w.Header().Set("WWW-Authenticate", `Bearer realm="RabbitMQ Management"`)
+	case c.r.Header.Get("X-Requested-With") != "stowmq": // or a browser would cover the web UI with its own dialog
 		c.w.Header().Set("WWW-Authenticate", `Basic realm="RabbitMQ Management"`)
 	}
 	if !given {
@@ -113,7 +120,7 @@ func (c *call) logIn() error {
 // credentials returns those of the Authorization header, if it has any.
 func (c *call) credentials() (credentials auth.Credentials, given bool) {
 	from, _ := netip.ParseAddrPort(c.r.RemoteAddr) // the zero address is not loopback
-	credentials.Origin = auth.Origin{Way: "http", Mechanism: "Basic", From: netip.AddrPortFrom(c.peer(), from.Port()), TLS: c.r.TLS != nil}
+	credentials.Origin = auth.Origin{Way: auth.WayHTTP, Mechanism: "Basic", From: netip.AddrPortFrom(c.peer(), from.Port()), TLS: c.r.TLS != nil}
 	if scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		credentials.Mechanism, credentials.Proof, credentials.Password = "Bearer", auth.ByToken, strings.TrimSpace(token)
 		return credentials, true

@@ -20,8 +20,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/auth/oauth2"
 	"github.com/stowmq/stowmq/internal/backup"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
@@ -49,6 +51,7 @@ type Options struct {
 	Links    *linking.Manager
 	Alarms   *alarm.Monitor
 	Commits  *telemetry.Commits
+	SignIn   *oauth2.SignIn // nil unless the web UI sends users to a provider
 	// Config must not change once requests are served.
 	Config      *config.Config
 	Logger      *slog.Logger
@@ -64,6 +67,8 @@ type API struct {
 	backups *backup.Service
 	ui      http.Handler
 	origins http.CrossOriginProtection
+	// warnOfProvider keeps callers who need no login from flooding the log.
+	warnOfProvider rate.Sometimes
 
 	// Each kind of caller has its own pools, so that users cannot lock out an
 	// operator, nor scrapers, who need no login, lock out users.
@@ -88,9 +93,10 @@ func newPools() pools {
 func New(options Options) *API {
 	a := &API{
 		Options: options, started: time.Now(), ui: webui.Handler(),
-		userTurns:     newPools(),
-		operatorTurns: newPools(),
-		scraperTurns:  newPools(),
+		warnOfProvider: rate.Sometimes{Interval: time.Second},
+		userTurns:      newPools(),
+		operatorTurns:  newPools(),
+		scraperTurns:   newPools(),
 	}
 	a.backups = backup.New(backup.Options{Broker: a.Broker, Cluster: a.Cluster, Logger: a.Logger, Name: a.ClusterName})
 	a.rates.room.Store(new(map[uint64]roomHistory))

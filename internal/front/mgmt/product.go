@@ -97,8 +97,6 @@ func (a *API) contextsOf(listeners []mgmtapi.Listener) []webContext {
 
 func getVersion(c *call) error { return c.send(http.StatusOK, version.RabbitMQ) }
 
-func getLoginSettings(c *call) error { return c.show(map[string]bool{"oauth_enabled": false}) }
-
 // listNothing serves the kinds of thing that StowMQ has none of, such as deprecated features.
 func listNothing(c *call) error { return list(c, []struct{}{}, itself) }
 

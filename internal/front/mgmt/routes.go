@@ -57,6 +57,8 @@ var apiRoutes = []route{
 	{put, "/api/feature-flags/{flag}/enable", administrator, cheap, enableFeatureFlag},
 
 	{get, "/api/auth", anyone, cheap, getLoginSettings},
+	{post, "/api/auth/oauth/begin", anyone, cheap, beginSignIn},
+	{post, "/api/auth/oauth/token", anyone, cheap, redeemSignIn},
 	{get, "/api/auth/attempts/{node}", monitoring, cheap, listLogins},
 	{del, "/api/auth/attempts/{node}", monitoring, cheap, resetLogins},
 	{get, "/api/auth/attempts/{node}/source", monitoring, cheap, listLoginsBySource},

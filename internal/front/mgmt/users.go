@@ -3,6 +3,7 @@ package mgmt
 import (
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -15,7 +16,9 @@ type whoAmI struct {
 	IsInternal bool             `json:"is_internal_user"`
 }
 
-func getWhoAmI(c *call) error { return c.show(whoAmI{c.user.Name, c.user.Tags, true}) }
+func getWhoAmI(c *call) error {
+	return c.show(whoAmI{c.user.Name, c.user.Tags, c.user.Authn == auth.Internal})
+}
 
 func listUsers(c *call) error { return list(c, slices.Collect(c.state.Users()), c.viewUser) }
 

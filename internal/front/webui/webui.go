@@ -31,6 +31,9 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
 	"require-trusted-types-for 'script'; trusted-types 'none'"
 
+// signInCallback is where an OAuth 2 provider sends the user back to. The first page takes it from there.
+const signInCallback = "/js/oidc-oauth/login-callback.html"
+
 // contentTypes is fixed because the mime package consults the host's tables, and a browser refuses a module that
 // arrives with the wrong type.
 var contentTypes = map[string]string{
@@ -81,6 +84,13 @@ func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("X-Frame-Options", "DENY")
 
+	if r.URL.Path == signInCallback {
+		// The address is relative, and so holds under a path prefix too.
+		header.Set("Location", "../../?"+r.URL.Query().Encode())
+		header.Set("Cache-Control", "no-store")
+		w.WriteHeader(http.StatusSeeOther)
+		return
+	}
 	file, ok := s[r.URL.Path]
 	if !ok {
 		http.NotFound(w, r)

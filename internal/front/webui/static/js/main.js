@@ -1,7 +1,8 @@
 import { get, hasStatus } from "./lib/api.js";
 import { errorText } from "./lib/format.js";
 import { theme } from "./lib/preferences.js";
-import { authorization, forgetCredentials, setUser } from "./lib/session.js";
+import { resumeSignIn } from "./lib/provider.js";
+import { authorization, forgetCredentials, providerSession, setUser } from "./lib/session.js";
 import { untilServing } from "./pages/booting.js";
 import { showLogin } from "./pages/login.js";
 import { showShell } from "./shell.js";
@@ -12,13 +13,19 @@ async function enter() {
     setUser(await get("whoami"));
   } catch (error) {
     if (!hasStatus(error, 401)) throw error;
+    const advice = providerSession() ? "The session may have ended, or the account may lack a management tag."
+      : "Check the name and password, and that the user has a management tag.";
     forgetCredentials();
-    throw new Error("Sign-in refused. Check the name and password, and that the user has a management tag.");
+    throw new Error(`Sign-in refused. ${advice}`);
   }
   showShell();
 }
 
 document.documentElement.dataset.theme = theme.get();
 await untilServing();
-if (authorization()) enter().catch((/** @type {unknown} */ error) => showLogin(enter, errorText(error)));
-else showLogin(enter);
+try {
+  await resumeSignIn();
+  await (authorization() ? enter() : showLogin(enter));
+} catch (error) {
+  await showLogin(enter, errorText(error));
+}

@@ -1,7 +1,7 @@
 // The HTTP API's client.
 
 /** @import { Problem } from "../types.js" */
-import { authorization, signOut } from "./session.js";
+import { authorization, dropSession } from "./session.js";
 
 const readTimeoutMs = 30_000;
 
@@ -99,5 +99,5 @@ export function hasStatus(error, status) {
 
 /** @param {unknown} error */
 function signOutIfRefused(error) {
-  if (hasStatus(error, 401)) signOut();
+  if (hasStatus(error, 401)) dropSession();
 }

@@ -3,6 +3,9 @@
 /** @import { User } from "../types.js" */
 
 const storageKey = "stowmq.authorization";
+const providerKey = "stowmq.provider";
+
+/** @typedef {{refreshToken?: string, renewAt?: number, signOutUrl?: string}} ProviderSession */
 
 /** @type {User} */
 let user = { name: "", tags: [] };
@@ -21,14 +24,39 @@ export function setCredentials(name, password) {
   sessionStorage.setItem(storageKey, `Basic ${btoa(String.fromCharCode(...utf8))}`);
 }
 
-export function forgetCredentials() {
-  sessionStorage.removeItem(storageKey);
+/**
+ * @param {string} token
+ * @param {ProviderSession} session
+ */
+export function setProviderSession(token, session) {
+  sessionStorage.setItem(storageKey, `Bearer ${token}`);
+  sessionStorage.setItem(providerKey, JSON.stringify(session));
 }
 
-/** Signs out. Reloading leaves nothing of this user's in memory for the next one. */
-export function signOut() {
+/** @returns {ProviderSession | null} */
+export function providerSession() {
+  return JSON.parse(sessionStorage.getItem(providerKey) ?? "null");
+}
+
+export function forgetCredentials() {
+  sessionStorage.removeItem(storageKey);
+  sessionStorage.removeItem(providerKey);
+}
+
+/** Leads back to the sign-in page. Reloading leaves nothing of this user's in memory for the next one. */
+export function dropSession() {
   forgetCredentials();
   location.reload();
+}
+
+/** Signs out at the provider too, if there is one, or it would let the next person in without a question. */
+export function signOut() {
+  const address = providerSession()?.signOutUrl;
+  if (!address) return dropSession();
+  forgetCredentials();
+  const url = new URL(address);
+  url.searchParams.set("post_logout_redirect_uri", new URL(".", location.href).href);
+  location.assign(url);
 }
 
 /** @param {User} signedIn */
