@@ -55,7 +55,8 @@ func TestOneQueueIsRestoredIntoARunningBroker(t *testing.T) {
 	require.Contains(t, restoreQueue(t, b, file, 0, "orders", "--append"), "Restored 3 message(s) and 0 binding(s)")
 	c.Expect("orders", "urgent", "newer", "first", "second")
 
-	restoreQueue(t, b, file, 0, "orders", "--as", "a/copy")
+	answer := fetch(t, b, http.MethodPost, "/api/queues/%2F/a%2Fcopy/restore?from_queue=orders", string(file), http.StatusOK)
+	require.Contains(t, string(answer), `"messages":3,"declared":true`)
 	deleteQueue(c, "orders")
 	c.Must(c.ExchangeDelete("gone", false, false))
 	out := restoreQueue(t, b, file, 0, "orders")

@@ -60,7 +60,6 @@ var operatorRoutes = []route{
 	{put, "/api/stowmq/plugins", operator, cheap, putPluginChoice},
 	{post, "/api/stowmq/authenticate", operator, cheap, checkPassword},
 	{post, mgmtapi.ReloadSecretPath, operator, cheap, reloadSecret},
-	{post, "/api/queues/{vhost}/{queue}/restore", operator, lengthy, restoreQueue},
 	{get, "/api/stowmq/metadata", operator, cheap, getMetadataStatus},
 	{put, "/api/stowmq/nodes/{node}", operator, cheap, addNode},
 	{del, "/api/stowmq/nodes/{node}", operator, cheap, forgetNode},

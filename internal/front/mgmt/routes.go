@@ -187,6 +187,7 @@ var apiRoutes = []route{
 	{get, "/api/all-configuration", administrator, costly, exportDefinitions},
 	{post, "/api/all-configuration", administrator, costly, importDefinitions},
 	{get, "/api/backup", administrator, cheap, getBackup}, // it has a limit of its own
+	{post, "/api/queues/{vhost}/{queue}/restore", administrator, lengthy, restoreQueue},
 
 	{get, "/api/durability", management, costly, checkDurability},
 	{get, "/api/durability/{vhost}", management, costly, checkDurability},
