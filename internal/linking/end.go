@@ -45,6 +45,14 @@ const unknownBacklog = -1
 
 var errCancelled = errors.New("the source has cancelled the consumer, as it does when the queue is deleted")
 
+// queueStatusIn makes any reply the result of End.Do.
+func queueStatusIn(reply amqp.Method, err error) (amqp.QueueDeclareOk, error) {
+	if declared, ok := reply.(*amqp.QueueDeclareOk); ok {
+		return *declared, err
+	}
+	return amqp.QueueDeclareOk{}, err
+}
+
 // isRefusal tells whether an error of End.Do has the given code.
 func isRefusal(err error, code amqp.Code) bool {
 	refusal, ok := errors.AsType[*amqp.Error](err)

@@ -7,6 +7,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/broker/methods"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/links"
@@ -54,54 +55,8 @@ func (e *localEnd) URI() links.URI      { return e.uri }
 func (e *localEnd) ClusterName() string { return e.manager.ClusterName() }
 func (e *localEnd) Close() error        { return e.close() }
 
-func (e *localEnd) Do(_ context.Context, m amqp.Method) (reply amqp.QueueDeclareOk, err error) {
-	c := e.client
-	switch m := m.(type) {
-	case *amqp.QueueDeclare:
-		return e.declareQueue(m)
-	case *amqp.QueueDelete:
-		_, err = c.DeleteQueue(m.Queue, m.IfUnused, m.IfEmpty)
-	case *amqp.QueueBind:
-		err = c.Bind(binding(m.Exchange, m.Queue, false, m.RoutingKey, m.Arguments))
-	case *amqp.QueueUnbind:
-		err = c.Unbind(binding(m.Exchange, m.Queue, false, m.RoutingKey, m.Arguments))
-	case *amqp.ExchangeDeclare:
-		err = e.declareExchange(m)
-	case *amqp.ExchangeDelete:
-		err = c.DeleteExchange(m.Exchange, m.IfUnused)
-	case *amqp.ExchangeBind:
-		err = c.Bind(binding(m.Source, m.Destination, true, m.RoutingKey, m.Arguments))
-	case *amqp.ExchangeUnbind:
-		err = c.Unbind(binding(m.Source, m.Destination, true, m.RoutingKey, m.Arguments))
-	default:
-		err = amqp.Errorf(amqp.NotImplemented, "a link cannot use %s", m.ID())
-	}
-	return reply, err
-}
-
-func binding(source, destination string, toExchange bool, key string, args amqp.Table) topology.Binding {
-	return topology.Binding{Source: source, Destination: destination, ToExchange: toExchange, RoutingKey: topology.Binary(key), Arguments: topology.Arguments(args)}
-}
-
-func (e *localEnd) declareQueue(m *amqp.QueueDeclare) (_ amqp.QueueDeclareOk, err error) {
-	var status broker.QueueStatus
-	if m.Passive {
-		status, err = e.client.CheckQueue(m.Queue)
-	} else {
-		q := topology.Queue{Name: m.Queue, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: topology.Arguments(m.Arguments)}
-		status, err = e.client.DeclareQueue(q, m.Exclusive)
-	}
-	return amqp.QueueDeclareOk{Queue: status.Name, MessageCount: uint32(status.Messages), ConsumerCount: uint32(status.Consumers)}, err
-}
-
-func (e *localEnd) declareExchange(m *amqp.ExchangeDeclare) error {
-	if m.Passive {
-		return e.client.CheckExchange(m.Exchange)
-	}
-	_, err := e.client.DeclareExchange(topology.Exchange{
-		Name: m.Exchange, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: topology.Arguments(m.Arguments),
-	})
-	return err
+func (e *localEnd) Do(_ context.Context, m amqp.Method) (amqp.QueueDeclareOk, error) {
+	return queueStatusIn(methods.Do(e.client, m))
 }
 
 func (e *localEnd) newSource(r *Route) source {

@@ -73,11 +73,7 @@ func (e *remoteEnd) Do(ctx context.Context, m amqp.Method) (status amqp.QueueDec
 			return status, err
 		}
 	}
-	reply, err := e.control.Call(ctx, m)
-	if declared, ok := reply.(*amqp.QueueDeclareOk); ok {
-		status = *declared
-	}
-	return status, err
+	return queueStatusIn(e.control.Call(ctx, m))
 }
 
 func (e *remoteEnd) newSource(r *Route) source {

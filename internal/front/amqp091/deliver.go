@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/broker/methods"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -45,7 +46,7 @@ func (ch *channel) handleGet(m *amqp.BasicGet) {
 		exchange, key := amqp.SplitRoute(f.Route)
 		ch.send(&amqp.BasicGetOk{
 			DeliveryTag: f.Tag, Redelivered: f.Redelivered,
-			Exchange: string(exchange), RoutingKey: string(key), MessageCount: wireCount(f.Remaining),
+			Exchange: string(exchange), RoutingKey: string(key), MessageCount: methods.WireCount(f.Remaining),
 		})
 		ch.sendContent(f.Delivery)
 	})
