@@ -75,7 +75,7 @@ func (b *Broker) apply(plan *topology.Plan, batch *queue.Batch, recovered *recov
 		}
 	}
 	b.movers.TopologyChanged()
-	b.changes.announce()
+	b.changes.Announce()
 	b.followEventExchange(plan.State)
 	if a.accessChanged {
 		b.clients.review(plan.State)

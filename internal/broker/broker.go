@@ -26,6 +26,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
@@ -71,7 +72,7 @@ type Broker struct {
 	log     *slog.Logger
 	store   *store.Store
 	state   atomic.Pointer[topology.State]
-	changes changeSignal
+	changes await.Changes
 	// cluster is nil on a lone broker, and self is 0.
 	cluster Cluster
 	self    uint32

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/link"
@@ -152,7 +153,7 @@ func (c *Cluster) boot(ctx context.Context, held *topology.State) error {
 		case !errors.Is(err, errNoMajority) && !errors.Is(err, consensus.ErrTimeout) && !errors.Is(err, consensus.ErrDamaged):
 			return err
 		}
-		_ = sleep(ctx, probeInterval) // the next round sees if ctx has ended
+		await.Sleep(ctx, probeInterval) // the next round sees if ctx has ended
 	}
 }
 
@@ -240,7 +241,7 @@ func deleteTransientQueues(plan *topology.Plan, node uint32) {
 // the cluster does not accept it.
 func (c *Cluster) watchStanding() {
 	logEvery := rate.Sometimes{Interval: logInterval}
-	for sleep(c.ctx, choreInterval) == nil {
+	for await.Sleep(c.ctx, choreInterval) {
 		if c.booted.Load() && c.meta.group.Leader() != 0 {
 			continue
 		}

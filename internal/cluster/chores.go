@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -23,7 +24,7 @@ var upkeep = event.Itself("a policy, a damaged replica or an absent node calls f
 func (c *Cluster) runChores() {
 	lastSeen := make(map[uint32]time.Time)
 	leaders := leaderWatch{isNew: c.meta.version.Load() == 0}
-	for sleep(c.ctx, choreInterval) == nil {
+	for await.Sleep(c.ctx, choreInterval) {
 		c.noteLeader(&leaders, c.meta.group.Leader().Node(), event.Event{Kind: event.DefinitionsLeaderChanged})
 		if !c.booted.Load() || !c.hasQuorum.Load() {
 			clear(lastSeen)
@@ -75,7 +76,7 @@ func (c *Cluster) ShareAlarms(monitor *alarm.Monitor) {
 }
 
 func (c *Cluster) watchAlarms(monitor *alarm.Monitor) {
-	for sleep(c.ctx, choreInterval) == nil {
+	for await.Sleep(c.ctx, choreInterval) {
 		reason, reports := "", c.selfStatuses(c.ctx)
 		for _, name := range slices.Sorted(maps.Keys(reports)) {
 			if theirs := reports[name].Alarm; theirs != "" && name != c.id.Name {

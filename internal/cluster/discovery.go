@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -177,8 +178,8 @@ func (s *seeker) seek(ctx context.Context) (nodeRecord, error) {
 		logEvery.Do(func() {
 			s.log.Info("Waiting to join the cluster", "reason", errors.Join(append(found.refusals, err)...), "absent", lacks.String())
 		})
-		if err := sleep(ctx, probeInterval); err != nil {
-			return nodeRecord{}, err
+		if !await.Sleep(ctx, probeInterval) {
+			return nodeRecord{}, ctx.Err()
 		}
 	}
 }

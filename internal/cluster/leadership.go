@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/model/event"
@@ -119,7 +120,7 @@ func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (move
 func (c *Cluster) awaitLeaders(ctx context.Context, groups []uint64) map[uint64]leaderView {
 	for deadline := time.Now().Add(peerPatience); ; {
 		leaders := c.leaders(ctx, groups)
-		if len(leaders) == len(groups) || time.Now().After(deadline) || sleep(ctx, probeInterval) != nil {
+		if len(leaders) == len(groups) || time.Now().After(deadline) || !await.Sleep(ctx, probeInterval) {
 			return leaders
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -21,13 +22,16 @@ const (
 )
 
 func (c *Cluster) keepScrubbing() {
-	for delay := firstScrubDelay; sleep(c.ctx, delay) == nil; delay = scrubInterval {
+	for delay := firstScrubDelay; await.Sleep(c.ctx, delay); delay = scrubInterval {
 		c.scrub()
 	}
 }
 
 func (c *Cluster) scrub() {
-	pace := func(bytes int) error { return sleep(c.ctx, time.Duration(bytes)*time.Second/scrubBytesPerSecond) }
+	pace := func(bytes int) error {
+		await.Sleep(c.ctx, time.Duration(bytes)*time.Second/scrubBytesPerSecond)
+		return c.ctx.Err()
+	}
 	for _, m := range c.replicas.all() {
 		if m.replica == nil {
 			continue

@@ -3,25 +3,18 @@ package cluster
 import (
 	"context"
 	"time"
+
+	"github.com/stowmq/stowmq/internal/await"
 )
 
 // The waits in this file all end with their context, and then return its error.
 
 const pollInterval = 10 * time.Millisecond
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
 func poll(ctx context.Context, condition func() bool) error {
 	for !condition() {
-		if err := sleep(ctx, pollInterval); err != nil {
-			return err
+		if !await.Sleep(ctx, pollInterval) {
+			return ctx.Err()
 		}
 	}
 	return nil

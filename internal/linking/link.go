@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/model/links"
@@ -109,7 +110,7 @@ func (l *Link) keepRunning(ctx context.Context) {
 		}
 		// The jitter keeps all the links of a broker that comes back from dialling it at once.
 		pause := max(min(backoff, delay), listingPause)
-		if !sleep(ctx, pause-rand.N(pause/4)) { //nolint:gosec // It need not be secret.
+		if !await.Sleep(ctx, pause-rand.N(pause/4)) { //nolint:gosec // It need not be secret.
 			return
 		}
 	}
@@ -208,7 +209,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	defer abort(nil)
 	defer context.AfterFunc(ctx, func() {
 		r.Finish()
-		if cause := context.Cause(ctx); errors.Is(cause, ErrNoMajority) || sleep(moving, stopGrace) {
+		if cause := context.Cause(ctx); errors.Is(cause, ErrNoMajority) || await.Sleep(moving, stopGrace) {
 			abort(cause)
 		}
 	})()
@@ -247,7 +248,7 @@ func (r *Relay) runBeside(ctx context.Context, helper func(context.Context) erro
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	forget := context.AfterFunc(ctx, func() {
-		sleep(lingering, stopGrace)
+		await.Sleep(lingering, stopGrace)
 		cancel()
 	})
 	return lingering, func() {
@@ -259,7 +260,7 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 // watch keeps the backlog in the status, and logs what holds the link up.
 func (r *Relay) watch(ctx context.Context) {
 	var logged string
-	for isRunning := true; isRunning; isRunning = sleep(ctx, backlogInterval) {
+	for isRunning := true; isRunning; isRunning = await.Sleep(ctx, backlogInterval) {
 		if held := r.Progress().Held; held != logged {
 			logged = held
 			if held != "" {

@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/alarm"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/model/links"
@@ -139,7 +140,7 @@ func (m *Manager) run() {
 		if m.placement != nil && len(defined) > 0 {
 			tick = time.After(pollInterval / 2)
 		}
-		sleep(m.ctx, pauseAfterListing(began))
+		await.Sleep(m.ctx, pauseAfterListing(began))
 		select {
 		case <-changed:
 		case <-tick:
@@ -239,14 +240,4 @@ func (m *Manager) wakeBlocked() {
 		w.Wake()
 	}
 	clear(m.blocked)
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/router"
 )
@@ -230,7 +231,7 @@ func (o *outpost) maintain(ctx, calls context.Context) error {
 		if err := o.rebind(calls, wanted); err != nil {
 			return err
 		}
-		sleep(ctx, pause)
+		await.Sleep(ctx, pause)
 		select {
 		case <-changed:
 		case <-ctx.Done():

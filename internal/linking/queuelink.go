@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -124,7 +125,7 @@ func (d *demand) countArrival() {
 }
 
 func (d *demand) follow(ctx context.Context) error {
-	for lastEvent := time.Now(); sleep(ctx, minDemandPause); {
+	for lastEvent := time.Now(); await.Sleep(ctx, minDemandPause); {
 		isWanted := d.isWanted(ctx)
 		if isWanted {
 			d.allowance.Store(2 * d.prefetch)

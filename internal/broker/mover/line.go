@@ -95,7 +95,7 @@ func (m *mover) setStuck(l *line) {
 	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.announce()
+	m.changes.Announce()
 }
 
 // linesAreStuck needs mu.
@@ -132,7 +132,7 @@ func (m *mover) runLine(l *line) {
 		if len(moves) == 0 {
 			delete(m.lines, l.target)
 			l.cancel()
-			m.announce()
+			m.changes.Announce()
 			m.mu.Unlock()
 			return
 		}

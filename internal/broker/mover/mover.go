@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
 	"github.com/stowmq/stowmq/internal/codec"
@@ -55,7 +56,7 @@ type mover struct {
 	mustReroute bool
 	// asked counts the calls of Await, and caughtUp those whose originals have all been sent.
 	asked, caughtUp uint64
-	changed         chan struct{} // closed at the next change, if anyone waits for one
+	changes         await.Changes
 }
 
 // move is an original whose copies have yet to be answered.
@@ -121,7 +122,7 @@ func (m *mover) rest(asked uint64) bool {
 	m.mu.Lock()
 	m.caughtUp = asked
 	holdsAny := len(m.unrouted) > 0
-	m.announce()
+	m.changes.Announce()
 	m.mu.Unlock()
 
 	m.wakeMu.Lock()
@@ -324,14 +325,6 @@ func (m *mover) conclude(b *store.Batch, mv *move, result queue.Result) {
 	}
 }
 
-// announce needs mu.
-func (m *mover) announce() {
-	if m.changed != nil {
-		close(m.changed)
-		m.changed = nil
-	}
-}
-
 // await waits until a condition holds, which it tests under mu, or the source stops.
 func (m *mover) await(condition func() bool) {
 	for {
@@ -340,10 +333,7 @@ func (m *mover) await(condition func() bool) {
 			m.mu.Unlock()
 			return
 		}
-		if m.changed == nil {
-			m.changed = make(chan struct{})
-		}
-		changed := m.changed
+		changed := m.changes.Next()
 		m.mu.Unlock()
 		if !receive(m.ctx, changed) {
 			return

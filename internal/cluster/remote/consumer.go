@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -192,7 +193,7 @@ func (c *Consumer) reattach() {
 			c.cancelFromQueue()
 			return
 		}
-		if !sleep(p.client.ctx, maxRetryDelay) || c.isCancelled() {
+		if !await.Sleep(p.client.ctx, maxRetryDelay) || c.isCancelled() {
 			return
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/stowmq/stowmq/internal/await"
 )
 
 // After an import or a restart, thousands of queues elect their leaders at once. That takes time
@@ -35,7 +37,7 @@ func (c *crowd) pause(ctx context.Context, misses int) bool {
 	if delay > 0 {
 		defer c.leave()
 	}
-	return sleep(ctx, delay)
+	return await.Sleep(ctx, delay)
 }
 
 // grace returns how much longer than usual a publish may wait for a leader, having

@@ -230,12 +230,3 @@ func (p *Proxy) untilServed(ctx context.Context, try func(context.Context, callR
 		}
 	}
 }
-
-// sleep waits, and returns false if ctx ends first.
-func sleep(ctx context.Context, delay time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(delay):
-	}
-	return ctx.Err() == nil
-}

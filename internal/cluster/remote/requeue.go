@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -140,7 +141,7 @@ func (rs *pendingRequeues) resend() {
 			for _, r := range failed {
 				rs.finish(r)
 			}
-		} else if !sleep(p.client.ctx, maxRetryDelay) {
+		} else if !await.Sleep(p.client.ctx, maxRetryDelay) {
 			return
 		}
 	}
@@ -170,6 +171,6 @@ func applyRequeues(core *lazyqueue.Queue, requeues []requeue) {
 // awaitRequeues lets the requeueGrace of a new leader pass.
 func awaitRequeues(ctx context.Context, core *lazyqueue.Queue) {
 	if age := time.Since(core.InheritedAt()); age < requeueGrace {
-		sleep(ctx, requeueGrace-age)
+		await.Sleep(ctx, requeueGrace-age)
 	}
 }
