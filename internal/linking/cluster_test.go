@@ -53,7 +53,7 @@ func TestLinkFollowsItsSourceAndLeavesADrainedNode(t *testing.T) {
 	s.await(func(s links.Status) bool { return isRunning(s) && s.Node != node })
 	s.Receive(s.mustConsume("out"), amqptest.Numbers(1, 100)...)
 
-	require.NoError(t, s.server.Links().Delete(event.Actor{}, shovelID))
+	s.call("DELETE shovels/vhost/%2F/s", nil)
 	status, _ := callAs(t, s.HTTPURL, "guest", "GET "+shovelPath, nil)
 	assert.Equal(t, http.StatusNotFound, status)
 	for _, each := range sites {

@@ -96,7 +96,25 @@ func (m *Manager) Statuses(ctx context.Context) []links.Status {
 		if !isOnNode || !d.mayRun {
 			s = m.idleStatus(d)
 		}
+		if !isOnNode && d.mayRun {
+			if node := m.placement.holderOf(id); node != "" {
+				s.Node, s.Reason = node, "its node has not answered"
+			}
+		}
 		statuses = append(statuses, s)
+	}
+	return sortByID(statuses)
+}
+
+// Unplaced describes the links that no node has, in order of ID. It asks no other, since their votes have told.
+func (m *Manager) Unplaced() (statuses []links.Status) {
+	defined := m.definitions()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id, d := range defined {
+		if m.running[id] == nil && m.placement.holderOf(id) == "" {
+			statuses = append(statuses, m.idleStatus(d))
+		}
 	}
 	return sortByID(statuses)
 }
@@ -164,7 +182,13 @@ func (m *Manager) Restart(ctx context.Context, by event.Actor, id links.ID, user
 	if d == nil {
 		return ErrNotFound
 	}
-	err := m.changeParameter(by, d, func(plan *topology.Plan, p *topology.Parameter) error { return plan.Permit(p, user) })
+	err := m.Broker.Change(by, func(plan *topology.Plan) error {
+		p, ok := plan.Find(d.Parameter).(*topology.Parameter) // as it is now
+		if !ok {
+			return ErrNotFound
+		}
+		return plan.Permit(p, user)
+	})
 	if err == nil {
 		m.recordRestart(by, d)
 	}
@@ -177,27 +201,4 @@ func (m *Manager) restartOwn(id links.ID) {
 	if l := m.running[id]; l != nil {
 		l.stop(ErrRestarted)
 	}
-}
-
-// Delete deletes a link's parameter, and so all the links of that. The error may be ErrNotFound.
-func (m *Manager) Delete(by event.Actor, id links.ID) error {
-	d := m.definitions()[id]
-	if d == nil {
-		return ErrNotFound
-	}
-	return m.changeParameter(by, d, func(plan *topology.Plan, p *topology.Parameter) error {
-		plan.Delete(p)
-		return nil
-	})
-}
-
-// changeParameter passes on the link's parameter as it is now.
-func (m *Manager) changeParameter(by event.Actor, d *definedLink, change func(*topology.Plan, *topology.Parameter) error) error {
-	return m.Broker.Change(by, func(plan *topology.Plan) error {
-		p, ok := plan.Find(d.Parameter).(*topology.Parameter)
-		if !ok {
-			return ErrNotFound
-		}
-		return change(plan, p)
-	})
 }

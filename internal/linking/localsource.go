@@ -89,7 +89,7 @@ func (s *localSource) Receive(d *lazyqueue.Delivery) {
 	s.held = append(s.held, d.Ref)
 	s.arrived = append(s.arrived, mover.Delivery{
 		Route: s.keep(route), Props: s.keep(d.Props), Body: s.keep(d.Body),
-		Redelivered: d.Redelivered, IsMoved: !stored.IsPublish(), HasOwnUserID: true, Ref: d.Ref,
+		Redelivered: d.Redelivered, IsMoved: !stored.IsPublish(), Ref: d.Ref,
 	})
 }
 

@@ -143,6 +143,22 @@ func (p *placement) review(defined map[links.ID]*definedLink, running map[links.
 	return func(id links.ID) verdict { return verdicts[id] }
 }
 
+// holderOf returns the other node that has lately said that it has a link, or "". p is nil on a lone broker.
+func (p *placement) holderOf(id links.ID) string {
+	if p == nil {
+		return ""
+	}
+	key, now := keyOf(id), time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, peer := range p.peers {
+		if peer.isFresh(now) && contains(peer.Running, key) {
+			return name
+		}
+	}
+	return ""
+}
+
 // choose returns the node that this one votes for, or "". A link's home comes first, and
 // then a node that has it already. The rest are spread by a hash that all nodes agree on.
 func (p *placement) choose(key linkKey, home string, now time.Time) (best string) {

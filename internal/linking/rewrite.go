@@ -14,7 +14,9 @@ type rewriter struct {
 	shovel
 	rerouter
 	editsProperties bool
-	forwardHeader   amqp.Table
+	// keepsUserID is set if messages go unchanged from one queue of a vhost of this broker to another.
+	keepsUserID   bool
+	forwardHeader amqp.Table
 }
 
 func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
@@ -22,10 +24,12 @@ func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
 	if s.Destination.Queue != "" {
 		w.exchange, w.key = new(""), &s.Destination.Queue
 	}
-	w.editsProperties = s.AddsForwardHeaders || s.AddsTimestampHeader
+	replacesAny := false
 	for prop := range amqp.PropertyCount {
-		w.editsProperties = w.editsProperties || s.Properties.Has(prop)
+		replacesAny = replacesAny || s.Properties.Has(prop)
 	}
+	w.editsProperties = replacesAny || s.AddsForwardHeaders || s.AddsTimestampHeader
+	w.keepsUserID = !replacesAny && from.IsLocal() && from.VHost == to.VHost && s.Destination.Queue != ""
 	add := func(name, value string) { w.forwardHeader.Set(name, amqp.String(value)) }
 	if s.Destination.Protocol == links.ProtocolLocal {
 		add("x-opt-shovelled-by", clusterName)
@@ -58,7 +62,7 @@ func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
 }
 
 func (w *rewriter) rewrite(d *mover.Delivery) bool {
-	d.Route = w.route(d.Route)
+	d.Route, d.HasOwnUserID = w.route(d.Route), w.keepsUserID
 	if !w.editsProperties {
 		return true
 	}
@@ -68,7 +72,6 @@ func (w *rewriter) rewrite(d *mover.Delivery) bool {
 		return true
 	}
 	w.setProperties(&p)
-	d.HasOwnUserID = d.HasOwnUserID && !w.Properties.Has(amqp.PropUserID)
 	isLocal := w.Destination.Protocol == links.ProtocolLocal
 	switch {
 	case w.AddsForwardHeaders && isLocal:

@@ -85,6 +85,12 @@ func TestUserIDFromElsewhereNeedsTheRight(t *testing.T) {
 
 	s.setAsAnn(object{"src-uri": here, "src-queue": "in", "dest-uri": here, "dest-queue": "out", "dest-publish-properties": object{"user_id": "boss"}})
 	s.await(isHeldFor("user_id property set to 'boss'"))
+	s.setAsAnn(object{"src-uri": here, "src-queue": "in", "dest-uri": here, "dest-queue": "out", "dest-publish-properties": object{"reply_to": "ann"}})
+	s.await(isHeldFor("user_id property set to 'guest'"))
+	s.setAsAnn(object{"src-uri": here, "src-queue": "in", "dest-uri": here, "dest-exchange": "amq.fanout"})
+	s.await(func(l links.Status) bool {
+		return l.Destination.Exchange != nil && isHeldFor("user_id property set to 'guest'")(l)
+	})
 	other.SendMessages("", other.DurableQueue("in", nil), signed)
 	s.setAsAnn(object{"src-uri": other.URL, "src-queue": "in", "dest-uri": here, "dest-queue": "out"})
 	s.await(isHeldFor("user_id property set to 'guest'"))

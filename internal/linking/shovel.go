@@ -68,7 +68,7 @@ func (s shovel) run(ctx context.Context, l *Link) error {
 // move returns nil once it has moved as many messages as it was to.
 func (s shovel) move(ctx context.Context, l *Link) (err error) {
 	name := "Shovel " + s.id.Name
-	r := Route{Consumer: Consumer{Arguments: s.ConsumerArguments}, RelayOptions: mover.RelayOptions{AckMode: s.AckMode, Prefetch: s.Prefetch}}
+	r := Route{Consumer: Consumer{Arguments: s.ConsumerArguments}, RelayOptions: mover.RelayOptions{AckMode: s.AckMode, Prefetch: s.Prefetch, Aim: s.aim()}}
 	r.To, err = l.Connect(ctx, DestinationSide, s.Destination.URIs, name)
 	if err != nil {
 		return err
@@ -104,6 +104,16 @@ func (s shovel) move(ctx context.Context, l *Link) (err error) {
 	}
 	r.Queue, r.Rewrite = source.Queue, s.newRewriter(l.ClusterName(), r.From.URI(), r.To.URI()).rewrite
 	return l.NewRelay(r).Run(ctx)
+}
+
+func (s shovel) aim() mover.Aim {
+	switch {
+	case s.Destination.Queue == "":
+		return mover.AsPublished
+	case s.DeleteAfter == links.Never:
+		return mover.AtQueue
+	}
+	return mover.AsMove
 }
 
 func declareQueue(ctx context.Context, end End, e *links.ShovelEnd) (amqp.QueueDeclareOk, error) {

@@ -17,7 +17,8 @@ type Delivery struct {
 	Redelivered bool
 	// IsMoved is set for a dead letter of this broker, whose copy is no duplicate of its publish.
 	IsMoved bool
-	// HasOwnUserID is set if this broker has checked the user_id, when it took the original.
+	// HasOwnUserID is set by a Rewrite if this broker has checked the user_id when it took the
+	// original, and the copy says nothing else in that user's name.
 	HasOwnUserID bool
 	// Fault says why it cannot be passed on, if it cannot. It then stays at the source.
 	Fault error
@@ -74,7 +75,22 @@ type Demands struct {
 	Confirms bool
 	// DropsUnroutable gives a good outcome to a copy that reaches no queue.
 	DropsUnroutable bool
+	Aim             Aim
 }
+
+// Aim is how exactly a relay's user has said where the copies belong. Only a destination on this broker can heed it.
+type Aim uint8
+
+const (
+	// AsPublished treats a copy as any other publish.
+	AsPublished Aim = iota
+	// AtQueue sends it to the queue that its key names, and to none that its CC header does.
+	// That may name the source, which would get the copy back for ever.
+	AtQueue
+	// AsMove is AtQueue for messages that are only to change places. The queue takes none for a
+	// duplicate, since it may be where they have come from, and pushes none out to make room.
+	AsMove
+)
 
 // Destination is a publisher, to this broker or another. Only its relay's goroutine calls it.
 type Destination interface {

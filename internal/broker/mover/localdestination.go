@@ -129,11 +129,14 @@ func (d *localDestination) route(ctx context.Context, original *Delivery, mayMea
 	if err := m.Parse(original.Route, original.Props, original.Body); err != nil {
 		return err
 	}
+	if d.demands.Aim != AsPublished {
+		m.ExtraKeys = m.ExtraKeys[:0]
+	}
 	targets, err := d.publisher.Route(m, original)
 	if err != nil {
 		return err
 	}
-	if original.IsMoved {
+	if original.IsMoved || d.demands.Aim == AsMove {
 		m.MarkMoved()
 	}
 	// Each try would enter a history on the way. The default exchange has none, and takes direct replies.
@@ -151,7 +154,7 @@ func (d *localDestination) route(ctx context.Context, original *Delivery, mayMea
 // it could be taken first. A queue is measured only while no copy is on its way to it.
 func (d *localDestination) fits(ctx context.Context, targets []*queue.Queue, size int, mayMeasure bool) (err error) {
 	for _, q := range targets {
-		if q.Options().Overflow == policy.DropHead {
+		if q.Options().Overflow == policy.DropHead && d.demands.Aim != AsMove {
 			continue
 		}
 		room := d.rooms[q]

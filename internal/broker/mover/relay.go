@@ -40,6 +40,7 @@ type RelayOptions struct {
 	Limit int64
 	// DropsUnroutable settles an original whose copy reaches no queue, which is otherwise held.
 	DropsUnroutable bool
+	Aim             Aim
 	// Rewrite, if not nil, makes each delivery what is to be published, once. If it returns
 	// false, the original is settled with no copy.
 	Rewrite func(*Delivery) bool
@@ -122,7 +123,7 @@ func (r *Relay) Progress() links.Progress {
 // started is called once both ends have taken up their work.
 func (r *Relay) Run(ctx context.Context, started func()) error {
 	defer r.report()
-	demands := Demands{Confirms: r.AckMode == links.OnConfirm, DropsUnroutable: r.DropsUnroutable}
+	demands := Demands{Confirms: r.AckMode == links.OnConfirm, DropsUnroutable: r.DropsUnroutable, Aim: r.Aim}
 	if err := r.Destination.Start(ctx, r.wake, demands); err != nil {
 		return err
 	}
@@ -168,6 +169,17 @@ func (r *Relay) Run(ctx context.Context, started func()) error {
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// Oldest returns the first original that is not settled, or nil. It is for after Run.
+func (r *Relay) Oldest() *Delivery {
+	switch {
+	case len(r.refused) > 0:
+		return &r.refused[0]
+	case len(r.held()) > 0:
+		return &r.held()[0]
+	}
+	return nil
 }
 
 func (r *Relay) held() []Delivery { return r.window[r.head:] }
