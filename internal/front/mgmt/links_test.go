@@ -49,6 +49,7 @@ func TestShovelStatusSaysWhatHoldsItUp(t *testing.T) {
 	r.wantJSON("links?columns=kind,source,remaining,held_up_by", `[{"kind":"shovel","source":{"uri":"amqp://","queue":"in"},"remaining":5}]`)
 
 	r.asOperator().want(204, "PATCH stowmq/settings", `{"disk_free_limit":{"absolute":100000000000000000}}`)
+	r.want(204, "DELETE shovels/vhost/%2F/s/restart", "") // an idle link does not look for alarms
 	r.awaitBody("shovels?columns=state,blocked_status", `"blocked_status":"blocked","state":"blocked"`)
 	r.awaitBody("links", `"held_up_by":"the destination blocks publishers: `)
 }

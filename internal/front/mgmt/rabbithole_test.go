@@ -142,3 +142,41 @@ func TestRabbitHoleObserves(t *testing.T) {
 	r.Equal(amqp.ConnectionForced, c.CloseReason().Code)
 	r.await("the totals follow", func() bool { return must(h.Overview()).ObjectTotals == hole.ObjectTotals{Queues: 1, Exchanges: 8} })
 }
+
+func TestRabbitHoleManagesLinks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	h, c := r.rabbitHole(), r.dial()
+	r.changed(h.PutVhost("up", hole.VhostSettings{}))
+	r.changed(h.DeclareExchange("up", "x", hole.ExchangeSettings{Type: "fanout", Durable: true}))
+	c.Bind(c.DurableQueue("in", nil), "", c.DurableExchange("x", "fanout", nil))
+	shovel := hole.ShovelDefinition{
+		SourceURI: hole.URISet{"amqp://"}, SourceQueue: "in", DestinationURI: hole.URISet{"amqp://"}, DestinationQueue: c.DurableQueue("out", nil),
+		AckMode: "on-confirm", DeleteAfter: "never", AddForwardHeaders: true, PrefetchCount: 10, ReconnectDelay: 1,
+	}
+	upstream := hole.FederationDefinition{Uri: hole.URISet{"amqp:///up"}, MaxHops: 1, ReconnectDelay: 1, QueueType: "classic"}
+	r.changed(h.DeclareShovel("/", "s", shovel))
+	r.changed(h.PutFederationUpstream("/", "u", upstream))
+	r.changed(h.PutPolicy("/", "p", hole.Policy{Pattern: "^x$", ApplyTo: "exchanges", Definition: hole.PolicyDefinition{"federation-upstream": "u"}}))
+
+	r.Equal(shovel, must(h.GetShovel("/", "s")).Definition)
+	r.Equal(must(h.ListShovels()), must(h.ListShovelsIn("/")))
+	r.Equal(upstream, must(h.GetFederationUpstream("/", "u")).Definition)
+	r.Equal(must(h.ListFederationUpstreams()), must(h.ListFederationUpstreamsIn("/")))
+	r.await("the upstream routes to the link", func() bool {
+		return must(h.PublishToExchange("up", "x", hole.PublishOptions{Payload: "m", PayloadEncoding: "string"})).Routed
+	})
+	c.Receive(c.Subscribe("out", "", nil), "m")
+	status := must(h.ListShovelStatus("/"))[0]
+	r.Equal(hole.ShovelStatus{Name: "s", Vhost: "/", Type: "dynamic", State: "running", Timestamp: status.Timestamp}, status)
+	r.Regexp(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$`, status.Timestamp)
+	r.Subset(must(h.ListFederationLinksIn("/"))[0], map[string]any{
+		"type": "exchange", "exchange": "x", "upstream_exchange": "x", "upstream": "u", "uri": "amqp:///up", "status": "running",
+	})
+	r.Empty(must(h.ListFederationLinksIn("up")))
+
+	r.changed(h.DeleteShovel("/", "s"))
+	r.changed(h.DeleteFederationUpstream("/", "u"))
+	r.Empty(must(h.ListShovelStatus("/")))
+	r.Empty(must(h.ListFederationLinks()))
+}

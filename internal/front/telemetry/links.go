@@ -1,7 +1,6 @@
 package telemetry
 
 import (
-	"context"
 	"maps"
 	"slices"
 
@@ -11,12 +10,15 @@ import (
 // readLinks returns the links that this node reports: its own, and if it leads the
 // definitions, those that no node has.
 func (s *scrape) readLinks() []links.Status {
+	own := s.Links.OwnStatuses()
 	if s.Cluster != nil && s.Status().Metadata.Leader != s.Config.NodeName {
-		return s.Links.OwnStatuses()
+		return own
 	}
-	return slices.DeleteFunc(s.Links.Statuses(context.Background()), func(l links.Status) bool {
-		return l.Node != "" && l.Node != s.Config.NodeName
-	})
+	// One that leaves this node between the two readings is in both, and no series may be on a page twice.
+	return append(own, slices.DeleteFunc(s.Links.Unplaced(), func(l links.Status) bool {
+		_, isOwn := slices.BinarySearchFunc(own, l.ID, links.Status.Compare)
+		return isOwn
+	})...)
 }
 
 func (s *scrape) writeLinks() {

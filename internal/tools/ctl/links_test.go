@@ -1,6 +1,7 @@
 package ctl_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -42,4 +43,24 @@ delete_shovel --force kept
   Deleting shovel kept in vhost /
 shovel_status --formatter json
   []`)
+}
+
+func TestFederationCommands(t *testing.T) {
+	r := start(t)
+	amqptest.Dial(t, r.URL).DurableQueue("q", nil)
+	r.play(`
+add_vhost -q up
+-q set_parameter federation-upstream u {"uri":"amqp:///up"}
+-q set_policy p ^q$ {"federation-upstream":"u"}`)
+	assert.Contains(t, r.awaitOutput("status => running", "federation_status"), `type => queue,exchange => <<>>,queue => <<"q">>,uri => <<"amqp:///up">>`)
+	var listed []struct{ ID string }
+	require.NoError(t, json.Unmarshal([]byte(r.run(0, "federation_status", "--formatter", "json")), &listed))
+	r.play(`
+-q federation_status --only-down
+  []
+-q restart_federation_link ` + listed[0].ID + `
+69 restart_federation_link 00000000
+  Link with the given ID was not found
+delete_vhost -q up`)
+	r.awaitOutput("status => error", "federation_status", "--only-down")
 }
