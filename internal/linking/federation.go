@@ -2,6 +2,7 @@ package linking
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -191,6 +192,10 @@ func (f federationLink) define(kind links.Kind, source string) Definition {
 		Federation:     links.FederationStatus{Upstream: f.parameter.Name, Policy: f.policy, ConsumerTag: f.ConsumerTag},
 		Source:         links.EndStatus{Protocol: links.ProtocolAMQP091}, Destination: links.EndStatus{Protocol: links.ProtocolLocal},
 	}
+	isHere := func(uri links.URI) bool { return uri.IsLocal() && uri.VHost == f.vhost() }
+	if d.Fault == nil && source == f.name && slices.ContainsFunc(f.URIs, isHere) {
+		d.Fault = errors.New("it would read from what it feeds, and repeat or reorder its messages")
+	}
 	if len(f.URIs) > 0 {
 		d.Source.URI = f.URIs[0].String()
 	}
@@ -205,8 +210,8 @@ func unambiguous(name string) string {
 	return name
 }
 
-func (f federationLink) connectUpstream(ctx context.Context, l *Link) (End, error) {
-	return l.Connect(ctx, SourceSide, f.URIs, fmt.Sprintf("Federation link (upstream: %s, policy: %s)", f.parameter.Name, f.policy))
+func (f federationLink) connectionName() string {
+	return fmt.Sprintf("Federation link (upstream: %s, policy: %s)", f.parameter.Name, f.policy)
 }
 
 // connect returns a route with both its ends.
@@ -214,7 +219,7 @@ func (f federationLink) connect(ctx context.Context, l *Link) (r Route, err erro
 	r = Route{Consumer: Consumer{Tag: f.ConsumerTag}, RelayOptions: mover.RelayOptions{AckMode: f.AckMode, Prefetch: f.Prefetch}}
 	r.To, err = l.Connect(ctx, DestinationSide, []links.URI{links.LocalURI(f.vhost())}, "")
 	if err == nil {
-		r.From, err = f.connectUpstream(ctx, l)
+		r.From, err = l.Connect(ctx, SourceSide, f.URIs, f.connectionName())
 	}
 	return r, err
 }

@@ -160,7 +160,7 @@ func TestQueueLinkFetchesOnlyForAConsumerWithRoom(t *testing.T) {
 	down.follow(up, object{"prefetch-count": prefetch})
 	down.awaitLinks("running fed <- up")
 
-	assert.Equal(t, count, up.Depth("fed"))
+	down.await(func(s links.Status) bool { return s.Backlog == count })
 
 	down.Must(down.Qos(1, 0, false))
 	deliveries := down.Subscribe("fed", "slow", nil)
@@ -351,4 +351,78 @@ func TestHopsBoundBindingsAndMessagesInARing(t *testing.T) {
 			}
 		})
 	}
+}
+
+// newFederatedPair returns an upstream, and a broker whose queue "out" follows its exchange "fed" by the key "a".
+func newFederatedPair(t *testing.T) (up, down *site) {
+	up, down = newNamedSite(t, "up"), newNamedSite(t, "down")
+	down.Bind(down.DurableQueue("out", nil), "a", down.DurableExchange("fed", "topic", nil))
+	down.follow(up, nil)
+	down.awaitLinks("running fed <- up")
+	return up, down
+}
+
+func (s *site) awaitLog(text string) {
+	s.t.Helper()
+	require.True(s.t, amqptest.Eventually(func() bool { return strings.Contains(s.log.String(), text) }), "the log lacks %q", text)
+}
+
+func TestAnotherUpstreamForTheSameBrokerInheritsTheBacklog(t *testing.T) {
+	t.Parallel()
+	up, down := newFederatedPair(t)
+	down.setDiskFreeLimit("1000000000000000000")
+	up.Send("fed", "a", "1", "2")
+	down.setUpstream("renamed", "amqp://guest:wrong@"+up.Addr, nil)
+	down.federate("federation-upstream", "renamed")
+	down.awaitLog("the link to upstream 'renamed' may need it")
+	down.setUpstream("renamed", up.URL, nil)
+	down.setDiskFreeLimit("1")
+	down.Expect("out", "1", "2")
+
+	// One that is at work elsewhere is no reason to keep a queue.
+	down.setUpstream("elsewhere", newNamedSite(t, "elsewhere").URL, nil)
+	down.federate("federation-upstream-pattern", "renamed|elsewhere")
+	down.awaitLinks("running fed <- elsewhere", "running fed <- renamed")
+	down.call("DELETE parameters/federation-upstream/%2F/renamed", nil)
+	down.awaitLog("has deleted its queue")
+	assert.False(t, up.HasQueue(outpostQueue))
+}
+
+func TestQueueThatIsLeftBehindIsLogged(t *testing.T) {
+	t.Parallel()
+	up, down := newFederatedPair(t)
+	down.call("PUT cluster-name", object{"name": "other"})
+	down.setUpstream("up", up.URL, nil)
+	down.awaitLog("this cluster's name has changed")
+	require.True(t, amqptest.Eventually(func() bool { return up.HasExchange("federation: fed -> other B") }))
+	up.call("DELETE users/guest", nil)
+	down.await(hasFailedFor("source"))
+	down.call("DELETE policies/%2F/fed", nil)
+	down.awaitLog(`queue="federation: fed -> other" uri=amqp://` + up.Addr)
+}
+
+func TestLostAndRefusedBindingsAreMadeAgain(t *testing.T) {
+	t.Parallel()
+	up, down := newFederatedPair(t)
+	up.Must(up.ExchangeDelete("fed", false, false))
+	up.DurableExchange("fed", "topic", nil)
+	up.awaitBindings("fed", "a")
+
+	up.call("PUT topic-permissions/%2F/guest", object{"exchange": "fed", "write": ".*", "read": "^a$"})
+	down.Bind("out", "b", "fed")
+	down.await(isHeldFor(`refuses 1 of its bindings, such as that with the key "b"`))
+	up.Send("fed", "a", "1")
+	down.Expect("out", "1")
+	up.call("DELETE topic-permissions/%2F/guest", nil)
+	up.awaitBindings("fed", "a", "b")
+	down.await(func(s links.Status) bool { return isRunning(s) && s.Held == "" })
+}
+
+func TestLinkToItselfIsStopped(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.DurableExchange("fed", "fanout", nil)
+	s.setUpstream("up", here, nil)
+	s.federate("federation-upstream", "up")
+	assert.Contains(t, s.awaitLinks("stopped fed <- up")[0].Reason, "read from what it feeds")
 }

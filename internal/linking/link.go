@@ -21,6 +21,8 @@ import (
 const (
 	// stopGrace is how long a link that is stopped waits for its confirms, and again for its ends to close.
 	stopGrace = 2 * time.Second
+	// leaveTimeout bounds Definition.Leave, for which a link of the same ID has to wait.
+	leaveTimeout = 5 * time.Second
 	// firstBackoff is the pause after a first failure. It doubles up to the link's ReconnectDelay.
 	firstBackoff = 250 * time.Millisecond
 	// steadyRun is how long a link has to have run for its next failure to be a first one.
@@ -66,7 +68,7 @@ func (l *Link) Status() links.Status {
 	l.mu.Unlock()
 	if relay != nil {
 		p := relay.Progress()
-		p.Forwarded, p.Backlog = p.Forwarded+s.Forwarded, s.Backlog
+		p.Forwarded, p.Backlog, p.Held = p.Forwarded+s.Forwarded, s.Backlog, cmp.Or(p.Held, s.Held)
 		s.Progress = p
 	}
 	return s
@@ -125,6 +127,22 @@ func (l *Link) runOnce(ctx context.Context) error {
 	}
 	_ = l.closeEnds() // what a source has not heard of, it delivers again
 	return err
+}
+
+func (l *Link) leave() {
+	if l.definition.Leave == nil {
+		return
+	}
+	var next *Definition
+	if d := l.manager.definitions()[l.definition.ID]; d != nil {
+		next = &d.Definition
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	ctx, l.fail = context.WithCancelCause(ctx)
+	defer l.fail(nil)
+	l.definition.Leave(ctx, l, next)
+	_ = l.closeEnds() // they have carried no acks
 }
 
 // closeEnds returns nil only if the sources have had all their acks.
@@ -267,12 +285,7 @@ func (r *Relay) watch(ctx context.Context) {
 				r.link.Log.Warn("Link is held up by a message that stays at its source", "reason", held)
 			}
 		}
-		var backlog int64
-		// Asking counts as a use of the queue, which must be free to expire while nothing consumes.
-		if !r.IsPaused() {
-			backlog = r.source.backlog(ctx)
-		}
-		if backlog != unknownBacklog {
+		if backlog := r.source.backlog(ctx); backlog != unknownBacklog {
 			r.link.update(func(s *links.Status) { s.Backlog = backlog })
 		}
 	}

@@ -68,6 +68,9 @@ type Definition struct {
 	// Run is one attempt, from connecting until a failure or the end of ctx. Otherwise it
 	// returns nil only if it has removed its own definition.
 	Run func(ctx context.Context, l *Link) error
+	// Leave, if not nil, follows the last Run on a node, and may Connect as that does. next is
+	// what the link has become, or nil if it is no longer defined.
+	Leave func(ctx context.Context, l *Link, next *Definition)
 }
 
 // Options are what links need of their node.
@@ -213,6 +216,7 @@ func (m *Manager) startLink(d *definedLink) {
 	m.tasks.Go(func() {
 		defer stop(nil)
 		l.keepRunning(ctx)
+		l.leave()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		delete(m.running, d.ID)

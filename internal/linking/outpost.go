@@ -1,15 +1,18 @@
 package linking
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/await"
+	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/router"
 )
@@ -17,12 +20,14 @@ import (
 const (
 	// boundFromArgument lists the exchanges that a binding has been passed up from, the last first.
 	boundFromArgument = "x-bound-from"
-	// checkInterval is how often a link makes sure that nobody has deleted its exchanges upstream.
-	checkInterval = 30 * time.Second
 
 	// The suffixes of the two exchanges that an outpost has by turns.
 	suffixA, suffixB = " A", " B"
 )
+
+// checkInterval is how often a link makes its bindings again. An upstream's exchange that is
+// deleted and declared anew has lost them, and nothing else would show that. Tests shorten it.
+var checkInterval = 30 * time.Second
 
 // outpost is what an exchange link keeps at its upstream, under the names that RabbitMQ uses:
 //
@@ -31,7 +36,7 @@ const (
 // AMQP cannot list bindings. So at each start the link builds a second internal exchange, and
 // only then deletes the first, with whatever stale bindings that has. No message is missed meanwhile.
 type outpost struct {
-	exchangeLink
+	*exchangeLink
 	link       *Link
 	end        End
 	downstream router.Downstream
@@ -40,20 +45,29 @@ type outpost struct {
 	// suffix is that of the internal exchange in use, and bound has the bindings to it.
 	suffix string
 	bound  bindingSet
+	// refusals are for those of them that the upstream has not taken.
+	refusals map[bindingID]error
 }
 
-// bindingSet has bindings by what identifies them.
-type bindingSet map[[2]string]*amqp.ExchangeBind
+type (
+	bindingID  struct{ key, arguments string }
+	bindingSet map[bindingID]*amqp.ExchangeBind
+)
 
-func (f exchangeLink) newOutpost(l *Link, end End) (*outpost, error) {
-	o := &outpost{exchangeLink: f, link: l, end: end, downstream: router.Downstream{Cluster: l.ClusterName(), VHost: f.vhost(), MaxHops: f.MaxHops}}
-	o.queue = "federation: " + f.source + " -> " + o.downstream.Cluster
+func (f *exchangeLink) outpostName(cluster string, upstream links.URI) string {
+	name := "federation: " + f.source + " -> " + cluster
 	switch {
-	case end.URI().VHost != f.vhost():
-		o.queue += ":" + f.vhost() + ":" + f.name
+	case upstream.VHost != f.vhost():
+		return name + ":" + f.vhost() + ":" + f.name
 	case f.source != f.name:
-		o.queue += ":" + f.name
+		return name + ":" + f.name
 	}
+	return name
+}
+
+func (f *exchangeLink) newOutpost(l *Link, end End) (*outpost, error) {
+	o := &outpost{exchangeLink: f, link: l, end: end, downstream: router.Downstream{Cluster: l.ClusterName(), VHost: f.vhost(), MaxHops: f.MaxHops}}
+	o.queue = f.outpostName(o.downstream.Cluster, end.URI())
 	if len(o.queue+suffixA) > amqp.MaxShortString {
 		return nil, fmt.Errorf("the name of its exchange at the upstream, '%s', is longer than %d bytes", o.queue+suffixA, amqp.MaxShortString)
 	}
@@ -69,11 +83,8 @@ func withPurpose(args amqp.Table) amqp.Table {
 	return append(slices.Clip(args), amqp.Field{Name: purposeArgument, Value: amqp.String("federation")})
 }
 
-// build declares what is missing, and brings the bindings up to date. It may replace o.end.
+// build follows declareQueue. It declares the exchanges and makes the bindings, and may replace o.end.
 func (o *outpost) build(ctx context.Context) error {
-	if err := o.declareQueue(ctx); err != nil {
-		return err
-	}
 	if err := o.ensureSource(ctx); err != nil {
 		return err
 	}
@@ -138,7 +149,7 @@ func (o *outpost) declareExchange(ctx context.Context, name string) error {
 	// A broker without federation has no such type. RabbitMQ 3 closes the connection to say so.
 	switch err := o.do(ctx, x); {
 	case isRefusal(err, amqp.CommandInvalid):
-		end, err := o.connectUpstream(ctx, o.link)
+		end, err := o.link.Connect(ctx, SourceSide, []links.URI{o.end.URI()}, o.connectionName())
 		if err != nil {
 			return err
 		}
@@ -153,33 +164,65 @@ func (o *outpost) declareExchange(ctx context.Context, name string) error {
 // switchTo gives one internal exchange all its bindings, and then deletes the other.
 func (o *outpost) switchTo(ctx context.Context, suffix, old string) error {
 	o.suffix, o.bound = suffix, nil
-	if err := o.do(ctx, &amqp.QueueBind{Queue: o.queue, Exchange: o.queue + suffix}); err != nil {
-		return err
-	}
-	if err := o.rebind(ctx, o.wanted(o.link.Broker().State())); err != nil {
+	if err := o.bindAll(ctx); err != nil {
 		return err
 	}
 	return o.do(ctx, &amqp.ExchangeDelete{Exchange: o.queue + old})
 }
 
-// rebind binds before it unbinds, so that a message which both the old and the new match is not missed.
-func (o *outpost) rebind(ctx context.Context, wanted bindingSet) error {
+// bindAll makes every binding, whether or not the upstream should have it already.
+func (o *outpost) bindAll(ctx context.Context) error {
+	if err := o.do(ctx, &amqp.QueueBind{Queue: o.queue, Exchange: o.queue + o.suffix}); err != nil {
+		return err
+	}
+	o.refusals = make(map[bindingID]error)
+	return o.rebind(ctx, o.wanted(o.link.Broker().State()), nil)
+}
+
+// rebind makes the wanted bindings that are not among those made, and only then removes the
+// unwanted. So a message that both an old and a new one match is not missed.
+func (o *outpost) rebind(ctx context.Context, wanted, made bindingSet) error {
+	// Any application may bind with a key that the upstream refuses. That must not stop the others' messages.
+	isForBinding := func(err error) bool {
+		return isRefusal(err, amqp.AccessRefused) || isRefusal(err, amqp.PreconditionFailed)
+	}
 	for id, b := range wanted {
-		if o.bound[id] == nil {
-			if err := o.do(ctx, b); err != nil {
-				return err
-			}
+		if made[id] != nil {
+			continue
+		}
+		switch err := o.do(ctx, b); {
+		case isForBinding(err):
+			o.refusals[id] = err
+		case err != nil:
+			return err
 		}
 	}
 	for id, b := range o.bound {
-		if wanted[id] == nil {
-			if err := o.do(ctx, (*amqp.ExchangeUnbind)(b)); err != nil {
-				return err
-			}
+		if wanted[id] != nil {
+			continue
+		}
+		delete(o.refusals, id)
+		if err := o.do(ctx, (*amqp.ExchangeUnbind)(b)); err != nil && !isForBinding(err) {
+			return err
 		}
 	}
 	o.bound = wanted
+	o.showRefusals()
 	return nil
+}
+
+// showRefusals has the status say that the link is held up, as some of its messages are.
+func (o *outpost) showRefusals() {
+	var reason string
+	if len(o.refusals) > 0 {
+		first := slices.MinFunc(slices.Collect(maps.Keys(o.refusals)), func(a, b bindingID) int { return cmp.Compare(a.key, b.key) })
+		reason = fmt.Sprintf("the upstream refuses %d of its bindings, such as that with the key %q: %v", len(o.refusals), first.key, o.refusals[first])
+	}
+	var isNews bool
+	o.link.update(func(s *links.Status) { isNews, s.Held = s.Held != reason, reason })
+	if isNews && reason != "" {
+		o.link.Log.Warn("Link misses the messages of some bindings", "reason", reason)
+	}
 }
 
 // wanted returns the upstream's bindings that stand for those of the federated exchange.
@@ -188,7 +231,7 @@ func (o *outpost) wanted(state *topology.State) bindingSet {
 	for b := range state.Bindings(o.vhost(), o.name) {
 		if args, goesUp := o.passUp(b.Arguments.Table()); goesUp {
 			key := string(b.RoutingKey)
-			wanted[[2]string{key, args.Key()}] = &amqp.ExchangeBind{Source: o.source, Destination: o.queue + o.suffix, RoutingKey: key, Arguments: args}
+			wanted[bindingID{key, args.Key()}] = &amqp.ExchangeBind{Source: o.source, Destination: o.queue + o.suffix, RoutingKey: key, Arguments: args}
 		}
 	}
 	return wanted
@@ -221,36 +264,26 @@ func (o *outpost) passUp(args amqp.Table) (_ amqp.Table, goesUp bool) {
 
 // maintain keeps the bindings up to date until ctx ends. calls is the context of what it asks the upstream.
 func (o *outpost) maintain(ctx, calls context.Context) error {
-	check := time.NewTicker(checkInterval)
+	check := time.NewTimer(checkInterval)
 	defer check.Stop()
 	for ctx.Err() == nil {
 		began := time.Now()
 		state, changed := o.link.Broker().Watch()
 		wanted := o.wanted(state)
 		pause := pauseAfterListing(began)
-		if err := o.rebind(calls, wanted); err != nil {
+		if err := o.rebind(calls, wanted, o.bound); err != nil {
 			return err
 		}
 		await.Sleep(ctx, pause)
 		select {
 		case <-changed:
 		case <-ctx.Done():
-		case <-check.C:
-			for _, name := range []string{o.source, o.queue + o.suffix} {
-				if err := o.do(calls, &amqp.ExchangeDeclare{Exchange: name, Passive: true}); err != nil {
-					return err
-				}
+		case due := <-check.C:
+			if err := o.bindAll(calls); err != nil {
+				return err
 			}
+			check.Reset(max(checkInterval, 10*time.Since(due))) // there may be many
 		}
 	}
 	return nil
-}
-
-// demolish deletes the queue with its backlog. The internal exchanges are deleted with their last binding.
-func (o *outpost) demolish(ctx context.Context) error {
-	return o.do(ctx, &amqp.QueueDelete{Queue: o.queue})
-}
-
-func (o *outpost) warnLeft(why error) {
-	o.link.Log.Warn("Link has left its queue at the upstream, where it goes on filling", "queue", o.queue, "reason", why)
 }

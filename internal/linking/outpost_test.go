@@ -1,0 +1,5 @@
+package linking
+
+import "time"
+
+func init() { checkInterval = 200 * time.Millisecond }
