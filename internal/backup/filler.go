@@ -101,7 +101,8 @@ func (f *filler) account(receipt queue.Receipt, count int) error {
 			f.uncertain = int64(i + 1 - failed[0])
 		}
 	}
-	switch def := f.target.Definition(); receipt.Result(failed[0]) {
+	def := f.target.Definition()
+	switch receipt.Result(failed[0]) {
 	case queue.Unroutable:
 		return topology.Missing(def)
 	case queue.Refused:

@@ -51,17 +51,16 @@ func TestTheRunbookForALostMajority(t *testing.T) {
 	run(0, "backup", "--data-dir", c.nodes[1].DataDir, theirs)
 	run(0, "ctl", "--data-dir", survivor.DataDir, "restore_queue", theirs, "audit", "--append")
 
-	events := run(0, "ctl", "--data-dir", survivor.DataDir, "list_events")
-	for _, kind := range []string{"backup.taken", "node.forced", "queue.messages.lost", "queue.restored"} {
-		require.Contains(t, events, kind)
-	}
-
 	c.nodes[1].DataDir, c.nodes[2].DataDir = t.TempDir(), t.TempDir()
 	c.start(1, 2)
 	require.True(t, amqptest.Eventually(func() bool {
 		_, status := proc.Run(t, "ctl", "--data-dir", survivor.DataDir, "check_durability")
 		return status == 0
 	}))
+	events := run(0, "ctl", "--data-dir", survivor.DataDir, "list_events")
+	for _, kind := range []string{"backup.taken", "node.forced", "queue.messages.lost", "queue.restored"} {
+		require.Contains(t, events, kind)
+	}
 	c.dial(2).Expect("audit", "only on n1")
 	survivor.Kill()
 	c.dial(2).Expect("orders", amqptest.Numbers(1, 100)...)
