@@ -70,5 +70,6 @@ func TestSelectorsFindTheBrokersAndNotTheBackups(t *testing.T) {
 // Tools that render without a cluster get new random values each time, unless they bring their own Secrets.
 func TestOwnSecretsMakeTheRenderingRepeatable(t *testing.T) {
 	t.Parallel()
-	assert.Equal(t, render(t, everything), render(t, everything))
+	first := render(t, everything)
+	assert.Equal(t, first, render(t, everything))
 }
