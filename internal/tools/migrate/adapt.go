@@ -16,7 +16,7 @@ import (
 
 var (
 	errLinkWouldRun = errors.New("RabbitMQ cannot store a link without running it: clear it at the source, and set it at the target when it should run there")
-	errReserved     = errors.New("RabbitMQ imports no queue whose name starts with amq.")
+	errReserved     = errors.New("its name starts with amq., and RabbitMQ imports no such queue")
 )
 
 // adapt gives an object the form in which RabbitMQ takes it, and tells whether the target then

@@ -128,7 +128,7 @@ func (m *migration) prepareMove(ctx context.Context, c *comparison, name definit
 func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, ch *amqp091.Channel) error {
 	t := m.resultOf(q)
 	if t.failure != nil {
-		return nil
+		return nil //nolint:nilerr // An earlier round has noted it.
 	}
 	t.obstacle = nil
 	if now.Messages == 0 {
