@@ -5,14 +5,12 @@ import (
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/methods"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/message"
-	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -25,18 +23,14 @@ type localEnd struct {
 	close   func() error
 }
 
-func (l *Link) connectLocal(_ context.Context, uri links.URI, _ string) (End, error) {
+func (l *Link) connectLocal(ctx context.Context, uri links.URI, _ string) (End, error) {
 	b, fail := l.Broker(), l.fail
-	user, err := b.State().LocalUser(uri, l.definition.permit.Setter)
+	principal, err := b.LinkUser(ctx, uri, l.definition.permit.Setter)
 	if err != nil {
 		return nil, err
 	}
 	e := &localEnd{manager: l.manager, uri: uri}
 	evict := func(reason *amqp.Error) { fail(reason) }
-	var principal *auth.Principal
-	if user != topology.Operator {
-		principal = user.Principal()
-	}
 	e.client, err = b.ConnectLink(l.definition.Parameter.Name, principal, uri.VHost, evict)
 	if err != nil {
 		return nil, err

@@ -36,6 +36,7 @@ func (l *Link) connectRemote(ctx context.Context, uri links.URI, name string) (_
 	if !uri.HasPassword {
 		cfg.Password = defaultLogin
 	}
+	cfg.AvoidsLoopback = l.Broker().KeepsOffLoopback(l.definition.permit.Setter, cfg.User)
 	if uri.TLS != nil {
 		cfg.TLS, err = clientTLS(uri.TLS)
 		if err != nil {

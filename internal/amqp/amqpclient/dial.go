@@ -25,6 +25,8 @@ type Config struct {
 	TLS  *tls.Config // nil for a plain socket
 
 	VHost, User, Password string
+	// AvoidsLoopback has Dial fail, before it sends anything, if the server would see a loopback address.
+	AvoidsLoopback bool
 	// Mechanisms are the SASL mechanisms that may be used, best first. The default is PLAIN, then AMQPLAIN.
 	Mechanisms []string
 	// Name is the connection's, as the server lists it.
@@ -45,6 +47,10 @@ func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 	raw, err := new(net.Dialer).DialContext(ctx, "tcp", cfg.Addr)
 	if err != nil {
 		return nil, err
+	}
+	if local, ok := raw.LocalAddr().(*net.TCPAddr); ok && cfg.AvoidsLoopback && local.IP.IsLoopback() {
+		raw.Close()
+		return nil, errors.New("only a link that an administrator has set may log in as this user over loopback")
 	}
 	c := newConn(raw, cfg.MaxBody)
 	if cfg.TLS != nil {

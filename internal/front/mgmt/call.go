@@ -114,7 +114,7 @@ func (c *call) fail(err error) {
 }
 
 func (c *call) send(status int, body any) error {
-	// A list that lacks some vhosts would pass for a whole one.
+	// A total that lacks some vhosts would pass for a whole one.
 	if c.backendFailure != nil && status == http.StatusOK {
 		return errSilentBackend
 	}
@@ -167,6 +167,11 @@ func (c *call) save(records ...topology.Record) error {
 	if slices.ContainsFunc(records, definesLink) {
 		setter = c.setter()
 	}
+	for _, r := range records {
+		if err := c.checkLinkLogins(r, setter); err != nil {
+			return err
+		}
+	}
 	err := c.change(func(plan *topology.Plan) error {
 		for _, r := range records {
 			created = created && plan.Find(r) == nil
@@ -182,6 +187,23 @@ func (c *call) save(records ...topology.Record) error {
 		return nil
 	})
 	return c.done(created, err)
+}
+
+// checkLinkLogins tries the passwords that a link has for this broker, so that a wrong one is refused at once.
+func (c *call) checkLinkLogins(r topology.Record, setter topology.Setter) error {
+	if !definesLink(r) {
+		return nil
+	}
+	p := r.(*topology.Parameter)
+	uris, _ := links.Check(p.Component, p.Name, p.Value) // the plan reports any fault
+	for _, uri := range uris {
+		if uri.IsLocal() {
+			if _, err := c.Broker.LinkUser(c.r.Context(), uri, setter); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func definesLink(r topology.Record) bool {

@@ -52,6 +52,9 @@ func list[T, V any](c *call, items []T, view func(T) V) error {
 func itself[T any](item T) T { return item }
 
 func (l *listing) serve(c *call) error {
+	if c.backendFailure != nil { // the list may lack some vhosts
+		return errSilentBackend
+	}
 	total := len(l.items)
 	if err := l.filter(c); err != nil {
 		return err

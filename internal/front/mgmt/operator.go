@@ -102,7 +102,7 @@ func checkPassword(c *call) error {
 	if err != nil {
 		return &failure{http.StatusUnauthorized, "not_authorized", "invalid credentials"}
 	}
-	return c.show(whoAmI{user.Name, user.Tags, true})
+	return c.show(whoAmI{user.Name, orEmpty(user.Tags), user.Authn == auth.Internal})
 }
 
 func addNode(c *call) error { return c.addressNode((*cluster.Cluster).AddNode) }

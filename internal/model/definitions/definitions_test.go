@@ -74,7 +74,6 @@ func TestImportFillsInWhatIsMissing(t *testing.T) {
 	assert.Equal(t, 2, topology.Count(s.Bindings("shop")))
 
 	assert.Len(t, report.Changes, 18)
-	assert.Contains(t, report.Warnings, `parameter "shovel/away" in vhost "shop" fails for as long as the user or the password in the URI amqp:///shop is wrong`)
 	text, err := json.Marshal(report)
 	require.NoError(t, err)
 	assert.NotContains(t, string(text), "hunter2")

@@ -132,24 +132,23 @@ func (p *Plan) PermitUnchecked(r *Parameter, user Setter) {
 }
 
 // LocalUser returns whom a link that was set by setter acts as at a URI of this broker.
-// It has no objection to any other URI. The error is a *links.InvalidError.
+// It has no objection to any other URI. Nor does it judge a password, which is for a login
+// to do, and whose user then takes the setter's place. The error is a *links.InvalidError.
 func (s *State) LocalUser(uri links.URI, setter Setter) (Setter, error) {
 	refuse := func(format string, args ...any) (Setter, error) {
 		return Setter{}, &links.InvalidError{Faults: []string{fmt.Sprintf(format, args...)}}
 	}
-	switch named := s.User(uri.User); {
+	switch {
 	case !uri.IsLocal():
 		return setter, nil
 	case !s.mayEnter(uri.VHost, setter):
 		return refuse("user %q may not connect to vhost %q", setter.User, uri.VHost)
-	case uri.User == "":
+	case uri.User == "", uri.HasPassword:
 		return setter, nil
-	case !uri.HasPassword && uri.User == setter.User: // and not the setter's namesake among our own users
+	case uri.User == setter.User: // and not the setter's namesake among our own users
 		return setter, nil
-	case !uri.HasPassword && setter != Operator:
+	case setter != Operator:
 		return refuse("the URI %s names another user than %q, and so needs that user's password", uri, setter.User)
-	case named == nil, uri.HasPassword && !auth.CheckPassword(named.HashingAlgorithm, named.PasswordHash, uri.Password):
-		return refuse("the user or the password in the URI %s is wrong", uri)
 	case !s.mayEnter(uri.VHost, Setter{User: uri.User}):
 		return refuse("user %q may not connect to vhost %q", uri.User, uri.VHost)
 	}

@@ -3,6 +3,7 @@ package logins
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -49,6 +50,28 @@ func TestLinkHasItsSettersRightsAndNotThoseOfANamesake(t *testing.T) {
 	admin.Send("", "ann-in", "hers too")
 	r.True(amqptest.Eventually(func() bool { return admin.Depth("ann-out") >= 2 }))
 	r.Equal(1, admin.Depth("payroll"))
+}
+
+func TestPasswordInALinkIsALoginLikeAnyOther(t *testing.T) {
+	t.Parallel()
+	i, s := newIssuer(t), startService(t)
+	r := start(t, i.conf+s.conf+"auth_backends.3 = http")
+	c := r.dial(guest)
+	c.DurableQueue("ann-out", nil)
+	c.Send("", c.DurableQueue("payroll", nil), "1")
+	const scopes = "mq.read:%2F/ann-* mq.write:%2F/amq.default mq.tag:"
+	ann, admin := i.token(scopes+"policymaker", nil), i.token(scopes+"administrator", nil)
+	const put = "PUT parameters/shovel/%2F/s"
+
+	r.want(http.StatusBadRequest, ann, put, shovel("amqp://guest:guest@/%2F", "payroll"))
+	r.awaitLog("may log in from loopback only")
+	r.want(http.StatusCreated, ann, put, shovel("amqp://"+r.broker.Addr, "payroll"))
+	r.awaitLog("only a link that an administrator has set")
+	r.Equal(1, c.Depth("payroll"))
+
+	r.want(http.StatusNoContent, ann, put, shovel("amqp://"+url.UserPassword(bob.name, bob.password).String()+"@/%2F", "payroll"))
+	c.AwaitDepth("ann-out", 1)
+	r.want(http.StatusNoContent, admin, put, shovel("amqp://guest:guest@/%2F", "payroll"))
 }
 
 func TestAnotherNodeActsWithTheCallersRights(t *testing.T) {

@@ -56,7 +56,8 @@ func (i *issuer) token(scope string, more claims) login {
 func (i *issuer) signed(key jose.SigningKey, scope string, more claims) login {
 	all := claims{"sub": "ann", "aud": "mq", "exp": time.Now().Add(time.Hour).Unix(), "scope": scope}
 	maps.Copy(all, more)
-	signer, err := jose.NewSigner(key, &jose.SignerOptions{EmbedJWK: key.Algorithm == jose.ES256 && key.Key != i.key})
+	own, isBare := key.Key.(*ecdsa.PrivateKey)
+	signer, err := jose.NewSigner(key, &jose.SignerOptions{EmbedJWK: isBare && own != i.key})
 	require.NoError(i.t, err)
 	token, err := jwt.Signed(signer).Claims(all).Serialize()
 	require.NoError(i.t, err)
