@@ -26,5 +26,8 @@ func useRabbitMQ(t *testing.T) *broker {
 		sharedRabbitMQ = node
 	}
 	n := sharedRabbitMQ
-	return &broker{url: n.URL, httpURL: n.HTTPURL, kill: n.Kill, start: func() { require.NoError(t, n.Start(t.Context())) }}
+	return &broker{
+		url: n.URL, httpURL: n.HTTPURL, kill: n.Kill, start: func() { require.NoError(t, n.Start(t.Context())) },
+		keepsQueue: n.HasRegistered,
+	}
 }

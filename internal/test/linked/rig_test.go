@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/test/e2e/proc"
 )
 
@@ -26,6 +29,15 @@ type broker struct {
 	kill, start func()
 	// log is nil for a RabbitMQ.
 	log func() string
+	// keepsQueue is rabbitmq.Node.HasRegistered. It is nil for a StowMQ, whose declares are durable.
+	keepsQueue func(text string) bool
+}
+
+// awaitQueues waits until the queues whose names contain a text would survive the brokers' kills.
+func awaitQueues(t *testing.T, text string, brokers []*broker) {
+	for _, b := range brokers {
+		require.True(t, b.keepsQueue == nil || amqptest.Eventually(func() bool { return b.keepsQueue(text) }))
+	}
 }
 
 func startStowMQ(t *testing.T) *broker {

@@ -19,6 +19,7 @@ const shovelPrefetch = 20
 func shovelThroughKills(t *testing.T, node, from, to *broker, queueType string, victims ...*broker) int {
 	name, args := rand.Text(), amqp.Table{amqp.QueueTypeArg: queueType}
 	in, out := amqptest.Dial(t, from.url).DurableQueue("in-"+name, args), amqptest.Dial(t, to.url).DurableQueue("out-"+name, args)
+	awaitQueues(t, name, victims)
 	orders := PublishOrders(t, from.url, "", in)
 	orders.AwaitMore(1000) // a backlog keeps the shovel busy
 	Call(t, node.httpURL, "PUT parameters/shovel/%2F/"+name, fmt.Sprintf(

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -116,6 +117,17 @@ func (n *Node) Start(ctx context.Context) error {
 			return fmt.Errorf("RabbitMQ did not start: %w", ctx.Err())
 		}
 	}
+}
+
+// HasRegistered tells whether a quorum queue whose name contains a text would survive Kill.
+// RabbitMQ writes its register of them a moment after it has answered the declare, and has
+// confirmed publishes. A queue that is missing there comes back empty and with no leader.
+func (n *Node) HasRegistered(text string) bool {
+	paths, _ := filepath.Glob(n.path("data/*/quorum/*/names.dets")) // the pattern is valid
+	return slices.ContainsFunc(paths, func(path string) bool {
+		register, _ := os.ReadFile(path) // nothing is as good as no entry
+		return strings.Contains(string(register), text)
+	})
 }
 
 // Kill sends SIGKILL, if the node runs.

@@ -1,10 +1,13 @@
 package upgrade
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/test/linked"
 )
 
 const (
@@ -52,5 +55,50 @@ func TestShovelRunsBesideAReleasedNode(t *testing.T) {
 	s = visit(t, nodes[2])
 	s.Send("", "in", "2")
 	require.Equal(t, "2", string(s.Take("out").Body))
+	require.NotContains(t, nodes[2].Log(), "level=ERROR")
+}
+
+func TestStoredUpstreamStaysStoppedUntilItIsSetAgain(t *testing.T) {
+	begin(t)
+	b := released.start(t, "")
+	const settings = `"uri": "amqp://", "queue": "in"`
+	s := visit(t, b)
+	s.Send("", s.DurableQueue("in", nil), "1")
+	linked.Federate(t, b.HTTPURL, "queues", s.DurableQueue("fed", nil), settings)
+	b.Binary = current.stowmq()
+	b.Restart()
+	s = visit(t, b)
+	require.Contains(t, string(s.Call(http.MethodGet, "policies/%2F/fed", "")), `"not_in_effect":[]`)
+	b.Restart()
+	require.Contains(t, b.Log(), `msg="Link is stopped" kind=queue-federation`)
+	s = visit(t, b)
+	deliveries := s.Subscribe("fed", "", nil)
+	require.Equal(t, 1, s.Depth("in"))
+	linked.Federate(t, b.HTTPURL, "queues", "fed", settings)
+	s.Receive(deliveries, "1")
+}
+
+// A link that reaches the upgraded node declares x-federation-upstream, which the others must
+// apply and route by. One that reaches a released node makes do with a fanout.
+func TestExchangeIsFederatedFromAClusterWithReleasedNodes(t *testing.T) {
+	begin(t)
+	nodes, _ := startReleasedCluster(t)
+	nodes[0].Binary = current.stowmq()
+	nodes[0].Restart()
+	down := current.start(t, "")
+	s := visit(t, down)
+	for i, name := range []string{"new", "old"} {
+		s.Bind(s.DurableQueue(name, nil), "", s.DurableExchange(name, "fanout", nil))
+		linked.Federate(t, down.HTTPURL, "exchanges", name, fmt.Sprintf(`"uri": %q, "queue-type": "quorum"`, nodes[i].URL))
+		for _, n := range nodes {
+			linked.AwaitBindings(t, n.HTTPURL, name, 1)
+			visit(t, n).Send(name, "", "1")
+			s.Expect(name, "1")
+		}
+	}
+	nodes[2].Restart()
+	visit(t, nodes[2]).Send("new", "", "2")
+	require.Equal(t, "2", string(s.Take("new").Body))
+	require.Contains(t, string(visit(t, nodes[0]).Call(http.MethodGet, "exchanges", "")), `"type":"x-federation-upstream"`)
 	require.NotContains(t, nodes[2].Log(), "level=ERROR")
 }

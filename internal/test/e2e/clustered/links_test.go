@@ -33,18 +33,34 @@ func (c *cluster) awaitLink(among ...int) (node int) {
 	return node
 }
 
-// The source is another broker, which would go on serving a node that has lost its cluster.
+const linkPrefetch = 20
+
 func TestShovelRunsOnOneNodeThroughAKillAndAPartition(t *testing.T) {
 	t.Parallel()
-	const prefetch = 20
 	c, source := startCluster(t), proc.Start(t, proc.Options{})
-	watcher := amqptest.Dial(t, source.URL)
-	watcher.DurableQueue("in", nil)
+	amqptest.Dial(t, source.URL).DurableQueue("in", nil)
 	c.dial(0).DurableQueue("out", quorum)
 	linked.Call(t, c.nodes[0].HTTPURL, "PUT parameters/shovel/%2F/s", fmt.Sprintf(
-		`{"value": {"src-uri": %q, "src-queue": "in", "dest-uri": "amqp://", "dest-queue": "out", "src-prefetch-count": %d}}`, source.URL, prefetch))
+		`{"value": {"src-uri": %q, "src-queue": "in", "dest-uri": "amqp://", "dest-queue": "out", "src-prefetch-count": %d}}`, source.URL, linkPrefetch))
+	c.moveLinkThroughFaults(source, "", "in")
+}
+
+func TestExchangeLinkRunsOnOneNodeThroughAKillAndAPartition(t *testing.T) {
+	t.Parallel()
+	c, source := startCluster(t), proc.Start(t, proc.Options{})
+	client := c.dial(0)
+	client.Bind(client.DurableQueue("out", quorum), "in", client.DurableExchange("fed", "direct", nil))
+	linked.Call(t, c.nodes[0].HTTPURL, "PUT cluster-name", `{"name": "down"}`)
+	linked.Federate(t, c.nodes[0].HTTPURL, "exchanges", "fed", fmt.Sprintf(`"uri": %q, "prefetch-count": %d`, source.URL, linkPrefetch))
+	c.moveLinkThroughFaults(source, "fed", "federation: fed -> down")
+}
+
+// moveLinkThroughFaults publishes to another broker, which would go on serving a node that has
+// lost its cluster. The link consumes from backlog there, and feeds the queue "out".
+func (c *cluster) moveLinkThroughFaults(source *proc.Broker, exchange, backlog string) {
+	t, watcher := c.t, amqptest.Dial(c.t, source.URL)
 	first := c.awaitLink(0, 1, 2)
-	orders := linked.PublishOrders(t, source.URL, "", "in")
+	orders := linked.PublishOrders(t, source.URL, exchange, "in")
 	orders.AwaitMore(300)
 
 	began := time.Now()
@@ -57,12 +73,31 @@ func TestShovelRunsOnOneNodeThroughAKillAndAPartition(t *testing.T) {
 	began = time.Now()
 	c.isolate(second)
 	require.True(t, amqptest.Eventually(func() bool {
-		require.LessOrEqual(t, watcher.Inspect("in").Consumers, 1)
+		require.LessOrEqual(t, watcher.Inspect(backlog).Consumers, 1)
 		return !c.runsLink(second)
 	}), "it runs in a minority")
 	third := c.awaitLink(others(second)...)
 	t.Logf("after the partition it moved in %v", time.Since(began))
 	c.heal(second)
-	assert.LessOrEqual(t, orders.Verify(c.nodes[third].URL, "out"), 2*prefetch)
-	assert.Equal(t, 1, watcher.Inspect("in").Consumers)
+	assert.LessOrEqual(t, orders.Verify(c.nodes[third].URL, "out"), 2*linkPrefetch)
+	assert.Equal(t, 1, watcher.Inspect(backlog).Consumers)
+}
+
+func TestQueueLinkServesAConsumerThroughTheLossOfItsNode(t *testing.T) {
+	t.Parallel()
+	c, source := startCluster(t), proc.Start(t, proc.Options{})
+	publisher := amqptest.Dial(t, source.URL)
+	publisher.Send("", publisher.DurableQueue("fed", nil), "1")
+	linked.Federate(t, c.nodes[0].HTTPURL, "queues", c.dial(0).DurableQueue("fed", quorum), fmt.Sprintf(`"uri": %q`, source.URL))
+	first := c.awaitLink(0, 1, 2)
+	consumer := c.dial(others(first)[0])
+	deliveries := consumer.Subscribe("fed", "", nil)
+	consumer.Must(consumer.Receive(deliveries, "1")[0].Ack(false))
+	c.nodes[first].Kill()
+	publisher.Send("", "fed", "2")
+	d := amqptest.Next(t, deliveries)
+	for string(d.Body) == "1" { // either of its acks may have been lost
+		d = amqptest.Next(t, deliveries)
+	}
+	assert.Equal(t, "2", string(d.Body))
 }
