@@ -49,7 +49,7 @@ func (s *Server) handshake(socket *net.TCPConn, config *tls.Config) error {
 	secure := tls.Server(&rewound{Conn: socket, early: bytes.NewReader(c.early)}, config)
 	c.early = nil
 	if err := secure.HandshakeContext(ctx); err != nil {
-		return fmt.Errorf("TLS handshake: %w", err)
+		return fmt.Errorf("TLS handshake with %v: %w", c.remote, err)
 	}
 	return s.serveTLS(socket, secure, c)
 }

@@ -84,8 +84,14 @@ func TestBehindHAProxy(t *testing.T) {
 	c.ctl(0, "add_user", "shop", "shop")
 	c.ctl(0, "set_permissions", "shop", ".*", ".*", ".*")
 
-	version2 := c.startHAProxy(strings.NewReplacer())
-	for _, addr := range []string{c.startHAProxy(strings.NewReplacer("send-proxy-v2", "send-proxy")), version2} {
+	var ownPorts []string
+	for i, node := range c.nodes {
+		server := fmt.Sprintf(`"${NODE%d}"`, i+1)
+		ownPorts = append(ownPorts, server, server+" port "+node.HTTPURL[strings.LastIndex(node.HTTPURL, ":")+1:])
+	}
+	sample := c.startHAProxy(strings.NewReplacer(ownPorts...))
+	plain := c.startHAProxy(strings.NewReplacer("send-proxy-v2", "send-proxy", "option httpchk", "#", "port 15672", ""))
+	for _, addr := range []string{sample, plain} {
 		conn, err := dialThrough(addr, "shop")
 		require.NoError(t, err)
 		want := conn.LocalAddr().String() + " -> " + addr
@@ -104,9 +110,11 @@ func TestBehindHAProxy(t *testing.T) {
 
 	c.ctl(1, "drain")
 	require.Equal(t, http.StatusServiceUnavailable, c.get(1, "/health/ready", nil))
-	for range 30 {
-		client := amqptest.Dial(t, "amqp://shop:shop@"+version2+"/")
-		client.Send("", client.DurableQueue("orders", quorum), "an order")
+	for _, addr := range []string{sample, plain} {
+		for range 30 {
+			client := amqptest.Dial(t, "amqp://shop:shop@"+addr+"/")
+			client.Send("", client.DurableQueue("orders", quorum), "an order")
+		}
 	}
-	amqptest.Dial(t, "amqp://shop:shop@"+version2+"/").AwaitDepth("orders", 30)
+	amqptest.Dial(t, "amqp://shop:shop@"+sample+"/").AwaitDepth("orders", 60)
 }
