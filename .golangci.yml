@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [clients, ansible, parity, links, slowdisk]
+  build-tags: [clients, ansible, parity, links, slowdisk, helm, haproxy, logins]
   timeout: 10m
 
 linters:
