@@ -108,7 +108,7 @@ func (im *importer) run(b Broker, dryRun bool) (report Report, err error) {
 }
 
 func (im *importer) build(plan *topology.Plan) error {
-	plan.Importing, plan.Spread, im.plan = true, im.Spread, plan
+	plan.Importing, plan.FromDefinitions, plan.Spread, im.plan = true, true, im.Spread, plan
 	// Each step needs what those before it made, in any of the documents.
 	// Limits come late, since a vhost may hold more queues than its limit.
 	for _, step := range []func(*Document){im.putOwners, im.putPermissions, im.putEnds, im.putBindings, im.putRules} {

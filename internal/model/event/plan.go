@@ -39,7 +39,7 @@ func OfPlan(by Actor, plan *topology.Plan, losses []Loss, wantsNotices bool) []E
 	for i := range d.events {
 		d.summarise(&d.events[i])
 	}
-	if plan.Importing && len(plan.Changes) > 0 {
+	if plan.FromDefinitions && len(plan.Changes) > 0 {
 		d.addImport(losses)
 	}
 	for i := range d.events {

@@ -119,7 +119,7 @@ func TestTemporaryQueuesAreToldApart(t *testing.T) {
 
 func TestAnImportCountsTheBindingsThatItDoesNotList(t *testing.T) {
 	plan := planOf(t, withVHost(t), &topology.Queue{VHost: "v", Name: "q", Durable: true}).Sequel()
-	plan.Importing = true
+	plan.FromDefinitions = true
 	for i := range maxBindingLines + 5 {
 		require.NoError(t, plan.Put(&topology.Binding{VHost: "v", Source: "amq.direct", Destination: "q", RoutingKey: topology.Binary(fmt.Sprint(i))}))
 	}

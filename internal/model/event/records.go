@@ -261,7 +261,7 @@ func (d *describer) binding(c topology.Change, b *topology.Binding) {
 	case !b.ToExchange && len(d.emptied) > 0 && d.emptied[(&topology.Queue{VHost: b.VHost, Name: b.Destination}).Key()],
 		c.New == nil && d.plan.Find(b) != nil:
 		return // it is taken off a queue that is made again, and put back
-	case d.plan.Importing:
+	case d.plan.FromDefinitions:
 		d.bindings++
 		if d.bindings > maxBindingLines {
 			e.Class = Notice

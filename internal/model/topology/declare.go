@@ -178,7 +178,7 @@ func (p *Plan) putBinding(b *Binding) error {
 	if b.Source == "" || b.ToExchange && b.Destination == "" {
 		return ErrDefaultExchange
 	}
-	if p.Importing && b.Source == EventExchange { // only administrators import
+	if p.FromDefinitions && b.Source == EventExchange {
 		p.OfferEventExchange(b.VHost)
 	}
 	source := p.Exchange(b.VHost, b.Source)

@@ -24,6 +24,8 @@ type Plan struct {
 	House            HouseRules
 	// Importing admits queues that another broker named.
 	Importing bool
+	// FromDefinitions marks the import of a file of definitions, which only an administrator or the configuration asks for.
+	FromDefinitions bool
 	// Spread has a cluster place new queues on its least used nodes, and not on the one that was asked.
 	Spread bool
 	// GeneratedName, unless empty, is the one that a queue without a name gets.

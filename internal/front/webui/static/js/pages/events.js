@@ -48,7 +48,7 @@ const eventTable = {
     { title: "Object", cell: (row) => [row.name, row.vhost && h("small", {}, `in ${row.vhost}`)] },
     { title: "Messages", numeric: true, cell: messages },
     { title: "By", cell: (row) => [row.by, " ", badge(row.via, troubles.test(row.event) ? "warn" : "plain"), h("small", {}, row.from), h("small", {}, row.why)] },
-    { title: "Details", cell: (row) => pairs(withoutEmpty(row.details ?? {})) },
+    { title: "Details", cell: ({ details }) => details && pairs(withoutEmpty(details)) },
   ],
 };
 
@@ -108,7 +108,7 @@ export function eventsPage(lifetime) {
   }
 
   return [
-    pageHeader("Events", "Who did what, on all nodes. The oldest make room for new ones, and the log has them all."),
+    pageHeader("Events", "Who did what, on all nodes. The oldest make room for new ones."),
     state,
     h("section", { class: "card events" },
       h("header", {}, searchBox(lifetime, "Search events", query.text, (text) => change({ text, before: "" })), kind.element),
