@@ -35,6 +35,8 @@ who may log in from anywhere, and RABBITMQ_DEFAULT_VHOST for another vhost.`,
 	settings := addSettingFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, warnings, err := settings.load()
+		// A configuration that is not valid sets nothing, and the flag still says how to tell of that.
+		cfg.LogAsJSON = cfg.LogAsJSON || cmd.Flags().Lookup("log-format").Value.String() == "json"
 		level := new(slog.LevelVar)
 		level.Set(cfg.LogLevel)
 		logger := newLogger(cmd.ErrOrStderr(), level, cfg.LogAsJSON)

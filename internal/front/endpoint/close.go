@@ -55,6 +55,7 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 	// All consumers pause first, or what one gives back would go to the next of them.
 	for _, ch := range channels {
 		ch.closed = true
+		ch.announce(event.ChannelClosed)
 		ch.stopReplies()
 		for _, k := range ch.consumers {
 			k.subscription.Pause()
@@ -86,7 +87,6 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 			c.server.Usage.Publishers.Add(-1)
 		}
 		ch.client.CloseChannel()
-		ch.announce(event.ChannelClosed)
 	}
 	c.server.Churn.ChannelsClosed.Add(uint64(len(channels)))
 	c.channels = slices.DeleteFunc(c.channels, func(ch *Channel) bool { return ch.closed })
