@@ -31,6 +31,7 @@ func TestEveryFlagReachesItsSetting(t *testing.T) {
 		"cluster-addr":        {"6", `cluster +":6"`},
 		"cluster-secret-file": {"/s", `secret in "/s"`},
 		"log-level":           {"debug", `log level +DEBUG`},
+		"log-format":          {"json", `log as JSON +true`},
 		"load-definitions":    {"d.json", `definitions +"d.json"`},
 		"tls-cert":            {"c.pem", `certificate +"c.pem"`},
 		"tls-key":             {"k.pem", `key "k.pem"`},

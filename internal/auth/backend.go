@@ -61,6 +61,8 @@ type Origin struct {
 	Way       string         `json:"way,omitempty"`
 	Mechanism string         `json:"mechanism,omitempty"`
 	From      netip.AddrPort `json:"from,omitzero"`
+	// To is the broker's end of an AMQP connection.
+	To netip.AddrPort `json:"-"`
 	// IsProxied is set if From is what a proxy has said.
 	IsProxied bool `json:"proxied,omitempty"`
 	TLS       bool `json:"tls,omitempty"`

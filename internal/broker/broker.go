@@ -44,6 +44,8 @@ type Options struct {
 	// NodeName is given to events. KeepsEvents has the latest kept beside the store.
 	NodeName    string
 	KeepsEvents bool
+	// FrameMax, unless 0, bounds the properties of the events and traces that the broker publishes.
+	FrameMax int
 	// Seed declares what a new data directory starts with.
 	Seed func(*topology.Plan) error
 	// DefaultQueueType holds in vhosts that name none.

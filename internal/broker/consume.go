@@ -58,7 +58,7 @@ func (c *Client) Purge(name string) (int64, error) {
 	wasGone := errors.Is(err, lazyqueue.ErrDeleted)
 	err = q.Explain(err)
 	if !wasGone {
-		c.recordOnQueue(event.QueuePurged, q.Definition(), count, err)
+		c.recordOnQueue(event.QueuePurged, q, count, err)
 	}
 	return count, err
 }

@@ -69,7 +69,6 @@ func (c *Client) CheckExchange(name string) error {
 		return err
 	}
 	return c.change(func(plan *topology.Plan) error {
-		c.offerEventExchange(plan, name)
 		if x := c.exchangeRef(lineBreaks.Replace(name)); plan.Find(x) == nil {
 			return topology.Missing(x)
 		}

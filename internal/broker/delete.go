@@ -50,7 +50,8 @@ func (b *Broker) deleteQueue(by event.Actor, q *queue.Queue, conditions queue.Co
 	}
 	deleted, err := b.deleteDefinitions(by, q)
 	// Somebody has met the closed queue, and finished its deletion first. Its line does not say who began it.
-	if def := q.Definition(); err == nil && !deleted && count > 0 {
+	if err == nil && !deleted && count > 0 {
+		def := q.Definition()
 		b.events.Record(event.Event{
 			Kind: event.QueueDeleted, Actor: by, VHost: def.VHost, Name: def.Name, Messages: &count, Details: amqp.Table{event.Text("type", def.Type)},
 		})

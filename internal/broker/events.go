@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/eventlog"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -42,10 +43,14 @@ func ActorAt(name string, origin auth.Origin) event.Actor {
 }
 
 func loginEvent(kind event.Kind, class event.Class, name string, origin auth.Origin) event.Event {
-	return event.Event{
+	e := event.Event{
 		Kind: kind, Class: class, Actor: ActorAt(name, origin), Name: name,
 		Details: amqp.Table{event.Text("auth_mechanism", origin.Mechanism), event.Flag("ssl", origin.TLS)},
 	}
+	if origin.To.IsValid() {
+		e.Details = append(e.Details, event.Text("connection_name", e.From+" -> "+origin.To.String()))
+	}
+	return e
 }
 
 // RecordRefusal records a login that a way in refuses for a reason of its own. It writes to the disk.
@@ -70,13 +75,14 @@ func (c *Client) change(build func(*topology.Plan) error) error { return c.broke
 
 // recordOnQueue records what the client has done to a queue's messages. If that has
 // failed, it may have been done to more than were counted.
-func (c *Client) recordOnQueue(kind event.Kind, q *topology.Queue, messages int64, failure error, details ...amqp.Field) {
-	e := event.Event{Kind: kind, Actor: c.by, VHost: q.VHost, Name: q.Name, Messages: &messages, Details: details}
-	if event.IsTemporary(q) {
-		e.Class = event.Temporary
-	}
+func (c *Client) recordOnQueue(kind event.Kind, q *queue.Queue, messages int64, failure error, details ...amqp.Field) {
+	def := q.Definition()
+	e := event.Event{Kind: kind, Class: event.Churn, Actor: c.by, VHost: def.VHost, Name: def.Name, Messages: &messages, Details: details}
 	if failure != nil {
 		e.MayBeMore, e.IsTrouble, e.Details = true, true, append(e.Details, event.Text("error", failure.Error()))
+	}
+	if kind != event.MessagesTaken { // which is how some scripts consume
+		e.RaiseIfCostly(def.Durable)
 	}
 	c.broker.events.Record(e)
 }
@@ -84,7 +90,7 @@ func (c *Client) recordOnQueue(kind event.Kind, q *topology.Queue, messages int6
 // EventVHost returns the vhost that may have the event exchange.
 func (b *Broker) EventVHost() string { return b.options.HouseRules.EventsIn() }
 
-// offerEventExchange creates the event exchange when an administrator first names it. It
+// offerEventExchange creates the event exchange when an administrator first declares it or binds to it. It
 // tells of all vhosts, so nobody else may bring it about.
 func (c *Client) offerEventExchange(plan *topology.Plan, named string) {
 	if named == topology.EventExchange && (c.isOperator || c.HasTag("administrator")) {
@@ -105,6 +111,11 @@ func (b *Broker) followEventExchange(state *topology.State) {
 }
 
 func (b *Broker) publishEvent(e event.Event) {
+	// An alarm stops publishers, and clients must not fill the disk by other means.
+	isAboutAlarm := e.Kind == event.AlarmSet || e.Kind == event.AlarmCleared
+	if e.Class != event.Action && !isAboutAlarm && !b.eventFeed.hasRoom() {
+		return
+	}
 	var properties amqp.Properties
 	properties.SetDeliveryMode(amqp.Persistent)
 	properties.SetTimestamp(uint64(e.Time.Unix()))

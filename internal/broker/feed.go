@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/message"
 )
@@ -37,7 +38,7 @@ type feed struct {
 	broker   *Broker
 	exchange string
 	dropped  atomic.Uint64
-	// isPaused leaves it no room.
+	// isPaused makes hasRoom false.
 	isPaused atomic.Bool
 	warnDrop rate.Sometimes
 	ctx      context.Context // ends at close
@@ -67,11 +68,15 @@ func (f *feed) hasRoom() bool {
 	return true
 }
 
-// add never waits.
+// add never waits. It drops a message whose properties fit in no frame: a consumer would
+// close its connection over that, and be given it again each time that it came back.
 func (f *feed) add(m ownMessage) {
+	const contentHeader = 12 // the class, the weight and the body's size
+	frameMax := f.broker.options.FrameMax
+	isOversized := frameMax > 0 && amqp.FrameOverhead+contentHeader+len(m.props) > frameMax
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.bytes >= maxFeedBytes || f.ctx.Err() != nil {
+	if isOversized || f.bytes >= maxFeedBytes || f.ctx.Err() != nil {
 		f.dropped.Add(1)
 		return
 	}
@@ -146,6 +151,12 @@ func (f *feed) publish(messages []ownMessage) (count int) {
 	}
 	batch.Commit().AwaitResults(f.ctx)
 	return count
+}
+
+// PauseFeeds is for an alarm. It has traces dropped, and the events of which clients can cause any number.
+func (b *Broker) PauseFeeds(paused bool) {
+	b.eventFeed.isPaused.Store(paused)
+	b.traceFeed.isPaused.Store(paused)
 }
 
 // Unpublished returns how many events and how many traces have been dropped since the start.

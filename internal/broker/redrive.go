@@ -102,7 +102,7 @@ func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn fu
 		}
 	}
 	if hasBegun {
-		c.recordOnQueue(event.QueueRedriven, q.Definition(), step.Progress.Counts[Moved], err)
+		c.recordOnQueue(event.QueueRedriven, q, step.Progress.Counts[Moved], err)
 	}
 	return step.Progress.Counts, err
 }

@@ -69,7 +69,7 @@ func (c *Client) Take(ctx context.Context, name string, limit int, answer lazyqu
 	if answer == lazyqueue.Restore {
 		return err
 	}
-	c.recordOnQueue(event.MessagesTaken, q.Definition(), int64(taken), nil, event.Flag("rejected", answer == lazyqueue.Reject))
+	c.recordOnQueue(event.MessagesTaken, q, int64(taken), nil, event.Flag("rejected", answer == lazyqueue.Reject))
 	if receipt.LostAnswers() {
 		return amqp.Errorf(amqp.InternalError, "%s has moved to another node, and may deliver these messages again", q.Definition())
 	}

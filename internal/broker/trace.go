@@ -31,9 +31,6 @@ func (b *Broker) liveVHost(name string) *vhost {
 	return b.vhosts[name]
 }
 
-// PauseTracing is for an alarm. That stops publishers, and consumers must not fill the disk in their place.
-func (b *Broker) PauseTracing(paused bool) { b.traceFeed.isPaused.Store(paused) }
-
 // TraceDeliveries copies deliveries to the trace exchange, if the vhost is traced. It does not wait.
 func (c *Client) TraceDeliveries(channel uint16, from *queue.Queue, run []lazyqueue.Delivery) {
 	if c.vhost.isTraced.Load() && from != nil {
@@ -59,7 +56,8 @@ func (c *Client) traceDeliveries(channel uint16, from string, run []lazyqueue.De
 
 // trace copies the message that the publisher has just routed.
 func (p *Publisher) trace(m *message.Message) {
-	if p.route.Exchange.IsInternal || !p.client.broker.traceFeed.hasRoom() { // only the broker publishes to those
+	// Only the broker publishes to an internal exchange. A link that moves traces would feed itself.
+	if p.route.Exchange.IsInternal || p.client.by.Way == event.Link || !p.client.broker.traceFeed.hasRoom() {
 		return
 	}
 	names := make([]string, len(p.route.Queues))

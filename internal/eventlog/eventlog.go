@@ -39,8 +39,9 @@ type Log struct {
 	mu       sync.Mutex
 	last     time.Time
 	isClosed bool
-	// shelves and throttles are by class, and nil for one that needs none.
-	shelves   [event.Notice]*shelf
+	// shelves has one for each layout, or none at all.
+	shelves map[layout]*shelf
+	// throttles are by class, and nil for one that needs none.
 	throttles [event.Notice]*throttle
 	warnWrite rate.Sometimes
 }
@@ -49,15 +50,16 @@ type Log struct {
 // use are left as they are, and both the logger and List are told.
 func Open(options Options) *Log {
 	l := &Log{node: options.Node, logger: options.Logger, warnWrite: rate.Sometimes{Interval: time.Minute}}
-	for _, class := range []event.Class{event.Refusal, event.Temporary} {
+	for _, class := range []event.Class{event.Refusal, event.Churn} {
 		l.throttles[class] = &throttle{class: class, onEnd: func() { l.endWindow(class) }}
 	}
 	if options.FS == nil {
 		return l
 	}
-	for class, layout := range layouts {
-		l.shelves[class] = openShelf(options.FS, options.Dir, layout)
-		if err := l.shelves[class].refusal; err != nil {
+	l.shelves = make(map[layout]*shelf)
+	for _, layout := range layouts {
+		l.shelves[layout] = openShelf(options.FS, options.Dir, layout)
+		if err := l.shelves[layout].refusal; err != nil {
 			l.logger.Error("Some events will be logged but not kept", "error", err)
 		}
 	}
@@ -94,6 +96,7 @@ func (l *Log) Record(events ...event.Event) {
 	listener, now := l.listener.Load(), time.Now()
 	for _, e := range events {
 		e.Time, e.Node = now, l.node
+		clip(&e)
 		if listener != nil {
 			(*listener)(e)
 		}
@@ -113,6 +116,7 @@ func (l *Log) LogOnly(events ...event.Event) {
 	for _, e := range events {
 		if e.Class != event.Notice {
 			e.Node = l.node
+			clip(&e)
 			written = append(written, e)
 		}
 	}
@@ -148,18 +152,15 @@ func (l *Log) put(e event.Event) {
 		e.Time = l.last.Add(time.Microsecond)
 	}
 	l.last = e.Time
-	clip(&e)
 	logLine(l.logger, &e)
-	if s := l.shelves[e.Class]; s != nil && !l.isClosed {
+	if s := l.shelves[layoutOf(&e)]; s != nil && !l.isClosed {
 		l.report(s.add(&e))
 	}
 }
 
 func (l *Log) flush() {
 	for _, s := range l.shelves {
-		if s != nil {
-			l.report(s.flush())
-		}
+		l.report(s.flush())
 	}
 }
 
@@ -172,9 +173,6 @@ func (l *Log) report(err error) {
 // List returns the kept events that a query picks, the newest first, and what has kept it from reading others.
 func (l *Log) List(q event.Query) (events []event.Event, faults []error) {
 	for _, s := range l.shelves {
-		if s == nil {
-			continue
-		}
 		l.mu.Lock() // so that no file is renamed between the two reads
 		files, err := s.read()
 		l.mu.Unlock()

@@ -21,7 +21,7 @@ import (
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
 
-const actions = "events-actions.jsonl"
+const newer, older = "events-queues.jsonl", "events-queues.old.jsonl"
 
 func open(dir string) (*Log, *bytes.Buffer) {
 	var out bytes.Buffer
@@ -50,6 +50,7 @@ func TestAnEventIsOneLineWhateverItHolds(t *testing.T) {
 	l, out := open(t.TempDir())
 	e := purge("a\nlevel=INFO msg=forged\x1b[2J")
 	e.Details = amqp.Table{event.Table("arguments", amqp.Table{event.Text("x", strings.Repeat("é", 100_000))}), event.List("tags", nil)}
+	l.Listen(func(e event.Event) { assert.Less(t, len(e.Headers().AppendRaw(nil)), 2*maxDetail) })
 	l.Record(e)
 	assert.Equal(t, 1, strings.Count(out.String(), "\n"))
 	assert.Contains(t, out.String(), `msg="Queue purged" event=queue.purged by=ann via=http from=10.0.0.1:5 vhost=/ name="a\nlevel=INFO msg=forged\x1b[2J" messages=3 arguments=`)
@@ -68,7 +69,7 @@ func TestDetailsNestInALogAsJSON(t *testing.T) {
 func TestTheLatestAreKeptWithinTheBound(t *testing.T) {
 	dir := t.TempDir()
 	l, _ := open(dir)
-	l.Record(refusal(1))
+	l.Record(refusal(1), event.Event{Kind: event.UserCreated})
 	const count = 6000
 	for i := range count {
 		e := purge(fmt.Sprint(i))
@@ -76,10 +77,10 @@ func TestTheLatestAreKeptWithinTheBound(t *testing.T) {
 		l.Record(e)
 	}
 	l.Close()
-	for _, name := range []string{actions, "events-actions.old.jsonl"} {
+	for _, name := range []string{newer, older} {
 		info, err := os.Stat(filepath.Join(dir, name))
 		require.NoError(t, err)
-		assert.LessOrEqual(t, info.Size(), layouts[event.Action].size)
+		assert.LessOrEqual(t, info.Size(), queues.size)
 	}
 	l, _ = open(dir)
 	kept := names(t, l, event.Query{Kind: "queue", Limit: count})
@@ -88,7 +89,7 @@ func TestTheLatestAreKeptWithinTheBound(t *testing.T) {
 	for i, name := range kept {
 		require.Equal(t, fmt.Sprint(count-1-i), name)
 	}
-	assert.Len(t, names(t, l, event.Query{Kind: "user.authentication", Limit: 9}), 1, "another class has not been pushed out")
+	assert.Len(t, names(t, l, event.Query{Kind: "user", Limit: 9}), 2, "others have not been pushed out")
 }
 
 func TestAListGoesOnWhereAnotherHasEnded(t *testing.T) {
@@ -100,7 +101,7 @@ func TestAListGoesOnWhereAnotherHasEnded(t *testing.T) {
 }
 
 func TestAFileOfAnotherVersionIsLeftAlone(t *testing.T) {
-	for _, name := range []string{actions, "events-actions.old.jsonl"} {
+	for _, name := range []string{newer, older} {
 		dir := t.TempDir()
 		future := []byte(`{"format":"stowmq-events","version":2}` + "\n{}\n")
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), future, 0o600))
@@ -128,7 +129,7 @@ func TestWhatACrashLeavesCostsOnlyItsOwnEvents(t *testing.T) {
 		header + string(whole) + "\n" + string(whole[:30]): {"next", "whole"},
 	} {
 		dir := t.TempDir()
-		require.NoError(t, os.WriteFile(filepath.Join(dir, actions), []byte(left), 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, newer), []byte(left), 0o600))
 		l, _ := open(dir)
 		l.Record(purge("next"))
 		l, _ = open(dir)

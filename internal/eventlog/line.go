@@ -16,7 +16,7 @@ const (
 	maxDetail = 2048
 )
 
-// clip bounds the size of an event.
+// clip bounds the size of an event, for the exchange too: headers that outgrow a frame would stop its consumers.
 func clip(e *event.Event) {
 	for _, name := range []*string{&e.User, &e.From, &e.VHost, &e.Name} {
 		*name = clipText(*name, maxName)

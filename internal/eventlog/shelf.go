@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/vfs"
@@ -18,23 +19,42 @@ import (
 // first. A line that a crash or a full disk has cut short is passed over.
 const header = `{"format":"stowmq-events","version":1}` + "\n"
 
-// layout is where one class is kept, and how large each of its two files may grow.
+// layout is where some events are kept, and how large each of its two files may grow.
 type layout struct {
 	name string
 	size int64
 }
 
-var layouts = map[event.Class]layout{
-	event.Action:    {"events-actions", 4 << 20},
-	event.Refusal:   {"events-refusals", 1 << 20},
-	event.Temporary: {"events-temporary", 1 << 20},
-	event.Election:  {"events-elections", 1 << 20},
+var (
+	actions   = layout{"events-actions", 2 << 20}
+	queues    = layout{"events-queues", 4 << 20}
+	refusals  = layout{"events-refusals", 1 << 20}
+	churn     = layout{"events-churn", 1 << 20}
+	elections = layout{"events-elections", 1 << 20}
+
+	layouts = []layout{actions, queues, refusals, churn, elections}
+)
+
+// layoutOf keeps what any client may do from pushing out what takes an administrator or a policymaker.
+func layoutOf(e *event.Event) layout {
+	subject, _, _ := strings.Cut(string(e.Kind), ".")
+	switch {
+	case e.Class == event.Refusal:
+		return refusals
+	case e.Class == event.Churn:
+		return churn
+	case e.Class == event.Election:
+		return elections
+	case subject == "queue", subject == "exchange", subject == "binding":
+		return queues
+	}
+	return actions
 }
 
 // flushSize is the most that a shelf gathers before it writes.
 const flushSize = 64 << 10
 
-// shelf keeps the latest events of one class. When its newer file is full, that replaces
+// shelf keeps the latest events of one layout. When its newer file is full, that replaces
 // the older. It holds no file open, and makes none before its first event.
 type shelf struct {
 	fs           vfs.FS
@@ -44,7 +64,7 @@ type shelf struct {
 	refusal error
 	// hasHeader is false while the newer file is missing, or holds nothing that can be read.
 	hasHeader bool
-	pending []byte
+	pending   []byte
 }
 
 func openShelf(fsys vfs.FS, dir string, l layout) *shelf {

@@ -66,7 +66,7 @@ func (t *throttle) admit(e *event.Event) bool {
 		return true
 	}
 	count.omitted++
-	count.lastUser, count.lastName = clipText(e.User, maxName), clipText(e.Name, maxName)
+	count.lastUser, count.lastName = e.User, e.Name
 	if e.Messages != nil {
 		count.messages += *e.Messages
 	}

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
@@ -159,16 +158,9 @@ func (m *Manager) Reconnect(ctx context.Context, by event.Actor, id links.ID) er
 	}
 	m.restartOwn(id)
 	askPeers[struct{}](ctx, m, restartService, id) // a node that does not answer is losing its links
-	m.recordRestart(by, d)
-	return nil
-}
-
-func (m *Manager) recordRestart(by event.Actor, d *definedLink) {
 	p := d.Parameter
-	m.Broker.Events().Record(event.Event{
-		Kind: event.LinkRestarted, Actor: by, VHost: p.VHost, Name: p.Name,
-		Details: amqp.Table{event.Text("component", p.Component), event.Flag("was_stopped", !d.mayRun)},
-	})
+	m.Broker.Events().Record(event.Event{Kind: event.LinkRestarted, Actor: by, VHost: p.VHost, Name: p.Name, Details: event.ParameterDetails(p)})
+	return nil
 }
 
 // Restart is Reconnect, but a link that is stopped is validated, and gets the rights of
@@ -182,17 +174,13 @@ func (m *Manager) Restart(ctx context.Context, by event.Actor, id links.ID, user
 	if d == nil {
 		return ErrNotFound
 	}
-	err := m.Broker.Change(by, func(plan *topology.Plan) error {
+	return m.Broker.Change(by, func(plan *topology.Plan) error {
 		p, ok := plan.Find(d.Parameter).(*topology.Parameter) // as it is now
 		if !ok {
 			return ErrNotFound
 		}
 		return plan.Permit(p, user)
 	})
-	if err == nil {
-		m.recordRestart(by, d)
-	}
-	return err
 }
 
 func (m *Manager) restartOwn(id links.ID) {

@@ -2,6 +2,7 @@ package linking
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/mover"
@@ -55,7 +56,8 @@ func (s shovel) run(ctx context.Context, l *Link) error {
 		}
 		_ = l.closeEnds() // the copies are safe. To go on would move others in place of any that come back
 	}
-	by := event.Actor{Way: event.Link, From: l.definition.Parameter.Name, Why: "it has moved all that it was to"}
+	why := fmt.Sprintf("it is done, and has moved %d messages since it was started", l.Status().Forwarded)
+	by := event.Actor{Way: event.Link, From: l.definition.Parameter.Name, Why: why}
 	return l.Broker().Change(by, func(plan *topology.Plan) error {
 		p := l.definition.Parameter
 		if permit, _ := plan.PermitOf(p); permit.Serial == l.definition.permit.Serial { // or it has been set again

@@ -30,7 +30,7 @@ func (in *instance) announceAlarms() {
 	follow := func() {
 		mu.Lock()
 		defer mu.Unlock()
-		in.broker.PauseTracing(in.alarms.Reason() != "")
+		in.broker.PauseFeeds(in.alarms.Reason() != "")
 		status := in.alarms.Status()
 		for source, isRaised := range map[string]bool{"memory": status.Memory, "disk": status.Disk} {
 			if isRaised == wasRaised[source] {

@@ -84,7 +84,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	rules := cfg.HouseRules
 	rules.EventVHost = cmp.Or(rules.EventVHost, cfg.DefaultVHost)
 	err := s.openBroker(running, in, broker.Options{
-		Store: storage, Logger: s.Logger, NodeName: cfg.NodeName, KeepsEvents: true, Seed: in.seed,
+		Store: storage, Logger: s.Logger, NodeName: cfg.NodeName, KeepsEvents: true, FrameMax: cfg.FrameMax, Seed: in.seed,
 		DefaultQueueType: cfg.DefaultQueueType, LoopbackUsers: cfg.LoopbackUsers, LoginChain: p.logins.chain,
 		HouseRules: rules, Interceptors: cfg.Interceptors,
 	})

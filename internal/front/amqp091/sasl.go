@@ -67,6 +67,9 @@ func (c *connection) origin(mechanism string) auth.Origin {
 	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
 		origin.From = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
 	}
+	if tcp, ok := c.socket.LocalAddr().(*net.TCPAddr); ok {
+		origin.To = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+	}
 	return origin
 }
 

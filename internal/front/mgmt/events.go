@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -68,17 +69,22 @@ type tracing struct {
 	On    bool
 }
 
-// setTracing acts on every node that answers. One that is down starts without tracing.
-func (c *call) setTracing(vhost string, on bool) {
-	changed, silent := tracingService.poll(c, tracing{vhost, on})
-	if !slices.Contains(changed, true) {
-		return
+// setTracing acts on every node that answers. One that is silent may be cut off and go on tracing.
+// Tools send "tracing": false with every PUT, so that alone must not fail while a node is down.
+func (c *call) setTracing(vhost string, on bool) error {
+	answers, silent := tracingService.poll(c, tracing{vhost, on})
+	changed := slices.Contains(answers, true)
+	if changed {
+		e := event.Event{Kind: event.TracingStopped, VHost: vhost, Details: amqp.Table{event.List("unreachable_nodes", silent)}}
+		if on {
+			e.Kind = event.TracingStarted
+		}
+		c.record(e)
 	}
-	e := event.Event{Kind: event.TracingStopped, VHost: vhost, Details: amqp.Table{event.List("unreachable_nodes", silent)}}
-	if on {
-		e.Kind = event.TracingStarted
+	if !on && len(silent) > 0 && (changed || c.isOperator) {
+		return unavailable("Tracing is off on the nodes that answer. These do not, and may go on until they restart or are told again: " + strings.Join(silent, ", "))
 	}
-	c.record(e)
+	return nil
 }
 
 func (c *call) hasEventExchange() bool {

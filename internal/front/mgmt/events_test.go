@@ -189,9 +189,9 @@ func TestTheEventExchange(t *testing.T) {
 	r := newRig(t)
 	const exchange = "amq.rabbitmq.event"
 	tenant := r.addUser("tenant", "").dial()
-	r.False(tenant.HasExchange(exchange), "only an administrator can bring it about")
-	r.NotContains(r.names("exchanges"), exchange)
 	c := r.dial()
+	r.Error(tenant.Sibling().QueueBind(tenant.DurableQueue("own", nil), "#", exchange, false, nil), "only an administrator can bring it about")
+	r.False(c.HasExchange(exchange))
 	c.Bind(c.DurableQueue("events", nil), "#", exchange)
 	r.True(tenant.HasExchange(exchange))
 	heard := c.Subscribe("events", "", nil)
@@ -208,10 +208,13 @@ func TestTheEventExchange(t *testing.T) {
 	}
 	next("consumer.created", amqp.Table{"queue": "events", "ack_required": true})
 
+	r.False(r.as(strings.Repeat("e", 50_000)).canConnect(""))
+	r.Len(next("user.authentication.failure", nil).Headers["name"], 258)
+
 	other := r.as("tenant").dial()
 	other.Bind(other.DurableQueue("q", nil), "k", "amq.direct")
-	next("user.authentication.success", amqp.Table{"name": "tenant", "peer_host": "{127,0,0,1}", "auth_mechanism": "PLAIN", "ssl": false})
-	opened := next("connection.created", amqp.Table{"user": "tenant", "vhost": "/", "protocol": "{0,9,1}"})
+	accepted := next("user.authentication.success", amqp.Table{"name": "tenant", "peer_host": "{127,0,0,1}", "auth_mechanism": "PLAIN", "ssl": false})
+	opened := next("connection.created", amqp.Table{"name": accepted.Headers["connection_name"], "user": "tenant", "vhost": "/", "protocol": "{0,9,1}"})
 	next("channel.created", amqp.Table{"number": int64(1), "connection": opened.Headers["pid"]})
 	d := next("queue.created", amqp.Table{"name": "q", "vhost": "/", "type": "rabbit_classic_queue", "durable": true, "user_who_performed_action": "tenant"})
 	r.Equal(amqp.Persistent, d.DeliveryMode)
@@ -231,7 +234,7 @@ func TestTheConfigurationCanAskForTheEventExchange(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(s *server.Server) { s.Config.EventExchange, s.Config.HouseRules.EventVHost = true, "ops" })
 	r.Contains(r.names("exchanges/ops"), "amq.rabbitmq.event")
-	r.False(r.dial().HasExchange("amq.rabbitmq.event"))
+	r.NotContains(r.names("exchanges/%2F"), "amq.rabbitmq.event")
 }
 
 func TestTracing(t *testing.T) {
@@ -265,8 +268,18 @@ func TestTracing(t *testing.T) {
 	r.want(204, "PUT vhosts/%2F", `{"tracing":false}`)
 	c.Send("", "q", "off")
 	r.want(204, "PUT vhosts/%2F", `{"tracing":true}`)
+	c.SendMessages("", "q", amqp.Publishing{Headers: amqp.Table{"all but fills a frame": strings.Repeat("x", r.broker.Config.FrameMax-100)}})
 	c.Send("", "q", "on")
 	c.Expect("trace", "on")
+
+	// A shovel that moves traces does not feed itself.
+	r.setShovel("s", `{"src-uri":"amqp://","src-queue":"trace","dest-uri":"amqp://","dest-queue":"moved"}`)
+	c.Send("", c.DurableQueue("moved", nil), "first")
+	c.AwaitDepth("moved", 2)
+	c.Send("", "q", "last")
+	r.await("the last trace is moved", func() bool { return c.Depth("moved") >= 3 })
+	r.want(204, "PUT vhosts/%2F", `{"tracing":false}`)
+	c.Expect("moved", "first", "first", "last")
 }
 
 func TestAClusterRecordsEachEventOnceAndShowsThemAll(t *testing.T) {
@@ -297,6 +310,8 @@ func TestAClusterRecordsEachEventOnceAndShowsThemAll(t *testing.T) {
 
 	c.Nodes[2].Stop()
 	r.awaitBody("stowmq/events", `"unreachable_nodes":["n2"]`)
+	r.Contains(r.want(503, "PUT vhosts/%2F", `{"tracing":false}`).body, "n2")
+	r.want(204, "PUT vhosts/%2F", `{"tracing":false}`)
 	c.Nodes[2].Dir = t.TempDir()
 	c.Start(c.Nodes[2])
 	r.Equal([]string{"queue.messages.lost events by /broker 0+", "queue.messages.lost plain by /broker 0+"}, brief(r.events("event=queue.messages.lost")))

@@ -92,7 +92,7 @@ func putVHost(c *call) error {
 		return plan.Put(&topology.Permission{VHost: body.Name, User: c.user.Name, Configure: ".*", Write: ".*", Read: ".*"})
 	})
 	if err == nil && body.Tracing != nil {
-		c.setTracing(body.Name, bool(*body.Tracing))
+		err = c.setTracing(body.Name, bool(*body.Tracing))
 	}
 	return c.done(created, err)
 }

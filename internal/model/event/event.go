@@ -63,10 +63,10 @@ type Class uint8
 const (
 	// Action is always logged.
 	Action Class = iota
-	// Refusal is of a login, and Temporary is about a queue or an exchange that is made
-	// to go away. Clients can cause any number of these, so only some are logged.
+	// Refusal is of a login. Churn is about a queue or an exchange that is made to go away,
+	// or is something that a client may do in a loop. Clients can cause any number of these, so only some are logged.
 	Refusal
-	Temporary
+	Churn
 	// Election is always logged, though a node that stops causes one for each queue that it led.
 	Election
 	// Notice goes to the event exchange alone.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -27,6 +28,7 @@ type Loss struct {
 // exchange does is a Notice, and those are left out unless they are wanted.
 func OfPlan(by Actor, plan *topology.Plan, losses []Loss, wantsNotices bool) []Event {
 	d := describer{
+		by: by, policies: make(map[string]*topology.PolicySet), parameters: make(map[string]bool), expiresSoon: make(map[*topology.Queue]bool),
 		plan: plan, wantsNotices: wantsNotices, losses: make(map[uint64]Loss),
 		goneQueues: make(map[string]int64), created: make(map[uint64]bool), emptied: make(map[string]bool),
 	}
@@ -50,10 +52,16 @@ func OfPlan(by Actor, plan *topology.Plan, losses []Loss, wantsNotices bool) []E
 
 // describer works out the events of one plan.
 type describer struct {
+	by           Actor
 	plan         *topology.Plan
 	wantsNotices bool
 	events       []Event
 
+	// policies are by vhost, and parameters has the keys of those that the plan has set.
+	policies   map[string]*topology.PolicySet
+	parameters map[string]bool
+	// expiresSoon spares matching the policies again for each binding of a queue.
+	expiresSoon map[*topology.Queue]bool
 	// losses are by queue id, until an event has taken them.
 	losses map[uint64]Loss
 	// goneQueues counts by vhost those that go with it.
@@ -128,10 +136,36 @@ func (d *describer) classOf(c topology.Change, users ...string) Class {
 	return Action
 }
 
-// IsTemporary tells whether a queue is made to go away, as clients' reply queues are.
-func IsTemporary(q *topology.Queue) bool {
-	_, expires := q.Arguments.Table().Get("x-expires")
-	return !q.Durable || q.AutoDelete || q.Owner != 0 || expires || strings.HasPrefix(q.Name, topology.GeneratedPrefix)
+// longestTemporary is the longest expiry of a temporary queue, in milliseconds. A longer
+// one is a precaution, which a policy may take for every queue.
+const longestTemporary = 24 * 60 * 60 * 1000
+
+// isTemporary tells whether a queue is made to go away, as clients' reply queues are.
+func (d *describer) isTemporary(q *topology.Queue) bool {
+	if !q.Durable || q.AutoDelete || q.Owner != 0 || strings.HasPrefix(q.Name, topology.GeneratedPrefix) {
+		return true
+	}
+	soon, known := d.expiresSoon[q]
+	if !known {
+		if d.policies[q.VHost] == nil {
+			d.policies[q.VHost] = d.plan.PolicySet(q.VHost, func(string, error) {}) // applying the plan tells of those
+		}
+		expires := policy.ForQueue(q.Type, q.Arguments.Table(), d.policies[q.VHost].Applied(q.Type, q.Name)).Expires
+		soon = expires != policy.Unset && expires <= longestTemporary
+		d.expiresSoon[q] = soon
+	}
+	return soon
+}
+
+// RaiseIfCostly is for an event with an actor and a count of messages. If any went with it,
+// it is logged even about a transient object, and no flood hides who took them from a durable one.
+func (e *Event) RaiseIfCostly(isDurable bool) {
+	switch {
+	case isDurable && e.Why == "" && e.Way != Broker && (*e.Messages > 0 || e.MayBeMore):
+		e.Class = Action
+	case e.Class == Notice && *e.Messages > 0:
+		e.Class = Churn
+	}
 }
 
 func lifetimeClass(isDurable, isTemporary bool) Class {
@@ -139,7 +173,7 @@ func lifetimeClass(isDurable, isTemporary bool) Class {
 	case !isDurable:
 		return Notice
 	case isTemporary:
-		return Temporary
+		return Churn
 	}
 	return Action
 }

@@ -19,7 +19,7 @@ func lines(plan *topology.Plan, losses ...Loss) (lines []string) {
 		if e.Messages != nil {
 			line += fmt.Sprint(" ", *e.Messages)
 		}
-		if e.Class == Temporary {
+		if e.Class == Churn {
 			line += " (temporary)"
 		}
 		lines = append(lines, line)
@@ -77,7 +77,8 @@ func TestNoEventHoldsASecret(t *testing.T) {
 		all += e.Headers().String()
 	}
 	assert.NotContains(t, all, secret)
-	assert.Contains(t, all, `"uris":["amqp://far/v","amqps://near"]`)
+	assert.Contains(t, all, `"source":{"queue":"q","uris":["amqp://far/v"]}`)
+	assert.Contains(t, all, `"destination":{"queue":"q","uris":["amqps://near"]}`)
 }
 
 func TestWhatGoesWithItsOwnerHasNoLineOfItsOwn(t *testing.T) {
@@ -115,6 +116,33 @@ func TestTemporaryQueuesAreToldApart(t *testing.T) {
 	plan.Delete(transient)
 	assert.Empty(t, lines(plan))
 	assert.Equal(t, []string{"queue.deleted transient 2 (temporary)"}, lines(plan, Loss{Queue: transient, Messages: 2}))
+}
+
+func TestAPolicyCanMakeAQueueTemporary(t *testing.T) {
+	expiring := func(name string, ms int64) *topology.Policy {
+		return &topology.Policy{VHost: "v", Name: name, Pattern: name, Definition: topology.Arguments{Number("expires", ms)}}
+	}
+	session := &topology.Queue{VHost: "v", Name: "session", Durable: true}
+	base := planOf(t, planOf(t, withVHost(t), expiring("session", 60_000), expiring("orders", 30*longestTemporary)),
+		session, &topology.Queue{VHost: "v", Name: "orders", Durable: true})
+	assert.Equal(t, []string{"queue.created session (temporary)", "queue.created orders"}, lines(base))
+
+	plan := base.Sequel()
+	plan.Delete(session)
+	loss := []Loss{{Queue: session, Messages: 2}}
+	assert.Equal(t, Action, OfPlan(Actor{User: "ann", Way: HTTP}, plan, loss, false)[0].Class, "no flood may hide who took its messages")
+	assert.Equal(t, Churn, OfPlan(Itself("it has expired"), plan, loss, false)[0].Class)
+}
+
+func TestALinkThatIsSetAgainHasALine(t *testing.T) {
+	plan := withVHost(t)
+	for _, want := range []string{"parameter.set a/b", "link.restarted a/b"} {
+		value := `{"src-uri":"amqp://far","src-queue":"q","dest-uri":"amqp://near","dest-queue":"q"}`
+		shovel := &topology.Parameter{VHost: "v", Component: "shovel", Name: "a/b", Value: json.RawMessage(value)}
+		plan = planOf(t, plan, shovel)
+		plan.PermitUnchecked(shovel, topology.Operator)
+		assert.Equal(t, []string{want}, lines(plan))
+	}
 }
 
 func TestAnImportCountsTheBindingsThatItDoesNotList(t *testing.T) {

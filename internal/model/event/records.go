@@ -1,12 +1,10 @@
 package event
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -121,29 +119,8 @@ func (d *describer) policy(c topology.Change, p *topology.Policy) {
 	d.emit(e, details...)
 }
 
-// parameter leaves out the value, which may hold anything.
-func (d *describer) parameter(c topology.Change, p *topology.Parameter) {
-	if p.IsPermit() {
-		return
-	}
-	details := amqp.Table{Text("component", p.Component)}
-	if c.New != nil && links.IsLink(p.Component) {
-		details = append(details, List("uris", linkURIs(p.Component, p.Name, p.Value)))
-	}
-	d.emit(Event{Kind: setOrCleared(c, ParameterSet, ParameterCleared), VHost: p.VHost, Name: p.Name, Class: d.classOf(c)}, details...)
-}
-
-// linkURIs says whence and whither a link moves messages.
-func linkURIs(component, name string, value json.RawMessage) (shown []string) {
-	uris, _ := links.Check(component, name, value) // one that is not valid does not run
-	for _, uri := range uris {
-		shown = append(shown, uri.String())
-	}
-	return shown
-}
-
 func (d *describer) exchange(c topology.Change, x *topology.Exchange) {
-	e := Event{Kind: ExchangeCreated, VHost: x.VHost, Name: x.Name, Class: lifetimeClass(x.Durable, x.AutoDelete)}
+	e := Event{Kind: ExchangeCreated, Actor: d.by, VHost: x.VHost, Name: x.Name, Class: lifetimeClass(x.Durable, x.AutoDelete)}
 	old, existed := c.Old.(*topology.Exchange)
 	switch {
 	case x.BuiltIn() && x.Name != topology.EventExchange, d.classOf(c) == Notice:
@@ -170,18 +147,11 @@ func (d *describer) exchange(c topology.Change, x *topology.Exchange) {
 // chargeHolding counts the messages that waited in a delayed exchange.
 func (d *describer) chargeHolding(e *Event, x *topology.Exchange) {
 	d.charge(e, func(l Loss) bool { return l.Queue.VHost == x.VHost && l.Queue.HoldsFor == x.Name })
-	e.raiseIfCostly()
-}
-
-// raiseIfCostly has an event logged that would pass in silence, if messages went with it.
-func (e *Event) raiseIfCostly() {
-	if e.Class == Notice && *e.Messages > 0 {
-		e.Class = Temporary
-	}
+	e.RaiseIfCostly(x.Durable)
 }
 
 func (d *describer) queue(c topology.Change, q *topology.Queue) {
-	e := Event{Kind: QueueCreated, VHost: q.VHost, Name: q.Name, Class: lifetimeClass(q.Durable, IsTemporary(q))}
+	e := Event{Kind: QueueCreated, Actor: d.by, VHost: q.VHost, Name: q.Name, Class: lifetimeClass(q.Durable, d.isTemporary(q))}
 	old, existed := c.Old.(*topology.Queue)
 	switch {
 	case c.New == nil:
@@ -193,8 +163,9 @@ func (d *describer) queue(c topology.Change, q *topology.Queue) {
 		d.created[q.ID] = true
 		q, _ = d.plan.Find(q).(*topology.Queue) // as the cluster has placed it by the end
 	case old.Durable != q.Durable || !old.Arguments.Table().Equal(q.Arguments.Table()):
-		e.Kind, e.Class = QueueUpdated, lifetimeClass(true, IsTemporary(old) && IsTemporary(q))
+		e.Kind, e.Class = QueueUpdated, lifetimeClass(true, d.isTemporary(old) && d.isTemporary(q))
 		d.chargeQueue(&e, q.ID)
+		e.RaiseIfCostly(old.Durable)
 		d.emit(e, Flag("durable", q.Durable), Table("arguments", q.Arguments.Table()), Table("old_arguments", old.Arguments.Table()))
 		return
 	default:
@@ -232,7 +203,7 @@ func (d *describer) removedQueue(e Event, q *topology.Queue) {
 		e.Class = Notice
 	default:
 		d.chargeQueue(&e, q.ID)
-		e.raiseIfCostly()
+		e.RaiseIfCostly(q.Durable)
 	}
 	if d.wants(e.Class) {
 		d.emit(e, Text("type", q.Type))
@@ -289,7 +260,7 @@ func (d *describer) bindingClass(b *topology.Binding) Class {
 	if b.ToExchange {
 		return lifetimeClass(true, isTemporary || d.plan.Exchange(b.VHost, b.Destination).AutoDelete)
 	}
-	return lifetimeClass(true, isTemporary || IsTemporary(d.plan.Queue(b.VHost, b.Destination)))
+	return lifetimeClass(true, isTemporary || d.isTemporary(d.plan.Queue(b.VHost, b.Destination)))
 }
 
 func (d *describer) node(c topology.Change, n *topology.Node) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/model/links"
@@ -55,6 +56,12 @@ func (r *Parameter) IsPermit() bool { return r.Component == "" }
 // permitRecord has the key of the parameter's permit.
 func (r *Parameter) permitRecord() *Parameter {
 	return &Parameter{VHost: r.VHost, Name: r.Component + "/" + r.Name}
+}
+
+// Permitted returns the parameter that a permit's record is for, or nil.
+func (s *State) Permitted(permit *Parameter) *Parameter {
+	component, name, _ := strings.Cut(permit.Name, "/") // no link's component has a slash
+	return s.Parameter(permit.VHost, component, name)
 }
 
 // digest is of the value as it is stored, which escapes some characters that were given bare.
