@@ -123,3 +123,21 @@ func TestMovedDeadLetterIsNoDuplicateOfItself(t *testing.T) {
 	layout{s, s, s}.shovel(object{"dest-queue": "out", "src-delete-after": "queue-length"})
 	s.Expect("out", "1")
 }
+
+func TestHeldLinkLeavesItsSourcesDeliveryLimitUnreached(t *testing.T) {
+	t.Parallel()
+	s, other := newSite(t), newSite(t)
+	other.Send("", other.DurableQueue("in", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 12}), "1")
+	for range 10 {
+		other.Must(other.Take("in").Reject(true))
+	}
+	layout{s, other, s}.shovel(object{"dest-exchange": "amq.fanout", "reconnect-delay": 0.01})
+	s.await(isHeldFor("to no queue"))
+	other.call("DELETE connections/username/guest", nil)
+	s.await(hasFailedFor("stays down until it is restarted"))
+
+	s.Bind(s.DurableQueue("out", nil), "", "amq.fanout")
+	assert.Equal(t, 1, amqptest.Dial(t, other.URL).Depth("in"))
+	s.call("DELETE shovels/vhost/%2F/s/restart", nil)
+	s.Expect("out", "1")
+}

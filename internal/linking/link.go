@@ -106,7 +106,7 @@ func (l *Link) keepRunning(ctx context.Context) {
 		if l.setState(links.Terminated, links.Reason(err)) {
 			l.Log.Warn("Link has failed", "reason", links.Reason(err))
 		}
-		if delay == 0 {
+		if delay == 0 || errors.Is(err, errGivenUp) {
 			<-ctx.Done()
 			return
 		}
@@ -202,6 +202,8 @@ type Route struct {
 	Consumer Consumer
 	// RelayOptions has all but the Source and the Destination.
 	mover.RelayOptions
+
+	windows *remoteWindows
 }
 
 // Relay is a mover.Relay between two ends.
@@ -213,6 +215,7 @@ type Relay struct {
 
 // NewRelay returns a relay, which does nothing until Run. A run of a link has one.
 func (l *Link) NewRelay(r Route) *Relay {
+	r.windows = &l.manager.windows
 	source := r.From.newSource(&r)
 	r.Source, r.Destination = source, r.To.newDestination()
 	return &Relay{Relay: l.Broker().Movers().NewRelay(r.RelayOptions), link: l, source: source}
@@ -247,7 +250,10 @@ func (r *Relay) Run(ctx context.Context) error {
 	if err == nil && last.Remaining != 0 {
 		return context.Cause(ctx)
 	}
-	return err
+	if err != nil {
+		return r.guardDeliveryLimit(err)
+	}
+	return nil
 }
 
 // runBeside is Run with a helper on a goroutine of its own, whose error ends the relay. The

@@ -91,6 +91,7 @@ type Options struct {
 type Manager struct {
 	Options
 	placement *placement // nil on a lone broker
+	windows   remoteWindows
 	wake      store.Signal
 	ctx       context.Context
 	stop      context.CancelCauseFunc
@@ -117,6 +118,7 @@ type definedLink struct {
 // Start returns a manager that is at work until Close.
 func Start(options Options) *Manager {
 	m := &Manager{Options: options, wake: store.NewSignal(), running: make(map[links.ID]*Link), blocked: make(map[store.Waiter]bool)}
+	m.windows.alarms = m.Alarms
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.Alarms.OnChange(m.wakeBlocked)
 	if m.Cluster != nil {

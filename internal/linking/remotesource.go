@@ -14,10 +14,6 @@ import (
 	"github.com/stowmq/stowmq/internal/version"
 )
 
-// maxRemoteWindow is how many bytes a link holds before it stops reading from its source,
-// whatever the prefetch. It is high, since a broker may close a connection that is not read.
-const maxRemoteWindow = 256 << 20
-
 // remoteSource is a mover.Source, and the amqpclient.Handler of its channel.
 type remoteSource struct {
 	end     *remoteEnd
@@ -38,6 +34,7 @@ type remoteSource struct {
 	// arrived wait for Take. size is theirs, and held that of all that the relay had at its last.
 	arrived    []mover.Delivery
 	size, held int
+	window     remoteWindow
 	// resume is not nil while the connection is not being read.
 	resume      chan struct{}
 	isFinished  bool
@@ -48,7 +45,7 @@ type remoteSource struct {
 
 func newRemoteSource(e *remoteEnd, r *Route) *remoteSource {
 	isStowMQ := e.property("product") == version.Product
-	return &remoteSource{end: e, route: r, isStowMQ: isStowMQ, commits: isStowMQ && r.AckMode == links.OnConfirm}
+	return &remoteSource{end: e, route: r, window: remoteWindow{all: r.windows}, isStowMQ: isStowMQ, commits: isStowMQ && r.AckMode == links.OnConfirm}
 }
 
 func (s *remoteSource) tag() string { return cmp.Or(s.route.Consumer.Tag, "stowmq-link") }
@@ -65,6 +62,10 @@ func (s *remoteSource) Open(ctx context.Context, w store.Waiter) (err error) {
 // Start sets the prefetch each time, since the answer shows that the broker has finished with
 // the last consumer. That one had the same tag, and what was on its way to it must not be mixed in.
 func (s *remoteSource) Start(ctx context.Context) error {
+	s.mu.Lock()
+	s.held = 0 // all are settled, and the answers below have to be read
+	s.resumeReading()
+	s.mu.Unlock()
 	args := s.route.Consumer.Arguments.Clone()
 	// A timeout would count a message that is held towards its queue's delivery limit.
 	if _, isSet := args.Get("x-consumer-timeout"); s.isStowMQ && !isSet {
@@ -88,10 +89,16 @@ func (s *remoteSource) Take(into []mover.Delivery, held int) ([]mover.Delivery, 
 	into = append(into, s.arrived...)
 	clear(s.arrived)
 	s.arrived, s.size, s.held = s.arrived[:0], 0, held+s.size
-	if s.held < maxRemoteWindow {
+	if s.mayRead() {
 		s.resumeReading()
 	}
 	return into, atSide(SourceSide, s.channel.Err())
+}
+
+// mayRead needs mu. A relay sends nothing while a whole prefetch is unsaved, so the answer
+// to that commit has to be read however full the window is.
+func (s *remoteSource) mayRead() bool {
+	return s.window.resize(s.size+s.held) || s.committing+s.uncommitted >= s.route.Prefetch
 }
 
 // resumeReading needs mu.
@@ -142,6 +149,7 @@ func (s *remoteSource) finish() {
 		s.channel.Send(&amqp.TxCommit{})
 	}
 	s.isFinished, s.uncommitted, s.arrived = true, 0, nil
+	s.window.resize(0)
 	s.resumeReading()
 }
 
@@ -202,7 +210,7 @@ func (s *remoteSource) EndRead() <-chan struct{} {
 	defer s.mu.Unlock()
 	if !s.isFinished {
 		s.arrived, s.size = append(s.arrived, s.read...), s.size+s.readSize
-		if s.size+s.held >= maxRemoteWindow && s.resume == nil {
+		if !s.mayRead() && s.resume == nil {
 			s.resume = make(chan struct{})
 		}
 	}
