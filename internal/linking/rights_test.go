@@ -92,7 +92,9 @@ func TestUserIDFromElsewhereNeedsTheRight(t *testing.T) {
 		return l.Destination.Exchange != nil && isHeldFor("user_id property set to 'guest'")(l)
 	})
 	other.SendMessages("", other.DurableQueue("in", nil), signed)
-	s.setAsAnn(object{"src-uri": other.URL, "src-queue": "in", "dest-uri": here, "dest-queue": "out"})
+	other.call("PUT users/bob", object{"password": "bob", "tags": ""})
+	other.call("PUT permissions/%2F/bob", object{"configure": ".*", "read": ".*", "write": ".*"})
+	s.setAsAnn(object{"src-uri": "amqp://bob:bob@" + other.Addr, "src-queue": "in", "dest-uri": here, "dest-queue": "out"})
 	s.await(isHeldFor("user_id property set to 'guest'"))
 }
 

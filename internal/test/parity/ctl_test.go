@@ -4,6 +4,7 @@ package parity
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -26,40 +27,13 @@ var tools = []string{"rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-queues", "
 func TestCtl(t *testing.T) {
 	p := startPair(t, proc.Options{})
 	d := expectDifferences(t, ctlDifferences)
-	links := t.TempDir()
-	for _, tool := range tools {
-		require.NoError(t, os.Symlink(proc.Binary(t), filepath.Join(links, tool)))
-	}
-	rabbit := newCommandLine(t, p.rabbit, setting(t, "STOWMQ_PARITY_CTL_DIR"))
-	stow := newCommandLine(t, p.stow, links, "STOWMQ_DATA_DIR="+p.process.DataDir)
-
+	rabbit, stow := p.commandLines(t)
 	toolOf, compared := rabbit.commands(t), make(map[string]bool)
-	for line := range strings.Lines(ctlSteps) {
-		words := strings.Fields(line)
-		if len(words) == 0 {
-			continue
-		}
-		how, subject, args := words[0], strings.Join(words[1:], " "), words[1:]
-		name := args[0]
-		if name == "plugins" {
-			name, args = "plugins "+args[1], args[1:]
-		}
-		compared[name] = true
-		tool := toolOf[name]
-		if tool == "" {
-			tool = tools[0]
-		}
-		if how != "json" {
-			d.compareText(subject, how, rabbit.run(t, tool, args), stow.run(t, tool, args))
-		}
-		if how != "text" {
-			args = append(args, "--formatter", "json")
-			there, here := rabbit.run(t, tool, args), stow.run(t, tool, args)
-			assert.Zero(t, here.status, "%s must succeed, or there is no output to compare: %s", subject, here.errors)
-			d.compareDocuments(subject+" (JSON)", there, here)
-		}
-	}
+	d.compareCommands("", ctlSteps, rabbit, stow, toolOf)
 
+	for _, s := range parseSteps(ctlSteps + linkListings + linkActions) {
+		compared[s.name] = true
+	}
 	for name, tool := range toolOf {
 		if compared[name] {
 			continue
@@ -68,6 +42,51 @@ func TestCtl(t *testing.T) {
 		assert.Equal(t, 64, o.status, name)
 		assert.Contains(t, o.errors, "has no meaning in StowMQ: ", "%s is not compared, so it must say why", name)
 	}
+}
+
+// ctlStep is a line of ctlSteps.
+type ctlStep struct {
+	how, subject, name string
+	args               []string
+}
+
+func parseSteps(lines string) (steps []ctlStep) {
+	for line := range strings.Lines(lines) {
+		words := strings.Fields(line)
+		if len(words) == 0 {
+			continue
+		}
+		s := ctlStep{how: words[0], subject: strings.Join(words[1:], " "), name: words[1], args: words[1:]}
+		if s.name == "plugins" {
+			s.name, s.args = "plugins "+s.args[1], s.args[1:]
+		}
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+// compareCommands begins each report with when. A command that toolOf lacks is rabbitmqctl's.
+func (d *differences) compareCommands(when, steps string, rabbit, stow *commandLine, toolOf map[string]string) {
+	for _, s := range parseSteps(steps) {
+		t, tool, subject := d.t, cmp.Or(toolOf[s.name], tools[0]), when+s.subject
+		if s.how != "json" {
+			d.compareText(subject, s.how, rabbit.run(t, tool, s.args), stow.run(t, tool, s.args))
+		}
+		if s.how != "text" {
+			args := slices.Concat(s.args, []string{"--formatter", "json"})
+			there, here := rabbit.run(t, tool, args), stow.run(t, tool, args)
+			assert.Zero(t, here.status, "%s must succeed, or there is no output to compare: %s", subject, here.errors)
+			d.compareDocuments(subject+" (JSON)", there, here)
+		}
+	}
+}
+
+func (p *pair) commandLines(t *testing.T) (rabbit, stow *commandLine) {
+	links := t.TempDir()
+	for _, tool := range tools {
+		require.NoError(t, os.Symlink(proc.Binary(t), filepath.Join(links, tool)))
+	}
+	return newCommandLine(t, p.rabbit, setting(t, "STOWMQ_PARITY_CTL_DIR")), newCommandLine(t, p.stow, links, "STOWMQ_DATA_DIR="+p.process.DataDir)
 }
 
 // commandLine runs one broker's tools.

@@ -241,10 +241,11 @@ json  close_all_connections -p $VHOST --per-connection-delay 1 reason
 shape plugins list
 same  plugins list -m recent_history
 shape plugins is_enabled rabbitmq_management
-text  plugins is_enabled rabbitmq_shovel
+text  plugins is_enabled rabbitmq_shovel rabbitmq_federation
+text  plugins is_enabled rabbitmq_top
 json  plugins enable rabbitmq_management
 text  plugins enable unheard_of
-json  plugins disable rabbitmq_shovel
+json  plugins disable rabbitmq_top
 text  plugins set unheard_of
 
 json  set_log_level warning

@@ -72,6 +72,8 @@ func TestDashboards(t *testing.T) {
 	var managementPorts []string
 	for _, b := range brokers {
 		b.AwaitReady()
+		const shovel = `{"value":{"src-uri":"amqp://","src-queue":"shovelled","dest-uri":"amqp://"}}`
+		require.Less(t, fetch(t, http.MethodPut, strings.Replace(b.HTTPURL, "//", "//guest:guest@", 1)+"/api/parameters/shovel/%2F/s", shovel).status, 300)
 		managementPorts = append(managementPorts, strings.TrimPrefix(b.HTTPURL, "http://"))
 	}
 	jobs := []job{
@@ -239,11 +241,13 @@ func (p *prometheus) await(j job, panel panel, isGood func(answers [][]float64) 
 	}
 }
 
-// TestPromtool has promtool, from the PATH or STOWMQ_PARITY_PROMTOOL, check every page and the alert rules.
+// TestPromtool has promtool, from the PATH or STOWMQ_PARITY_PROMTOOL, check every page, and check and test the alert rules.
 func TestPromtool(t *testing.T) {
 	promtool := program(t, "STOWMQ_PARITY_PROMTOOL", "promtool")
-	output, err := exec.CommandContext(t.Context(), promtool, "check", "rules", "../../../deploy/monitoring/alerts.yml").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	for verb, file := range map[string]string{"check": "alerts.yml", "test": "alerts_test.yml"} {
+		output, err := exec.CommandContext(t.Context(), promtool, verb, "rules", "../../../deploy/monitoring/"+file).CombinedOutput()
+		require.NoError(t, err, "%s", output)
+	}
 
 	addrs := proc.FixedAddrs(t, 2)
 	b, port := proc.Start(t, clusterOptions(t, 0, addrs[:1], addrs[1])), "http://"+addrs[1]

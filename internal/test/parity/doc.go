@@ -10,6 +10,8 @@
 //	STOWMQ_PARITY_METRICS_URL  its Prometheus listener, as http://localhost:15692
 //	STOWMQ_PARITY_CTL_DIR      the folder of its rabbitmqctl, which inherits the environment
 //
+// It needs the plugins that run enables.
+//
 // Use a RabbitMQ that serves nobody else. The tests keep to vhosts, users and
 // parameters whose names begin with stowmq-parity and remove them afterwards,
 // but some of the commands and routes that they try act on the whole node.

@@ -80,7 +80,7 @@ func TestHTTP(t *testing.T) {
 		c.compareAnswers(r)
 	}
 	c.compareMethods(parseRequests(reads + changes))
-	c.compareRefusals(parseRequests(reads))
+	c.compareRefusals(parseRequests(reads), 100)
 	for _, r := range parseRequests(changes) {
 		c.compareAnswers(r)
 	}
@@ -175,15 +175,15 @@ func (c httpComparison) compareMethods(requests []httpRequest) {
 	}
 }
 
-// compareRefusals repeats the reads for each lesser kind of caller.
-func (c httpComparison) compareRefusals(requests []httpRequest) {
+// compareRefusals repeats the reads for each lesser kind of caller. More than atLeast must succeed for an administrator.
+func (c httpComparison) compareRefusals(requests []httpRequest, atLeast int) {
 	var paths []string
 	for _, path := range distinctPaths(requests) {
 		if rabbit, stow := c.send(httpRequest{method: http.MethodGet, path: path}); rabbit.status == http.StatusOK && stow.status == http.StatusOK {
 			paths = append(paths, path)
 		}
 	}
-	require.Greater(c.t, len(paths), 100)
+	require.Greater(c.t, len(paths), atLeast)
 	for _, tag := range []string{"nobody", "untagged", "management", "policymaker", "monitoring"} {
 		lesser, name := c, prefix+"-"+tag
 		lesser.rabbit, lesser.stow = c.rabbit.as(name), c.stow.as(name)

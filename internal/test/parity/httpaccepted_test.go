@@ -30,6 +30,9 @@ var acceptedOverHTTP = []accepted{
 		"GET vhosts{,/$V}: *.message_stats.{confirm,drop_unroutable,return_unroutable}{,_details} is missing",
 		"GET vhosts{,/$V}: *.{recv_oct,send_oct}{,_details} is missing",
 	}},
+	{"Only the exchange types that are meant for applications are listed", []string{
+		"GET {overview,nodes}*.exchange_types[].internal_purpose is missing",
+	}},
 	{"Rates have no history", []string{
 		"GET overview*: $.sample_retention_policies.{basic,detailed,global} is empty",
 		"GET queues/$V/idle?lengths_age*: $.messages_details.{avg,avg_rate,samples} is missing",
@@ -107,7 +110,7 @@ var acceptedOverHTTP = []accepted{
 	{"RabbitMQ reports what does not exist", []string{
 		"GET queues/$V/missing/bindings: $ is empty",
 		"GET queues/$V/quorum: $.single_active_consumer_tag is null, not string",
-		"OPTIONS {federation-links,shovels,unheard-of}: status is 404, not 200",
+		"OPTIONS unheard-of: status is 404, not 200",
 	}},
 	{"RabbitMQ keeps its cluster's id and tags among the global parameters", []string{
 		"GET {definitions,all-configuration,global-parameters}: *[].value is object, not *",

@@ -24,8 +24,6 @@ GET feature-flags
 GET deprecated-features
 GET deprecated-features/used
 GET unheard-of
-GET federation-links
-GET shovels
 
 GET nodes
 GET nodes?columns=name,running

@@ -34,11 +34,36 @@ const (
 		node forwarded backlog held_up_by`
 )
 
+var linkFigures = []string{"pending", "forwarded", "remaining", "remaining_unacked", "backlog"}
+
 func showShovels(c *call) error {
 	if err := c.nodeBanner("Shovel status on node %s"); err != nil {
 		return err
 	}
-	return c.list(path("shovels"), shovelColumns)
+	columns := columnsOf(shovelColumns)
+	rows, err := c.fetch(path("shovels"), columns)
+	if err != nil {
+		return err
+	}
+	return c.printLinks(columns, rows)
+}
+
+// printLinks leaves out of the JSON the figures that a link lacks, where other lists have an empty text.
+func (c *call) printLinks(columns []column, rows []row) error {
+	if c.formatter != formatJSON {
+		return c.printRows(columns, rows)
+	}
+	objects := make([]row, len(rows))
+	for i, r := range rows {
+		objects[i] = make(row)
+		for _, col := range columns {
+			if value := r.field(col.field); !isAbsent(value) || !slices.Contains(linkFigures, col.name) {
+				objects[i][col.name] = plainJSON(value)
+			}
+		}
+	}
+	c.printJSON(mustJSON(objects))
+	return nil
 }
 
 func shovelPath(c *call, more ...string) string {
@@ -87,7 +112,7 @@ func showFederationLinks(c *call) error {
 		return err
 	}
 	if c.flags.Changed("formatter") {
-		return c.printRecords(columns, rows)
+		return c.printLinks(columns, rows)
 	}
 	// This is rabbitmqctl's format for the command, which scripts search for "status => running".
 	maps := linesOf(rows, func(r row) string {
