@@ -30,6 +30,8 @@ const (
 	probeTimeout  = 2 * time.Second
 	// deference is how long a node leaves the founding to one with a lower name.
 	deference = 3 * time.Second
+	// rivalWait is how long a lone broker's directory looks for another before it founds a cluster.
+	rivalWait = time.Second
 	// logInterval is how often a node says what it is waiting for.
 	logInterval = 5 * time.Second
 )
@@ -135,7 +137,8 @@ type seeker struct {
 	// replaces is as in the node record.
 	replaces []string
 
-	mu sync.Mutex
+	mu    sync.Mutex
+	began time.Time
 	// notBefore is when this node may found the cluster.
 	notBefore time.Time
 	founding  bool
@@ -161,6 +164,7 @@ func (s *seeker) seek(ctx context.Context) (nodeRecord, error) {
 	logEvery := rate.Sometimes{Interval: logInterval}
 	s.mu.Lock()
 	s.giveWay()
+	s.began = time.Now()
 	s.mu.Unlock()
 	for {
 		found := probeAll(ctx, s.link, s.peers, probe{Name: s.name, Lone: s.lone})
@@ -217,7 +221,11 @@ func (s *seeker) found(answers []probedPeer) (nodeRecord, error) {
 	switch {
 	case s.former != "":
 		return nodeRecord{}, errors.New("no member of the cluster answers")
+	case s.isSurvivor():
 	case s.lone:
+		if err := s.checkRivals(answers); err != nil {
+			return nodeRecord{}, err
+		}
 	case !s.canFound(answers):
 		s.giveWay()
 		return nodeRecord{}, errors.New("too few of the peers answer to found a cluster")
@@ -240,6 +248,19 @@ func (s *seeker) found(answers []probedPeer) (nodeRecord, error) {
 		}
 	}
 	return s.founder(rand.Text(), nodes, founders), nil
+}
+
+// checkRivals keeps lone brokers that are started together from each founding a cluster,
+// in which each would be its own majority.
+func (s *seeker) checkRivals(answers []probedPeer) error {
+	if i := slices.IndexFunc(answers, func(a probedPeer) bool { return a.Lone }); i >= 0 {
+		return fmt.Errorf("%w: this data directory and that of %s each hold a lone broker's data, which only one node of a new cluster may bring",
+			ErrRefused, answers[i].Name)
+	}
+	if len(answers)+1 < len(s.peers) && time.Since(s.began) < rivalWait {
+		return errors.New("another peer may yet bring data of its own")
+	}
+	return nil
 }
 
 // canFound tells whether enough empty directories are there to begin a cluster.
