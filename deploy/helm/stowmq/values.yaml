@@ -56,6 +56,9 @@ resources:
 # How long a pod that is to stop waits until no queue needs it for its majority.
 quorumWaitSeconds: 120
 
+# true runs no broker in the pods, so that stowmq backup, repair and force-alone can have their volumes.
+rescue: false
+
 service:
   type: ClusterIP
   annotations: {}

@@ -59,6 +59,7 @@ func TestBackupsKeepTheLatestAndCanBeRestored(t *testing.T) {
 	k.Equal(old, k.backups(), "a failure removes nothing")
 
 	login["password"] = password
+	k.NoError(os.WriteFile(filepath.Join(dir, old[2]+".123.tmp"), nil, 0o600)) // of a job that was killed
 	out, err = k.runJob(name+"-backup", k.pods[0])
 	k.NoError(err, out)
 	kept := k.backups()

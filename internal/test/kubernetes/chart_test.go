@@ -33,7 +33,7 @@ extraVolumeMounts: [{name: more, mountPath: /more}]
 
 func TestChartPassesLint(t *testing.T) {
 	t.Parallel()
-	for _, values := range []string{"", "replicas: 1", everything} {
+	for _, values := range []string{"", "replicas: 1", "rescue: true", everything} {
 		out, err := helm(t, values, "lint", "--strict")
 		require.NoError(t, err, "%s", out)
 	}

@@ -133,6 +133,19 @@ func TestPodsComeBackInAnyOrderAndWithEmptyVolumes(t *testing.T) {
 	out, err := k.ctl(p2, "cluster_status")
 	k.NoError(err, out)
 	k.Contains(out, "has yet to join")
+
+	k.apply("{quorumWaitSeconds: 1, rescue: true}")
+	k.delete(k.pods...)
+	k.create(k.pods...)
+	for _, command := range [][]string{{"stowmq", "backup", "-"}, {"stowmq", "force-alone", "--yes"}} {
+		out, err := k.command(p2.sandbox, command...).CombinedOutput()
+		k.NoError(err, "%q", out)
+	}
+	k.apply("quorumWaitSeconds: 1")
+	k.crash(k.pods...)
+	k.create(k.pods...)
+	k.awaitReady(k.pods...)
+	k.dial(p0).Expect("orders", "1", "2")
 }
 
 // The new pods are a majority, and are there first. The same holds if two of three volumes are lost.

@@ -222,7 +222,7 @@ func (k *kubelet) start(p *pod) {
 			k.t.Logf("log of %s:\n%s", p.name, text)
 		}
 	})
-	k.await(p.name+" is live", func() bool { return p.passes(p.Liveness) })
+	k.await(p.name+" is live", func() bool { return p.Liveness == probe{} || p.passes(p.Liveness) })
 }
 
 // delete runs the hooks of pods at once, and stops each when its hook has ended. It returns the hooks' errors.

@@ -32,6 +32,7 @@ spec:
                 # Old backups go only after a new one has been verified and synced.
                 - |
                   cd /backups
+                  rm -f {{ $name }}-*.zst.*.tmp # of a job that was killed
                   stowmq ctl backup --url "$BROKER_URL" "{{ $name }}-$(date -u +%Y%m%dT%H%M%SZ).zst"
                   set -- {{ $name }}-????????T??????Z.zst
                   while [ $# -gt {{ int .Values.backup.keep }} ]; do rm "$1"; shift; done

@@ -61,6 +61,9 @@ spec:
       containers:
         - name: stowmq
           {{- include "stowmq.container" . | nindent 10 }}
+          {{- if .Values.rescue }}
+          command: [/bin/sh, -c, "trap 'exit 0' TERM; while sleep 1; do :; done"]
+          {{- else }}
           command: [stowmq, serve]
           args:
             - --config=/etc/stowmq/configuration
@@ -86,6 +89,7 @@ spec:
             {{- if $definitions }}
             - --load-definitions=/etc/stowmq/definitions/definitions.json
             {{- end }}
+          {{- end }}
           env:
             - name: POD_NAME
               valueFrom:
@@ -107,7 +111,8 @@ spec:
             {{- if $isCluster }}
             - {name: cluster, containerPort: 25672}
             {{- end }}
-          # No Service leads to this port, so users of the API cannot crowd the probes out.
+          {{- if not .Values.rescue }}
+          # This port keeps no idle connection, so neither scrapers nor users of the API crowd the probes out.
           # It answers from before the recovery begins, so there is no probe for the start.
           livenessProbe:
             httpGet: {path: /health/live, port: metrics}
@@ -127,6 +132,7 @@ spec:
                   - /bin/sh
                   - -c
                   - stowmq ctl await_online_quorum_plus_one --timeout {{ int .Values.quorumWaitSeconds }}; stowmq ctl drain --timeout 25
+          {{- end }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           volumeMounts:
