@@ -32,12 +32,12 @@ type StatusTotals struct {
 
 // ObjectTotals counts connections and what they have declared.
 type ObjectTotals struct {
-	Connections int64 `json:"connections"`
-	Channels    int64 `json:"channels"`
-	// Consumers is absent if it is unknown.
-	Consumers *int64 `json:"consumers,omitempty"`
-	Exchanges int    `json:"exchanges"`
-	Queues    int    `json:"queues"`
+	// The first three are absent if they are unknown.
+	Connections *int64 `json:"connections,omitempty"`
+	Channels    *int64 `json:"channels,omitempty"`
+	Consumers   *int64 `json:"consumers,omitempty"`
+	Exchanges   int    `json:"exchanges"`
+	Queues      int    `json:"queues"`
 }
 
 // Node is a node of the cluster, or a lone broker.

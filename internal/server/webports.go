@@ -61,7 +61,7 @@ func (w *webPorts) open() error {
 // host, and messages matter more than metrics.
 func (w *webPorts) openMetrics() {
 	m := &w.config.Metrics
-	listen := w.listenFunc(maxMetricsConnections, len(m.Addrs)+len(m.TLSAddrs), func(h *webHandlers) http.Handler { return h.metrics })
+	listen := w.listenFunc(maxMetricsConnections, len(m.Addrs)+len(m.TLSAddrs), func(h *webHandlers) http.Handler { return withoutKeepAlive(h.metrics) })
 	bound := func(addrs []string, bind func(one []string) error) (kept []string) {
 		for _, addr := range addrs {
 			one := []string{addr}
@@ -75,6 +75,15 @@ func (w *webPorts) openMetrics() {
 	}
 	m.Addrs = bound(m.Addrs, func(one []string) error { return bindAll("metrics", one, nil, &m.TLS, w.log, listen) })
 	m.TLSAddrs = bound(m.TLSAddrs, func(one []string) error { return bindAll("metrics", nil, one, &m.TLS, w.log, listen) })
+}
+
+// withoutKeepAlive keeps idle scrapers from holding all of a port's few connections,
+// where an orchestrator's probes would then time out.
+func withoutKeepAlive(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		out.Header().Set("Connection", "close")
+		next.ServeHTTP(out, r)
+	})
 }
 
 // listenFunc returns a function that opens and serves one of several listeners, which share maxConnections.

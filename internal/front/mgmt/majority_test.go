@@ -69,7 +69,7 @@ func TestWithoutAMajorityFiguresAreUnknownAndNothingClaimsSuccess(t *testing.T) 
 	r.awaitBody("queues/%2F/safe", `"state":"minority"`)
 	r.wantProbes(false)
 	r.Equal("true", r.want(200, "GET overview", "").header.Get("X-No-Majority"))
-	r.wantJSON("overview?columns=queue_totals,object_totals.consumers,waiting_for",
+	r.wantJSON("overview?columns=queue_totals,object_totals.consumers,object_totals.connections,object_totals.channels,waiting_for",
 		`{"queue_totals":{"queues_without_figures":3},"object_totals":{},"waiting_for":["n1","n2"]}`)
 	r.wantJSON("vhosts?columns=name,messages,messages_ready", `[{"name":"/"}]`)
 	r.wantJSON("queues?columns=name,messages,lag", `[{"name":"far"},{"name":"fragile"},{"name":"near","messages":1},{"name":"safe"}]`)

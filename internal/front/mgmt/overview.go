@@ -98,12 +98,15 @@ func (c *call) totals(nodes *nodeStats) (totals mgmtapi.ObjectTotals, queues que
 	for _, vhost := range vhosts {
 		totals.Exchanges += topology.Count(c.state.Exchanges(vhost))
 	}
+	if len(c.waitingFor()) > 0 { // the nodes that are out of reach may have clients
+		return totals, queues
+	}
 	if c.is(monitoring) {
-		totals.Connections, totals.Channels = nodes.Process.Sockets, nodes.Channels
+		totals.Connections, totals.Channels = new(nodes.Process.Sockets), new(nodes.Channels)
 		return totals, queues
 	}
 	own := c.findConnections(selection{User: &c.user.Name})
-	totals.Connections, totals.Channels = int64(len(own)), int64(len(channelsOf(own)))
+	totals.Connections, totals.Channels = new(int64(len(own))), new(int64(len(channelsOf(own))))
 	return totals, queues
 }
 

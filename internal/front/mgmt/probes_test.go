@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -74,6 +75,12 @@ func TestProbesAnswerDuringARecovery(t *testing.T) {
 	require.NoError(t, await())
 	site.wantProbes(true)
 	metrics.wantProbes(true)
+	for range 40 { // more scrapers than the port has room for, which never hang up
+		leaky := *metrics
+		leaky.client = &http.Client{Transport: new(http.Transport), Timeout: 30 * time.Second}
+		leaky.want(200, "GET /health/live", "")
+		t.Cleanup(leaky.client.CloseIdleConnections)
+	}
 	site.want(200, "OPTIONS /health/ready", "")
 	site.as("guest").want(200, "GET overview", "")
 }

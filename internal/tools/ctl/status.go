@@ -88,7 +88,7 @@ func printStatus(c *call) error {
 	c.section("Memory", "Total memory used: "+size(s.MemoryUsed), "Memory high watermark: "+size(s.MemoryLimit), "Memory high watermark setting: "+watermark)
 	c.section("File Descriptors", fmt.Sprintf("Total: %d, limit: %d", s.Descriptors, s.DescriptorLimit))
 	c.section("Free Disk Space", "Low free disk space watermark: "+size(s.DiskFreeLimit), "Free disk space: "+size(s.DiskFree))
-	c.section("Totals", fmt.Sprint("Connection count: ", s.Totals.Connections), fmt.Sprint("Queue count: ", s.Totals.Queues),
+	c.section("Totals", "Connection count: "+figureText(s.Totals.Connections), fmt.Sprint("Queue count: ", s.Totals.Queues),
 		fmt.Sprint("Virtual host count: ", s.Totals.VHosts), "Message count: "+figureText(s.Totals.Messages))
 	c.section("Listeners", linesOf(viewListeners(s.Listeners), listenerView.String)...)
 	return nil

@@ -71,7 +71,7 @@ function headlineFigures(overview) {
     ["Delivering", perSecond(rateOf(overview, "deliver_get")), `${perSecond(rateOf(overview, "redeliver"))} redelivered`],
     ["Ready", count(backlog?.messages_ready), queues],
     ["Unacked", count(backlog?.messages_unacknowledged), `with ${plural(totals.consumers, "consumer")}`],
-    ["Connections", count(totals.connections), plural(totals.channels ?? 0, "channel")],
+    ["Connections", count(totals.connections), plural(totals.channels, "channel")],
   ]);
 }
 
