@@ -88,7 +88,9 @@ func TestASurvivorGoesOnAndItsOldPeersDoNot(t *testing.T) {
 	n0, survivor, n2 := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 	require.NoError(t, cluster.ForceAlone(event.Actor{}, onDisk(disks["n1"], survivor.Dir)))
 	c.Start(survivor)
-	amqptest.Dial(t, survivor.URL).Send("", "orders", "6")
+	alone := amqptest.Dial(t, survivor.URL)
+	alone.Send("", "orders", "6")
+	alone.Send("", alone.DurableQueue("new", quorumType), "1")
 
 	// The two would be a majority of the old cluster, whether or not the survivor is still up.
 	for range 2 {
@@ -107,8 +109,10 @@ func TestASurvivorGoesOnAndItsOldPeersDoNot(t *testing.T) {
 	c.Start(survivor)
 	c.Start(n0, n2)
 	c.AwaitMembers("orders", c.Nodes...)
+	c.AwaitMembers("new", c.Nodes...)
 	amqptest.Dial(t, n2.URL).Expect("ours", "kept")
 	survivor.Stop()
+	amqptest.Dial(t, n0.URL).Expect("new", "1")
 	amqptest.Dial(t, n0.URL).Expect("orders", amqptest.Numbers(1, 6)...)
 }
 

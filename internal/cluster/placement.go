@@ -71,11 +71,31 @@ func (p *placer) placeNew(q *topology.Queue) {
 	if len(others) == 0 {
 		return
 	}
+	founders, later := p.splitFounders(append([]uint32{q.Home}, others...))
 	q.Generation = 1
-	for _, node := range append([]uint32{q.Home}, others...) {
+	for _, node := range founders {
 		q.Members = append(q.Members, topology.NewReplica(q.Generation, node))
 	}
 	q.Founders = q.Members
+	for _, node := range later {
+		q.Placement = q.With(node)
+	}
+}
+
+// splitFounders says which of a new queue's members vote from its start. All do, unless it could
+// then have no leader until more nodes join the cluster, as on a survivor that goes on alone.
+func (p *placer) splitFounders(members []uint32) (founders, later []uint32) {
+	for _, node := range members {
+		if slices.ContainsFunc(p.nodes, func(n *topology.Node) bool { return n.Number == node && n.Generation == 0 }) {
+			later = append(later, node)
+		} else {
+			founders = append(founders, node)
+		}
+	}
+	if len(founders) > len(later) || len(founders) == 0 {
+		return members, nil
+	}
+	return founders, later
 }
 
 // firstHome returns the node that holds a new queue, or first leads it. That is the one
