@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"sync"
@@ -57,7 +58,7 @@ interrupted, run it again.
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), "This node has been forced already.\n"+afterForcing)
 			return err
 		}
-		if listening := findListening(cmd.Context(), survivor.Others); len(listening) > 0 && !*ignoresPeers {
+		if listening := findListening(cmd.Context(), survivor.Others, cmd.OutOrStdout()); len(listening) > 0 && !*ignoresPeers {
 			return fmt.Errorf("nothing was changed, since other nodes seem to be running: %s. Stop them first, or give --ignore-open-ports if that is something else",
 				terminal.Printable(strings.Join(listening, ", ")))
 		}
@@ -89,24 +90,28 @@ func rehearseForcing(cmd *cobra.Command, dir string) (*cluster.Survivor, error) 
 	return stopped.Survivor, err
 }
 
-// findListening returns the nodes whose cluster ports are open. A cluster that still
-// runs would be stopped by the forced node, with newer data than that has.
-func findListening(ctx context.Context, peers []config.Peer) (listening []string) {
-	isOpen := make([]bool, len(peers))
+// findListening returns the nodes whose cluster ports are open, and tells out what became of the
+// others. A cluster that still runs would be stopped by the forced node, with newer data than that has.
+func findListening(ctx context.Context, peers []config.Peer, out io.Writer) (listening []string) {
+	failures := make([]error, len(peers))
 	var dials sync.WaitGroup
 	for i, peer := range peers {
 		dials.Go(func() {
 			dialer := net.Dialer{Timeout: peerDialTimeout}
-			if conn, err := dialer.DialContext(ctx, "tcp", peer.Addr); err == nil {
+			conn, err := dialer.DialContext(ctx, "tcp", peer.Addr)
+			if err == nil {
 				conn.Close()
-				isOpen[i] = true
 			}
+			failures[i] = err
 		})
 	}
 	dials.Wait()
 	for i, peer := range peers {
-		if isOpen[i] {
+		if failures[i] == nil {
 			listening = append(listening, peer.Name+" at "+peer.Addr)
+		} else {
+			// A network that is cut looks the same as a node that is gone, and only the operator can tell.
+			_, _ = fmt.Fprintln(out, terminal.Printable(fmt.Sprintf("Not reached: %s at %s: %v", peer.Name, peer.Addr, failures[i])))
 		}
 	}
 	return listening

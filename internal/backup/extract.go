@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store/archive"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -17,9 +19,27 @@ import (
 type extract struct {
 	// file has no name, so that not even a crash leaves it behind.
 	file *os.File
-	// The first skip messages are not to be restored, and amount is the rest.
-	skip   int64
+	// The first skip messages are not to be restored, and contents describes the rest.
+	skip int64
+	contents
+}
+
+// contents is what decides whether a queue can keep some messages.
+type contents struct {
 	amount lazyqueue.Amount
+	// transient counts those that only a replicated queue stores, and expiring those with a TTL of their own.
+	transient, expiring int64
+}
+
+func (c *contents) add(m *message.Message) {
+	c.amount.Count++
+	c.amount.Bytes += int64(len(m.Body))
+	if !m.Properties.Persistent() {
+		c.transient++
+	}
+	if m.TTL != codec.NoTTL {
+		c.expiring++
+	}
 }
 
 // extractQueue reads a backup to its end, and keeps a queue's messages in dir. They
@@ -40,6 +60,7 @@ func extractQueue(from *archive.Reader, q *topology.Queue, skip int64, dir strin
 	err = os.Remove(file.Name())
 	if err == nil {
 		err = writeArchive(file, &manifest, func(keep func(*archive.Message) error) error {
+			var view message.Message
 			return from.Scan(func(m *archive.Message) error {
 				if !renumber(m, numbers) {
 					return nil
@@ -47,8 +68,8 @@ func extractQueue(from *archive.Reader, q *topology.Queue, skip int64, dir strin
 				if skip > 0 {
 					skip--
 				} else {
-					e.amount.Count++
-					e.amount.Bytes += int64(len(m.Body))
+					view.Load(&m.Message)
+					e.add(&view)
 				}
 				if err := mayGoOn(); err != nil {
 					return err

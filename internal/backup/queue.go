@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -31,6 +32,8 @@ type QueueRestore struct {
 	From, To QueueName
 	// Append allows a queue that exists. Without it, the same restore cannot succeed twice.
 	Append bool
+	// Bind gives a queue that exists its bindings too, as one that the restore declares gets them.
+	Bind bool
 	// Skip leaves out the first messages, which an earlier restore has stored.
 	Skip int64
 	// Dir has room for the queue's messages, compressed.
@@ -71,12 +74,13 @@ func (r *QueueRestore) describe(done *RestoredQueue, failure error) event.Event 
 		Kind: event.QueueRestored, Actor: r.By, VHost: r.To.VHost, Name: r.To.Name, Messages: new(done.Stored), MayBeMore: done.Uncertain > 0,
 		Details: amqp.Table{
 			event.Text("from_vhost", r.From.VHost), event.Text("from_queue", r.From.Name), event.Text("backup_taken", done.Taken.UTC().Format(time.RFC3339)),
+			event.Number("skip_next", r.Skip+done.Stored),
 		},
 	}
 	if failure != nil {
 		e.IsTrouble = true
 		e.Details = append(e.Details, event.Text("error", reasonOf(failure)), event.Number("left", done.Left),
-			event.Number("in_doubt", done.Uncertain), event.Number("skip_next", r.Skip+done.Stored))
+			event.Number("in_doubt", done.Uncertain))
 	}
 	return e
 }
@@ -84,6 +88,9 @@ func (r *QueueRestore) describe(done *RestoredQueue, failure error) event.Event 
 func (r *QueueRestore) restore(ctx context.Context, in io.Reader) (done RestoredQueue, err error) {
 	if r.Skip > 0 && !r.Append {
 		return done, refuse("messages can be skipped only when the rest are appended")
+	}
+	if r.Bind && r.From != r.To {
+		return done, refuse("a queue gets its bindings only under its own name and vhost")
 	}
 	backup, err := archive.NewReader(in)
 	if err != nil {
@@ -95,7 +102,7 @@ func (r *QueueRestore) restore(ctx context.Context, in io.Reader) (done Restored
 		return done, refuse("the backup has no %s", r.From.record())
 	}
 	// Reading may take long, so what can be refused at once is.
-	if _, err := r.Broker.Preview(func(plan *topology.Plan) error { return r.planQueue(plan, saved, lazyqueue.Amount{}) }); err != nil {
+	if _, err := r.Broker.Preview(func(plan *topology.Plan) error { return r.planQueue(plan, saved, contents{}) }); err != nil {
 		return done, err
 	}
 	messages, err := extractQueue(backup, saved, r.Skip, r.Dir, r.MayGoOn)
@@ -104,7 +111,7 @@ func (r *QueueRestore) restore(ctx context.Context, in io.Reader) (done Restored
 	}
 	defer messages.close()
 
-	target, isDeclared, err := r.findTarget(saved, messages.amount)
+	target, isDeclared, err := r.findTarget(saved, messages.contents)
 	if err != nil {
 		return done, err
 	}
@@ -123,7 +130,7 @@ func (r *QueueRestore) restore(ctx context.Context, in io.Reader) (done Restored
 	if r.From == r.To {
 		err = r.bind(&backup.Manifest, &done)
 	}
-	done.Warnings = append(done.Warnings, expiryWarnings(target.Options())...)
+	done.Warnings = append(done.Warnings, expiryWarnings(target.Options(), messages.expiring)...)
 	return done, err
 }
 
@@ -143,7 +150,7 @@ func blameBackup(err error) error {
 	return err
 }
 
-func (r *QueueRestore) findTarget(saved *topology.Queue, need lazyqueue.Amount) (target *queue.Queue, isDeclared bool, err error) {
+func (r *QueueRestore) findTarget(saved *topology.Queue, need contents) (target *queue.Queue, isDeclared bool, err error) {
 	var def *topology.Queue
 	err = r.Broker.Change(r.By, func(plan *topology.Plan) error {
 		isDeclared = plan.Find(r.To.record()) == nil
@@ -162,26 +169,44 @@ func (r *QueueRestore) findTarget(saved *topology.Queue, need lazyqueue.Amount) 
 }
 
 // planQueue declares the queue as the backup has it, unless messages may be appended to one that exists.
-func (r *QueueRestore) planQueue(plan *topology.Plan, saved *topology.Queue, need lazyqueue.Amount) error {
+func (r *QueueRestore) planQueue(plan *topology.Plan, saved *topology.Queue, need contents) error {
 	switch old := plan.Queue(r.To.VHost, r.To.Name); {
 	case old != nil && !r.Append:
 		return refuse("%s exists, and may hold some of these messages. Restore them under another name (--as), or add them to it (--append)", old)
 	case old != nil && !old.Durable:
 		return refuse("%s is not durable, so a restart would lose the messages again", old)
 	case old != nil:
-		return nil
+		return checkStoresAll(old, old.Replicated(), need)
 	case r.Skip > 0, r.To.Name == "": // an empty name would have one generated
 		return topology.Missing(r.To.record())
 	}
 	def := &topology.Queue{VHost: r.To.VHost, Name: r.To.Name, Durable: true, AutoDelete: saved.AutoDelete, Arguments: saved.Arguments}
+	if r.From != r.To {
+		def.Arguments = slices.DeleteFunc(slices.Clone(def.Arguments), func(f amqp.Field) bool { return slices.Contains(notForCopies, f.Name) })
+	}
 	plan.Importing = r.From.Name == r.To.Name // a broker may have chosen that name
 	if err := plan.Put(def); err != nil {
 		return err
 	}
 	def.Type = saved.Type // whatever the default is here
 	applied := plan.PolicySet(def.VHost, func(string, error) {}).Applied(def.Type, def.Name)
-	if !queue.EmptyRoom(policy.ForQueue(def.Type, def.Arguments.Table(), applied)).TakeAll(need) {
-		return noRoom(def, need)
+	options := policy.ForQueue(def.Type, def.Arguments.Table(), applied)
+	switch mayExpire := options.MessageTTL != policy.Unset || need.expiring > 0; {
+	case !queue.EmptyRoom(options).TakeAll(need.amount):
+		return noRoom(def, need.amount)
+	case r.From != r.To && options.DeadLetter && mayExpire:
+		return refuse("a policy would have %s dead-letter these messages to live queues when they expire. Choose a name that it does not match", def)
+	}
+	return checkStoresAll(def, len(plan.Nodes()) > 1 && policy.Mirrors(applied).Count > 1, need)
+}
+
+// notForCopies are the arguments by which a queue that is restored beside its original
+// would empty itself, and perhaps into the queues that the original feeds.
+var notForCopies = []string{"x-message-ttl", "x-expires", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy"}
+
+func checkStoresAll(def *topology.Queue, isMirrored bool, need contents) error {
+	if need.transient > 0 && def.Type != policy.Quorum && !isMirrored {
+		return refuse("%d of the messages are transient, and %s would lose them in a restart. Declare a quorum queue, and append them to that", need.transient, def)
 	}
 	return nil
 }
@@ -191,8 +216,8 @@ func noRoom(def *topology.Queue, need lazyqueue.Amount) error {
 		def, need.Count, need.Bytes)
 }
 
-// bind gives back its bindings to a queue that this restore has declared, or the one that
-// it continues. It names all other bindings that the backup has and the queue lacks.
+// bind gives back its bindings to a queue that this restore has declared, or is asked
+// to bind. It names all other bindings that the backup has and the queue lacks.
 func (r *QueueRestore) bind(backup *archive.Manifest, done *RestoredQueue) error {
 	var saved []topology.Binding
 	for _, record := range backup.Definitions {
@@ -207,18 +232,19 @@ func (r *QueueRestore) bind(backup *archive.Manifest, done *RestoredQueue) error
 			switch source := plan.Exchange(b.VHost, b.Source); {
 			case plan.Find(&b) != nil:
 				continue
-			case !done.IsDeclared && r.Skip == 0:
-				obstacle = errors.New("the queue was there already")
+			case !done.IsDeclared && !r.Bind:
+				obstacle = errors.New("the queue was there already, and --bind was not given")
 			case source != nil && source.Routing() == router.RecentHistory:
 				obstacle = errors.New("that would replay its history, which the queue may hold")
 			default:
 				obstacle = plan.Put(&b)
 			}
-			if obstacle == nil {
+			switch {
+			case obstacle == nil:
 				done.Bindings++
-			} else if len(done.Warnings) < maxNamed {
+			case len(done.Warnings) < maxNamed:
 				done.Warnings = append(done.Warnings, fmt.Sprintf("not bound to exchange '%s' with key '%s': %s", b.Source, b.RoutingKey, reasonOf(obstacle)))
-			} else {
+			default:
 				done.Warnings = append(done.Warnings[:maxNamed], "further bindings were not restored either")
 			}
 		}
@@ -233,7 +259,10 @@ func reasonOf(err error) string {
 	return err.Error()
 }
 
-func expiryWarnings(options *policy.QueueOptions) (warnings []string) {
+func expiryWarnings(options *policy.QueueOptions, expiring int64) (warnings []string) {
+	if expiring > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d message(s) have an expiration, which counts from their restore", expiring))
+	}
 	if options.MessageTTL != policy.Unset {
 		warnings = append(warnings, fmt.Sprintf("the queue's message TTL ends the messages %d ms after their restore", options.MessageTTL))
 	}

@@ -80,7 +80,10 @@ func TestARestoreThatWouldLoseMessagesChangesNothing(t *testing.T) {
 	c := amqptest.Dial(t, b.URL)
 	c.Send("", c.DurableQueue("orders", nil), "1", "2", "3")
 	c.Send("", c.DurableQueue("bulk", nil), string(amqptest.Noise(1, 4<<20)))
+	c.SendMessages("", c.DurableQueue("mixed", quorumType), amqp.Publishing{Body: []byte("transient")})
+	c.Send("", c.DurableQueue("retry", amqp.Table{"x-message-ttl": 3600000, "x-dead-letter-exchange": "amq.fanout"}), "waiting")
 	file := take(t, b)
+	create(t, b, "/api/policies/%2F/feed", `{"pattern": "^feed", "definition": {"message-ttl": 1, "dead-letter-exchange": "amq.fanout"}}`)
 	damaged := bytes.Clone(file)
 	damaged[len(damaged)-1000] ^= 1
 	create(t, b, "/api/policies/%2F/short", `{"pattern": "^short", "definition": {"max-length": 2}}`)
@@ -99,6 +102,9 @@ func TestARestoreThatWouldLoseMessagesChangesNothing(t *testing.T) {
 		{file, "orders --as short.new", "leaves no room for 3 message(s)"},
 		{file, "orders --as short.old --append --skip 1", "leaves no room for 2 message(s)"},
 		{file, "orders --as transient --append", "not durable"},
+		{file, "mixed --as orders --append", "1 of the messages are transient"},
+		{file, "retry --as feed", "dead-letter these messages to live queues"},
+		{file, "orders --as new --bind", "only under its own name"},
 		{file, "orders --as amq.new", "reserved"},
 		{file, "orders --append --skip 4", "fewer messages"},
 		{file, "orders --as new --skip 1", "only when the rest are appended"},
@@ -111,6 +117,8 @@ func TestARestoreThatWouldLoseMessagesChangesNothing(t *testing.T) {
 	}
 	require.False(t, c.HasQueue("new") || c.HasQueue("short.new"))
 	c.Expect("short.old", "old")
+	restoreQueue(t, b, file, 0, "retry", "--as", "copy")
+	c.Expect(c.DurableQueue("copy", nil), "waiting")
 	c.Expect("orders", "1", "2", "3")
 	left, err := filepath.Glob(filepath.Join(b.Config.DataDir, "restore*"))
 	require.NoError(t, err)
@@ -139,7 +147,7 @@ func TestARestoreIntoAClusterGoesOnWhereItHasStopped(t *testing.T) {
 	require.ErrorIs(t, err, alarm)
 	require.Equal(t, backup.RestoredQueue{Taken: done.Taken, Stored: 4096, Left: count - 4096, IsDeclared: true}, done)
 
-	require.Contains(t, restoreQueue(t, n1.Broker, file, 0, "orders", "--append", "--skip", "4096", "-n", "n2"), "Restored 904 message(s) and 1 binding(s)")
+	require.Contains(t, restoreQueue(t, n1.Broker, file, 0, "orders", "--append", "--skip", "4096", "--bind", "-n", "n2"), "Restored 904 message(s) and 1 binding(s)")
 	c.AwaitMembers("orders", c.Nodes...)
 	require.Equal(t, count, client.Depth("orders"))
 	client.Receive(client.Subscribe("orders", "", nil), amqptest.Numbers(1, count)...)

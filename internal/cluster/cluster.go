@@ -159,6 +159,9 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start() error {
+	if err := c.notePeers(); err != nil {
+		return err
+	}
 	if err := c.meta.open(c); err != nil {
 		return err
 	}

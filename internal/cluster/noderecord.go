@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -26,6 +28,8 @@ type nodeRecord struct {
 	// directory, or to be this node's peer. It is 0 until the cluster is ready to rise.
 	RequiredLevel topology.FeatureLevel `json:"required_level,omitempty"`
 
+	// Peers are those of the latest start, whose addresses may be newer than the definitions'.
+	Peers []config.Peer `json:"peers,omitempty"`
 	// Replaces are the ids of the clusters that this one was forced out of, oldest first.
 	Replaces []string `json:"replaces,omitempty"`
 	// Forcing is set from the first step of Detach until its last.
@@ -97,6 +101,15 @@ func (c *Cluster) updateNodeRecord(change func(*nodeRecord)) error {
 	defer c.savedMu.Unlock()
 	change(&c.saved)
 	return c.saved.save(c.store, new(store.Batch))
+}
+
+// notePeers keeps the configured peers, for force-alone to look for.
+func (c *Cluster) notePeers() error {
+	peers := c.options.Config.Peers
+	if slices.Equal(c.id.Peers, peers) {
+		return nil
+	}
+	return c.updateNodeRecord(func(id *nodeRecord) { id.Peers = peers })
 }
 
 func (c *Cluster) requiredLevel() topology.FeatureLevel {

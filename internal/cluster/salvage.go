@@ -30,7 +30,7 @@ var ErrNotNode = errors.New("it belongs to no cluster, so it can be started as i
 // Survivor describes the data that a node has taken out of its cluster.
 type Survivor struct {
 	Name string
-	// Others are the rest of the cluster's nodes.
+	// Others are the rest of the cluster's nodes, once for each address that they may have.
 	Others []config.Peer
 	// Gaps has, by the key of its definition, each queue or history that may lack messages.
 	Gaps map[string]Gap
@@ -97,7 +97,7 @@ func (s *Survivor) record(events *eventlog.Log, by event.Actor, state *topology.
 	for _, peer := range s.Others {
 		others = append(others, peer.Name)
 	}
-	events.Record(event.Event{Kind: event.NodeForced, Actor: by, Name: s.Name, IsTrouble: true, Details: amqp.Table{event.List("without", others)}})
+	events.Record(event.Event{Kind: event.NodeForced, Actor: by, Name: s.Name, IsTrouble: true, Details: amqp.Table{event.List("without", slices.Compact(slices.Sorted(slices.Values(others))))}})
 }
 
 // Detach is ForceAlone for a store that nothing else uses, which may be a copy. It
@@ -211,6 +211,11 @@ func (d *detachment) describe(id *nodeRecord) *Survivor {
 	for _, n := range d.state.Nodes() {
 		if n.Number != id.Number {
 			s.Others = append(s.Others, config.Peer{Name: n.Name, Addr: n.Address})
+		}
+	}
+	for _, peer := range id.Peers {
+		if peer.Name != id.Name && !slices.Contains(s.Others, peer) {
+			s.Others = append(s.Others, peer)
 		}
 	}
 	note := func(owner topology.Record, kind GapKind, nodes ...uint32) {

@@ -34,7 +34,7 @@ func checkDurability(c *call) error {
 	}
 	traffic, unreachable := c.gatherTraffic(window)
 	var findings []durability.Finding
-	members := durability.Members{House: c.Config.HouseRules, Voters: c.gatherVoters()}
+	members := durability.Members{House: c.Config.HouseRules, MeansCluster: c.Config.Cluster.Lacking != "", Voters: c.gatherVoters()}
 	for _, vhost := range c.vhosts(c.mayEnter) {
 		findings = append(findings, durability.Check(c.state, vhost, traffic, members)...)
 	}

@@ -22,7 +22,7 @@ func restoreQueue(c *call) error {
 		return badRequest("skip must be a number of messages")
 	}
 	restore := backup.QueueRestore{
-		Broker: c.Broker, By: c.by(), From: from, To: to, Append: c.flag("append"), Skip: int64(skip),
+		Broker: c.Broker, By: c.by(), From: from, To: to, Append: c.flag("append"), Bind: c.flag("bind"), Skip: int64(skip),
 		Dir: c.Config.DataDir, MayGoOn: c.mayPublish,
 	}
 	// Millions take longer than the server allows a request, so only the short answer is timed.
@@ -31,7 +31,7 @@ func restoreQueue(c *call) error {
 	done, err := restore.Run(c.r.Context(), watchUpload(c))
 	_ = writer.SetWriteDeadline(time.Now().Add(time.Minute))
 	if err != nil {
-		return explainRestore(restore.Skip, &done, err)
+		return explainRestore(&restore, &done, err)
 	}
 	return c.send(http.StatusOK, mgmtapi.RestoredQueue{
 		Taken: done.Taken.UTC(), Messages: done.Stored, Declared: done.IsDeclared, Bindings: done.Bindings, Warnings: orEmpty(done.Warnings),
@@ -39,7 +39,7 @@ func restoreQueue(c *call) error {
 }
 
 // explainRestore adds to the error of a restore how far that had got, and how to go on.
-func explainRestore(skipped int64, done *backup.RestoredQueue, err error) error {
+func explainRestore(restore *backup.QueueRestore, done *backup.RestoredQueue, err error) error {
 	if errors.Is(err, context.Canceled) {
 		err = unavailable("The request was cancelled")
 	}
@@ -48,12 +48,15 @@ func explainRestore(skipped int64, done *backup.RestoredQueue, err error) error 
 		f.reason = "Nothing was restored: " + f.reason
 		return &f
 	}
-	next := skipped + done.Stored
+	next := restore.Skip + done.Stored
 	f.reason = fmt.Sprintf("The restore has stopped: %s. The first %d message(s) are restored, and %d are left", f.reason, next, done.Left)
 	if done.Uncertain > 0 {
 		f.reason += fmt.Sprintf(", of which up to %d may be in the queue already", done.Uncertain)
 	}
 	f.reason += fmt.Sprintf(". Go on with --append --skip %d", next)
+	if restore.Bind || done.IsDeclared && restore.From == restore.To {
+		f.reason += " --bind"
+	}
 	return &f
 }
 

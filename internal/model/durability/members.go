@@ -16,6 +16,8 @@ const fewestSafe = 3
 type Members struct {
 	// House gives a quorum queue its size, unless it has an argument for that.
 	House topology.HouseRules
+	// MeansCluster is set if a lone broker's configuration names the nodes of a cluster.
+	MeansCluster bool
 	// Voters has, by the id of each replicated queue, the nodes that are up and vote for it.
 	Voters map[uint64][]string
 }
@@ -27,7 +29,7 @@ func (c *checker) wantedCopies(q *topology.Queue) int {
 	case q.Type != policy.Quorum && isLone: // the policy has a finding of its own
 	case q.Type != policy.Quorum:
 		asked = policy.Mirrors(c.policies.Applied(q.Type, q.Name))
-	case !isLone || policy.AsksForGroupSize(q.Arguments.Table()):
+	case !isLone, c.members.MeansCluster, c.members.House.QuorumCopies > 1, policy.AsksForGroupSize(q.Arguments.Table()):
 		asked = c.members.House.InitialGroup(q)
 	}
 	return int(min(asked.Count, int64(max(len(c.nodes), fewestSafe))))

@@ -34,6 +34,8 @@ func TestQueuesWithTooFewMembers(t *testing.T) {
 		"ineffective-policy-key:/:policy:ha:ha-mode": "run a cluster, or set the policy again without that key",
 	}, remediesOf(Check(lone, "/", nil, Members{})))
 
+	require.Contains(t, idsOf(Check(lone, "/", nil, Members{MeansCluster: true})), "too-few-members:/:whole")
+
 	plan, names := lone.Plan(), []string{"n0", "n1", "n2"}
 	plan.Restore(&topology.Cluster{ID: "c"})
 	for i, name := range names {

@@ -26,6 +26,7 @@ var restoreQueueCommand = command{
 		f.String("as", "", "restore it under another `NAME`, without bindings")
 		f.String("to-vhost", "", "restore it into another `VHOST`, without bindings")
 		f.Bool("append", false, "if the queue exists, add the messages behind those that it holds")
+		f.Bool("bind", false, "with --append, restore its bindings too")
 		f.Uint64("skip", 0, "leave out the first `N` messages, to go on with a restore that has stopped")
 	},
 }
@@ -50,6 +51,7 @@ func restoreQueue(c *call) error {
 	c.banner("Restoring queue '%s' in vhost '%s' ...", name, vhost)
 	defer c.endAtSignal()() // so that the user hears what may have been restored
 	query := url.Values{"from_vhost": {c.vhost}, "from_queue": {c.args[1]}, "append": {c.text("append")}, "skip": {c.text("skip")}}
+	query.Set("bind", c.text("bind"))
 	done, err := c.upload(path("queues", vhost, name, "restore")+"?"+query.Encode(), in)
 	if err != nil {
 		return err
@@ -82,7 +84,7 @@ func (c *call) upload(target string, backup io.Reader) (done mgmtapi.RestoredQue
 		return done, failf(statusUnavailable, "Nothing was restored, since the backup could not be sent: %v", err)
 	}
 	return done, failf(statusUnavailable, "The broker has not answered: %v. The queue may hold the first of the messages. "+
-		"If the broker still runs, list_events says how many. Go on with --append --skip COUNT.", err)
+		"If list_events shows this restore, go on with --append, and its skip_next as --skip. Add --bind if the restore has declared the queue.", err)
 }
 
 // endWatcher tells whether all has been read. A transport may go on reading after it has failed.
