@@ -183,6 +183,19 @@ func TestQueueLinkFetchesOnlyForAConsumerWithRoom(t *testing.T) {
 	down.await(hasFailedFor("source"))
 }
 
+func TestQueueLinkPushesNothingOutOfAShortQueue(t *testing.T) {
+	t.Parallel()
+	up, down := newSite(t), newSite(t)
+	up.Send("", up.DurableQueue("fed", nil), amqptest.Numbers(1, 20)...)
+	down.Must(down.Qos(1, 0, false))
+	deliveries := down.Subscribe(down.DurableQueue("fed", amqp.Table{"x-max-length": 5}), "", nil)
+	down.follow(up, nil)
+	down.await(isHeldFor("is full"))
+	for _, n := range amqptest.Numbers(1, 20) {
+		down.Must(down.Receive(deliveries, n)[0].Ack(false))
+	}
+}
+
 func TestQueuesThatFederateEachOtherServeWhoeverConsumes(t *testing.T) {
 	t.Parallel()
 	a, b := newSite(t), newSite(t)

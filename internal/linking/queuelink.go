@@ -58,7 +58,8 @@ func (f queueLink) run(ctx context.Context, l *Link) error {
 	}
 	demand := &demand{link: l, queue: q, prefetch: int64(f.Prefetch), hasArrivals: store.NewSignal()}
 	route, uri := amqp.AppendRoute(nil, "", f.name), r.From.URI().String()
-	r.Queue, r.StartsPaused = f.source, true
+	// The link fetches ahead, and what it has fetched was safe where it was.
+	r.Queue, r.StartsPaused, r.Aim = f.source, true, mover.AtQueueWithRoom
 	r.Consumer.Arguments.Set("x-priority", amqp.Int64(linkPriority))
 	r.Rewrite = func(d *mover.Delivery) bool {
 		demand.countArrival()
@@ -96,7 +97,7 @@ func (f queueLink) noteVisit(p *amqp.Properties, d *mover.Delivery, uri string) 
 		{Name: "uri", Value: amqp.String(uri)}, {Name: "queue", Value: amqp.String(f.source)},
 		{Name: "redelivered", Value: amqp.Bool(d.Redelivered)}, {Name: "visit-count", Value: amqp.Int64(visits + 1)},
 	}, others))
-	// The default exchange would send a copy to each queue that CC names.
+	// The queue would route by CC again, if it dead-lettered the message.
 	if cc, ok := p.Headers().Get("CC"); ok {
 		edits.Set("x-original-cc", cc.Decode())
 	}

@@ -78,7 +78,8 @@ type Demands struct {
 	Aim             Aim
 }
 
-// Aim is how exactly a relay's user has said where the copies belong. Only a destination on this broker can heed it.
+// Aim is how exactly a relay's user has said where the copies belong, each more so than the last.
+// Only a destination on this broker can heed it.
 type Aim uint8
 
 const (
@@ -87,8 +88,10 @@ const (
 	// AtQueue sends it to the queue that its key names, and to none that its CC header does.
 	// That may name the source, which would get the copy back for ever.
 	AtQueue
-	// AsMove is AtQueue for messages that are only to change places. The queue takes none for a
-	// duplicate, since it may be where they have come from, and pushes none out to make room.
+	// AtQueueWithRoom is AtQueue, but the queue pushes no message out to make room for a copy.
+	AtQueueWithRoom
+	// AsMove is AtQueueWithRoom for messages that are only to change places. The queue takes
+	// none for a duplicate, since it may be where they have come from.
 	AsMove
 )
 

@@ -154,7 +154,7 @@ func (d *localDestination) route(ctx context.Context, original *Delivery, mayMea
 // it could be taken first. A queue is measured only while no copy is on its way to it.
 func (d *localDestination) fits(ctx context.Context, targets []*queue.Queue, size int, mayMeasure bool) (err error) {
 	for _, q := range targets {
-		if q.Options().Overflow == policy.DropHead && d.demands.Aim != AsMove {
+		if q.Options().Overflow == policy.DropHead && d.demands.Aim < AtQueueWithRoom {
 			continue
 		}
 		room := d.rooms[q]
