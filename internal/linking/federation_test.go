@@ -236,13 +236,13 @@ func TestQueuesThatFederateEachOtherServeWhoeverConsumes(t *testing.T) {
 	assert.Equal(t, want, passTo(b, a).Headers)
 }
 
-// awaitBindings waits until the keys of the bindings from an exchange to others are these, in order.
-func (s *site) awaitBindings(exchange string, want ...string) {
+// awaitBindings waits until the keys of the bindings from the exchange "fed" to others are these, in order.
+func (s *site) awaitBindings(want ...string) {
 	s.t.Helper()
 	var keys []string
 	isMet := amqptest.Eventually(func() bool {
 		keys = nil
-		for b := range s.server.Links().Broker.State().Bindings("/", exchange) {
+		for b := range s.server.Links().Broker.State().Bindings("/", "fed") {
 			if b.ToExchange {
 				keys = append(keys, string(b.RoutingKey))
 			}
@@ -262,7 +262,7 @@ func TestExchangeLinkFollowsBindingsAndKeepsItsBacklog(t *testing.T) {
 	down.Bind(down.DurableQueue("also", nil), "a.*", "fed")
 	down.follow(up, object{"trust-user-id": true})
 	id := down.awaitLinks("running fed <- up")[0].ID
-	up.awaitBindings("fed", "a.*")
+	up.awaitBindings("a.*")
 	up.Send("fed", "b.1", "unwanted")
 	up.SendMessages("fed", "a.1", amqp.Publishing{UserId: "guest", Body: []byte("1")})
 	d := down.Expect("out", "1")[0]
@@ -273,7 +273,7 @@ func TestExchangeLinkFollowsBindingsAndKeepsItsBacklog(t *testing.T) {
 
 	down.Bind("out", "b.*", "fed")
 	down.Must(down.QueueUnbind("also", "a.*", "fed", nil))
-	up.awaitBindings("fed", "a.*", "b.*")
+	up.awaitBindings("a.*", "b.*")
 
 	// While it is stopped, messages wait, and a binding goes stale.
 	down.call("POST definitions?links_stopped=true", object{"parameters": []object{
@@ -287,11 +287,11 @@ func TestExchangeLinkFollowsBindingsAndKeepsItsBacklog(t *testing.T) {
 	up.Must(up.ExchangeDeclare(outpostQueue+" A", "fanout", true, true, true, false, nil))
 	require.NoError(t, down.server.Links().Restart(t.Context(), event.Actor{}, id, topology.Operator))
 	down.Expect("out", "2")
-	up.awaitBindings("fed", "b.*")
+	up.awaitBindings("b.*")
 	assert.Contains(t, down.log.String(), "keeps its old arguments")
 
 	down.call("DELETE policies/%2F/fed", nil)
-	up.awaitBindings("fed")
+	up.awaitBindings()
 	assert.False(t, up.HasQueue(outpostQueue) || up.HasExchange(outpostQueue+" A") || up.HasExchange(outpostQueue+" B"))
 }
 
@@ -342,13 +342,13 @@ func TestHopsBoundBindingsAndMessagesInARing(t *testing.T) {
 				s.follow(ring[(i+2)%3], object{"max-hops": hops})
 			}
 			if hops == 1 {
-				ring[0].awaitBindings("fed", "all")
-				ring[1].awaitBindings("fed", "all", "far")
-				ring[2].awaitBindings("fed", "all")
+				ring[0].awaitBindings("all")
+				ring[1].awaitBindings("all", "far")
+				ring[2].awaitBindings("all")
 			} else { // none comes back to where it was made
-				ring[0].awaitBindings("fed", "all", "all", "far")
-				ring[1].awaitBindings("fed", "all", "all", "far")
-				ring[2].awaitBindings("fed", "all", "all")
+				ring[0].awaitBindings("all", "all", "far")
+				ring[1].awaitBindings("all", "all", "far")
+				ring[2].awaitBindings("all", "all")
 			}
 			// A broker's own message, sent once it has had the first, shows the next that no more will come.
 			ring[0].Send("fed", "all", "first")
@@ -419,7 +419,7 @@ func TestLostAndRefusedBindingsAreMadeAgain(t *testing.T) {
 	up, down := newFederatedPair(t)
 	up.Must(up.ExchangeDelete("fed", false, false))
 	up.DurableExchange("fed", "topic", nil)
-	up.awaitBindings("fed", "a")
+	up.awaitBindings("a")
 
 	up.call("PUT topic-permissions/%2F/guest", object{"exchange": "fed", "write": ".*", "read": "^a$"})
 	down.Bind("out", "b", "fed")
@@ -427,7 +427,7 @@ func TestLostAndRefusedBindingsAreMadeAgain(t *testing.T) {
 	up.Send("fed", "a", "1")
 	down.Expect("out", "1")
 	up.call("DELETE topic-permissions/%2F/guest", nil)
-	up.awaitBindings("fed", "a", "b")
+	up.awaitBindings("a", "b")
 	down.await(func(s links.Status) bool { return isRunning(s) && s.Held == "" })
 }
 

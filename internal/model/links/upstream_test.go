@@ -49,9 +49,8 @@ func FuzzUpstream(f *testing.F) {
 		_, fault := ParseUpstream("/", Member{}, upstream)
 		members, _ := ParseUpstreamSet("s", set)
 		for _, m := range members {
-			if _, err := ParseUpstream("/", m, upstream); fault == nil {
-				require.NoError(t, err, "a valid set has spoilt a valid upstream")
-			}
+			_, err := ParseUpstream("/", m, upstream)
+			require.True(t, err == nil || fault != nil, "a valid set has spoilt a valid upstream: %v", err)
 		}
 	})
 }
