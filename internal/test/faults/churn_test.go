@@ -1,9 +1,11 @@
 package faults
 
 import (
+	"path"
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rabbitmq/amqp091-go"
@@ -92,6 +94,7 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 			objects, goroutines := liveObjects(), runtime.NumGoroutine()
 			run(rounds/5, rounds/5+rounds)
 
+			removeKeptEvents(t, disk)
 			var grown int
 			await(t, "the directory is small again", func() bool { return disk.Used() <= idleDisk })
 			await(t, "the goroutines have ended", func() bool { return runtime.NumGoroutine() <= goroutines })
@@ -103,6 +106,19 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 			require.Less(t, disk.OpenFiles(), 5)
 		})
 	}
+}
+
+// removeKeptEvents takes away what is meant to stay behind, and has a bound of its own.
+func removeKeptEvents(t *testing.T, disk *memfs.FS) {
+	t.Helper()
+	names, err := disk.List(dataDir)
+	require.NoError(t, err)
+	for _, name := range names {
+		if strings.HasPrefix(name, "events-") {
+			require.NoError(t, disk.Remove(path.Join(dataDir, name)))
+		}
+	}
+	require.NoError(t, disk.SyncDir(dataDir)) // until which the fake holds them, for a crash to bring back
 }
 
 func TestGetHeldAcrossCompaction(t *testing.T) {
