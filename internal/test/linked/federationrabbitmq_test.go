@@ -4,6 +4,7 @@ package linked
 
 import (
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -113,7 +114,7 @@ func TestQueueFederationWithRabbitMQKeepsOrderForASlowConsumer(t *testing.T) {
 }
 
 func withoutLogin(t *testing.T, b *broker) string {
-	uri, err := amqp.ParseURI(b.url)
+	uri, err := url.Parse(b.url)
 	require.NoError(t, err)
-	return fmt.Sprintf("amqp://%s:%d", uri.Host, uri.Port)
+	return "amqp://" + uri.Host
 }
