@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // The names of the back ends.
@@ -112,6 +115,11 @@ func InternalUser(name string) *Principal {
 // HasInternalRights tells whether the broker's own permissions for its name apply
 // to it. Otherwise a user of that name, if there is one, is somebody else.
 func (p *Principal) HasInternalRights() bool { return p.Authz == Internal }
+
+// IsCalled tells whether a name is the principal's. A directory takes any case and width of one for the same.
+func (p *Principal) IsCalled(name string) bool {
+	return name == p.Name || p.Authn == LDAP && strings.EqualFold(norm.NFKC.String(name), norm.NFKC.String(p.Name))
+}
 
 // HasToken tells whether it rests on a token, which a newer one may replace.
 func (p *Principal) HasToken() bool { return p.Authn == OAuth2 || p.Authz == OAuth2 }

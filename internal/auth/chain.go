@@ -37,6 +37,7 @@ func (ch *Chain) Login(ctx context.Context, c Credentials) (Principal, error) {
 		steps = ch.WebSteps
 	}
 	var reasons []string
+	allDenied := true
 	for _, step := range steps {
 		if c.Proof == ByToken && step.Authn != OAuth2 {
 			continue
@@ -45,10 +46,13 @@ func (ch *Chain) Login(ctx context.Context, c Credentials) (Principal, error) {
 		if err == nil {
 			return p, nil
 		}
-		reasons = append(reasons, err.Error())
+		reasons, allDenied = append(reasons, err.Error()), allDenied && IsDenial(err)
 	}
 	if len(reasons) == 0 {
 		return Principal{}, Denial("no back end takes tokens")
+	}
+	if !allDenied {
+		return Principal{}, errors.New(strings.Join(reasons, "; "))
 	}
 	return Principal{}, Denial(strings.Join(reasons, "; "))
 }

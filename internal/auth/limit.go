@@ -42,10 +42,13 @@ func (l Limits) Do(ctx context.Context, call func(context.Context) error) error 
 	return err
 }
 
-// LimitWebLogins returns a back end that refuses a login over HTTP at once while so many are under way.
+// LimitWebLogins returns a back end that fails at once for a request over HTTP while so many wait for it.
 func LimitWebLogins(behind Backend, most int) Backend {
 	return webLimited{behind, semaphore.NewWeighted(int64(most))}
 }
+
+// ErrCrowded is the failure of a call that has not been let wait.
+var ErrCrowded = errors.New("too many HTTP requests are waiting for an answer")
 
 type webLimited struct {
 	Backend
@@ -55,9 +58,19 @@ type webLimited struct {
 func (b webLimited) Login(ctx context.Context, c Credentials) (Principal, error) {
 	if c.Way == WayHTTP {
 		if !b.slots.TryAcquire(1) {
-			return Principal{}, errors.New("too many logins over HTTP are waiting for an answer")
+			return Principal{}, ErrCrowded
 		}
 		defer b.slots.Release(1)
 	}
 	return b.Backend.Login(ctx, c)
+}
+
+func (b webLimited) Check(ctx context.Context, p *Principal, r Request) error {
+	if p.Way == WayHTTP && !p.IsDelegate {
+		if !b.slots.TryAcquire(1) {
+			return ErrCrowded
+		}
+		defer b.slots.Release(1)
+	}
+	return b.Backend.Check(ctx, p, r)
 }

@@ -65,7 +65,7 @@ func (c *Client) CheckExchange(name string) error {
 	if name == "" {
 		return topology.ErrDefaultExchange
 	}
-	if err := c.mayLook(); err != nil {
+	if err := c.CheckLogin(); err != nil {
 		return err
 	}
 	return c.change(func(plan *topology.Plan) error {
@@ -171,7 +171,7 @@ func (c *Client) putQueue(q topology.Queue) (name string, created bool, err erro
 
 // CheckQueue is a passive declare.
 func (c *Client) CheckQueue(name string) (QueueStatus, error) {
-	if err := c.mayLook(); err != nil {
+	if err := c.CheckLogin(); err != nil {
 		return QueueStatus{}, err
 	}
 	name = lineBreaks.Replace(name)

@@ -25,7 +25,7 @@ func (b *Broker) newLoginChain(configured auth.Chain) auth.Chain {
 func (b *Broker) Login(ctx context.Context, c auth.Credentials) (*auth.Principal, error) {
 	p, err := b.logins.Login(ctx, c)
 	// It goes by the principal's name, since a client may send any along with a token.
-	if err == nil && slices.Contains(b.options.LoopbackUsers, p.Name) && !c.IsLoopback() {
+	if err == nil && slices.ContainsFunc(b.options.LoopbackUsers, p.IsCalled) && !c.IsLoopback() {
 		err = auth.Denial("the user may log in from loopback only")
 	}
 	if err != nil {

@@ -81,7 +81,7 @@ func (p *Publisher) recallVerdicts(m *message.Message) (none forbiddenKey, err e
 			case !ok:
 				return none, ErrUnchecked
 			case why != nil:
-				return forbiddenKey{key, why}, nil
+				return forbiddenKey{key, why}, nil //nolint:nilerr // It counts only on a topic exchange.
 			}
 		}
 	}

@@ -189,8 +189,8 @@ func (c *Client) mayUseExchange(access auth.Access, name string) error {
 	return c.may(c.onExchange(access, name))
 }
 
-// mayLook is for what needs no permission, but a login that still holds.
-func (c *Client) mayLook() error {
+// CheckLogin is for what needs no permission, but a login that still holds. It does not wait.
+func (c *Client) CheckLogin() error {
 	if why := c.rights.Load().expiry(); why != nil {
 		return c.refused(auth.Request{VHost: c.vhost.name}, why)
 	}

@@ -63,7 +63,8 @@ func (a *appSettings) addStep(key string, step term) {
 }
 
 func (a *appSettings) addKeyConfig(name string, value term) {
-	switch key := oauth2Prefix + keyPart(name); name {
+	key := oauth2Prefix + keyPart(name)
+	switch name {
 	case "signing_keys":
 		a.eachMember(key, value, func(_ int, id, source term) {
 			member := key + "." + keyPart(id.text)

@@ -3,12 +3,14 @@
 package httpauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -32,8 +34,9 @@ type Options struct {
 // Backend implements auth.Backend.
 type Backend struct {
 	options Options
-	limits  auth.Limits
-	client  http.Client
+	// A storm of logins must not make those who are logged in wait.
+	logins, checks auth.Limits
+	client         http.Client
 }
 
 // New reads the TLS files. It does not connect.
@@ -42,10 +45,11 @@ func New(o Options) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{options: o, limits: auth.NewLimits(o.Timeout, auth.DefaultConcurrency), client: http.Client{
+	logins, checks := auth.NewLimits(o.Timeout, auth.DefaultConcurrency), auth.NewLimits(o.Timeout, auth.DefaultConcurrency)
+	return &Backend{options: o, logins: logins, checks: checks, client: http.Client{
 		Transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: o.ConnectTimeout}).DialContext, TLSClientConfig: tlsConfig, TLSHandshakeTimeout: o.Timeout,
-			MaxConnsPerHost: auth.DefaultConcurrency, MaxIdleConnsPerHost: auth.DefaultConcurrency, IdleConnTimeout: time.Minute,
+			MaxConnsPerHost: 2 * auth.DefaultConcurrency, MaxIdleConnsPerHost: auth.DefaultConcurrency, IdleConnTimeout: time.Minute,
 		},
 		// A redirect would take the password to a place that the operator has not named.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -61,7 +65,7 @@ func (b *Backend) Login(ctx context.Context, c auth.Credentials) (auth.Principal
 	if c.Proof != auth.ByCertificate {
 		form.Set("password", c.Password)
 	}
-	tags, err := b.ask(ctx, b.options.UserURL, form)
+	tags, err := b.ask(ctx, b.logins, b.options.UserURL, form)
 	if err != nil {
 		return auth.Principal{}, err
 	}
@@ -76,7 +80,7 @@ func (b *Backend) Check(ctx context.Context, p *auth.Principal, r auth.Request) 
 	address := b.options.VHostURL
 	form := url.Values{"username": {p.Name}, "vhost": {r.VHost}, "tags": {strings.Join(p.Tags, " ")}}
 	if r.Resource == auth.VHost {
-		form.Set("ip", p.From.Addr().String())
+		form.Set("ip", cmp.Or(p.From.Addr(), netip.IPv4Unspecified()).String()) // a link has no address
 	} else {
 		address = b.options.ResourceURL
 		form.Set("resource", r.Resource.String())
@@ -89,7 +93,7 @@ func (b *Backend) Check(ctx context.Context, p *auth.Principal, r auth.Request) 
 		form.Set("variable_map.username", p.Name)
 		form.Set("variable_map.vhost", r.VHost)
 	}
-	rest, err := b.ask(ctx, address, form)
+	rest, err := b.ask(ctx, b.checks, address, form)
 	if len(rest) > 0 {
 		return errUnclear
 	}
@@ -103,9 +107,9 @@ func (*Backend) RestrictsKeys(*auth.Principal, string) bool { return true }
 var errUnclear = errors.New("the reply is neither allow nor deny")
 
 // ask returns the words that follow allow.
-func (b *Backend) ask(ctx context.Context, address string, form url.Values) (rest []string, err error) {
+func (b *Backend) ask(ctx context.Context, limits auth.Limits, address string, form url.Values) (rest []string, err error) {
 	var reply []byte
-	err = b.limits.Do(ctx, func(ctx context.Context) (err error) {
+	err = limits.Do(ctx, func(ctx context.Context) (err error) {
 		reply, err = b.send(ctx, address, form)
 		return err
 	})

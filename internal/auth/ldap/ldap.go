@@ -10,6 +10,7 @@
 package ldap
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -67,7 +68,8 @@ type Tag struct {
 type Backend struct {
 	options Options
 	tls     *tls.Config
-	limits  auth.Limits
+	// A storm of logins must not make those who are logged in wait.
+	logins, checks auth.Limits
 	// lastGood is the index of the server to try first.
 	lastGood atomic.Int32
 }
@@ -75,7 +77,7 @@ type Backend struct {
 // New reads the TLS files. It does not connect.
 func New(o Options) (*Backend, error) {
 	tlsConfig, err := o.TLS.Config()
-	return &Backend{options: o, tls: tlsConfig, limits: auth.NewLimits(o.Timeout, o.Concurrency)}, err
+	return &Backend{options: o, tls: tlsConfig, logins: auth.NewLimits(o.Timeout, o.Concurrency), checks: auth.NewLimits(o.Timeout, o.Concurrency)}, err
 }
 
 // Login implements part of auth.Backend.
@@ -83,8 +85,8 @@ func (b *Backend) Login(ctx context.Context, c auth.Credentials) (auth.Principal
 	// A certificate or a token has proved the name already, and is no password to bind with.
 	isProven := c.Proof == auth.ByCertificate || c.Authenticated != nil && c.Authenticated.HasToken()
 	switch {
-	case strings.TrimSpace(c.Name) == "":
-		return auth.Principal{}, auth.Denial("the name is empty")
+	case c.Name == "" || c.Name != strings.Join(strings.Fields(c.Name), " "): // a directory would pass over those spaces
+		return auth.Principal{}, auth.Denial("the name is empty or has spare spaces")
 	case isProven && b.options.OtherBind.IsUser():
 		return auth.Principal{}, errNoPassword
 	case isProven:
@@ -93,7 +95,7 @@ func (b *Backend) Login(ctx context.Context, c auth.Credentials) (auth.Principal
 		return auth.Principal{}, auth.Denial("the password is empty")
 	}
 	p := auth.Principal{Name: c.Name, Password: c.Password}
-	if err := b.withSession(ctx, &p, (*session).logIn); err != nil {
+	if err := b.withSession(ctx, b.logins, &p, (*session).logIn); err != nil {
 		return auth.Principal{}, err
 	}
 	if !b.options.OtherBind.IsUser() {
@@ -110,13 +112,13 @@ func (s *session) logIn() (err error) {
 	} else {
 		user.DN, err = s.lookUp()
 	}
-	if err == nil && user.Password != "" {
-		err = s.bind(Bind{})
-	}
 	if err != nil {
 		return err
 	}
 	s.variables[userDN] = user.DN
+	if err := s.prove(); err != nil {
+		return err
+	}
 	for _, tag := range o.Tags {
 		switch holds, err := tag.Query.holds(s); {
 		case err != nil && !auth.IsDenial(err):
@@ -124,6 +126,17 @@ func (s *session) logIn() (err error) {
 		case holds:
 			user.Tags = append(user.Tags, tag.Name)
 		}
+	}
+	return nil
+}
+
+// prove binds as the user. One who has no password to bind with must at least be in the directory.
+func (s *session) prove() error {
+	if s.user.Password != "" {
+		return s.bind(Bind{})
+	}
+	if exists, err := s.hasEntry("${user_dn}", anyEntry); !exists {
+		return cmp.Or[error](err, errNoEntry)
 	}
 	return nil
 }
@@ -166,7 +179,7 @@ func (b *Backend) Check(ctx context.Context, p *auth.Principal, r auth.Request) 
 	if _, isConstant := query.(Constant); isConstant { // which must not wait behind those who need the directory
 		return check(b.newSession(ctx, p))
 	}
-	return b.withSession(ctx, p, check)
+	return b.withSession(ctx, b.checks, p, check)
 }
 
 // RestrictsKeys implements part of auth.Backend.
@@ -175,8 +188,8 @@ func (b *Backend) RestrictsKeys(*auth.Principal, string) bool {
 	return !isConstant || !bool(always)
 }
 
-func (b *Backend) withSession(ctx context.Context, p *auth.Principal, use func(*session) error) error {
-	return b.limits.Do(ctx, func(ctx context.Context) error {
+func (b *Backend) withSession(ctx context.Context, limits auth.Limits, p *auth.Principal, use func(*session) error) error {
+	return limits.Do(ctx, func(ctx context.Context) error {
 		s := b.newSession(ctx, p)
 		defer s.close()
 		return use(s)

@@ -117,6 +117,10 @@ func (q InNestedGroup) holds(s *session) (bool, error) {
 			return false, errors.New("the user is in too many groups")
 		}
 	}
+	// Nobody is found in a group that is missing or hidden either, which must not pass for a no.
+	if exists, err := s.hasEntry(q.DN, anyEntry); !exists {
+		return false, cmp.Or[error](err, errNoEntry)
+	}
 	return false, nil
 }
 
@@ -172,15 +176,20 @@ func (q Match) holds(s *session) (bool, error) {
 // filler is one of the ways to fill a template.
 type filler func(Template, variables) (string, error)
 
-// compare looks for a pair that passes a test. As in RabbitMQ, two lists never do.
+// compare looks for a pair that passes a test.
 func (s *session) compare(left, right Value, fillRight filler, test func(a, b string) (bool, error)) (bool, error) {
 	lefts, err := left.read(s, Template.asText)
 	if err != nil {
 		return false, err
 	}
 	rights, err := right.read(s, fillRight)
-	if err != nil || len(lefts) > 1 && len(rights) > 1 {
+	switch {
+	case err != nil:
 		return false, err
+	case len(lefts) == 0 || len(rights) == 0:
+		return false, auth.Denial("an attribute is missing or hidden")
+	case len(lefts) > 1 && len(rights) > 1:
+		return false, auth.Denial("two lists cannot be compared")
 	}
 	for _, a := range lefts {
 		for _, b := range rights {

@@ -19,8 +19,8 @@ const (
 	fetchGap = time.Second
 	// keyLife is how long it takes for a key that the provider has withdrawn to stop working.
 	keyLife = 5 * time.Minute
-	// staleWait is how long one login in keyLife waits to hear whether its key still holds.
-	staleWait = time.Second
+	// outageLife is how long after a failed fetch the known keys are used without waiting for another.
+	outageLife = time.Minute
 )
 
 var errUnknownKey = auth.Denial("the token's key is unknown")
@@ -30,11 +30,13 @@ type keySet struct {
 	provider *providerClient
 	static   map[string]*signingKey
 	fetching singleflight.Group
+	// asked is when the last fetch began. Only a fetch touches it.
+	asked time.Time
 
 	mu      sync.Mutex
 	fetched map[string]*signingKey
-	// asked is when the last fetch began, whatever came of it.
-	asked time.Time
+	// These are of the last fetch that ended so.
+	succeeded, failed time.Time
 }
 
 func newKeySet(p *Provider) (s *keySet, err error) {
@@ -58,24 +60,24 @@ func (s *keySet) find(ctx context.Context, id string) (*signingKey, error) {
 	if !s.provider.PublishesKeys() {
 		return nil, errUnknownKey
 	}
-	key, asked := s.lookUp(id)
-	patience := auth.DefaultTimeout
-	if key != nil {
-		if time.Since(asked) < keyLife {
-			return key, nil
-		}
-		patience = staleWait
+	key, isFresh, isOutage := s.lookUp(id)
+	if key != nil && isFresh {
+		return key, nil
+	}
+	fetched := s.fetching.DoChan("", s.fetch)
+	if key != nil && isOutage {
+		return key, nil
 	}
 	var err error
 	select {
-	case result := <-s.fetching.DoChan("", s.fetch):
+	case result := <-fetched:
 		err = result.Err
-	case <-time.After(patience):
-		err = fmt.Errorf("no answer within %v", patience)
+	case <-time.After(auth.DefaultTimeout):
+		err = fmt.Errorf("no answer within %v", auth.DefaultTimeout)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	switch key, _ := s.lookUp(id); {
+	switch key, _, _ := s.lookUp(id); {
 	case key != nil:
 		return key, nil
 	case err != nil:
@@ -84,27 +86,26 @@ func (s *keySet) find(ctx context.Context, id string) (*signingKey, error) {
 	return nil, errUnknownKey
 }
 
-func (s *keySet) lookUp(id string) (_ *signingKey, asked time.Time) {
+func (s *keySet) lookUp(id string) (_ *signingKey, isFresh, isOutage bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.fetched[id], s.asked
+	return s.fetched[id], time.Since(s.succeeded) < keyLife, time.Since(s.failed) < outageLife
 }
 
 // fetch is shared by all who wait, and so has none of their contexts.
 func (s *keySet) fetch() (any, error) {
-	_, asked := s.lookUp("")
-	time.Sleep(time.Until(asked.Add(fetchGap)))
-	s.mu.Lock()
+	time.Sleep(time.Until(s.asked.Add(fetchGap)))
 	s.asked = time.Now()
-	s.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(context.Background(), auth.DefaultTimeout)
 	defer cancel()
 	keys, err := s.download(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if err == nil {
-		s.mu.Lock()
-		s.fetched = keys
-		s.mu.Unlock()
+		s.fetched, s.succeeded = keys, s.asked
+	} else {
+		s.failed = time.Now()
 	}
 	return nil, err
 }

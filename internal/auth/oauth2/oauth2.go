@@ -4,7 +4,7 @@
 //
 // A key is chosen by its id among those that the operator has named, and its type decides which
 // algorithms it verifies. A token's header never supplies a key or a place to fetch one from.
-// Only a token with a key that is not known yet waits for the provider.
+// A token waits for the provider only if its key is unknown, or due to be fetched again.
 //
 // Any goroutine but an event loop may call it.
 package oauth2

@@ -110,7 +110,7 @@ func TestKeysFollowTheProvider(t *testing.T) {
 		key, _ := keys.find(t.Context(), id)
 		return key != nil
 	}
-	age := func(by time.Duration) { keys.asked = keys.asked.Add(-by) }
+	age := func(by time.Duration) { keys.asked, keys.succeeded = keys.asked.Add(-by), keys.succeeded.Add(-by) }
 
 	published.Store("first")
 	require.True(t, has("first"))
@@ -129,7 +129,10 @@ func TestKeysFollowTheProvider(t *testing.T) {
 	require.True(t, has("second"), "a new key is fetched")
 	published.Store("third")
 	age(keyLife)
-	require.Eventually(t, func() bool { return !has("second") }, time.Minute, time.Millisecond, "a withdrawn key stops working")
+	for range 10 {
+		strangers.Go(func() { assert.False(t, has("second"), "a withdrawn key stops working") })
+	}
+	strangers.Wait()
 
 	provider.Close()
 	age(keyLife)

@@ -9,9 +9,13 @@ import (
 	"net/url"
 
 	"golang.org/x/oauth2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/stowmq/stowmq/internal/auth"
 )
+
+// maxSignIns is how many steps of sign-ins may wait for the provider.
+const maxSignIns = 16
 
 // Client is the web UI, as it is registered with a provider.
 type Client struct {
@@ -32,12 +36,14 @@ type SignIn struct {
 	client   Client
 	provider *providerClient
 	limits   auth.Limits
+	// room keeps callers, who need no login, from filling the HTTP port while the provider is slow.
+	room *semaphore.Weighted
 }
 
 // NewSignIn reads the provider's TLS files.
 func NewSignIn(client Client) (*SignIn, error) {
 	provider, err := newProviderClient(client.Provider)
-	return &SignIn{client, provider, auth.NewLimits(auth.DefaultTimeout, auth.DefaultConcurrency)}, err
+	return &SignIn{client, provider, auth.NewLimits(auth.DefaultTimeout, maxSignIns), semaphore.NewWeighted(maxSignIns)}, err
 }
 
 // Attempt is a sign-in that has begun. The browser keeps State and Verifier, and goes to URL.
@@ -102,6 +108,10 @@ func (s *SignIn) Redeem(ctx context.Context, g Grant) (tokens Tokens, err error)
 }
 
 func (s *SignIn) withProvider(ctx context.Context, redirectURI string, use func(context.Context, *oauth2.Config, Endpoints) error) error {
+	if !s.room.TryAcquire(1) {
+		return auth.ErrCrowded
+	}
+	defer s.room.Release(1)
 	return s.limits.Do(ctx, func(ctx context.Context) error {
 		endpoints, err := s.provider.discover(ctx)
 		if err != nil {

@@ -23,6 +23,9 @@ func (ch *Channel) listenForReplies(receiver Receiver) error {
 	case !receiver.consumer().NoAck:
 		return amqp.Errorf(amqp.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
+	if err := ch.client.CheckLogin(); err != nil {
+		return err
+	}
 	r := &replyListener{receiver: receiver}
 	address, stop := ch.client.ListenForReplies(func(m *message.Message) bool { return ch.postReply(r, m) })
 	r.address, r.stop, ch.replies = []byte(address), stop, r
@@ -57,6 +60,15 @@ func (ch *Channel) addressReplies(m *message.Message) error {
 // deliveries have no Block, and those for a client that does not read are dropped.
 func (ch *Channel) postReply(r *replyListener, m *message.Message) bool {
 	c, size := ch.conn, int64(len(m.Props)+len(m.Body))
+	if ch.client.CheckLogin() != nil {
+		c.Post(func() {
+			if ch.replies == r {
+				ch.stopReplies()
+				c.protocol.ConsumerCancelled(ch.id, r.receiver.consumer().Tag)
+			}
+		})
+		return false
+	}
 	waiting := c.replyBytes.Add(size) - size
 	if waiting+c.unsent.Load() > maxUnsent {
 		c.replyBytes.Add(-size)

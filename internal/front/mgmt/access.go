@@ -168,20 +168,23 @@ func (c *call) hasPermissionIn(vhost string) bool {
 }
 
 // setter is whose rights a link gets that the call sets. It may wait for a back end.
-func (c *call) setter() topology.Setter {
+// Beside the vhosts that exist, it may enter those that are about to.
+func (c *call) setter(newVHosts ...string) (topology.Setter, error) {
 	switch {
 	case c.isOperator:
-		return topology.Operator
+		return topology.Operator, nil
 	case c.user.HasInternalRights():
-		return topology.Setter{User: c.user.Name}
+		return topology.Setter{User: c.user.Name}, nil
 	}
-	var vhosts []string
+	vhosts := newVHosts
 	for v := range c.state.VHosts() {
-		if c.hasPermissionIn(v.Name) {
-			vhosts = append(vhosts, v.Name)
-		}
+		vhosts = append(vhosts, v.Name)
 	}
-	return topology.Setter{User: c.user.Name, Delegate: c.user.Delegate(vhosts...)}
+	vhosts = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(vhosts))), func(name string) bool { return !c.hasPermissionIn(name) })
+	if c.backendFailure != nil {
+		return topology.Setter{}, errSilentBackend
+	}
+	return topology.Setter{User: c.user.Name, Delegate: c.user.Delegate(vhosts...)}, nil
 }
 
 // mayObserve tells whether the caller may know of a vhost and its totals.

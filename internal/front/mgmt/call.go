@@ -165,7 +165,11 @@ func (c *call) save(records ...topology.Record) error {
 	// Only a link needs to know, and a back end cannot be asked during the change.
 	var setter topology.Setter
 	if slices.ContainsFunc(records, definesLink) {
-		setter = c.setter()
+		var err error
+		setter, err = c.setter()
+		if err != nil {
+			return err
+		}
 	}
 	for _, r := range records {
 		if err := c.checkLinkLogins(r, setter); err != nil {

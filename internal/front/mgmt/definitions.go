@@ -33,10 +33,18 @@ func importDefinitions(c *call) error {
 	if err != nil {
 		return err
 	}
+	var newVHosts []string
+	if !c.isOperator && !c.user.HasInternalRights() { // a back end cannot be asked during the import
+		newVHosts = definitions.VHostNames(data)
+	}
+	setter, err := c.setter(newVHosts...)
+	if err != nil {
+		return err
+	}
 	partial := c.flag("partial")
 	report, err := definitions.Import(c.Broker, data, definitions.Options{
 		By: c.by(), VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"), WithOutcome: c.flag("outcome"),
-		User: c.setter(), LinksStopped: c.flag("links_stopped"),
+		User: setter, LinksStopped: c.flag("links_stopped"),
 	})
 	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
 		return c.send(http.StatusBadRequest, struct {

@@ -114,7 +114,7 @@ func TestEveryRouteIsReachableAndGuarded(t *testing.T) {
 		}
 	}
 	require.ElementsMatch(t, []string{
-		"version", "auth", "is-in-service", "below-node-connection-limit", "ready-to-serve-clients", "reached-target-cluster-size",
+		"version", "auth", "begin", "token", "is-in-service", "below-node-connection-limit", "ready-to-serve-clients", "reached-target-cluster-size",
 	}, open)
 }
 

@@ -46,7 +46,11 @@ func (c *call) restartLink(id links.ID) error {
 		if !c.is(policymaker) {
 			return refused("The link is stopped, and only a policymaker or an administrator may start it")
 		}
-		err = c.Links.Restart(c.r.Context(), c.by(), id, c.setter())
+		setter, failure := c.setter()
+		if failure != nil {
+			return failure
+		}
+		err = c.Links.Restart(c.r.Context(), c.by(), id, setter)
 	}
 	if errors.Is(err, linking.ErrNotFound) {
 		return errNotFound

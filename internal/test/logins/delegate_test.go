@@ -74,6 +74,20 @@ func TestPasswordInALinkIsALoginLikeAnyOther(t *testing.T) {
 	r.want(http.StatusNoContent, admin, put, shovel("amqp://guest:guest@/%2F", "payroll"))
 }
 
+func TestImportedLinkMayEnterAVHostOfItsFile(t *testing.T) {
+	t.Parallel()
+	i := newIssuer(t)
+	r := start(t, i.conf)
+	admin := i.token(everything+" mq.tag:administrator", nil)
+	r.want(http.StatusNoContent, admin, "POST definitions", `{"vhosts":[{"name":"shop"}],
+		"queues":[{"vhost":"shop","name":"in","durable":true},{"vhost":"shop","name":"out","durable":true}],
+		"parameters":[{"vhost":"shop","component":"shovel","name":"s",
+			"value":{"src-uri":"amqp:///shop","src-queue":"in","dest-uri":"amqp:///shop","dest-queue":"out"}}]}`)
+	c := amqptest.Dial(t, r.url(admin, "shop"))
+	c.Send("", "in", "1")
+	c.AwaitDepth("out", 1)
+}
+
 func TestAnotherNodeActsWithTheCallersRights(t *testing.T) {
 	t.Parallel()
 	i, log := newIssuer(t), new(logBuffer)

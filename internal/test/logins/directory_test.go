@@ -9,6 +9,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/auth/ldap"
+	"github.com/stowmq/stowmq/internal/server"
 )
 
 const (
@@ -26,7 +30,9 @@ const (
 		auth_ldap.queries.tags = '''
 			[{administrator, {in_group, "cn=admins,ou=groups,dc=shop"}},
 			 {policymaker, {in_group_nested, "CN=Staff, ou=groups,dc=shop"}},
-			 {monitoring, {'not', {in_group, "cn=missing,ou=groups,dc=shop"}}}]
+			 {monitoring, {'not', {in_group, "cn=missing,ou=groups,dc=shop"}}},
+			 {impersonator, {'not', {in_group_nested, "cn=missing,ou=groups,dc=shop"}}},
+			 {management, {'not', {equals, {attribute, "${user_dn}", "employeeType"}, "contractor"}}}]
 		'''
 `
 	ownQueues = `
@@ -54,7 +60,7 @@ func TestDirectory(t *testing.T) {
 		r := start(t, d.conf()+byPattern)
 		r.NoError(r.enter(person("ann"), "/"))
 		r.NoError(r.enter(person("Doe, J. (ops)*"), "/"))
-		for _, wrong := range []login{{"ann", "wrong"}, {"ann", ""}, {"", ""}, person(""), person("nobody"), person("eve,ou=former")} {
+		for _, wrong := range []login{{"ann", "wrong"}, {"ann", ""}, {"", ""}, person(""), person("nobody"), person("ann "), person("eve,ou=former")} {
 			r.ErrorIs(r.enter(wrong, "/"), errLogin, wrong)
 		}
 		r.NotContains(r.log.String(), "hunter2")
@@ -113,6 +119,23 @@ func TestDirectory(t *testing.T) {
 		r.ErrorIs(r.enter(person("ann"), "/"), errLogin)
 		r.addNamesake("ann")
 		r.NoError(r.enter(person("ann"), "/"))
+	})
+
+	t.Run("a name that a certificate has proved", func(t *testing.T) {
+		logIn := func(name, conf string) (auth.Principal, error) {
+			var s server.Server
+			configured(t, d.conf()+byPattern+byGroup+conf, new(logBuffer))(&s)
+			backend, err := ldap.New(*s.Config.Logins.LDAP)
+			require.NoError(t, err)
+			return backend.Login(t.Context(), auth.Credentials{Name: name, Proof: auth.ByCertificate})
+		}
+		_, err := logIn("ann", "")
+		require.ErrorContains(t, err, "auth_ldap.other_bind")
+		_, err = logIn("nobody", asBroker)
+		require.ErrorContains(t, err, "no such entry")
+		ann, err := logIn("ann", asBroker)
+		require.NoError(t, err)
+		require.Equal(t, []string{"administrator"}, ann.Tags)
 	})
 
 	t.Run("links", func(t *testing.T) {

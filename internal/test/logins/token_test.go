@@ -148,6 +148,9 @@ func TestExpiryEndsAccessUntilTheSecretIsUpdated(t *testing.T) {
 	c, prudent := r.dial(i.token(everything, nil)), r.dial(i.token(everything, nil))
 	cancels := c.NotifyCancel(make(chan string, 1))
 	c.Subscribe("q", "mine", nil)
+	_, err := c.Consume("amq.rabbitmq.reply-to", "replies", true, false, false, false, nil)
+	r.NoError(err)
+	c.SendMessages("", admin.DurableQueue("requests", nil), amqp.Publishing{ReplyTo: "amq.rabbitmq.reply-to"})
 	deliveries := prudent.Subscribe("renewed", "", nil)
 
 	r.Contains(r.refused(c, func(publisher *amqptest.Client) {
@@ -159,6 +162,8 @@ func TestExpiryEndsAccessUntilTheSecretIsUpdated(t *testing.T) {
 		r.Equal("mine", amqptest.Next(t, cancels))
 		publishing("", "nowhere")(publisher)
 	}), "Provided JWT token has expired at timestamp")
+	admin.Post("", admin.Take("requests").ReplyTo, "too late")
+	r.Equal("replies", amqptest.Next(t, cancels))
 	admin.Send("", "q", "stays")
 	r.Equal(1, admin.Depth("q"))
 	r.refused(c, func(c *amqptest.Client) { _, _, _ = c.Get("q", true) })
