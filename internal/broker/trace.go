@@ -87,7 +87,7 @@ func (c *Client) trace(key string, channel uint16, m *message.Message, own amqp.
 
 // propertyTable has the names and types that RabbitMQ's traces have.
 func propertyTable(p *amqp.Properties) (t amqp.Table) {
-	for property := range amqp.Property(amqp.PropertyCount) {
+	for property := range amqp.PropertyCount {
 		var value amqp.Value
 		switch {
 		case !p.Has(property):
