@@ -60,9 +60,6 @@ func newConn(raw net.Conn, maxBody int) *Conn {
 // FrameMax returns the size of the largest frame that may be sent.
 func (c *Conn) FrameMax() int { return c.frameMax }
 
-// Ended is closed once the connection has failed or been closed.
-func (c *Conn) Ended() <-chan struct{} { return c.ended }
-
 // Err returns why the connection has ended, or nil.
 func (c *Conn) Err() error {
 	c.mu.Lock()

@@ -105,7 +105,7 @@ func TestSilentServerIsGivenUp(t *testing.T) {
 	cfg.Timeout = time.Minute
 	c, err := Dial(t.Context(), cfg)
 	require.NoError(t, err)
-	<-c.Ended()
+	<-c.ended
 	assert.ErrorContains(t, c.Close(t.Context()), "no heartbeat")
 }
 

@@ -10,6 +10,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
@@ -80,7 +81,7 @@ func (m *migration) follow(ctx context.Context) {
 			next.began = began
 		}
 		f.publish(next)
-		_ = sleep(ctx, pause) // the loop sees the end of ctx
+		await.Sleep(ctx, pause) // the loop sees the end of ctx
 		lastTook = took
 	}
 	f.running.Wait()

@@ -11,6 +11,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
@@ -102,7 +103,7 @@ func (f *follower) run(ctx context.Context) {
 			f.update(func(s *standing) { s.obstacle, s.busyAt = err, time.Now() })
 			pause = max(pause, resendPause)
 		}
-		_ = sleep(ctx, pause) // the loop sees the end of ctx
+		await.Sleep(ctx, pause) // the loop sees the end of ctx
 	}
 }
 
@@ -113,7 +114,7 @@ func (f *follower) attempt(ctx context.Context) error {
 		return err
 	}
 	defer hangUp(ch)
-	for ; ctx.Err() == nil; _ = sleep(ctx, f.pollInterval()) {
+	for ; ctx.Err() == nil; await.Sleep(ctx, f.pollInterval()) {
 		v, asked := f.verdict.Load(), time.Now()
 		now, err := f.source.inspectOn(ch, v.queue.Name)
 		if err != nil {
@@ -317,7 +318,7 @@ func (f *follower) hold(ctx context.Context, x *transfer, ch *amqp091.Channel, c
 	}
 	for pause := min(minHold<<min(failures, 10), longest); cause != nil; cause, pause = f.renew(x), f.pollInterval() {
 		f.update(func(s *standing) { s.obstacle = cause })
-		if sleep(ctx, pause) != nil {
+		if !await.Sleep(ctx, pause) {
 			return cause
 		}
 		switch others, err := f.poll(x, ch); {

@@ -235,12 +235,3 @@ func (m *migration) printLine(w io.Writer, format string, args ...any) {
 	defer m.output.Unlock()
 	_, _ = fmt.Fprintln(w, terminal.Printable(fmt.Sprintf(format, args...)))
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -11,6 +11,7 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
@@ -69,8 +70,8 @@ func (m *migration) moveMessages(ctx context.Context) error {
 		if round > 1 || !m.hasObstacle(errConsumers) {
 			break
 		}
-		if err := sleep(ctx, farewell); err != nil {
-			return err
+		if !await.Sleep(ctx, farewell) {
+			return ctx.Err()
 		}
 	}
 	return nil
@@ -166,8 +167,8 @@ func (m *migration) awaitStatistics(ctx context.Context) error {
 		if !waited {
 			m.progress("Waiting for the source to count what is left")
 		}
-		if err := sleep(ctx, time.Second); err != nil {
-			return err
+		if !await.Sleep(ctx, time.Second) {
+			return ctx.Err()
 		}
 	}
 	return nil

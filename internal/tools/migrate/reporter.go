@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
@@ -108,7 +109,7 @@ func newReporter(f *following) *reporter {
 }
 
 func (r *reporter) run(ctx context.Context) {
-	for sleep(ctx, reportTick) == nil {
+	for await.Sleep(ctx, reportTick) {
 		r.report(time.Now())
 	}
 }

@@ -9,6 +9,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
@@ -115,7 +116,7 @@ func (m *migration) findRivals(ctx context.Context) (found rivals, err error) {
 // checkRivals refuses to start beside one, which thus goes on undisturbed.
 func (m *migration) checkRivals(ctx context.Context) error {
 	err := m.findConflict(ctx)
-	if err != nil && sleep(ctx, farewell) == nil {
+	if err != nil && await.Sleep(ctx, farewell) {
 		err = m.findConflict(ctx)
 	}
 	return err
