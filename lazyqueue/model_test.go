@@ -226,7 +226,7 @@ func (m *model) catchUp() {
 		}
 	}
 	got := m.queue.Stats()
-	got.Totals, got.HasRoom, got.Memory, got.BusyKeys, got.Dying = Totals{}, false, 0, 0, 0
+	got.Totals, got.HasRoom, got.NextPriority, got.Memory, got.BusyKeys, got.Dying = Totals{}, false, 0, 0, 0, 0
 	require.Equal(m.t, want, got)
 }
 

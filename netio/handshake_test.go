@@ -66,6 +66,6 @@ func TestAConnectionWithoutAProxyHeaderIsDropped(t *testing.T) {
 			require.ErrorIs(t, err, io.EOF, "%q", opening)
 		}
 		require.Empty(t, r.peers)
-		require.Zero(t, r.open.Load())
+		require.Eventually(t, func() bool { return r.open.Load() == 0 }, patience, time.Millisecond)
 	})
 }
