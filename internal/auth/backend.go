@@ -21,7 +21,7 @@ const (
 
 // Backend knows users and what they may do. Its methods may wait for another
 // server, so they are never called on an event loop or under a lock. An error is a
-// Denial if the answer is no, and anything else if there is no answer. None holds a secret.
+// DenialError if the answer is no, and anything else if there is no answer. None holds a secret.
 type Backend interface {
 	// Login returns whom the credentials prove. The Chain fills in Authn, Authz and Origin.
 	Login(context.Context, Credentials) (Principal, error)
@@ -32,17 +32,17 @@ type Backend interface {
 	RestrictsKeys(p *Principal, vhost string) bool
 }
 
-// A Denial is a back end's no, with the reason if it has one.
-type Denial string
+// A DenialError is a back end's no, with the reason if it has one.
+type DenialError string
 
-// ErrDenied is the Denial that gives no reason.
-const ErrDenied Denial = "denied"
+// ErrDenied is the DenialError that gives no reason.
+const ErrDenied DenialError = "denied"
 
-func (d Denial) Error() string { return string(d) }
+func (d DenialError) Error() string { return string(d) }
 
-// Expired is the Denial of a token whose time is up, in RabbitMQ's words.
-func Expired(at, now time.Time) Denial {
-	return Denial(fmt.Sprintf("Provided JWT token has expired at timestamp %d (validated at %d)", at.Unix(), now.Unix()))
+// Expired is the DenialError of a token whose time is up, in RabbitMQ's words.
+func Expired(at, now time.Time) DenialError {
+	return DenialError(fmt.Sprintf("Provided JWT token has expired at timestamp %d (validated at %d)", at.Unix(), now.Unix()))
 }
 
 // Proof is how a client shows who it is.

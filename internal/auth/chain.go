@@ -49,12 +49,12 @@ func (ch *Chain) Login(ctx context.Context, c Credentials) (Principal, error) {
 		reasons, allDenied = append(reasons, err.Error()), allDenied && IsDenial(err)
 	}
 	if len(reasons) == 0 {
-		return Principal{}, Denial("no back end takes tokens")
+		return Principal{}, DenialError("no back end takes tokens")
 	}
 	if !allDenied {
 		return Principal{}, errors.New(strings.Join(reasons, "; "))
 	}
-	return Principal{}, Denial(strings.Join(reasons, "; "))
+	return Principal{}, DenialError(strings.Join(reasons, "; "))
 }
 
 // Renew logs a principal in again with a newer token, by the step that has accepted it before.
@@ -62,7 +62,7 @@ func (ch *Chain) Renew(ctx context.Context, old *Principal, token string) (Princ
 	// The first back end may have taken the old token as a password.
 	p, err := ch.try(ctx, Step{old.Authn, old.Authz}, Credentials{Name: old.Name, Password: token, Origin: old.Origin})
 	if err == nil && p.Name != old.Name {
-		return Principal{}, Denial("the new token is another user's")
+		return Principal{}, DenialError("the new token is another user's")
 	}
 	return p, err
 }
@@ -95,7 +95,7 @@ func (ch *Chain) try(ctx context.Context, step Step, c Credentials) (Principal, 
 // checkName keeps out the empty name above all, which stands for the operator in places.
 func checkName(name string) error {
 	if name == "" || len(name) > maxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return Denial("the user's name is empty, too long or not plain text")
+		return DenialError("the user's name is empty, too long or not plain text")
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (ch *Chain) Check(ctx context.Context, p *Principal, r Request) error {
 	backend := ch.Backends[p.Authz]
 	switch {
 	case backend == nil:
-		return Denial(fmt.Sprintf("this node has no back end %q", p.Authz))
+		return DenialError(fmt.Sprintf("this node has no back end %q", p.Authz))
 	case r.Resource != VHost || !p.IsDelegate:
 		return backend.Check(ctx, p, r)
 	case slices.Contains(p.VHosts, r.VHost):
@@ -122,6 +122,6 @@ func (ch *Chain) RestrictsKeys(p *Principal, vhost string) bool {
 
 // IsDenial tells a back end's no from its failure to answer.
 func IsDenial(err error) bool {
-	_, ok := errors.AsType[Denial](err)
+	_, ok := errors.AsType[DenialError](err)
 	return ok
 }

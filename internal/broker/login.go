@@ -26,7 +26,7 @@ func (b *Broker) Login(ctx context.Context, c auth.Credentials) (*auth.Principal
 	p, err := b.logins.Login(ctx, c)
 	// It goes by the principal's name, since a client may send any along with a token.
 	if err == nil && slices.ContainsFunc(b.options.LoopbackUsers, p.IsCalled) && !c.IsLoopback() {
-		err = auth.Denial("the user may log in from loopback only")
+		err = auth.DenialError("the user may log in from loopback only")
 	}
 	if err != nil {
 		b.RecordRefusal(cmp.Or(p.Name, shownName(c.Name)), c.Origin, err.Error())
@@ -51,7 +51,7 @@ func (u internalUsers) Login(_ context.Context, c auth.Credentials) (auth.Princi
 	user := u.broker.State().User(c.Name)
 	isProven := c.Proof == auth.ByCertificate || c.Authenticated != nil
 	if user == nil || !isProven && !auth.CheckPassword(user.HashingAlgorithm, user.PasswordHash, c.Password) {
-		return auth.Principal{}, auth.Denial("unknown user or wrong password")
+		return auth.Principal{}, auth.DenialError("unknown user or wrong password")
 	}
 	return auth.Principal{Name: user.Name, Tags: user.Tags}, nil
 }

@@ -72,7 +72,7 @@ func (b *Broker) grantsOf(state *topology.State, vhost, user string) *auth.Grant
 // errNoAnswer stands for the failure of a back end, whose details are not for clients.
 var errNoAnswer = errors.New("its login back end has not answered")
 
-// askBackend returns nil, an auth.Denial or errNoAnswer.
+// askBackend returns nil, an auth.DenialError or errNoAnswer.
 func (b *Broker) askBackend(ctx context.Context, p *auth.Principal, request auth.Request) error {
 	err := b.logins.Check(ctx, p, request)
 	if err == nil || auth.IsDenial(err) {

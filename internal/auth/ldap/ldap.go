@@ -86,13 +86,13 @@ func (b *Backend) Login(ctx context.Context, c auth.Credentials) (auth.Principal
 	isProven := c.Proof == auth.ByCertificate || c.Authenticated != nil && c.Authenticated.HasToken()
 	switch {
 	case c.Name == "" || c.Name != strings.Join(strings.Fields(c.Name), " "): // a directory would pass over those spaces
-		return auth.Principal{}, auth.Denial("the name is empty or has spare spaces")
+		return auth.Principal{}, auth.DenialError("the name is empty or has spare spaces")
 	case isProven && b.options.OtherBind.IsUser():
 		return auth.Principal{}, errNoPassword
 	case isProven:
 		c.Password = ""
 	case c.Password == "":
-		return auth.Principal{}, auth.Denial("the password is empty")
+		return auth.Principal{}, auth.DenialError("the password is empty")
 	}
 	p := auth.Principal{Name: c.Name, Password: c.Password}
 	if err := b.withSession(ctx, b.logins, &p, (*session).logIn); err != nil {
@@ -152,7 +152,7 @@ func (s *session) lookUp() (dn string, err error) {
 	case err != nil:
 		return "", err
 	case len(entries) != 1:
-		return "", auth.Denial(fmt.Sprintf("%d entries have that %s", len(entries), o.LookupAttribute))
+		return "", auth.DenialError(fmt.Sprintf("%d entries have that %s", len(entries), o.LookupAttribute))
 	}
 	return entries[0].DN, nil
 }

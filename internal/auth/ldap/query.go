@@ -14,7 +14,7 @@ import (
 
 // Query is a question about a user.
 type Query interface {
-	// holds returns false with an auth.Denial if the question makes no sense, as for a group
+	// holds returns false with an auth.DenialError if the question makes no sense, as for a group
 	// that does not exist or that we may not see. Not does not turn that into a yes.
 	holds(*session) (bool, error)
 }
@@ -130,7 +130,7 @@ func (q For) holds(s *session) (bool, error) {
 			return c.Query.holds(s)
 		}
 	}
-	return false, auth.Denial("no case applies")
+	return false, auth.DenialError("no case applies")
 }
 
 func (q Not) holds(s *session) (bool, error) {
@@ -167,7 +167,7 @@ func (q Match) holds(s *session) (bool, error) {
 	return s.compare(q.Subject, q.Pattern, Template.asPattern, func(subject, expr string) (bool, error) {
 		compiled, err := pattern.Compile(expr)
 		if err != nil {
-			return false, auth.Denial("an attribute is no regular expression")
+			return false, auth.DenialError("an attribute is no regular expression")
 		}
 		return compiled.Match(subject)
 	})
@@ -187,9 +187,9 @@ func (s *session) compare(left, right Value, fillRight filler, test func(a, b st
 	case err != nil:
 		return false, err
 	case len(lefts) == 0 || len(rights) == 0:
-		return false, auth.Denial("an attribute is missing or hidden")
+		return false, auth.DenialError("an attribute is missing or hidden")
 	case len(lefts) > 1 && len(rights) > 1:
-		return false, auth.Denial("two lists cannot be compared")
+		return false, auth.DenialError("two lists cannot be compared")
 	}
 	for _, a := range lefts {
 		for _, b := range rights {

@@ -19,8 +19,8 @@ import (
 const maxEntries = 10000
 
 const (
-	errNoPassword = auth.Denial("the directory cannot be asked without the user's password, unless auth_ldap.other_bind names another")
-	errNoEntry    = auth.Denial("no such entry")
+	errNoPassword = auth.DenialError("the directory cannot be asked without the user's password, unless auth_ldap.other_bind names another")
+	errNoEntry    = auth.DenialError("no such entry")
 )
 
 // session is one login or check. It connects when it first needs the directory.
@@ -72,7 +72,7 @@ func (s *session) bind(who Bind) error {
 		s.boundAs = &who
 		return nil
 	case isWrongLogin(err) && who.IsUser():
-		return auth.Denial("unknown user or wrong password")
+		return auth.DenialError("unknown user or wrong password")
 	case isWrongLogin(err):
 		return fmt.Errorf("the directory refuses the broker's own bind as %q", who.DN)
 	}

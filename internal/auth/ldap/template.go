@@ -77,7 +77,7 @@ func (t Template) fill(v variables, escape func(name, value string) string) (fil
 	filled = variablePattern.ReplaceAllStringFunc(string(t), func(variable string) string {
 		value, ok := v[nameOf(variable)]
 		if !ok {
-			err = auth.Denial(`the name is not of the form DOMAIN\user`)
+			err = auth.DenialError(`the name is not of the form DOMAIN\user`)
 		}
 		return escape(nameOf(variable), value)
 	})

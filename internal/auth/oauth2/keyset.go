@@ -23,7 +23,7 @@ const (
 	outageLife = time.Minute
 )
 
-var errUnknownKey = auth.Denial("the token's key is unknown")
+var errUnknownKey = auth.DenialError("the token's key is unknown")
 
 // keySet holds the keys of one provider.
 type keySet struct {

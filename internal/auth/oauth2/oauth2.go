@@ -98,7 +98,7 @@ func (b *Backend) verify(ctx context.Context, text string) (*ResourceServer, cla
 	var unverified, verified claims
 	token, err := jwt.ParseSigned(strings.TrimSpace(text), allAlgorithms)
 	if err != nil || token.UnsafeClaimsWithoutVerification(&unverified) != nil {
-		return nil, nil, auth.Denial("the password is no signed JSON Web Token")
+		return nil, nil, auth.DenialError("the password is no signed JSON Web Token")
 	}
 	// The audience says whose keys count, and is then verified along with all else.
 	server, err := b.serverFor(unverified)
@@ -111,9 +111,9 @@ func (b *Backend) verify(ctx context.Context, text string) (*ResourceServer, cla
 	case err != nil:
 		return nil, nil, err
 	case !key.verifies(header.Algorithm), !server.Provider.allows(header.Algorithm):
-		return nil, nil, auth.Denial("the token's algorithm " + header.Algorithm + " is not allowed with its key")
+		return nil, nil, auth.DenialError("the token's algorithm " + header.Algorithm + " is not allowed with its key")
 	case token.Claims(key.Key, &verified) != nil:
-		return nil, nil, auth.Denial("the token's signature is wrong")
+		return nil, nil, auth.DenialError("the token's signature is wrong")
 	}
 	return server, verified, nil
 }
@@ -132,11 +132,11 @@ func (b *Backend) serverFor(c claims) (*ResourceServer, error) {
 	case len(named) == 1:
 		return named[0], nil
 	case len(named) > 1:
-		return nil, auth.Denial("the token's audience has more than one of our resource servers")
+		return nil, auth.DenialError("the token's audience has more than one of our resource servers")
 	case len(open) == 1:
 		return open[0], nil
 	}
-	return nil, auth.Denial("the token's audience lacks the resource server's id")
+	return nil, auth.DenialError("the token's audience lacks the resource server's id")
 }
 
 // checkTime returns the expiry, which is zero if there is none.
@@ -144,12 +144,12 @@ func (c claims) checkTime(now time.Time) (expires time.Time, err error) {
 	var exp, nbf *jwt.NumericDate
 	for name, date := range map[string]**jwt.NumericDate{"exp": &exp, "nbf": &nbf} {
 		if raw, given := c[name]; given && json.Unmarshal(raw, date) != nil {
-			return expires, auth.Denial("the token's " + name + " is no number")
+			return expires, auth.DenialError("the token's " + name + " is no number")
 		}
 	}
 	switch {
 	case nbf != nil && int64(*nbf) > now.Add(clockSkew).Unix():
-		return expires, auth.Denial("the token is not valid yet")
+		return expires, auth.DenialError("the token is not valid yet")
 	case exp != nil && int64(*exp) <= now.Unix():
 		return expires, auth.Expired(exp.Time(), now)
 	}

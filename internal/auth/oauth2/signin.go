@@ -83,10 +83,10 @@ func (s *SignIn) Begin(ctx context.Context, redirectURI string) (Attempt, error)
 	return a, err
 }
 
-// Redeem gets tokens. The error is an auth.Denial if the provider has refused the grant.
+// Redeem gets tokens. The error is an auth.DenialError if the provider has refused the grant.
 func (s *SignIn) Redeem(ctx context.Context, g Grant) (tokens Tokens, err error) {
 	if g.RefreshToken == "" && (g.Code == "" || g.Verifier == "") {
-		return tokens, auth.Denial("a code and its verifier are needed, or a refresh token")
+		return tokens, auth.DenialError("a code and its verifier are needed, or a refresh token")
 	}
 	err = s.withProvider(ctx, g.RedirectURI, func(ctx context.Context, cfg *oauth2.Config, endpoints Endpoints) (err error) {
 		var token *oauth2.Token
@@ -167,7 +167,7 @@ func withoutBody(err error) error {
 	case !ok:
 		return err
 	case refusal.ErrorCode != "" && refusal.Response.StatusCode < http.StatusInternalServerError:
-		return auth.Denial(fmt.Sprintf("the provider has answered %.64q", refusal.ErrorCode))
+		return auth.DenialError(fmt.Sprintf("the provider has answered %.64q", refusal.ErrorCode))
 	default:
 		return fmt.Errorf("the token endpoint has answered with status %d", refusal.Response.StatusCode)
 	}

@@ -23,7 +23,7 @@ func TestLinkHasItsSettersRightsAndNotThoseOfANamesake(t *testing.T) {
 	t.Parallel()
 	i := newIssuer(t)
 	r := start(t, i.conf)
-	r.addNamesake("ann")
+	r.addNamesake()
 	r.want(http.StatusCreated, guest, "PUT vhosts/other", "")
 	r.want(http.StatusCreated, guest, "PUT permissions/other/ann", `{"configure":".*","write":".*","read":".*"}`)
 	admin := r.dial(guest)
@@ -93,7 +93,7 @@ func TestAnotherNodeActsWithTheCallersRights(t *testing.T) {
 	i, log := newIssuer(t), new(logBuffer)
 	nodes := clustertest.Start(t, 3, configured(t, i.conf, log)).Nodes
 	near, far := &rig{require.New(t), t, nodes[0].Broker, log}, &rig{require.New(t), t, nodes[1].Broker, log}
-	near.addNamesake("ann")
+	near.addNamesake()
 	ann := i.token("mq.tag:management mq.configure:*/ann-* mq.read:*/dead mq.write:*/amq.default", nil)
 
 	there := fmt.Sprintf(`{"durable":true,"node":%q}`, nodes[1].Name)

@@ -117,7 +117,7 @@ func TestDirectory(t *testing.T) {
 	t.Run("internal permissions", func(t *testing.T) {
 		r := start(t, d.conf()+byPattern+"auth_backends.2.authz = internal")
 		r.ErrorIs(r.enter(person("ann"), "/"), errLogin)
-		r.addNamesake("ann")
+		r.addNamesake()
 		r.NoError(r.enter(person("ann"), "/"))
 	})
 

@@ -127,10 +127,10 @@ func (r *rig) get(as login, path string) string {
 	return r.want(http.StatusOK, as, "GET "+path, "")
 }
 
-// addNamesake makes an internal user who may do everything.
-func (r *rig) addNamesake(name string) {
-	r.want(http.StatusCreated, guest, "PUT users/"+name, `{"password":"internal","tags":"administrator"}`)
-	r.want(http.StatusCreated, guest, "PUT permissions/%2F/"+name, `{"configure":".*","write":".*","read":".*"}`)
+// addNamesake makes an internal user named ann, who may do everything.
+func (r *rig) addNamesake() {
+	r.want(http.StatusCreated, guest, "PUT users/ann", `{"password":"internal","tags":"administrator"}`)
+	r.want(http.StatusCreated, guest, "PUT permissions/%2F/ann", `{"configure":".*","write":".*","read":".*"}`)
 }
 
 // refused runs something on a new channel, which must be closed with 403 for it, and returns the text.

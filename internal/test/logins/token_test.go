@@ -104,7 +104,7 @@ func TestScopesAreThePermissions(t *testing.T) {
 	t.Parallel()
 	i := newIssuer(t)
 	r := start(t, i.conf+"auth_oauth2.additional_scopes_key = realm.roles\nauth_oauth2.scope_aliases.sender = mq.write:%2F/amq.*/eu.*")
-	r.addNamesake("ann")
+	r.addNamesake()
 	c := r.dial(i.token("mq.configure:*/{sub}-* mq.read:*/ann-* mq.write:*/dead", claims{"realm": claims{"roles": []string{"sender"}}}))
 
 	c.DurableQueue("ann-1", amqp.Table{"x-dead-letter-exchange": "dead"})
@@ -179,7 +179,7 @@ func TestUpdatedSecretBringsItsOwnRights(t *testing.T) {
 	t.Parallel()
 	i := newIssuer(t)
 	r := start(t, i.conf)
-	r.addNamesake("ann")
+	r.addNamesake()
 	c := r.dial(i.token(everything, nil))
 	cancels := c.NotifyCancel(make(chan string, 1))
 	c.Subscribe(c.DurableQueue("q", nil), "mine", nil)
@@ -212,7 +212,7 @@ func TestBearerOnTheAPI(t *testing.T) {
 	r.Contains(r.want(http.StatusUnauthorized, i.token(everything, nil), "GET whoami", ""), "Not management user")
 	r.want(http.StatusUnauthorized, i.token("mq.tag:administrator", claims{"exp": 1}), "GET whoami", "")
 
-	r.addNamesake("ann")
+	r.addNamesake()
 	r.want(http.StatusCreated, i.token("mq.tag:administrator", nil), "PUT vhosts/new", "")
 	r.JSONEq(`[]`, r.get(guest, "vhosts/new/permissions"), "the namesake gains nothing")
 
@@ -230,7 +230,7 @@ func TestTokenWithInternalPermissions(t *testing.T) {
 	i := newIssuer(t)
 	r := start(t, i.conf+"auth_backends.1.authz = internal")
 	r.ErrorIs(r.enter(i.token(everything, nil), "/"), errLogin)
-	r.addNamesake("ann")
+	r.addNamesake()
 	c := r.dial(i.token("", nil))
 	c.Send("", c.DurableQueue("q", nil), "1")
 	r.want(http.StatusNoContent, guest, "DELETE users/ann", "")
