@@ -41,7 +41,7 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["**/internal/amqp/**", "**/internal/codec/**", "**/internal/rangeset/**", "**/internal/packedmap/**", "**/internal/vfs/**", "**/internal/auth/**", "**/internal/alarm/**", "**/internal/await/**", "**/wal/*.go", "**/router/*.go", "**/netio/*.go", "**/confirm/*.go", "!$test"]
+          files: ["**/internal/amqp/**", "**/internal/amqp10/**", "**/internal/codec/**", "**/internal/rangeset/**", "**/internal/packedmap/**", "**/internal/vfs/**", "**/internal/auth/**", "**/internal/alarm/**", "**/internal/await/**", "**/wal/*.go", "**/router/*.go", "**/netio/*.go", "**/confirm/*.go", "!$test"]
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/model, desc: it lies above this package}
             - {pkg: github.com/stowmq/stowmq/internal/store, desc: it lies above this package}
@@ -134,6 +134,7 @@ linters:
           files: ["**/internal/front/endpoint/**", "!$test"]
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/front/amqp091, desc: the endpoint knows no protocol}
+            - {pkg: github.com/stowmq/stowmq/internal/front/amqp10, desc: the endpoint knows no protocol}
             - {pkg: github.com/stowmq/stowmq/internal/front/mgmt, desc: the endpoint knows no protocol}
             - {pkg: github.com/stowmq/stowmq/internal/front/telemetry, desc: the endpoint knows no protocol}
         tools:
