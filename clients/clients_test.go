@@ -3,9 +3,10 @@
 // Package clients drives a broker with AMQP libraries from other languages. Run
 // it through clients/run, which installs them.
 //
-// Each program is given AMQP_URL and QUEUE, an empty durable queue whose name
-// also prefixes all that the program declares. It makes its own assertions, and
-// ends by publishing "done" to the queue.
+// Each program is given AMQP_URL and QUEUE, and makes its own assertions. For one
+// of AMQP 0-9-1, QUEUE is an empty durable queue whose name also prefixes all that
+// the program declares, and it ends by publishing "done" there. One of AMQP 1.0
+// goes on a tour.
 package clients
 
 import (
@@ -13,6 +14,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -20,6 +22,7 @@ import (
 	"testing"
 	"time"
 
+	amqp091 "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
@@ -75,15 +78,29 @@ func java(scenario string) []string {
 	return []string{"java", "-XX:TieredStopAtLevel=1", "-cp", classpath, "java/WithJavaClient.java", scenario}
 }
 
-// drive runs one program, passes each line that it prints to onLine, and checks
-// what it left behind.
-func drive(t *testing.T, url string, command []string, onLine func(string)) {
-	queue := amqptest.Dial(t, url).DurableQueue("clients-"+strings.ToLower(rand.Text()[:8]), nil)
-	defer func() {
-		_, err := amqptest.Dial(t, url).QueueDelete(queue, false, false, false)
-		require.NoError(t, err)
-	}()
+func uniqueName() string { return "clients-" + strings.ToLower(rand.Text()[:8]) }
 
+func removeAfter(t *testing.T, url, queue string) {
+	t.Cleanup(func() {
+		conn, err := amqp091.Dial(url)
+		require.NoError(t, err)
+		defer conn.Close()
+		_, err = must(conn.Channel())(t).QueueDelete(queue, false, false, false)
+		require.NoError(t, err)
+	})
+}
+
+// drive runs a program of AMQP 0-9-1, and checks what it left behind.
+func drive(t *testing.T, url string, command []string, onLine func(string)) {
+	queue := amqptest.Dial(t, url).DurableQueue(uniqueName(), nil)
+	removeAfter(t, url, queue)
+	runProgram(t, url, queue, command, func(line string, _ io.Writer) { onLine(line) })
+	// The program's connections are closed, so whatever it had not acked is back.
+	amqptest.Dial(t, url).Expect(queue, "done")
+}
+
+// runProgram passes each line that the program prints to onLine, with its standard input.
+func runProgram(t *testing.T, url, queue string, command []string, onLine func(line string, reply io.Writer)) {
 	ctx, cancel := context.WithTimeout(t.Context(), programLimit)
 	defer cancel()
 	program := exec.CommandContext(ctx, command[0], command[1:]...)
@@ -93,16 +110,12 @@ func drive(t *testing.T, url string, command []string, onLine func(string)) {
 	program.Cancel = func() error { return syscall.Kill(-program.Process.Pid, syscall.SIGKILL) }
 	var stderr bytes.Buffer
 	program.Stderr = &stderr
-	stdout, err := program.StdoutPipe()
-	require.NoError(t, err)
+	stdin, stdout := must(program.StdinPipe())(t), must(program.StdoutPipe())(t)
 	require.NoError(t, program.Start())
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
-		onLine(lines.Text())
+		onLine(lines.Text(), stdin)
 	}
 	if err := program.Wait(); err != nil {
 		t.Fatalf("%v: %v\n%s", command, err, &stderr)
 	}
-
-	// The program's connections are closed, so whatever it had not acked is back.
-	amqptest.Dial(t, url).Expect(queue, "done")
 }
