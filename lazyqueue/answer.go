@@ -61,7 +61,7 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	case Restore:
 		for _, ref := range refs {
 			q.unhold(ref)
-			q.restore(ref)
+			q.putBack(ref)
 		}
 	}
 	if c != nil {

@@ -30,17 +30,29 @@ func (p Place) Bookmark() Bookmark {
 	return append(make(Bookmark, p.Lane), rangeset.Range{First: p.Seq, End: p.Seq + 1})
 }
 
-// Scan reads the ready messages, highest priority and oldest first, and changes nothing.
+// States is a set of the states in which a scan finds messages.
+type States uint8
+
+// The states.
+const (
+	Ready States = 1 << iota
+	Waiting
+)
+
+// Scan reads the messages of some states, highest priority and oldest first, and changes
+// nothing. A waiting one comes at the place that it will return to, so it is found once
+// even if its wait ends meanwhile.
 // It leaves out what arrives after its start, and what has gone by the time that
 // it gets there. It waits for the disk, though never under the queue's lock, and
 // belongs to one goroutine.
 type Scan struct {
-	// Ready is how many messages were ready at the start.
-	Ready int64
+	// Ready and Waiting are how many of the queue's messages were so at the start, if it looks for those.
+	Ready, Waiting int64
 	// Damaged counts the unreadable messages that it has passed over.
 	Damaged int64
 
 	queue    *Queue
+	states   States
 	left     Bookmark
 	priority int
 	sides    [lanesPerPriority]side
@@ -55,12 +67,21 @@ type side struct {
 	known bool
 }
 
-// Scan starts a scan of what a bookmark has left, or of the whole queue if that
+// Scan starts a scan of the ready messages that a bookmark has left, or of all if that
 // is nil. It must be closed.
-func (q *Queue) Scan(from Bookmark) *Scan {
+func (q *Queue) Scan(from Bookmark) *Scan { return q.ScanStates(from, Ready) }
+
+// ScanStates is Scan for the messages in any of states.
+func (q *Queue) ScanStates(from Bookmark, states States) *Scan {
 	q.lock()
 	defer q.mu.Unlock()
-	s := &Scan{Ready: q.ready.Count, queue: q, left: make(Bookmark, len(q.lanes)), priority: len(q.lanes)/lanesPerPriority - 1}
+	s := &Scan{queue: q, states: states, left: make(Bookmark, len(q.lanes)), priority: len(q.lanes)/lanesPerPriority - 1}
+	if states&Ready != 0 {
+		s.Ready = q.ready.Count
+	}
+	if states&Waiting != 0 {
+		s.Waiting = q.waiting.Count
+	}
 	for i := range s.sides {
 		s.sides[i].reader = store.NewReader()
 	}
@@ -130,8 +151,8 @@ func (s *Scan) pass(limit uint64) (Place, uint64, error) {
 		// have more than the rest of the limit mixed in with it.
 		lane := uint16(s.priority * lanesPerPriority)
 		half := max(limit/2, 1)
-		last, count, err := s.queue.reach(lane, s.left[lane], half)
-		other, otherCount, _ := s.queue.reach(lane+1, s.left[lane+1], half)
+		last, count, err := s.queue.reach(lane, s.states, s.left[lane], half)
+		other, otherCount, _ := s.queue.reach(lane+1, s.states, s.left[lane+1], half)
 		if err != nil {
 			return Place{}, 0, err
 		}
@@ -164,22 +185,39 @@ func (s *Scan) read(p Place) (*store.Entry, error) {
 	return s.sides[p.Lane%lanesPerPriority].reader.Read(s.queue.lanes[p.Lane].stream, p.Seq)
 }
 
-// reach counts off up to limit of a lane's ready messages from the start of
+// reach counts off up to limit of a lane's messages in states from the start of
 // within, and returns the last of them and their number.
-func (q *Queue) reach(lane uint16, within rangeset.Range, limit uint64) (last Place, count uint64, err error) {
+func (q *Queue) reach(lane uint16, states States, within rangeset.Range, limit uint64) (last Place, count uint64, err error) {
 	q.lock()
 	defer q.mu.Unlock()
 	if q.deleted {
 		return last, 0, ErrDeleted
 	}
-	for r := range q.lanes[lane].ready.Within(within.First, within.End) {
-		n := min(r.End-r.First, limit-count)
-		last, count = (Place{lane, r.First + n - 1}), count+n
-		if count == limit {
+	for count < limit {
+		var next rangeset.Range
+		if states&Ready != 0 {
+			next = firstWithin(&q.lanes[lane].ready, within)
+		}
+		if states&Waiting != 0 {
+			if r := firstWithin(q.waiting.inLane(lane), within); r.End > 0 && (next.End == 0 || r.First < next.First) {
+				next = r
+			}
+		}
+		if next.End == 0 {
 			break
 		}
+		n := min(next.End-next.First, limit-count)
+		last, count, within.First = Place{lane, next.First + n - 1}, count+n, next.End
 	}
 	return last, count, nil
+}
+
+// firstWithin returns the zero Range if there is none.
+func firstWithin(set *rangeset.Set, within rangeset.Range) rangeset.Range {
+	for r := range set.Within(within.First, within.End) {
+		return r
+	}
+	return rangeset.Range{}
 }
 
 // describe adds to d what its earlier deliveries have left behind.
@@ -192,8 +230,8 @@ func (q *Queue) describe(d *Delivery) {
 }
 
 // Withdraw holds a message that a scan has found, wherever it lies, without
-// delivering it. It returns false if the message is no longer ready. Otherwise
-// an Answer must follow: Remove, or else Restore.
+// delivering it. It returns false if the message is neither ready nor waiting any more.
+// Otherwise an Answer must follow: Remove, or else Restore.
 func (q *Queue) Withdraw(ref Ref) (bool, error) {
 	q.lock()
 	defer q.mu.Unlock()
@@ -204,10 +242,14 @@ func (q *Queue) Withdraw(ref Ref) (bool, error) {
 	if ref.seq >= l.tail.End { // the caller has read the stream itself, ahead of Arrived
 		q.collectArrivals()
 	}
-	if !l.ready.Contains(ref.seq) {
+	switch r, waits := q.retryAt(ref.Place()); {
+	case waits:
+		q.waiting.dismiss(r)
+	case l.ready.Contains(ref.seq):
+		q.remove(l, ref.seq, ref.size)
+	default:
 		return false, nil
 	}
-	q.remove(l, ref.seq, ref.size)
 	q.held.add(1, int64(ref.size))
 	return true, nil
 }

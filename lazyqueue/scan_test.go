@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -123,5 +124,38 @@ func TestScanLeavesOutWhatGoesOrComesMeanwhile(t *testing.T) {
 		withdrawn, err := q.Withdraw(first.ref)
 		require.NoError(t, err)
 		require.False(t, withdrawn)
+	})
+}
+
+func TestScanFindsWaitingMessagesInTheirPlaces(t *testing.T) {
+	withRig(t, func(r *rig) {
+		q := r.newQueue(0, settingsWith(func(s *Settings) { s.Backoff = Backoff{Min: 1000, Max: 1000, Returned: true} }))
+		r.fill(q, 6, 10)
+		for _, answer := range []Answer{Requeue, Requeue, Ack, Requeue} {
+			got, err := r.get(q)
+			require.NoError(t, err)
+			r.answer(q, answer, got)
+		}
+		scan := func(states States, offset uint64) []receipt {
+			s := q.ScanStates(nil, states)
+			defer s.Close()
+			require.NoError(t, s.Skip(offset))
+			return r.readOn(s, 9)
+		}
+		require.Equal(t, []int{0, 1, 3, 4, 5}, idsOf(scan(Ready|Waiting, 0)))
+		require.Equal(t, []int{5}, idsOf(scan(Ready|Waiting, 4)))
+		waiting := scan(Waiting, 0)
+		require.Equal(t, []int{0, 1, 3}, idsOf(waiting))
+
+		for i, answer := range []Answer{Remove, Restore} {
+			withdrawn, err := q.Withdraw(waiting[i].ref)
+			require.NoError(t, err)
+			require.True(t, withdrawn)
+			r.answer(q, answer, waiting[i])
+		}
+		require.Equal(t, []int{1, 3}, idsOf(scan(Waiting, 0)), "what is put back goes on waiting")
+		time.Sleep(2 * time.Second)
+		require.Equal(t, []int{1, 3, 4, 5}, idsOf(scan(Ready, 0)))
+		require.Empty(t, scan(Waiting, 0))
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -30,7 +31,13 @@ func (a retry) isBefore(b retry) bool {
 // waitingRoom holds the messages that wait for a retry. The zero value is empty.
 type waitingRoom struct {
 	Amount
-	byDue *btree.BTreeG[retry] // nil while it is empty
+	*retries // nil while it is empty
+}
+
+type retries struct {
+	byDue *btree.BTreeG[retry]
+	// byLane has their seqs, for scans.
+	byLane map[uint16]*rangeset.Set
 }
 
 func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
@@ -38,30 +45,47 @@ func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
 }
 
 func (w *waitingRoom) admit(r retry) {
-	if w.byDue == nil {
-		w.byDue = newTree(retry.isBefore)
+	if w.retries == nil {
+		w.retries = &retries{newTree(retry.isBefore), make(map[uint16]*rangeset.Set)}
+	}
+	if w.byLane[r.ref.lane] == nil {
+		w.byLane[r.ref.lane] = new(rangeset.Set)
 	}
 	w.byDue.Set(r)
+	w.byLane[r.ref.lane].Add(r.ref.seq, r.ref.seq+1)
 	w.add(1, int64(r.ref.size))
 }
 
-// first and dismissFirst need a room that is not empty.
+// first needs a room that is not empty.
 func (w *waitingRoom) first() retry {
 	r, _ := w.byDue.Min()
 	return r
 }
 
-func (w *waitingRoom) dismissFirst() Ref {
-	r, _ := w.byDue.PopMin()
+// dismiss takes out one that is in the room.
+func (w *waitingRoom) dismiss(r retry) Ref {
+	r, _ = w.byDue.Delete(r)
+	w.byLane[r.ref.lane].Remove(r.ref.seq, r.ref.seq+1)
 	w.add(-1, -int64(r.ref.size))
 	if w.Count == 0 {
-		w.byDue = nil
+		w.retries = nil
 	}
 	return r.ref
 }
 
+// noSeqs is never changed.
+var noSeqs rangeset.Set
+
+// inLane returns the seqs of a lane's waiting messages, which the caller must not change.
+func (w *waitingRoom) inLane(lane uint16) *rangeset.Set {
+	if w.retries == nil || w.byLane[lane] == nil {
+		return &noSeqs
+	}
+	return w.byLane[lane]
+}
+
 func (w *waitingRoom) all(yield func(retry) bool) {
-	if w.byDue != nil {
+	if w.retries != nil {
 		w.byDue.Scan(yield)
 	}
 }
@@ -93,6 +117,33 @@ func (q *Queue) requeue(ref Ref, answer Answer) {
 	q.batch().SetAttempts(l.stream, ref.seq, attempts)
 }
 
+// Waits tells whether a message waits for a retry, and until when, in Unix milliseconds.
+func (q *Queue) Waits(p Place) (due int64, ok bool) {
+	q.lock()
+	defer q.mu.Unlock()
+	r, ok := q.retryAt(p)
+	return r.due, ok
+}
+
+func (q *Queue) retryAt(p Place) (retry, bool) {
+	if !q.waiting.inLane(p.Lane).Contains(p.Seq) {
+		return retry{}, false
+	}
+	attempts := q.lanes[p.Lane].attempts[p.Seq]
+	return retry{attempts.NotBefore, p.Ref(int(attempts.BodySize))}, true
+}
+
+// putBack takes back a message that was answered Restore. One that was withdrawn
+// while it waited goes on waiting.
+func (q *Queue) putBack(ref Ref) {
+	l := &q.lanes[ref.lane]
+	if due := l.attempts[ref.seq].NotBefore; due > 0 && !l.isHeldDeadLetter(ref.seq) && due > time.Now().UnixMilli() {
+		q.waiting.admit(retry{due, ref})
+	} else {
+		q.restore(ref)
+	}
+}
+
 // resumeWaits has those of a new lane's messages wait whose time has not come.
 func (q *Queue) resumeWaits(l *lane) {
 	now := time.Now().UnixMilli()
@@ -110,7 +161,7 @@ func (q *Queue) endWaits(t *headPass) {
 			t.due = min(t.due, due)
 			return
 		}
-		q.restore(q.waiting.dismissFirst())
+		q.restore(q.waiting.dismiss(q.waiting.first()))
 	}
 }
 
