@@ -69,6 +69,7 @@ var keys = []key{
 	{"delayed-retry-max", setting | prefixed, integer(0, MaxTTL)},
 	{"delayed-retry-multiplier", setting | prefixed, multiplier},
 	{"message-group-header", argument | compared | inPolicy | prefixed, headerName},
+	{"id-header", argument | compared | inPolicy | prefixed, headerName},
 	{"message-deduplication", setting | prefixed | drops, boolean},
 	{"cache-ttl", limit | prefixed, integer(1, MaxTTL)},
 	{"cache-size", limit | prefixed, integer(1, maxDedupSize)},

@@ -29,6 +29,9 @@ type QueueOptions struct {
 	HoldDeadLetters bool
 
 	Deduplication Deduplication
+
+	// IDHeader, unless empty, names a header by whose value a message can be found.
+	IDHeader string
 }
 
 // ForQueue works out the options of a queue from its validated arguments.
@@ -76,6 +79,7 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 		o.Overflow = RejectPublishDeadLetter
 	}
 	o.GroupHeader, _ = text(t, "message-group-header")
+	o.IDHeader, _ = text(t, "id-header")
 	if flag(t, "message-deduplication") {
 		o.Deduplication.TTL = time.Duration(intOr(t, "cache-ttl", DefaultDedupTTL.Milliseconds())) * time.Millisecond
 		o.Deduplication.Size = int(intOr(t, "cache-size", DefaultDedupSize))
