@@ -1,38 +1,14 @@
 // The pages that show where things are, on three real nodes.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { createServer } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { prepareCluster } from "./cluster.js";
 import { card, finish, row, uiTest } from "./fixture.js";
-import { guest, press, see, signIn, startBroker } from "./harness.js";
-
-/**
- * Nodes must know each other's ports before they start.
- * @param {number} count
- */
-async function freePorts(count) {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => /** @type {import("node:net").AddressInfo} */ (server.address()).port);
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return ports;
-}
+import { guest, press, see, signIn } from "./harness.js";
 
 uiTest("a node shows whom it waits for, and the leaders, members and lag as others stop", async (page) => {
-  const dir = await mkdtemp(join(tmpdir(), "stowmq-ui-"));
-  const secret = join(dir, "secret");
-  await writeFile(secret, "the secret of a test cluster", { mode: 0o600 });
-  const [httpPort, ...ports] = await freePorts(4);
-  const peers = ports.map((port, i) => `n${i}=127.0.0.1:${port}`);
-  const start = (/** @type {number} */ i) =>
-    startBroker(`node_name = n${i}\ncluster_peers = ${peers.join(",")}\ncluster_secret_file = ${secret}\n`, i === 0 ? httpPort : 0);
-
+  const { start, firstUrl: url, remove } = await prepareCluster();
   const waiting = start(0);
-  const url = `http://127.0.0.1:${httpPort}`;
   while (!(await fetch(url).catch(() => undefined))?.ok) await Promise.race([waiting, setTimeout(50)]);
   await page.goto(`${url}/#/nodes`);
   await see(page, "waiting for other nodes of its cluster: n1, n2");
@@ -66,6 +42,6 @@ uiTest("a node shows whom it waits for, and the leaders, members and lag as othe
   } finally {
     await page.goto("about:blank");
     await Promise.all(nodes.map((node) => node.stop()));
-    await rm(dir, { recursive: true });
+    await remove();
   }
 });

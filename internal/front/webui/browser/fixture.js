@@ -1,12 +1,16 @@
 // One broker and one browser for a file of tests, and a fresh signed-in tab for each test.
 
 /** @import { Page } from "playwright-core" */
+/** @import { Broker } from "./harness.js" */
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { startCluster } from "./cluster.js";
 import { guest, path, patienceMs, press, signIn, startBroker, startBrowser } from "./harness.js";
 
 export const [broker, browser] = await Promise.all([startBroker(), startBrowser()]);
-after(() => Promise.all([broker.stop(), browser.close()]));
+/** @type {ReturnType<typeof startCluster> | undefined} Started by the first test that needs it. */
+let cluster;
+after(() => Promise.all([broker.stop(), browser.close(), cluster?.then(({ stop }) => stop())]));
 
 /** The tests' vhost. Its slash and space must survive in every address. */
 export const vhost = "ui/test one";
@@ -18,8 +22,33 @@ await broker.api("PUT", path("vhosts", vhost), {});
  * @param {(page: Page) => Promise<void>} body
  */
 export function uiTest(name, body) {
+  signedInTest(name, async () => broker, body);
+}
+
+/**
+ * Is `uiTest` on the first of three nodes, over HTTPS. They have the tests' vhost. A file's tests share them, so one that
+ * stops a node comes last.
+ * @param {string} name
+ * @param {(page: Page, nodes: [Broker, Broker, Broker]) => Promise<void>} body
+ */
+export function clusterTest(name, body) {
+  const nodes = async () => (await (cluster ??= startCluster())).nodes;
+  async function first() {
+    const [node] = await nodes();
+    await node.api("PUT", path("vhosts", vhost), {});
+    return node;
+  }
+  signedInTest(name, first, async (page) => body(page, await nodes()));
+}
+
+/**
+ * @param {string} name
+ * @param {() => Promise<Broker>} site
+ * @param {(page: Page) => Promise<void>} body
+ */
+function signedInTest(name, site, body) {
   test(name, async (t) => {
-    const context = await browser.newContext({ viewport: { width: 1360, height: 900 } });
+    const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, ignoreHTTPSErrors: true });
     t.after(() => context.close());
     context.setDefaultTimeout(patienceMs);
     const page = await context.newPage();
@@ -32,7 +61,7 @@ export function uiTest(name, body) {
       if (message.type() === "error" && !refusal) errors.push(message.text());
     });
     try {
-      await page.goto(broker.url);
+      await page.goto((await site()).secureUrl);
       await signIn(page, guest);
       await page.getByRole("heading", { name: "Overview" }).waitFor();
       await body(page);
@@ -50,7 +79,7 @@ export function uiTest(name, body) {
  * @param {...string} names
  */
 export async function visit(page, section, ...names) {
-  await page.goto(`${broker.url}/#/${path(section, ...names)}`);
+  await page.goto(`${new URL(page.url()).origin}/#/${path(section, ...names)}`);
   await page.locator(`[aria-current][href="#/${section}"]`).waitFor();
 }
 
@@ -88,6 +117,21 @@ export async function fill(page, values) {
 export async function finish(page, name) {
   await press(page.getByRole("dialog"), name);
   await page.locator("dialog").waitFor({ state: "detached" });
+}
+
+/** @param {Page} page */
+export const onPhone = (page) => page.setViewportSize({ width: 360, height: 740 });
+
+/**
+ * Fails if anything on the page is cut off or can be reached only by scrolling sideways.
+ * @param {Page} page
+ */
+export async function assertFits(page) {
+  const overflowing = await page.evaluate(() => [document.documentElement, ...document.querySelectorAll("main *, dialog, dialog *")]
+    .filter((element) => element.scrollWidth > element.clientWidth + 1 && element.checkVisibility() && !element.closest("svg, .unseen, [type=file]"))
+    .filter((element) => element === document.documentElement || getComputedStyle(element).overflowX !== "visible")
+    .map((element) => element.outerHTML.slice(0, 120)));
+  assert.deepEqual(overflowing, [], `on ${page.url()}`);
 }
 
 /**

@@ -31,16 +31,17 @@ export async function startBroker(configuration = "", httpPort = 0) {
   const child = spawn(binary, [
     "serve", "--data-dir", join(dir, "data"), "--config", config, "--amqp-addr", "127.0.0.1:0", "--http-addr", `127.0.0.1:${httpPort}`,
   ], { timeout: 30 * 60_000 });
-  process.once("exit", () => child.kill());
+  const end = () => child.kill() && child.kill("SIGCONT"); // a frozen one would never see the first
+  process.once("exit", end);
   const exited = once(child, "close");
 
   /** @type {RegExpExecArray} */
-  const [, amqpAddress, httpAddress] = await new Promise((resolve, reject) => {
+  const [, amqpAddress, httpAddress, httpsAddress] = await new Promise((resolve, reject) => {
     let log = "";
     for (const stream of [child.stdout, child.stderr]) {
       stream.on("data", (chunk) => {
         log += String(chunk);
-        const started = /Server startup complete.* amqp=(\S+).* http=(\S+).*\n/.exec(log);
+        const started = /Server startup complete.* amqp=(\S+).* http=(\S+)(?: https=(\S+))?.*\n/.exec(log);
         if (started) resolve(started);
       });
     }
@@ -76,7 +77,10 @@ export async function startBroker(configuration = "", httpPort = 0) {
 
   return {
     url,
+    /** The address for a browser: that of HTTPS, if the configuration has it. */
+    secureUrl: httpsAddress ? `https://${httpsAddress}` : url,
     api,
+    request,
     exists: async (/** @type {string} */ target) => (await request("GET", target)).status !== 404,
     /**
      * @param {string} vhost
@@ -88,13 +92,18 @@ export async function startBroker(configuration = "", httpPort = 0) {
       connection.on("error", () => {}); // the broker closes them, on request and when it stops
       return connection;
     },
+    /** Makes it hang: its sockets stay open, and nothing answers. */
+    freeze: () => child.kill("SIGSTOP"),
+    thaw: () => child.kill("SIGCONT"),
     async stop() {
-      child.kill();
+      end();
       await exited;
       await rm(dir, { recursive: true, force: true });
     },
   };
 }
+
+/** @typedef {Awaited<ReturnType<typeof startBroker>>} Broker */
 
 /** Starts $CHROMIUM, or the chromium on the PATH. */
 export function startBrowser() {

@@ -2,7 +2,7 @@ import { get, hasStatus } from "./lib/api.js";
 import { errorText } from "./lib/format.js";
 import { theme } from "./lib/preferences.js";
 import { resumeSignIn } from "./lib/provider.js";
-import { authorization, forgetCredentials, providerSession, setUser } from "./lib/session.js";
+import { authorization, forgetCredentials, providerSession, setUser, takeSignOutReason } from "./lib/session.js";
 import { untilServing } from "./pages/booting.js";
 import { showLogin } from "./pages/login.js";
 import { showShell } from "./shell.js";
@@ -25,7 +25,7 @@ document.documentElement.dataset.theme = theme.get();
 await untilServing();
 try {
   await resumeSignIn();
-  await (authorization() ? enter() : showLogin(enter));
+  await (authorization() ? enter() : showLogin(enter, takeSignOutReason()));
 } catch (error) {
   await showLogin(enter, errorText(error));
 }

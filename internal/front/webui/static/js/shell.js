@@ -14,6 +14,7 @@ import { errorText } from "./lib/format.js";
 import { currentAddress, link } from "./lib/links.js";
 import { refreshAll, watch } from "./lib/live.js";
 import { refreshSeconds, theme, vhostFilter } from "./lib/preferences.js";
+import { watchPulse } from "./lib/pulse.js";
 import { currentUser, may, signOut } from "./lib/session.js";
 import { groups, resolve } from "./routes.js";
 
@@ -23,6 +24,7 @@ const alarmCauses = { memory: "Memory use is over its limit", disk: "Free disk s
 const main = h("main", { class: "stack", tabindex: -1 });
 const navigation = h("nav", { "aria-label": "Main" });
 const crumbs = h("div", { class: "crumbs" });
+const outage = h("div");
 const notices = h("div", { class: "stack" });
 const vhosts = preferenceSelect("Virtual host", vhostFilter, [], showPage);
 let leavePage = new AbortController();
@@ -38,7 +40,7 @@ export function showShell() {
         h("div", { class: "account" },
           h("div", {}, h("strong", {}, user.name), h("small", {}, user.tags.join(", "))),
           button("Sign out", signOut, "small"))),
-      h("div", { class: "workspace" }, topBar(), h("div", { class: "content stack" }, notices, main))),
+      h("div", { class: "workspace" }, topBar(), h("div", { class: "content stack" }, outage, notices, main))),
     toasts);
 
   window.addEventListener("hashchange", () => {
@@ -108,15 +110,26 @@ function navigationLinks(current) {
 }
 
 function watchBroker() {
+  /** @type {{pulse?: unknown, overview?: unknown}} Why each has failed, if its latest try has. */
+  const failures = {};
+  /** @param {typeof failures} latest */
+  function showOutage(latest) {
+    const { pulse, overview } = Object.assign(failures, latest);
+    const failure = pulse ?? overview;
+    update(outage, Boolean(failure) && banner("warn", h("strong", {}, `${errorText(failure)} `), "What you see may be out of date."));
+  }
+
+  void watchPulse((pulse) => showOutage({ pulse }));
   watch(forever, {
     load: (signal) => Promise.all([/** @type {Promise<Overview>} */ (get("overview", signal)), namesAt("vhosts", signal)]),
     show([overview, names]) {
       overviews.add(overview);
+      showOutage({ pulse: undefined, overview: undefined });
       update(notices, troubles(overview));
       showVhosts(names);
       brokerEvents.dispatchEvent(new Event("overview"));
     },
-    fail: (error) => update(notices, banner("warn", h("strong", {}, `${errorText(error)} `), "What you see may be out of date.")),
+    fail: (overview) => showOutage({ overview }),
   });
 }
 

@@ -3,6 +3,7 @@
 /** @import { Table } from "../types.js" */
 /** @import { Preset } from "./table-field.js" */
 import { get, send } from "../lib/api.js";
+import { toJson } from "../lib/json.js";
 import { formDialog } from "./dialog.js";
 import { durabilityField } from "./form.js";
 import { button } from "./layout.js";
@@ -42,6 +43,6 @@ export function alterButton(target, kind, presets) {
  */
 function differences(before, after) {
   const removed = Object.keys(before).filter((key) => !Object.hasOwn(after, key)).map((key) => [key, null]);
-  const changed = Object.entries(after).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(before[key]));
+  const changed = Object.entries(after).filter(([key, value]) => toJson(value) !== toJson(before[key]));
   return Object.fromEntries([...removed, ...changed]);
 }

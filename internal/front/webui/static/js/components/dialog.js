@@ -8,6 +8,18 @@ import { form } from "./form.js";
 import { button } from "./layout.js";
 import { toast } from "./notices.js";
 
+/** @type {Element | null} The dialog, if any, in which the latest run of clicks began. */
+let clickedIn = null;
+
+// If the first half of a double click opens or closes a dialog, the second would press whatever has come under the pointer.
+document.addEventListener("click", (event) => {
+  const within = event.target instanceof Element ? event.target.closest("dialog") : null;
+  if (event.detail <= 1) clickedIn = within;
+  if (within === clickedIn) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+
 /**
  * Opens a form. When its action succeeds the dialog closes, a toast shows the action's result, and the page refreshes.
  * @param {string} title

@@ -1,9 +1,11 @@
 // Fields and forms. A field is its element and a way to read it.
 
 /** @import { Attributes, Content } from "../lib/dom.js" */
+/** @import { NameKind } from "../lib/names.js" */
 import { namesAt } from "../lib/broker.js";
 import { h, uniqueId, update } from "../lib/dom.js";
 import { errorText } from "../lib/format.js";
+import { warningAbout } from "../lib/names.js";
 import { vhostFilter } from "../lib/preferences.js";
 import { banner } from "./notices.js";
 
@@ -32,6 +34,23 @@ function field(label, control, hint) {
 export function textField(label, attributes = {}, hint) {
   return field(label, h("input", { autocomplete: "off", spellcheck: "false", ...attributes }), hint);
 }
+
+/**
+ * Returns a text field that warns, while it is typed, of a name that cannot work or cannot be seen.
+ * @param {string} label
+ * @param {Attributes} [attributes]
+ * @param {{hint?: string, kind?: NameKind}} [more]
+ */
+export function nameField(label, attributes = {}, { hint, kind = "name" } = {}) {
+  const name = textField(label, { autocapitalize: "none", ...attributes }, hint);
+  const warning = fieldWarning();
+  name.control.after(warning);
+  name.control.addEventListener("input", () => update(warning, warningAbout(name.value(), kind)));
+  return name;
+}
+
+/** Returns the place for a remark that does not stop a form from being sent. */
+export const fieldWarning = () => h("small", { class: "warning", "aria-live": "polite" });
 
 /**
  * @param {string} label

@@ -44,17 +44,22 @@ export const muted = (text) => h("span", { class: "muted" }, text);
 export const code = (text) => (text ? h("code", { class: "name" }, text) : muted(missing));
 
 /**
- * Returns a button. If its action fails, a toast says why.
+ * Returns a button. If its action fails, a toast says why. A press while the action runs does nothing.
  * @param {string} label
  * @param {() => unknown} action
  * @param {string} [look] Any of "primary", "danger", "quiet" and "small".
  */
 export function button(label, action, look = "") {
+  let running = false;
   async function onclick() {
+    if (running) return;
+    running = true;
     try {
       await action();
     } catch (error) {
       toast(errorText(error), "bad");
+    } finally {
+      running = false;
     }
   }
   return h("button", { type: "button", class: `button ${look}`, onclick }, label);

@@ -4,7 +4,7 @@
 /** @import { TableSpec } from "./table.js" */
 import { h, update } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { currentAddress } from "../lib/links.js";
+import { addressQuery, setAddressQuery } from "../lib/links.js";
 import { watch } from "../lib/live.js";
 import { fetchPage, lastPage, pageOf } from "../lib/paging.js";
 import { icon } from "./icons.js";
@@ -28,7 +28,7 @@ const typingPauseMs = 200;
  * @param {ListSpec<Row>} spec
  */
 export function pageList(lifetime, searchLabel, spec) {
-  const saved = new URLSearchParams(currentAddress().query);
+  const saved = addressQuery();
   const query = {
     page: Math.max(1, Number.parseInt(saved.get("page") ?? "", 10) || 1),
     size: pageListRows,
@@ -38,8 +38,7 @@ export function pageList(lifetime, searchLabel, spec) {
   };
   const { parts, change } = liveList(lifetime, spec, query, () => {
     const { search, sort, page, reverse } = query;
-    const params = new URLSearchParams({ search, sort, reverse: String(reverse), page: String(page) });
-    history.replaceState(null, "", `#/${currentAddress().target}?${params}`);
+    setAddressQuery({ search, sort, reverse: String(reverse), page: String(page) });
   });
 
   return h("section", { class: "card" },

@@ -1,24 +1,25 @@
 // Edits a field table: arguments, headers or a policy's definition.
 
 /** @import { Table } from "../types.js" */
-import { h } from "../lib/dom.js";
+import { h, update } from "../lib/dom.js";
 import { fieldValue } from "../lib/format.js";
-import { options } from "./form.js";
+import { parseJson, parseNumber } from "../lib/json.js";
+import { warningAbout } from "../lib/names.js";
+import { fieldWarning, options } from "./form.js";
 import { icon } from "./icons.js";
 import { button } from "./layout.js";
 
 /** @typedef {"String" | "Number" | "Boolean" | "JSON"} Kind */
-/** @typedef {[label: string, key: string, kind: Kind]} Preset */
+/** @typedef {[label: string, key: string, kind: Kind | string[]]} Preset A list has the only strings that the key takes. */
 
 /** @type {Record<string, (text: string) => unknown>} Each returns undefined for text that is not of its kind. */
 const parsers = {
   String: (text) => text,
-  // Larger numbers would be rounded on the way.
-  Number: (text) => (text.trim() && Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER ? Number(text) : undefined),
+  Number: parseNumber,
   Boolean: (text) => (text === "true" ? true : text === "false" ? false : undefined),
   JSON(text) {
     try {
-      return JSON.parse(text);
+      return parseJson(text);
     } catch {
       return undefined;
     }
@@ -26,21 +27,22 @@ const parsers = {
 };
 
 /** @type {Record<string, Kind>} */
-const kindsByType = { string: "String", number: "Number", boolean: "Boolean" };
+const kindsByType = { string: "String", number: "Number", bigint: "Number", boolean: "Boolean" };
 
 /** @type {Preset[]} Queue settings by their policy keys. As arguments they start with "x-". */
 export const queueSettings = [
   ["Message TTL (ms)", "message-ttl", "Number"],
   ["Dead-letter exchange", "dead-letter-exchange", "String"],
   ["Dead-letter routing key", "dead-letter-routing-key", "String"],
+  ["Dead-letter strategy", "dead-letter-strategy", ["at-least-once", "at-most-once"]],
   ["Max length", "max-length", "Number"],
   ["Max bytes", "max-length-bytes", "Number"],
-  ["Overflow", "overflow", "String"],
+  ["Overflow", "overflow", ["drop-head", "reject-publish", "reject-publish-dlx"]],
   ["Delivery limit", "delivery-limit", "Number"],
   ["First retry after (ms)", "delayed-retry-min", "Number"],
   ["Longest retry wait (ms)", "delayed-retry-max", "Number"],
   ["Retry multiplier", "delayed-retry-multiplier", "Number"],
-  ["Retry type", "delayed-retry-type", "String"],
+  ["Retry type", "delayed-retry-type", ["all", "failed", "returned", "disabled"]],
   ["Order by header", "message-group-header", "String"],
   ["Deduplication", "message-deduplication", "Boolean"],
   ["Deduplication window (ms)", "cache-ttl", "Number"],
@@ -63,7 +65,7 @@ export const alternateExchange = ["Alternate exchange", "alternate-exchange", "S
  * @param {Table} [initial]
  */
 export function tableField(label, presets = [], initial = {}) {
-  /** @type {Set<{key: HTMLInputElement, value: HTMLInputElement, kind: HTMLSelectElement}>} */
+  /** @type {Set<ReturnType<typeof entryLine>>} */
   const entries = new Set();
   const lines = h("div", { class: "entries" });
   const addBlank = button("Add", () => add("", "String", "").key.focus(), "small");
@@ -74,20 +76,13 @@ export function tableField(label, presets = [], initial = {}) {
    * @param {string} text
    */
   function add(key, kind, text) {
-    const entry = {
-      key: h("input", { value: key, "aria-label": "Key", placeholder: "Key", spellcheck: "false" }),
-      value: h("input", { value: text, "aria-label": "Value", placeholder: "Value", spellcheck: "false" }),
-      kind: h("select", { "aria-label": "Kind of value" }, options(Object.keys(parsers), kind)),
-    };
-    function onclick() {
+    const entry = entryLine({ key, kind, text }, presets, () => {
       entries.delete(entry);
-      line.remove();
+      entry.element.remove();
       addBlank.focus();
-    }
-    const line = h("div", { class: "entry" }, entry.key, entry.value, entry.kind,
-      h("button", { type: "button", class: "button quiet", "aria-label": "Remove", onclick }, icon("close")));
+    });
     entries.add(entry);
-    lines.append(line);
+    lines.append(entry.element);
     return entry;
   }
 
@@ -95,20 +90,64 @@ export function tableField(label, presets = [], initial = {}) {
   function value() {
     /** @type {Map<string, unknown>} */
     const table = new Map();
-    for (const { key, value, kind } of entries) {
-      if (!key.value && !value.value) continue;
-      if (!key.value) throw new Error(`${label}: the value “${value.value}” has no key.`);
-      if (table.has(key.value)) throw new Error(`${label}: ${key.value} is given twice.`);
-      const parsed = parsers[kind.value]?.(value.value);
-      if (parsed === undefined) throw new Error(`${label}: ${key.value} is not a valid ${kind.value} value.`);
-      table.set(key.value, parsed);
+    for (const { key, kind, text } of [...entries].map((entry) => entry.read())) {
+      if (!key && !text) continue;
+      if (!key) throw new Error(`${label}: the value “${text}” has no key.`);
+      if (table.has(key)) throw new Error(`${label}: ${key} is given twice.`);
+      const parsed = parsers[kind]?.(text);
+      if (parsed === undefined) throw new Error(`${label}: ${key} is not a valid ${kind} value.`);
+      table.set(key, parsed);
     }
     return Object.fromEntries(table);
   }
 
   for (const [key, given] of Object.entries(initial)) add(key, kindsByType[typeof given] ?? "JSON", fieldValue(given));
   const shortcuts = presets.map(([name, key, kind]) =>
-    button(name, () => add(key, kind, kind === "Boolean" ? "true" : "").value.focus(), "chip small"));
+    button(name, () => add(key, Array.isArray(kind) ? "String" : kind, "").focusValue(), "chip small"));
   const element = h("fieldset", {}, h("legend", {}, label), lines, h("div", { class: "presets" }, addBlank, shortcuts));
   return { element, value };
+}
+
+/**
+ * Returns one key with its value. The value is a choice whenever its key or its kind allows only certain ones.
+ * @param {{key: string, kind: Kind, text: string}} initial
+ * @param {Preset[]} presets
+ * @param {() => void} onRemove
+ */
+function entryLine(initial, presets, onRemove) {
+  const plain = { spellcheck: "false", autocapitalize: "none" };
+  const key = h("input", { value: initial.key, "aria-label": "Key", placeholder: "Key", ...plain, oninput: followKey });
+  const typed = h("input", { value: initial.text, "aria-label": "Value", placeholder: "Value", ...plain });
+  const kind = h("select", { "aria-label": "Kind of value", onchange: offerValues }, options(Object.keys(parsers), initial.kind));
+  const warning = fieldWarning();
+  const element = h("div", { class: "entry", oninput: warn }, key, typed, kind,
+    h("button", { type: "button", class: "button quiet", "aria-label": "Remove", onclick: onRemove }, icon("close")), warning);
+  /** @type {HTMLInputElement | HTMLSelectElement} */
+  let control = typed;
+  const presetKind = () => presets.find(([, name]) => name === key.value)?.[2];
+
+  function followKey() {
+    const wanted = presetKind();
+    if (wanted) kind.value = Array.isArray(wanted) ? "String" : wanted;
+    offerValues();
+  }
+
+  function offerValues() {
+    const fixed = kind.value === "Boolean" ? ["true", "false"] : kind.value === "String" && presetKind();
+    // What was there stays on offer, so that opening a form never changes a value.
+    const next = Array.isArray(fixed)
+      ? h("select", { "aria-label": "Value" }, options([...new Set([...fixed, typed.value].filter(Boolean))], typed.value))
+      : typed;
+    if (next !== control) control.replaceWith(next);
+    control = next;
+  }
+
+  function warn() {
+    const aboutKey = warningAbout(key.value, "text");
+    const aboutValue = kind.value === "String" && warningAbout(control.value, "text");
+    update(warning, aboutKey ? `Check the key. ${aboutKey}` : aboutValue && `Check the value. ${aboutValue}`);
+  }
+
+  offerValues();
+  return { element, key, focusValue: () => control.focus(), read: () => ({ key: key.value, kind: kind.value, text: control.value }) };
 }

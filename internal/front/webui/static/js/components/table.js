@@ -1,7 +1,8 @@
-// A table whose rows keep their elements from one refresh to the next.
+// A table whose rows keep their elements from one refresh to the next. On a small screen each row is a block of labelled values.
 
 /** @import { Content } from "../lib/dom.js" */
 import { h, keepingFocus, update } from "../lib/dom.js";
+import { toJson } from "../lib/json.js";
 import { button } from "./layout.js";
 
 /**
@@ -11,6 +12,7 @@ import { button } from "./layout.js";
  * @property {(row: Row) => Content} cell
  * @property {string} [sort] The API field to sort by.
  * @property {boolean} [numeric]
+ * @property {boolean} [wide] On a small screen it has a line to itself, as the first column has.
  */
 
 /**
@@ -49,7 +51,7 @@ export function table({ columns, key, actions = [] }, onSort) {
       .filter(({ when }) => when?.(line.row) ?? true)
       .map(({ label, run }) => button(label, () => run(line.row), "quiet small"));
     update(line.element,
-      columns.map((column) => h("td", { class: column.numeric ? "numeric" : "name" }, column.cell(line.row))),
+      columns.map((column) => h("td", { class: column.numeric ? "numeric" : "name", "data-label": column.title, "data-wide": column.wide }, column.cell(line.row))),
       actionsHeading && h("td", { class: "row-actions" }, buttons));
   }
 
@@ -57,7 +59,7 @@ export function table({ columns, key, actions = [] }, onSort) {
   function show(rows) {
     const previous = lines;
     lines = new Map(rows.map((row) => {
-      const id = JSON.stringify(key(row));
+      const id = toJson(key(row));
       return [id, Object.assign(previous.get(id) ?? { element: h("tr") }, { row })];
     }));
     keepingFocus(body, () => {

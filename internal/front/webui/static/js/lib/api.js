@@ -1,7 +1,8 @@
 // The HTTP API's client.
 
 /** @import { Problem } from "../types.js" */
-import { authorization, dropSession } from "./session.js";
+import { parseJson, toJson } from "./json.js";
+import { authorization, dropSession, refusalOf } from "./session.js";
 
 const readTimeoutMs = 30_000;
 
@@ -12,7 +13,7 @@ export class ApiError extends Error {
    * @param {{error?: string, reason?: unknown, problems?: Problem[]}} body
    */
   constructor(status, { error, reason, problems = [] }) {
-    super(typeof reason === "string" ? reason : (JSON.stringify(reason) ?? `The broker answered with status ${status}.`));
+    super(typeof reason === "string" ? reason : (toJson(reason) ?? `The broker answered with status ${status}.`));
     this.status = status;
     this.code = error;
     this.problems = problems;
@@ -41,18 +42,26 @@ export async function send(method, target, { body, signal } = {}) {
   const response = await fetch(`api/${target}`, {
     method,
     signal,
-    body: typeof body === "object" ? JSON.stringify(body) : body,
+    body: typeof body === "object" ? toJson(body) : body,
     cache: "no-store",
     credentials: "omit",
     headers: { Authorization: authorization() ?? "", "Content-Type": "application/json", "X-Requested-With": "stowmq" },
-  }).catch((/** @type {unknown} */ cause) => {
-    throw new Error("The broker is not answering.", { cause });
-  });
+  }).catch(notAnswering);
   if (response.ok) return response;
 
   // A 401 means either a refused operation or credentials that no longer work. Asking who we are tells which.
   if (response.status === 401 && target !== "whoami") await send("GET", "whoami").catch(signOutIfRefused);
-  throw new ApiError(response.status, await response.json().catch(() => ({})));
+  throw new ApiError(response.status, await bodyOf(response).then(Object, () => ({})));
+}
+
+/**
+ * Reads an answer's JSON.
+ * @template T
+ * @param {Response} response
+ * @returns {Promise<T>}
+ */
+export async function bodyOf(response) {
+  return parseJson(await response.text().catch(notAnswering));
 }
 
 /**
@@ -63,7 +72,7 @@ export async function send(method, target, { body, signal } = {}) {
  */
 export async function get(target, signal) {
   const timeout = AbortSignal.timeout(readTimeoutMs);
-  return (await send("GET", target, { signal: signal ? AbortSignal.any([signal, timeout]) : timeout })).json();
+  return bodyOf(await send("GET", target, { signal: signal ? AbortSignal.any([signal, timeout]) : timeout }));
 }
 
 /**
@@ -73,7 +82,7 @@ export async function get(target, signal) {
  * @returns {Promise<T>}
  */
 export async function post(target, body) {
-  return (await send("POST", target, { body })).json();
+  return bodyOf(await send("POST", target, { body }));
 }
 
 /**
@@ -97,7 +106,15 @@ export function hasStatus(error, status) {
   return error instanceof ApiError && error.status === status;
 }
 
+/**
+ * @param {unknown} cause
+ * @returns {never}
+ */
+function notAnswering(cause) {
+  throw new Error("The broker is not answering.", { cause });
+}
+
 /** @param {unknown} error */
 function signOutIfRefused(error) {
-  if (hasStatus(error, 401)) dropSession();
+  if (error instanceof ApiError && error.status === 401) dropSession(`You were signed out. ${refusalOf(error.message)}`);
 }

@@ -1,8 +1,8 @@
 // Builds elements. A string always becomes a text node, so names and payloads are never parsed as markup.
 
-/** @typedef {Node | string | number | false | null | undefined} Child */
+/** @typedef {Node | string | number | bigint | false | null | undefined} Child */
 /** @typedef {Child | Child[]} Content */
-/** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => void)>} Attributes */
+/** @typedef {Record<string, string | number | bigint | boolean | undefined | ((event: Event) => void)>} Attributes */
 
 /**
  * Returns an HTML element. A function under `onNAME` listens to the event NAME.

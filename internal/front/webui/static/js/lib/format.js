@@ -1,7 +1,9 @@
 // Numbers and values as people read them. A figure that the broker did not give is a dash, never a zero.
 
 /** @import { MessageStats } from "../types.js" */
-/** @typedef {(value: number | null | undefined) => string} Format */
+import { toJson } from "./json.js";
+
+/** @typedef {(value: number | bigint | null | undefined) => string} Format */
 
 export const missing = "–";
 
@@ -13,7 +15,7 @@ const abbreviated = new Intl.NumberFormat("en", { notation: "compact", maximumSi
  * @param {(value: number) => string} format
  * @returns {Format}
  */
-const orMissing = (format) => (value) => (typeof value === "number" ? format(value) : missing);
+const orMissing = (format) => (value) => (typeof value === "number" || typeof value === "bigint" ? format(Number(value)) : missing);
 
 /**
  * Returns a format that uses the largest unit which fits.
@@ -25,7 +27,8 @@ const inUnits = (units) =>
     return `${decimal(value / size)} ${name}`;
   });
 
-export const count = orMissing(whole.format);
+/** @type {Format} The only one that shows every digit. */
+export const count = (value) => (typeof value === "number" || typeof value === "bigint" ? whole.format(value) : missing);
 export const compact = orMissing(abbreviated.format);
 export const decimal = orMissing((value) => (value >= 100 ? whole : rounded).format(Math.round(value * 1000) / 1000));
 export const perSecond = orMissing((value) => `${decimal(Math.round(value * 10) / 10)}/s`);
@@ -54,7 +57,7 @@ export function rateOf(owner, counter) {
 
 /** @param {unknown} value A value from a field table. */
 export function fieldValue(value) {
-  return typeof value === "string" ? value : JSON.stringify(value);
+  return typeof value === "string" ? value : toJson(value);
 }
 
 /** @param {unknown} error Whatever was thrown. */

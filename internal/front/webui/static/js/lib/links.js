@@ -45,3 +45,15 @@ export function currentAddress() {
   const [target = "", query = ""] = location.hash.replace(/^#\/?/, "").split("?");
   return { target, query };
 }
+
+/** Returns what the page has kept in its address. */
+export const addressQuery = () => new URLSearchParams(currentAddress().query);
+
+/**
+ * Keeps a page's search or place in its address, for Back and reload. The page stays as it is.
+ * @param {Record<string, string>} values Empty ones are left out.
+ */
+export function setAddressQuery(values) {
+  const query = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value)));
+  history.replaceState(null, "", `#/${currentAddress().target}${query && `?${query}`}`);
+}

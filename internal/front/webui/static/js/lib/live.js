@@ -3,6 +3,7 @@
 import { refreshSeconds } from "./preferences.js";
 
 // A request that is slow for the broker is repeated less often: it rests this many times as long as it worked.
+// It counts as slow only if it was so twice running, since the wait for a broker that hangs is no work of the broker's.
 const restFactor = 4;
 
 /** @type {Set<() => void>} */
@@ -13,9 +14,12 @@ export function refreshAll() {
   for (const reload of watchers) reload();
 }
 
-document.addEventListener("visibilitychange", () => {
+/** Catches up after a time without refreshes. */
+export function refreshUnlessPaused() {
   if (!document.hidden && Number(refreshSeconds.get()) > 0) refreshAll();
-});
+}
+
+document.addEventListener("visibilitychange", refreshUnlessPaused);
 
 /**
  * Loads and shows a value now and at each refresh, until `lifetime` ends. A hidden tab does not refresh.
@@ -27,6 +31,7 @@ document.addEventListener("visibilitychange", () => {
 export function watch(lifetime, { load, show, fail }) {
   let latest = new AbortController();
   let timer = 0;
+  let workedBefore = 0;
 
   function cancel() {
     latest.abort();
@@ -39,15 +44,18 @@ export function watch(lifetime, { load, show, fail }) {
     latest = new AbortController();
     const { signal } = latest;
     const started = performance.now();
+    let worked = 0;
     try {
       const value = await load(signal);
+      worked = performance.now() - started;
       if (!signal.aborted) show(value);
     } catch (error) {
       if (!signal.aborted) fail(error);
     }
     const interval = Number(refreshSeconds.get()) * 1000;
     if (signal.aborted || !interval || document.hidden) return;
-    timer = window.setTimeout(reload, Math.max(interval, restFactor * (performance.now() - started)));
+    timer = window.setTimeout(reload, Math.max(interval, restFactor * Math.min(worked, workedBefore)));
+    workedBefore = worked;
   }
 
   watchers.add(reload);

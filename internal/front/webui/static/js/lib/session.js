@@ -4,6 +4,7 @@
 
 const storageKey = "stowmq.authorization";
 const providerKey = "stowmq.provider";
+const reasonKey = "stowmq.signed-out";
 
 /** @typedef {{refreshToken?: string, renewAt?: number, signOutUrl?: string}} ProviderSession */
 
@@ -43,10 +44,31 @@ export function forgetCredentials() {
   sessionStorage.removeItem(providerKey);
 }
 
-/** Leads back to the sign-in page. Reloading leaves nothing of this user's in memory for the next one. */
-export function dropSession() {
+/**
+ * Leads back to the sign-in page. Reloading leaves nothing of this user's in memory for the next one.
+ * @param {string} [reason] What that page says, unless the user has asked to leave.
+ */
+export function dropSession(reason) {
+  // Requests that are still under way are refused too, only because the credentials are gone by then.
+  if (reason && authorization()) sessionStorage.setItem(reasonKey, reason);
   forgetCredentials();
   location.reload();
+}
+
+/** Returns, once, why the last session was dropped. */
+export function takeSignOutReason() {
+  const reason = sessionStorage.getItem(reasonKey) ?? undefined;
+  sessionStorage.removeItem(reasonKey);
+  return reason;
+}
+
+/**
+ * Says why credentials that used to work are refused. The broker does not tell a wrong password from a missing user.
+ * @param {string} reason The broker's.
+ */
+export function refusalOf(reason) {
+  if (reason === "Not management user") return "The account no longer has a management tag.";
+  return providerSession() ? "The session with the provider has ended." : "The password has been changed, or the account has been deleted.";
 }
 
 /** Signs out at the provider too, if there is one, or it would let the next person in without a question. */

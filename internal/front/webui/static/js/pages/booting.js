@@ -1,16 +1,17 @@
 // What shows in place of all else while the node has no broker, and so no users.
 
 import { banner } from "../components/notices.js";
-import { ApiError, get } from "../lib/api.js";
+import { ApiError } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
+import { takePulse } from "../lib/pulse.js";
 
 const retryMs = 1000;
 
-/** Returns why the node does not serve yet, or nothing. Any other failure is for the sign-in to report. */
-function whyNotServing() {
-  return get("version").then(
-    () => undefined,
-    (/** @type {unknown} */ error) => (error instanceof ApiError && error.code === "booting" ? error.message : undefined));
+/** Returns why the node does not serve yet, or nothing. Any other refusal is for the sign-in to report. */
+async function whyNotServing() {
+  const failure = await takePulse();
+  if (failure instanceof ApiError && failure.code !== "booting") return undefined;
+  return failure instanceof Error ? failure.message : undefined;
 }
 
 /** Returns once the node serves, and says meanwhile what it waits for. */

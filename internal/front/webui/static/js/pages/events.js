@@ -7,7 +7,8 @@ import { table } from "../components/table.js";
 import { get } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { count, dateTime } from "../lib/format.js";
-import { currentAddress } from "../lib/links.js";
+import { toJson } from "../lib/json.js";
+import { addressQuery, setAddressQuery } from "../lib/links.js";
 import { watch } from "../lib/live.js";
 import { vhostFilter } from "../lib/preferences.js";
 
@@ -61,7 +62,7 @@ function messages({ messages: counted, may_be_more: mayBeMore }) {
 
 /** @param {Record<string, unknown>} details */
 function withoutEmpty(details) {
-  return Object.fromEntries(Object.entries(details).filter(([, value]) => !["{}", "[]"].includes(JSON.stringify(value))));
+  return Object.fromEntries(Object.entries(details).filter(([, value]) => !["{}", "[]"].includes(toJson(value))));
 }
 
 /**
@@ -69,7 +70,7 @@ function withoutEmpty(details) {
  * @param {AbortSignal} lifetime
  */
 export function eventsPage(lifetime) {
-  const saved = new URLSearchParams(currentAddress().query);
+  const saved = addressQuery();
   const query = { text: saved.get("text") ?? "", event: saved.get("event") ?? "", before: saved.get("before") ?? "" };
   const state = h("div", { class: "stack" });
   const placeholder = h("div", {}, loadingState());
@@ -103,7 +104,7 @@ export function eventsPage(lifetime) {
   /** @param {Partial<typeof query>} changed */
   function change(changed) {
     Object.assign(query, changed);
-    history.replaceState(null, "", `#/events?${new URLSearchParams(query)}`);
+    setAddressQuery(query);
     void reload();
   }
 
