@@ -155,7 +155,7 @@ func leanLoop(tb testing.TB, size int) (loop func(), r *run) {
 	tb.Helper()
 	r = offline(tb, func(w *Workload) { w.Size = size })
 	p := r.publishers[0]
-	conn := &leanConn{frameMax: leanFrameMax}
+	conn := &leanConn{leanSocket: new(leanSocket), frameMax: leanFrameMax}
 	s, receiver := newLeanSender(conn, p), newLeanReceiver(conn, r.consumers[0])
 	head := amqp.AppendDeliver(nil, leanChannel, consumerTag, 1, false, amqp.AppendRoute(nil, "", p.keys[0]))
 	s.heads[0] = p.appendHeader(head)
@@ -187,7 +187,7 @@ func TestLeanReceiverTakesFramesCutAnywhere(t *testing.T) {
 			}
 			wire = amqp.AppendBody(wire, leanChannel, body, amqp.MinFrameMax)
 		}
-		receiver := newLeanReceiver(&leanConn{frameMax: amqp.MinFrameMax}, r.consumers[0])
+		receiver := newLeanReceiver(&leanConn{leanSocket: new(leanSocket), frameMax: amqp.MinFrameMax}, r.consumers[0])
 		var acks []byte
 		for chunk := range slices.Chunk(wire, 317) {
 			receiver.unread = append(slices.Clone(receiver.unread), chunk...)

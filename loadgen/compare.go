@@ -42,7 +42,7 @@ func Compare(ctx context.Context, options Options, base Workload, starting func(
 	lean := options
 	lean.Driver, lean.MetricsURLs = DriverLean, nil
 	_, unsuited := parseNodes(lean)
-	return compare(base, options.Driver != DriverLean && unsuited == nil, func(v variant, withLean bool) (*Result, error) {
+	return compare(base, options.Driver != DriverLean && options.Driver != DriverAMQP10 && unsuited == nil, func(v variant, withLean bool) (*Result, error) {
 		if withLean {
 			starting(v.name + ", with the lean driver")
 			return Run(ctx, lean, v.workload)

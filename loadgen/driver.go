@@ -23,6 +23,8 @@ const (
 	DriverAMQP091 Driver = "amqp091"
 	// DriverLean batches its reads and writes, to find the broker's own limit.
 	DriverLean Driver = "lean"
+	// DriverAMQP10 is DriverLean over AMQP 1.0.
+	DriverAMQP10 Driver = "amqp10"
 )
 
 const (
@@ -129,10 +131,12 @@ func (e endpoint) driver(name Driver) (driver, error) {
 	switch {
 	case name == DriverAMQP091:
 		return libraryDriver{e}, nil
-	case name != DriverLean:
-		return nil, fmt.Errorf("driver must be amqp091 or lean, not %q", name)
+	case name != DriverLean && name != DriverAMQP10:
+		return nil, fmt.Errorf("driver must be amqp091, lean or amqp10, not %q", name)
 	case e.uri.Scheme != "amqp":
-		return nil, errors.New("the lean driver does not speak TLS: use the amqp091 driver")
+		return nil, fmt.Errorf("the %s driver does not speak TLS: use the amqp091 driver", name)
+	case name == DriverAMQP10:
+		return lean10Driver{e}, nil
 	default:
 		return leanDriver{e}, nil
 	}

@@ -2,12 +2,7 @@ package loadgen
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"os"
-	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -16,52 +11,23 @@ import (
 const (
 	leanChannel  = 1
 	leanFrameMax = 128 << 10
-	// leanReadSize holds a whole frame, and stays in the processor's cache.
-	leanReadSize = 256 << 10
 )
 
-// leanConn is a connection with one channel, used by one goroutine that parses
-// frames where they were read. It turns heartbeats off: the run itself
-// notices a silent broker.
+// leanConn is an AMQP 0-9-1 connection with one channel. It turns heartbeats
+// off: the run itself notices a silent broker.
 type leanConn struct {
-	socket   *net.TCPConn
-	raw      syscall.RawConn
+	*leanSocket
 	frameMax int
-
-	buf    []byte
-	unread []byte // the part of buf that is read but not parsed
-
-	tryRead     func(fd uintptr) bool // made once, since a closure allocates
-	hasDeadline bool
-	broken      bool // a write failed, perhaps inside a frame
-	interrupted atomic.Bool
 }
 
 // openLean connects and sends requests on the new channel, awaiting a reply to
 // each.
 func (e endpoint) openLean(ctx context.Context, requests ...amqp.Method) (*leanConn, error) {
-	socket, err := e.dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { abort(socket) })()
-	c := &leanConn{socket: socket, frameMax: leanFrameMax, buf: make([]byte, leanReadSize)}
-	c.tryRead = func(fd uintptr) bool {
-		// A failure will show again in the next blocking read or write.
-		if n, err := syscall.Read(int(fd), c.buf[len(c.unread):]); err == nil {
-			c.unread = c.buf[:len(c.unread)+n]
-		}
-		return true
-	}
-	c.raw, err = socket.SyscallConn()
-	if err == nil {
-		err = c.handshake(e, requests)
-	}
-	if err != nil {
-		abort(socket)
-		return nil, fmt.Errorf("connect to %s: %w", e.address(), err)
-	}
-	return c, nil
+	c := &leanConn{frameMax: leanFrameMax}
+	return c, e.connectLean(ctx, func(socket *leanSocket) error {
+		c.leanSocket = socket
+		return c.handshake(e, requests)
+	})
 }
 
 func (c *leanConn) handshake(e endpoint, requests []amqp.Method) error {
@@ -97,7 +63,7 @@ func (c *leanConn) handshake(e endpoint, requests []amqp.Method) error {
 			return err
 		}
 	}
-	return c.socket.SetDeadline(time.Time{})
+	return nil
 }
 
 func (c *leanConn) call(channel uint16, request amqp.Method) (amqp.Method, error) {
@@ -147,62 +113,6 @@ func decodeControl(payload []byte) (amqp.Method, error) {
 	}
 	return method, err
 }
-
-func (c *leanConn) write(frames []byte) error {
-	if _, err := c.socket.Write(frames); err != nil {
-		c.broken = true
-		return errConnectionEnded(err)
-	}
-	return nil
-}
-
-func (c *leanConn) compact() { c.unread = c.buf[:copy(c.buf, c.unread)] }
-
-// read blocks until it has added to unread.
-func (c *leanConn) read() error {
-	c.compact()
-	n, err := c.socket.Read(c.buf[len(c.unread):])
-	c.unread = c.buf[:len(c.unread)+n]
-	if err != nil {
-		return errConnectionEnded(err)
-	}
-	return nil
-}
-
-// readWithin adds to unread what arrives within wait, which may be nothing.
-func (c *leanConn) readWithin(wait time.Duration) (err error) {
-	if wait > 0 || c.hasDeadline {
-		var deadline time.Time
-		c.hasDeadline = wait > 0
-		if c.hasDeadline {
-			deadline = time.Now().Add(wait)
-		}
-		_ = c.socket.SetReadDeadline(deadline) // fails only on a closed socket, as the read will
-	}
-	// Checked after the deadline is set, which may have undone interrupt's.
-	if c.interrupted.Load() {
-		return errInterrupted
-	}
-	if wait == 0 {
-		c.compact()
-		if err := c.raw.Read(c.tryRead); err != nil {
-			return errConnectionEnded(err)
-		}
-		return nil
-	}
-	err = c.read()
-	if wait > 0 && errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil
-	}
-	return err
-}
-
-func (c *leanConn) interrupt() {
-	c.interrupted.Store(true)
-	_ = c.socket.SetDeadline(time.Now())
-}
-
-func (c *leanConn) abort() { abort(c.socket) }
 
 func (c *leanConn) close() {
 	defer c.abort()

@@ -1,4 +1,4 @@
-// Package loadgen drives an AMQP 0-9-1 broker with a workload, measures it, and
+// Package loadgen drives an AMQP broker with a workload, measures it, and
 // checks what comes back.
 //
 // Each publisher and each consumer has a connection and a goroutine of its own.

@@ -46,7 +46,7 @@ if a confirmed message is lost, or any message is damaged or out of order.`,
 	flags.StringArrayVar(&s.options.MetricsURLs, "metrics", nil,
 		"report CPU, memory and disk from the Prometheus page at this `URL`; repeat it for more nodes")
 	flags.StringVar((*string)(&s.options.Driver), "driver", string(loadgen.DriverAMQP091),
-		"the client: amqp091 (what applications see) or lean (what the broker can do)")
+		"the client: amqp091 (what applications see), lean (what the broker can do) or amqp10 (lean over AMQP 1.0)")
 	flags.DurationVar(&s.options.Timeout, "timeout", loadgen.DefaultTimeout, "give up when the broker makes no progress for this long")
 	flags.BoolVar(&s.json, "json", false, "print the report as JSON")
 	flags.BoolVarP(&status.quiet, "quiet", "q", false, "show no progress")

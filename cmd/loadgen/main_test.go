@@ -38,7 +38,7 @@ func TestBadCommandLinesAreExplained(t *testing.T) {
 		"run --nope":               "see 'loadgen run --help'",
 		"run --size 15":            "size of a random body must be from 16",
 		"run --queues 0":           "queues must be from 1",
-		"run --driver x":           "driver must be amqp091 or lean",
+		"run --driver x":           "driver must be amqp091, lean or amqp10",
 		"run --body xml":           "body must be random or json",
 		"run --bindings 5":         "bindings need the topic exchange",
 		"compare --duration 0s":    "duration must be above 0",
