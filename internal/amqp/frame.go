@@ -1,5 +1,7 @@
 // Package amqp is the AMQP 0-9-1 wire format with RabbitMQ's extensions:
-// frames, methods, field tables, content properties and protocol errors.
+// frames, methods, field tables, content properties and protocol errors. Its
+// content properties are also the form in which the broker stores every message, so the
+// files named sections fit the messages of AMQP 1.0 into them, and convert between the two.
 //
 // It does no I/O and keeps no state, so any goroutine may call it. Names say
 // who owns the bytes:

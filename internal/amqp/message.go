@@ -177,6 +177,10 @@ func ParseContentHeader(payload []byte) (ContentHeader, error) {
 	if len(payload) < propertiesAt+2 {
 		return ContentHeader{}, errTruncatedHeader()
 	}
+	// Only a Splitter may make such properties, since nothing else validates them.
+	if HasSections(payload[propertiesAt:]) {
+		return ContentHeader{}, errUnknownFlags(binary.BigEndian.Uint16(payload[propertiesAt:]))
+	}
 	return ContentHeader{binary.BigEndian.Uint16(payload), binary.BigEndian.Uint64(payload[4:]), payload[propertiesAt:]}, nil
 }
 
@@ -185,8 +189,9 @@ func errTruncatedHeader() error {
 }
 
 // AppendContentHeader appends a content header frame of class basic. properties
-// is the flags and the list; empty stands for no properties.
+// are those of a stored message of either encoding; empty stands for no properties.
 func AppendContentHeader(dst []byte, channel uint16, bodySize uint64, properties []byte) []byte {
+	properties = WithoutSections(properties)
 	dst, p := reserveFrame(dst, FrameHeader, channel, propertiesAt+max(len(properties), 2))
 	binary.BigEndian.PutUint16(p[propertiesAt:], 0)
 	putContentHeader(p, bodySize, properties)
@@ -201,7 +206,7 @@ func putContentHeader(payload []byte, bodySize uint64, properties []byte) {
 
 // AppendContent appends a content header frame and the body frames after it.
 func AppendContent(dst []byte, channel uint16, properties, body []byte, frameMax int) []byte {
-	if len(properties) < 2 || len(body) == 0 || len(body) > frameMax-FrameOverhead {
+	if len(properties) < 2 || HasSections(properties) || len(body) == 0 || len(body) > frameMax-FrameOverhead {
 		return AppendBody(AppendContentHeader(dst, channel, uint64(len(body)), properties), channel, body, frameMax)
 	}
 	// The usual two frames are made in one step.

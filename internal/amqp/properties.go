@@ -57,13 +57,22 @@ func (p Property) flag() uint16 { return 0x8000 >> p }
 // Its slices point into what was parsed or set, and are never written through.
 // An absent property reads as nil or 0. The zero value has no properties.
 //
+// It is the one way to read or change a stored message, in either encoding. A message of
+// AMQP 1.0 reads as a consumer over 0-9-1 would see it, and reading may then allocate. It keeps
+// its encoding when its delivery mode, priority, expiration or timestamp is set, and when
+// EditHeaders is given names that are annotations. Any other change makes it one of 0-9-1.
+//
 // Parse touches only the properties that are present, so on the message path
 // reuse one value and do not clear it.
 type Properties struct {
 	flags        uint16
 	deliveryMode uint8
 	priority     uint8
-	timestamp    uint64
+	// shown has the flags of the properties that come from sections, and unread those of
+	// them that have yet to be converted.
+	shown, unread uint16
+	timestamp     uint64
+	sections      []byte // what follows the list, if flags has sectionsFlag
 	// fields holds the short strings and the headers. As with the numbers, an
 	// entry is stale unless its flag is set.
 	fields [PropertyCount][]byte
@@ -72,15 +81,15 @@ type Properties struct {
 // Parse validates raw, including the headers table, and points p into it. After
 // an error p has no properties.
 func (p *Properties) Parse(raw []byte) error {
-	p.flags = 0
+	p.flags, p.shown, p.unread = 0, 0, 0
 	if len(raw) < 2 {
 		return errTruncatedHeader()
 	}
 	flags, list := binary.BigEndian.Uint16(raw), raw[2:]
-	if flags&unusedFlags != 0 {
-		return Errorf(FrameError, "unknown property flags %#04x in content header", flags&unusedFlags)
+	if flags&unusedFlags&^sectionsFlag != 0 {
+		return errUnknownFlags(flags)
 	}
-	for left := flags; left != 0; {
+	for left := flags &^ sectionsFlag; left != 0; {
 		prop := Property(bits.LeadingZeros16(left))
 		left &^= prop.flag()
 		if len(list) == 0 {
@@ -113,6 +122,9 @@ func (p *Properties) Parse(raw []byte) error {
 			p.fields[prop], list = list[1:end:end], list[end:]
 		}
 	}
+	if flags&sectionsFlag != 0 {
+		return p.parseSections(flags, list)
+	}
 	if len(list) > 0 {
 		return Errorf(FrameError, "%d stray bytes after the properties in content header", len(list))
 	}
@@ -120,10 +132,14 @@ func (p *Properties) Parse(raw []byte) error {
 	return nil
 }
 
-// Append appends the flags and the list. Unedited, they equal what was parsed.
+func errUnknownFlags(flags uint16) error {
+	return Errorf(FrameError, "unknown property flags %#04x in content header", flags&unusedFlags)
+}
+
+// Append appends the properties as they are stored. Unedited, they equal what was parsed.
 func (p *Properties) Append(dst []byte) []byte {
-	dst = binary.BigEndian.AppendUint16(dst, p.flags)
-	for left := p.flags; left != 0; {
+	dst = binary.BigEndian.AppendUint16(dst, p.flags&^p.shown)
+	for left := p.flags &^ p.shown &^ sectionsFlag; left != 0; {
 		prop := Property(bits.LeadingZeros16(left))
 		left &^= prop.flag()
 		switch prop {
@@ -139,6 +155,9 @@ func (p *Properties) Append(dst []byte) []byte {
 			dst = appendShortString(dst, p.fields[prop])
 		}
 	}
+	if p.HasSections() {
+		dst = append(dst, p.sections...)
+	}
 	return dst
 }
 
@@ -146,18 +165,27 @@ func (p *Properties) Append(dst []byte) []byte {
 func (p *Properties) Has(prop Property) bool { return p.flags&prop.flag() != 0 }
 
 // Clear removes the property.
-func (p *Properties) Clear(prop Property) { p.flags &^= prop.flag() }
+func (p *Properties) Clear(prop Property) {
+	if p.Has(prop) {
+		p.willChange(prop)
+		p.flags &^= prop.flag()
+	}
+}
 
 // Text returns a property for which [Property.IsText] holds.
 func (p *Properties) Text(prop Property) []byte {
 	if !p.Has(prop) {
 		return nil
 	}
+	if p.unread&prop.flag() != 0 {
+		p.read(prop)
+	}
 	return p.fields[prop]
 }
 
 // SetText sets a property for which [Property.IsText] holds. It keeps value.
 func (p *Properties) SetText(prop Property, value []byte) {
+	p.willChange(prop)
 	p.flags |= prop.flag()
 	p.fields[prop] = value
 }
@@ -171,6 +199,9 @@ func (p *Properties) SetHeaders(headers RawTable) { p.SetText(PropHeaders, heade
 // EditHeaders sets and removes headers as [RawTable.AppendEdited] does, in a new
 // allocation.
 func (p *Properties) EditHeaders(set Table, remove ...string) {
+	if p.HasSections() && p.editAnnotations(set, remove) {
+		return
+	}
 	if p.Has(PropHeaders) || len(set) > 0 {
 		p.SetHeaders(p.Headers().AppendEdited(make([]byte, 0, len(p.Headers())), set, remove...))
 	}
@@ -222,11 +253,16 @@ func (p *Properties) Timestamp() uint64 {
 	if !p.Has(PropTimestamp) {
 		return 0
 	}
+	if p.unread&PropTimestamp.flag() != 0 {
+		p.read(PropTimestamp)
+	}
 	return p.timestamp
 }
 
-// SetTimestamp sets the timestamp.
+// SetTimestamp sets the timestamp. A consumer over AMQP 1.0 still sees the creation-time of a bare message.
 func (p *Properties) SetTimestamp(timestamp uint64) {
+	p.shown &^= PropTimestamp.flag()
+	p.unread &^= PropTimestamp.flag()
 	p.flags |= PropTimestamp.flag()
 	p.timestamp = timestamp
 }

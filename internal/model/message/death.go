@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	deathHeader         = "x-death"
+	deathHeader         = amqp.DeathHeader
 	deliveryCountHeader = "x-delivery-count"
 )
 
@@ -78,8 +78,7 @@ func (m *Message) DeadLetter(d Death) (dead *Message, visited []string) {
 func (m *Message) recordDeath(d Death) []amqp.Value {
 	var others []amqp.Value
 	var entry amqp.Table
-	header, _ := m.Properties.Headers().Get(deathHeader)
-	for item := range header.Items() {
+	for item := range m.Properties.Deaths().Items() {
 		value := item.Decode()
 		fields, ok := value.Table()
 		switch {
@@ -96,6 +95,13 @@ func (m *Message) recordDeath(d Death) []amqp.Value {
 	previous, _ := entry.Get("count")
 	count, _ := previous.Int()
 	entry.Set("count", amqp.Int64(max(count, 0)+1))
+	if m.Properties.HasSections() {
+		now := amqp.Int64(d.Time.UnixMilli())
+		if _, ok := entry.Get(amqp.FirstDeathTime); !ok {
+			entry.Set(amqp.FirstDeathTime, now)
+		}
+		entry.Set(amqp.LastDeathTime, now)
+	}
 	return slices.Insert(others, 0, amqp.TableValue(entry))
 }
 

@@ -8,7 +8,7 @@ import (
 
 // The headers of RabbitMQ's message interceptors.
 const (
-	arrivalHeader = "timestamp_in_ms"
+	arrivalHeader = amqp.ArrivalHeader
 	nodeHeader    = "x-routed-by"
 	sendingHeader = "x-opt-rabbitmq-sent-time"
 )
@@ -45,7 +45,7 @@ func (s *Interceptors) OnPublish() bool { return s.Arrival|s.Node != 0 }
 func (s *Interceptors) Apply(m *Message, now time.Time) {
 	p := &m.Properties
 	has := func(header string) bool {
-		_, found := p.Headers().Get(header)
+		_, found := p.Header(header)
 		return found
 	}
 	headers := make(amqp.Table, 0, 2)
@@ -74,6 +74,10 @@ func WithSendingTime(props []byte, now time.Time) []byte {
 // again. Every message comes this way, so one buffer holds both results.
 func withHeaders(p *amqp.Properties, size int, headers amqp.Table) []byte {
 	const usualGrowth = 96
+	if p.HasSections() {
+		p.EditHeaders(headers)
+		return p.Append(make([]byte, 0, size+usualGrowth))
+	}
 	edited := p.Headers().AppendEdited(make([]byte, 0, 2*(size+usualGrowth)), headers)
 	p.SetHeaders(edited[:len(edited):len(edited)])
 	return p.Append(edited[len(edited):])

@@ -1,6 +1,7 @@
 // Package message reads what routing and queues need from a message, and
 // rewrites a message that is delayed, dead-lettered or redriven. The publisher's
-// property bytes are otherwise stored and delivered untouched.
+// property bytes are otherwise stored and delivered untouched. It works on
+// messages of AMQP 0-9-1 and 1.0 alike, through amqp.Properties.
 //
 // What the broker must remember about a message but not show to clients is a
 // table of notes, stored after the exchange and key in codec.Message.Route.
@@ -64,7 +65,7 @@ func (m *Message) Load(stored *codec.Message) {
 	_ = m.Properties.Parse(m.Props) // validated by Parse, and checksummed since
 	keys, noted := m.notes().Get(noteKeys)
 	if !noted {
-		keys, _ = m.Properties.Headers().Get("CC")
+		keys, _ = m.Properties.Header("CC")
 	}
 	m.ExtraKeys = appendStrings(m.ExtraKeys[:0], keys)
 }
@@ -95,6 +96,11 @@ func parseExpiration(text []byte) (int64, error) {
 
 // readCopyHeaders collects the keys of CC and BCC, and moves BCC out of sight.
 func (m *Message) readCopyHeaders() error {
+	if m.Properties.HasSections() { // which have no BCC, and whose CC is known to be a list
+		keys, _ := m.Properties.Header("CC")
+		m.ExtraKeys = appendStrings(m.ExtraKeys, keys)
+		return nil
+	}
 	blind := false
 	for name, value := range m.Properties.Headers().All() {
 		if string(name) != "CC" && string(name) != "BCC" {
