@@ -103,10 +103,14 @@ func (g *groups) forgetInherited() {
 	}
 }
 
+// keyOf takes the group-id of a message of AMQP 1.0 that lacks the header.
 func (g *groups) keyOf(props []byte) key {
 	var p amqp.Properties
 	_ = p.Parse(props) // leaves none if it fails
-	value, _ := p.Headers().Get(g.header)
+	value, _ := p.Header(g.header)
+	if value.Kind() == amqp.KindVoid {
+		value = p.GroupID()
+	}
 	if value.Kind() == amqp.KindVoid {
 		return noKey
 	}

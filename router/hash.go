@@ -158,7 +158,7 @@ func (in *hashInput) hash(m *Message) uint64 {
 	m.parseProperties(&properties)
 	switch {
 	case in.source == hashHeader:
-		value, _ := properties.Headers().Get(in.header)
+		value, _ := properties.Header(in.header)
 		return hashValue(value)
 	case in.property == amqp.PropTimestamp:
 		return mix(properties.Timestamp())

@@ -38,6 +38,8 @@ type Publisher struct {
 	accepted bool
 	// isTraced is set if the last Publish was.
 	isTraced bool
+	// maySendSections is set once every node is known to read messages of AMQP 1.0.
+	maySendSections bool
 }
 
 // NewPublisher returns a publisher.
@@ -51,6 +53,12 @@ func (c *Client) NewPublisher() *Publisher {
 
 // Route applies the interceptors to m, finds where it goes, and checks that the client may send it there.
 func (p *Publisher) Route(m *message.Message) error {
+	if m.Properties.HasSections() && !p.maySendSections {
+		if err := p.client.broker.checkSections(); err != nil {
+			return err
+		}
+		p.maySendSections = true // the level never falls
+	}
 	if p.client.pinned != nil {
 		m.MarkMoved() // the other broker has taken it already, so it is no duplicate
 		return p.routePinned()
@@ -80,6 +88,16 @@ func (p *Publisher) Route(m *message.Message) error {
 	}
 	if m.Properties.Has(amqp.PropUserID) && !p.TrustsUserID {
 		return p.client.checkUserID(m.Properties.Text(amqp.PropUserID))
+	}
+	return nil
+}
+
+// checkSections refuses a message of AMQP 1.0 while a node of the first release may be a
+// member. That node would take its properties for those of 0-9-1, and hand them to its consumers.
+func (b *Broker) checkSections() error {
+	if c := b.host.Cluster; c != nil && c.FeatureLevel() < topology.LevelSections {
+		return amqp.Errorf(amqp.PreconditionFailed, "messages of AMQP 1.0 need feature level %d, which the cluster "+
+			"reaches once all its nodes are up and run this release", topology.LevelSections)
 	}
 	return nil
 }

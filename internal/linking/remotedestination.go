@@ -79,7 +79,9 @@ func (d *remoteDestination) Send(ctx context.Context, _ mover.Source, originals 
 		return 0
 	}
 	// The server would close the whole connection for this.
-	fitsFrame := func(o *mover.Delivery) bool { return len(o.Props)+contentHeaderOverhead <= frameMax }
+	fitsFrame := func(o *mover.Delivery) bool {
+		return len(amqp.WithoutSections(o.Props))+contentHeaderOverhead <= frameMax
+	}
 	if !fitsFrame(&originals[0]) {
 		if len(d.sent) > 0 {
 			return 0

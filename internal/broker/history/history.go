@@ -131,7 +131,7 @@ func (h *History) Messages(b *queue.Batch) []codec.Message {
 
 // Remember adds a message that has passed through the exchange, at its home.
 func (h *History) Remember(b *queue.Batch, m *message.Message) {
-	header, _ := m.Properties.Headers().Get("x-recent-history-no-store")
+	header, _ := m.Properties.Header("x-recent-history-no-store")
 	if skip, _ := header.Bool(); skip || sizeOf(&m.Message) > maxBytes {
 		return
 	}

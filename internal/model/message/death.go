@@ -50,7 +50,7 @@ func (m *Message) DeadLetter(d Death) (dead *Message, visited []string) {
 		headers.Set(prefix+"queue", queue)
 		headers.Set(prefix+"reason", reason)
 	}
-	if _, ok := m.Properties.Headers().Get("x-first-death-reason"); !ok {
+	if _, ok := m.Properties.Header("x-first-death-reason"); !ok {
 		summarise("x-first-death-")
 	}
 	summarise("x-last-death-")
@@ -111,7 +111,7 @@ func (m *Message) firstDeath(d Death) amqp.Table {
 		entry.Set("original-expiration", amqp.String(string(m.Properties.Text(amqp.PropExpiration))))
 	}
 	// The keys in force are shown, but not those that came from BCC.
-	cc, _ := m.Properties.Headers().Get("CC")
+	cc, _ := m.Properties.Header("CC")
 	shown := appendStrings(nil, cc)
 	if len(m.ExtraKeys) == 0 {
 		shown = nil

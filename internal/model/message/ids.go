@@ -35,8 +35,8 @@ func (ids *IDs) Match(id string) (IDKind, bool) {
 	return 0, false
 }
 
-// IDReader reads the ids of stored messages, and allocates nothing. The zero value is
-// ready to use. The index of ids and every search read through it, so they cannot disagree.
+// IDReader reads the ids of stored messages, and allocates only to convert those of AMQP 1.0.
+// The zero value is ready to use. The index of ids and every search read through it, so they cannot disagree.
 type IDReader struct {
 	ids        IDs
 	properties amqp.Properties
@@ -53,7 +53,7 @@ func (r *IDReader) Read(stored *codec.Message, header string) *IDs {
 	if header == "" {
 		return &r.ids
 	}
-	value, _ := p.Headers().Get(header)
+	value, _ := p.Header(header)
 	if n, isInteger := value.Int(); isInteger {
 		r.ids[HeaderID] = strconv.AppendInt(r.digits[:0], n, 10)
 	} else {

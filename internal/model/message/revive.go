@@ -19,7 +19,7 @@ type PastDeath struct {
 // LastDeath returns the message's most recent death. It returns false if there
 // is none, or if its entry is malformed. The result is valid as long as m is.
 func (m *Message) LastDeath() (PastDeath, bool) {
-	header, _ := m.Properties.Headers().Get(deathHeader)
+	header, _ := m.Properties.Header(deathHeader)
 	for entry := range header.Items() {
 		return readDeath(entry)
 	}
@@ -81,7 +81,7 @@ func (m *Message) Revive(d PastDeath) *Message {
 
 // withKeys adds to the notes for a copy of m the further keys that it is to have.
 func (m *Message) withKeys(notes amqp.Table, extraKeys [][]byte) amqp.Table {
-	if _, hasCC := m.Properties.Headers().Get("CC"); hasCC || len(extraKeys) > 0 {
+	if _, hasCC := m.Properties.Header("CC"); hasCC || len(extraKeys) > 0 {
 		notes.Set(noteKeys, stringArray(extraKeys))
 	}
 	return notes

@@ -24,6 +24,8 @@ const (
 	// LevelResend, of the same release, adds the stamps by which a replicated queue
 	// recognises publishes that are sent again.
 	LevelResend = LevelCloseQueue
+	// LevelSections, of the same release, adds messages in the encoding of AMQP 1.0.
+	LevelSections = LevelCloseQueue
 	// LevelLatest is the highest that this release knows.
 	LevelLatest = LevelCloseQueue
 )

@@ -55,7 +55,7 @@ func Of(m *message.Message) (ID, bool) {
 	if !m.IsPublish() {
 		return ID{}, false
 	}
-	header, _ := m.Properties.Headers().Get(idHeader)
+	header, _ := m.Properties.Header(idHeader)
 	text, isText := header.Bytes()
 	if !isText && header.Kind() != amqp.KindVoid {
 		return ofValue(header), true
