@@ -160,5 +160,9 @@ func appendJSONNumber(dst []byte, number json.Number) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("number %.32s is out of range", number)
 	}
+	// Some encoders write a large double with neither point nor exponent. Any other whole number would be rounded.
+	if text := string(number); !strings.ContainsAny(text, ".eE") && text != strconv.FormatFloat(f, 'f', -1, 64) && text != strconv.FormatFloat(f, 'f', 0, 64) {
+		return nil, fmt.Errorf("integer %.32s does not fit the signed 64 bits of a field, so send it as a string", number)
+	}
 	return appendFixed(dst, KindFloat64, math.Float64bits(f)), nil
 }

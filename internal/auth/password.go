@@ -49,7 +49,7 @@ func CheckPassword(algorithm, passwordHash, password string) bool {
 // hash's length tells. The empty hash, which allows no password login, is valid.
 func ResolveAlgorithm(algorithm, passwordHash string) (string, error) {
 	if _, known := algorithms[algorithm]; !known && algorithm != "" {
-		return "", fmt.Errorf("unknown hashing algorithm '%s'", algorithm)
+		return "", fmt.Errorf("unknown hashing algorithm '%s': expected %s, %s or %s", algorithm, SHA256, SHA512, MD5)
 	}
 	raw, err := base64.StdEncoding.DecodeString(passwordHash)
 	if err != nil {

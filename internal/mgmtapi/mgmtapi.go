@@ -135,6 +135,8 @@ type Policy struct {
 	NotInEffect []string `json:"not_in_effect"`
 	// Warnings say where the policy reaches otherwise than its apply-to suggests, or than in RabbitMQ.
 	Warnings []string `json:"warnings,omitempty"`
+	// MissingExchanges are those that its definition names and that do not exist.
+	MissingExchanges []string `json:"missing_exchanges,omitempty"`
 }
 
 // QueueFilter selects queues with members. An empty field selects all.

@@ -22,6 +22,9 @@ type Consumer struct {
 	channel      *Channel
 	subscription *broker.Subscription // nil for a consumer of direct replies
 	prefetch     int
+	// These count its deliveries that wait for an answer, and those that it has acked.
+	unacked int
+	acked   uint64
 	// lost is set when the broker has cancelled it.
 	lost bool
 }

@@ -29,7 +29,8 @@ type Totals struct {
 type ConsumerInfo struct {
 	Tag, Queue               string
 	NoAck, Exclusive, Active bool
-	Prefetch                 int
+	Prefetch, Unacked        int
+	Acked                    uint64
 	Timeout                  time.Duration
 	Arguments                amqp.Table
 }
@@ -113,7 +114,7 @@ func (ch *Channel) describe() ChannelInfo {
 		s := k.subscription
 		info.Consumers = append(info.Consumers, ConsumerInfo{
 			Tag: k.Tag, Queue: s.Queue().Definition().Name, NoAck: k.NoAck, Exclusive: k.Exclusive, Active: s.Active(),
-			Prefetch: k.prefetch, Timeout: k.timeout(), Arguments: k.Arguments,
+			Prefetch: k.prefetch, Unacked: k.unacked, Acked: k.acked, Timeout: k.timeout(), Arguments: k.Arguments,
 		})
 	}
 	slices.SortFunc(info.Consumers, func(a, b ConsumerInfo) int { return cmp.Compare(a.Tag, b.Tag) })

@@ -66,6 +66,7 @@ func (c *Conn) passAnswers() {
 	if l.answer == lazyqueue.Ack {
 		l.events.Add(s.Queue(), queue.Acked, len(l.refs))
 		ch.totals.Acked += uint64(len(l.refs))
+		l.answered.acked += uint64(len(l.refs))
 	}
 	s.Answer(c.batch(), l.answer, l.refs)
 	if s.Forwarded() {

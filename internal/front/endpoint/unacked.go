@@ -34,6 +34,7 @@ func (u *unacked) add(d delivery) {
 	}
 	u.entries = append(u.entries, d)
 	u.count++
+	d.consumer.unacked++
 }
 
 func (u *unacked) closeHoles() {
@@ -71,6 +72,7 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 	for i := from; i < to; i++ {
 		if d := &u.entries[i]; d.consumer != nil {
 			each(d)
+			d.consumer.unacked--
 			d.consumer = nil
 			u.count--
 		}
@@ -93,6 +95,7 @@ func (u *unacked) putBack(deliveries []delivery) {
 	// Most find their holes still there, so a rollback does not cost a pass over the table.
 	var unplaced []delivery
 	for _, d := range deliveries {
+		d.consumer.unacked++
 		if i, found := slices.BinarySearchFunc(u.entries, d, byTag); found {
 			u.entries[i], u.first = d, min(u.first, i)
 		} else {

@@ -29,6 +29,8 @@ func propertiesKey(b *topology.Binding) string {
 		return key + "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
 	case key == "":
 		return "~"
+	case key == "." || key == "..": // which a browser would take for a folder in a path
+		return strings.Repeat("%2E", len(key))
 	}
 	return key
 }

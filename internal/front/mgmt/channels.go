@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
 )
 
@@ -62,7 +61,7 @@ func (a *API) viewChannel(conn *connection, ch *endpoint.ChannelInfo) channelVie
 		ConsumerDetails: make([]consumerView, len(ch.Consumers)),
 	}
 	for i := range ch.Consumers {
-		view.ConsumerDetails[i] = a.viewConsumer(&view, &ch.Consumers[i])
+		view.ConsumerDetails[i] = a.viewConsumer(conn, &view, &ch.Consumers[i])
 	}
 	return view
 }
@@ -94,62 +93,4 @@ func getChannel(c *call) error {
 		Publishes  noBreakdown `json:"publishes"`
 		Deliveries noBreakdown `json:"deliveries"`
 	}{channelView: *channels[i]})
-}
-
-func consumersOf(channels []*channelView) (consumers []consumerView) {
-	for _, ch := range channels {
-		consumers = append(consumers, ch.ConsumerDetails...)
-	}
-	return consumers
-}
-
-type consumerView struct {
-	Tag         string     `json:"consumer_tag"`
-	Queue       queueRef   `json:"queue"`
-	Channel     channelRef `json:"channel_details"`
-	AckRequired bool       `json:"ack_required"`
-	Exclusive   bool       `json:"exclusive"`
-	Active      bool       `json:"active"`
-	Activity    string     `json:"activity_status"`
-	Prefetch    int        `json:"prefetch_count"`
-	Timeout     int64      `json:"consumer_timeout"`
-	Arguments   amqp.Table `json:"arguments"`
-}
-
-type queueRef struct {
-	Name  string `json:"name"`
-	VHost string `json:"vhost"`
-}
-
-type channelRef struct {
-	Name           string `json:"name"`
-	Number         uint16 `json:"number"`
-	ConnectionName string `json:"connection_name"`
-	Node           string `json:"node"`
-	User           string `json:"user"`
-	PeerHost       string `json:"peer_host"`
-	PeerPort       uint16 `json:"peer_port"`
-}
-
-func (a *API) viewConsumer(ch *channelView, k *endpoint.ConsumerInfo) consumerView {
-	activity := "up"
-	if q := a.Broker.Queue(ch.VHost, k.Queue); !k.Active {
-		activity = "waiting"
-	} else if q != nil && q.Options().SingleActive {
-		activity = "single_active"
-	}
-	return consumerView{
-		Tag: k.Tag, Queue: queueRef{k.Queue, ch.VHost},
-		Channel:     channelRef{ch.Name, ch.Number, ch.Connection.Name, ch.Node, ch.User, ch.Connection.PeerHost, ch.Connection.PeerPort},
-		AckRequired: !k.NoAck, Exclusive: k.Exclusive, Active: k.Active, Activity: activity,
-		Prefetch: k.Prefetch, Timeout: k.Timeout.Milliseconds(), Arguments: k.Arguments,
-	}
-}
-
-// A consumer belongs to its queue, so all who may see that may see the consumer. So may monitoring users.
-func listConsumers(c *call) error {
-	connections := slices.DeleteFunc(c.findConnections(selection{VHost: c.named("vhost")}), func(conn *connection) bool {
-		return !c.mayObserve(conn.View.VHost)
-	})
-	return list(c, consumersOf(channelsOf(connections)), itself)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -168,11 +169,13 @@ func fieldsOf(t reflect.Type) map[string]field {
 type sortKey struct {
 	rank   int
 	number float64
-	text   string
+	// whole tells apart the integers that round to one number.
+	whole int64
+	text  string
 }
 
 func (k sortKey) compare(other sortKey) int {
-	return cmp.Or(cmp.Compare(k.rank, other.rank), cmp.Compare(k.number, other.number), cmp.Compare(k.text, other.text))
+	return cmp.Or(cmp.Compare(k.rank, other.rank), cmp.Compare(k.number, other.number), cmp.Compare(k.whole, other.whole), cmp.Compare(k.text, other.text))
 }
 
 func sortKeyAt(view any, path string) sortKey {
@@ -187,9 +190,9 @@ func sortKeyAt(view any, path string) sortKey {
 	}
 	switch v := reflect.Indirect(reflect.ValueOf(view)); {
 	case v.CanInt():
-		return sortKey{rank: 1, number: float64(v.Int())}
+		return sortKey{rank: 1, number: float64(v.Int()), whole: v.Int()}
 	case v.CanUint():
-		return sortKey{rank: 1, number: float64(v.Uint())}
+		return sortKey{rank: 1, number: float64(v.Uint()), whole: int64(min(v.Uint(), math.MaxInt64))}
 	case v.CanFloat():
 		return sortKey{rank: 1, number: v.Float()}
 	case v.Kind() == reflect.Bool && v.Bool():

@@ -5,13 +5,16 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker/routing"
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 type exchangeView struct {
 	definitions.Exchange
 	appliedPolicies
-	MessageStats counters `json:"message_stats,omitzero"`
+	// MissingExchanges names its alternate exchange if that does not exist.
+	MissingExchanges []string `json:"missing_exchanges,omitempty"`
+	MessageStats     counters `json:"message_stats,omitzero"`
 	// Delayed is absent unless it is a delayed exchange whose messages are within reach.
 	Delayed *uint64 `json:"messages_delayed,omitempty"`
 }
@@ -64,11 +67,31 @@ func (c *call) exchangeViewer() func(*topology.Exchange) exchangeView {
 	return func(def *topology.Exchange) exchangeView {
 		key := exchangeKey{def.VHost, def.Name}
 		view := exchangeView{Exchange: definitions.FromExchange(def), MessageStats: traffic[key], Delayed: delayed[key]}
-		if x := c.Broker.Exchange(def.VHost, def.Name); x != nil {
-			view.appliedPolicies = viewApplied(x.Applied())
+		applied := c.appliedTo(def)
+		view.appliedPolicies = viewApplied(applied)
+		if alternate, ok := policy.Alternate(def.Arguments.Table(), applied); ok {
+			view.MissingExchanges = c.missingExchanges(def.VHost, alternate)
 		}
 		return view
 	}
+}
+
+func (c *call) appliedTo(def *topology.Exchange) policy.Applied {
+	if x := c.Broker.Exchange(def.VHost, def.Name); x != nil {
+		return x.Applied()
+	}
+	return policy.Applied{}
+}
+
+// missingExchanges returns those of some names that no exchange has. Nothing refuses a
+// setting that names one, since it may be declared later.
+func (c *call) missingExchanges(vhost string, names ...string) (missing []string) {
+	for _, name := range names {
+		if c.state.Exchange(vhost, name) == nil {
+			missing = append(missing, name)
+		}
+	}
+	return missing
 }
 
 // exchangeName returns the exchange that a segment of the path names.
@@ -84,7 +107,10 @@ func (c *call) exchange() *topology.Exchange {
 	return c.state.Exchange(c.params["vhost"], c.exchangeName("exchange"))
 }
 
-func listExchanges(c *call) error { return list(c, inScope(c, c.state.Exchanges), c.exchangeViewer()) }
+func listExchanges(c *call) error {
+	wanted := slices.DeleteFunc(inScope(c, c.state.Exchanges), func(x *topology.Exchange) bool { return !c.wantsPolicies(c.appliedTo(x)) })
+	return list(c, wanted, c.exchangeViewer())
+}
 
 type exchangeDetail struct {
 	exchangeView

@@ -66,7 +66,10 @@ func publish(c *call) error {
 	case !result.Confirms():
 		return badRequest("Unable to publish message. Check queue limits.")
 	}
-	return c.send(http.StatusOK, map[string]bool{"routed": result == queue.Stored})
+	return c.send(http.StatusOK, struct {
+		Routed  bool     `json:"routed"`
+		Ignored []string `json:"ignored_properties,omitempty"`
+	}{result == queue.Stored, unknownProperties(body.Properties)})
 }
 
 func (c *call) mayPublish() error {
@@ -100,6 +103,18 @@ func encodeProperties(given amqp.Table) ([]byte, error) {
 		}
 	}
 	return p.Append(nil), nil
+}
+
+// unknownProperties returns the names that encodeProperties skips.
+func unknownProperties(given amqp.Table) (names []string) {
+	rest := given.Clone()
+	for prop := range amqp.PropertyCount {
+		rest.Delete(prop.String())
+	}
+	for _, f := range rest {
+		names = append(names, f.Name)
+	}
+	return names
 }
 
 func setProperty(p *amqp.Properties, prop amqp.Property, value amqp.Value) bool {

@@ -61,12 +61,18 @@ func (a *API) nodeStats(struct{}) nodeStats {
 	}
 }
 
-// sumNodeStats adds up the nodes that answer. Of Process it fills in only Sockets.
-func (c *call) sumNodeStats() nodeStats {
-	sum := nodeStats{
+// nodeSum adds up the nodes that answer, and names the others. Of Process it has only Sockets.
+type nodeSum struct {
+	nodeStats
+	silent []string
+}
+
+func (c *call) sumNodeStats() nodeSum {
+	answers, silent := nodeStatsService.poll(c, struct{}{})
+	sum := nodeSum{silent: silent, nodeStats: nodeStats{
 		Listeners: []mgmtapi.Listener{}, Alarms: []mgmtapi.Alarm{}, Messages: counters{names: messageCountNames}, Churn: counters{names: churnCountNames},
-	}
-	for _, r := range nodeStatsService.askAll(c, struct{}{}) {
+	}}
+	for _, r := range answers {
 		sum.Listeners, sum.Alarms = append(sum.Listeners, r.Listeners...), append(sum.Alarms, r.Alarms...)
 		sum.Process.Sockets += r.Process.Sockets
 		sum.Channels += r.Channels

@@ -79,7 +79,7 @@ func getStatus(c *call) error {
 		return err
 	}
 	sum, settings := c.sumNodeStats(), c.Control.Settings()
-	totals, queues := c.totals(&sum)
+	totals, queues := c.totals(&sum.nodeStats)
 	return c.show(mgmtapi.NodeStatus{
 		Status: mgmtapi.Status{
 			PID: os.Getpid(), Version: version.Version, RabbitMQVersion: version.RabbitMQ,

@@ -28,6 +28,8 @@ type overview struct {
 	Alarms            []mgmtapi.Alarm      `json:"alarms"`
 	// WaitingFor names the nodes that are out of reach, if this one has no majority without them.
 	WaitingFor []string `json:"waiting_for,omitempty"`
+	// Unreachable names the nodes that have not answered, and so are in none of the figures.
+	Unreachable []string `json:"unreachable_nodes,omitempty"`
 	platform
 	StatsDisabled            bool `json:"disable_stats"`
 	QueueTotalsEnabled       bool `json:"enable_queue_totals"`
@@ -112,13 +114,13 @@ func (c *call) totals(nodes *nodeStats) (totals mgmtapi.ObjectTotals, queues que
 
 func getOverview(c *call) error {
 	nodes := c.sumNodeStats()
-	totals, queues := c.totals(&nodes)
+	totals, queues := c.totals(&nodes.nodeStats)
 	view := overview{
 		ProductName: version.Product, ProductVersion: version.Version,
 		RabbitMQVersion: version.RabbitMQ, ManagementVersion: version.RabbitMQ,
 		ClusterName: c.ClusterName(), ClusterTags: c.clusterTags(), NodeTags: map[string]string{}, DefaultQueueType: c.Config.DefaultQueueType,
 		ExchangeTypes: capabilities(router.Types()), Alarms: nodes.Alarms,
-		MessageStats: queues.counters, QueueTotals: queues.backlog(), ObjectTotals: totals, WaitingFor: c.waitingFor().Names(),
+		MessageStats: queues.counters, QueueTotals: queues.backlog(), ObjectTotals: totals, WaitingFor: c.waitingFor().Names(), Unreachable: nodes.silent,
 		platform: thisPlatform, OperatorPoliciesEditable: !c.Config.Web.LockOperatorPolicies,
 	}
 	maps.Copy(view.NodeTags, c.Config.NodeTags)

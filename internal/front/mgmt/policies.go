@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -16,7 +17,14 @@ var userPolicies, operatorPolicies = policies{operator: false}, policies{operato
 func (c *call) viewPolicy(p *topology.Policy) mgmtapi.Policy {
 	return mgmtapi.Policy{
 		Policy: definitions.FromPolicy(p), NotInEffect: orEmpty(c.state.NotInEffect(p.Definition.Table())), Warnings: p.Surprises(),
+		MissingExchanges: c.missingExchanges(p.VHost, policy.NamedExchanges(p.Definition.Table())...),
 	}
+}
+
+// wantsPolicies tells whether a list is to have a queue or an exchange with these policies.
+func (c *call) wantsPolicies(a policy.Applied) bool {
+	fits := func(parameter, name string) bool { return !c.query.Has(parameter) || c.query.Get(parameter) == name }
+	return fits("policy", a.Policy) && fits("operator_policy", a.Operator)
 }
 
 func (ps policies) key(c *call) *topology.Policy {

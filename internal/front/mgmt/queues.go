@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -27,6 +28,8 @@ type queueView struct {
 	// These are false, since the broker's own queues are not listed.
 	Internal      bool `json:"internal"`
 	InternalOwner bool `json:"internal_owner"`
+	// MissingExchanges names its dead-letter exchange if that does not exist.
+	MissingExchanges []string `json:"missing_exchanges,omitempty"`
 	appliedPolicies
 	*quorumView
 	*queueFigures
@@ -158,6 +161,9 @@ func (s *queueReader) briefQueue(q *queue.Queue) queueView {
 		Durable: def.Durable, AutoDelete: def.AutoDelete, Exclusive: def.Owner != 0,
 		Arguments: definitions.FromQueue(def).Arguments, appliedPolicies: viewApplied(options.Applied),
 	}
+	if options.DeadLetter {
+		view.MissingExchanges = s.missingExchanges(def.VHost, options.DeadLetterExchange)
+	}
 	if place.Leader == "" && len(place.Members) > 0 {
 		view.Node = place.Members[0].Node
 	}
@@ -234,6 +240,7 @@ func (s *queueReader) viewDepth(q *queue.Queue) depthView {
 
 func listQueues(c *call) error {
 	s := c.readQueues(c.vhosts(c.mayEnter)...)
+	s.queues = slices.DeleteFunc(s.queues, func(q *queue.Queue) bool { return !c.wantsPolicies(q.Options().Applied) })
 	all := s.queues
 	l := listing{
 		items: indexes(len(all)),
@@ -271,7 +278,7 @@ func getQueue(c *call) error {
 			detail.Owner = &conn.View.connectionRef
 		}
 	}
-	for _, k := range consumersOf(channelsOf(connections)) {
+	for _, k := range consumersOf(connections) {
 		if k.Queue.Name != def.Name {
 			continue
 		}

@@ -185,6 +185,7 @@ type sampler struct {
 	exchanges                meter[*routing.Exchange]
 	connections              meter[uint64] // by client ID
 	channels                 meter[channelKey]
+	consumers                meter[consumerKey]
 	// room has the queues that are served here and have consumers. It is replaced, never changed.
 	room atomic.Pointer[map[uint64]roomHistory]
 	// queuesOwed are those of the last sample that the rounds since have not made up for.
@@ -220,9 +221,16 @@ func (a *API) sample(now time.Time) {
 			}
 		}
 	})
+	a.sampleClients(now)
+}
+
+// sampleClients does nothing unless they have been shown lately.
+func (a *API) sampleClients(now time.Time) {
+	r := &a.rates
 	if now.Sub(time.Unix(r.watched.Load(), 0)) > watchTime {
 		r.connections.forget()
 		r.channels.forget()
+		r.consumers.forget()
 		return
 	}
 	connections := a.Sessions.Connections()
@@ -235,6 +243,15 @@ func (a *API) sample(now time.Time) {
 		for _, info := range connections {
 			for i := range info.Channels {
 				note(channelKey{info.ClientID, info.Channels[i].Number}, channelCounts(&info.Channels[i]))
+			}
+		}
+	})
+	r.consumers.round(now, func(note func(consumerKey, counts)) {
+		for _, info := range connections {
+			for _, ch := range info.Channels {
+				for i, k := range ch.Consumers {
+					note(consumerKey{channelKey{info.ClientID, ch.Number}, k.Tag}, consumerCounts(&ch.Consumers[i]))
+				}
 			}
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 // cost says whether a request has to wait for its turn.
@@ -233,7 +234,7 @@ func (c *call) findRoute(escapedPath string) (*route, error) {
 	var allowed []string
 	for i := range routes {
 		r := &routes[i]
-		if r.access == operator && !c.isOperator || !r.match(segments, nil) {
+		if r.access == operator && !c.isOperator || !r.match(segments, nil) || c.isNameTaken(r) {
 			continue
 		}
 		if r.method == c.r.Method || r.method == get && c.r.Method == http.MethodHead {
@@ -255,6 +256,18 @@ func (c *call) findRoute(escapedPath string) (*route, error) {
 		return &route{method: http.MethodOptions, access: anyone, serve: func(*call) error { return nil }}, nil
 	}
 	return nil, &failure{status: http.StatusMethodNotAllowed}
+}
+
+// keywordRoutes have a word where a later route has a name. Each tells whether something has that word as its name.
+var keywordRoutes = map[string]func(*topology.State) bool{
+	"/api/queues/detailed":           func(s *topology.State) bool { return s.VHost("detailed") != nil },
+	"/api/users/without-permissions": func(s *topology.State) bool { return s.User("without-permissions") != nil },
+}
+
+// isNameTaken has such a route give way, since the object would otherwise have no path.
+func (c *call) isNameTaken(r *route) bool {
+	exists := keywordRoutes[r.path]
+	return exists != nil && c.state != nil && exists(c.state) // a look ahead has no state, and needs only the methods
 }
 
 // match puts the named segments in params, unless that is nil.

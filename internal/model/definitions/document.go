@@ -45,6 +45,11 @@ type Document struct {
 	Bindings         []Binding         `json:"bindings"`
 }
 
+func (d *Document) isEmpty() bool {
+	return d.OriginalVHostName == "" && len(d.Limits)+len(d.Users)+len(d.VHosts)+len(d.Permissions)+len(d.TopicPermissions)+
+		len(d.Parameters)+len(d.GlobalParameters)+len(d.Policies)+len(d.Queues)+len(d.Exchanges)+len(d.Bindings) == 0
+}
+
 // Export returns the definitions of a vhost, or of all if vhost is empty. It
 // leaves out built-in exchanges, and exclusive queues with their bindings.
 func Export(state *topology.State, vhost, clusterName string) Document {

@@ -51,8 +51,14 @@ func Import(b Broker, data []byte, opts Options) (Report, error) {
 		return Report{}, err
 	}
 	im := importer{Options: opts}
+	isEmpty := p.isEmpty() && len(p.problems) == 0
+	if isEmpty {
+		im.warnf("the file has no definitions")
+	}
 	im.add(&p)
-	return im.run(b, opts.DryRun)
+	report, err := im.run(b, opts.DryRun)
+	report.Empty = isEmpty
+	return report, err
 }
 
 // importer plans the import of one or more documents.

@@ -29,6 +29,8 @@ const (
 type Report struct {
 	Changes  []Change `json:"changes"`
 	Warnings []string `json:"warnings"`
+	// Empty is set if the document defines nothing, as any unrelated JSON object does.
+	Empty bool `json:"empty,omitempty"`
 	// Skipped is what a partial import has left out.
 	Skipped []Problem `json:"skipped,omitempty"`
 	// Outcome is an export as it would be after the import, if Options ask for it.

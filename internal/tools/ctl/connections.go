@@ -32,7 +32,7 @@ var connectionCommands = []command{
 	channelListing.command("list_channels", "List channels"),
 	listing{
 		defaults: "queue_name=queue.name channel_pid=channel_details.name consumer_tag ack_required prefetch_count active arguments",
-		others:   "activity_status",
+		others:   "activity_status client_name messages_unacknowledged ack_rate=message_stats.ack_details.rate slow",
 		source:   vhostSource("consumers", "Listing consumers in vhost %s ..."),
 	}.command("list_consumers", "List consumers"),
 	{name: "close_connection", usage: "NAME REASON", summary: "Close the connection with a name that list_connections shows", run: closeConnection},

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 )
 
@@ -43,16 +44,13 @@ func (it *item) key() itemKey {
 // content is what an import would overwrite, spelt the same whichever broker has exported it.
 func (it *item) content() string {
 	var fields struct {
-		Value, Pattern, Definition, Priority, Write, Read any
+		Value, Pattern, Definition, Priority, Write, Read amqp.Value
 		ApplyTo                                           string `json:"apply-to"`
-		Arguments                                         map[string]any
+		Arguments                                         amqp.Table
 		Metadata                                          definitions.Metadata
 	}
 	if json.Unmarshal(it.raw, &fields) != nil {
 		return string(it.raw)
-	}
-	if len(fields.Arguments) == 0 {
-		fields.Arguments = nil
 	}
 	if t := fields.Metadata.DefaultQueueType; t == "classic" || t == "undefined" {
 		fields.Metadata.DefaultQueueType = ""

@@ -17,6 +17,7 @@ import { linksPage } from "./pages/links.js";
 import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
 import { operatorPoliciesPage, policiesPage } from "./pages/policies.js";
+import { operatorPolicyPage, policyPage } from "./pages/policy.js";
 import { queuePage } from "./pages/queue.js";
 import { queuesPage } from "./pages/queues.js";
 import { userPage, usersPage } from "./pages/users.js";
@@ -56,8 +57,8 @@ export const groups = {
   Manage: [
     { path: "users", title: "Users", icon: "user", needs: "administrator", pages: { 0: usersPage, 1: userPage } },
     { path: "vhosts", title: "Virtual hosts", icon: "vhost", needs: "administrator", pages: { 0: vhostsPage, 1: vhostPage } },
-    { path: "policies", title: "Policies", icon: "policy", needs: "policymaker", byVhost: true, pages: { 0: policiesPage } },
-    { path: "operator-policies", title: "Operator policies", icon: "shield", needs: "administrator", byVhost: true, pages: { 0: operatorPoliciesPage } },
+    { path: "policies", title: "Policies", icon: "policy", needs: "policymaker", byVhost: true, pages: { 0: policiesPage, 2: policyPage } },
+    { path: "operator-policies", title: "Operator policies", icon: "shield", needs: "administrator", byVhost: true, pages: { 0: operatorPoliciesPage, 2: operatorPolicyPage } },
     { path: "definitions", title: "Definitions", icon: "file", needs: "administrator", pages: { 0: definitionsPage } },
     { path: "backup", title: "Backup", icon: "archive", needs: "administrator", pages: { 0: backupPage } },
   ],

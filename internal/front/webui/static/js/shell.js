@@ -134,12 +134,15 @@ function watchBroker() {
 }
 
 /** @param {Overview} overview */
-function troubles({ alarms = [], waiting_for: absent }) {
+function troubles({ alarms = [], waiting_for: absent, unreachable_nodes: down }) {
   const banners = alarms.map(({ node, resource }) =>
     banner("bad", h("strong", {}, `${alarmCauses[resource]} on ${node}. `), "Publishers are blocked until it recovers."));
   if (absent) {
     banners.unshift(banner("bad", h("strong", {}, `This node has no majority, and is waiting for ${absent.join(", ")}. `),
       "Replicated queues and changes are out of service here. A dash is a figure that is unknown, and lists lack what those nodes hold."));
+  } else if (down) {
+    banners.unshift(banner("warn", h("strong", {}, down.length === 1 ? `The node ${down} is down. ` : `The nodes ${down.join(", ")} are down. `),
+      "Lists and totals lack the clients there, and unreplicated queues there are out of service. ", may("monitoring") && link("nodes", "See the nodes")));
   }
   return banners;
 }

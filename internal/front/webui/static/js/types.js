@@ -1,6 +1,7 @@
 // The parts of the HTTP API's answers that the pages read. Only the type checker loads this file.
 
 /** @typedef {Record<string, unknown>} Table An AMQP field table or a policy definition. */
+/** @typedef {number | bigint} Integer One that a user has chosen, and that may thus need all its 64 bits. */
 /** @typedef {{rate: number}} Rate */
 /** @typedef {{[counter: `${string}_details`]: Rate | undefined}} MessageStats */
 /** @typedef {{messages?: number, messages_ready?: number, messages_unacknowledged?: number, messages_delayed?: number, messages_dlx?: number}} Backlog */
@@ -25,6 +26,7 @@
  * @property {MessageStats} [message_stats]
  * @property {Backlog & {queues_without_figures?: number}} [queue_totals]
  * @property {string[]} [waiting_for]
+ * @property {string[]} [unreachable_nodes]
  * @property {Partial<Record<"connections" | "channels" | "exchanges" | "queues" | "consumers", number>>} object_totals
  * @property {{protocol: string, ip_address: string, port: number}[]} [listeners]
  * @property {{node: string, resource: "memory" | "disk"}[]} [alarms]
@@ -44,6 +46,7 @@
  * @property {string | null} [policy]
  * @property {string | null} [operator_policy]
  * @property {Table} [effective_policy_definition]
+ * @property {string[]} [missing_exchanges] Its dead-letter or alternate exchange, if that does not exist.
  * @property {MessageStats} [message_stats]
  */
 
@@ -130,6 +133,10 @@
  * @property {boolean} exclusive
  * @property {boolean} active
  * @property {number} prefetch_count
+ * @property {string} [client_name]
+ * @property {number} [messages_unacknowledged]
+ * @property {MessageStats} [message_stats]
+ * @property {boolean} [slow]
  */
 
 /** @typedef {{uri: string, queue?: string, exchange?: string, routing_key?: string}} LinkEnd */
@@ -147,10 +154,12 @@
 /** @typedef {"administrator" | "policymaker" | "monitoring"} Tag */
 /** @typedef {{name: string, tags: string[], password_hash?: string, hashing_algorithm?: string}} User */
 /** @typedef {{user: string, vhost: string, configure: string, write: string, read: string}} Permission */
+/** @typedef {{user: string, vhost: string, exchange: string, write: string, read: string}} TopicPermission */
 /** @typedef {Backlog & {name: string, description?: string, tags?: string[], default_queue_type?: string}} Vhost */
 /**
  * @typedef {Named & {
- *   pattern: string, "apply-to": string, priority: number, definition: Table, not_in_effect?: string[],
+ *   pattern: string, "apply-to": string, priority: Integer, definition: Table,
+ *   not_in_effect?: string[], missing_exchanges?: string[], warnings?: string[],
  * }} Policy
  */
 

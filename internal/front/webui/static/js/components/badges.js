@@ -8,14 +8,14 @@ const settings = [
   { key: "expires", label: "Exp", meaning: "Deleted when unused for this many ms" },
   { key: "max-length", label: "Lim", meaning: "Most messages" },
   { key: "max-length-bytes", label: "Lim B", meaning: "Most bytes" },
-  { key: "dead-letter-exchange", label: "DLX", meaning: "Dead-letter exchange" },
+  { key: "dead-letter-exchange", label: "DLX", meaning: "Dead-letter exchange", isExchange: true },
   { key: "dead-letter-routing-key", label: "DLK", meaning: "Dead-letter routing key" },
   { key: "delayed-retry-min", label: "Retry", meaning: "First retry after this many ms" },
   { key: "message-group-header", label: "Key", meaning: "Ordered by this header" },
   { key: "max-priority", label: "Pri", meaning: "Highest priority" },
   { key: "single-active-consumer", label: "SAC", meaning: "Single active consumer" },
   { key: "message-deduplication", label: "Dedup", meaning: "Drops duplicates" },
-  { key: "alternate-exchange", label: "AE", meaning: "Alternate exchange" },
+  { key: "alternate-exchange", label: "AE", meaning: "Alternate exchange", isExchange: true },
 ];
 
 /** The states that are no warning. */
@@ -25,12 +25,12 @@ const tones = new Map([
 
 /** The fields that `features` reads, for lists to fetch. */
 export const featureFields = [
-  "durable", "auto_delete", "internal", "exclusive", "arguments", "policy", "effective_policy_definition",
+  "durable", "auto_delete", "internal", "exclusive", "arguments", "policy", "effective_policy_definition", "missing_exchanges",
 ];
 
 /**
  * @param {string} label
- * @param {"plain" | "good" | "info" | "warn"} [tone]
+ * @param {"plain" | "good" | "info" | "warn" | "bad"} [tone]
  * @param {string} [meaning]
  */
 export function badge(label, tone = "plain", meaning) {
@@ -42,12 +42,14 @@ export const badges = (...items) => h("span", { class: "badges" }, items);
 
 /** @param {Declared} object A queue or an exchange. */
 export function features(object) {
-  const configured = settings.flatMap(({ key, label, meaning }) => {
+  const configured = settings.flatMap(({ key, label, meaning, isExchange }) => {
     const argument = object.arguments?.[`x-${key}`] ?? object.arguments?.[key];
     const fromPolicy = object.effective_policy_definition?.[key] ?? object.effective_policy_definition?.[`x-${key}`];
     const values = [];
     if (argument !== undefined && argument !== false) values.push(fieldValue(argument));
     if (fromPolicy !== undefined && fromPolicy !== false) values.push(`${fieldValue(fromPolicy)} by policy`);
+    const missing = isExchange && values.length > 0 && object.missing_exchanges?.[0];
+    if (missing) return [badge(`${label} missing`, "bad", `${meaning}: ${missing}, which does not exist`)];
     return values.length ? [badge(label, "info", `${meaning}: ${values.join("; ")}`)] : [];
   });
   return badges(

@@ -6,7 +6,7 @@ import { path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { exchangeLink, queueLink } from "../lib/links.js";
 import { confirmDialog, formDialog } from "./dialog.js";
-import { fieldRow, selectField, textField, vhostField } from "./form.js";
+import { fieldRow, nameField, selectField, vhostField } from "./form.js";
 import { icon } from "./icons.js";
 import { code, pairs } from "./layout.js";
 import { tableField } from "./table-field.js";
@@ -35,11 +35,11 @@ export function destinationOf({ vhost, destination: name, destination_type: type
  */
 export async function bindDialog(known = {}) {
   const vhost = known.vhost === undefined ? await vhostField() : undefined;
-  const source = textField("From exchange", { required: true, value: known.source, autofocus: !known.source });
+  const source = nameField("From exchange", { required: true, value: known.source, autofocus: !known.source });
   const type = selectField("To", [["queue", "Queue"], ["exchange", "Exchange"]]);
-  const destination = textField("Destination", { required: true, value: known.queue, autofocus: Boolean(known.source) });
-  const key = textField("Routing key", {}, "In a topic exchange, * matches one word and # matches zero or more.");
-  const args = tableField("Arguments", [["Header matching", "x-match", "String"]]);
+  const destination = nameField("Destination", { required: true, value: known.queue, autofocus: Boolean(known.source) });
+  const key = nameField("Routing key", {}, { kind: "text", hint: "In a topic exchange, * matches one word and # matches zero or more." });
+  const args = tableField("Arguments", [["Header matching", "x-match", ["all", "any", "all-with-x", "any-with-x"]]]);
   formDialog("Add a binding", {
     fields: [vhost ? fieldRow(vhost, source) : source, fieldRow(type, destination), key, args],
     submit: "Bind",

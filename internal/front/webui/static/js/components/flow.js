@@ -8,8 +8,10 @@ import { h, keepingFocus, update } from "../lib/dom.js";
 import { fieldValue, plural } from "../lib/format.js";
 import { exchangePath } from "../lib/links.js";
 import { watch } from "../lib/live.js";
+import { nameClasses } from "../lib/names.js";
 import { fetchPage } from "../lib/paging.js";
 import { destinationOf } from "./bindings.js";
+import { icon } from "./icons.js";
 import { code, muted } from "./layout.js";
 import { errorState, loadingState } from "./notices.js";
 
@@ -19,7 +21,7 @@ export const delayedType = "x-delayed-message";
 const mostExchanges = 6;
 const mostBindings = 12;
 
-/** @typedef {{type: string, routing: string, alternate: string | undefined, bindings: Page<Binding>}} Routes */
+/** @typedef {{type: string, routing: string, alternate: string | undefined, lacksAlternate: boolean, bindings: Page<Binding>}} Routes */
 
 /**
  * @param {AbortSignal} lifetime
@@ -46,12 +48,13 @@ async function explore({ vhost, name: rootName }, signal) {
   const reached = new Set([rootName]);
   for (const name of reached) {
     const loading = loadRoutes({ vhost, name }, signal);
-    // An exchange further on may be missing or off limits. It is then drawn without its routes.
+    // An exchange further on may have just gone or be off limits. It is then drawn without its routes.
     const routes = await (name === rootName ? loading : loading.catch(() => undefined));
     if (!routes) continue;
     found.set(name, routes);
     const onward = routes.bindings.items.filter((row) => row.destination_type === "exchange").map((row) => row.destination);
-    for (const next of [...onward, routes.alternate]) if (next && reached.size < mostExchanges) reached.add(next);
+    if (routes.alternate && !routes.lacksAlternate) onward.push(routes.alternate);
+    for (const next of onward) if (reached.size < mostExchanges) reached.add(next);
   }
   return found;
 }
@@ -70,7 +73,8 @@ async function loadRoutes(named, signal) {
   ]);
   const alternate = exchange.arguments?.["alternate-exchange"] ?? exchange.effective_policy_definition?.["alternate-exchange"];
   const routing = exchange.type === delayedType ? String(exchange.arguments?.["x-delayed-type"]) : exchange.type;
-  return { type: exchange.type, routing, alternate: typeof alternate === "string" ? alternate : undefined, bindings };
+  const lacksAlternate = Boolean(exchange.missing_exchanges);
+  return { type: exchange.type, routing, alternate: typeof alternate === "string" ? alternate : undefined, lacksAlternate, bindings };
 }
 
 /**
@@ -91,11 +95,19 @@ function exchangeBranch({ vhost, name }, undrawn) {
       ? h("div", { class: "node" }, destinationOf(first), h("small", {}, "queue"))
       : exchangeBranch({ vhost, name: first.destination }, undrawn)));
   if (total > items.length) edges.push(edge([], ending(`and ${plural(total - items.length, "more binding")}`)));
-  if (routes.alternate) {
-    edges.push(edge([muted("if unrouted")], exchangeBranch({ vhost, name: routes.alternate }, undrawn), "fallback"));
+  if (routes.alternate !== undefined) {
+    const target = routes.lacksAlternate ? missingExchange(routes.alternate) : exchangeBranch({ vhost, name: routes.alternate }, undrawn);
+    edges.push(edge([muted("if unrouted")], target, "fallback"));
   }
   if (edges.length === 0) edges.push(edge([], ending("No bindings: messages are dropped or returned"), "fallback"));
   return h("div", { class: "branch" }, node, h("ul", {}, edges));
+}
+
+/** @param {string} name */
+function missingExchange(name) {
+  return h("div", { class: "node missing" },
+    h("span", { class: "with-icon" }, icon("warning"), h("span", { class: nameClasses(name) }, name)),
+    h("small", {}, "does not exist: messages are dropped or returned"));
 }
 
 /** @param {Binding[]} bindings */

@@ -3,6 +3,7 @@
 /** @import { Content } from "../lib/dom.js" */
 import { h, uniqueId } from "../lib/dom.js";
 import { errorText, fieldValue, missing } from "../lib/format.js";
+import { nameClasses } from "../lib/names.js";
 import { toast } from "./notices.js";
 
 /**
@@ -12,7 +13,7 @@ import { toast } from "./notices.js";
  */
 export function pageHeader(title, summary, ...actions) {
   return h("header", { class: "page-header" },
-    h("div", {}, h("h1", { class: "name" }, title), h("div", { class: "summary" }, summary)),
+    h("div", {}, h("h1", { class: nameClasses(title) }, title), h("div", { class: "summary" }, summary)),
     h("div", { class: "actions" }, ...actions));
 }
 
@@ -41,7 +42,7 @@ export const padded = (...content) => h("div", { class: "padded" }, ...content);
 export const muted = (text) => h("span", { class: "muted" }, text);
 
 /** @param {string} text */
-export const code = (text) => (text ? h("code", { class: "name" }, text) : muted(missing));
+export const code = (text) => (text ? h("code", { class: nameClasses(text) }, text) : muted(missing));
 
 /**
  * Returns a button. If its action fails, a toast says why. A press while the action runs does nothing.

@@ -6,7 +6,7 @@
 import { create, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { formDialog } from "./dialog.js";
-import { fieldRow, selectField, textField, vhostField } from "./form.js";
+import { fieldRow, nameField, selectField, textField, vhostField } from "./form.js";
 import { tableField } from "./table-field.js";
 
 /** @type {Choice[]} */
@@ -30,7 +30,7 @@ const upstreamSettings = [
   ["Max hops", "max-hops", "Number"],
   ["Backlog expires (ms)", "expires", "Number"],
   ["Backlog's TTL (ms)", "message-ttl", "Number"],
-  ["Backlog's queue type", "queue-type", "String"],
+  ["Backlog's queue type", "queue-type", ["classic", "quorum"]],
   ["Trust user id", "trust-user-id", "Boolean"],
 ];
 
@@ -75,8 +75,8 @@ function brokerFields(hint, required) {
 function shovelEnd(title, prefix, keyHint) {
   const broker = brokerFields("Leave it empty for this virtual host.", false);
   const kind = selectField("Kind", [["queue", "Queue"], ["exchange", "Exchange"]]);
-  const name = textField("Queue or exchange", { required: true });
-  const key = textField("Routing key", {}, keyHint);
+  const name = nameField("Queue or exchange", { required: true });
+  const key = nameField("Routing key", {}, { kind: "text", hint: keyHint });
   key.element.hidden = true;
   kind.control.addEventListener("change", () => (key.element.hidden = kind.value() === "queue"));
   const fields = [fieldRow(kind, name), key, ...broker.fields];
@@ -103,7 +103,7 @@ function joined(fields, more) {
 
 export async function shovelDialog() {
   const vhost = await vhostField();
-  const name = textField("Name", { required: true });
+  const name = nameField("Name", { required: true });
   const source = shovelEnd("Source", "src", "The shovel binds a queue of its own with this key.");
   const destination = shovelEnd("Destination", "dest", "Leave it empty to keep each message's own.");
   const ackMode = selectField("Acknowledge", ackModes);
@@ -125,7 +125,7 @@ export async function shovelDialog() {
 
 export async function upstreamDialog() {
   const vhost = await vhostField();
-  const name = textField("Name", { required: true });
+  const name = nameField("Name", { required: true });
   const broker = brokerFields("The broker that messages come from.", true);
   const ackMode = selectField("Acknowledge", ackModes);
   const more = tableField("More settings", upstreamSettings);

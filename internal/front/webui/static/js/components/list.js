@@ -81,7 +81,7 @@ export function cardList(lifetime, spec) {
  * Returns a short list of rows that the caller supplies.
  * @template Row
  * @param {TableSpec<Row>} spec
- * @param {string} emptyTitle
+ * @param {string | (() => string)} emptyTitle
  */
 export function localList(spec, emptyTitle) {
   /** @type {Row[]} */
@@ -100,7 +100,7 @@ export function localList(spec, emptyTitle) {
     const shown = pageOf(rows, { page, size: cardListRows });
     grid.show(shown.items);
     pages.show(shown);
-    update(state, rows.length === 0 && emptyState(emptyTitle));
+    update(state, rows.length === 0 && emptyState(typeof emptyTitle === "string" ? emptyTitle : emptyTitle()));
   }
   return { parts: [state, grid.element, pages.element], show };
 }
@@ -116,8 +116,8 @@ function liveList(lifetime, spec, query, onChange) {
   const state = h("div", { class: "list-state" }, loadingState());
   const pages = pager(query.size, (page) => change({ page }));
   // Figures sort largest first, since those are the rows that people look for.
-  const grid = table(spec, ({ sort, numeric = false }) =>
-    change({ sort, reverse: sort === query.sort ? !query.reverse : numeric, page: 1 }));
+  const grid = table(spec, ({ sort, numeric = false, descending = numeric }) =>
+    change({ sort, reverse: sort === query.sort ? !query.reverse : descending, page: 1 }));
 
   const reload = watch(lifetime, {
     load: (signal) => fetchPage(spec.source, query, signal),

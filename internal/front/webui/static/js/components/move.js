@@ -7,7 +7,7 @@ import { plural } from "../lib/format.js";
 import { queuePath } from "../lib/links.js";
 import { watch } from "../lib/live.js";
 import { formDialog } from "./dialog.js";
-import { textField } from "./form.js";
+import { nameField } from "./form.js";
 import { card } from "./layout.js";
 import { localUri } from "./link-forms.js";
 import { linkTable } from "./link-status.js";
@@ -43,7 +43,7 @@ async function findMoves(queue, signal) {
 export function moveDialog(queue, ready) {
   const { vhost, name } = queue;
   const summary = `The messages that are ready in “${name}” will go to the end of another queue, in order. It now has ${plural(ready, "message")} ready.`;
-  const destination = textField("Destination queue", { required: true }, "Each message leaves only once it is safe there.");
+  const destination = nameField("Destination queue", { required: true }, { hint: "Each message leaves only once it is safe there." });
   formDialog("Move messages", {
     fields: [{ element: h("p", { class: "name" }, summary) }, destination],
     submit: "Move messages",

@@ -1,6 +1,7 @@
 // Edits a field table: arguments, headers or a policy's definition.
 
 /** @import { Table } from "../types.js" */
+import { exchangeTypes } from "../lib/broker.js";
 import { h, update } from "../lib/dom.js";
 import { fieldValue } from "../lib/format.js";
 import { parseJson, parseNumber } from "../lib/json.js";
@@ -58,6 +59,14 @@ export const queueArguments = [
 
 /** @type {Preset} */
 export const alternateExchange = ["Alternate exchange", "alternate-exchange", "String"];
+
+/** @returns {Preset[]} */
+export const exchangeArguments = () => [
+  alternateExchange,
+  ["Delayed type", "x-delayed-type", exchangeTypes().filter((type) => type !== "x-delayed-message")],
+  ["Hash by header", "hash-header", "String"],
+  ["Hash by property", "hash-property", ["message_id", "correlation_id", "timestamp"]],
+];
 
 /**
  * @param {string} label

@@ -12,6 +12,7 @@ import { button } from "./layout.js";
  * @property {(row: Row) => Content} cell
  * @property {string} [sort] The API field to sort by.
  * @property {boolean} [numeric]
+ * @property {boolean} [descending] Whether it sorts from the largest at first, as numeric ones do.
  * @property {boolean} [wide] On a small screen it has a line to itself, as the first column has.
  */
 

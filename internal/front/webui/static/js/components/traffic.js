@@ -1,7 +1,7 @@
 // Charts and columns for the message figures that the broker, its queues and its exchanges all report.
 
 /** @import { History } from "../lib/history.js" */
-/** @import { Backlog, MessageStats } from "../types.js" */
+/** @import { Backlog, Integer, MessageStats } from "../types.js" */
 /** @import { Column } from "./table.js" */
 import { count, perSecond, rateOf } from "../lib/format.js";
 import { chart } from "./chart.js";
@@ -53,7 +53,7 @@ export function rateColumn(title, counter) {
  * @template {string} Field
  * @param {string} title
  * @param {Field} field
- * @returns {Column<Partial<Record<Field, number | null>>>}
+ * @returns {Column<Partial<Record<Field, Integer | null>>>}
  */
 export function figureColumn(title, field, format = count) {
   return { title, numeric: true, sort: field, cell: (row) => figure(row[field], format) };
@@ -61,7 +61,7 @@ export function figureColumn(title, field, format = count) {
 
 /**
  * Dims zeroes, so that busy rows stand out.
- * @param {number | null | undefined} value
+ * @param {Integer | null | undefined} value
  * @param {typeof count} format
  */
 export function figure(value, format) {

@@ -10,6 +10,9 @@ export const overviews = new History();
 /** Sends "overview" after each new one. */
 export const brokerEvents = new EventTarget();
 
+/** Returns the types that an exchange may have. */
+export const exchangeTypes = () => overviews.latest?.exchange_types.map((type) => type.name) ?? ["direct", "fanout", "headers", "topic"];
+
 /**
  * Returns the names in a collection, for a form to offer.
  * @param {string} target

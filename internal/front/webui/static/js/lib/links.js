@@ -3,6 +3,7 @@
 /** @import { Named } from "../types.js" */
 import { path } from "./api.js";
 import { h } from "./dom.js";
+import { nameClasses } from "./names.js";
 import { vhostFilter } from "./preferences.js";
 
 /** The default exchange's name is empty, so paths call it this. */
@@ -27,7 +28,7 @@ export function inChosenVhost(collection) {
  * @param {string} target
  * @param {string} text
  */
-export const link = (target, text) => h("a", { class: "name", href: `#/${target}` }, text);
+export const link = (target, text) => h("a", { class: nameClasses(text), href: `#/${target}` }, text);
 
 /** @param {Named} queue */
 export const queueLink = (queue) => link(queuePath(queue), queue.name);

@@ -23,6 +23,12 @@ const doubts = {
 /** @typedef {keyof typeof doubts} NameKind */
 
 /**
+ * Returns the classes for showing a name. One with a part that cannot be seen gets a frame, which shows where it ends.
+ * @param {string} name
+ */
+export const nameClasses = (name) => (warningAbout(name, "text") ? "name framed" : "name");
+
+/**
  * @param {string} name
  * @param {NameKind} kind
  */

@@ -11,12 +11,22 @@ import { ApiError, get } from "./api.js";
 
 /**
  * @template Row
- * @typedef {object} Source
+ * @typedef {object} Searchable
+ * @property {(row: Row) => string[]} [searchIn] The texts that a search looks at. The API can filter by name alone, so
+ *   with this set a search fetches every row and filters here.
+ * @property {Record<string, (row: Row) => number | undefined>} [figures] What a search may also compare, as in "NAME > 10".
+ */
+
+/**
+ * @typedef {object} Endpoint
  * @property {string} path
  * @property {Record<string, string>} [query] Further parameters of the request.
  * @property {string[]} [fields] The only fields to fetch.
- * @property {(row: Row) => string[]} [searchIn] The texts that a search looks at. The API can filter by name alone, so
- *   with this set a search fetches every row and filters here.
+ */
+
+/**
+ * @template Row
+ * @typedef {Endpoint & Searchable<Row>} Source
  */
 
 /**
@@ -31,12 +41,10 @@ export async function fetchPage(source, query, signal) {
   const params = new URLSearchParams({ ...source.query, sort: query.sort, sort_reverse: String(query.reverse) });
   if (source.fields) params.set("columns", source.fields.join(","));
 
-  const { searchIn } = source;
-  if (searchIn && query.search) {
-    const wanted = query.search.toLowerCase();
+  if (source.searchIn && query.search) {
     /** @type {Row[]} */
     const rows = await get(`${source.path}?${params}`, signal);
-    return pageOf(rows.filter((row) => searchIn(row).some((text) => text.toLowerCase().includes(wanted))), query);
+    return pageOf(matching(source, rows, query.search), query);
   }
 
   params.set("page", String(query.page));
@@ -51,6 +59,24 @@ export async function fetchPage(source, query, signal) {
     const first = await fetchPage(source, { ...query, page: 1 }, signal);
     return fetchPage(source, { ...query, page: Math.min(query.page - 1, lastPage(first.filtered_count, query)) }, signal);
   }
+}
+
+/**
+ * Returns the rows that a search finds.
+ * @template Row
+ * @param {Searchable<Row>} searchable
+ * @param {Row[]} rows
+ * @param {string} search
+ */
+export function matching({ searchIn, figures = {} }, rows, search) {
+  const wanted = search.toLowerCase();
+  const [, name, sign = "", amount] = /^\s*(\w+)\s*([<>]=?|=)\s*(\d+\.?\d*)\s*$/.exec(wanted) ?? [];
+  const figure = Object.entries(figures).find(([known]) => known === name)?.[1];
+  if (!figure) return rows.filter((row) => searchIn?.(row).some((text) => text.toLowerCase().includes(wanted)));
+  return rows.filter((row) => {
+    const value = figure(row);
+    return value !== undefined && sign.includes(value < Number(amount) ? "<" : value > Number(amount) ? ">" : "=");
+  });
 }
 
 /**

@@ -1,4 +1,4 @@
-// Export and import. The file passes through as text: parsing it here would round large integers.
+// Export and import. The file passes through as text, so the broker's errors can name its lines.
 
 /** @import { Column } from "../components/table.js" */
 /** @import { Change, Problem } from "../types.js" */
@@ -8,7 +8,7 @@ import { form, textField } from "../components/form.js";
 import { button, card, columns, padded, pageHeader } from "../components/layout.js";
 import { localList } from "../components/list.js";
 import { banner } from "../components/notices.js";
-import { ApiError, post, send } from "../lib/api.js";
+import { ApiError, bodyOf, post, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { saveFile } from "../lib/save.js";
@@ -20,21 +20,21 @@ const objectColumns = [
   { title: "Name", cell: (row) => row.name },
 ];
 
+/** @type {Column<Problem>[]} */
+const problemColumns = [...objectColumns, { title: "Problem", wide: true, cell: (row) => row.reason }];
+
+/** @typedef {{text: string, partial: boolean}} Upload A partial one leaves out what cannot be imported. */
+/** @typedef {{changes: Change[], warnings: string[], skipped?: Problem[], empty?: boolean}} Report */
+
 export function definitionsPage() {
-  const outcome = h("div");
+  const outcome = h("div", { class: "stack" });
   const file = textField("Definitions file", {
     type: "file", accept: ".json,application/json", required: true, onchange: () => outcome.replaceChildren(),
   }, "An export from StowMQ or RabbitMQ. You see what would change before anything does.");
 
   async function action() {
     outcome.replaceChildren();
-    const text = (await file.control.files?.[0]?.text()) ?? "";
-    try {
-      outcome.replaceChildren(changesCard(text, await post("definitions?dry_run=true", text), () => outcome.replaceChildren()));
-    } catch (error) {
-      if (!(error instanceof ApiError) || error.problems.length === 0) throw error;
-      outcome.replaceChildren(problemsCard(error.problems));
-    }
+    await preview(outcome, { text: (await file.control.files?.[0]?.text()) ?? "", partial: false });
   }
 
   return [
@@ -53,31 +53,60 @@ async function download() {
 }
 
 /**
- * @param {string} text
- * @param {{changes: Change[], warnings: string[]}} preview
- * @param {() => void} onImported
+ * Shows what an import would do, or why it is refused.
+ * @param {HTMLElement} outcome
+ * @param {Upload} upload
  */
-function changesCard(text, { changes, warnings }, onImported) {
+async function preview(outcome, upload) {
+  try {
+    /** @type {Report} */
+    const report = await post(`definitions?dry_run=true&partial=${upload.partial}`, upload.text);
+    if (report.empty) throw new Error("This file has no definitions: no users, virtual hosts, policies, exchanges, queues or bindings. Is it the right one?");
+    outcome.replaceChildren(changesCard(outcome, upload, report));
+    if (report.skipped) outcome.append(card(`Left out: ${plural(report.skipped.length, "object")}`, numberedList(problemColumns, report.skipped, "")));
+  } catch (error) {
+    if (!showRefusal(outcome, upload, error)) throw error;
+  }
+}
+
+/**
+ * @param {HTMLElement} outcome
+ * @param {Upload} upload
+ * @param {Report} report
+ */
+function changesCard(outcome, upload, { changes, warnings, skipped }) {
   /** @type {Column<Change>} */
   const actionColumn = { title: "Action", cell: ({ action }) => badge(action, action === "create" ? "good" : "warn") };
-  const list = numberedList([actionColumn, ...objectColumns], changes, "The broker already matches this file");
+  const list = numberedList([actionColumn, ...objectColumns], changes, skipped ? "The rest of the file changes nothing" : "The broker already matches this file");
   const amount = plural(changes.length, "change");
-  const confirm = () => confirmDialog("Import definitions", `This makes ${amount}, all together or not at all.`, async () => {
-    await send("POST", "definitions", { body: text });
-    onImported();
-    return "Definitions imported.";
+  const consequence = skipped ? `This makes ${amount}, and leaves out ${plural(skipped.length, "object")}.` : `This makes ${amount}, all together or not at all.`;
+  const confirm = () => confirmDialog("Import definitions", consequence, async () => {
+    const answer = await send("POST", `definitions?partial=${upload.partial}`, { body: upload.text }).catch((/** @type {unknown} */ error) => {
+      showRefusal(outcome, upload, error); // the broker has changed since the preview
+      throw error;
+    });
+    outcome.replaceChildren();
+    /** @type {Partial<Report>} */
+    const done = upload.partial ? await bodyOf(answer) : {};
+    return done.skipped ? `Definitions imported, without ${plural(done.skipped.length, "object")}.` : "Definitions imported.";
   });
   return card(`Preview: ${amount}`,
     [warnings.length > 0 && padded(banner("warn", warnings.map((warning) => h("div", {}, warning)))), ...list],
     changes.length > 0 && button("Import", confirm, "primary"));
 }
 
-/** @param {Problem[]} problems */
-function problemsCard(problems) {
-  /** @type {Column<Problem>} */
-  const reasonColumn = { title: "Problem", cell: (row) => row.reason };
-  return card(`This file cannot be imported: ${plural(problems.length, "problem")}`,
-    numberedList([...objectColumns, reasonColumn], problems, ""));
+/**
+ * Lists what stands in an import's way and offers to go on without it. Returns false if the error is of another kind.
+ * @param {HTMLElement} outcome
+ * @param {Upload} upload
+ * @param {unknown} error
+ */
+function showRefusal(outcome, upload, error) {
+  if (!(error instanceof ApiError) || error.problems.length === 0) return false;
+  outcome.replaceChildren(card(`This file cannot be imported: ${plural(error.problems.length, "problem")}`,
+    numberedList(problemColumns, error.problems, ""),
+    button("Preview a partial import", () => preview(outcome, { ...upload, partial: true }), "primary")));
+  return true;
 }
 
 /**

@@ -5,11 +5,12 @@ import { bindDialog, bindingTable } from "../components/bindings.js";
 import { deleteButton } from "../components/delete-button.js";
 import { detailPage } from "../components/detail.js";
 import { delayedType, flowDiagram } from "../components/flow.js";
-import { button, card, columns, facts, pageHeader, pairs } from "../components/layout.js";
+import { button, card, columns, facts, pageHeader } from "../components/layout.js";
 import { cardList } from "../components/list.js";
 import { emptyState } from "../components/notices.js";
 import { publishDialog } from "../components/publish.js";
-import { alternateExchange } from "../components/table-field.js";
+import { declaredFacts } from "../components/settings.js";
+import { exchangeArguments } from "../components/table-field.js";
 import { ratesChart } from "../components/traffic.js";
 import { h, update } from "../lib/dom.js";
 import { count } from "../lib/format.js";
@@ -47,7 +48,7 @@ export function exchangePage(lifetime, vhost, name) {
           ? emptyState("To the queue that the routing key names", "Every queue is bound to the default exchange by its own name.")
           : flowDiagram(lifetime, { vhost, name })),
         columns(rates.element, card("Settings", settings,
-          !name.startsWith("amq.") && alterButton(target, "exchange", [alternateExchange]))),
+          !name.startsWith("amq.") && alterButton(target, "exchange", exchangeArguments()))),
         !isDefault && card("Bindings from this exchange", bindings("source", "Nothing is bound to it"),
           button("Add a binding", () => bindDialog({ vhost, source: name }), "small")),
         !isDefault && card("Bindings to this exchange", bindings("destination", "No other exchange sends to it")),
@@ -55,12 +56,8 @@ export function exchangePage(lifetime, vhost, name) {
       show(exchange) {
         history.add(exchange);
         update(summary, h("span", {}, `${exchange.type} exchange`), features(exchange));
-        update(settings, facts([
-          ["Type", exchange.type],
-          ["Durability", exchange.durable ? "Durable" : "Transient"],
-          ["Arguments", pairs(exchange.arguments)],
-          ["Policy", exchange.policy],
-        ]), type === delayedType && facts([["Messages waiting", count(exchange.messages_delayed)]]));
+        update(settings, facts([["Type", exchange.type], ...declaredFacts(exchange)]),
+          type === delayedType && facts([["Messages waiting", count(exchange.messages_delayed)]]));
         rates.draw();
       },
     };

@@ -2,14 +2,14 @@
 /** @import { Exchange } from "../types.js" */
 import { featureFields, features } from "../components/badges.js";
 import { formDialog } from "../components/dialog.js";
-import { checkField, durabilityField, fieldRow, selectField, textField, vhostField } from "../components/form.js";
+import { checkField, durabilityField, fieldRow, nameField, selectField, vhostField } from "../components/form.js";
 import { button, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
-import { alternateExchange, tableField } from "../components/table-field.js";
+import { exchangeArguments, tableField } from "../components/table-field.js";
 import { vhostColumn } from "../components/table.js";
 import { rateColumn } from "../components/traffic.js";
 import { create } from "../lib/api.js";
-import { overviews } from "../lib/broker.js";
+import { exchangeTypes } from "../lib/broker.js";
 import { count } from "../lib/format.js";
 import { exchangeLink, exchangePath, inChosenVhost } from "../lib/links.js";
 
@@ -37,13 +37,12 @@ export function exchangesPage(lifetime) {
 
 async function addExchange() {
   const vhost = await vhostField();
-  const name = textField("Name", { required: true, autofocus: true });
-  const types = overviews.latest?.exchange_types.map((type) => type.name) ?? ["direct", "fanout", "headers", "topic"];
-  const type = selectField("Type", types, "direct");
+  const name = nameField("Name", { required: true, autofocus: true });
+  const type = selectField("Type", exchangeTypes(), "direct");
   const durable = durabilityField();
   const autoDelete = checkField("Auto delete", "Delete it when its last binding goes.");
   const internal = checkField("Internal", "Only other exchanges may send to it.");
-  const args = tableField("Arguments", [alternateExchange, ["Delayed type", "x-delayed-type", "String"]]);
+  const args = tableField("Arguments", exchangeArguments());
   formDialog("Add a new exchange", {
     fields: [fieldRow(name, vhost), fieldRow(type, durable), fieldRow(autoDelete, internal), args],
     submit: "Add exchange",

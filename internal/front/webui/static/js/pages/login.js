@@ -1,4 +1,4 @@
-import { form, textField } from "../components/form.js";
+import { form, nameField, textField } from "../components/form.js";
 import { banner } from "../components/notices.js";
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -13,7 +13,7 @@ export async function showLogin(enter, problem) {
   /** @type {{oauth_enabled?: boolean, oauth_disable_basic_auth?: boolean}} */
   const ways = await get("auth").catch(() => ({}));
   const hint = ways.oauth_enabled ? "Use an account that has a management tag." : "Use a broker account that has a management tag.";
-  const name = textField("Username", { required: true, autocomplete: "username", autocapitalize: "none" });
+  const name = nameField("Username", { required: true, autocomplete: "username" }, { kind: "user" });
   const password = textField("Password", { type: "password", autocomplete: "current-password" });
   const notice = problem ? banner("warn", problem) : undefined;
   function action() {

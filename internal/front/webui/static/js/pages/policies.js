@@ -1,18 +1,19 @@
 /** @import { ListSpec } from "../components/list.js" */
 /** @import { Preset } from "../components/table-field.js" */
 /** @import { Policy } from "../types.js" */
-import { badge } from "../components/badges.js";
 import { confirmDialog, formDialog } from "../components/dialog.js";
-import { fieldRow, selectField, textField, vhostField } from "../components/form.js";
-import { button, code, pageHeader, pairs } from "../components/layout.js";
+import { fieldRow, nameField, selectField, textField, vhostField } from "../components/form.js";
+import { button, code, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
+import { settingPairs } from "../components/settings.js";
 import { alternateExchange, queueSettings, tableField } from "../components/table-field.js";
 import { vhostColumn } from "../components/table.js";
 import { figureColumn } from "../components/traffic.js";
 import { create, path, send } from "../lib/api.js";
-import { inChosenVhost } from "../lib/links.js";
+import { parseNumber } from "../lib/json.js";
+import { inChosenVhost, link } from "../lib/links.js";
 
-/** @typedef {{collection: string, title: string, summary: string, add: string, targets: string[], presets: Preset[]}} Kind */
+/** @typedef {{collection: string, title: string, summary: string, add: string, targets: string[], presets: Preset[]}} PolicyKind */
 
 const queueTargets = ["queues", "classic_queues", "quorum_queues"];
 
@@ -23,25 +24,30 @@ const federationSettings = [
   ["Upstream pattern", "federation-upstream-pattern", "String"],
 ];
 
-export const policiesPage = pageFor({
+/** @type {PolicyKind} */
+export const policies = {
   collection: "policies",
   title: "Policies",
   summary: "Settings for the queues and exchanges whose names match. Only the highest priority applies.",
   add: "Add a policy",
   targets: [...queueTargets, "exchanges", "all"],
   presets: [...queueSettings, alternateExchange, ...federationSettings],
-});
+};
 
-export const operatorPoliciesPage = pageFor({
+/** @type {PolicyKind} */
+export const operatorPolicies = {
   collection: "operator-policies",
   title: "Operator policies",
   summary: "Limits on queues that neither arguments nor ordinary policies can raise.",
   add: "Add an operator policy",
   targets: queueTargets,
   presets: queueSettings.filter(([, , valueKind]) => valueKind === "Number"),
-});
+};
 
-/** @param {Kind} kind */
+export const policiesPage = pageFor(policies);
+export const operatorPoliciesPage = pageFor(operatorPolicies);
+
+/** @param {PolicyKind} kind */
 function pageFor(kind) {
   return (/** @type {AbortSignal} */ lifetime) => {
     /** @type {ListSpec<Policy>} */
@@ -49,11 +55,11 @@ function pageFor(kind) {
       source: { path: inChosenVhost(kind.collection), searchIn: (row) => [row.name, row.pattern] },
       key: (row) => [row.vhost, row.name],
       columns: [
-        { title: "Name", sort: "name", cell: (row) => row.name },
+        { title: "Name", sort: "name", cell: (row) => link(path(kind.collection, row.vhost, row.name), row.name) },
         vhostColumn,
         { title: "Pattern", cell: (row) => code(row.pattern) },
         { title: "Applies to", cell: (row) => row["apply-to"] },
-        { title: "Definition", cell: definitionOf },
+        { title: "Definition", cell: (row) => settingPairs(row.definition, row) },
         figureColumn("Priority", "priority"),
       ],
       actions: [{ label: "Edit", run: (row) => policyDialog(kind, row) }, { label: "Delete", run: (row) => remove(kind, row) }],
@@ -66,20 +72,14 @@ function pageFor(kind) {
   };
 }
 
-/** @param {Policy} policy */
-function definitionOf({ definition, not_in_effect: ignored = [] }) {
-  return pairs(definition, (key) =>
-    ignored.includes(key) && badge("not in effect", "warn", "StowMQ stores this key but does not act on it"));
-}
-
 /**
- * @param {Kind} kind
+ * @param {PolicyKind} kind
  * @param {Policy} [existing]
  */
-async function policyDialog(kind, existing) {
+export async function policyDialog(kind, existing) {
   const vhost = existing ? selectField("Virtual host", [existing.vhost]) : await vhostField();
-  const name = textField("Name", { required: true, value: existing?.name, disabled: Boolean(existing) });
-  const pattern = textField("Pattern", { value: existing?.pattern }, "A regular expression, such as ^orders\\. An empty one matches every name.");
+  const name = nameField("Name", { required: true, value: existing?.name, disabled: Boolean(existing) });
+  const pattern = nameField("Pattern", { value: existing?.pattern }, { kind: "text", hint: "A regular expression, such as ^orders\\. An empty one matches every name." });
   const applyTo = existing?.["apply-to"] ?? "queues";
   const targets = selectField("Apply to", [...new Set([...kind.targets, applyTo])], applyTo);
   const priority = textField("Priority", { type: "number", required: true, value: existing?.priority ?? 0 });
@@ -90,7 +90,7 @@ async function policyDialog(kind, existing) {
     async action() {
       const target = path(kind.collection, vhost.value(), existing?.name ?? name.value());
       const body = {
-        pattern: pattern.value(), "apply-to": targets.value(), priority: Number(priority.value()), definition: definition.value(),
+        pattern: pattern.value(), "apply-to": targets.value(), priority: parseNumber(priority.value()), definition: definition.value(),
       };
       await (existing ? send("PUT", target, { body }) : create(target, body));
       return "Policy saved.";
@@ -99,7 +99,7 @@ async function policyDialog(kind, existing) {
 }
 
 /**
- * @param {Kind} kind
+ * @param {PolicyKind} kind
  * @param {Policy} policy
  */
 function remove(kind, { vhost, name }) {

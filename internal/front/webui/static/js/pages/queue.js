@@ -2,15 +2,17 @@
 import { alterButton } from "../components/alter.js";
 import { features, status } from "../components/badges.js";
 import { bindDialog, bindingTable } from "../components/bindings.js";
+import { consumersCard } from "../components/consumers.js";
 import { deleteButton } from "../components/delete-button.js";
 import { detailPage } from "../components/detail.js";
 import { confirmDialog } from "../components/dialog.js";
-import { button, card, columns, facts, pageHeader, pairs, tiles } from "../components/layout.js";
+import { button, card, columns, facts, pageHeader, tiles } from "../components/layout.js";
 import { cardList, localList } from "../components/list.js";
 import { memberTable } from "../components/members.js";
 import { getMessagesCard } from "../components/messages.js";
 import { moveCard, moveDialog } from "../components/move.js";
 import { publishDialog } from "../components/publish.js";
+import { declaredFacts } from "../components/settings.js";
 import { queueArguments } from "../components/table-field.js";
 import { backlogChart, ratesChart } from "../components/traffic.js";
 import { send } from "../lib/api.js";
@@ -19,7 +21,6 @@ import { bytes, count, milliseconds, plural } from "../lib/format.js";
 import { History } from "../lib/history.js";
 import { go, queuePath } from "../lib/links.js";
 import { may } from "../lib/session.js";
-import { consumerTable } from "./consumers.js";
 
 /**
  * @param {AbortSignal} lifetime
@@ -46,7 +47,7 @@ export function queuePage(lifetime, vhost, name) {
     const headline = h("div", { class: "tiles" });
     const settings = h("dl", { class: "facts padded" });
     const charts = [ratesChart(history), backlogChart(history, (queue) => queue)];
-    const consumers = localList(consumerTable, "No consumers");
+    const consumers = consumersCard(lifetime);
     const members = localList(memberTable, "No members");
     const membersCard = card("Members", members.parts);
     const bindings = cardList(lifetime, { ...bindingTable, source: { path: `${target}/bindings` }, empty: ["No bindings"] });
@@ -63,7 +64,7 @@ export function queuePage(lifetime, vhost, name) {
         columns(charts.map(({ element }) => element)),
         membersCard,
         getMessagesCard({ vhost, name }),
-        card("Consumers", consumers.parts),
+        consumers.element,
         card("Bindings", bindings, button("Add a binding", () => bindDialog({ vhost, queue: name }), "small")),
         card("Settings", settings, alterButton(target, "queue", queueArguments)),
       ],
@@ -106,11 +107,7 @@ function deduplicationFigures(queue) {
 function settingFacts(queue) {
   return facts([
     ["Node", queue.node],
-    ["Durability", queue.durable ? "Durable" : "Transient"],
     ["Busy keys", queue.busy_keys ? count(queue.busy_keys) : undefined],
-    ["Arguments", pairs(queue.arguments)],
-    ["Policy", queue.policy],
-    ["Operator policy", queue.operator_policy],
-    ["Set by policies", pairs(queue.effective_policy_definition)],
+    ...declaredFacts(queue),
   ]);
 }

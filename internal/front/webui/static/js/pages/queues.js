@@ -2,7 +2,7 @@
 /** @import { Queue } from "../types.js" */
 import { featureFields, features } from "../components/badges.js";
 import { formDialog } from "../components/dialog.js";
-import { checkField, durabilityField, fieldRow, selectField, textField, vhostField } from "../components/form.js";
+import { checkField, durabilityField, fieldRow, nameField, selectField, vhostField } from "../components/form.js";
 import { button, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
 import { nodeColumn, nodeFields } from "../components/members.js";
@@ -51,7 +51,7 @@ function readyCell({ messages_ready: ready, messages_delayed: delayed }) {
 
 async function addQueue() {
   const vhost = await vhostField();
-  const name = textField("Name", { required: true, autofocus: true });
+  const name = nameField("Name", { required: true, autofocus: true });
   const type = selectField("Type", [["", "Default for virtual host"], "classic", "quorum"]);
   const durable = durabilityField();
   const autoDelete = checkField("Auto delete", "Delete it when its last consumer leaves.");

@@ -4,10 +4,12 @@ import { badge, badges } from "../components/badges.js";
 import { deleteButton } from "../components/delete-button.js";
 import { detailPage } from "../components/detail.js";
 import { formDialog } from "../components/dialog.js";
-import { checkField, fieldRow, textField } from "../components/form.js";
+import { checkField, fieldRow, nameField, textField } from "../components/form.js";
 import { button, muted, pageHeader } from "../components/layout.js";
+import { limitsCard } from "../components/limits.js";
 import { pageList } from "../components/list.js";
 import { permissionsCard } from "../components/permissions.js";
+import { topicPermissionsCard } from "../components/topic-permissions.js";
 import { create, get, path, send } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { go, link } from "../lib/links.js";
@@ -54,6 +56,8 @@ export function userPage(lifetime, name) {
       content: [
         pageHeader(name, summary, button("Edit", async () => userDialog(await get(target))), deleteButton(target, "user", deletion)),
         permissionsCard(lifetime, target, { user: name }),
+        topicPermissionsCard(lifetime, target, { user: name }),
+        limitsCard(lifetime, "user-limits", name),
       ],
       show: (/** @type {User} */ user) => update(summary, tagBadges(user)),
     };
@@ -68,7 +72,7 @@ function tagBadges({ tags }) {
 /** @param {User} [existing] */
 function userDialog(existing) {
   const secret = { type: "password", autocomplete: "new-password", required: !existing };
-  const name = textField("Username", { required: true, value: existing?.name, disabled: Boolean(existing) });
+  const name = nameField("Username", { required: true, value: existing?.name, disabled: Boolean(existing) }, { kind: "user" });
   const password = textField("Password", secret, existing && "Leave it empty to keep the present one.");
   const repeated = textField("Repeat password", secret);
   const tags = Object.entries(knownTags).map(([tag, hint]) => ({ tag, ...checkField(tag, hint, existing?.tags.includes(tag)) }));

@@ -3,10 +3,12 @@
 import { deleteButton } from "../components/delete-button.js";
 import { detailPage } from "../components/detail.js";
 import { formDialog } from "../components/dialog.js";
-import { selectField, textField } from "../components/form.js";
+import { nameField, selectField, textField } from "../components/form.js";
 import { button, pageHeader, tiles } from "../components/layout.js";
+import { limitsCard } from "../components/limits.js";
 import { pageList } from "../components/list.js";
 import { permissionsCard } from "../components/permissions.js";
+import { topicPermissionsCard } from "../components/topic-permissions.js";
 import { figureColumn } from "../components/traffic.js";
 import { create, get, path, send } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
@@ -52,6 +54,8 @@ export function vhostPage(lifetime, name) {
           button("Edit", async () => vhostDialog(await get(target))), deleteButton(target, "virtual host", deletion)),
         headline,
         permissionsCard(lifetime, target, { vhost: name }),
+        topicPermissionsCard(lifetime, target, { vhost: name }),
+        limitsCard(lifetime, "vhost-limits", name),
       ],
       show(/** @type {Vhost} */ vhost) {
         update(summary, vhost.description || "Virtual host");
@@ -72,7 +76,7 @@ function queueType(vhost) {
 
 /** @param {Vhost} [existing] */
 function vhostDialog(existing) {
-  const name = textField("Name", { required: true, value: existing?.name, disabled: Boolean(existing) });
+  const name = nameField("Name", { required: true, value: existing?.name, disabled: Boolean(existing) });
   const description = textField("Description", { value: existing?.description });
   const type = selectField("Default queue type", ["classic", "quorum"], queueType(existing));
   formDialog(existing ? "Edit virtual host" : "Add a virtual host", {
