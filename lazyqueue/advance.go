@@ -64,6 +64,10 @@ func (q *Queue) advance() {
 	if q.deleted {
 		return
 	}
+	if q.stream != nil {
+		q.advanceStream(&t)
+		return
+	}
 	q.dispatch(&t)
 	q.finishPass(&t)
 }

@@ -35,6 +35,10 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	}
 	q.lock()
 	defer q.unlock()
+	if q.stream != nil {
+		q.answerStream(c, answer, len(refs))
+		return
+	}
 	// Acks still count, since a crash can undo a delete that is not yet durable.
 	if q.deleted && answer != Ack && answer != Remove {
 		return

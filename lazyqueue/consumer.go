@@ -3,6 +3,7 @@ package lazyqueue
 import (
 	"slices"
 
+	"github.com/stowmq/stowmq/internal/model/streamread"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -29,6 +30,8 @@ type ConsumerOptions struct {
 	Shared    *Credit
 	Priority  int64
 	Exclusive bool
+	// Stream is for a stream queue. Whoever calls Consume passes it to Seek.
+	Stream *streamread.Options
 }
 
 // Consumer is a subscription to a queue.
@@ -43,6 +46,7 @@ type Consumer struct {
 	resume    func() // called by the outlet when it has room again
 
 	// Guarded by the queue's lock.
+	reader   *streamReader // nil unless it has a place in a stream queue
 	held     int
 	started  bool
 	active   bool   // neither cancelled nor waiting to be the single active one
@@ -102,6 +106,9 @@ func (c *Consumer) Cancel() int {
 	defer q.unlock()
 	c.outlet.forget(c)
 	q.consumers.remove(c)
+	if c.reader != nil {
+		q.dropReader(c.reader)
+	}
 	if q.reviewSingleActive() {
 		q.advance()
 	}
@@ -124,6 +131,7 @@ func (c *Consumer) Start() {
 	defer q.unlock()
 	c.started = true
 	q.consumers.enlist(c)
+	q.giveTurn(c.reader)
 	q.reviewSingleActive()
 	q.advance()
 }
@@ -177,6 +185,9 @@ func (q *Queue) Get(d *Delivery, w store.Waiter) (int64, error) {
 	defer q.unlock()
 	if q.deleted {
 		return 0, ErrDeleted
+	}
+	if q.stream != nil {
+		return 0, ErrStream
 	}
 	t := q.beginPass()
 	// Consumers go first, so that a get does not overtake them on a new arrival.

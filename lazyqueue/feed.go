@@ -24,7 +24,11 @@ func NewFeed(o ConsumerOptions, resume func()) *Feed {
 // and returns how many it had room for. If wake is set, the caller must call
 // Wake once it has dropped its locks.
 func (f *Feed) Offer(deliveries []Delivery) (taken int, wake bool) {
-	c, o := &f.consumer, f.consumer.outlet
+	return f.consumer.offer(deliveries)
+}
+
+func (c *Consumer) offer(deliveries []Delivery) (taken int, wake bool) {
+	o := c.outlet
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	spokenFor := o.awaitsRefill()

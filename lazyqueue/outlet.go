@@ -23,6 +23,8 @@ type Delivery struct {
 	Ref                Ref
 	Route, Props, Body []byte
 	Block              *store.Block
+	// Offset is its place in a stream queue.
+	Offset uint64
 	// Attempts is how often it was returned to a queue with a delivery limit or a backoff.
 	Attempts    uint32
 	Redelivered bool
@@ -95,13 +97,25 @@ func (o *Outlet) Drain() {
 		c.receive(rest[:count])
 		rest = rest[count:]
 	}
+	p.reset()
+	pendingDeliveries.Put(p)
+}
+
+func (p *pendingDelivery) reset() {
 	for _, block := range p.blocks {
 		block.Release()
 	}
 	clear(p.deliveries)
 	clear(p.blocks)
 	*p = pendingDelivery{deliveries: p.deliveries[:0], blocks: p.blocks[:0]}
-	pendingDeliveries.Put(p)
+}
+
+// retain keeps the block of the latest delivery until reset.
+func (p *pendingDelivery) retain(block *store.Block) {
+	if n := len(p.blocks); n == 0 || p.blocks[n-1] != block {
+		block.Retain()
+		p.blocks = append(p.blocks, block)
+	}
 }
 
 // Shut turns deliveries away until the next Refill.
@@ -210,10 +224,7 @@ func (o *Outlet) abandonSlot() {
 // fillSlot accounts for a delivery and tells whether the connection needs a wake.
 func (o *Outlet) fillSlot(d *Delivery) bool {
 	p := o.pendingDelivery
-	if n := len(p.blocks); n == 0 || p.blocks[n-1] != d.Block {
-		d.Block.Retain()
-		p.blocks = append(p.blocks, d.Block)
-	}
+	p.retain(d.Block)
 	p.bytes += d.weight()
 	if shared := d.consumer.shared; shared != nil {
 		shared.held++

@@ -11,7 +11,8 @@
 // yet answered), waiting (for its next attempt), dying (to be dead-lettered) or
 // settled. The store counts the first four as live, so a crash makes them ready
 // again, apart from those whose wait is not over and dead letters that are held.
-// A message that is parked behind another of its key is ready.
+// A message that is parked behind another of its key is ready, and so are all
+// those of a stream queue, which streamqueue.go describes.
 //
 // Any goroutine may call a Queue, and no method waits for the disk unless it
 // says so. Locks nest as queue, outlet, store; two queue locks are never held
@@ -72,7 +73,8 @@ type Queue struct {
 	waiting  waitingRoom
 	reserved Amount // admitted under a length limit, and not yet in the store
 	totals   Totals
-	groups   *groups // nil without a group header
+	groups   *groups      // nil without a group header
+	stream   *streamQueue // nil unless it is a stream queue
 
 	consumers roster
 	dead      deadLetters
@@ -192,7 +194,7 @@ func (q *Queue) stopTimer() {
 func (q *Queue) AnnounceReader() store.Ticket {
 	q.lock()
 	defer q.mu.Unlock()
-	if q.hasReaders {
+	if q.hasReaders || q.stream != nil { // a stream queue marks nothing as redelivered
 		return q.readerTicket
 	}
 	q.hasReaders = true
@@ -226,7 +228,7 @@ func (q *Queue) Close(b *store.Batch) {
 func (q *Queue) Purge() (int64, store.Ticket) {
 	q.lock()
 	defer q.unlock()
-	if q.deleted {
+	if q.deleted || q.stream != nil {
 		return 0, q.store.Flush()
 	}
 	q.collectArrivals()

@@ -24,7 +24,7 @@ func (q *Queue) EndPublishesLazily(count int) {
 }
 
 func (q *Queue) mayRest() bool {
-	if q.consumers.count() > 0 || q.deleted {
+	if q.consumers.count() > 0 || q.deleted || q.stream != nil && q.stream.trimming.limits.IsSet() {
 		return false
 	}
 	s := q.settings.Load()

@@ -238,6 +238,9 @@ func (q *Queue) Withdraw(ref Ref) (bool, error) {
 	if q.deleted {
 		return false, ErrDeleted
 	}
+	if q.stream != nil {
+		return false, ErrStream
+	}
 	l := &q.lanes[ref.lane]
 	if ref.seq >= l.tail.End { // the caller has read the stream itself, ahead of Arrived
 		q.collectArrivals()

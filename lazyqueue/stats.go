@@ -32,6 +32,7 @@ type Stats struct {
 	// Memory estimates the bytes of the queue's bookkeeping. Bodies and the
 	// index belong to the store, and are not in it.
 	Memory int64
+	Stream StreamStats `json:",omitzero"`
 	Totals
 }
 
@@ -54,6 +55,9 @@ func (q *Queue) Stats() Stats {
 	s.HasRoom, s.Memory = len(q.consumers.waiting) > 0, q.memory()
 	if s.HasRoom {
 		s.NextPriority = q.consumers.waiting[0].priority
+	}
+	if q.stream != nil {
+		s.Stream = q.streamStats()
 	}
 	if q.groups != nil {
 		s.BusyKeys = len(q.groups.lines.busy)

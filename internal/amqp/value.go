@@ -181,6 +181,9 @@ func (v Value) Float() (float64, bool) { return v.raw().Float() }
 // Decimal returns a decimal, which stands for digits / 10^scale.
 func (v Value) Decimal() (scale uint8, digits int32, ok bool) { return v.raw().Decimal() }
 
+// Timestamp returns a timestamp, by convention in seconds since the Unix epoch.
+func (v Value) Timestamp() (uint64, bool) { return v.raw().Timestamp() }
+
 // Text returns the contents of a long string or a byte array.
 func (v Value) Text() (string, bool) {
 	if _, ok := v.raw().Bytes(); !ok {

@@ -205,7 +205,7 @@ func (r *QueueRestore) planQueue(plan *topology.Plan, saved *topology.Queue, nee
 var notForCopies = []string{"x-message-ttl", "x-expires", "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy"}
 
 func checkStoresAll(def *topology.Queue, isMirrored bool, need contents) error {
-	if need.transient > 0 && def.Type != policy.Quorum && !isMirrored {
+	if need.transient > 0 && !def.HasReplicatedType() && !isMirrored {
 		return refuse("%d of the messages are transient, and %s would lose them in a restart. Declare a quorum queue, and append them to that", need.transient, def)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/streamread"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -54,6 +55,9 @@ func (c *Client) Purge(name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if def := q.Definition(); def.IsStream() {
+		return 0, topology.NotOfStreams("queue.purge", def)
+	}
 	count, err := q.Backend().Purge(context.Background())
 	wasGone := errors.Is(err, lazyqueue.ErrDeleted)
 	err = q.Explain(err)
@@ -83,6 +87,9 @@ func (c *Client) consume(name string, args amqp.Table, options lazyqueue.Consume
 		return nil, err
 	}
 	options.Priority = parsed.Priority
+	if err := adaptToType(q.Definition(), args, &options); err != nil {
+		return nil, err
+	}
 	s := &Subscription{queue: q, timeout: parsed.Timeout, receiver: options.Receiver}
 	s.Subscription, err = backend(q).Consume(context.Background(), options)
 	if err != nil {
@@ -90,6 +97,34 @@ func (c *Client) consume(name string, args amqp.Table, options lazyqueue.Consume
 	}
 	c.watchConsumer(s)
 	return s, nil
+}
+
+// StreamChecker is a Receiver whose protocol has rules of its own for the consumers of stream queues.
+type StreamChecker interface {
+	CheckStream(*topology.Queue) error
+}
+
+// adaptToType sees to it that options have a Stream if, and only if, they are for a stream queue.
+func adaptToType(def *topology.Queue, args amqp.Table, options *lazyqueue.ConsumerOptions) error {
+	if !def.IsStream() {
+		options.Stream = nil
+		return nil
+	}
+	if err := policy.CheckStreamConsumerArguments(def.String(), args); err != nil {
+		return err
+	}
+	if options.Stream == nil {
+		parsed, err := streamread.ParseArguments(def.String(), args, time.Now())
+		if err != nil {
+			return err
+		}
+		options.Stream = &parsed
+	}
+	options.Exclusive = false // as in RabbitMQ: no consumer takes anything from another
+	if checker, ok := options.Receiver.(StreamChecker); ok {
+		return checker.CheckStream(def)
+	}
+	return nil
 }
 
 // Fetched is a message that Get has taken.
@@ -111,6 +146,9 @@ func (c *Client) Get(name string) (Fetched, bool, error) {
 }
 
 func (c *Client) fetch(q *queue.Queue) (Fetched, bool, error) {
+	if def := q.Definition(); def.IsStream() {
+		return Fetched{}, false, topology.NotOfStreams("basic.get", def)
+	}
 	got, err := q.Backend().Get(context.Background())
 	switch {
 	case err == nil:

@@ -17,19 +17,33 @@ import (
 
 // DeleteQueue deletes a queue, if it exists, and returns how many ready messages it had.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error) {
-	name = lineBreaks.Replace(name)
-	if err := c.mayUseQueue(auth.Configure, name); err != nil {
-		return 0, err
-	}
-	q, err := c.queueToDelete(name)
+	q, err := c.deletableQueue(name)
 	if q == nil || err != nil {
 		return 0, err
 	}
 	return c.broker.deleteQueue(c.by, q, queue.Conditions{IfUnused: ifUnused, IfEmpty: ifEmpty})
 }
 
-// queueToDelete returns the queue that now has a name, or nil.
-func (c *Client) queueToDelete(name string) (*queue.Queue, error) {
+// DeleteQueueOverAMQP is DeleteQueue as RabbitMQ's clients know it: for a
+// stream queue it heeds no condition, and counts no messages.
+func (c *Client) DeleteQueueOverAMQP(name string, ifUnused, ifEmpty bool) (int64, error) {
+	q, err := c.deletableQueue(name)
+	switch {
+	case q == nil || err != nil:
+		return 0, err
+	case q.Definition().IsStream():
+		_, err = c.broker.deleteQueue(c.by, q, queue.Conditions{})
+		return 0, err
+	}
+	return c.broker.deleteQueue(c.by, q, queue.Conditions{IfUnused: ifUnused, IfEmpty: ifEmpty})
+}
+
+// deletableQueue returns the queue that now has a name, or nil, if the client may delete it.
+func (c *Client) deletableQueue(name string) (*queue.Queue, error) {
+	name = lineBreaks.Replace(name)
+	if err := c.mayUseQueue(auth.Configure, name); err != nil {
+		return nil, err
+	}
 	q := c.vhost.Queue(name)
 	// A generated name is never given again, so even a node that is behind cannot mistake the queue.
 	if q != nil && !q.Definition().Durable && strings.HasPrefix(name, topology.GeneratedPrefix) {

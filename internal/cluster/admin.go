@@ -139,7 +139,7 @@ func (c *Cluster) changeMembers(by event.Actor, vhost, queue, node string, edit 
 		if err != nil {
 			return err
 		}
-		if q.Type != policy.Quorum && !q.Replicated() {
+		if !q.HasReplicatedType() && !q.Replicated() {
 			return refuse("%s is neither a quorum queue nor mirrored by a policy", q)
 		}
 		return edit(plan, q, n)

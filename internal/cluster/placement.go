@@ -156,8 +156,11 @@ func (p *placer) takeOver() {
 }
 
 func (p *placer) initialCopies(q *topology.Queue) policy.Copies {
-	if q.Type == policy.Quorum {
+	switch q.Type {
+	case policy.Quorum:
 		return p.plan.House.InitialGroup(q)
+	case policy.Stream:
+		return p.plan.House.InitialCopies(q, p.applied(q))
 	}
 	return p.mirrors(q)
 }
@@ -167,11 +170,15 @@ func (p *placer) mirrors(q *topology.Queue) policy.Copies {
 	if !q.Durable || q.Type != policy.Classic {
 		return policy.Copies{Count: 1}
 	}
+	return policy.Mirrors(p.applied(q))
+}
+
+func (p *placer) applied(q *topology.Queue) policy.Applied {
 	if p.policies[q.VHost] == nil {
 		// The broker logs a policy that cannot be applied.
 		p.policies[q.VHost] = p.plan.PolicySet(q.VHost, func(string, error) {})
 	}
-	return policy.Mirrors(p.policies[q.VHost].Applied(q.Type, q.Name))
+	return p.policies[q.VHost].Applied(q.Type, q.Name)
 }
 
 // mirrorOwn converts the queues that policies have asked for while this node was away.

@@ -67,7 +67,7 @@ type Config struct {
 	// LoopbackUsers may log in from a loopback address only.
 	LoopbackUsers []string
 
-	// DefaultQueueType is "classic" or "quorum".
+	// DefaultQueueType is "classic", "quorum" or "stream".
 	DefaultQueueType string
 	HouseRules       topology.HouseRules
 	Interceptors     message.Interceptors

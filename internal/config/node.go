@@ -37,7 +37,7 @@ func (l *loader) readNode() {
 	set(l, &c.DataDir, text, "data_dir")
 	set(l, &c.ClusterName, name, "cluster_name")
 	c.ClusterTags, c.NodeTags = l.tags("cluster_tags"), l.tags("node_tags")
-	set(l, &c.DefaultQueueType, oneOf("classic", "quorum"), "default_queue_type")
+	set(l, &c.DefaultQueueType, oneOf("classic", "quorum", "stream"), "default_queue_type")
 	set(l, &c.LoadDefinitions, text, "load_definitions", "management.load_definitions", "definitions.local.path")
 	set(l, &c.SkipUnchangedDefinitions, boolean, "definitions.skip_if_unchanged")
 	set(l, &c.LogAsJSON, choice(map[string]bool{"plaintext": false, "text": false, "json": true}), "log.console.formatter")

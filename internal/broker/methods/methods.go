@@ -33,7 +33,7 @@ func Do(c *broker.Client, method amqp.Method) (amqp.Method, error) {
 		count, err := c.Purge(m.Queue)
 		return &amqp.QueuePurgeOk{MessageCount: WireCount(count)}, err
 	case *amqp.QueueDelete:
-		count, err := c.DeleteQueue(m.Queue, m.IfUnused, m.IfEmpty)
+		count, err := c.DeleteQueueOverAMQP(m.Queue, m.IfUnused, m.IfEmpty)
 		return &amqp.QueueDeleteOk{MessageCount: WireCount(count)}, err
 	}
 	return nil, amqp.Errorf(amqp.NotImplemented, "%s is no request of those classes", method.ID())

@@ -59,6 +59,7 @@ const (
 	DelayedUnroutable
 	Purged
 	QueueDeleted
+	StreamLimit
 	dropReasons
 )
 
@@ -66,7 +67,7 @@ const (
 func (r DropReason) String() string {
 	return [dropReasons]string{
 		"unroutable", "no_dead_letter_exchange", "dead_letter_unroutable", "dead_letter_cycle",
-		"dead_letter_refused", "reply_undeliverable", "delayed_unroutable", "purged", "queue_deleted",
+		"dead_letter_refused", "reply_undeliverable", "delayed_unroutable", "purged", "queue_deleted", "stream_limit",
 	}[r]
 }
 

@@ -27,6 +27,12 @@ func (l localBackend) Consume(_ context.Context, options lazyqueue.ConsumerOptio
 		return nil, err
 	}
 	consumer, err := s.core.Consume(options)
+	if err == nil && s.core.IsStream() {
+		_, err = consumer.Seek(options.Stream)
+		if err != nil {
+			consumer.Cancel()
+		}
+	}
 	return localSubscription{consumer, s}, err
 }
 

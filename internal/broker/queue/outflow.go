@@ -30,6 +30,7 @@ const (
 	QuorumQueue
 	// DirectReply lies in no queue.
 	DirectReply
+	StreamQueue
 	Sources
 )
 
@@ -71,8 +72,11 @@ func (o *outflow) take(counts *EventCounts) {
 
 // Source returns what kind of queue it is.
 func (q *Queue) Source() Source {
-	if q.Definition().Type == policy.Quorum {
+	switch q.Definition().Type {
+	case policy.Quorum:
 		return QuorumQueue
+	case policy.Stream:
+		return StreamQueue
 	}
 	return ClassicQueue
 }

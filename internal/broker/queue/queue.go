@@ -84,7 +84,7 @@ type Queue struct {
 
 // New returns a queue. With streams it is served here, unreplicated.
 func (h *Host) New(v VHost, def *topology.Queue, streams []*store.Stream) *Queue {
-	q := &Queue{host: h, vhost: v, storesAll: def.Type == policy.Quorum, isHolding: def.IsHolding()}
+	q := &Queue{host: h, vhost: v, storesAll: def.HasReplicatedType(), isHolding: def.IsHolding()}
 	q.record.Store(def)
 	q.options.Store(h.options.get(def, policy.Applied{}))
 	if streams == nil {
@@ -184,6 +184,8 @@ func (q *Queue) Explain(err error) error {
 		return topology.Missing(def)
 	case errors.Is(err, lazyqueue.ErrExclusive):
 		return amqp.Errorf(amqp.AccessRefused, "%s in exclusive use", def)
+	case errors.Is(err, lazyqueue.ErrStream):
+		return topology.NotOfStreams("taking messages out", def)
 	case errors.Is(err, lazyqueue.ErrInUse):
 		return amqp.Errorf(amqp.PreconditionFailed, "%s in use", def)
 	case errors.Is(err, lazyqueue.ErrNotEmpty):

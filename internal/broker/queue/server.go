@@ -69,6 +69,9 @@ type Server struct {
 func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
 	s := &Server{queue: q, core: core, log: log}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	if q.Definition().IsStream() {
+		core.MakeStream(q.host.Store, func(count int64) { q.host.Counters.Drop(StreamLimit, count) })
+	}
 	s.mover = q.vhost.NewMover(s)
 	if log.IsClosed() {
 		_, _ = core.Retire(false, false) // a new core cannot refuse
@@ -82,6 +85,7 @@ func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
 func (s *Server) configure() {
 	options := s.queue.Options()
 	s.core.Configure(coreSettings(options.Settings))
+	s.core.LimitStream(options.StreamLimits)
 	s.log.Deduplicate(options.Deduplication, &s.queue.host.Counters.Duplicates)
 }
 

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/streamread"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -100,6 +101,8 @@ func (d *decoder) delivery(ref lazyqueue.Ref, block *store.Block) lazyqueue.Deli
 }
 
 func (o *output) place(p lazyqueue.Place) { o.buf = codec.AppendUvarints(o.buf, uint64(p.Lane), p.Seq) }
+
+func (o *output) offset(offset uint64) { o.buf = codec.AppendUvarints(o.buf, offset) }
 
 func (d *decoder) place() lazyqueue.Place {
 	return lazyqueue.Place{Lane: uint16(d.UpTo(math.MaxUint16)), Seq: d.Uvarint()}
@@ -195,6 +198,9 @@ type request struct {
 	WithPlaces bool      `json:",omitzero"`
 	Requeues   []requeue `json:",omitzero"`
 
+	// Stream is that of a consume from a stream queue, whose deliveries are each followed by their offset.
+	Stream *streamread.Options `json:",omitzero"`
+
 	Input json.RawMessage `json:"Errand,omitzero"` // of an opRun
 }
 
@@ -211,6 +217,9 @@ type response struct {
 
 	// WithPlaces says that each delivery is followed by its place. Only a replicated queue grants it.
 	WithPlaces bool `json:",omitzero"`
+
+	// Offset is where the consumer of a stream queue starts.
+	Offset uint64 `json:",omitzero"`
 
 	Output json.RawMessage `json:"Report,omitzero"` // of an opRun
 }

@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/await"
+	"github.com/stowmq/stowmq/internal/model/streamread"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 // Consumer is a subscription to a queue, wherever that is served. When its
 // server is lost it looks for the next for as long as it takes, and what it held
 // is delivered again. Its Receiver is cancelled if the queue is gone, or if
-// another consumer has gained exclusive use of it meanwhile.
+// another consumer has gained exclusive use of it meanwhile. That of a stream
+// queue instead goes on after the last delivery that it has passed to its outlet.
 //
 // A shared prefetch limit is exact for the Receiver. The server applies it to
 // each consumer alone, so each may have that many messages set aside.
@@ -46,6 +48,8 @@ type Consumer struct {
 	withPlaces bool
 	// attempts has those of such deliveries that are held or in the inbox, by deliveryKey.
 	attempts map[uint64]attempt
+	// stream is nil unless it reads a stream queue. Its Start is where the next attachment begins.
+	stream *streamread.Options
 }
 
 const notTold = -1
@@ -95,6 +99,9 @@ func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Cons
 		proxy: p, receiver: o.Receiver, prefetch: cmp.Or(o.Prefetch, lazyqueue.MaxHeld),
 		request: request{Op: opConsume, Queue: p.queue, Prefetch: o.Prefetch, Priority: o.Priority, Exclusive: o.Exclusive, WithPlaces: true, WithActivity: true},
 	}
+	if o.Stream != nil {
+		c.stream = new(*o.Stream)
+	}
 	c.mu.Lock()
 	c.feed = lazyqueue.NewFeed(o, c.resume)
 	c.mu.Unlock()
@@ -121,9 +128,12 @@ func (c *Consumer) attach(ctx context.Context, call callRef) error {
 	}
 	c.attachment = call
 	call.conn.route(call.id, c)
+	consume := c.request
+	if c.stream != nil {
+		consume.Stream = new(*c.stream)
+	}
 	c.mu.Unlock()
 
-	consume := c.request
 	consume.Requeues = c.proxy.requeues.unseenOn(call.conn)
 	r, err := call.roundTrip(ctx, consume)
 
@@ -144,11 +154,20 @@ func (c *Consumer) attach(ctx context.Context, call callRef) error {
 	}
 	c.attached, c.active, c.serverPauses, c.toldLimit = true, r.Active, r.CanPause, notTold
 	c.withPlaces = r.WithPlaces
+	c.resumeAt(r.Offset)
 	if c.withPlaces && c.attempts == nil {
 		c.attempts = make(map[uint64]attempt)
 	}
 	c.advance()
 	return nil
+}
+
+// resumeAt notes where the next attachment begins, if the queue is a stream queue. Were
+// it to start from "next" again, it would miss what was published during an election.
+func (c *Consumer) resumeAt(offset uint64) {
+	if c.stream != nil {
+		c.stream.Start = streamread.Start{From: streamread.Offset, Offset: offset}
+	}
 }
 
 // detach hears that an attachment has ended at the server.
@@ -369,6 +388,9 @@ func (c *Consumer) receive(f *frame) {
 		if c.withPlaces {
 			c.attempts[deliveryKey(d.Ref)] = attempt{f.place(), d.Attempts}
 		}
+		if c.stream != nil {
+			d.Offset = f.Uvarint()
+		}
 		in.deliveries = append(in.deliveries, d)
 	}
 	if f.Err() != nil {
@@ -394,6 +416,9 @@ func (c *Consumer) advance() {
 	if room := min(len(in.waiting()), c.prefetch-c.held); room > 0 {
 		taken, wake := c.feed.Offer(in.waiting()[:room])
 		c.held, c.wake = c.held+taken, c.wake || wake
+		if taken > 0 {
+			c.resumeAt(in.waiting()[taken-1].Offset + 1)
+		}
 		in.drop(taken)
 	}
 	limit, mayStart := c.serverLimit()

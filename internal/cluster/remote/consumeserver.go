@@ -68,6 +68,8 @@ type attachment struct {
 	cancelled bool
 	// withPlaces has each delivery followed by its place.
 	withPlaces bool
+	// withOffsets has each delivery followed by its offset in a stream queue.
+	withOffsets bool
 	// withActivity has the client told when it becomes the single active consumer, or stops being it.
 	withActivity bool
 
@@ -318,6 +320,9 @@ func (a *attachment) encode(o *output, d *lazyqueue.Delivery) {
 	o.delivery(d)
 	if a.withPlaces {
 		o.place(d.Ref.Place())
+	}
+	if a.withOffsets {
+		o.offset(d.Offset)
 	}
 }
 

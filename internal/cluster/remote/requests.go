@@ -84,6 +84,9 @@ func (cs *consumeServer) perform(r *request, a *attachment, fetched *lazyqueue.D
 			result.Active, err = a.consume(served, r)
 			result.CanPause = true
 		}
+		if err == nil && a.withOffsets {
+			result.Offset, err = a.consumer.Seek(r.Stream)
+		}
 	case opGet:
 		result.WithPlaces, err = a.prepare(served, r)
 		if err == nil {
@@ -174,12 +177,16 @@ func (cs *consumeServer) listStats(queues []uint64) []queueStats {
 
 // prepare waits until the queue may deliver, and tells whether deliveries will have their places.
 func (a *attachment) prepare(served Served, r *request) (withPlaces bool, err error) {
+	if served.Core().IsStream() != (r.Stream != nil) {
+		return false, lazyqueue.ErrStream
+	}
 	err = served.OpenForDelivery()
 	if err == nil {
 		awaitRequeues(a.server.ctx, served.Core())
 	}
-	// Nothing reads it before consume or get has taken the lock.
-	a.withPlaces = r.WithPlaces && served.Core().Replicated()
+	// Nothing reads these before consume or get has taken the lock.
+	a.withOffsets = r.Stream != nil
+	a.withPlaces = r.WithPlaces && served.Core().Replicated() && !a.withOffsets
 	return a.withPlaces, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/methods"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
 	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/streamread"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -25,8 +26,16 @@ func (k *consumer) ReceiveRun(run []lazyqueue.Delivery) {
 	}
 	ch := k.channel
 	out := ch.conn.socket.Out()
+	var offsets *streamread.HeaderWriter
+	if k.ReadsStream() {
+		offsets = offsetWriters.Get().(*streamread.HeaderWriter)
+		defer offsetWriters.Put(offsets)
+	}
 	for i := range run {
 		d := &run[i]
+		if offsets != nil {
+			d.Props = offsets.WithOffset(d.Props, d.Offset)
+		}
 		frames := amqp.AppendDeliver(*out, ch.id, k.Tag, first+uint64(i), d.Redelivered, message.PublicRoute(d.Route))
 		if len(d.Body) <= bodyPiece {
 			*out = amqp.AppendContent(frames, ch.id, d.Props, d.Body, ch.conn.frameMax)

@@ -6,6 +6,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/event"
+	"github.com/stowmq/stowmq/internal/model/streamread"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
@@ -18,6 +19,8 @@ type Consumer struct {
 	Tag              string
 	NoAck, Exclusive bool
 	Arguments        amqp.Table
+	// Stream is how it reads a stream queue, or nil if Arguments say that.
+	Stream *streamread.Options
 
 	channel      *Channel
 	subscription *broker.Subscription // nil for a consumer of direct replies
@@ -30,6 +33,14 @@ type Consumer struct {
 }
 
 func (k *Consumer) consumer() *Consumer { return k }
+
+// ReadsStream tells whether its queue is a stream queue, once it is subscribed.
+func (k *Consumer) ReadsStream() bool {
+	return k.subscription != nil && k.subscription.Queue().Definition().IsStream()
+}
+
+// Prefetch returns what SetPrefetch and SetSharedPrefetch have set.
+func (ch *Channel) Prefetch() (own, shared int) { return ch.prefetch, ch.sharedPrefetch }
 
 // SetPrefetch limits the unacked messages of each later consumer, where 0 is no limit.
 func (ch *Channel) SetPrefetch(count int) { ch.prefetch = count }
@@ -59,7 +70,7 @@ func (ch *Channel) Consume(queue string, receiver Receiver, done func(error)) {
 
 func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) {
 	k := receiver.consumer()
-	options := lazyqueue.ConsumerOptions{Receiver: receiver, Outlet: ch.conn.outlet, Exclusive: k.Exclusive}
+	options := lazyqueue.ConsumerOptions{Receiver: receiver, Outlet: ch.conn.outlet, Exclusive: k.Exclusive, Stream: k.Stream}
 	if !k.NoAck {
 		k.prefetch = ch.prefetch
 		options.Prefetch, options.Shared = ch.prefetch, &ch.credit

@@ -11,15 +11,14 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/event"
-	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
 var errAlone = badRequest("This broker is not a node of a cluster: start it with --peers")
 
-// hasMembers tells a quorum queue, or one that a policy mirrors, from a plain one.
+// hasMembers tells a quorum or stream queue, or one that a policy mirrors, from a plain one.
 func hasMembers(q *queue.Queue) bool {
 	def := q.Definition()
-	return def.Type == policy.Quorum || def.Replicated()
+	return def.HasReplicatedType() || def.Replicated()
 }
 
 func memberOn(g cluster.GroupStatus, node string) (cluster.MemberStatus, bool) {

@@ -16,7 +16,7 @@ const (
 )
 
 // queueTypes has RabbitMQ's name for each source.
-var queueTypes = [queue.Sources]string{"rabbit_classic_queue", "rabbit_quorum_queue", "rabbit_volatile_queue"}
+var queueTypes = [queue.Sources]string{"rabbit_classic_queue", "rabbit_quorum_queue", "rabbit_volatile_queue", "rabbit_stream_queue"}
 
 var deadLetterReasons = []lazyqueue.Reason{lazyqueue.Rejected, lazyqueue.Expired, lazyqueue.Overflowed, lazyqueue.DeliveryLimit}
 

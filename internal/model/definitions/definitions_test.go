@@ -147,7 +147,7 @@ func TestEveryProblemIsNamedAndNothingIsImported(t *testing.T) {
 	before := b.State()
 	_, err := Import(b, []byte(`{"users":[
  {"name":"number","password":20262026},{"name":"both","password":"hunter2","password_hash":"aHVudGVy"},{"name":"raw","password_hash":"hunter2!"}],
-"queues":[{"name":"fine"},{"name":"old","durable":false},{"name":"s","arguments":{"x-queue-type":"stream"}},{},{"name":"lost","vhost":"nowhere"}],
+"queues":[{"name":"fine"},{"name":"old","durable":false},{"name":"s","arguments":{"x-queue-type":"heap"}},{},{"name":"lost","vhost":"nowhere"}],
 "exchanges":[{"name":"later","type":"x-delayed-message"}],
 "policies":[{"name":"all","definition":{"max-length":1}}],
 "bindings":[{"source":"amq.direct","destination":"absent"}]}`), Options{})

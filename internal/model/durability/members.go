@@ -25,12 +25,14 @@ type Members struct {
 // wantedCopies is no more than the cluster has nodes, unless those are too few to be safe.
 func (c *checker) wantedCopies(q *topology.Queue) int {
 	var asked policy.Copies
+	applied := c.policies.Applied(q.Type, q.Name)
+	_, asksAsStream := policy.StreamCopies(q.Arguments.Table(), applied)
 	switch isLone := c.state.Cluster() == nil; {
-	case q.Type != policy.Quorum && isLone: // the policy has a finding of its own
-	case q.Type != policy.Quorum:
-		asked = policy.Mirrors(c.policies.Applied(q.Type, q.Name))
-	case !isLone, c.members.MeansCluster, c.members.House.QuorumCopies > 1, policy.AsksForGroupSize(q.Arguments.Table()):
-		asked = c.members.House.InitialGroup(q)
+	case !q.HasReplicatedType() && isLone: // the policy has a finding of its own
+	case !q.HasReplicatedType():
+		asked = policy.Mirrors(applied)
+	case !isLone, c.members.MeansCluster, c.members.House.QuorumCopies > 1, policy.AsksForGroupSize(q.Arguments.Table()), asksAsStream && q.IsStream():
+		asked = c.members.House.InitialCopies(q, applied)
 	}
 	return int(min(asked.Count, int64(max(len(c.nodes), fewestSafe))))
 }

@@ -160,10 +160,10 @@ func (c *checker) checkTraffic(o object, q *topology.Queue, sightings []Sighting
 	if !q.Durable {
 		return
 	}
-	storesAll := q.Type == policy.Quorum || q.Replicated()
+	storesAll := q.HasReplicatedType() || q.Replicated()
 	for use := range uses {
 		seen := slices.DeleteFunc(slices.Clone(sightings), func(s Sighting) bool { return s.UnsafeUse != use })
-		if len(seen) == 0 || use == TransientMessage && storesAll {
+		if len(seen) == 0 || use == TransientMessage && storesAll || use == AutoAck && q.IsStream() {
 			continue
 		}
 		rule := trafficRules[use]

@@ -14,12 +14,13 @@ const maxSlips = 2
 
 // Meant returns the policy key that an unknown one resembles, or "".
 func Meant(name string) (meant string) {
-	if _, known := findKey(name); known {
+	_, isOfStreams := findStreamKey(name)
+	if _, known := findKey(name); known || isOfStreams {
 		return ""
 	}
 	name = strings.ReplaceAll(strings.TrimPrefix(strings.ToLower(name), "x-"), "_", "-")
 	fewest := maxSlips + 1
-	for _, k := range keys {
+	for _, k := range slices.Concat(keys, streamOnlyKeys) {
 		if slips := levenshtein.ComputeDistance(name, k.name); k.use&inPolicy != 0 && slips < fewest {
 			meant, fewest = k.name, slips
 		}
@@ -36,6 +37,8 @@ func OutOfReach(applyTo string, definition amqp.Table) (names []string) {
 		switch k, _ := findKey(f.Name); {
 		case k.use&argument != 0, IsForMirroring(f.Name):
 			kinds = scopes["queues"]
+		case slices.Contains(streamKeys, f.Name):
+			kinds = scopes["streams"]
 		case f.Name == alternateExchange:
 			kinds = scopes["exchanges"]
 		}

@@ -19,6 +19,7 @@ const MaxTTL = 315_360_000_000
 const (
 	Classic = "classic"
 	Quorum  = "quorum"
+	Stream  = "stream"
 )
 
 // use says where a key may stand and how it behaves there.
@@ -75,7 +76,7 @@ var keys = []key{
 	{"cache-size", limit | prefixed, integer(1, maxDedupSize)},
 	{"single-active-consumer", argument | compared, boolean},
 	{"consumer-timeout", argument | inPolicy | lowestWins, integer(0, MaxTTL)},
-	{"queue-type", argument, oneOf("queue type", Classic, Quorum)},
+	{"queue-type", argument, oneOf("queue type", Classic, Quorum, Stream)},
 	{"queue-mode", argument | compared | inPolicy, oneOf("queue mode", "default", "lazy")},
 	{"quorum-initial-group-size", argument | compared, integer(1, maxInt)},
 	{"alternate-exchange", inPolicy, name},

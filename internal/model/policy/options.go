@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/retention"
 )
 
 // Unset is the value of a number that neither an argument nor a policy gives.
@@ -29,6 +30,9 @@ type QueueOptions struct {
 	HoldDeadLetters bool
 
 	Deduplication Deduplication
+
+	// StreamLimits are those of a stream queue, whose Settings have none.
+	StreamLimits retention.Limits
 
 	// IDHeader, unless empty, names a header by whose value a message can be found.
 	IDHeader string
@@ -71,6 +75,9 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 		Applied:         applied,
 		Expires:         intOr(t, "expires", Unset),
 		ConsumerTimeout: intOr(t, "consumer-timeout", Unset),
+	}
+	if queueType == Stream {
+		o.StreamLimits, o.MaxBytes = streamLimits(args, applied), Unset
 	}
 	switch overflow, _ := text(t, "overflow"); overflow {
 	case "reject-publish":

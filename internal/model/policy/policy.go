@@ -14,12 +14,12 @@ import (
 const Exchange = "exchange"
 
 var scopes = map[string][]string{
-	"all":            {Exchange, Classic, Quorum},
+	"all":            {Exchange, Classic, Quorum, Stream},
 	"exchanges":      {Exchange},
-	"queues":         {Classic, Quorum},
+	"queues":         {Classic, Quorum, Stream},
 	"classic_queues": {Classic},
 	"quorum_queues":  {Quorum},
-	"streams":        {},
+	"streams":        {Stream},
 }
 
 // Policy is a validated policy or operator policy.
@@ -69,6 +69,9 @@ func NotInEffect(definition amqp.Table) []string {
 	federation, _ := FederationOf(definition) // none, if it is invalid
 	for _, f := range definition {
 		if federation.Key != "" && f.Name == federation.Key {
+			continue
+		}
+		if k, isOfStreams := findStreamKey(f.Name); isOfStreams && k.use&inert == 0 && k.check(f.Value) == nil {
 			continue
 		}
 		if k, known := findKey(f.Name); !known || k.use&inPolicy == 0 || k.use&inert != 0 {

@@ -30,6 +30,7 @@ var (
 var Own = Rules{lacks: map[string][]string{
 	Classic: slices.Concat(streamKeys, quorumKeys),
 	Quorum:  slices.Concat(streamKeys, classicKeys),
+	Stream:  notForStreams(),
 }}
 
 // RabbitMQ returns the rules of a release such as "3.13.7". Any other text stands for 4.2.
@@ -52,7 +53,7 @@ func RabbitMQ(release string) Rules {
 	if err == nil && major == 3 && minor >= 9 {
 		classic = slices.Concat(classic, []string{"queue-leader-locator"})
 	}
-	return Rules{lacks: map[string][]string{Classic: classic, Quorum: quorum}}
+	return Rules{lacks: map[string][]string{Classic: classic, Quorum: quorum, Stream: Own.lacks[Stream]}}
 }
 
 // Lacking returns the keys for which a queue of the given type passes over a policy.
@@ -76,7 +77,7 @@ func (r Rules) Reaches(kind, applyTo string, definition amqp.Table) bool {
 }
 
 // Overreach returns the type of queue that a policy reaches here and not under r, if any,
-// and the type that it does reach under r. There are two types, so one that gains a type keeps at most one.
+// and the type that it does reach under r. Streams are reached alike under all rules, and are left out.
 func (r Rules) Overreach(applyTo string, definition amqp.Table) (gained, kept string) {
 	for _, queueType := range []string{Classic, Quorum} {
 		switch {
@@ -93,10 +94,18 @@ func (r Rules) Overreach(applyTo string, definition amqp.Table) (gained, kept st
 // further than it would in RabbitMQ. Each is a clause that can follow the policy's name.
 func Surprises(applyTo string, definition amqp.Table) []string {
 	var clauses []string
-	for _, queueType := range []string{Classic, Quorum} {
+	types := []string{Classic, Quorum}
+	// Most policies for all queues have a key that streams lack, and are not meant for those.
+	if applyTo == "streams" || len(keysAmong(definition, streamKeys)) > 0 {
+		types = append(types, Stream)
+	}
+	for _, queueType := range types {
 		lacking := Own.Lacking(queueType, definition)
 		isMissed := func(f amqp.Field) bool {
-			k, _ := findKey(f.Name)
+			k, known := findKey(f.Name)
+			if !known && queueType == Stream {
+				k, _ = findStreamKey(f.Name)
+			}
 			return k.use&argument != 0 && k.use&inPolicy != 0 && !slices.Contains(lacking, f.Name)
 		}
 		if len(lacking) > 0 && slices.ContainsFunc(definition, isMissed) && slices.Contains(scopes[applyTo], queueType) {

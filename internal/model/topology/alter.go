@@ -45,7 +45,7 @@ func (p *Plan) AlterQueue(vhost, name string, change Alteration) (*Queue, error)
 	}
 	q := *old
 	q.Durable, q.Arguments = change.applyTo(old.Durable, old.Arguments)
-	if err := policy.CheckQueueArguments(q.String(), q.Arguments.Table()); err != nil {
+	if err := first(policy.CheckQueueArguments(q.String(), q.Arguments.Table()), checkStreamArguments(&q)); err != nil {
 		return nil, err
 	}
 	if why := whyNotInPlace(old, &q); why != "" {
@@ -68,12 +68,14 @@ func whyNotInPlace(old, q *Queue) string {
 		return "x-max-priority cannot change, since its messages are stored by priority"
 	case old.Type == policy.Quorum && policy.InitialGroup(after).Count != policy.InitialGroup(before).Count:
 		return "x-quorum-initial-group-size counts only when a queue is declared: add or delete members instead"
+	case old.IsStream() && clusterSize(after) != clusterSize(before):
+		return "x-initial-cluster-size counts only when a stream is declared: add or delete members instead"
 	case q.Durable == old.Durable:
 		return ""
 	case q.Owner != 0:
 		return "an exclusive queue goes with its connection, so it cannot be durable"
-	case q.Type == policy.Quorum:
-		return "a quorum queue is always durable"
+	case q.HasReplicatedType():
+		return "a " + q.Type + " queue is always durable"
 	case q.Replicated():
 		return "a mirrored queue is always durable"
 	}

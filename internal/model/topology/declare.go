@@ -130,15 +130,16 @@ func (p *Plan) putQueue(q *Queue) error {
 			policy.Inequivalent(subject, "auto_delete", q.AutoDelete, old.AutoDelete),
 			policy.Inequivalent(subject, "x-queue-type", q.Type, old.Type),
 			policy.CompareQueueArguments(subject, args, old.Arguments.Table()),
+			compareStreamArguments(q, old),
 		)
 	}
 	if strings.HasPrefix(q.Name, reservedPrefix) && !serverNamed && !p.Importing {
 		return reserved("queue", q.Name)
 	}
-	if err := unfitForQuorum(q, serverNamed); err != nil && q.Type == policy.Quorum {
+	if err := unfitForReplicatedType(q, serverNamed); err != nil && q.HasReplicatedType() {
 		return err
 	}
-	if err := p.checkRoomForQueue(q); err != nil {
+	if err := first(checkStreamArguments(q), p.checkTypeAllowed(q.Type), p.checkRoomForQueue(q)); err != nil {
 		return err
 	}
 	q.ID = NewID()
@@ -146,22 +147,22 @@ func (p *Plan) putQueue(q *Queue) error {
 	return nil
 }
 
-// queueType applies a default of quorum only to queues that can be one.
+// queueType applies a default of quorum or stream only to queues that can be one.
 func (p *Plan) queueType(q *Queue, serverNamed bool) string {
 	if asked, ok := q.Arguments.Table().Get("x-queue-type"); ok {
 		return asked.String()
 	}
-	if unfitForQuorum(q, serverNamed) != nil {
+	if unfitForReplicatedType(q, serverNamed) != nil {
 		return policy.Classic
 	}
 	return cmp.Or(p.VHost(q.VHost).DefaultQueueType, p.DefaultQueueType, policy.Classic)
 }
 
-func unfitForQuorum(q *Queue, serverNamed bool) error {
+func unfitForReplicatedType(q *Queue, serverNamed bool) error {
 	var property string
 	switch {
 	case serverNamed:
-		return amqp.Errorf(amqp.PreconditionFailed, "Cannot declare a server-named queue for type rabbit_quorum_queue")
+		return amqp.Errorf(amqp.PreconditionFailed, "Cannot declare a server-named queue for type rabbit_%s_queue", q.Type)
 	case q.AutoDelete:
 		property = "auto-delete"
 	case q.Owner != 0:

@@ -33,6 +33,14 @@ func (h *HouseRules) InitialGroup(q *Queue) policy.Copies {
 	return policy.InitialGroup(args)
 }
 
+// InitialCopies is InitialGroup for a quorum or a stream queue, to which applied is what policies say.
+func (h *HouseRules) InitialCopies(q *Queue, applied policy.Applied) policy.Copies {
+	if copies, asks := policy.StreamCopies(q.Arguments.Table(), applied); asks && q.IsStream() {
+		return copies
+	}
+	return h.InitialGroup(q)
+}
+
 // Balances tells whether a new queue begins on the least used node, and not on the one that was asked.
 func (h *HouseRules) Balances(q *Queue) bool {
 	for _, name := range []string{"x-queue-leader-locator", "x-queue-master-locator"} {

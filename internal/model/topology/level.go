@@ -26,6 +26,8 @@ const (
 	LevelResend = LevelCloseQueue
 	// LevelSections, of the same release, adds messages in the encoding of AMQP 1.0.
 	LevelSections = LevelCloseQueue
+	// LevelStreams, of the same release, adds stream queues.
+	LevelStreams = LevelCloseQueue
 	// LevelLatest is the highest that this release knows.
 	LevelLatest = LevelCloseQueue
 )

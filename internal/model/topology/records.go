@@ -133,7 +133,7 @@ type Queue struct {
 	Name  string `json:"name"`
 	// ID tells a queue from an earlier one of the same name. The plan assigns it.
 	ID uint64 `json:"id"`
-	// Type is policy.Classic or policy.Quorum. The plan works it out.
+	// Type is policy.Classic, policy.Quorum or policy.Stream. The plan works it out.
 	Type       string    `json:"type"`
 	Durable    bool      `json:"durable,omitempty"`
 	AutoDelete bool      `json:"auto_delete,omitempty"`

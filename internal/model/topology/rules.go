@@ -61,8 +61,11 @@ func (p *Plan) putVHost(v *VHost) error {
 	if err := checkName("vhost", v.Name); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", policy.Classic, policy.Quorum}, v.DefaultQueueType) {
+	if !slices.Contains([]string{"", policy.Classic, policy.Quorum, policy.Stream}, v.DefaultQueueType) {
 		return amqp.Errorf(amqp.PreconditionFailed, "unsupported default queue type '%s'", v.DefaultQueueType)
+	}
+	if err := p.checkTypeAllowed(v.DefaultQueueType); err != nil {
+		return err
 	}
 	if p.VHost(v.Name) != nil {
 		p.set(v)

@@ -37,6 +37,10 @@ const (
 	quorumExclusive        difference = "Exclusive consumers"
 	quorumClassicArguments difference = "Arguments of classic queues"
 	quorumPrefetchCap      difference = "No prefetch limit"
+
+	streamOffsetType difference = "An offset of another type"
+	streamHeaders    difference = "Messages in a stream"
+	streamLimits     difference = "Limits of a stream"
 )
 
 // stowMQ reports whether the broker under test is StowMQ, so that a case can check each side of a difference.

@@ -263,7 +263,7 @@ func TestDefinitions(t *testing.T) {
 -s list_queues name
   q
 65 import_definitions absent.json`)
-	r.stdin = `{"queues":[{"name":"q","durable":false},{"name":"s","arguments":{"x-queue-type":"stream"}}]}`
+	r.stdin = `{"queues":[{"name":"q","durable":false},{"name":"s","arguments":{"x-queue-type":"heap"}}]}`
 	assert.Regexp(t, `(?s)\n  queue "q".*\n  queue "s"`, r.run(65, "import_definitions"))
 
 	file := filepath.Join(t.TempDir(), "definitions.json")
