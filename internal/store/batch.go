@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/retention"
 )
 
 // Message is codec.Message under the name that lazyqueue's released DrainDying has for it.
@@ -73,19 +74,12 @@ func (b *Batch) AppendAt(targets []*Stream, m *codec.Message, time int64) {
 // Settle ends the life of count messages from first on. The range may include
 // seqs that are not live; bodyBytes is the size of the bodies of those that are.
 func (b *Batch) Settle(st *Stream, first, count uint64, bodyBytes int64) {
-	bodyBytes = max(bodyBytes, 0)
-	if last := b.last(kindSettle); last != nil && last.target == st && last.seq+last.count == first &&
-		last.count+count >= count {
-		last.count += count
-		last.bytes += bodyBytes
-		return
-	}
-	b.add(st, change{kind: kindSettle, seq: first, count: count, bytes: bodyBytes})
+	b.End(st, first, count, bodyBytes, retention.Ending{})
 }
 
 // SetAttempts records how a live message's deliveries have gone, until it is settled.
 func (b *Batch) SetAttempts(st *Stream, seq uint64, a Attempts) {
-	b.add(st, change{kind: kindAttempts, seq: seq, count: uint64(a.Count), bytes: int64(a.BodySize), notBefore: a.NotBefore})
+	b.add(st, change{kind: kindAttempts, seq: seq, count: uint64(a.Count), bytes: int64(a.BodySize), at: a.NotBefore})
 }
 
 // Then has w woken once the batch has been committed, which need not mean that

@@ -7,47 +7,52 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/packedmap"
+	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/wal"
 )
 
 // A checkpoint file is one envelope:
 //
-//	next segment | last stream id | last order | stream count | streams | entry count | entries | hiding states
-//	stream: id | end | expiring end | live bytes | delivered | range count | ranges | attempt count | attempts
+//	next segment | last stream id | last order | stream count | streams | entry count | entries | additions
+//	stream: id | end | expiring end | live bytes | delivered | range count | kept ranges | attempt count | attempts
 //	range:  first-previous end | length
 //	attempt: seq | count | body bytes | not before
 //	entry:  key length | key | value length | value
-//	hiding state: id | see appendHidingState. Most streams have none, and format 1 had none at all
+//	addition: id | see appendHidingState, or 0 | id | see appendRetention. Most streams have none, and format 1 had none at all
 const checkpointMagic = "StowMQcp"
 
 // checkpoint is the state before the first record of the segment next.
 type checkpoint struct {
-	next    uint64
-	head    []byte // the file up to the catalog
-	catalog *packedmap.Map
-	hiding  []byte
+	next      uint64
+	head      []byte // the file up to the catalog
+	catalog   *packedmap.Map
+	additions []byte
 }
 
 // checkpoint captures the state. The catalog, which may be large, is only
 // marked for copy-on-write here and is encoded later.
 func (s *state) checkpoint(next uint64) *checkpoint {
 	b := codec.AppendUvarints(beginEnvelope(checkpointMagic), next, s.lastStream.Load(), s.lastOrder, uint64(len(s.streams)))
-	var hiding []byte
+	var additions []byte
 	for _, st := range s.streams {
 		b = appendStream(b, st)
 		if st.hasHidingState() {
-			hiding = appendHidingState(codec.AppendUvarints(hiding, st.id), st)
+			additions = appendHidingState(codec.AppendUvarints(additions, st.id), st)
+		}
+		if st.retention != nil {
+			additions = appendRetention(codec.AppendUvarints(additions, 0, st.id), st.retention)
 		}
 	}
-	return &checkpoint{next: next, head: b, catalog: s.catalog.Copy(), hiding: hiding}
+	return &checkpoint{next: next, head: b, catalog: s.catalog.Copy(), additions: additions}
 }
 
 func (c *checkpoint) encode() []byte {
 	// The file may be hundreds of megabytes, and growing it would leave five times that as garbage.
-	size := len(c.head) + binary.MaxVarintLen64 + len(c.hiding) + envelopeOverhead
+	size := len(c.head) + binary.MaxVarintLen64 + len(c.additions) + envelopeOverhead
 	for key, value := range c.catalog.Prefixed("") {
 		size += 2*binary.MaxVarintLen32 + len(key) + len(value)
 	}
@@ -55,7 +60,7 @@ func (c *checkpoint) encode() []byte {
 	for key, value := range c.catalog.Prefixed("") {
 		b = codec.AppendBytes(codec.AppendBytes(b, key), value)
 	}
-	return endEnvelope(append(b, c.hiding...))
+	return endEnvelope(append(b, c.additions...))
 }
 
 func decodeCheckpoint(payload []byte) (s *state, next uint64, err error) {
@@ -72,23 +77,22 @@ func decodeCheckpoint(payload []byte) (s *state, next uint64, err error) {
 		s.catalog.Set(string(d.Bytes()), d.Bytes())
 	}
 	for d.More() {
-		st := s.streams[d.Uvarint()]
+		id, decode := d.Uvarint(), s.decodeHidingState
+		if id == 0 {
+			id, decode = d.Uvarint(), s.decodeRetention
+		}
+		st := s.streams[id]
 		if st == nil {
 			return s, next, errMalformed
 		}
-		s.decodeHidingState(&d, st)
+		decode(&d, st)
 	}
 	return s, next, decodeError(&d)
 }
 
 func appendStream(b []byte, st *Stream) []byte {
-	b = codec.AppendUvarints(b, st.id, st.tail.End, st.tail.ExpiringEnd, uint64(st.liveBytes), st.delivered,
-		uint64(st.live.Ranges()))
-	var previous uint64
-	for r := range st.live.All() {
-		b = codec.AppendUvarints(b, r.First-previous, r.End-r.First)
-		previous = r.End
-	}
+	b = codec.AppendUvarints(b, st.id, st.tail.End, st.tail.ExpiringEnd, uint64(st.liveBytes), st.delivered)
+	b = appendRanges(b, st.kept.Ranges(), st.kept.All())
 	b = codec.AppendUvarints(b, uint64(len(st.attempts)))
 	for seq, a := range st.attempts {
 		b = codec.AppendUvarints(b, seq, uint64(a.Count), uint64(a.BodySize), uint64(a.NotBefore))
@@ -101,15 +105,12 @@ func decodeStream(d *codec.Decoder) *Stream {
 	st.created = true
 	st.durable.Store(true)
 	st.tail.End, st.tail.ExpiringEnd, st.liveBytes, st.delivered = d.Uvarint(), d.Uvarint(), d.Int64(), d.Uvarint()
-	var end uint64
-	for n := d.Count(); n > 0; n-- {
-		first := d.After(end)
-		end = d.After(first)
-		st.live.Add(first, end)
-	}
-	if end > st.tail.End {
-		d.Fail()
-	}
+	decodeRanges(d, func(first, end uint64) {
+		if end > st.tail.End {
+			d.Fail()
+		}
+		st.kept.Add(first, end)
+	})
 	for n := d.Count(); n > 0; n-- {
 		if st.attempts == nil {
 			st.attempts = map[uint64]Attempts{}
@@ -118,6 +119,26 @@ func decodeStream(d *codec.Decoder) *Stream {
 		st.attempts[seq] = Attempts{Count: uint32(d.Uvarint()), BodySize: uint32(d.Uvarint()), NotBefore: d.Int64()}
 	}
 	return st
+}
+
+// appendRanges encodes so many ascending ranges.
+func appendRanges(b []byte, count int, ranges iter.Seq[rangeset.Range]) []byte {
+	b = codec.AppendUvarints(b, uint64(count))
+	var previous uint64
+	for r := range ranges {
+		b = codec.AppendUvarints(b, r.First-previous, r.End-r.First)
+		previous = r.End
+	}
+	return b
+}
+
+func decodeRanges(d *codec.Decoder, add func(first, end uint64)) {
+	var end uint64
+	for range d.Count() {
+		first := d.After(end)
+		end = d.After(first)
+		add(first, end)
+	}
 }
 
 // writeCheckpoint replaces both copies and returns the size of one.

@@ -59,6 +59,13 @@ func (s *Store) stage(b *Batch) Ticket {
 		if op := &b.ops[i]; op.kind == kindRun {
 			targets := b.targets[op.targets.from:op.targets.to]
 			need = max(need, s.stageAppends(targets, b.messages[op.messages.from:op.messages.to], cmp.Or(op.time, now)))
+		} else if op.ending != 0 && op.target.retains() {
+			if now == 0 {
+				now = time.Now().UnixMilli()
+			}
+			op.kind, op.at = kindEnd, cmp.Or(op.at, now)
+			need = max(need, s.stageChange(op.target, &op.change))
+			s.stageFullPage(op.target, now)
 		} else {
 			need = max(need, s.stageChange(op.target, &op.change))
 		}
@@ -81,13 +88,17 @@ func (s *Store) stageChange(st *Stream, c *change) wal.Need {
 	}
 	durable := st == nil || st.Durable()
 	logged := durable && (st == nil || !st.dropped)
+	if c.kind == kindRetain && logged && !st.created {
+		s.stageChange(st, &change{kind: kindCreate, stream: st.id}) // or replay would pass over the limits
+	}
 	if s.apply(st, c) && logged {
 		s.logChange(c)
 	}
-	switch {
-	case !durable:
+	if !durable {
 		return wal.NeedWrite
-	case c.kind == kindSettle || c.kind == kindAttempts || c.kind == kindDelivered || c.kind == kindReveal:
+	}
+	switch c.kind {
+	case kindSettle, kindEnd, kindAttempts, kindDelivered, kindReveal, kindForget, kindRetain:
 		return wal.NeedSync
 	}
 	return wal.NeedSyncNow

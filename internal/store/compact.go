@@ -163,7 +163,7 @@ func (s *Store) claimInputs(segments []*segment) (inputs []compactionInput) {
 		seg.compacting = true
 		in := compactionInput{seg: seg, runs: slices.Clone(seg.runs), live: map[uint64]*rangeset.Set{}}
 		for _, r := range in.runs {
-			in.live[r.label] = clip(&r.stream.live, r.first, r.end)
+			in.live[r.label] = clip(&r.stream.kept, r.first, r.end)
 		}
 		inputs = append(inputs, in)
 	}

@@ -13,12 +13,20 @@ import (
 // compaction leaves two copies of some, of which the first counts.
 type liveCounts struct {
 	missing   rangeset.Set
-	bodyBytes int64 // of the others
+	bodyBytes int64       // of the others
+	retained  *liveCounts // the same for its retained messages, if it has any
 }
 
 func (a *audit) countsOf(st *Stream) *liveCounts {
 	if a.tallies[st.id] == nil {
-		a.tallies[st.id] = &liveCounts{missing: st.live.Clone()}
+		t := &liveCounts{missing: st.kept.Clone()}
+		if retained := st.retained(); retained.Len() > 0 {
+			t.retained = &liveCounts{missing: retained.Clone()}
+			for seqs := range retained.All() {
+				t.missing.Remove(seqs.First, seqs.End)
+			}
+		}
+		a.tallies[st.id] = t
 	}
 	return a.tallies[st.id]
 }
@@ -60,6 +68,9 @@ func (m *readableMessages) reset() {
 
 // add counts the seqs from first up to end that are readable, under a number that is less by shift.
 func (t *liveCounts) add(m *readableMessages, first, end, shift uint64) {
+	if t.retained != nil {
+		t.retained.add(m, first, end, shift)
+	}
 	for _, seqs := range slices.Collect(t.missing.Within(first, end)) {
 		for numbers := range m.numbers.Within(seqs.First-shift, seqs.End-shift) {
 			t.missing.Remove(numbers.First+shift, numbers.End+shift)
@@ -149,7 +160,7 @@ func (a *audit) extendMembers(runs []runIndex) {
 	for _, x := range runs {
 		if st := a.labelled(x.label); st != nil && st.label == x.label && len(x.portions) > 0 {
 			end := max(st.tail.End, x.portions[len(x.portions)-1].end())
-			st.live.Add(st.tail.End, end)
+			st.kept.Add(st.tail.End, end)
 			st.tail.End = end
 		}
 	}

@@ -72,7 +72,7 @@ func (c *Cursor) Read(st *Stream, seq uint64, w Waiter) (*Entry, error) {
 	c.key = blockKey{}
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if !st.live.Contains(seq) {
+	if !st.kept.Contains(seq) {
 		return nil, ErrGone // a hole left by compaction
 	}
 	return nil, st.damageError(f.seg, f.offset, seq, seq+1, float64(f.bodyBytes)/float64(f.span))

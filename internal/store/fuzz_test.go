@@ -111,7 +111,7 @@ func FuzzCheckpoint(f *testing.F) {
 		}
 		for id, st := range s.streams {
 			require.Equal(t, st.tail, again.streams[id].tail)
-			require.Equal(t, st.live.Len(), again.streams[id].live.Len())
+			require.Equal(t, st.kept.Len(), again.streams[id].kept.Len())
 		}
 	})
 }

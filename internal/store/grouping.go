@@ -197,11 +197,11 @@ func (g *grouping) credit(s *state, members []*Stream, p *placement) {
 func warm(streams []*Stream, open *segment) {
 	var sum uint64
 	for _, st := range streams {
-		first, _ := st.live.First()
+		first, _ := st.kept.First()
 		sum += first + st.seat.shift
 		if n := len(st.runs); n > 0 && st.runs[n-1].seg == open {
 			r := st.runs[n-1]
-			sum += r.live + r.end
+			sum += r.kept + r.end
 			if n := len(r.portions); n > 0 {
 				sum += r.portions[n-1].span
 			}

@@ -113,7 +113,7 @@ func (s *state) withdraw(st *Stream, newLabel uint64) {
 
 	var first uint64
 	st.former = slices.DeleteFunc(st.former, func(f formerLabel) bool {
-		isUnused := st.live.Count(first, f.end) == 0
+		isUnused := st.kept.Count(first, f.end) == 0
 		first = f.end
 		return isUnused
 	})
@@ -133,7 +133,7 @@ func (p *replayer) replayWithdrawal(st *Stream, first, newLabel uint64) error {
 	for _, f := range st.former {
 		first = max(first, f.end)
 	}
-	st.live.Add(st.tail.End, first)
+	st.kept.Add(st.tail.End, first)
 	st.hidden.first, st.tail.End = first, max(st.tail.End, first)
 	p.withdraw(st, newLabel)
 	p.noteStream(newLabel)

@@ -117,7 +117,7 @@ func (s *Store) loadLayout(r *run) {
 	r.pins++
 	if err == nil {
 		r.layout, r.loaded = l, true
-		if r.live > 0 {
+		if r.kept > 0 {
 			st.touch(r)
 		}
 	}

@@ -48,7 +48,7 @@ func (t *trail) keyOf(x *extent) excerptKey {
 
 // mayNeed tells whether an extent is worth reading ahead. A member seldom leaves its cohort for good.
 func (t *trail) mayNeed(x *extent) bool {
-	return t.isShared || t.run.stream.live.Count(x.first, x.end()) > 0
+	return t.isShared || t.run.stream.kept.Count(x.first, x.end()) > 0
 }
 
 // trailOf returns the trail of a seq, without the extents if they are those of a cohort.
@@ -121,7 +121,7 @@ func (st *Stream) locate(seq uint64, w Waiter, sight *foresight) (found, error) 
 // gapError explains a seq that lies before t.extents[i] and in none: compaction
 // dropped it, or, if it is live, an index was rebuilt around a damaged block.
 func (st *Stream) gapError(t *trail, i int, seq uint64) error {
-	if !st.live.Contains(seq) {
+	if !st.kept.Contains(seq) {
 		return ErrGone
 	}
 	r, first, end, offset := t.run, t.first, t.end, int64(wal.PageSize)
@@ -138,7 +138,7 @@ func (st *Stream) gapError(t *trail, i int, seq uint64) error {
 func (st *Stream) damageError(seg *segment, offset int64, first, end uint64, meanBody float64) error {
 	return &DamageError{
 		File: st.store.dir.segmentPath(seg.Number), Offset: offset, First: first, End: end,
-		Bytes: int64(meanBody*float64(st.live.Count(first, end)) + 0.5),
+		Bytes: int64(meanBody*float64(st.kept.Count(first, end)) + 0.5),
 	}
 }
 

@@ -129,8 +129,11 @@ func (s *Store) announceEmptied() {
 	}
 }
 
-// Maintain checkpoints, reclaims and compacts now, and returns when that is done.
+// Maintain trims, checkpoints, reclaims and compacts now, and returns when that is done.
 func (s *Store) Maintain() error {
+	if err := s.attempt(&s.trimmer, s.trim); err != nil {
+		return err
+	}
 	s.log.Lock()
 	ticket := s.forceCheckpoint()
 	s.log.Unlock()

@@ -34,12 +34,18 @@ func (s *Store) stageDurability(st *Stream, c *change) wal.Need {
 	if st.dropped || st.Durable() == promoting {
 		return wal.NeedSyncNow // whatever made it so may not be durable yet
 	}
+	if pages := st.pages(); pages != nil {
+		s.stageDurability(pages, &change{kind: c.kind, stream: pages.id})
+	}
 	s.setDurable(st, promoting)
 	if promoting {
 		s.promotions.Add(1)
 		c.value = appendStream(nil, st)
-		if st.hasHidingState() {
+		if st.hasHidingState() || st.retention != nil {
 			c.value = appendHidingState(c.value, st)
+		}
+		if st.retention != nil {
+			c.value = appendRetention(c.value, st.retention)
 		}
 	}
 	s.logChange(c)
@@ -74,6 +80,9 @@ func (p *replayer) promote(encoded []byte) error {
 	if d.More() {
 		p.decodeHidingState(&d, saved)
 	}
+	if d.More() {
+		p.decodeRetention(&d, saved)
+	}
 	if err := decodeError(&d); err != nil {
 		return err
 	}
@@ -96,7 +105,7 @@ func (p *replayer) promote(encoded []byte) error {
 	saved.mu.Lock()
 	defer saved.mu.Unlock()
 	for _, r := range saved.runs {
-		r.stream, r.live = saved, saved.live.Count(r.first, r.end)
+		r.stream, r.kept = saved, saved.kept.Count(r.first, r.end)
 	}
 	p.removeDeadRuns(saved, 0, len(saved.runs))
 	p.setDurable(saved, true)
@@ -105,6 +114,7 @@ func (p *replayer) promote(encoded []byte) error {
 
 func (p *replayer) demote(st *Stream) {
 	p.setDurable(st, false)
+	p.setRetention(st, nil) // its pages have a demotion of their own, and a promotion brings all back
 	if p.promoted[st.label] {
 		p.followed[st.label] = st
 	} else {

@@ -26,12 +26,17 @@ const (
 	kindPut                  // key length | key | value
 	kindDelete               // key length | key
 	kindSkip                 // stream | the seq of its next message
-	kindPromote              // the stream as in a checkpoint, then any hiding state
+	kindPromote              // the stream as in a checkpoint, then any hiding state, then any retention
 	kindDemote               // stream
 	kindHiding               // stream | 1 if it hides its appends from here on, or 0
 	kindReveal               // stream | below | body bytes
 	kindWithdraw             // stream | its new label | the first seq withdrawn
 	kindCohortRun            // a run with, after its targets, length of mentions | mentions. See roster.go
+	kindRetain               // stream | age in ms | bytes: its limits of retention from here on
+	kindEnd                  // a settle whose messages are retained, then their retention.Ending's code | time
+	kindPage                 // stream | the seq of its journal's open page, now full | the stream that has it
+	kindForget               // stream | first | count | body bytes | when the oldest retained message that stays ended
+	kindRecount              // stream | the body bytes of its live messages
 	kindLimit                // the first kind that this release does not know
 )
 
@@ -101,17 +106,18 @@ func endRecord(b []byte) {
 type change struct {
 	kind   recordKind
 	stream uint64
-	seq    uint64 // the first settled, the one attempted, a mark, the one skipped to, a flag or a new label
-	count  uint64 // of seqs settled or of attempts, or the first seq withdrawn
+	seq    uint64 // the first settled, the one attempted, a mark, the one skipped to, a flag, a new label or a page
+	count  uint64 // of seqs or of attempts, the first seq withdrawn, an age or a stream of pages
 	bytes  int64
 	key    string
 	value  []byte
 
-	notBefore int64 // of the next attempt
+	at     int64  // in Unix ms: the next attempt, an ending, or the oldest one
+	ending uint64 // the code of a retention.Ending
 }
 
 func (c *change) attempts() Attempts {
-	return Attempts{Count: uint32(c.count), BodySize: uint32(c.bytes), NotBefore: c.notBefore}
+	return Attempts{Count: uint32(c.count), BodySize: uint32(c.bytes), NotBefore: c.at}
 }
 
 // append encodes c into the empty slice b.
@@ -120,11 +126,17 @@ func (c *change) append(b []byte) []byte {
 	switch c.kind {
 	case kindSettle:
 		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes))
-	case kindAttempts:
-		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), uint64(c.notBefore))
+	case kindEnd:
+		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), c.ending, uint64(c.at))
+	case kindRetain:
+		b = codec.AppendUvarints(b, c.stream, c.count, uint64(c.bytes))
+	case kindRecount:
+		b = codec.AppendUvarints(b, c.stream, uint64(c.bytes))
+	case kindAttempts, kindForget:
+		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), uint64(c.at))
 	case kindReveal:
 		b = codec.AppendUvarints(b, c.stream, c.seq, uint64(c.bytes))
-	case kindWithdraw:
+	case kindWithdraw, kindPage:
 		b = codec.AppendUvarints(b, c.stream, c.seq, c.count)
 	case kindDelivered, kindSkip, kindHiding:
 		b = codec.AppendUvarints(b, c.stream, c.seq)
@@ -145,11 +157,17 @@ func parseChange(r record) (change, error) {
 	switch r.kind {
 	case kindSettle:
 		c.stream, c.seq, c.count, c.bytes = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64()
-	case kindAttempts:
-		c.stream, c.seq, c.count, c.bytes, c.notBefore = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64(), d.Int64()
+	case kindEnd:
+		c.stream, c.seq, c.count, c.bytes, c.ending, c.at = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64(), d.Uvarint(), d.Int64()
+	case kindRetain:
+		c.stream, c.count, c.bytes = d.Uvarint(), d.Uvarint(), d.Int64()
+	case kindRecount:
+		c.stream, c.bytes = d.Uvarint(), d.Int64()
+	case kindAttempts, kindForget:
+		c.stream, c.seq, c.count, c.bytes, c.at = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64(), d.Int64()
 	case kindReveal:
 		c.stream, c.seq, c.bytes = d.Uvarint(), d.Uvarint(), d.Int64()
-	case kindWithdraw:
+	case kindWithdraw, kindPage:
 		c.stream, c.seq, c.count = d.Uvarint(), d.Uvarint(), d.Uvarint()
 	case kindDelivered, kindSkip, kindHiding:
 		c.stream, c.seq = d.Uvarint(), d.Uvarint()

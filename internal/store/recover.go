@@ -95,9 +95,9 @@ func (r *recovery) read() (err error) {
 		return err
 	}
 	for _, st := range r.sortedStreams() {
-		missing := st.live.Len()
+		missing := st.kept.Len()
 		for _, run := range st.runs {
-			missing -= run.live
+			missing -= run.kept
 		}
 		if missing > 0 {
 			return fmt.Errorf("a segment in %s is missing or %w: none holds %d live messages of stream %d",

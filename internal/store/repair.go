@@ -141,7 +141,7 @@ func (a *audit) copyReadable(seg *checkedSegment, p *packer) error {
 		return a.eachBlock(seg, func(b *Block) error { return p.addBlock(b.Data) })
 	}
 	all := audiences{}
-	err := a.eachMember(seg, func(st *Stream, x *runIndex) { all.add(member{label: x.label, durable: true}, x.portions, &st.live) })
+	err := a.eachMember(seg, func(st *Stream, x *runIndex) { all.add(member{label: x.label, durable: true}, x.portions, &st.kept) })
 	if err != nil {
 		return err
 	}

@@ -150,6 +150,6 @@ func (p *replayer) streamOf(t target) (*Stream, error) {
 	if t.label != st.label || t.first < st.tail.End {
 		return nil, nil // a copy that an interrupted compaction left behind
 	}
-	st.live.Add(st.tail.End, t.first)
+	st.kept.Add(st.tail.End, t.first)
 	return st, nil
 }

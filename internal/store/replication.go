@@ -1,6 +1,10 @@
 package store
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/model/retention"
+)
 
 // This file has what a replica needs to keep its streams equal to another node's.
 
@@ -30,14 +34,19 @@ type Mark struct {
 	Bytes  int64  // of the bodies settled, or of the one attempted
 	// NotBefore is that of the Attempts.
 	NotBefore int64
+	// Ending is that of the seqs settled, if they were given one.
+	Ending retention.Ending
 }
 
 // TakeMarks passes the batch's marks to take, in order, and removes those for which it returns true.
 func (b *Batch) TakeMarks(take func(Mark) bool) {
 	b.ops = slices.DeleteFunc(b.ops, func(o op) bool {
 		switch kind := MarkKind(o.kind); kind {
-		case MarkSettle, MarkAttempts, MarkDelivered:
-			return take(Mark{Kind: kind, Stream: o.target, Seq: o.seq, Count: o.count, Bytes: o.bytes, NotBefore: o.notBefore})
+		case MarkSettle:
+			ending, _ := retention.DecodeEnding(o.ending, o.at)
+			return take(Mark{Kind: kind, Stream: o.target, Seq: o.seq, Count: o.count, Bytes: o.bytes, Ending: ending})
+		case MarkAttempts, MarkDelivered:
+			return take(Mark{Kind: kind, Stream: o.target, Seq: o.seq, Count: o.count, Bytes: o.bytes, NotBefore: o.at})
 		}
 		return false
 	})

@@ -22,7 +22,7 @@ type segment struct {
 	pins    atomic.Int32 // snapshots that have yet to read it; changed under the log lock
 
 	// Guarded by the log lock.
-	runs        []*run // in no order; once sealed, only those with something live
+	runs        []*run // in no order; once sealed, only those with something kept
 	extents     int    // of those runs
 	indexSize   int64
 	damaged     bool
@@ -65,7 +65,7 @@ func (seg *segment) removeRun(r *run) {
 func (seg *segment) liveBytes() int64 {
 	var largest, shares float64
 	for _, r := range seg.runs {
-		fraction := r.liveFraction()
+		fraction := r.keptFraction()
 		largest = max(largest, fraction*float64(r.recordBytes))
 		share := r.shareBytes
 		if r.stream.hidden != nil {
@@ -149,7 +149,7 @@ type run struct {
 	stream *Stream
 	seg    *segment
 	slot   int // in seg.runs; guarded by the log lock
-	live   uint64
+	kept   uint64
 
 	loaded  bool      // the layout is valid
 	pins    int       // reasons to keep it in memory
@@ -163,13 +163,14 @@ func (r *run) unpinLocked() {
 	}
 }
 
-// liveFraction estimates how much of the run's bytes are live. It takes the
-// messages to be of one size, unless the whole stream has less than that live.
-func (r *run) liveFraction() float64 {
-	if r.live == r.messages {
+// keptFraction estimates how much of the run's bytes are kept. It takes the
+// messages to be of one size, unless the whole stream has less than that kept.
+func (r *run) keptFraction() float64 {
+	if r.kept == r.messages {
 		return 1
 	}
-	fraction := float64(r.live) / float64(r.messages)
+	fraction := float64(r.kept) / float64(r.messages)
 	overhead := fraction * float64(r.recordBytes-r.bodyBytes)
-	return min(fraction, (float64(r.stream.liveBytes)+overhead)/float64(max(r.recordBytes, 1)))
+	bodyBytes := r.stream.liveBytes + r.stream.retention.summary().Bytes
+	return min(fraction, (float64(bodyBytes)+overhead)/float64(max(r.recordBytes, 1)))
 }

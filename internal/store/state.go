@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/retention"
+	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -16,7 +18,9 @@ type state struct {
 	streams    map[uint64]*Stream // durable, created and not dropped
 	lastStream atomic.Uint64
 	lastOrder  uint64
-	idByLabel  map[uint64]uint64 // of the streams that have had several, during recovery
+	idByLabel  map[uint64]uint64    // of the streams that have had several, during recovery
+	retaining  map[*Stream]struct{} // the streams that have a retentionState
+	scratch    []rangeset.Range
 
 	segments []*segment // by number; the last is open
 	open     *segment
@@ -24,7 +28,7 @@ type state struct {
 }
 
 func newState() *state {
-	return &state{streams: map[uint64]*Stream{}, idByLabel: map[uint64]uint64{}}
+	return &state{streams: map[uint64]*Stream{}, idByLabel: map[uint64]uint64{}, retaining: map[*Stream]struct{}{}}
 }
 
 // newID returns a number that has never been a stream's id or label.
@@ -51,19 +55,28 @@ func (s *state) apply(st *Stream, c *change) bool {
 	case kindDrop:
 		delete(s.streams, st.id)
 		st.dropped = true
+		if pages := st.pages(); pages != nil {
+			s.apply(pages, c)
+		}
 		return st.created
 	}
 
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	switch c.kind {
-	case kindSettle:
+	case kindSettle, kindEnd:
 		first := min(c.seq, st.shownEnd())
-		return s.settle(st, first, first+min(c.count, st.shownEnd()-first), c.bytes)
+		end := first + min(c.count, st.shownEnd()-first)
+		if st.retention != nil {
+			return s.finish(st, first, end, c)
+		}
+		return s.settle(st, first, end, c.bytes)
+	case kindRetain, kindPage, kindForget, kindRecount:
+		return s.applyRetention(st, c)
 	case kindHiding, kindReveal, kindWithdraw:
 		return s.applyHiding(st, c)
 	case kindAttempts:
-		if !st.live.Contains(c.seq) || c.seq >= st.shownEnd() {
+		if !st.kept.Contains(c.seq) || c.seq >= st.shownEnd() || st.retained().Contains(c.seq) {
 			return false
 		}
 		if st.attempts == nil {
@@ -112,7 +125,7 @@ func (s *state) appendGain(st *Stream, first uint64, g *gain) {
 func (s *state) grow(st *Stream, first, count uint64, bodyBytes int64) *run {
 	st.tail.End = first + count
 	st.tail.Bytes += bodyBytes
-	st.live.Add(first, st.tail.End)
+	st.kept.Add(first, st.tail.End)
 	st.liveBytes += bodyBytes
 	if st.hidden != nil {
 		st.hidden.bytes += bodyBytes
@@ -125,43 +138,43 @@ func (s *state) grow(st *Stream, first, count uint64, bodyBytes int64) *run {
 		st.runs = append(st.runs, r)
 	}
 	r := st.runs[len(st.runs)-1]
-	r.live += count
+	r.kept += count
 	return r
 }
 
-// settle needs st.mu. Its cost depends on the segments and holes in the range, not on its length.
+// settle is for a range with no retained message. It needs st.mu.
 func (s *state) settle(st *Stream, first, end uint64, bodyBytes int64) bool {
+	if !s.letGo(st, first, end) {
+		return false
+	}
+	st.noteSettled(first, end, bodyBytes)
+	return true
+}
+
+// letGo ends the keeping of some seqs, and tells whether any was kept. It needs st.mu.
+// Its cost depends on the segments and holes in the range, not on its length.
+func (s *state) letGo(st *Stream, first, end uint64) bool {
 	from := st.runAfter(first)
 	to, settled, died := from, uint64(0), false
 	for ; to < len(st.runs) && st.runs[to].first < end; to++ {
 		r := st.runs[to]
-		n := st.live.Remove(max(first, r.first), min(end, r.end))
+		n := st.kept.Remove(max(first, r.first), min(end, r.end))
 		settled += n
-		r.live -= n
-		died = died || r.live == 0
+		r.kept -= n
+		died = died || r.kept == 0
 	}
 	// During replay the runs of older segments are not loaded yet.
-	settled += st.live.Remove(first, end)
-	if settled == 0 {
-		return false
-	}
-	st.liveBytes -= bodyBytes
-	if oldest, ok := st.live.First(); !ok || oldest >= st.shownEnd() || st.liveBytes < st.hiddenBytes() {
-		st.liveBytes = st.hiddenBytes()
-	}
-	if st.attempts != nil {
-		st.forgetAttempts(first, end)
-	}
+	settled += st.kept.Remove(first, end)
 	if died {
 		s.removeDeadRuns(st, from, to)
 	}
-	return true
+	return settled > 0
 }
 
-// removeDeadRuns removes those of st.runs[from:to] that have nothing live. It needs st.mu.
+// removeDeadRuns removes those of st.runs[from:to] that have nothing kept. It needs st.mu.
 func (s *state) removeDeadRuns(st *Stream, from, to int) {
 	kept := slices.DeleteFunc(st.runs[from:to], func(r *run) bool {
-		if r.live > 0 {
+		if r.kept > 0 {
 			return false
 		}
 		if r.seg == s.open && r.label == st.label && !st.dropped {
@@ -179,17 +192,17 @@ func (s *state) removeDeadRuns(st *Stream, from, to int) {
 
 // detach takes a run out of its segment. It needs the stream's mutex.
 func (s *state) detach(r *run) {
-	r.live = 0
+	r.kept = 0
 	r.stream.forget(r)
 	r.seg.removeRun(r)
 	s.emptied = s.emptied || (len(r.seg.runs) == 0 && r.seg != s.open)
 }
 
-// attach gives st a run in a sealed segment, unless nothing of it is live. It needs st.mu.
+// attach gives st a run in a sealed segment, unless nothing of it is kept. It needs st.mu.
 func (s *state) attach(st *Stream, seg *segment, index runIndex) bool {
 	index.layout, index.end = layout{}, max(index.first, min(index.end, st.endOf(index.label)))
-	r := &run{runIndex: index, stream: st, live: st.live.Count(index.first, index.end)}
-	if r.live == 0 {
+	r := &run{runIndex: index, stream: st, kept: st.kept.Count(index.first, index.end)}
+	if r.kept == 0 {
 		return false
 	}
 	seg.addRun(r)
@@ -209,7 +222,12 @@ func (s *state) release(st *Stream) {
 	if st.hidden != nil {
 		st.hidden.bytes = 0
 	}
-	st.live.Clear()
+	st.kept.Clear()
+	if st.retention != nil {
+		st.retention.limits = retention.Limits{}
+		st.retention.seqs.Clear()
+		s.tidyRetention(st)
+	}
 }
 
 // rolledSegment is a segment that takes no more records and has no index file yet.
@@ -232,7 +250,7 @@ func (s *state) roll(next wal.Segment) rolledSegment {
 	}
 	for _, r := range slices.Clone(rolled.seg.runs) {
 		st := r.stream
-		if r.live == 0 {
+		if r.kept == 0 {
 			st.mu.Lock()
 			s.removeDeadRuns(st, len(st.runs)-1, len(st.runs))
 			st.mu.Unlock()

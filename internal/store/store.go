@@ -11,12 +11,14 @@
 //     plus the segments after it.
 //   - Bytes leave the disk only when they lie before the durable checkpoint and
 //     the settles that made them dead are durable.
+//   - A message is kept while it is live, hidden or retained. To the index, to
+//     compaction and to reclaim all three are alike, and they call them live.
 //   - Index files are derived, and are rebuilt when they are missing or bad.
 //
 // Any goroutine may use a Store or a Stream; a Batch, a Cursor, a Reader or a
 // Snapshot belongs to one at a time. Of a Store's methods only Close, Wait,
 // CommitPaced and Maintain block on the disk. Locks nest in the order log,
-// stream, cohort, cache. docs/storage.md describes the files.
+// stream, its journal's stream, cohort, cache. docs/storage.md describes the files.
 package store
 
 import (
@@ -27,6 +29,7 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +85,9 @@ type Options struct {
 
 	wideAt int  // lets tests have cohorts with few streams
 	isCopy bool // see OpenCopy
+	// These let tests fill journals with few endings, and end retention with no wait.
+	journalPage    int
+	retentionGrace time.Duration
 }
 
 // CommitStats describes one commit.
@@ -123,7 +129,7 @@ type Store struct {
 	writing *segment
 	rolled  rolledSegment
 
-	keeper, compactor chore
+	keeper, compactor, trimmer chore
 	// swapMu is held while a compacted file replaces a segment, so that a read
 	// which fails meanwhile is not taken for damage.
 	swapMu    sync.RWMutex
@@ -136,6 +142,8 @@ type Store struct {
 	writtenBytes, checkpoints, compactions, damagedBlocks atomic.Int64
 
 	promotions atomic.Uint64
+	// forgotten is the size of the retained messages that have gone since the keeper last gave all disk back.
+	forgotten atomic.Int64
 }
 
 // Open creates or recovers the store in opts.Dir and locks it.
@@ -147,6 +155,8 @@ func Open(opts Options) (*Store, error) {
 	opts.CheckpointEvery = cmp.Or(opts.CheckpointEvery, defaultCheckpointEvery)
 	opts.MaxPinned = cmp.Or(opts.MaxPinned, defaultMaxPinned)
 	opts.wideAt = cmp.Or(opts.wideAt, defaultWideAt)
+	opts.journalPage = cmp.Or(opts.journalPage, defaultJournalPage)
+	opts.retentionGrace = cmp.Or(opts.retentionGrace, defaultRetentionGrace)
 	if opts.Dir == "" || min(opts.SegmentSize, opts.CacheSize, opts.CheckpointEvery, opts.MaxPinned) < 0 {
 		return nil, errors.New("a store needs a directory, and sizes that are not negative")
 	}
@@ -163,6 +173,7 @@ func Open(opts Options) (*Store, error) {
 	s.cache.init(opts.CacheSize, opts.MaxPinned, &s.pool)
 	s.keeper.init("checkpoint or reclaim", s.keep)
 	s.compactor.init("compaction", func() error { return s.compact(s.lowDisk.Load()) })
+	s.trimmer.init("retention", s.trim)
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.dirLock.Close())
 	}
@@ -189,6 +200,7 @@ func (s *Store) start() (err error) {
 	s.workers.Go(func() { s.runChore(&s.keeper) })
 	if !s.opts.isCopy {
 		s.workers.Go(func() { s.runChore(&s.compactor) })
+		s.workers.Go(func() { s.runChore(&s.trimmer) })
 	}
 	return nil
 }
@@ -249,11 +261,11 @@ func (s *Store) Stream(id uint64) *Stream {
 	return s.streams[id]
 }
 
-// Streams returns the durable streams, by id.
+// Streams returns the durable streams, by id, without those of journals.
 func (s *Store) Streams() []*Stream {
 	s.log.Lock()
 	defer s.log.Unlock()
-	return s.sortedStreams()
+	return slices.DeleteFunc(s.sortedStreams(), func(st *Stream) bool { return st.isJournal })
 }
 
 // NewStream returns an empty stream. A durable one must be passed to Batch.Create before use.

@@ -10,7 +10,8 @@ import (
 )
 
 // Stream is a sequence of messages numbered from 0. A message is live from its
-// append until it is settled. A transient stream spills to disk like a durable
+// append until it is settled. It is kept, and can be read, while it is live or
+// retained. A transient stream spills to disk like a durable
 // one, but asks for no sync and is gone after a restart.
 type Stream struct {
 	// What a wide append reads of each stream comes first, up to the tail, to spare cache misses.
@@ -18,22 +19,24 @@ type Stream struct {
 	durable atomic.Bool // changes under the log lock
 
 	// Guarded by the log lock.
-	created  bool
-	dropped  bool
-	stagedIn uint64 // order of the latest record that took it as a target
-	seat     *seat  // nil unless it is in a cohort of the open segment
+	created   bool
+	isJournal bool // it has the pages of another stream's journal, and lives and dies with that
+	dropped   bool
+	stagedIn  uint64 // order of the latest record that took it as a target
+	seat      *seat  // nil unless it is in a cohort of the open segment
 
 	// The rest changes under both the log lock and mu, and may be read under either.
 	hidden    *hiddenSuffix // nil unless it hides its appends
 	label     uint64        // what its new records name it by
 	tail      Tail
 	mu        sync.Mutex
-	live      rangeset.Set
+	kept      rangeset.Set
 	liveBytes int64
 	delivered uint64
 	attempts  map[uint64]Attempts
 	former    []formerLabel // by end
-	runs      []*run        // by seq; only the last, if in the open segment, can have nothing live
+	runs      []*run        // by seq; only the last, if in the open segment, can have nothing kept
+	retention *retentionState
 
 	recent [2]*run // read last, newest first; guarded by mu alone
 
@@ -87,8 +90,11 @@ func (st *Stream) Tail() Tail {
 func (st *Stream) State() State {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	live := st.live.Clone()
+	live := st.kept.Clone()
 	live.Remove(st.shownEnd(), st.tail.End)
+	for seqs := range st.retained().All() {
+		live.Remove(seqs.First, seqs.End)
+	}
 	return State{
 		Tail: st.shownTail(), Live: live, LiveBytes: st.liveBytes - st.hiddenBytes(),
 		Delivered: st.delivered, Attempts: maps.Clone(st.attempts),
@@ -99,14 +105,34 @@ func (st *Stream) State() State {
 func (st *Stream) CountLive(first, end uint64) uint64 {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return st.live.Count(first, min(end, st.shownEnd()))
+	return st.kept.Count(first, min(end, st.shownEnd())) - st.retained().Count(first, end)
 }
 
 // Backlog returns the number of live messages and the size of their bodies.
 func (st *Stream) Backlog() (count uint64, bodyBytes int64) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return st.live.Len() - st.live.Count(st.shownEnd(), st.tail.End), st.liveBytes - st.hiddenBytes()
+	return st.liveCount(), st.liveBytes - st.hiddenBytes()
+}
+
+// liveCount leaves out the hidden messages. It needs mu.
+func (st *Stream) liveCount() uint64 {
+	count := st.kept.Len() - st.retained().Len()
+	if st.hidden != nil {
+		count -= st.kept.Count(st.hidden.first, st.tail.End)
+	}
+	return count
+}
+
+// noteSettled follows the end of the live messages from first up to end. It needs mu.
+func (st *Stream) noteSettled(first, end uint64, bodyBytes int64) {
+	st.liveBytes -= bodyBytes
+	if st.liveCount() == 0 || st.liveBytes < st.hiddenBytes() {
+		st.liveBytes = st.hiddenBytes()
+	}
+	if st.attempts != nil {
+		st.forgetAttempts(first, end)
+	}
 }
 
 // Release frees the messages of a transient or dropped stream, which then takes

@@ -18,6 +18,9 @@ type Report struct {
 	Readable map[uint64]uint64 // the number of live messages, by stream id
 	Findings []Finding
 	Losses   []Loss // by stream id
+	// Retained counts the retained messages that can be read, and LostRetained those that cannot.
+	// LostPages counts the unreadable pages of endings, whose messages no search finds any more.
+	Retained, LostRetained, LostPages uint64
 	// Incomplete is set if records were lost that nothing else describes. Losses
 	// may then omit a stream's newest messages, settled messages may be back, and
 	// the catalog and the list of streams may be out of date or out of step.
@@ -48,7 +51,8 @@ type Loss struct {
 
 // Damaged reports whether anything needs, or needed, Repair.
 func (r *Report) Damaged() bool {
-	return len(r.Losses) > 0 || slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Harmless })
+	return len(r.Losses) > 0 || r.LostRetained+r.LostPages > 0 ||
+		slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Harmless })
 }
 
 // Verify reads every block of a data directory that is not in use, and changes nothing.
@@ -263,6 +267,16 @@ func (a *audit) replayTail() error {
 	return nil
 }
 
+func (a *audit) concludeRetained(st *Stream, t *liveCounts) {
+	for seqs := range t.missing.All() {
+		st.kept.Remove(seqs.First, seqs.End)
+		st.retention.seqs.Remove(seqs.First, seqs.End)
+	}
+	st.retention.bytes = t.bodyBytes
+	a.report.Retained += st.retention.seqs.Len()
+	a.report.LostRetained += t.missing.Len()
+}
+
 // conclude reports what is live but unreadable, and takes it out of the state.
 func (a *audit) conclude() {
 	a.report.Readable = map[uint64]uint64{}
@@ -271,14 +285,24 @@ func (a *audit) conclude() {
 		lost := &t.missing
 		st.liveBytes = t.bodyBytes
 		for seqs := range lost.All() {
-			st.live.Remove(seqs.First, seqs.End)
+			st.kept.Remove(seqs.First, seqs.End)
 			st.forgetAttempts(seqs.First, seqs.End)
 		}
-		a.report.Readable[st.id] = st.live.Len()
+		if t.retained != nil {
+			a.concludeRetained(st, t.retained)
+		}
+		if st.isJournal {
+			a.report.LostPages += lost.Len()
+			continue
+		}
+		a.report.Readable[st.id] = st.kept.Len() - st.retained().Len()
 		// With no checkpoint, a missing message was most likely settled and reclaimed.
 		if lost.Len() > 0 && a.saved.state != nil {
 			a.report.Losses = append(a.report.Losses, Loss{Stream: st.id, Count: lost.Len(), Ranges: slices.Collect(lost.All())})
 		}
+	}
+	for st := range a.retaining {
+		a.tidyRetention(st)
 	}
 	a.report.Segments = len(a.checked)
 	a.report.Catalog = make(map[string][]byte, a.catalog.Len())
