@@ -134,6 +134,10 @@ func (s *Store) Maintain() error {
 	if err := s.attempt(&s.trimmer, s.trim); err != nil {
 		return err
 	}
+	return s.checkpointAndCompact()
+}
+
+func (s *Store) checkpointAndCompact() error {
 	s.log.Lock()
 	ticket := s.forceCheckpoint()
 	s.log.Unlock()

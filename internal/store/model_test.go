@@ -2,11 +2,14 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/retention"
 )
 
 // model is the plainest possible store.
@@ -25,6 +28,13 @@ type modelStream struct {
 	hidden          []*modelMessage // from end on
 	live            map[uint64]*modelMessage
 	attempts        map[uint64]Attempts
+	limits          retention.Limits
+	retained        map[uint64]modelEnded
+}
+
+type modelEnded struct {
+	*modelMessage
+	ending retention.Ending
 }
 
 type modelMessage struct {
@@ -40,7 +50,7 @@ func (m *model) durablePart() *model {
 		if st.outlivesRestart {
 			c := *st
 			c.live, c.attempts, c.delivered = maps.Clone(st.live), maps.Clone(st.attempts), min(st.delivered, st.end)
-			c.hidden = slices.Clone(st.hidden)
+			c.hidden, c.retained = slices.Clone(st.hidden), maps.Clone(st.retained)
 			part.streams[id] = &c
 		}
 	}
@@ -122,7 +132,41 @@ func (st *modelStream) differs(actual *Stream) error {
 		return fmt.Errorf("stream %d has live %v in %+v, not %v (%d bytes) in %+v",
 			actual.ID(), live, got, st.liveSeqs(), liveBytes, st)
 	}
+	var retained Retained
+	for _, m := range st.retained {
+		retained.Add(Retained{Count: 1, Bytes: int64(len(m.Body)), Oldest: m.ending.Time})
+	}
+	count, _ := actual.Backlog()
+	if actual.Retained() != retained || actual.Retention() != st.limits || count != uint64(len(st.live)) {
+		return fmt.Errorf("stream %d retains %+v within %+v, not %+v within %+v", actual.ID(), actual.Retained(), actual.Retention(), retained, st.limits)
+	}
 	return nil
+}
+
+// checkRetained scans the retained messages that have ended since a time, and looks each one up.
+func (st *modelStream) checkRetained(actual *Stream, since int64) error {
+	scan := ScanRetained([]*Stream{actual}, retention.Filter{Since: since}, nil)
+	defer scan.Close()
+	seqs := slices.DeleteFunc(slices.Sorted(maps.Keys(st.retained)), func(seq uint64) bool { return st.retained[seq].ending.Time < since })
+	for {
+		m, err := scan.Next()
+		switch {
+		case errors.Is(err, io.EOF) && len(seqs) == 0:
+			return nil
+		case err != nil:
+			return fmt.Errorf("stream %d, with the retained seqs %v to go: %w", actual.ID(), seqs, err)
+		case m == nil:
+			continue
+		}
+		want := st.retained[m.Seq]
+		if len(seqs) == 0 || m.Seq != seqs[0] || m.Ending != want.ending || !bytes.Equal(m.Body, want.Body) || !bytes.Equal(m.Route, want.Route) {
+			return fmt.Errorf("stream %d has retained seq %d as %+v, where %v were left", actual.ID(), m.Seq, m.Ending, seqs)
+		}
+		if ending, err := actual.EndingOf(m.Seq); ending != want.ending {
+			return errors.Join(fmt.Errorf("stream %d, seq %d has ended as %+v, not %+v", actual.ID(), m.Seq, ending, want.ending), err)
+		}
+		seqs = seqs[1:]
+	}
 }
 
 // checkMessages reads the given live seqs.

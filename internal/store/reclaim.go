@@ -56,7 +56,7 @@ func (s *Store) retire(seg *segment) error {
 }
 
 // wantsRoom tells whether free disk matters more than the latency of commits.
-func (s *Store) wantsRoom() bool { return s.lowDisk.Load() || s.stopping() }
+func (s *Store) wantsRoom() bool { return s.lowDisk.Load() || s.makingRoom.Load() || s.stopping() }
 
 // trimSpares removes the spare files that the load does not need.
 func (s *Store) trimSpares() error {

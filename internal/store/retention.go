@@ -46,6 +46,8 @@ func (r *Retained) Add(other Retained) {
 	r.Bytes += other.Bytes
 }
 
+func (r *Retained) size() int64 { return retention.Size(uint64(r.Count), r.Bytes) }
+
 // Retain sets the limits within which a stream keeps the messages that End from here
 // on. With none it retains no more, and soon forgets those that it has.
 func (b *Batch) Retain(st *Stream, limits retention.Limits) {

@@ -11,10 +11,12 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/test/soak"
 	"github.com/stowmq/stowmq/internal/vfs"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -44,6 +46,8 @@ type simulation struct {
 	serial  int
 	// mostStreams is high, and fanouts are frequent, in the simulations that are about cohorts.
 	mostStreams int
+	// retains is set in the simulations whose streams may retain.
+	retains bool
 	// history has each durable state that a restart may find, oldest first.
 	history []version
 	stats   Stats // summed over the lives
@@ -64,6 +68,8 @@ func newSimulation(seed uint64, wrap func(vfs.FS) vfs.FS) *simulation {
 	if seed%2 == 1 {
 		sim.mostStreams, sim.opts.wideAt = 2*crowdedAt, []int{2, 3, 8}[rng.IntN(3)]
 	}
+	// The simulation trims by itself, so that the model knows when.
+	sim.retains, sim.opts.journalPage, sim.opts.retentionGrace = seed%3 == 2, 1+int(seed%40), time.Hour
 	sim.history = []version{{model: &model{catalog: map[string]string{}, streams: map[uint64]*modelStream{}}}}
 	return sim
 }
@@ -224,6 +230,9 @@ func (sim *simulation) checkAll() error {
 		if err := want.checkMessages(&sim.cursors[0], sim.streams[id], want.liveSeqs()); err != nil {
 			return err
 		}
+		if err := want.checkRetained(sim.streams[id], sim.pastTime()*int64(id%2)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -239,16 +248,21 @@ func (sim *simulation) checkSnapshot() error {
 	sim.commit()
 	err = snap.Scan(func(e *Entry, places []Place) error {
 		for _, p := range places {
-			live := want.streams[streams[p.Stream].ID()].live
-			if m := live[p.Seq]; m == nil || !bytes.Equal(m.Route, e.Route) {
+			st := want.streams[streams[p.Stream].ID()]
+			m := st.live[p.Seq]
+			if snap.IsRetained(p) {
+				m = st.retained[p.Seq].modelMessage
+			}
+			if m == nil || !bytes.Equal(m.Route, e.Route) {
 				return fmt.Errorf("a snapshot has message %s as seq %d of stream %d", e.Route, p.Seq, streams[p.Stream].ID())
 			}
-			delete(live, p.Seq)
+			delete(st.live, p.Seq)
+			delete(st.retained, p.Seq)
 		}
 		return nil
 	})
 	for id, st := range want.streams {
-		if err == nil && len(st.live) > 0 {
+		if err == nil && len(st.live)+len(st.retained) > 0 {
 			err = fmt.Errorf("a snapshot lacks seqs %v of stream %d", st.liveSeqs(), id)
 		}
 	}
@@ -283,6 +297,8 @@ func (sim *simulation) step(faulty func() bool) error {
 		}
 	case n < 15:
 		return sim.checkSnapshot()
+	case n < 19 && sim.retains:
+		return sim.forget(faulty)
 	case n < 28:
 		if st, want := sim.pickStream(); st != nil {
 			c, seqs := &sim.cursors[sim.rng.IntN(2)], want.liveSeqs()
@@ -323,7 +339,13 @@ func (sim *simulation) addToBatch() {
 		sim.streams[st.ID()] = st
 		sim.model.streams[st.ID()] = &modelStream{
 			outlivesRestart: st.Durable(), live: map[uint64]*modelMessage{}, attempts: map[uint64]Attempts{},
+			retained: map[uint64]modelEnded{},
 		}
+		if sim.retains {
+			sim.setLimits(st, sim.model.streams[st.ID()])
+		}
+	case n < 14 && sim.retains && !want.dropped && sim.rng.IntN(2) == 0:
+		sim.setLimits(st, want)
 	case n < 10:
 		b.Drop(st)
 		want.dropped, want.outlivesRestart = true, false
@@ -384,15 +406,56 @@ func (sim *simulation) settle(st *Stream, want *modelStream) {
 		first = seqs[sim.rng.IntN(min(len(seqs), 3))]
 		count = want.end - first
 	}
+	var ending retention.Ending
+	if sim.retains && sim.rng.IntN(8) > 0 {
+		ending = retention.Ending{Time: endingEpoch + int64(sim.serial), Outcome: retention.Outcome(1 + sim.rng.IntN(6)), Deliveries: uint32(sim.serial % 5)}
+	}
 	var bodyBytes int64
 	for seq := first; seq < first+count; seq++ {
 		if m := want.live[seq]; m != nil {
 			bodyBytes += int64(len(m.Body))
 			delete(want.live, seq)
+			if ending.Outcome != 0 && want.limits.IsSet() {
+				want.retained[seq] = modelEnded{m, ending}
+			}
 			delete(want.attempts, seq)
 		}
 	}
-	sim.batch.Settle(st, first, count, bodyBytes)
+	sim.batch.End(st, first, count, bodyBytes, ending)
+}
+
+// endingEpoch is in the year 2096, so no ending of a simulation is ever too old.
+const endingEpoch = 4e12
+
+// pastTime returns the time of one of the latest endings.
+func (sim *simulation) pastTime() int64 { return endingEpoch + int64(sim.serial-sim.serial*7%97) }
+
+func (sim *simulation) setLimits(st *Stream, want *modelStream) {
+	want.limits = retention.Limits{Age: time.Duration(sim.rng.IntN(5)) * time.Hour}
+	sim.batch.Retain(st, want.limits)
+}
+
+// forget does to one stream what the trimmer does.
+func (sim *simulation) forget(faulty func() bool) error {
+	st, want := sim.pickStream()
+	if st == nil {
+		return nil
+	}
+	rule := trimRule{endedBefore: sim.pastTime(), notFrom: math.MaxInt64}
+	err := sim.store.trimmer.do(func() error {
+		_, err := sim.store.forget(st, rule, st.Retained())
+		return err
+	})
+	maps.DeleteFunc(want.retained, func(_ uint64, m modelEnded) bool { return m.ending.Time < rule.endedBefore })
+	ticket := sim.store.Flush()
+	if err != nil {
+		ticket = math.MaxUint64
+	}
+	sim.history = append(sim.history, version{sim.model.durablePart(), ticket})
+	if faulty() {
+		return nil
+	}
+	return err
 }
 
 // fanout returns the streams of one of a few exchanges that overlap, now and then without one of them.

@@ -15,15 +15,18 @@ import (
 var errPinned = errors.New("a snapshot needs the segment")
 
 // Snapshot is some durable streams as they were at one instant, between two
-// atomic groups. It keeps each segment that then held one of their live messages
+// atomic groups. It keeps each segment that then held one of their live or retained messages
 // from reclaim and compaction, until Scan has passed it or Close is called.
 //
 // It belongs to one goroutine at a time.
 type Snapshot struct {
 	// States are those of the streams, in the order that they were chosen.
 	States []State
+	// Endings has, by index of States, those of the streams that had retained messages.
+	Endings map[int]*Endings
 
 	store  *Store
+	kept   []*rangeset.Set  // by index of States: the live and the retained seqs
 	unread []*pinnedSegment // in log order
 }
 
@@ -36,7 +39,8 @@ type Place struct {
 type pinnedSegment struct {
 	seg  *segment
 	runs map[uint64]pinnedRun // by label
-	live uint64               // messages, counted once for each stream
+	// Its messages are counted once for each stream.
+	kept, live uint64
 }
 
 // pinnedRun has a run's bounds of its own, since those of the open segment move.
@@ -55,9 +59,9 @@ func pinRun(r *run, stream int) pinnedRun {
 	return pinnedRun{run: r, stream: stream, first: r.first, end: r.end, portions: slices.Clone(r.portions), isIndexed: !r.loaded}
 }
 
-// live returns those of the snapshot's live seqs that the run has.
-func (r *pinnedRun) live(snap *Snapshot) *rangeset.Set {
-	return clip(&snap.States[r.stream].Live, r.first, r.end)
+// kept returns those of the snapshot's seqs that the run has.
+func (r *pinnedRun) kept(snap *Snapshot) *rangeset.Set {
+	return clip(snap.kept[r.stream], r.first, r.end)
 }
 
 func (seg *segment) pinned() bool { return seg.pins.Load() > 0 }
@@ -87,13 +91,13 @@ func (s *Store) TakeSnapshot(choose func(Lookup) []*Stream) (*Snapshot, error) {
 	if slices.ContainsFunc(streams, func(st *Stream) bool { return s.streams[st.id] != st }) {
 		return nil, ErrGone
 	}
-	snap := &Snapshot{store: s, States: make([]State, len(streams))}
+	snap := &Snapshot{store: s, States: make([]State, len(streams)), Endings: map[int]*Endings{}, kept: make([]*rangeset.Set, len(streams))}
 	needed := make(map[*segment]*pinnedSegment)
 	for i, st := range streams {
-		snap.States[i] = st.State()
+		snap.capture(i, st)
 		for _, r := range st.runs {
-			live := snap.States[i].Live.Count(r.first, r.end)
-			if live == 0 {
+			kept := snap.kept[i].Count(r.first, r.end)
+			if kept == 0 {
 				continue
 			}
 			p := needed[r.seg]
@@ -102,7 +106,8 @@ func (s *Store) TakeSnapshot(choose func(Lookup) []*Stream) (*Snapshot, error) {
 				needed[r.seg] = p
 			}
 			p.runs[r.label] = pinRun(r, i)
-			p.live += live
+			p.kept += kept
+			p.live += snap.States[i].Live.Count(r.first, r.end)
 		}
 	}
 	for _, seg := range s.segments {
@@ -114,9 +119,18 @@ func (s *Store) TakeSnapshot(choose func(Lookup) []*Stream) (*Snapshot, error) {
 	return snap, nil
 }
 
-// Scan passes each message that was live to visit, in log order, and once for
+func (snap *Snapshot) capture(i int, st *Stream) {
+	snap.States[i] = st.State()
+	snap.kept[i] = &snap.States[i].Live
+	if st.retained().Len() > 0 {
+		snap.Endings[i], snap.kept[i] = st.Endings(), clip(&st.kept, 0, st.shownEnd())
+	}
+}
+
+// Scan passes each message that was live or retained to visit, in log order, and once for
 // all the streams that hold it. Its arguments are valid during the call. Scan
-// waits for the disk, leaves the cache alone, and may be called once.
+// waits for the disk, leaves the cache alone, and may be called once. Damage fails it
+// only if a live message is unreadable.
 func (snap *Snapshot) Scan(visit func(*Entry, []Place) error) error {
 	s := snap.store
 	if err := s.Wait(s.Flush()); err != nil { // the newest blocks are read from their file too
@@ -130,6 +144,12 @@ func (snap *Snapshot) Scan(visit func(*Entry, []Place) error) error {
 		snap.unpinFirst()
 	}
 	return nil
+}
+
+// IsRetained tells whether a message that Scan has found had ended.
+func (snap *Snapshot) IsRetained(p Place) bool {
+	endings := snap.Endings[p.Stream]
+	return endings != nil && endings.Seqs.Contains(p.Seq)
 }
 
 // Close gives the segments back. It may be called again.
@@ -156,15 +176,15 @@ func (snap *Snapshot) unpinFirst() {
 
 type snapshotScan struct {
 	*Snapshot
-	visit     func(*Entry, []Place) error
-	reader    wal.Reader
-	entry     Entry
-	targets   []target
-	runs      []pinnedRun // of the targets
-	mentions  []mention
-	audiences audiences // whose members have an index of States as their label
-	places    []Place
-	found     uint64 // in the current segment
+	visit            func(*Entry, []Place) error
+	reader           wal.Reader
+	entry            Entry
+	targets          []target
+	runs             []pinnedRun // of the targets
+	mentions         []mention
+	audiences        audiences // whose members have an index of States as their label
+	places           []Place
+	found, foundLive uint64 // in the current segment
 }
 
 func (c *snapshotScan) segment(p *pinnedSegment) error {
@@ -173,7 +193,7 @@ func (c *snapshotScan) segment(p *pinnedSegment) error {
 		return err
 	}
 	var unreadable error
-	c.found = 0
+	c.found, c.foundLive = 0, 0
 	c.store.readBlocks(&c.reader, p.seg, locations, func(_ int, b *Block, readErr error) bool {
 		switch {
 		case errors.Is(readErr, wal.ErrDamaged): // which matters only if it held something live
@@ -185,15 +205,15 @@ func (c *snapshotScan) segment(p *pinnedSegment) error {
 			err = eachRun(b.Data, func(run *runRecord, _ int) error { return c.record(p, run) })
 			b.Release()
 		}
-		return err == nil && c.found < p.live
+		return err == nil && c.found < p.kept
 	})
 	switch {
-	case err != nil || c.found == p.live:
+	case err != nil || c.foundLive == p.live:
 		return err
 	case unreadable != nil:
 		return unreadable
 	}
-	return fmt.Errorf("%s is %w: found %d of %d live messages", c.store.dir.segmentPath(p.seg.Number), wal.ErrDamaged, c.found, p.live)
+	return fmt.Errorf("%s is %w: found %d of %d live messages", c.store.dir.segmentPath(p.seg.Number), wal.ErrDamaged, c.foundLive, p.live)
 }
 
 // prepare finds the segment's audiences, and returns the blocks to read in file order. An index
@@ -204,7 +224,7 @@ func (c *snapshotScan) prepare(p *pinnedSegment) ([]wal.Location, error) {
 	c.audiences = audiences{}
 	for _, label := range slices.Sorted(maps.Keys(p.runs)) {
 		r := p.runs[label]
-		l, live := layout{portions: r.portions}, r.live(c.Snapshot)
+		l, live := layout{portions: r.portions}, r.kept(c.Snapshot)
 		if all == nil || r.isIndexed {
 			var err error
 			l, err = c.store.fetchLayout(r.run)
@@ -255,6 +275,11 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 			continue
 		}
 		c.found += uint64(len(c.places))
+		for _, place := range c.places {
+			if !c.IsRetained(place) {
+				c.foundLive++
+			}
+		}
 		if err := c.visit(&c.entry, c.places); err != nil {
 			return err
 		}
@@ -262,11 +287,11 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 	return nil
 }
 
-// findPlaces lists where the nth message of the record in hand is live.
+// findPlaces lists where the nth message of the record in hand is kept.
 func (c *snapshotScan) findPlaces(targets []target, n uint64) {
 	c.places = c.places[:0]
 	for i, t := range targets {
-		if r, seq := &c.runs[i], t.first+n; r.first <= seq && seq < r.end && c.States[r.stream].Live.Contains(seq) {
+		if r, seq := &c.runs[i], t.first+n; r.first <= seq && seq < r.end && c.kept[r.stream].Contains(seq) {
 			c.places = append(c.places, Place{Stream: r.stream, Seq: seq})
 		}
 	}

@@ -17,7 +17,7 @@
 //
 // Any goroutine may use a Store or a Stream; a Batch, a Cursor, a Reader or a
 // Snapshot belongs to one at a time. Of a Store's methods only Close, Wait,
-// CommitPaced and Maintain block on the disk. Locks nest in the order log,
+// CommitPaced, MakeRoom and Maintain block on the disk. Locks nest in the order log,
 // stream, its journal's stream, cohort, cache. docs/storage.md describes the files.
 package store
 
@@ -108,6 +108,7 @@ type Stats struct {
 	Checkpoints   int64
 	Compactions   int64
 	DamagedBlocks int64
+	ShedMessages  int64 // retained ones that MakeRoom has forgotten
 }
 
 // Store is an open data directory.
@@ -142,8 +143,10 @@ type Store struct {
 	writtenBytes, checkpoints, compactions, damagedBlocks atomic.Int64
 
 	promotions atomic.Uint64
-	// forgotten is the size of the retained messages that have gone since the keeper last gave all disk back.
-	forgotten atomic.Int64
+	// forgotten is the size of the retained messages that have gone since freeDisk.
+	forgotten    atomic.Int64
+	shedMessages atomic.Int64
+	makingRoom   atomic.Bool // a freeDisk is due or under way
 }
 
 // Open creates or recovers the store in opts.Dir and locks it.
@@ -173,7 +176,7 @@ func Open(opts Options) (*Store, error) {
 	s.cache.init(opts.CacheSize, opts.MaxPinned, &s.pool)
 	s.keeper.init("checkpoint or reclaim", s.keep)
 	s.compactor.init("compaction", func() error { return s.compact(s.lowDisk.Load()) })
-	s.trimmer.init("retention", s.trim)
+	s.trimmer.init("retention", s.retain)
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.dirLock.Close())
 	}
@@ -305,6 +308,7 @@ func (s *Store) Stats() Stats {
 		Checkpoints:   s.checkpoints.Load(),
 		Compactions:   s.compactions.Load(),
 		DamagedBlocks: s.damagedBlocks.Load(),
+		ShedMessages:  s.shedMessages.Load(),
 	}
 	s.log.Lock()
 	defer s.log.Unlock()

@@ -150,7 +150,7 @@ func (s *Store) retainingStreams() []*Stream {
 	return slices.Collect(maps.Keys(s.retaining))
 }
 
-// trim is the trimmer's round.
+// trim applies each stream's limits.
 func (s *Store) trim() error {
 	for _, st := range s.retainingStreams() {
 		st.mu.Lock()

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// This file gives up retained messages when the disk is short.
+
+// shedSteps is into how many steps the time since the oldest ending is divided. Within
+// one step, streams lose their messages one after the other and not in turns.
+const shedSteps = 64
+
+// MakeRoom tries to free so much disk by forgetting retained messages, the oldest of all streams first.
+// It returns false if there are none. Otherwise the disk comes back in the background, and until
+// it has, further calls only return true. It waits for the disk, but only to read endings.
+func (s *Store) MakeRoom(diskBytes int64) (isUnderWay bool) {
+	if s.makingRoom.Load() {
+		return true
+	}
+	_ = s.attempt(&s.trimmer, func() error { // the caller sees a failure by the disk that it still lacks
+		has := s.Retained()
+		if has.Count == 0 {
+			return nil
+		}
+		gone, err := s.shed(s.bodyBytesFor(diskBytes), has)
+		if gone.Count > 0 {
+			s.shedMessages.Add(gone.Count)
+			s.opts.Logger.Warn("Disk is short, so the oldest retained messages are dropped before their time",
+				"messages", gone.Count, "bytes", gone.Bytes, "oldest", time.UnixMilli(gone.Oldest), "left", has.Count-gone.Count)
+		}
+		isUnderWay = err == nil
+		s.makingRoom.Store(isUnderWay)
+		return err
+	})
+	s.trimmer.wake()
+	return isUnderWay
+}
+
+// Retained describes the retained messages of all streams.
+func (s *Store) Retained() (total Retained) {
+	for _, st := range s.retainingStreams() {
+		total.Add(st.Retained())
+	}
+	return total
+}
+
+// bodyBytesFor estimates how much must be forgotten to free some disk, beyond what files that hold nothing will.
+func (s *Store) bodyBytesFor(diskBytes int64) int64 {
+	diskBytes -= s.log.SpareBytes()
+	s.log.Lock()
+	defer s.log.Unlock()
+	var size, raw int64
+	for _, seg := range s.segments {
+		if len(seg.runs) == 0 && !seg.damaged && !seg.pinned() {
+			diskBytes -= seg.size.Load()
+		} else {
+			size, raw = size+seg.size.Load(), raw+seg.liveBytes()
+		}
+	}
+	compression := max(float64(raw)/float64(max(size, 1)), 1)
+	return int64(min(float64(diskBytes)*compression, 1<<62))
+}
+
+// shed forgets messages that count for so many bytes. It needs the trimmer's mutex.
+func (s *Store) shed(bytes int64, has Retained) (gone Retained, err error) {
+	type source struct {
+		stream *Stream
+		has    Retained
+	}
+	step := max((time.Now().UnixMilli()-has.Oldest)/shedSteps, 1)
+	// What ends meanwhile is left for the next time, so that this comes to an end.
+	for gone.size() < bytes && gone.Count < has.Count {
+		var sources []source
+		for _, st := range s.retainingStreams() {
+			if has := st.Retained(); has.Count > 0 {
+				sources = append(sources, source{st, has})
+			}
+		}
+		if len(sources) == 0 {
+			break
+		}
+		slices.SortFunc(sources, func(a, b source) int { return cmp.Compare(a.has.Oldest, b.has.Oldest) })
+		notFrom := sources[0].has.Oldest + step
+		for _, source := range sources {
+			rule := trimRule{surplus: bytes - gone.size(), notFrom: notFrom}
+			if bytes >= has.size() {
+				rule = trimAll
+			} else if source.has.Oldest >= notFrom || rule.surplus <= 0 {
+				break
+			}
+			more, err := s.forget(source.stream, rule, source.has)
+			if err != nil {
+				return gone, err
+			}
+			gone.Add(more)
+		}
+	}
+	return gone, nil
+}
+
+// retain is the trimmer's round.
+func (s *Store) retain() error {
+	err := s.trim()
+	if s.makingRoom.Load() {
+		defer s.makingRoom.Store(false)
+		return cmp.Or(err, s.freeDisk())
+	}
+	return cmp.Or(err, s.freeDiskIfIdle())
+}
+
+// freeDiskIfIdle gives back the disk of forgotten messages that no traffic will: a log at rest keeps
+// its open segment and some spare files, which is a lot beside a small limit.
+func (s *Store) freeDiskIfIdle() error {
+	if s.forgotten.Load() < s.opts.SegmentSize/lowDiskTailDivisor {
+		return nil
+	}
+	s.log.Lock()
+	isIdle := time.Since(s.upkeep.capturedAt) >= idleAfter
+	s.log.Unlock()
+	if !isIdle {
+		return nil
+	}
+	s.makingRoom.Store(true)
+	defer s.makingRoom.Store(false)
+	return s.freeDisk()
+}
+
+// idleAfter is how long a log goes without filling a segment before it counts as at rest.
+const idleAfter = 2 * checkpointInterval
+
+// freeDisk removes all files and parts of files that it can.
+func (s *Store) freeDisk() error {
+	s.forgotten.Store(0)
+	if err := s.attempt(&s.keeper, s.trimSpares); err != nil {
+		return err
+	}
+	return s.checkpointAndCompact()
+}
