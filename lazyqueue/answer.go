@@ -1,6 +1,9 @@
 package lazyqueue
 
-import "github.com/stowmq/stowmq/internal/store"
+import (
+	"github.com/stowmq/stowmq/internal/model/retention"
+	"github.com/stowmq/stowmq/internal/store"
+)
 
 // Answer is what becomes of a held message.
 type Answer uint8
@@ -46,12 +49,12 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 	switch answer {
 	case Ack:
 		q.totals.Acked += uint64(len(refs))
-		q.settleHeld(b, refs)
+		q.settleHeld(b, refs, retention.Acked)
 	case AutoAck:
 		q.totals.AutoAcked += uint64(len(refs))
-		q.settleHeld(b, refs)
+		q.settleHeld(b, refs, retention.Acked)
 	case Remove:
-		q.settleHeld(b, refs)
+		q.settleHeld(b, refs, retention.Removed)
 	case Reject:
 		for _, ref := range refs {
 			q.unhold(ref)
@@ -82,7 +85,7 @@ func (q *Queue) Answer(b *store.Batch, c *Consumer, answer Answer, refs []Ref) {
 }
 
 // settleHeld takes consecutive messages together, unless it must look at each one's key or attempts.
-func (q *Queue) settleHeld(b *store.Batch, refs []Ref) {
+func (q *Queue) settleHeld(b *store.Batch, refs []Ref, outcome retention.Outcome) {
 	for len(refs) > 0 {
 		first, count := refs[0], 1
 		if l := &q.lanes[first.lane]; q.groups == nil && len(l.attempts) == 0 {
@@ -91,10 +94,10 @@ func (q *Queue) settleHeld(b *store.Batch, refs []Ref) {
 				bytes += int64(refs[count].size)
 			}
 			q.held.add(-int64(count), -bytes)
-			b.Settle(l.stream, first.seq, uint64(count), bytes)
+			b.End(l.stream, first.seq, uint64(count), bytes, q.endingOf(first, outcome))
 		} else {
 			q.unhold(first)
-			q.settle(b, first)
+			q.settle(b, first, q.endingOf(first, outcome))
 		}
 		refs = refs[count:]
 	}

@@ -32,6 +32,8 @@ const (
 type DeadLetter struct {
 	Ref    Ref
 	Reason Reason
+
+	deliveries uint32
 }
 
 // deadLetters is a queue's account of its dead letters, from death to settlement.
@@ -59,14 +61,15 @@ func (d *deadLetters) stopsQueueForLong() bool {
 func (q *Queue) markDead(ref Ref, reason Reason) { q.markDeadIn(q.batch(), ref, reason) }
 
 func (q *Queue) markDeadIn(b *store.Batch, ref Ref, reason Reason) {
+	d := deadLetterOf(ref, reason, q.lanes[ref.lane].attempts[ref.seq].Count)
 	if !q.settings.Load().DeadLetter {
-		q.settle(b, ref)
+		q.settle(b, ref, d.ending(false))
 		q.after.dropped[reason]++
 		return
 	}
 	q.lanes[ref.lane].forgetAttempts(ref.seq)
 	q.after.dying = q.after.dying || len(q.dead.untaken) == 0
-	q.dead.untaken = append(q.dead.untaken, DeadLetter{ref, reason})
+	q.dead.untaken = append(q.dead.untaken, d)
 	q.dead.dying++
 }
 
@@ -130,7 +133,7 @@ func (q *Queue) resumeHeldDeadLetters() {
 			}
 			ref := q.remove(l, seq, mark.BodySize)
 			reason := min(Reason(mark.NotBefore%(1<<reasonBits)), DeliveryLimit)
-			q.dead.untaken = append(q.dead.untaken, DeadLetter{ref, reason})
+			q.dead.untaken = append(q.dead.untaken, deadLetterOf(ref, reason, 0))
 			q.dead.held.add(1, int64(ref.size))
 			q.dead.lastHeld = max(q.dead.lastHeld, (mark.NotBefore-heldMark)>>reasonBits)
 		}
@@ -142,7 +145,12 @@ func (q *Queue) resumeHeldDeadLetters() {
 // EndDeadLetter settles one that was taken, in b, so that a caller who puts its
 // copy in b moves it atomically. With the reason Unreadable it is reported to the
 // owner instead, and stays in the store for a repair.
-func (q *Queue) EndDeadLetter(b *store.Batch, d DeadLetter) {
+func (q *Queue) EndDeadLetter(b *store.Batch, d DeadLetter) { q.endDeadLetter(b, d, true) }
+
+// DropDeadLetter is EndDeadLetter for one of which no queue has taken a copy.
+func (q *Queue) DropDeadLetter(b *store.Batch, d DeadLetter) { q.endDeadLetter(b, d, false) }
+
+func (q *Queue) endDeadLetter(b *store.Batch, d DeadLetter, isPassedOn bool) {
 	q.lock()
 	defer q.unlock()
 	wasStopped := q.dead.stopsQueue()
@@ -152,7 +160,7 @@ func (q *Queue) EndDeadLetter(b *store.Batch, d DeadLetter) {
 		q.dead.dying--
 	}
 	if d.Reason != Unreadable {
-		q.settle(b, d.Ref)
+		q.settle(b, d.Ref, d.ending(isPassedOn))
 	} else {
 		q.after.dropped[Unreadable]++
 		if q.groups != nil {

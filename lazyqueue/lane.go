@@ -1,6 +1,7 @@
 package lazyqueue
 
 import (
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -81,7 +82,7 @@ func (l *lane) purge(b *store.Batch) {
 		if count < left {
 			share = int64(float64(bytes) * float64(count) / float64(left))
 		}
-		b.Settle(l.stream, r.First, count, share)
+		b.End(l.stream, r.First, count, share, retention.Ending{Outcome: retention.Purged})
 		left, bytes = left-count, bytes-share
 	}
 	for seq := range l.attempts {

@@ -26,6 +26,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -234,7 +235,7 @@ func (q *Queue) Purge() (int64, store.Ticket) {
 	q.collectArrivals()
 	count := q.ready.Count + q.waiting.Count
 	for r := range q.waiting.all {
-		q.settle(q.batch(), r.ref)
+		q.settle(q.batch(), r.ref, q.endingOf(r.ref, retention.Purged))
 	}
 	if q.groups != nil {
 		q.groups.purge(q.lanes)

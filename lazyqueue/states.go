@@ -1,6 +1,9 @@
 package lazyqueue
 
-import "github.com/stowmq/stowmq/internal/store"
+import (
+	"github.com/stowmq/stowmq/internal/model/retention"
+	"github.com/stowmq/stowmq/internal/store"
+)
 
 // This file moves messages between states, and keeps the counts and the groups in step.
 
@@ -108,9 +111,9 @@ func (q *Queue) restore(ref Ref) {
 }
 
 // settle ends the life of a message that is not ready.
-func (q *Queue) settle(b *store.Batch, ref Ref) {
+func (q *Queue) settle(b *store.Batch, ref Ref, ending retention.Ending) {
 	l := &q.lanes[ref.lane]
-	b.Settle(l.stream, ref.seq, 1, int64(ref.size))
+	b.End(l.stream, ref.seq, 1, int64(ref.size), ending)
 	l.forgetAttempts(ref.seq)
 	if q.groups != nil {
 		q.freeKey(b, ref)

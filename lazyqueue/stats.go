@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/stowmq/stowmq/internal/rangeset"
+	"github.com/stowmq/stowmq/internal/store"
 )
 
 // Totals count what has happened to a queue since it was opened.
@@ -33,6 +34,8 @@ type Stats struct {
 	// index belong to the store, and are not in it.
 	Memory int64
 	Stream StreamStats `json:",omitzero"`
+	// Retained are the messages that have ended and are kept. They are in no other figure.
+	Retained store.Retained `json:",omitzero"`
 	Totals
 }
 
@@ -51,7 +54,7 @@ func (q *Queue) Stats() Stats {
 	defer q.unlock()
 	q.advance()
 	s := Stats{Ready: q.ready, Held: q.held, Waiting: q.waiting.Amount, Consumers: q.consumers.count(), Totals: q.totals}
-	s.DeadLetters, s.Dying = q.dead.held, q.dead.dying
+	s.DeadLetters, s.Dying, s.Retained = q.dead.held, q.dead.dying, q.retained()
 	s.HasRoom, s.Memory = len(q.consumers.waiting) > 0, q.memory()
 	if s.HasRoom {
 		s.NextPriority = q.consumers.waiting[0].priority

@@ -38,6 +38,15 @@ func (q *Queue) Stream(priority uint8, persistent bool) *store.Stream {
 // StreamOf returns the stream that a message lies in, at the seq of its Place.
 func (q *Queue) StreamOf(ref Ref) *store.Stream { return q.lanes[ref.lane].stream }
 
+// Streams returns the queue's streams, by lane.
+func (q *Queue) Streams() []*store.Stream {
+	streams := make([]*store.Stream, len(q.lanes))
+	for i := range q.lanes {
+		streams[i] = q.lanes[i].stream
+	}
+	return streams
+}
+
 // PersistentStreams returns the stream of each priority's persistent messages, lowest first.
 func (q *Queue) PersistentStreams() []*store.Stream {
 	streams := make([]*store.Stream, 0, len(q.lanes)/lanesPerPriority)

@@ -220,6 +220,7 @@ func (r *replicas) open(q *queue.Queue, id topology.Replica) *member {
 			r.review(def.ID)
 		},
 	}
+	cfg.AllKnowRetention = func() bool { return c.FeatureLevel() >= topology.LevelRetention }
 	if def.HasTwoPriorities() {
 		cfg.AllKnowHighPriority = func() bool { return c.FeatureLevel() >= topology.LevelHighPriority }
 	}

@@ -32,7 +32,7 @@ const (
 	kindReveal               // stream | below | body bytes
 	kindWithdraw             // stream | its new label | the first seq withdrawn
 	kindCohortRun            // a run with, after its targets, length of mentions | mentions. See roster.go
-	kindRetain               // stream | age in ms | bytes: its limits of retention from here on
+	kindRetain               // stream | pool | age in ms | bytes: its limits of retention from here on
 	kindEnd                  // a settle whose messages are retained, then their retention.Ending's code | time
 	kindPage                 // stream | the seq of its journal's open page, now full | the stream that has it
 	kindForget               // stream | first | count | body bytes | when the oldest retained message that stays ended
@@ -106,7 +106,7 @@ func endRecord(b []byte) {
 type change struct {
 	kind   recordKind
 	stream uint64
-	seq    uint64 // the first settled, the one attempted, a mark, the one skipped to, a flag, a new label or a page
+	seq    uint64 // the first settled, the one attempted, a mark, the one skipped to, a flag, a new label, a page or a pool
 	count  uint64 // of seqs or of attempts, the first seq withdrawn, an age or a stream of pages
 	bytes  int64
 	key    string
@@ -124,12 +124,10 @@ func (c *change) attempts() Attempts {
 func (c *change) append(b []byte) []byte {
 	b = beginRecord(b, c.kind)
 	switch c.kind {
-	case kindSettle:
+	case kindSettle, kindRetain:
 		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes))
 	case kindEnd:
 		b = codec.AppendUvarints(b, c.stream, c.seq, c.count, uint64(c.bytes), c.ending, uint64(c.at))
-	case kindRetain:
-		b = codec.AppendUvarints(b, c.stream, c.count, uint64(c.bytes))
 	case kindRecount:
 		b = codec.AppendUvarints(b, c.stream, uint64(c.bytes))
 	case kindAttempts, kindForget:
@@ -155,12 +153,10 @@ func (c *change) append(b []byte) []byte {
 func parseChange(r record) (change, error) {
 	c, d := change{kind: r.kind}, codec.NewDecoder(r.payload)
 	switch r.kind {
-	case kindSettle:
+	case kindSettle, kindRetain:
 		c.stream, c.seq, c.count, c.bytes = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64()
 	case kindEnd:
 		c.stream, c.seq, c.count, c.bytes, c.ending, c.at = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Int64(), d.Uvarint(), d.Int64()
-	case kindRetain:
-		c.stream, c.count, c.bytes = d.Uvarint(), d.Uvarint(), d.Int64()
 	case kindRecount:
 		c.stream, c.bytes = d.Uvarint(), d.Int64()
 	case kindAttempts, kindForget:

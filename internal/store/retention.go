@@ -20,6 +20,7 @@ import (
 // retentionState is guarded like its stream. A stream has one while it has limits or retained messages.
 type retentionState struct {
 	limits  retention.Limits
+	pool    uint64       // the same for the streams that share those limits
 	seqs    rangeset.Set // a part of the stream's kept ones
 	bytes   int64        // of their bodies
 	oldest  int64        // when the first of them in the journal ended
@@ -48,10 +49,12 @@ func (r *Retained) Add(other Retained) {
 
 func (r *Retained) size() int64 { return retention.Size(uint64(r.Count), r.Bytes) }
 
-// Retain sets the limits within which a stream keeps the messages that End from here
-// on. With none it retains no more, and soon forgets those that it has.
-func (b *Batch) Retain(st *Stream, limits retention.Limits) {
-	b.add(st, change{kind: kindRetain, count: uint64(limits.Age.Milliseconds()), bytes: limits.Bytes})
+// Retain sets the limits within which some streams, taken together, keep the messages that
+// End from here on. With none they retain no more, and soon forget those that they have.
+func (b *Batch) Retain(limits retention.Limits, streams ...*Stream) {
+	for _, st := range streams {
+		b.add(st, change{kind: kindRetain, seq: streams[0].id, count: uint64(limits.Age.Milliseconds()), bytes: limits.Bytes})
+	}
 }
 
 // End is Settle for messages that a stream with limits retains. An ending without
@@ -88,6 +91,14 @@ func (st *Stream) Retained() Retained {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	return st.retention.summary()
+}
+
+// RetainedIn describes the retained messages of some streams.
+func RetainedIn(streams []*Stream) (total Retained) {
+	for _, st := range streams {
+		total.Add(st.Retained())
+	}
+	return total
 }
 
 // CountKept returns how many of the seqs from first up to end can be read, because they are live or retained.
@@ -192,7 +203,7 @@ func (s *state) applyRetention(st *Stream, c *change) bool {
 		return true
 	case c.kind == kindRetain:
 		age := min(c.count, math.MaxInt64/uint64(time.Millisecond))
-		return s.setLimits(st, retention.Limits{Age: time.Duration(age) * time.Millisecond, Bytes: c.bytes})
+		return s.setLimits(st, c.seq, retention.Limits{Age: time.Duration(age) * time.Millisecond, Bytes: c.bytes})
 	case r == nil:
 		return false
 	case c.kind == kindPage:
@@ -212,17 +223,17 @@ func (s *state) applyRetention(st *Stream, c *change) bool {
 	return true
 }
 
-func (s *state) setLimits(st *Stream, limits retention.Limits) bool {
+func (s *state) setLimits(st *Stream, pool uint64, limits retention.Limits) bool {
 	switch {
-	case st.retention != nil && st.retention.limits == limits:
+	case st.retention != nil && st.retention.limits == limits && st.retention.pool == pool:
 		return false
 	case st.retention != nil:
-		st.retention.limits = limits
+		st.retention.limits, st.retention.pool = limits, pool
 		s.tidyRetention(st)
 	case !limits.IsSet() || st.dropped:
 		return false
 	default:
-		s.setRetention(st, &retentionState{limits: limits})
+		s.setRetention(st, &retentionState{limits: limits, pool: pool})
 	}
 	return true
 }
@@ -254,14 +265,14 @@ func (s *state) tidyRetention(st *Stream) {
 
 // appendRetention encodes
 //
-//	age in ms | limit in bytes | body bytes | oldest time | range count | ranges | the journal
+//	pool | age in ms | limit in bytes | body bytes | oldest time | range count | ranges | the journal
 func appendRetention(b []byte, r *retentionState) []byte {
-	b = codec.AppendUvarints(b, uint64(r.limits.Age.Milliseconds()), uint64(r.limits.Bytes), uint64(r.bytes), uint64(r.oldest))
+	b = codec.AppendUvarints(b, r.pool, uint64(r.limits.Age.Milliseconds()), uint64(r.limits.Bytes), uint64(r.bytes), uint64(r.oldest))
 	return r.journal.append(appendRanges(b, r.seqs.Ranges(), r.seqs.All()))
 }
 
 func (s *state) decodeRetention(d *codec.Decoder, st *Stream) {
-	r := new(retentionState)
+	r := &retentionState{pool: d.Uvarint()}
 	r.limits.Age = time.Duration(d.UpTo(math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond
 	r.limits.Bytes, r.bytes, r.oldest = d.Int64(), d.Int64(), int64(d.Uvarint())
 	decodeRanges(d, func(first, end uint64) {

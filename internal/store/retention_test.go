@@ -22,7 +22,7 @@ var (
 func createRetaining(t testing.TB, s *Store, limits retention.Limits) *Stream {
 	t.Helper()
 	st := s.NewStream(true)
-	commit(t, s, func(b *Batch) { b.Retain(st, limits) })
+	commit(t, s, func(b *Batch) { b.Retain(limits, st) })
 	return st
 }
 
@@ -72,16 +72,29 @@ func TestRetainingWritesNoBodyAgainAndGivesTheDiskBack(t *testing.T) {
 	require.Len(t, scanAll(t, []*Stream{st}, retention.Filter{}), 200)
 
 	tighter := retention.Limits{Bytes: 35_000}
-	surplus, err := st.Surplus(tighter)
+	surplus, err := RetainedBeyond(t.Context(), []*Stream{st}, tighter)
 	require.NoError(t, err)
-	require.EqualValues(t, 197, surplus.Count)
+	require.EqualValues(t, 197, surplus)
 	require.EqualValues(t, 200, st.Retained().Count)
 
-	commit(t, s, func(b *Batch) { b.Retain(st, tighter) })
+	commit(t, s, func(b *Batch) { b.Retain(tighter, st) })
 	require.True(t, s.MakeRoom(0), "which removes the spare files")
 	eventually(t, "the disk comes back", func() bool { return s.Stats().DiskBytes < testSegment })
 	require.Equal(t, []rangeset.Range{{First: 197, End: 200}}, retainedRanges(st))
 	require.EqualValues(t, 30_000, st.Retained().Bytes)
+}
+
+func TestStreamsShareALimitOnSize(t *testing.T) {
+	t.Parallel()
+	s := openTiny(t, memfs.New(1))
+	streams := []*Stream{s.NewStream(true), s.NewStream(false)}
+	commit(t, s, func(b *Batch) { b.Retain(retention.Limits{Bytes: 500}, streams...) })
+	for i := range 20 {
+		publish(t, s, 1, 100, streams[i%2])
+		commit(t, s, func(b *Batch) { b.End(streams[i%2], uint64(i/2), 1, 100, ackedAgo(time.Duration(50-i)*time.Minute)) })
+	}
+	require.NoError(t, s.Maintain())
+	require.Equal(t, []Place{{1, 7}, {0, 8}, {1, 8}, {0, 9}, {1, 9}}, scanAll(t, streams, retention.Filter{}))
 }
 
 func TestAgeCountsFromTheEnding(t *testing.T) {
@@ -113,7 +126,7 @@ func TestRetainedMessagesOutlastAShortGapInTheLimits(t *testing.T) {
 		publish(t, s, 10, 10, st)
 		commit(t, s, func(b *Batch) {
 			b.End(st, 0, 5, 50, acked)
-			b.Retain(st, retention.Limits{})
+			b.Retain(retention.Limits{}, st)
 			b.End(st, 5, 5, 50, acked)
 		})
 		require.NoError(t, errors.Join(s.Maintain(), s.Maintain()))
@@ -177,7 +190,7 @@ func TestRandomAcksTakeBoundedMemory(t *testing.T) {
 		require.Equal(t, endings[seq], ending)
 	}
 
-	commit(t, s, func(b *Batch) { b.Retain(st, retention.Limits{Bytes: prefetch}) })
+	commit(t, s, func(b *Batch) { b.Retain(retention.Limits{Bytes: prefetch}, st) })
 	require.NoError(t, s.Maintain())
 	require.Equal(t, []rangeset.Range{{First: count - prefetch, End: count}}, retainedRanges(st))
 	pages, _ := st.pages().Backlog()
@@ -217,17 +230,23 @@ func TestDamageCostsOnlyTheRetainedMessagesThatItHits(t *testing.T) {
 	s := openWith(t, opts)
 	st := createRetaining(t, s, oneHour)
 	publish(t, s, 4, 100, st)
-	require.NoError(t, s.Maintain())
+	restart := func() {
+		require.NoError(t, s.Close())
+		s = openWith(t, opts)
+		st = s.Stream(st.ID())
+	}
+	restart()
 	publish(t, s, 4, 100, st)
+	doomed := s.dir.segmentPath(st.runs[1].seg.Number)
 	for seq := range uint64(4) { // these pages lie beside seqs 4 to 7
 		commit(t, s, func(b *Batch) { b.End(st, seq, 1, 100, ackedAgo(time.Duration(50-seq)*time.Minute)) })
 	}
 	commit(t, s, func(b *Batch) { b.End(st, 4, 4, 400, ackedAgo(40*time.Minute)) })
-	require.NoError(t, s.Maintain())
+	restart()
 	publish(t, s, 3, 100, st)
 	commit(t, s, func(b *Batch) { b.End(st, 8, 2, 200, acked) })
 	require.NoError(t, s.Close())
-	require.NoError(t, disk.Remove(filesWith(t, disk, ".log")[1]))
+	require.NoError(t, disk.Remove(doomed))
 
 	_, err := Open(opts)
 	require.ErrorIs(t, err, ErrNeedsRepair)
@@ -239,7 +258,7 @@ func TestDamageCostsOnlyTheRetainedMessagesThatItHits(t *testing.T) {
 	s = openWith(t, opts)
 	st = s.Stream(st.ID())
 	require.Equal(t, []Place{{0, 8}, {0, 9}}, scanAll(t, []*Stream{st}, retention.Filter{}))
-	commit(t, s, func(b *Batch) { b.Retain(st, retention.Limits{Age: time.Minute}) })
+	commit(t, s, func(b *Batch) { b.Retain(retention.Limits{Age: time.Minute}, st) })
 	require.NoError(t, s.Maintain())
 	require.Equal(t, []rangeset.Range{{First: 8, End: 10}}, retainedRanges(st), "messages whose endings are lost go too")
 	count, bytes := st.Backlog()

@@ -2,15 +2,10 @@ package store
 
 import (
 	"cmp"
-	"slices"
 	"time"
 )
 
 // This file gives up retained messages when the disk is short.
-
-// shedSteps is into how many steps the time since the oldest ending is divided. Within
-// one step, streams lose their messages one after the other and not in turns.
-const shedSteps = 64
 
 // MakeRoom tries to free so much disk by forgetting retained messages, the oldest of all streams first.
 // It returns false if there are none. Otherwise the disk comes back in the background, and until
@@ -20,11 +15,12 @@ func (s *Store) MakeRoom(diskBytes int64) (isUnderWay bool) {
 		return true
 	}
 	_ = s.attempt(&s.trimmer, func() error { // the caller sees a failure by the disk that it still lacks
-		has := s.Retained()
+		streams := s.retainingStreams()
+		has := RetainedIn(streams)
 		if has.Count == 0 {
 			return nil
 		}
-		gone, err := s.shed(s.bodyBytesFor(diskBytes), has)
+		gone, err := s.forgetOldest(streams, s.bodyBytesFor(diskBytes))
 		if gone.Count > 0 {
 			s.shedMessages.Add(gone.Count)
 			s.opts.Logger.Warn("Disk is short, so the oldest retained messages are dropped before their time",
@@ -39,12 +35,7 @@ func (s *Store) MakeRoom(diskBytes int64) (isUnderWay bool) {
 }
 
 // Retained describes the retained messages of all streams.
-func (s *Store) Retained() (total Retained) {
-	for _, st := range s.retainingStreams() {
-		total.Add(st.Retained())
-	}
-	return total
-}
+func (s *Store) Retained() Retained { return RetainedIn(s.retainingStreams()) }
 
 // bodyBytesFor estimates how much must be forgotten to free some disk, beyond what files that hold nothing will.
 func (s *Store) bodyBytesFor(diskBytes int64) int64 {
@@ -61,43 +52,6 @@ func (s *Store) bodyBytesFor(diskBytes int64) int64 {
 	}
 	compression := max(float64(raw)/float64(max(size, 1)), 1)
 	return int64(min(float64(diskBytes)*compression, 1<<62))
-}
-
-// shed forgets messages that count for so many bytes. It needs the trimmer's mutex.
-func (s *Store) shed(bytes int64, has Retained) (gone Retained, err error) {
-	type source struct {
-		stream *Stream
-		has    Retained
-	}
-	step := max((time.Now().UnixMilli()-has.Oldest)/shedSteps, 1)
-	// What ends meanwhile is left for the next time, so that this comes to an end.
-	for gone.size() < bytes && gone.Count < has.Count {
-		var sources []source
-		for _, st := range s.retainingStreams() {
-			if has := st.Retained(); has.Count > 0 {
-				sources = append(sources, source{st, has})
-			}
-		}
-		if len(sources) == 0 {
-			break
-		}
-		slices.SortFunc(sources, func(a, b source) int { return cmp.Compare(a.has.Oldest, b.has.Oldest) })
-		notFrom := sources[0].has.Oldest + step
-		for _, source := range sources {
-			rule := trimRule{surplus: bytes - gone.size(), notFrom: notFrom}
-			if bytes >= has.size() {
-				rule = trimAll
-			} else if source.has.Oldest >= notFrom || rule.surplus <= 0 {
-				break
-			}
-			more, err := s.forget(source.stream, rule, source.has)
-			if err != nil {
-				return gone, err
-			}
-			gone.Add(more)
-		}
-	}
-	return gone, nil
 }
 
 // retain is the trimmer's round.

@@ -432,7 +432,7 @@ func (sim *simulation) pastTime() int64 { return endingEpoch + int64(sim.serial-
 
 func (sim *simulation) setLimits(st *Stream, want *modelStream) {
 	want.limits = retention.Limits{Age: time.Duration(sim.rng.IntN(5)) * time.Hour}
-	sim.batch.Retain(st, want.limits)
+	sim.batch.Retain(want.limits, st)
 }
 
 // forget does to one stream what the trimmer does.
@@ -441,7 +441,7 @@ func (sim *simulation) forget(faulty func() bool) error {
 	if st == nil {
 		return nil
 	}
-	rule := trimRule{endedBefore: sim.pastTime(), notFrom: math.MaxInt64}
+	rule := olderThan(sim.pastTime())
 	err := sim.store.trimmer.do(func() error {
 		_, err := sim.store.forget(st, rule, st.Retained())
 		return err

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math"
 	"slices"
@@ -25,18 +26,9 @@ type trimRule struct {
 	notFrom int64
 }
 
-var trimAll = trimRule{endedBefore: math.MaxInt64, notFrom: math.MaxInt64}
+var trimAll = olderThan(math.MaxInt64)
 
-func ruleOf(limits retention.Limits, has Retained, now time.Time) trimRule {
-	if !limits.IsSet() {
-		return trimAll
-	}
-	return trimRule{endedBefore: limits.Cutoff(now.UnixMilli()), surplus: limits.Surplus(uint64(has.Count), has.Bytes), notFrom: math.MaxInt64}
-}
-
-func (r trimRule) spares(has Retained) bool {
-	return has.Count == 0 || has.Oldest >= r.endedBefore && r.surplus == 0
-}
+func olderThan(cutoff int64) trimRule { return trimRule{endedBefore: cutoff, notFrom: math.MaxInt64} }
 
 // trimPlan is what a rule takes of one stream.
 type trimPlan struct {
@@ -88,8 +80,8 @@ func (p *trimPlan) take(e Ended, rule *trimRule) bool {
 	switch {
 	case e.Time >= rule.notFrom, e.Time >= rule.endedBefore && rule.surplus <= 0:
 		return false
-	case e.Time >= rule.endedBefore && rule.surplus < size:
-		count = min(count, uint64(math.Ceil(float64(rule.surplus)*float64(count)/float64(size))))
+	case e.Time >= rule.endedBefore:
+		count = countToCover(rule.surplus, count, size)
 	}
 	part := e.part(rangeset.Range{First: e.First, End: e.First + count})
 	p.seqs.Add(part.First, part.end())
@@ -110,19 +102,31 @@ func (p *trimPlan) takeRest(seqs *rangeset.Set, has Retained) {
 	}
 }
 
-// Surplus describes the retained messages that other limits would make the stream forget now.
-// It changes nothing, and waits for the disk.
-func (st *Stream) Surplus(limits retention.Limits) (Retained, error) {
-	has := st.Retained()
-	rule := ruleOf(limits, has, time.Now())
-	if rule.spares(has) {
-		return Retained{}, nil
+// RetainedBeyond returns how many of the retained messages of some streams other limits would make
+// them forget now. It takes those within the age to be of one size. It changes nothing, and waits for the disk.
+func RetainedBeyond(ctx context.Context, streams []*Stream, limits retention.Limits) (int64, error) {
+	has := RetainedIn(streams)
+	if !limits.IsSet() {
+		return has.Count, nil
 	}
-	p, err := st.planTrim(rule, has)
-	if err != nil {
-		return Retained{}, err
+	var old Retained
+	if cutoff := limits.Cutoff(time.Now().UnixMilli()); has.Count > 0 && has.Oldest < cutoff {
+		var err error
+		old, err = CountRetained(ctx, streams, retention.Filter{Until: cutoff - 1})
+		if err != nil {
+			return old.Count, err
+		}
 	}
-	return Retained{Count: int64(p.seqs.Len()), Bytes: p.bytes, Oldest: has.Oldest}, nil
+	rest := Retained{Count: max(has.Count-old.Count, 0), Bytes: max(has.Bytes-old.Bytes, 0)}
+	return old.Count + int64(countToCover(limits.Surplus(uint64(rest.Count), rest.Bytes), uint64(rest.Count), rest.size())), nil
+}
+
+// countToCover returns how many of some equal messages, which count for size in all, make up a surplus.
+func countToCover(surplus int64, count uint64, size int64) uint64 {
+	if surplus >= size {
+		return count
+	}
+	return min(count, uint64(math.Ceil(float64(surplus)*float64(count)/float64(size))))
 }
 
 // forget applies a rule to a stream, and returns what has gone. It needs the trimmer's mutex.
@@ -150,35 +154,93 @@ func (s *Store) retainingStreams() []*Stream {
 	return slices.Collect(maps.Keys(s.retaining))
 }
 
-// trim applies each stream's limits.
+// trim applies the limits of all streams.
 func (s *Store) trim() error {
+	type pool struct {
+		id     uint64
+		limits retention.Limits
+	}
+	pools, now := map[pool][]*Stream{}, time.Now()
 	for _, st := range s.retainingStreams() {
 		st.mu.Lock()
-		rule, has := s.ruleFor(st.retention)
-		st.mu.Unlock()
-		if rule.spares(has) {
-			continue
+		r := st.retention
+		has, cutoff := r.summary(), r.cutoff(now, s.opts.retentionGrace)
+		if has.Count > 0 && r.limits.Bytes > 0 {
+			key := pool{r.pool, r.limits}
+			pools[key] = append(pools[key], st)
 		}
-		if _, err := s.forget(st, rule, has); err != nil {
+		st.mu.Unlock()
+		if has.Count > 0 && has.Oldest < cutoff {
+			if _, err := s.forget(st, olderThan(cutoff), has); err != nil {
+				return err
+			}
+		}
+	}
+	for pool, streams := range pools {
+		has := RetainedIn(streams)
+		if _, err := s.forgetOldest(streams, pool.limits.Surplus(uint64(has.Count), has.Bytes)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ruleFor needs the stream's mutex.
-func (s *Store) ruleFor(r *retentionState) (trimRule, Retained) {
-	now := time.Now()
+// cutoff returns the time before which an ending is too old. It is for the trimmer, and needs the stream's mutex.
+func (r *retentionState) cutoff(now time.Time, grace time.Duration) int64 {
 	switch {
 	case r == nil:
-		return trimRule{}, Retained{}
 	case r.limits.IsSet():
 		r.unlimitedSince = time.Time{}
+		return r.limits.Cutoff(now.UnixMilli())
 	case r.unlimitedSince.IsZero():
 		r.unlimitedSince = now
+	case now.Sub(r.unlimitedSince) >= grace:
+		return math.MaxInt64
 	}
-	if !r.limits.IsSet() && now.Sub(r.unlimitedSince) < s.opts.retentionGrace {
-		return trimRule{}, Retained{}
+	return math.MinInt64
+}
+
+// forgetSteps is into how many steps forgetOldest divides the time that the endings span.
+// Within one step, streams lose their messages one after the other and not in turns.
+const forgetSteps = 64
+
+// forgetOldest forgets messages of some streams that count for so many bytes. It needs the trimmer's mutex.
+func (s *Store) forgetOldest(streams []*Stream, bytes int64) (gone Retained, err error) {
+	type source struct {
+		stream *Stream
+		has    Retained
 	}
-	return ruleOf(r.limits, r.summary(), now), r.summary()
+	has := RetainedIn(streams)
+	step := max((time.Now().UnixMilli()-has.Oldest)/forgetSteps, 1)
+	// What ends meanwhile is left for the next time, so that this comes to an end.
+	for gone.size() < bytes && gone.Count < has.Count {
+		var sources []source
+		for _, st := range streams {
+			if has := st.Retained(); has.Count > 0 {
+				sources = append(sources, source{st, has})
+			}
+		}
+		if len(sources) == 0 {
+			break
+		}
+		slices.SortFunc(sources, func(a, b source) int { return cmp.Compare(a.has.Oldest, b.has.Oldest) })
+		notFrom := int64(math.MaxInt64)
+		if len(sources) > 1 {
+			notFrom = max(sources[0].has.Oldest+step, sources[1].has.Oldest)
+		}
+		for _, source := range sources {
+			rule := trimRule{surplus: bytes - gone.size(), notFrom: notFrom}
+			if bytes >= has.size() {
+				rule = trimAll
+			} else if source.has.Oldest >= notFrom || rule.surplus <= 0 {
+				break
+			}
+			more, err := s.forget(source.stream, rule, source.has)
+			if err != nil {
+				return gone, err
+			}
+			gone.Add(more)
+		}
+	}
+	return gone, nil
 }

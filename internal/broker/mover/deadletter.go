@@ -95,7 +95,11 @@ func (j *deadLetters) Hold(b *store.Batch, items []Item, target *queue.Queue) {
 
 func (j *deadLetters) End(b *store.Batch, c *Copy, result queue.Result) {
 	j.pool.countDeadLetter(j.source.Queue(), c, result)
-	j.source.Core().EndDeadLetter(b, c.Item)
+	if result == queue.Stored {
+		j.source.Core().EndDeadLetter(b, c.Item)
+	} else {
+		j.source.Core().DropDeadLetter(b, c.Item)
+	}
 }
 
 func (j *deadLetters) Skip(b *store.Batch, item Item, _ error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -268,6 +269,7 @@ func TestWhatIsSentToAnAddress(t *testing.T) {
 type refusingLog struct{ queue.Log }
 
 func (refusingLog) IsClosed() bool                             { return false }
+func (refusingLog) Retain(retention.Limits)                    {}
 func (refusingLog) Deduplicate(dedup.Settings, *atomic.Uint64) {}
 
 func (refusingLog) Publish(_ remote.Stamp, messages []codec.Message, done remote.Completion) bool {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -184,6 +186,14 @@ func (l *localLog) IsClosed() bool {
 	}
 	_, isClosed := l.queue.host.Store.Get(ClosedKey(l.queue.Definition().ID))
 	return isClosed
+}
+
+func (l *localLog) Retain(limits retention.Limits) {
+	if slices.ContainsFunc(l.streams, func(st *store.Stream) bool { return st.Retention() != limits }) {
+		var b store.Batch
+		b.Retain(limits, l.streams...)
+		l.Commit(&b)
+	}
 }
 
 // Deduplicate waits for the disk only in recovery.

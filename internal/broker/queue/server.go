@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -25,6 +26,8 @@ type Log interface {
 	Join(b *Batch) bool
 	Flush(done func(error))
 	OpenForDelivery() error
+	// Retain sets the limits within which the messages that end from here on are kept.
+	Retain(retention.Limits)
 	// Deduplicate applies settings, and has duplicates added to total.
 	Deduplicate(s dedup.Settings, total *atomic.Uint64)
 	Deduplication() dedup.Stats
@@ -84,6 +87,7 @@ func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
 
 func (s *Server) configure() {
 	options := s.queue.Options()
+	s.log.Retain(options.Retention) // first, since the other settings may end messages at once
 	s.core.Configure(coreSettings(options.Settings))
 	s.core.LimitStream(options.StreamLimits)
 	s.log.Deduplicate(options.Deduplication, &s.queue.host.Counters.Duplicates)

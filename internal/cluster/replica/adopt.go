@@ -16,6 +16,9 @@ func adopt(st *store.Store, local []*store.Stream) (*streamSet, error) {
 		if !persistent.Durable() {
 			return nil, errors.New("only a durable queue can be replicated")
 		}
+		if err := moveRetained(st, transient, persistent); err != nil {
+			return nil, err
+		}
 		if err := moveMessages(st, transient, persistent); err != nil {
 			return nil, err
 		}

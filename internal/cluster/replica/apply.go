@@ -3,8 +3,10 @@ package replica
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
@@ -57,7 +59,7 @@ func (s *streamSet) applyOne(b *store.Batch, op *operation) (ok bool) {
 		} else {
 			b.Reveal(stream, *end, int64(len(op.message.Body)))
 		}
-	case opSettle:
+	case opSettle, opEnd:
 		first, count, bytes := op.operands[0], op.operands[1], int64(op.operands[2])
 		if first+count < first {
 			return false
@@ -66,7 +68,20 @@ func (s *streamSet) applyOne(b *store.Batch, op *operation) (ok bool) {
 		if live := stream.CountLive(first, first+count); live < count {
 			bytes = int64(float64(bytes) * float64(live) / float64(count))
 		}
-		b.Settle(stream, first, count, bytes)
+		if op.code == opSettle {
+			b.Settle(stream, first, count, bytes)
+			return true
+		}
+		ending, ok := retention.DecodeEnding(op.operands[3], int64(op.operands[4]))
+		b.End(stream, first, count, bytes, ending)
+		return ok && ending.Time > 0
+	case opRetain:
+		limits := retention.Limits{Age: time.Duration(op.operands[0]) * time.Millisecond, Bytes: int64(op.operands[1])}
+		b.Retain(limits, s.list...)
+		return limits.Age >= 0 && limits.Bytes >= 0
+	case opRecount:
+		b.Recount(stream, int64(op.operands[0]))
+		return s.isStaged
 	case opAttempts:
 		attempts := store.Attempts{Count: uint32(op.operands[1]), BodySize: uint32(op.operands[2]), NotBefore: int64(op.operands[3])}
 		b.SetAttempts(stream, op.operands[0], attempts)

@@ -58,11 +58,12 @@ type Leader struct {
 
 	mu sync.Mutex
 	// entries collects operations until the worker comes by, so that they batch themselves.
-	entries []*entry
-	spare   []*entry
-	isDue   bool // the worker has been asked to come by
-	reading bool // a reader has been announced
-	retired bool
+	entries   []*entry
+	spare     []*entry
+	isDue     bool // the worker has been asked to come by
+	reading   bool // a reader has been announced
+	retired   bool
+	retention leaderRetention
 	// settleTimer makes the entries due. It is running if settlesWait is set.
 	settleTimer *time.Timer
 	settlesWait bool
@@ -247,7 +248,7 @@ func (l *Leader) takeMark(m store.Mark) bool {
 	}
 	e := l.open()
 	if m.Kind == store.MarkSettle {
-		e.data = appendSettle(e.data, priority, m)
+		e.data = l.appendEnding(e.data, priority, m)
 		l.proposeSoon()
 		return true
 	}
@@ -288,7 +289,7 @@ func (l *Leader) IsClosed() bool { return l.replica.isClosed() }
 
 // Replace publishes messages and makes the settles that the core added to b, in
 // one entry, so that every replica has both or neither. No length limit applies,
-// and no message is a duplicate. It calls done as Flush does, and leaves in b
+// no message is a duplicate, and none is retained. It calls done as Flush does, and leaves in b
 // whatever else that holds.
 func (l *Leader) Replace(messages []codec.Message, b *store.Batch, done func(error)) {
 	now := time.Now().UnixMilli()
@@ -301,7 +302,7 @@ func (l *Leader) Replace(messages []codec.Message, b *store.Batch, done func(err
 		if priority < 0 || m.Kind != store.MarkSettle {
 			return false
 		}
-		ops = appendSettle(ops, priority, m)
+		ops = appendSettle(ops, priority, m.Seq, m.Count, m.Bytes)
 		return true
 	})
 	l.submit(ops, done)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
@@ -25,6 +26,9 @@ const (
 	opTrimIDs                     // how many of the newest ids stay
 	opClose                       // none: the queue is to be deleted, and no later leader may serve it
 	opForwarded                   // node | forwarder | first known number | count | how many refused runs, then each one's gap and length
+	opRetain                      // age in ms | bytes: the limits of retention of all priorities together
+	opEnd                         // an opSettle whose messages are retained, then their retention.Ending's code | time
+	opRecount                     // the body bytes of the live messages; in snapshots only
 )
 
 const opHeadSize = 2
@@ -39,8 +43,16 @@ func appendMessage(b []byte, priority int, m *codec.Message, time int64) []byte 
 	return codec.AppendMessage(appendOp(b, opMessage, priority, uint64(time), codec.EncodeTTL(m.TTL)), m)
 }
 
-func appendSettle(b []byte, priority int, m store.Mark) []byte {
-	return appendOp(b, opSettle, priority, m.Seq, m.Count, uint64(m.Bytes))
+func appendSettle(b []byte, priority int, first, count uint64, bodyBytes int64) []byte {
+	return appendOp(b, opSettle, priority, first, count, uint64(bodyBytes))
+}
+
+func appendEnd(b []byte, priority int, e store.Ended) []byte {
+	return appendOp(b, opEnd, priority, e.First, e.Count, uint64(e.Bytes), e.Code(), uint64(e.Time))
+}
+
+func appendRetain(b []byte, limits retention.Limits) []byte {
+	return appendOp(b, opRetain, 0, uint64(limits.Age.Milliseconds()), uint64(limits.Bytes))
 }
 
 func appendAttempts(b []byte, priority int, seq uint64, a store.Attempts) []byte {
@@ -55,7 +67,7 @@ func appendID(b []byte, r dedup.Record) []byte {
 type operation struct {
 	code     opcode
 	priority int
-	operands [4]uint64
+	operands [5]uint64
 	message  consensus.Carried // of an opMessage, but for its stream
 	id       []byte            // of an opID
 	node     uint32            // and progress, of an opForwarded
@@ -63,7 +75,9 @@ type operation struct {
 }
 
 // operandCounts has the numbers that each operation begins with.
-var operandCounts = [...]int{opSettle: 3, opAttempts: 4, opDelivered: 1, opSkip: 1, opID: 1, opTrimIDs: 1, opForwarded: 0}
+var operandCounts = [...]int{
+	opSettle: 3, opAttempts: 4, opDelivered: 1, opSkip: 1, opID: 1, opTrimIDs: 1, opRetain: 2, opEnd: 5, opRecount: 1,
+}
 
 // opReader decodes the operations of an entry or a frame.
 type opReader struct {

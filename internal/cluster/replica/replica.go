@@ -48,6 +48,8 @@ type Config struct {
 	// release gave it one. A member of that release takes any operation on the second
 	// for damage, so none is written while this returns false.
 	AllKnowHighPriority func() bool
+	// AllKnowRetention, if not nil, likewise holds back the operations of retention.
+	AllKnowRetention func() bool
 
 	// Voters, Adopt and With matter only if the store does not hold the replica yet.
 	// Voters is as in consensus.Config: the founders, or none for one that joins.
@@ -75,8 +77,8 @@ type Replica struct {
 	id       consensus.GroupID
 	owner    Owner
 	onChange func()
-	// allKnowHighPriority is as in Config.
-	allKnowHighPriority func() bool
+	// These are as in Config.
+	allKnowHighPriority, allKnowRetention func() bool
 
 	serving atomic.Pointer[Leader]
 	streams atomic.Pointer[streamSet] // changed by the worker
@@ -88,7 +90,8 @@ type Replica struct {
 // does nothing until it is started. It fails with consensus.ErrDamaged if what
 // is stored is incomplete.
 func Open(host *consensus.Host, cfg Config) (*Replica, error) {
-	r := &Replica{store: host.Store(), id: cfg.Group, owner: cfg.Owner, onChange: cfg.OnChange, allKnowHighPriority: cfg.AllKnowHighPriority}
+	r := &Replica{store: host.Store(), id: cfg.Group, owner: cfg.Owner, onChange: cfg.OnChange}
+	r.allKnowHighPriority, r.allKnowRetention = cfg.AllKnowHighPriority, cfg.AllKnowRetention
 	if r.onChange == nil {
 		r.onChange = func() {}
 	}
@@ -197,6 +200,6 @@ func (m *machine) Lead(term uint64) {
 const messageOverhead = 64
 
 func (m *machine) Size() int64 {
-	backlog := (*Replica)(m).Backlog()
-	return backlog.Bytes + backlog.Count*messageOverhead
+	backlog, retained := (*Replica)(m).Backlog(), store.RetainedIn(m.Streams())
+	return backlog.Bytes + retained.Bytes + (backlog.Count+retained.Count)*messageOverhead
 }

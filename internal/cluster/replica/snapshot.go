@@ -11,6 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
 	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
@@ -19,17 +20,27 @@ import (
 // It has the messages that were live at its index, less any that are settled
 // while it is sent: committed entries did that, so the receiver will too. The
 // deduplication ids follow, likewise less any that are trimmed meanwhile. The
-// forwarders are exactly as they were at its index.
+// forwarders are exactly as they were at its index. Retained messages are sent among
+// the live ones, and then ended.
 
 var errReplaced = errors.New("the queue's streams were replaced while a snapshot was sent")
 
 func (m *machine) Snapshot() func(io.Writer) error {
 	streams := m.streams.Load()
 	var sources []*snapshotSource
+	limits := streams.list[0].Retention()
+	retains := limits.IsSet() && (*Replica)(m).mayRetain()
 	for i, stream := range streams.list {
 		// A priority that was never used goes unmentioned: see Config.AllKnowHighPriority.
 		if state := stream.State(); i == 0 || state.Tail.End > 0 {
-			sources = append(sources, &snapshotSource{priority: i, stream: stream, state: state, reader: store.NewReader()})
+			s := &snapshotSource{priority: i, stream: stream, state: state, left: state.Live.Clone(), reader: store.NewReader()}
+			if retains {
+				s.endings = stream.Endings()
+				for seqs := range s.endings.Seqs.All() {
+					s.left.Add(seqs.First, seqs.End)
+				}
+			}
+			sources = append(sources, s)
 		}
 	}
 	ids, isClosed := streams.ids.View(), (*Replica)(m).isClosed()
@@ -38,6 +49,9 @@ func (m *machine) Snapshot() func(io.Writer) error {
 		w := snapshotWriter{out: out}
 		w.frame, _ = link.BeginFrame(nil)
 		w.frame = append(w.frame, forwarded...)
+		if retains {
+			w.frame = appendRetain(w.frame, limits)
+		}
 		if isClosed {
 			w.frame = appendOp(w.frame, opClose, 0)
 		}
@@ -64,12 +78,15 @@ type snapshotWriter struct {
 
 // snapshotSource is what is left to send of one stream.
 type snapshotSource struct {
-	priority int
-	stream   *store.Stream
-	state    store.State
-	reader   *store.Reader
-	next     uint64 // the seq that the receiver would give the next message
-	order    uint64 // no message that is left has a lower one
+	priority  int
+	stream    *store.Stream
+	state     store.State
+	endings   *store.Endings // nil unless the queue retains
+	left      rangeset.Set
+	liveBytes int64 // that have been sent
+	reader    *store.Reader
+	next      uint64 // the seq that the receiver would give the next message
+	order     uint64 // no message that is left has a lower one
 }
 
 // writeAll merges the streams by their order in the log, so that the receiver
@@ -84,10 +101,16 @@ func (w *snapshotWriter) writeAll(sources []*snapshotSource) error {
 		if err := w.writeUpTo(s, limit); err != nil {
 			return err
 		}
-		if s.state.Live.Len() == 0 {
-			w.frame = appendOp(w.frame, opSkip, s.priority, s.state.Tail.End)
-			w.frame = appendOp(w.frame, opDelivered, s.priority, s.state.Delivered)
-			sources = sources[1:]
+		if s.left.Len() > 0 {
+			continue
+		}
+		w.frame = appendOp(w.frame, opSkip, s.priority, s.state.Tail.End)
+		w.frame = appendOp(w.frame, opDelivered, s.priority, s.state.Delivered)
+		sources = sources[1:]
+		if s.endings != nil {
+			if err := w.writeEndings(s); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -96,7 +119,7 @@ func (w *snapshotWriter) writeAll(sources []*snapshotSource) error {
 // writeUpTo sends a stream's messages as far as an order in the log.
 func (w *snapshotWriter) writeUpTo(s *snapshotSource, limit uint64) error {
 	defer s.reader.Close()
-	for left := &s.state.Live; left.Len() > 0; {
+	for left := &s.left; left.Len() > 0; {
 		seq, _ := left.First()
 		e, err := s.reader.Read(s.stream, seq)
 		switch {
@@ -115,6 +138,9 @@ func (w *snapshotWriter) writeUpTo(s *snapshotSource, limit uint64) error {
 		}
 		left.Remove(seq, seq+1)
 		w.frame, s.next = appendMessage(w.frame, s.priority, &e.Message, e.Time), seq+1
+		if s.state.Live.Contains(seq) {
+			s.liveBytes += int64(len(e.Body))
+		}
 		if a, ok := s.state.Attempts[seq]; ok {
 			w.frame = appendAttempts(w.frame, s.priority, seq, a)
 		}

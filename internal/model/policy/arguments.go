@@ -75,7 +75,7 @@ func invalid(name, subject string, reason error) error {
 // CompareQueueArguments refuses a redeclare whose known arguments differ.
 func CompareQueueArguments(subject string, received, current amqp.Table) error {
 	for _, k := range keys {
-		if k.use&compared != 0 {
+		if _, isGiven := received.Get("x-" + k.name); k.use&compared != 0 || isGiven && k.use&comparedIfGiven != 0 {
 			if err := compareArgument(subject, "x-"+k.name, received, current); err != nil {
 				return err
 			}

@@ -28,7 +28,9 @@ func cautious(best *Policy, undecided []*Policy, kind string) *Policy {
 	}
 	for _, p := range undecided {
 		borrow(&standIn.Definition, p.Definition, "dead-letter-exchange", "dead-letter-routing-key")
-		borrow(&standIn.Definition, p.Definition, alternateExchange)
+		for _, name := range []string{alternateExchange, retentionAgeKey, "x-" + retentionAgeKey, retentionBytesKey, "x-" + retentionBytesKey} {
+			borrow(&standIn.Definition, p.Definition, name)
+		}
 		if strategy, _ := text(p.Definition, "dead-letter-strategy"); strategy == "at-least-once" {
 			standIn.Definition.Set("dead-letter-strategy", amqp.String(strategy))
 		}

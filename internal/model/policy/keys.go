@@ -43,9 +43,13 @@ const (
 	prefixed
 	// drops: it makes a queue let go of messages that nobody has consumed.
 	drops
+	// comparedIfGiven: a redeclare may leave the argument out, but not give another value.
+	comparedIfGiven
 
 	setting = argument | compared | inPolicy | inOperatorPolicy
 	limit   = setting | lowestWins
+	// retentionLimit can be given to a queue whose clients go on declaring it without.
+	retentionLimit = limit&^compared | comparedIfGiven | prefixed
 )
 
 type key struct {
@@ -71,6 +75,8 @@ var keys = []key{
 	{"delayed-retry-multiplier", setting | prefixed, multiplier},
 	{"message-group-header", argument | compared | inPolicy | prefixed, headerName},
 	{"id-header", argument | compared | inPolicy | prefixed, headerName},
+	{retentionAgeKey, retentionLimit, age},
+	{retentionBytesKey, retentionLimit, integer(1, maxInt)},
 	{"message-deduplication", setting | prefixed | drops, boolean},
 	{"cache-ttl", limit | prefixed, integer(1, MaxTTL)},
 	{"cache-size", limit | prefixed, integer(1, maxDedupSize)},

@@ -36,6 +36,9 @@ type QueueOptions struct {
 
 	// IDHeader, unless empty, names a header by whose value a message can be found.
 	IDHeader string
+
+	// Retention is how much the queue keeps of what it has finished with.
+	Retention retention.Limits
 }
 
 // ForQueue works out the options of a queue from its validated arguments.
@@ -87,6 +90,7 @@ func ForQueue(queueType string, args amqp.Table, applied Applied) *QueueOptions 
 	}
 	o.GroupHeader, _ = text(t, "message-group-header")
 	o.IDHeader, _ = text(t, "id-header")
+	o.Retention = retentionLimits(t)
 	if flag(t, "message-deduplication") {
 		o.Deduplication.TTL = time.Duration(intOr(t, "cache-ttl", DefaultDedupTTL.Milliseconds())) * time.Millisecond
 		o.Deduplication.Size = int(intOr(t, "cache-size", DefaultDedupSize))

@@ -146,8 +146,8 @@ func spellingIn(definition amqp.Table, name string) string {
 // A negative limit is none at all.
 func override(t *amqp.Table, name string, v amqp.Value) {
 	if k, _ := findKey(name); k.use&lowestWins != 0 {
-		n, _ := v.Int()
-		if old := intOr(*t, name, Unset); old >= 0 && (n < 0 || old < n) {
+		before, _ := t.Get(name)
+		if old, n := magnitude(before), magnitude(v); old >= 0 && (n < 0 || old < n) {
 			return
 		}
 	}

@@ -28,6 +28,8 @@ const (
 	LevelSections = LevelCloseQueue
 	// LevelStreams, of the same release, adds stream queues.
 	LevelStreams = LevelCloseQueue
+	// LevelRetention, of the same release, adds the operations by which a replicated queue retains.
+	LevelRetention = LevelCloseQueue
 	// LevelLatest is the highest that this release knows.
 	LevelLatest = LevelCloseQueue
 )
