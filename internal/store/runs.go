@@ -12,7 +12,7 @@ func (st *Stream) WholeRun(seq uint64) (end uint64, bodyBytes int64, ok bool) {
 		return 0, 0, false
 	}
 	r := st.runs[i]
-	isWhole := r.first == seq && r.end <= st.shownEnd() && r.end-seq == r.messages && st.live.Count(seq, r.end) == r.messages
+	isWhole := r.first == seq && r.end <= st.shownEnd() && r.end-seq == r.messages && st.kept.Count(seq, r.end) == r.messages
 	return r.end, r.bodyBytes, isWhole
 }
 
