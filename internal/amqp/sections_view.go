@@ -163,14 +163,24 @@ func convertSections(props []byte) []byte {
 
 // GroupID returns the group-id of a message of AMQP 1.0, as a string, and otherwise void.
 func (p *Properties) GroupID() RawValue {
-	if !p.HasSections() {
-		return nil
-	}
-	s := p.loadSections()
-	if id := s.field(FieldGroupID); !id.IsNull() {
+	if id := p.Field(FieldGroupID); !id.IsNull() {
 		return appendFieldValue(nil, id, 1)
 	}
 	return nil
+}
+
+// Field returns a field of the properties section, which is null for a message of 0-9-1.
+func (p *Properties) Field(index int) amqp10.Value {
+	if !p.HasSections() {
+		return amqp10.Value{}
+	}
+	s := p.loadSections()
+	return s.field(index)
+}
+
+// HasEncodedBody tells whether the stored body is sections of AMQP 1.0, and not the contents of data.
+func (p *Properties) HasEncodedBody() bool {
+	return p.HasSections() && p.loadSections().form == encodedBody
 }
 
 // Header returns one header. Unlike Headers it converts no other, and so allocates

@@ -36,6 +36,8 @@ type Client struct {
 	consumers sync.Map
 	// declaring is read-locked while an exclusive queue is being declared.
 	declaring sync.RWMutex
+	// renewing keeps two sessions of AMQP 1.0 from leaving one's token with the other's expiry.
+	renewing sync.Mutex
 
 	// These are set for connected clients only.
 	evict       func(*amqp.Error)

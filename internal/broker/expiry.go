@@ -27,9 +27,11 @@ func (c *Client) setExpiryTimer(timer *time.Timer) {
 
 // Renew gives a connected client the rights of a newer token of the same user, even if
 // the last has expired, and cancels the consumers that these forbid. It does nothing for a
-// login without a token, since a password does not expire. It may wait for a back end, and
-// calls must not overlap. It records a refusal, whose error is not for the client.
+// login without a token, since a password does not expire. It may wait for a back end.
+// It records a refusal, whose error is not for the client.
 func (c *Client) Renew(ctx context.Context, token string) error {
+	c.renewing.Lock()
+	defer c.renewing.Unlock()
 	old := c.Principal()
 	if old == nil || !old.HasToken() {
 		return nil

@@ -28,6 +28,8 @@ type Cluster interface {
 	AwaitSynced(node uint32) error
 	// HasReplier asks a node what Broker.HasReplier says there.
 	HasReplier(node uint32, vhost, name string) bool
+	// Place names the node that serves a queue, if any does, and those that keep it.
+	Place(*topology.Queue) (leader string, members []string)
 }
 
 // OpenNode is Open for a node of a cluster, and takes over its open store. It

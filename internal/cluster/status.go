@@ -121,6 +121,14 @@ func (c *Cluster) QueueStatuses(ctx context.Context, queues []*topology.Queue) [
 	return statuses
 }
 
+func (s *seam) Place(q *topology.Queue) (leader string, members []string) {
+	status := (*Cluster)(s).QueueStatuses(context.Background(), []*topology.Queue{q})[0]
+	for _, m := range status.Members {
+		members = append(members, m.Node)
+	}
+	return status.Leader, members
+}
+
 func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l leaderView) GroupStatus {
 	status := GroupStatus{Replicated: p.Replicated(), Term: l.Term, Commit: l.Commit}
 	if !p.Replicated() && c.link.Up(p.Home) {

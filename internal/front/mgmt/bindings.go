@@ -1,8 +1,6 @@
 package mgmt
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
 	"net/url"
 	"slices"
 	"strings"
@@ -25,8 +23,7 @@ func propertiesKey(b *topology.Binding) string {
 	key := strings.ReplaceAll(url.QueryEscape(string(b.RoutingKey)), "~", "%7E")
 	switch {
 	case len(b.Arguments) > 0:
-		sum := sha256.Sum256([]byte(b.Arguments.Table().Key()))
-		return key + "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
+		return key + "~" + b.Arguments.Digest()
 	case key == "":
 		return "~"
 	case key == "." || key == "..": // which a browser would take for a folder in a path

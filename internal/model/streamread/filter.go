@@ -1,10 +1,9 @@
 package streamread
 
 import (
-	"errors"
-
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/model/expression"
 )
 
 const (
@@ -21,7 +20,7 @@ type Filter struct {
 	Values [][]byte `json:",omitempty"`
 	// MatchUnfiltered lets messages without a filter value pass the Values.
 	MatchUnfiltered bool `json:",omitzero"`
-	// Expression is an encoded filter of AMQP 1.0 that a message must pass too, or empty.
+	// Expression has the encoded filter expressions of AMQP 1.0 that a message must pass too.
 	Expression []byte `json:",omitempty"`
 }
 
@@ -45,29 +44,34 @@ func filterOf(args amqp.Table) (f Filter) {
 // Predicate tells whether a stored message is wanted. One goroutine at a time may call it.
 type Predicate func(*codec.Message) bool
 
+// WantsAll tells whether every message passes.
+func (f Filter) WantsAll() bool { return len(f.Values) == 0 && len(f.Expression) == 0 }
+
 // Compile returns the filter's predicate, which is nil if it wants all messages.
 func (f Filter) Compile() (Predicate, error) {
-	if len(f.Expression) > 0 {
-		return nil, errors.New("filter expressions are not supported")
+	if f.WantsAll() {
+		return nil, nil
 	}
-	return f.byValue(), nil
-}
-
-func (f Filter) byValue() Predicate {
-	if len(f.Values) == 0 {
-		return nil
+	matcher, err := expression.Compile(f.Expression)
+	if err != nil {
+		return nil, err
 	}
 	wanted := make(map[string]bool, len(f.Values))
 	for _, value := range f.Values {
 		wanted[string(value)] = true
 	}
 	var props amqp.Properties
-	return func(m *codec.Message) bool {
-		_ = props.Parse(m.Props) // validated when it was published, and checksummed since
+	passesValues := func() bool {
 		header, _ := props.Header(filterValueHeader)
 		if value, has := header.Bytes(); has {
 			return wanted[string(value)]
 		}
 		return f.MatchUnfiltered
 	}
+	return func(m *codec.Message) bool {
+		_ = props.Parse(m.Props) // validated when it was published, and checksummed since
+		passes := (len(wanted) == 0 || passesValues()) && (len(f.Expression) == 0 || matcher.Matches(&props))
+		props = amqp.Properties{} // or an idle consumer would keep a block of the log in memory
+		return passes
+	}, nil
 }
