@@ -27,8 +27,9 @@ import (
 
 const (
 	magic = "StowMQbk"
-	// Version is the format that this release writes, and the only one that it reads.
-	Version = 1
+	// Version is the format that this release writes. The first has the same layout, and is read too. But the
+	// release that knows only that one would misread messages of AMQP 1.0 and stream queues.
+	Version = 2
 	// maxRecord has room for the largest message that a broker can be set to take.
 	maxRecord = 1 << 30
 )

@@ -86,8 +86,8 @@ func (r *Reader) readVersion() error {
 	if err != nil {
 		return err
 	}
-	if version := binary.LittleEndian.Uint32(start[len(magic):]); version != Version {
-		return fmt.Errorf("%w: it has version %d, not %d", ErrVersion, version, Version)
+	if version := binary.LittleEndian.Uint32(start[len(magic):]); version == 0 || version > Version {
+		return fmt.Errorf("%w: it has version %d, and the latest is %d", ErrVersion, version, Version)
 	}
 	return nil
 }
