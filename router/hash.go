@@ -163,7 +163,7 @@ func (in *hashInput) hash(m *Message) uint64 {
 	case in.property == amqp.PropTimestamp:
 		return mix(properties.Timestamp())
 	}
-	return hashBytes(properties.Text(in.property))
+	return hashBytes(properties.Identifier(in.property))
 }
 
 // hashValue ignores the width of an integer and the tag of text, on which clients differ.

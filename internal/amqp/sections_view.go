@@ -178,6 +178,16 @@ func (p *Properties) Field(index int) amqp10.Value {
 	return s.field(index)
 }
 
+// Identifier is Text for the message id or the correlation id. It also has one of AMQP 1.0 that is
+// binary, or too long to be shown as its property.
+func (p *Properties) Identifier(prop Property) []byte {
+	if p.Has(prop) || !p.HasSections() {
+		return p.Text(prop)
+	}
+	id, _ := p.Field(slices.Index(propertyOfField[:], prop)).Bytes()
+	return id
+}
+
 // HasEncodedBody tells whether the stored body is sections of AMQP 1.0, and not the contents of data.
 func (p *Properties) HasEncodedBody() bool {
 	return p.HasSections() && p.loadSections().form == encodedBody

@@ -49,7 +49,7 @@ type IDReader struct {
 func (r *IDReader) Read(stored *codec.Message, header string) *IDs {
 	p := &r.properties
 	_ = p.Parse(stored.Props) // validated before it was stored
-	r.ids = IDs{MessageID: p.Text(amqp.PropMessageID), CorrelationID: p.Text(amqp.PropCorrelationID)}
+	r.ids = IDs{MessageID: p.Identifier(amqp.PropMessageID), CorrelationID: p.Identifier(amqp.PropCorrelationID)}
 	if header == "" {
 		return &r.ids
 	}

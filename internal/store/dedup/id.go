@@ -61,7 +61,7 @@ func Of(m *message.Message) (ID, bool) {
 		return ofValue(header), true
 	}
 	if len(text) == 0 {
-		text = m.Properties.Text(amqp.PropMessageID)
+		text = m.Properties.Identifier(amqp.PropMessageID)
 	}
 	if len(text) == 0 {
 		return ID{}, false
