@@ -117,8 +117,10 @@ var FieldNames = [FieldCount]string{
 	"absolute-expiry-time", "creation-time", "group-id", "group-sequence", "reply-to-group-id",
 }
 
-func (s *sections) field(index int) amqp10.Value {
-	fields := contents(s.properties).Elements()
+func (s *sections) field(index int) amqp10.Value { return fieldOf(contents(s.properties), index) }
+
+func fieldOf(list amqp10.Value, index int) amqp10.Value {
+	fields := list.Elements()
 	for range index {
 		fields.Next()
 	}

@@ -3,8 +3,6 @@ package linking
 import (
 	"errors"
 	"fmt"
-
-	"github.com/stowmq/stowmq/internal/amqp"
 )
 
 // riskyDeliveryCount is half of the delivery limit that a quorum queue has by default.
@@ -18,14 +16,11 @@ var errGivenUp = errors.New("so that the source does not drop it at its delivery
 // Another broker counts a delivery each time that it takes back what a link holds, as RabbitMQ
 // does at its consumer_timeout. A link that is held up for hours would so lose one prefetch after another.
 func (r *Relay) guardDeliveryLimit(err error) error {
-	_, isRemote := r.source.(*remoteSource)
 	oldest, obstacle := r.Oldest(), r.Progress().HeldUpBy()
-	var p amqp.Properties
-	if !isRemote || oldest == nil || obstacle == "" || p.Parse(oldest.Props) != nil {
+	if oldest == nil || obstacle == "" {
 		return err
 	}
-	header, _ := p.Headers().Get("x-delivery-count")
-	if count, _ := header.Int(); count >= riskyDeliveryCount {
+	if count := r.source.riskedDeliveries(oldest); count >= riskyDeliveryCount {
 		return fmt.Errorf("%w. A message that is held up (%s) has been delivered %d times: %w", err, obstacle, count+1, errGivenUp)
 	}
 	return err

@@ -35,11 +35,11 @@ func defineExchangeLink(f federationLink) Definition {
 }
 
 func (f *exchangeLink) run(ctx context.Context, l *Link) error {
-	r, err := f.connect(ctx, l)
+	r, upstream, err := f.connect(ctx, l)
 	if err != nil {
 		return err
 	}
-	o, err := f.newOutpost(l, r.From)
+	o, err := f.newOutpost(l, upstream)
 	if err != nil {
 		return err
 	}

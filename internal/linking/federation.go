@@ -214,14 +214,15 @@ func (f federationLink) connectionName() string {
 	return fmt.Sprintf("Federation link (upstream: %s, policy: %s)", f.parameter.Name, f.policy)
 }
 
-// connect returns a route with both its ends.
-func (f federationLink) connect(ctx context.Context, l *Link) (r Route, err error) {
+// connect returns a route with both its ends, and the upstream's again.
+func (f federationLink) connect(ctx context.Context, l *Link) (r Route, upstream VHostEnd, err error) {
 	r = Route{Consumer: Consumer{Tag: f.ConsumerTag}, RelayOptions: mover.RelayOptions{AckMode: f.AckMode, Prefetch: f.Prefetch}}
 	r.To, err = l.Connect(ctx, DestinationSide, []links.URI{links.LocalURI(f.vhost())}, "")
 	if err == nil {
-		r.From, err = l.Connect(ctx, SourceSide, f.URIs, f.connectionName())
+		upstream, err = l.Connect(ctx, SourceSide, f.URIs, f.connectionName())
 	}
-	return r, err
+	r.From = upstream
+	return r, upstream, err
 }
 
 // editProperties has edit change a delivery's, and takes away a user_id that is not trusted.

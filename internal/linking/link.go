@@ -170,14 +170,19 @@ const (
 //
 // Connect the destination first: each time that a source is let go, what it had delivered
 // counts towards its queue's delivery limit.
-func (l *Link) Connect(ctx context.Context, side Side, uris []links.URI, name string) (End, error) {
+func (l *Link) Connect(ctx context.Context, side Side, uris []links.URI, name string) (VHostEnd, error) {
+	return connectFirst(l, side, uris, func(uri links.URI) (VHostEnd, error) {
+		if uri.IsLocal() {
+			return l.connectLocal(ctx, uri, name)
+		}
+		return l.connectRemote(ctx, uri, name)
+	})
+}
+
+func connectFirst[E End](l *Link, side Side, uris []links.URI, connect func(links.URI) (E, error)) (none E, _ error) {
 	var faults []string
 	for _, uri := range uris {
-		connect := l.connectRemote
-		if uri.IsLocal() {
-			connect = l.connectLocal
-		}
-		end, err := connect(ctx, uri, name)
+		end, err := connect(uri)
 		if err != nil {
 			faults = append(faults, fmt.Sprintf("%s: %s", uri, links.Reason(err)))
 			continue
@@ -192,7 +197,7 @@ func (l *Link) Connect(ctx context.Context, side Side, uris []links.URI, name st
 		})
 		return end, nil
 	}
-	return nil, fmt.Errorf("cannot connect to the %s: %s", side, strings.Join(faults, "; "))
+	return none, fmt.Errorf("cannot connect to the %s: %s", side, strings.Join(faults, "; "))
 }
 
 // Route says what a relay consumes, and what becomes of it.

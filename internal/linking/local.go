@@ -14,7 +14,7 @@ import (
 	"github.com/stowmq/stowmq/internal/store"
 )
 
-// localEnd is an End on this broker. It has a client, and no socket.
+// localEnd is a VHostEnd on this broker. It has a client, and no socket.
 type localEnd struct {
 	manager *Manager
 	uri     links.URI
@@ -23,7 +23,7 @@ type localEnd struct {
 	close   func() error
 }
 
-func (l *Link) connectLocal(ctx context.Context, uri links.URI, _ string) (End, error) {
+func (l *Link) connectLocal(ctx context.Context, uri links.URI, _ string) (VHostEnd, error) {
 	b, fail := l.Broker(), l.fail
 	principal, err := b.LinkUser(ctx, uri, l.definition.permit.Setter)
 	if err != nil {

@@ -206,3 +206,5 @@ func (s *localSource) close() error {
 	}
 	return nil
 }
+
+func (*localSource) riskedDeliveries(*mover.Delivery) int64 { return 0 }

@@ -38,7 +38,7 @@ var checkInterval = 30 * time.Second
 type outpost struct {
 	*exchangeLink
 	link       *Link
-	end        End
+	end        VHostEnd
 	downstream router.Downstream
 	queue      string
 
@@ -65,7 +65,7 @@ func (f *exchangeLink) outpostName(cluster string, upstream links.URI) string {
 	return name
 }
 
-func (f *exchangeLink) newOutpost(l *Link, end End) (*outpost, error) {
+func (f *exchangeLink) newOutpost(l *Link, end VHostEnd) (*outpost, error) {
 	o := &outpost{exchangeLink: f, link: l, end: end, downstream: router.Downstream{Cluster: l.ClusterName(), VHost: f.vhost(), MaxHops: f.MaxHops}}
 	o.queue = f.outpostName(o.downstream.Cluster, end.URI())
 	if len(o.queue+suffixA) > amqp.MaxShortString {

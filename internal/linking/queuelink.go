@@ -48,11 +48,11 @@ func (f queueLink) run(ctx context.Context, l *Link) error {
 	if q == nil {
 		return topology.Missing(&topology.Queue{VHost: f.vhost(), Name: f.name})
 	}
-	r, err := f.connect(ctx, l)
+	r, upstream, err := f.connect(ctx, l)
 	if err != nil {
 		return err
 	}
-	_, err = ensureQueue(ctx, r.From, &amqp.QueueDeclare{Queue: f.source, Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments.Table()})
+	_, err = ensureQueue(ctx, upstream, &amqp.QueueDeclare{Queue: f.source, Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments.Table()})
 	if err != nil {
 		return atSide(SourceSide, err)
 	}

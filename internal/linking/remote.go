@@ -1,19 +1,21 @@
 package linking
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/amqp/amqpclient"
 	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/clientsock"
 	"github.com/stowmq/stowmq/internal/model/links"
 )
 
 // defaultLogin is the user and the password of a URI that has none, as in RabbitMQ.
 const defaultLogin = "guest"
 
-// remoteEnd is an End over AMQP 0-9-1.
+// remoteEnd is a VHostEnd over AMQP 0-9-1.
 type remoteEnd struct {
 	uri    links.URI
 	conn   *amqpclient.Conn
@@ -25,23 +27,28 @@ type remoteEnd struct {
 	control *amqpclient.Channel
 }
 
-func (l *Link) connectRemote(ctx context.Context, uri links.URI, name string) (_ End, err error) {
-	cfg := amqpclient.Config{
-		Addr: uri.Addr, VHost: uri.VHost, User: uri.User, Password: uri.Password, Mechanisms: uri.Mechanisms, Name: name,
-		Heartbeat: uri.Heartbeat, Timeout: uri.Timeout, FrameMax: uri.FrameMax, MaxBody: l.manager.MaxMessageSize,
+// socketTo says how the link reaches another broker.
+func (l *Link) socketTo(uri links.URI) (cfg clientsock.Config, err error) {
+	// A URI with no user may log in as the default one by any mechanism.
+	user := cmp.Or(uri.User, defaultLogin)
+	cfg = clientsock.Config{Addr: uri.Addr, Timeout: uri.Timeout, AvoidsLoopback: l.Broker().KeepsOffLoopback(l.definition.permit.Setter, user)}
+	if uri.TLS != nil {
+		cfg.TLS, err = clientTLS(uri.TLS)
 	}
-	if uri.User == "" {
-		cfg.User = defaultLogin
+	return cfg, err
+}
+
+func (l *Link) connectRemote(ctx context.Context, uri links.URI, name string) (VHostEnd, error) {
+	socket, err := l.socketTo(uri)
+	if err != nil {
+		return nil, err
+	}
+	cfg := amqpclient.Config{
+		Socket: socket, VHost: uri.VHost, User: cmp.Or(uri.User, defaultLogin), Password: uri.Password, Mechanisms: uri.Mechanisms, Name: name,
+		Heartbeat: uri.Heartbeat, FrameMax: uri.FrameMax, MaxBody: l.manager.MaxMessageSize,
 	}
 	if !uri.HasPassword {
 		cfg.Password = defaultLogin
-	}
-	cfg.AvoidsLoopback = l.Broker().KeepsOffLoopback(l.definition.permit.Setter, cfg.User)
-	if uri.TLS != nil {
-		cfg.TLS, err = clientTLS(uri.TLS)
-		if err != nil {
-			return nil, err
-		}
 	}
 	conn, err := amqpclient.Dial(ctx, cfg)
 	if err != nil {

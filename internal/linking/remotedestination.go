@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -15,16 +14,8 @@ import (
 	"github.com/stowmq/stowmq/internal/store"
 )
 
-const (
-	// maxUnsent is how much output may wait for the socket before no more is added.
-	maxUnsent = 1 << 20
-	// maxUnconfirmed bounds the publishes that each return is compared with.
-	maxUnconfirmed = 8192
-	// contentHeaderOverhead is what a content header frame has beside the properties.
-	contentHeaderOverhead = amqp.FrameOverhead + 12
-)
-
-var errNacked = errors.New("the destination has refused it, as it does when a queue is full or cannot be reached")
+// contentHeaderOverhead is what a content header frame has beside the properties.
+const contentHeaderOverhead = amqp.FrameOverhead + 12
 
 // remoteDestination is a mover.Destination, and the amqpclient.Handler of its channel.
 type remoteDestination struct {
@@ -42,13 +33,6 @@ type remoteDestination struct {
 	mu      sync.Mutex
 	answers []answer
 	spare   []answer
-}
-
-type publish struct {
-	isAnswered bool
-	refusal    error
-	// end is where it ends in the connection's output.
-	end uint64
 }
 
 // answer is a confirm, or a return if that is not nil.
@@ -126,17 +110,10 @@ func (d *remoteDestination) Outcomes(into []mover.Outcome, unanswered []mover.De
 	// A missing exchange, a missing permission or a message that is too large closes the
 	// channel. That is a refusal like any other, and no reason to let go of the source.
 	if closed != nil && lost == nil && d.demands.Confirms {
-		for i := range d.sent {
-			if p := &d.sent[i]; !p.isAnswered {
-				p.isAnswered, p.refusal = true, closed
-			}
-		}
+		refuseUnanswered(d.sent, closed)
 		d.channel, closed = nil, nil
 	}
-	count, written := 0, d.conn.Written()
-	for ; count < len(d.sent) && (d.sent[count].isAnswered || !d.demands.Confirms && d.sent[count].end <= written); count++ {
-		into = append(into, mover.Outcome{Refusal: d.sent[count].refusal})
-	}
+	into, count := appendOutcomes(into, d.sent, d.demands.Confirms, d.conn.Written())
 	d.sent, d.first = slices.Delete(d.sent, 0, count), d.first+uint64(count)
 	if d.err == nil {
 		d.err = atSide(DestinationSide, cmp.Or(lost, closed))

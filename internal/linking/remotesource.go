@@ -27,17 +27,10 @@ type remoteSource struct {
 	commits bool
 
 	// read belongs to the connection's reading goroutine.
-	read     []mover.Delivery
-	readSize int
+	read []mover.Delivery
 
-	mu sync.Mutex
-	// arrived wait for Take. size is theirs, and held that of all that the relay had at its last.
-	arrived    []mover.Delivery
-	size, held int
-	window     remoteWindow
-	// resume is not nil while the connection is not being read.
-	resume      chan struct{}
-	isFinished  bool
+	mu          sync.Mutex
+	arrivals    arrivals
 	isCancelled bool
 	// committing counts the acks whose commit is under way, and uncommitted those sent since.
 	committing, uncommitted int
@@ -45,7 +38,10 @@ type remoteSource struct {
 
 func newRemoteSource(e *remoteEnd, r *Route) *remoteSource {
 	isStowMQ := e.property("product") == version.Product
-	return &remoteSource{end: e, route: r, window: remoteWindow{all: r.windows}, isStowMQ: isStowMQ, commits: isStowMQ && r.AckMode == links.OnConfirm}
+	return &remoteSource{
+		end: e, route: r, arrivals: arrivals{window: remoteWindow{all: r.windows}},
+		isStowMQ: isStowMQ, commits: isStowMQ && r.AckMode == links.OnConfirm,
+	}
 }
 
 func (s *remoteSource) tag() string { return cmp.Or(s.route.Consumer.Tag, "stowmq-link") }
@@ -63,8 +59,8 @@ func (s *remoteSource) Open(ctx context.Context, w store.Waiter) (err error) {
 // the last consumer. That one had the same tag, and what was on its way to it must not be mixed in.
 func (s *remoteSource) Start(ctx context.Context) error {
 	s.mu.Lock()
-	s.held = 0 // all are settled, and the answers below have to be read
-	s.resumeReading()
+	s.arrivals.held = 0 // all are settled, and the answers below have to be read
+	s.arrivals.resumeReading()
 	s.mu.Unlock()
 	args := s.route.Consumer.Arguments.Clone()
 	// A timeout would count a message that is held towards its queue's delivery limit.
@@ -86,28 +82,12 @@ func (s *remoteSource) Take(into []mover.Delivery, held int) ([]mover.Delivery, 
 	if s.isCancelled {
 		return into, errCancelled
 	}
-	into = append(into, s.arrived...)
-	clear(s.arrived)
-	s.arrived, s.size, s.held = s.arrived[:0], 0, held+s.size
-	if s.mayRead() {
-		s.resumeReading()
-	}
-	return into, atSide(SourceSide, s.channel.Err())
+	return s.arrivals.take(into, held, s.mustRead()), atSide(SourceSide, s.channel.Err())
 }
 
-// mayRead needs mu. A relay sends nothing while a whole prefetch is unsaved, so the answer
+// mustRead needs mu. A relay sends nothing while a whole prefetch is unsaved, so the answer
 // to that commit has to be read however full the window is.
-func (s *remoteSource) mayRead() bool {
-	return s.window.resize(s.size+s.held) || s.committing+s.uncommitted >= s.route.Prefetch
-}
-
-// resumeReading needs mu.
-func (s *remoteSource) resumeReading() {
-	if s.resume != nil {
-		close(s.resume)
-		s.resume = nil
-	}
-}
+func (s *remoteSource) mustRead() bool { return s.committing+s.uncommitted >= s.route.Prefetch }
 
 func (s *remoteSource) Settle(originals []mover.Delivery, areOldest bool) {
 	s.mu.Lock()
@@ -141,21 +121,20 @@ func (s *remoteSource) Unsaved() int {
 	return s.committing + s.uncommitted
 }
 
-// finish precedes the close of the connection, whose answer lies behind all that is unread.
+// finish precedes the close of the connection.
 func (s *remoteSource) finish() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.uncommitted > 0 {
 		s.channel.Send(&amqp.TxCommit{})
 	}
-	s.isFinished, s.uncommitted, s.arrived = true, 0, nil
-	s.window.resize(0)
-	s.resumeReading()
+	s.uncommitted = 0
+	s.arrivals.finish()
 }
 
 func (s *remoteSource) backlog(ctx context.Context) int64 {
 	s.mu.Lock()
-	isStalled := s.resume != nil
+	isStalled := s.arrivals.resume != nil
 	s.mu.Unlock()
 	if isStalled {
 		return unknownBacklog
@@ -168,6 +147,14 @@ func (s *remoteSource) backlog(ctx context.Context) int64 {
 	return int64(status.MessageCount)
 }
 
+func (*remoteSource) riskedDeliveries(d *mover.Delivery) int64 {
+	var p amqp.Properties
+	_ = p.Parse(d.Props) // leaves none if it fails
+	header, _ := p.Headers().Get("x-delivery-count")
+	count, _ := header.Int()
+	return count
+}
+
 // Content implements part of amqpclient.Handler.
 func (s *remoteSource) Content(c *amqpclient.Content) error {
 	if c.IsReturn {
@@ -175,9 +162,9 @@ func (s *remoteSource) Content(c *amqpclient.Content) error {
 	}
 	d := mover.Delivery{Route: c.Route, Props: c.Props, Body: c.Body, Redelivered: c.Redelivered, Tag: c.DeliveryTag}
 	if uint64(len(c.Body)) < c.Size {
-		d.Fault = fmt.Errorf("a message of %d bytes is larger than this node's max_message_size", c.Size)
+		d.Fault = errTooLarge(c.Size)
 	}
-	s.read, s.readSize = append(s.read, d), s.readSize+d.Size()
+	s.read = append(s.read, d)
 	return nil
 }
 
@@ -208,20 +195,19 @@ func (s *remoteSource) EndRead() <-chan struct{} {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.isFinished {
-		s.arrived, s.size = append(s.arrived, s.read...), s.size+s.readSize
-		if !s.mayRead() && s.resume == nil {
-			s.resume = make(chan struct{})
-		}
-	}
+	resume := s.arrivals.add(s.read, s.mustRead())
 	clear(s.read)
-	s.read, s.readSize = s.read[:0], 0
+	s.read = s.read[:0]
 	s.wake.Wake()
-	return s.resume
+	return resume
 }
 
 // Wake implements part of amqpclient.Handler.
 func (s *remoteSource) Wake() { s.wake.Wake() }
+
+func errTooLarge(size uint64) error {
+	return fmt.Errorf("a message of %d bytes is larger than this node's max_message_size", size)
+}
 
 func errUnexpected(what string) error { return fmt.Errorf("the server has sent %s unasked", what) }
 

@@ -31,7 +31,7 @@ func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
 	w.editsProperties = replacesAny || s.AddsForwardHeaders || s.AddsTimestampHeader
 	w.keepsUserID = !replacesAny && from.IsLocal() && from.VHost == to.VHost && s.Destination.Queue != ""
 	add := func(name, value string) { w.forwardHeader.Set(name, amqp.String(value)) }
-	if s.Destination.Protocol == links.ProtocolLocal {
+	if w.annotates() {
 		add("x-opt-shovelled-by", clusterName)
 		add("x-opt-shovel-type", "dynamic")
 		add("x-opt-shovel-name", s.id.Name)
@@ -43,9 +43,12 @@ func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
 	add("shovel-vhost", s.id.VHost)
 	add("src-uri", from.String())
 	add("dest-uri", to.String())
-	if s.Source.Exchange == nil {
+	switch {
+	case s.Source.Address != "":
+		add("src-address", s.Source.Address)
+	case s.Source.Exchange == nil:
 		add("src-queue", s.Source.Queue)
-	} else {
+	default:
 		add("src-exchange", *s.Source.Exchange)
 		add("src-exchange-key", orEmpty(s.Source.Key))
 	}
@@ -61,6 +64,9 @@ func (s shovel) newRewriter(clusterName string, from, to links.URI) *rewriter {
 	return w
 }
 
+// annotates tells whether what the shovel adds has the names of AMQP 1.0's annotations.
+func (w *rewriter) annotates() bool { return w.Destination.Protocol != links.ProtocolAMQP091 }
+
 func (w *rewriter) rewrite(d *mover.Delivery) bool {
 	d.Route, d.HasOwnUserID = w.route(d.Route), w.keepsUserID
 	if !w.editsProperties {
@@ -72,15 +78,14 @@ func (w *rewriter) rewrite(d *mover.Delivery) bool {
 		return true
 	}
 	w.setProperties(&p)
-	isLocal := w.Destination.Protocol == links.ProtocolLocal
 	switch {
-	case w.AddsForwardHeaders && isLocal:
+	case w.AddsForwardHeaders && w.annotates():
 		p.EditHeaders(w.forwardHeader)
 	case w.AddsForwardHeaders:
 		prependHeader(&p, "x-shovelled", w.forwardHeader)
 	}
 	switch {
-	case w.AddsTimestampHeader && isLocal:
+	case w.AddsTimestampHeader && w.annotates():
 		p.EditHeaders(amqp.Table{{Name: "x-opt-shovelled-timestamp", Value: amqp.Int64(time.Now().UnixMilli())}})
 	case w.AddsTimestampHeader:
 		p.EditHeaders(amqp.Table{{Name: "x-shovelled-timestamp", Value: amqp.Int64(time.Now().Unix())}})

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/amqp10"
+	"github.com/stowmq/stowmq/internal/amqp10/amqp10client"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
@@ -40,7 +42,7 @@ func homeOf(state *topology.State, source *links.ShovelEnd) uint32 {
 }
 
 func describe(e *links.ShovelEnd) links.EndStatus {
-	return links.EndStatus{URI: e.URIs[0].String(), Protocol: e.Protocol, Queue: e.Queue, Exchange: e.Exchange, Key: e.Key}
+	return links.EndStatus{URI: e.URIs[0].String(), Protocol: e.Protocol, Address: e.Address, Queue: e.Queue, Exchange: e.Exchange, Key: e.Key}
 }
 
 type shovel struct {
@@ -69,24 +71,15 @@ func (s shovel) run(ctx context.Context, l *Link) error {
 
 // move returns nil once it has moved as many messages as it was to.
 func (s shovel) move(ctx context.Context, l *Link) (err error) {
-	name := "Shovel " + s.id.Name
 	r := Route{Consumer: Consumer{Arguments: s.ConsumerArguments}, RelayOptions: mover.RelayOptions{AckMode: s.AckMode, Prefetch: s.Prefetch, Aim: s.aim()}}
-	r.To, err = l.Connect(ctx, DestinationSide, s.Destination.URIs, name)
+	r.To, err = s.connectDestination(ctx, l)
 	if err != nil {
 		return err
 	}
-	if s.Destination.Queue != "" {
-		if _, err := declareQueue(ctx, r.To, &s.Destination); err != nil {
-			return atSide(DestinationSide, err)
-		}
-	}
-	r.From, err = l.Connect(ctx, SourceSide, s.Source.URIs, name)
+	var source amqp.QueueDeclareOk
+	r.From, source, err = s.connectSource(ctx, l)
 	if err != nil {
 		return err
-	}
-	source, err := s.declareSource(ctx, r.From)
-	if err != nil {
-		return atSide(SourceSide, err)
 	}
 	if s.DeleteAfter != links.Never {
 		l.update(func(status *links.Status) {
@@ -108,6 +101,42 @@ func (s shovel) move(ctx context.Context, l *Link) (err error) {
 	return l.NewRelay(r).Run(ctx)
 }
 
+func (s shovel) connectionName() string { return "Shovel " + s.id.Name }
+
+func (s shovel) connectDestination(ctx context.Context, l *Link) (End, error) {
+	if s.Destination.Protocol == links.ProtocolAMQP10 {
+		return s.connectAddress(ctx, l, DestinationSide, &s.Destination)
+	}
+	end, err := l.Connect(ctx, DestinationSide, s.Destination.URIs, s.connectionName())
+	if err == nil && s.Destination.Queue != "" {
+		_, err = declareQueue(ctx, end, &s.Destination)
+		err = atSide(DestinationSide, err)
+	}
+	return end, err
+}
+
+// connectSource also returns the queue to consume, unless the source is an address.
+func (s shovel) connectSource(ctx context.Context, l *Link) (End, amqp.QueueDeclareOk, error) {
+	if s.Source.Protocol == links.ProtocolAMQP10 {
+		end, err := s.connectAddress(ctx, l, SourceSide, &s.Source)
+		return end, amqp.QueueDeclareOk{}, err
+	}
+	end, err := l.Connect(ctx, SourceSide, s.Source.URIs, s.connectionName())
+	if err != nil {
+		return nil, amqp.QueueDeclareOk{}, err
+	}
+	queue, err := s.declareSource(ctx, end)
+	return end, queue, atSide(SourceSide, err)
+}
+
+func (s shovel) connectAddress(ctx context.Context, l *Link, side Side, e *links.ShovelEnd) (End, error) {
+	cfg := amqp10client.Config{Name: s.connectionName(), Address: e.Address, Role: amqp10.Receiver}
+	if side == DestinationSide {
+		cfg.Role, cfg.IsSettled = amqp10.Sender, s.AckMode != links.OnConfirm
+	}
+	return connectFirst(l, side, e.URIs, func(uri links.URI) (End, error) { return l.connectAddress(ctx, uri, cfg) })
+}
+
 func (s shovel) aim() mover.Aim {
 	switch {
 	case s.Destination.Queue == "":
@@ -118,7 +147,7 @@ func (s shovel) aim() mover.Aim {
 	return mover.AsMove
 }
 
-func declareQueue(ctx context.Context, end End, e *links.ShovelEnd) (amqp.QueueDeclareOk, error) {
+func declareQueue(ctx context.Context, end VHostEnd, e *links.ShovelEnd) (amqp.QueueDeclareOk, error) {
 	if e.IsPredeclared {
 		return end.Do(ctx, &amqp.QueueDeclare{Queue: e.Queue, Passive: true})
 	}
@@ -126,7 +155,7 @@ func declareQueue(ctx context.Context, end End, e *links.ShovelEnd) (amqp.QueueD
 }
 
 // declareSource gives an exchange a queue that lasts as long as the connection.
-func (s shovel) declareSource(ctx context.Context, end End) (amqp.QueueDeclareOk, error) {
+func (s shovel) declareSource(ctx context.Context, end VHostEnd) (amqp.QueueDeclareOk, error) {
 	if s.Source.Exchange == nil {
 		return declareQueue(ctx, end, &s.Source)
 	}

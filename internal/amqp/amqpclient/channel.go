@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -90,9 +91,9 @@ func (ch *Channel) Write(appendFrames func(out []byte) []byte) uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if ch.err != nil {
-		return c.queued + 1
+		return math.MaxUint64
 	}
-	return c.enqueue(appendFrames)
+	return c.socket.Write(appendFrames)
 }
 
 // Send sends a method. If it has a reply, that goes to the handler.
@@ -118,9 +119,9 @@ func (ch *Channel) Call(ctx context.Context, m amqp.Method) (amqp.Method, error)
 		return m, nil
 	case <-ch.ended:
 		return nil, ch.err
-	case <-ch.conn.ended:
+	case <-ch.conn.socket.Ended():
 	case <-ctx.Done():
-		ch.conn.fail(fmt.Errorf("the server did not answer %s: %w", m.ID(), ctx.Err()))
+		ch.conn.socket.Fail(fmt.Errorf("the server did not answer %s: %w", m.ID(), ctx.Err()))
 	}
 	return nil, ch.conn.Err()
 }
@@ -132,7 +133,7 @@ func (ch *Channel) end(err error, farewell amqp.Method) {
 	c.mu.Lock()
 	ch.err = err
 	if farewell != nil { // before the number is free for another channel
-		c.enqueue(func(out []byte) []byte { return amqp.AppendMethod(out, ch.id, farewell) })
+		c.send(ch.id, farewell)
 	}
 	c.channels = slices.DeleteFunc(slices.Clone(c.channels), func(other *Channel) bool { return other == ch })
 	c.mu.Unlock()

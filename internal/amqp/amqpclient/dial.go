@@ -3,16 +3,15 @@ package amqpclient
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
-	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/clientsock"
 	"github.com/stowmq/stowmq/internal/version"
 )
 
@@ -21,52 +20,33 @@ const maxFrame = 128 << 10
 
 // Config says where and how to connect.
 type Config struct {
-	Addr string
-	TLS  *tls.Config // nil for a plain socket
+	Socket clientsock.Config
 
 	VHost, User, Password string
-	// AvoidsLoopback has Dial fail, before it sends anything, if the server would see a loopback address.
-	AvoidsLoopback bool
 	// Mechanisms are the SASL mechanisms that may be used, best first. The default is PLAIN, then AMQPLAIN.
 	Mechanisms []string
 	// Name is the connection's, as the server lists it.
 	Name string
 
 	Heartbeat time.Duration // 0 is none
-	// Timeout bounds Dial.
-	Timeout  time.Duration
-	FrameMax int // 0 is the most that both sides allow
+	FrameMax  int           // 0 is the most that both sides allow
 	// MaxBody is the size of the largest body that is kept: see Content.
 	MaxBody int
 }
 
 // Dial connects and logs in. A refusal by the server is an *amqp.Error.
 func Dial(ctx context.Context, cfg Config) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
-	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", cfg.Addr)
+	c := &Conn{frameMax: maxFrame, maxBody: cfg.MaxBody}
+	err := clientsock.Dial(ctx, cfg.Socket, func(s *clientsock.Socket) error {
+		c.socket = s
+		return c.handshake(&cfg)
+	})
 	if err != nil {
 		return nil, err
 	}
-	if local, ok := raw.LocalAddr().(*net.TCPAddr); ok && cfg.AvoidsLoopback && local.IP.IsLoopback() {
-		raw.Close()
-		return nil, errors.New("only a link that an administrator has set may log in as this user over loopback")
-	}
-	c := newConn(raw, cfg.MaxBody)
-	if cfg.TLS != nil {
-		c.socket = tls.Client(raw, cfg.TLS)
-	}
-	keep := context.AfterFunc(ctx, func() { raw.Close() })
-	err = c.handshake(&cfg)
-	if !keep() {
-		err = fmt.Errorf("the server did not complete the handshake: %w", ctx.Err())
-	}
-	if err != nil {
-		raw.Close()
-		return nil, err
-	}
-	c.running.Go(c.read)
-	c.running.Go(c.write)
+	c.socket.Start(clientsock.Protocol{
+		Read: c.read, Written: c.wakeChannels, Heartbeat: amqp.AppendHeartbeat(nil), SendEvery: cfg.Heartbeat, Patience: 2 * cfg.Heartbeat,
+	})
 	return c, nil
 }
 
@@ -96,13 +76,12 @@ func (c *Conn) handshake(cfg *Config) error {
 		ChannelMax: c.channelMax, FrameMax: uint32(c.frameMax), Heartbeat: uint16(cfg.Heartbeat / time.Second),
 	})
 	_, err = exchange[*amqp.ConnectionOpenOk](c, amqp.AppendMethod(tuned, 0, &amqp.ConnectionOpen{VirtualHost: cfg.VHost}))
-	c.heartbeat = cfg.Heartbeat
 	return err
 }
 
 // exchange sends one step of the handshake, and reads the server's next.
 func exchange[M amqp.Method](c *Conn, request []byte) (reply M, err error) {
-	if _, err := c.socket.Write(request); err != nil {
+	if _, err := c.socket.Direct().Write(request); err != nil {
 		return reply, err
 	}
 	f, err := c.nextFrame()
@@ -120,7 +99,7 @@ func exchange[M amqp.Method](c *Conn, request []byte) (reply M, err error) {
 		return wanted, nil
 	}
 	if closing, ok := m.(*amqp.ConnectionClose); ok {
-		_, _ = c.socket.Write(amqp.AppendMethod(nil, 0, &amqp.ConnectionCloseOk{})) // a courtesy
+		_, _ = c.socket.Direct().Write(amqp.AppendMethod(nil, 0, &amqp.ConnectionCloseOk{})) // a courtesy
 		return reply, refusal(amqp.CloseReason(*closing))
 	}
 	return reply, errNotAMQP

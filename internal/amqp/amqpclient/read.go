@@ -4,25 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/clientsock"
 )
-
-// A chunk is larger while reads fill it, and smaller while they do not.
-const minChunk, maxChunk = 8 << 10, 256 << 10
-
-// input is read into chunks that are never reused, so a message can stay where it lies.
-type input struct {
-	unread    []byte // its capacity is the rest of the chunk
-	chunkSize int
-	lastRead  int
-	maxBody   int
-	// last is the channel of the last frame, or nil.
-	last *Channel
-}
 
 // partial is a message whose frames have not all arrived.
 type partial struct {
@@ -40,7 +26,7 @@ func (c *Conn) read() {
 			err = c.handle(f)
 		}
 	}
-	c.fail(err)
+	c.socket.Fail(err)
 	for _, ch := range c.openChannels() {
 		ch.end(c.Err(), nil)
 	}
@@ -48,49 +34,18 @@ func (c *Conn) read() {
 
 func (c *Conn) nextFrame() (amqp.Frame, error) {
 	for {
-		f, size, err := amqp.ParseFrame(c.in.unread, c.frameMax+amqp.FrameOverhead) // some servers bound only the payload
+		f, size, err := amqp.ParseFrame(c.socket.Unread(), c.frameMax+amqp.FrameOverhead) // some servers bound only the payload
 		if size > 0 || err != nil {
-			c.in.unread = c.in.unread[size:]
+			c.socket.Consume(size)
 			return f, err
 		}
-		c.endRead()
-		if err := c.fill(); err != nil {
+		for _, ch := range c.openChannels() {
+			c.socket.Pause(ch.handler.EndRead())
+		}
+		if err := c.socket.Fill(); err != nil {
 			return f, err
 		}
 	}
-}
-
-func (c *Conn) endRead() {
-	for _, ch := range c.openChannels() {
-		if resume := ch.handler.EndRead(); resume != nil {
-			select {
-			case <-resume:
-			case <-c.ended:
-			}
-		}
-	}
-}
-
-func (c *Conn) fill() error {
-	in := &c.in
-	if cap(in.unread)-len(in.unread) < minChunk/8 {
-		in.chunkSize = min(max(4*in.lastRead, in.chunkSize/2, minChunk), maxChunk)
-		in.unread = append(make([]byte, 0, 2*len(in.unread)+in.chunkSize), in.unread...)
-	}
-	if c.heartbeat > 0 {
-		_ = c.socket.SetReadDeadline(time.Now().Add(2 * c.heartbeat)) // the read fails too
-	}
-	n, err := c.socket.Read(in.unread[len(in.unread):cap(in.unread)])
-	in.unread, in.lastRead = in.unread[:len(in.unread)+n], n
-	switch {
-	case n > 0, err == nil:
-		return nil
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("the server has sent no heartbeat for %v", 2*c.heartbeat)
-	case errors.Is(err, io.EOF):
-		return errors.New("the server has closed the socket")
-	}
-	return fmt.Errorf("the connection is lost: %w", err)
 }
 
 func (c *Conn) handle(f amqp.Frame) error {
@@ -99,12 +54,12 @@ func (c *Conn) handle(f amqp.Frame) error {
 		return nil
 	case f.Channel == 0 && f.Type == amqp.FrameMethod:
 		return c.handleMethod(f.Payload)
-	case c.in.last != nil && c.in.last.id == f.Channel:
-		return c.in.last.handle(f)
+	case c.lastRead != nil && c.lastRead.id == f.Channel:
+		return c.lastRead.handle(f)
 	}
 	for _, ch := range c.openChannels() {
 		if ch.id == f.Channel {
-			c.in.last = ch
+			c.lastRead = ch
 			return ch.handle(f)
 		}
 	}
@@ -121,11 +76,11 @@ func (c *Conn) handleMethod(payload []byte) error {
 	case *amqp.ConnectionUnblocked:
 		c.setBlocked("")
 	case *amqp.ConnectionCloseOk:
-		return ErrClosed
+		return clientsock.ErrClosed
 	case *amqp.ConnectionClose:
 		// Output that waits is of no use now, and the answer is only a courtesy.
-		_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
-		_, _ = c.socket.Write(amqp.AppendMethod(nil, 0, &amqp.ConnectionCloseOk{}))
+		_ = c.socket.Direct().SetWriteDeadline(time.Now().Add(time.Second))
+		_, _ = c.socket.Direct().Write(amqp.AppendMethod(nil, 0, &amqp.ConnectionCloseOk{}))
 		return refusal(amqp.CloseReason(*m))
 	default:
 		return fmt.Errorf("%w: %s", errUnasked, m.ID())
@@ -155,7 +110,7 @@ func (ch *Channel) handle(f amqp.Frame) error {
 		}
 		p.Props, p.Size, p.missing, p.awaits = header.Properties, header.BodySize, header.BodySize, amqp.FrameBody
 	default:
-		if err := p.addBody(f.Payload, ch.conn.in.maxBody); err != nil {
+		if err := p.addBody(f.Payload, ch.conn.maxBody); err != nil {
 			return err
 		}
 	}
@@ -205,7 +160,7 @@ func (ch *Channel) handleMethod(payload []byte) error {
 	case *amqp.BasicReturn:
 		ch.partial = partial{Content: Content{IsReturn: true, Route: amqp.AppendRoute(nil, m.Exchange, m.RoutingKey)}, awaits: amqp.FrameHeader}
 	case *amqp.ChannelClose:
-		ch.conn.in.last = nil
+		ch.conn.lastRead = nil
 		ch.end(refusal(amqp.CloseReason(*m)), &amqp.ChannelCloseOk{})
 	default:
 		if !ch.awaited.CompareAndSwap(uint32(m.ID()), 0) {

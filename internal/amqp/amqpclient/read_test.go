@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/clientsock"
 )
 
 const testMaxBody = 300 << 10
@@ -41,7 +42,8 @@ func (r *recorder) Content(c *Content) error {
 
 // play returns the messages that a connection with one channel makes of its input, and how that channel ends.
 func play(input []byte, piece int) ([]Content, error) {
-	c, r := newConn(script{input: bytes.NewReader(input), piece: piece}, testMaxBody), new(recorder)
+	socket := clientsock.New(script{input: bytes.NewReader(input), piece: piece})
+	c, r := &Conn{socket: socket, frameMax: maxFrame, maxBody: testMaxBody}, new(recorder)
 	ch := &Channel{conn: c, id: 1, handler: r, ended: make(chan struct{})}
 	c.channels = []*Channel{ch}
 	c.read()
@@ -55,7 +57,7 @@ func delivery(body []byte) []byte {
 func TestBodiesStayWholeHoweverTheyAreRead(t *testing.T) {
 	var input []byte
 	var bodies [][]byte
-	for i, size := range []int{0, 1, minChunk, maxFrame, 10, testMaxBody, testMaxBody + 1, 10} {
+	for i, size := range []int{0, 1, 8 << 10, maxFrame, 10, testMaxBody, testMaxBody + 1, 10} {
 		bodies = append(bodies, bytes.Repeat([]byte{byte(i)}, size))
 		input = append(input, delivery(bodies[i])...)
 	}
@@ -90,7 +92,7 @@ func TestSilentServerIsGivenUp(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer listener.Close()
-	cfg := Config{Addr: listener.Addr().String(), Timeout: 20 * time.Millisecond, Heartbeat: 10 * time.Millisecond}
+	cfg := Config{Socket: clientsock.Config{Addr: listener.Addr().String(), Timeout: 20 * time.Millisecond}, Heartbeat: 10 * time.Millisecond}
 	_, err = Dial(t.Context(), cfg)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 
@@ -102,10 +104,10 @@ func TestSilentServerIsGivenUp(t *testing.T) {
 			socket.Close()
 		}
 	}()
-	cfg.Timeout = time.Minute
+	cfg.Socket.Timeout = time.Minute
 	c, err := Dial(t.Context(), cfg)
 	require.NoError(t, err)
-	<-c.ended
+	<-c.socket.Ended()
 	assert.ErrorContains(t, c.Close(t.Context()), "no heartbeat")
 }
 

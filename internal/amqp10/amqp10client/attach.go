@@ -134,7 +134,8 @@ func (h handshake) attach(cfg *Config, l *Link) error {
 	if cfg.Role == amqp10.Sender {
 		attach.Target.Address = cfg.Address
 	} else {
-		attach.Source.Address = cfg.Address
+		// Some servers would otherwise drop what is unsettled when the link ends.
+		attach.Source.Address, attach.Source.DefaultOutcome.Kind = cfg.Address, amqp10.DescriptorReleased
 	}
 	if err := h.call(attach.AppendFrame(nil, 0), amqp10.DescriptorAttach, attach.Decode); err != nil {
 		return err

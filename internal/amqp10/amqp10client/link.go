@@ -20,6 +20,9 @@ const (
 // ErrEnded is wrapped by the error of a link, session or connection that the server has ended.
 var ErrEnded = errors.New("the server has ended")
 
+// ErrDetached is an ErrEnded of the link or its session. The server itself is there, and has refused something.
+var ErrDetached = fmt.Errorf("%w", ErrEnded)
+
 // ErrClosed is what Read returns for the answer to Close.
 var ErrClosed = errors.New("the connection has been closed")
 
@@ -256,6 +259,7 @@ func ending(f *amqp10.Frame) error {
 	var what string
 	var reason *amqp10.Error
 	var err error
+	ended := ErrDetached
 	switch f.Kind {
 	case amqp10.DescriptorDetach:
 		var detach amqp10.Detach
@@ -268,7 +272,7 @@ func ending(f *amqp10.Frame) error {
 	case amqp10.DescriptorClose:
 		var closing amqp10.Close
 		err = closing.Decode(f.Fields)
-		what, reason = "connection", closing.Error
+		what, reason, ended = "connection", closing.Error, ErrEnded
 	default:
 		return fmt.Errorf("the server has sent the performative %#x unasked", uint64(f.Kind))
 	}
@@ -276,7 +280,7 @@ func ending(f *amqp10.Frame) error {
 	case err != nil:
 		return err
 	case reason == nil:
-		return fmt.Errorf("%w the %s", ErrEnded, what)
+		return fmt.Errorf("%w the %s", ended, what)
 	}
-	return fmt.Errorf("%w the %s: %w", ErrEnded, what, reason)
+	return fmt.Errorf("%w the %s: %w", ended, what, reason)
 }

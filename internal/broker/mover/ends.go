@@ -15,6 +15,8 @@ type Delivery struct {
 	Route       amqp.Route
 	Props, Body []byte
 	Redelivered bool
+	// Failures is the delivery-count that a source over AMQP 1.0 has sent, which Props do not hold.
+	Failures uint32
 	// IsMoved is set for a dead letter of this broker, whose copy is no duplicate of its publish.
 	IsMoved bool
 	// HasOwnUserID is set by a Rewrite if this broker has checked the user_id when it took the

@@ -82,6 +82,7 @@ type linkView struct {
 
 type linkEndView struct {
 	URI      string  `json:"uri"`
+	Address  string  `json:"address,omitempty"`
 	Queue    string  `json:"queue,omitempty"`
 	Exchange *string `json:"exchange,omitempty"`
 	Key      *string `json:"routing_key,omitempty"`
@@ -113,7 +114,7 @@ func listLinks(c *call) error {
 }
 
 func (c *call) viewLink(s links.Status) linkView {
-	end := func(e links.EndStatus) linkEndView { return linkEndView{e.URI, e.Queue, e.Exchange, e.Key} }
+	end := func(e links.EndStatus) linkEndView { return linkEndView{e.URI, e.Address, e.Queue, e.Exchange, e.Key} }
 	v := linkView{
 		Kind: s.Kind, VHost: s.VHost, Name: s.Name, Upstream: s.Federation.Upstream, Policy: s.Federation.Policy,
 		Node: s.Node, State: s.State, Reason: s.Reason, Source: end(s.Source), Destination: end(s.Destination), linkFigures: figuresOf(s),

@@ -86,8 +86,8 @@ func TestWhoMayWatchAndManageLinks(t *testing.T) {
 	monitor.want(404, "DELETE shovels/vhost/%2F/s/restart", "")
 	r.Equal([]string{"hidden"}, r.names("parameters"))
 
-	r.importStopped("shovel", "newer", shovel(`"dest-protocol":"amqp10"`))
-	r.Contains(r.want(400, "DELETE shovels/vhost/%2F/newer/restart", "").body, "AMQP 1.0")
+	r.importStopped("shovel", "newer", `{"src-uri":"amqp://","src-queue":"in","dest-uri":"amqp://","dest-protocol":"amqp10","dest-address":"/queues/out"}`)
+	r.Contains(r.want(400, "DELETE shovels/vhost/%2F/newer/restart", "").body, "needs a host")
 }
 
 func TestProtectedShovelGoesOnlyWithItsParameter(t *testing.T) {

@@ -25,11 +25,13 @@ type shovelView struct {
 type runningShovel struct {
 	SourceURI           string  `json:"src_uri"`
 	SourceProtocol      string  `json:"src_protocol"`
+	SourceAddress       string  `json:"src_address,omitempty"`
 	SourceQueue         string  `json:"src_queue,omitempty"`
 	SourceExchange      *string `json:"src_exchange,omitempty"`
 	SourceKey           *string `json:"src_exchange_key,omitempty"`
 	DestinationURI      string  `json:"dest_uri"`
 	DestinationProtocol string  `json:"dest_protocol"`
+	DestinationAddress  string  `json:"dest_address,omitempty"`
 	DestinationQueue    string  `json:"dest_queue,omitempty"`
 	DestinationExchange *string `json:"dest_exchange,omitempty"`
 	DestinationKey      *string `json:"dest_exchange_key,omitempty"`
@@ -73,6 +75,7 @@ func viewShovel(s links.Status) shovelView {
 	v.runningShovel = &runningShovel{
 		SourceURI: from.URI, SourceProtocol: from.Protocol, SourceQueue: from.Queue, SourceExchange: from.Exchange, SourceKey: from.Key,
 		DestinationURI: to.URI, DestinationProtocol: to.Protocol, DestinationQueue: to.Queue, DestinationExchange: to.Exchange, DestinationKey: to.Key,
+		SourceAddress: from.Address, DestinationAddress: to.Address,
 		Remaining: remainingCount(s.Remaining), RemainingUnacked: remainingCount(unsent), BlockedStatus: v.State,
 	}
 	return v

@@ -60,8 +60,8 @@ func TestLinksThatCannotRun(t *testing.T) {
 	_, err := Import(b, []byte(invalid), Options{})
 	require.ErrorContains(t, err, "src-queue should be binary")
 
-	report := mustImport(t, b, withShovel(`"src-protocol": "amqp10"`), Options{})
-	assert.Contains(t, report.Warnings[0], "AMQP 1.0 is not supported")
+	report := mustImport(t, b, withShovel(`"src-protocol": "amqp10", "src-address": "/queues/q"`), Options{})
+	assert.Contains(t, report.Warnings[0], "needs a host")
 	bootWith(t, b, invalid)
 	mustImport(t, b, export(t, b.State(), ""), Options{})
 	assert.False(t, shovelMayRun(b))

@@ -32,7 +32,7 @@ func Check(component, name string, value json.RawMessage) ([]URI, error) {
 // InvalidError lists what is wrong with a parameter.
 type InvalidError struct {
 	Faults []string
-	// IsUnsupported is set if RabbitMQ could run the link, and StowMQ cannot.
+	// IsUnsupported is set if RabbitMQ would store the parameter, so that it must not stop an import.
 	IsUnsupported bool
 }
 

@@ -13,10 +13,13 @@ import (
 // The protocols of a shovel's ends.
 const (
 	ProtocolAMQP091 = "amqp091"
+	ProtocolAMQP10  = "amqp10"
 	// ProtocolLocal is this broker, whatever host the URI names.
-	ProtocolLocal  = "local"
-	protocolAMQP10 = "amqp10"
+	ProtocolLocal = "local"
 )
+
+// maxAddress has room for an exchange and a key, each of 255 percent-encoded bytes.
+const maxAddress = 2048
 
 // The values of Shovel.DeleteAfter that are no count.
 const (
@@ -46,6 +49,8 @@ type Shovel struct {
 type ShovelEnd struct {
 	URIs     []URI
 	Protocol string
+	// Address is all that an end of ProtocolAMQP10 has, and no other has one.
+	Address string
 	// Queue is empty if the end is an exchange.
 	Queue          string
 	QueueArguments amqp.Table
@@ -69,16 +74,6 @@ func ParseShovel(name string, value json.RawMessage) (*Shovel, error) {
 	if len(f.faults) > 0 {
 		return nil, f.finish()
 	}
-	s.Source.Protocol = enum(f, "src-protocol", ProtocolAMQP091, protocolAMQP10, ProtocolLocal)
-	s.Destination.Protocol = enum(f, "dest-protocol", ProtocolAMQP091, protocolAMQP10, ProtocolLocal)
-	if s.Source.Protocol == protocolAMQP10 || s.Destination.Protocol == protocolAMQP10 {
-		return nil, &InvalidError{IsUnsupported: true, Faults: []string{
-			"AMQP 1.0 is not supported: src-protocol and dest-protocol must be 'amqp091' or 'local', not 'amqp10'",
-		}}
-	}
-	if !f.has("src-exchange") && !f.has("src-queue") {
-		f.faultf("Must specify 'src-exchange' or 'src-queue'")
-	}
 	s.Source.read(f, "src-")
 	s.Destination.read(f, "dest-")
 	s.AckMode, s.ReconnectDelay = f.ackMode(), f.reconnectDelay()
@@ -87,13 +82,25 @@ func ParseShovel(name string, value json.RawMessage) (*Shovel, error) {
 	if s.DeleteAfter >= 0 && s.AckMode == NoAck {
 		f.faultf("Cannot specify 'no-ack' and numerical 'delete-after'")
 	}
-	s.ConsumerArguments = f.table("src-consumer-args", func(subject string, args amqp.Table) error {
-		_, err := policy.ParseConsumerArguments(subject, args)
-		return err
-	})
+	switch {
+	case s.Source.Protocol != ProtocolAMQP10:
+		s.ConsumerArguments = f.table("src-consumer-args", func(subject string, args amqp.Table) error {
+			_, err := policy.ParseConsumerArguments(subject, args)
+			return err
+		})
+	case s.DeleteAfter == QueueLength:
+		f.faultf(`src-delete-after should be a number or "never", since AMQP 1.0 does not tell the length of a queue`)
+	}
 	s.AddsForwardHeaders = f.boolean(f.spelling("dest-add-forward-headers", "add-forward-headers"))
 	s.AddsTimestampHeader = f.boolean(f.spelling("dest-add-timestamp-header", "add-timestamp-header"))
-	f.nested(f.spelling("dest-publish-properties", "publish-properties"), s.readProperties)
+	if s.Destination.Protocol == ProtocolAMQP10 {
+		// They would change the bare message. RabbitMQ too has ignored them since 4.2.
+		for _, key := range []string{"dest-properties", "dest-application-properties", "dest-message-annotations"} {
+			f.table(key, func(string, amqp.Table) error { return nil })
+		}
+	} else {
+		f.nested(f.spelling("dest-publish-properties", "publish-properties"), s.readProperties)
+	}
 	s.IsInternal = f.boolean("internal")
 	f.nested("internal_owner", func(owner *fields) {
 		owner.text("name")
@@ -103,10 +110,46 @@ func ParseShovel(name string, value json.RawMessage) (*Shovel, error) {
 	if err := f.finish(); err != nil {
 		return nil, err
 	}
+	for _, end := range []*ShovelEnd{&s.Source, &s.Destination} {
+		if end.Protocol == ProtocolAMQP10 && slices.ContainsFunc(end.URIs, URI.IsLocal) {
+			return nil, &InvalidError{IsUnsupported: true, Faults: []string{
+				"the URI of an 'amqp10' end needs a host. For this broker, use the protocol 'local' with a queue or an exchange",
+			}}
+		}
+	}
 	return s, nil
 }
 
 func (e *ShovelEnd) read(f *fields, prefix string) {
+	e.Protocol = enum(f, prefix+"protocol", ProtocolAMQP091, ProtocolAMQP10, ProtocolLocal)
+	if e.Protocol == ProtocolAMQP10 {
+		e.readAddress(f, prefix)
+	} else {
+		e.readQueueOrExchange(f, prefix)
+	}
+	e.IsPredeclared = f.boolean(prefix + "predeclared")
+}
+
+func (e *ShovelEnd) readAddress(f *fields, prefix string) {
+	e.URIs = f.uris(prefix + "uri")
+	for i := range e.URIs {
+		if err := e.URIs[i].readQuery10(); err != nil {
+			f.faultf("%suri is not a valid URI: %v", prefix, err)
+		}
+	}
+	key := prefix + "address"
+	f.require(key)
+	address, ok := read[string](f, key, "binary")
+	if ok && (address == "" || len(address) > maxAddress) {
+		f.faultf("%s should have 1 to %d bytes, actually had %d", key, maxAddress, len(address))
+	}
+	e.Address = address
+}
+
+func (e *ShovelEnd) readQueueOrExchange(f *fields, prefix string) {
+	if prefix == "src-" && !f.has("src-exchange") && !f.has("src-queue") {
+		f.faultf("Must specify 'src-exchange' or 'src-queue'")
+	}
 	if f.has(prefix+"exchange") && f.has(prefix+"queue") {
 		f.faultf("Cannot specify '%sexchange' and '%squeue'", prefix, prefix)
 	}
@@ -121,7 +164,6 @@ func (e *ShovelEnd) read(f *fields, prefix string) {
 		f.faultf("%squeue should not be empty", prefix)
 	}
 	e.Queue, e.QueueArguments = queue, f.table(prefix+"queue-args", policy.CheckQueueArguments)
-	e.IsPredeclared = f.boolean(prefix + "predeclared")
 	if exchange, ok := f.text(prefix + "exchange"); ok {
 		e.Exchange = &exchange
 	}

@@ -32,6 +32,34 @@ func TestLocalProtocolDialsNoHost(t *testing.T) {
 	assert.Equal(t, "shop", s.Source.URIs[0].VHost)
 }
 
+func TestEndsOverAMQP10(t *testing.T) {
+	parse := func(uri, more string) (*Shovel, error) {
+		return ParseShovel("s", fmt.Appendf(nil, `{"src-protocol": "amqp10", "src-uri": %q, "src-address": "/queues/q", "dest-uri": "amqp://"%s}`, uri, more))
+	}
+	for uri, want := range map[string]string{
+		"amqp://h":          "h [ANONYMOUS] 10s",
+		"amqp://u:p@h/shop": "vhost:shop [] 10s",
+		"amqps://h/shop?sasl=external&hostname=other&idle_time_out=1500": "other [EXTERNAL] 1.5s",
+	} {
+		s, err := parse(uri, "")
+		require.NoError(t, err, uri)
+		u := s.Source.URIs[0]
+		assert.Equal(t, want, fmt.Sprint(u.Hostname, " ", u.Mechanisms, " ", u.Heartbeat))
+	}
+	for want, given := range map[string][2]string{
+		"needs a host":                     {"amqp://", ""},
+		"sasl=plain needs a user":          {"amqp://h?sasl=plain", ""},
+		"sasl must be":                     {"amqp://h?sasl=none", ""},
+		"idle_time_out must be":            {"amqp://h?idle_time_out=-1", ""},
+		`Unrecognised terms ["src-queue"]`: {"amqp://h", `, "src-queue": "q"`},
+		"does not tell the length":         {"amqp://h", `, "src-delete-after": "queue-length"`},
+		`Key "dest-address" not found`:     {"amqp://h", `, "dest-protocol": "amqp10"`},
+	} {
+		_, err := parse(given[0], given[1])
+		assert.ErrorContains(t, err, want)
+	}
+}
+
 func TestShovelFaultsAreNamedWithoutPasswords(t *testing.T) {
 	for value, want := range map[string]string{
 		`"amqp://u:hunter2@h"`:           "s should be a JSON object",
@@ -54,7 +82,7 @@ func TestShovelFaultsAreNamedWithoutPasswords(t *testing.T) {
 		`{ENDS, "dest-queue-args": {"x-max-length": "many"}}`:  "x-max-length",
 		`{ENDS, "src-consumer-args": 1}`:                       "src-consumer-args should be a JSON object",
 		`{ENDS, "publish-properties": {"headers": {}}}`:        `Unrecognised terms ["headers"] in publish-properties`,
-		`{ENDS, "dest-protocol": "amqp10", "dest-address": 1}`: "AMQP 1.0 is not supported",
+		`{ENDS, "dest-protocol": "amqp10", "dest-address": 1}`: "dest-address should be binary",
 		`{"src-uri": []}`: "src-uri should be a URI or a list",
 		`{"src-uri": ["amqp://", "http://u:hunter2@h"]}`: "item 2 of src-uri is not a valid URI: it must begin with amqp://",
 	} {

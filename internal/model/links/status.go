@@ -83,7 +83,9 @@ type FederationStatus struct {
 type EndStatus struct {
 	// URI is the one in use, or else the first, as URI.String shows it.
 	URI, Protocol string
-	Queue         string
+	// Address is that of an end over AMQP 1.0, which has none of the rest.
+	Address string
+	Queue   string
 	// Exchange and Key are nil if the link names none.
 	Exchange, Key *string
 }

@@ -30,8 +30,11 @@ type URI struct {
 	Heartbeat  time.Duration // 0 is none
 	Timeout    time.Duration // of connecting
 	FrameMax   int           // 0 leaves it to the link
+	// Hostname is what the open of AMQP 1.0 names. It is empty for an end of another protocol.
+	Hostname string
 
 	shown      string
+	query      url.Values
 	namesVHost bool
 }
 
@@ -86,7 +89,7 @@ func ParseURI(text string) (URI, error) {
 	u := URI{
 		VHost: cmp.Or(strings.TrimPrefix(parsed.Path, "/"), "/"), User: parsed.User.Username(),
 		Heartbeat: defaultHeartbeat, Timeout: defaultTimeout,
-		shown: parsed.Scheme + "://" + parsed.Host + path, namesVHost: path != "",
+		shown: parsed.Scheme + "://" + parsed.Host + path, query: query, namesVHost: path != "",
 	}
 	u.Password, u.HasPassword = parsed.User.Password()
 	port = cmp.Or(parsed.Port(), port)
@@ -153,6 +156,33 @@ func (u *URI) readQuery(query url.Values) error {
 			return errors.New("auth_mechanism must be plain, amqplain or external")
 		}
 		u.Mechanisms = append(u.Mechanisms, mechanism)
+	}
+	return nil
+}
+
+// readQuery10 reads the keys that only an end over AMQP 1.0 has.
+func (u *URI) readQuery10() error {
+	u.Hostname, _, _ = net.SplitHostPort(u.Addr) // a URI without a host is refused
+	if u.namesVHost && u.VHost != "/" {
+		u.Hostname = "vhost:" + u.VHost
+	}
+	u.Hostname = cmp.Or(u.query.Get("hostname"), u.Hostname)
+	if u.query.Has("idle_time_out") {
+		milliseconds, err := strconv.ParseUint(u.query.Get("idle_time_out"), 10, 31)
+		if err != nil {
+			return fmt.Errorf("idle_time_out must be a whole number from 0 to %d", math.MaxInt32)
+		}
+		u.Heartbeat = time.Duration(milliseconds) * time.Millisecond
+	}
+	switch sasl := u.query.Get("sasl"); {
+	case sasl == "plain" && u.User == "":
+		return errors.New("sasl=plain needs a user")
+	case sasl == "plain", sasl == "external":
+		u.Mechanisms = []string{strings.ToUpper(sasl)}
+	case sasl == "anon", sasl == "" && u.User == "" && len(u.Mechanisms) == 0:
+		u.Mechanisms = []string{"ANONYMOUS"}
+	case sasl != "":
+		return errors.New("sasl must be plain, external or anon")
 	}
 	return nil
 }

@@ -61,3 +61,19 @@ func awaitHeld(t *testing.T, node *broker, reason string) {
 	t.Helper()
 	require.True(t, amqptest.Eventually(func() bool { return strings.Contains(node.log(), reason) }), "the shovel is not held for %q", reason)
 }
+
+func TestShovelsPassThroughRabbitMQOverAMQP10(t *testing.T) {
+	ours, theirs := startStowMQ(t), useRabbitMQ(t)
+	here, there := amqptest.Dial(t, ours.url), amqptest.Dial(t, theirs.url)
+	bodies := append([]string{string(amqptest.Noise(1, 300<<10))}, amqptest.Numbers(1, 3000)...)
+	here.Send("", here.DurableQueue("in", amqp.Table{"x-delivery-limit": 0}), bodies...)
+	here.DurableQueue("out", nil)
+	there.DurableExchange("hop", "fanout", nil)
+	Call(t, ours.httpURL, "PUT parameters/shovel/%2F/push", fmt.Sprintf(
+		`{"value": {"src-uri": "amqp://", "src-queue": "in", "dest-protocol": "amqp10", "dest-uri": %q, "dest-address": "/exchanges/hop"}}`, theirs.url))
+	awaitHeld(t, ours, "to no queue")
+	there.Bind(there.DurableQueue("hop", nil), "", "hop")
+	Call(t, ours.httpURL, "PUT parameters/shovel/%2F/pull", fmt.Sprintf(
+		`{"value": {"src-protocol": "amqp10", "src-uri": %q, "src-address": "/queues/hop", "dest-uri": "amqp://", "dest-queue": "out"}}`, theirs.url))
+	here.Expect("out", bodies...)
+}

@@ -29,7 +29,7 @@ const (
 	shovelColumns = `name pending type state source=src_uri destination=dest_uri vhost last_changed=timestamp termination_reason=reason
 		destination_protocol=dest_protocol source_protocol=src_protocol source_queue=src_queue destination_queue=dest_queue remaining remaining_unacked forwarded
 		source_exchange=src_exchange source_exchange_key=src_exchange_key destination_exchange=dest_exchange destination_exchange_key=dest_exchange_key
-		node backlog held_up_by`
+		node backlog held_up_by source_address=src_address destination_address=dest_address`
 	federationColumns = `error id status type exchange queue uri vhost consumer_tag last_changed=timestamp local_connection upstream_exchange upstream_queue upstream
 		node forwarded backlog held_up_by`
 )
