@@ -72,11 +72,16 @@ func (b *Broker) planLocked(build func(*topology.Plan) error) (*topology.Plan, e
 
 // Preview returns the changes that Change would make.
 func (b *Broker) Preview(build func(*topology.Plan) error) ([]topology.Change, error) {
-	b.changing.Lock()
-	plan := b.newPlan()
-	b.changing.Unlock()
+	_, plan := b.draft()
 	err := build(plan)
 	return plan.Changes, err
+}
+
+// draft returns a plan that will be thrown away, and the state that it starts from.
+func (b *Broker) draft() (*topology.State, *topology.Plan) {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	return b.State(), b.newPlan()
 }
 
 func (b *Broker) newPlan() *topology.Plan {

@@ -31,6 +31,8 @@ type Client struct {
 	identity *durability.Client
 	// pinned is the queue that takes all its publishes, or nil. See Pin.
 	pinned []byte
+	// review is nil unless SubmitTo has set it.
+	review *Review
 
 	// consumers holds each *Subscription from Consume until its Cancel.
 	consumers sync.Map

@@ -114,10 +114,9 @@ func (t *clientTable) review(state *topology.State) {
 	compiled := make(map[holder]*auth.Grants)
 	for _, c := range clients {
 		h := holder{c.vhost.name, c.user}
-		p := c.Principal()
-		hasInternalRights := p != nil && p.HasInternalRights()
-		grants, ok := compiled[h]
-		if hasInternalRights {
+		standing := c.standing()
+		if standing.HasOwnRights {
+			grants, ok := compiled[h]
 			if !ok {
 				grants = c.broker.grantsOf(state, h.vhost, h.user)
 				compiled[h] = grants
@@ -128,14 +127,33 @@ func (t *clientTable) review(state *topology.State) {
 				c.reviewConsumers()
 			}
 		}
-		switch {
-		case state.VHost(h.vhost) == nil:
-			c.evict(amqp.Errorf(amqp.ConnectionForced, "vhost '%s' is deleted", h.vhost))
-		case p == nil:
-		case (hasInternalRights || p.Authn == auth.Internal) && state.User(h.user) == nil:
-			c.evict(amqp.Errorf(amqp.ConnectionForced, "user '%s' is deleted", h.user))
-		case hasInternalRights && grants == nil:
-			c.evict(amqp.Errorf(amqp.ConnectionForced, "user '%s' has no permission in vhost '%s' any more", h.user, h.vhost))
+		if why := standing.eviction(state); why != nil {
+			c.evict(why)
 		}
 	}
+}
+
+// Standing is what decides whether a connected client may stay.
+type Standing struct {
+	VHost, User string
+	// HasOwnLogin and HasOwnRights are set if they come from the broker's own users, and not from a back end.
+	HasOwnLogin, HasOwnRights bool
+}
+
+func (c *Client) standing() Standing {
+	p := c.Principal()
+	return Standing{c.vhost.name, c.user, p != nil && p.Authn == auth.Internal, p != nil && p.HasInternalRights()}
+}
+
+// eviction returns why a state has no place for the client, or nil.
+func (s Standing) eviction(state *topology.State) *amqp.Error {
+	switch {
+	case state.VHost(s.VHost) == nil:
+		return amqp.Errorf(amqp.ConnectionForced, "vhost '%s' is deleted", s.VHost)
+	case (s.HasOwnRights || s.HasOwnLogin) && state.User(s.User) == nil:
+		return amqp.Errorf(amqp.ConnectionForced, "user '%s' is deleted", s.User)
+	case s.HasOwnRights && state.Permission(s.VHost, s.User) == nil:
+		return amqp.Errorf(amqp.ConnectionForced, "user '%s' has no permission in vhost '%s' any more", s.User, s.VHost)
+	}
+	return nil
 }

@@ -49,7 +49,7 @@ func (c *Client) readable(name string) (*queue.Queue, error) {
 	return q, c.mayTouch(q.Definition())
 }
 
-// Purge discards a queue's ready messages and returns how many there were.
+// Purge discards a queue's ready and waiting messages, and returns how many there were.
 func (c *Client) Purge(name string) (int64, error) {
 	q, err := c.readable(name)
 	if err != nil {
@@ -57,6 +57,9 @@ func (c *Client) Purge(name string) (int64, error) {
 	}
 	if def := q.Definition(); def.IsStream() {
 		return 0, topology.NotOfStreams("queue.purge", def)
+	}
+	if err := c.reviewPurge(q); err != nil {
+		return 0, err
 	}
 	count, err := q.Backend().Purge(context.Background())
 	wasGone := errors.Is(err, lazyqueue.ErrDeleted)

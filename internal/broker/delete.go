@@ -21,7 +21,11 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error)
 	if q == nil || err != nil {
 		return 0, err
 	}
-	return c.broker.deleteQueue(c.by, q, queue.Conditions{IfUnused: ifUnused, IfEmpty: ifEmpty})
+	conditions := queue.Conditions{IfUnused: ifUnused, IfEmpty: ifEmpty}
+	if err := c.reviewDeletion(q, conditions); err != nil {
+		return 0, err
+	}
+	return c.broker.deleteQueue(c.by, q, conditions)
 }
 
 // DeleteQueueOverAMQP is DeleteQueue as RabbitMQ's clients know it: for a
@@ -49,7 +53,7 @@ func (c *Client) deletableQueue(name string) (*queue.Queue, error) {
 	if q != nil && !q.Definition().Durable && strings.HasPrefix(name, topology.GeneratedPrefix) {
 		return q, c.mayTouch(q.Definition())
 	}
-	err := c.change(func(plan *topology.Plan) error {
+	err := c.broker.Change(c.by, func(plan *topology.Plan) error {
 		q = c.vhost.Queue(name)
 		return c.mayTouch(plan.Queue(c.vhost.name, name))
 	})

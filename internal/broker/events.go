@@ -70,8 +70,10 @@ func (b *Broker) recordRefusedVHost(user *auth.Principal, vhost string, why erro
 // Actor returns who the client is, for the events of what it does.
 func (c *Client) Actor() event.Actor { return c.by }
 
-// change is Broker.Change on the client's behalf.
-func (c *Client) change(build func(*topology.Plan) error) error { return c.broker.Change(c.by, build) }
+// change is Broker.ChangeReviewed on the client's behalf.
+func (c *Client) change(build func(*topology.Plan) error) error {
+	return c.broker.ChangeReviewed(c.by, c.review, build)
+}
 
 // recordOnQueue records what the client has done to a queue's messages. If that has
 // failed, it may have been done to more than were counted.

@@ -8,70 +8,108 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 // countingLimit is how long a change may wait for its losses to be counted.
 const countingLimit = 2 * time.Second
 
-// threat is a live queue that a plan may take messages from.
-type threat struct {
-	queue *queue.Queue
-	// next is what the queue's options would be. It is nil if the queue would be deleted.
+// target is a live queue that an action does something to.
+type target struct {
+	queue  *queue.Queue
+	effect preview.Effect
+	// next is what the options of an altered queue would be.
 	next *policy.QueueOptions
 }
 
 // Losses returns the messages that a plan would remove if it were carried out now: by
-// deleting queues, and by giving them a shorter length limit or TTL. It changes nothing,
+// deleting queues, and by giving them stricter options. It changes nothing,
 // and may wait for other nodes and for the disk.
 func (b *Broker) Losses(ctx context.Context, plan *topology.Plan) []event.Loss {
-	threats := b.threats(plan)
-	if len(threats) == 0 {
+	targets := b.targets(plan, removesAtOnce)
+	if len(targets) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, countingLimit)
 	defer cancel()
-	queues := make([]*queue.Queue, len(threats))
-	for i, t := range threats {
-		queues[i] = t.queue
-	}
-	b.RefreshStats(ctx, queues)
 	var losses []event.Loss
-	for _, t := range threats {
-		if l := b.count(ctx, t); l.Messages > 0 || l.MayBeMore {
+	for _, c := range (&counter{Broker: b}).countAll(ctx, targets) {
+		l := event.Loss{Queue: c.Queue, Messages: c.Lost, MayBeMore: c.MayBeMore}
+		if c.New != nil {
+			l.Policies = []string{c.New.Policy, c.New.Operator, c.Old.Policy, c.Old.Operator}
+		}
+		if l.Messages > 0 || l.MayBeMore {
 			losses = append(losses, l)
 		}
 	}
 	return losses
 }
 
-func (b *Broker) count(ctx context.Context, t threat) event.Loss {
+// counter counts what an action takes from queues. Unless it has a forecast, it counts as
+// lost all that would leave them at once, which is what an event says.
+type counter struct {
+	*Broker
+	forecast *forecast
+}
+
+func (c *counter) countAll(ctx context.Context, targets []target) []preview.QueueCost {
+	queues := make([]*queue.Queue, len(targets))
+	for i, t := range targets {
+		queues[i] = t.queue
+	}
+	c.RefreshStats(ctx, queues)
+	costs := make([]preview.QueueCost, len(targets))
+	for i, t := range targets {
+		costs[i] = c.count(ctx, t)
+	}
+	return costs
+}
+
+func (c *counter) count(ctx context.Context, t target) preview.QueueCost {
 	q, stats := t.queue, t.queue.Stats()
-	loss := event.Loss{Queue: q.Definition(), MayBeMore: !q.Available()}
-	if t.next == nil {
-		loss.Messages = stats.Total().Count + stats.Dying
-		return loss
+	cost := preview.QueueCost{Queue: q.Definition(), Effect: t.effect}
+	cost.MayBeMore = !q.Available()
+	switch t.effect {
+	case preview.Deleted:
+		loseAll(&cost, &stats)
+		cost.ConsumersCutOff = int64(stats.Consumers)
+	case preview.Purged:
+		cost.Lost, cost.Waiting = stats.Ready.Count+stats.Waiting.Count, stats.Waiting.Count
+	default:
+		cost.Old, cost.New = q.Options(), t.next
+		cost.MayBeMore = cost.MayBeMore && mayRemove(cost.New, cost.Old)
+		if dropsHeldDeadLetters(cost.New, cost.Old) {
+			cost.Lost, cost.HeldDeadLetters = stats.DeadLetters.Count, stats.DeadLetters.Count
+		}
+		if stats.Ready.Count > 0 && isStricter(&cost.New.Settings, &cost.Old.Settings) {
+			c.countExcessOf(ctx, q, &cost)
+		}
+		if c.forecast != nil {
+			c.forecast.addLaterLosses(&cost, &stats)
+		}
 	}
-	loss.Policies = []string{t.next.Policy, t.next.Operator, q.Options().Policy, q.Options().Operator}
-	if stats.Ready.Count > 0 {
-		r, err := b.ask(ctx, q, request{Excess: &t.next.Settings})
-		loss.Messages, loss.MayBeMore = r.Excess.Count, err != nil || r.Excess.IsPartial
-	}
-	return loss
+	return cost
 }
 
-// excess is the answer to a request.Excess.
-type excess struct {
-	Count     int64
-	IsPartial bool
+func (c *counter) countExcessOf(ctx context.Context, q *queue.Queue, cost *preview.QueueCost) {
+	question := &excessQuestion{Settings: cost.New.Settings}
+	if c.forecast != nil {
+		question = questionAhead(cost.New)
+	}
+	r, err := c.ask(ctx, q, request{Excess: question})
+	cost.Lost += r.Excess.Count
+	cost.MayBeMore = err != nil || r.Excess.IsPartial
+	if c.forecast != nil {
+		cost.DeadLettered = c.forecast.kept(ctx, cost.New, r.Excess)
+		cost.Lost -= cost.DeadLettered
+	}
 }
 
-// countExcess stops in time for the part that it has counted to reach the node that has asked.
-func countExcess(ctx context.Context, s *queue.Server, settings policy.Settings) excess {
-	ctx, cancel := context.WithTimeout(ctx, countingLimit/2)
-	defer cancel()
-	count, err := s.Excess(ctx, settings)
-	return excess{count, err != nil}
+func loseAll(cost *preview.QueueCost, stats *lazyqueue.Stats) {
+	cost.Lost, cost.DeadLettered, cost.AtRisk = stats.Total().Count+stats.Dying, 0, 0
+	cost.Unacked, cost.Waiting, cost.HeldDeadLetters = stats.Held.Count, stats.Waiting.Count, stats.DeadLetters.Count
 }
 
 // changesRules tells whether a change can give a queue other options.
@@ -86,7 +124,8 @@ func changesRules(c topology.Change) bool {
 	return false
 }
 
-func (b *Broker) threats(plan *topology.Plan) (threats []threat) {
+// targets returns the queues that a plan deletes, and those that it alters in a way that matters.
+func (b *Broker) targets(plan *topology.Plan, matters func(next *topology.Queue, options *policy.QueueOptions, q *queue.Queue) bool) (targets []target) {
 	var ruled []string // the vhosts whose policies change
 	var altered []*topology.Queue
 	for _, c := range plan.Changes {
@@ -96,48 +135,74 @@ func (b *Broker) threats(plan *topology.Plan) (threats []threat) {
 				ruled = append(ruled, r.VHost)
 			}
 		case *topology.Queue:
-			if changesRules(c) {
-				altered = append(altered, r)
-			} else if c.New == nil {
+			switch old, existed := c.Old.(*topology.Queue); {
+			case c.New == nil:
 				if q := b.QueueByID(r.ID); q != nil {
-					threats = append(threats, threat{queue: q})
+					targets = append(targets, target{queue: q, effect: preview.Deleted})
+				}
+			case changesRules(c), existed && old.Durable != r.Durable && !r.IsHolding():
+				altered = append(altered, r)
+			}
+		}
+	}
+	consider := func(vhost string, defs ...*topology.Queue) {
+		policies := policiesAfter(plan, vhost)
+		for _, def := range defs {
+			if q := b.QueueByID(def.ID); q != nil {
+				if next := optionsUnder(policies, def); matters(def, next, q) {
+					targets = append(targets, target{q, preview.Altered, next})
 				}
 			}
 		}
 	}
 	for _, def := range altered {
 		if !slices.Contains(ruled, def.VHost) {
-			threats = append(threats, b.tightened(plan, def.VHost, def)...)
+			consider(def.VHost, def)
 		}
 	}
 	for _, vhost := range ruled {
-		threats = append(threats, b.tightened(plan, vhost, slices.Collect(plan.Queues(vhost))...)...)
+		consider(vhost, slices.Collect(plan.Queues(vhost))...)
 	}
-	return threats
+	return targets
 }
 
-// tightened returns those of a vhost's queues to which a plan gives a stricter limit.
-func (b *Broker) tightened(plan *topology.Plan, vhost string, defs ...*topology.Queue) (threats []threat) {
-	policies := plan.PolicySet(vhost, func(string, error) {}) // applying the plan tells of those
-	for _, def := range defs {
-		q := b.QueueByID(def.ID)
-		if q == nil {
-			continue
-		}
-		next := policy.ForQueue(def.Type, def.Arguments.Table(), policies.Applied(def.Type, def.Name))
-		if isStricter(&next.Settings, &q.Options().Settings) {
-			threats = append(threats, threat{q, next})
-		}
-	}
-	return threats
+func policiesAfter(plan *topology.Plan, vhost string) *topology.PolicySet {
+	return plan.PolicySet(vhost, func(string, error) {}) // applying the plan tells of those
+}
+
+func optionsUnder(policies *topology.PolicySet, def *topology.Queue) *policy.QueueOptions {
+	return policy.ForQueue(def.Type, def.Arguments.Table(), policies.Applied(def.Type, def.Name))
+}
+
+func removesAtOnce(_ *topology.Queue, next *policy.QueueOptions, q *queue.Queue) bool {
+	now := q.Options()
+	return isStricter(&next.Settings, &now.Settings) || dropsHeldDeadLetters(next, now)
+}
+
+// mayRemove tells whether new options remove messages that the present ones keep, at once or later.
+func mayRemove(next, now *policy.QueueOptions) bool {
+	return isStricter(&next.Settings, &now.Settings) || dropsHeldDeadLetters(next, now) ||
+		isLower(next.Expires, now.Expires) || isLower(next.DeliveryLimit, now.DeliveryLimit)
+}
+
+func isLower(next, now int64) bool {
+	return next != policy.Unset && (now == policy.Unset || next < now)
 }
 
 func isStricter(next, now *policy.Settings) bool {
-	isLower := func(next, now int64) bool { return next != policy.Unset && (now == policy.Unset || next < now) }
+	return isLower(next.MessageTTL, now.MessageTTL) || isShorter(next, now)
+}
+
+func isShorter(next, now *policy.Settings) bool {
 	length, bytes := now.MaxLength, now.MaxBytes
 	if now.Overflow != policy.DropHead { // such a queue may be over its limit
 		length, bytes = policy.Unset, policy.Unset
 	}
-	return isLower(next.MessageTTL, now.MessageTTL) ||
-		next.Overflow == policy.DropHead && (isLower(next.MaxLength, length) || isLower(next.MaxBytes, bytes))
+	return next.Overflow == policy.DropHead && (isLower(next.MaxLength, length) || isLower(next.MaxBytes, bytes))
 }
+
+func dropsHeldDeadLetters(next, now *policy.QueueOptions) bool {
+	return holdsDeadLetters(now) && !holdsDeadLetters(next)
+}
+
+func holdsDeadLetters(o *policy.QueueOptions) bool { return o.DeadLetter && o.HoldDeadLetters }

@@ -7,16 +7,14 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
-	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
 // request is a queue.Request. One of its exported fields is set, and they are how it
 // travels between nodes.
 type request struct {
-	Browse  *queue.Window `json:",omitempty"`
-	Redrive *redriveStep  `json:",omitempty"`
-	// Excess asks what these settings would remove.
-	Excess *policy.Settings `json:",omitempty"`
+	Browse  *queue.Window   `json:",omitempty"`
+	Redrive *redriveStep    `json:",omitempty"`
+	Excess  *excessQuestion `json:",omitempty"`
 
 	broker   *Broker
 	response response
@@ -35,7 +33,7 @@ func (r *request) Serve(ctx context.Context, s *queue.Server) (err error) {
 	case r.Redrive != nil:
 		r.response.Redriven, err = r.broker.redrive(ctx, s, r.Redrive)
 	case r.Excess != nil:
-		r.response.Excess = countExcess(ctx, s, *r.Excess)
+		r.response.Excess = r.broker.countExcess(ctx, s, r.Excess)
 	default:
 		err = errors.New("unknown request")
 	}

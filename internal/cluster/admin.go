@@ -97,7 +97,12 @@ func (c *Cluster) ReplaceNode(by event.Actor, name, address string) error {
 // nodes where there are any. If a durable queue cannot do without it, ForgetNode
 // refuses, or with deleteQueues deletes that queue.
 func (c *Cluster) ForgetNode(by event.Actor, name string, deleteQueues bool) error {
-	return c.change(by, func(plan *topology.Plan) error {
+	return c.change(by, c.Forgetting(name, deleteQueues))
+}
+
+// Forgetting returns what builds the plan of ForgetNode.
+func (c *Cluster) Forgetting(name string, deleteQueues bool) func(*topology.Plan) error {
+	return func(plan *topology.Plan) error {
 		n, err := c.stopped(plan.State, name)
 		if err != nil {
 			return err
@@ -126,7 +131,7 @@ func (c *Cluster) ForgetNode(by event.Actor, name string, deleteQueues bool) err
 			}
 		}
 		return nil
-	})
+	}
 }
 
 func (c *Cluster) changeMembers(by event.Actor, vhost, queue, node string, edit func(*topology.Plan, *topology.Queue, *topology.Node) error) error {

@@ -215,11 +215,16 @@ func inScope[R topology.Record](c *call, list func(...string) iter.Seq[R]) []R {
 
 // client acts in the path's vhost with the caller's permissions. Even an
 // administrator needs them.
-func (c *call) client() (*broker.Client, error) {
+func (c *call) client() (client *broker.Client, err error) {
 	if c.isOperator {
-		return c.Broker.AsOperator(c.by(), c.params["vhost"])
+		client, err = c.Broker.AsOperator(c.by(), c.params["vhost"])
+	} else {
+		client, err = c.Broker.As(c.user, c.params["vhost"])
 	}
-	return c.Broker.As(c.user, c.params["vhost"])
+	if err == nil {
+		client.SubmitTo(c.review)
+	}
+	return client, err
 }
 
 // clientWith is client for a request with a small body, which it reads.

@@ -38,8 +38,10 @@ func (c *call) nameOperator(header http.Header) {
 	header.Set(actorHeader, url.QueryEscape(string(encoded)))
 }
 
-// change is broker.Broker.Change on the caller's behalf.
-func (c *call) change(build func(*topology.Plan) error) error { return c.Broker.Change(c.by(), build) }
+// change is broker.Broker.ChangeReviewed on the caller's behalf.
+func (c *call) change(build func(*topology.Plan) error) error {
+	return c.Broker.ChangeReviewed(c.by(), c.review, build)
+}
 
 // record records something that the caller has done, and that is no change of definitions.
 func (c *call) record(e event.Event) {

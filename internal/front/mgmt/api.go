@@ -150,6 +150,10 @@ func (c *call) dispatch() error {
 		c.w.Header().Set(mgmtapi.NoMajorityHeader, "true")
 	}
 	c.state = c.Broker.State()
+	previewed, isPreviewPath := strings.CutPrefix(path, previewPrefix)
+	if isPreviewPath {
+		path = "/api/" + previewed
+	}
 	route, err := c.findRoute(path)
 	if err != nil {
 		return err
@@ -157,14 +161,21 @@ func (c *call) dispatch() error {
 	if err := c.authorize(route.access); err != nil {
 		return err
 	}
-	if route.cost != cheap {
-		slots := c.slots()[route.cost]
+	if err := c.readDryRun(route, isPreviewPath); err != nil {
+		return err
+	}
+	cost := route.cost
+	if c.review != nil { // which may read backlogs
+		cost = max(cost, costly)
+	}
+	if cost != cheap {
+		slots := c.slots()[cost]
 		if err := awaitSlot(c.r.Context(), slots); err != nil {
 			return err
 		}
 		defer slots.Release(1)
 	}
-	return route.serve(c)
+	return c.answerStopped(route.serve(c))
 }
 
 // isPage tells whether a path is the web UI's.

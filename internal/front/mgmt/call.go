@@ -11,11 +11,15 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/links"
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -42,6 +46,11 @@ type call struct {
 	// permitted has what the user's back end has said about vhosts, until backendFailure.
 	permitted      map[string]bool
 	backendFailure error
+
+	dryRun bool
+	// review is nil unless the call is a dry run or names a plan. preview is what it has found.
+	review  *broker.Review
+	preview *preview.Preview
 }
 
 // failure is an error as the API reports it. One without a kind has no body.
@@ -151,6 +160,8 @@ func (c *call) done(created bool, err error) error {
 	switch {
 	case err != nil:
 		return err
+	case c.dryRun: // the handler has found nothing to do
+		return c.send(http.StatusOK, preview.Nothing())
 	case created:
 		c.w.WriteHeader(http.StatusCreated)
 	default:
@@ -256,6 +267,9 @@ func (c *call) read(into any, limit int64) error {
 	data, err := c.body(limit)
 	if err != nil || len(bytes.TrimSpace(data)) == 0 {
 		return err
+	}
+	if gjson.GetBytes(data, dryRunParam).Bool() && !c.dryRun {
+		return badRequest("dry_run belongs in the query, not in the body")
 	}
 	err = json.Unmarshal(data, into)
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok {

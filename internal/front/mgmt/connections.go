@@ -198,9 +198,15 @@ func listSessions(c *call) error {
 
 func closeConnections(c *call) error {
 	connections, err := c.connections(administrator)
-	byNode := make(map[string][]uint64)
-	for _, conn := range connections {
-		byNode[conn.View.Node] = append(byNode[conn.View.Node], conn.ClientID)
+	if err != nil {
+		return err
+	}
+	byNode, all := make(map[string][]uint64), make([]uint64, len(connections))
+	for i, conn := range connections {
+		byNode[conn.View.Node], all[i] = append(byNode[conn.View.Node], conn.ClientID), conn.ClientID
+	}
+	if err := c.Broker.ReviewClosing(c.review, all); err != nil {
+		return err
 	}
 	for node, clients := range byNode {
 		if _, failed := closeService.ask(c, node, closeRequest{clients, cmp.Or(c.r.Header.Get("X-Reason"), "Closed via management plugin")}); failed != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/event"
+	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 func exportDefinitions(c *call) error {
@@ -24,11 +25,6 @@ func exportDefinitions(c *call) error {
 }
 
 func importDefinitions(c *call) error {
-	// A mistyped dry run must not turn into a real one.
-	dryRun := c.flag("dry_run")
-	if c.query.Has("dry_run") && !dryRun && c.query.Get("dry_run") != "false" {
-		return badRequest("dry_run must be true or false")
-	}
 	data, err := c.upload()
 	if err != nil {
 		return err
@@ -42,8 +38,8 @@ func importDefinitions(c *call) error {
 		return err
 	}
 	partial := c.flag("partial")
-	report, err := definitions.Import(c.Broker, data, definitions.Options{
-		By: c.by(), VHost: c.params["vhost"], DryRun: dryRun, Partial: partial, Spread: c.flag("spread"), WithOutcome: c.flag("outcome"),
+	report, err := definitions.Import(importTarget{c}, data, definitions.Options{
+		By: c.by(), VHost: c.params["vhost"], DryRun: c.dryRun, Partial: partial, Spread: c.flag("spread"), WithOutcome: c.flag("outcome"),
 		User: setter, LinksStopped: c.flag("links_stopped"),
 	})
 	if problems, ok := errors.AsType[*definitions.Problems](err); ok {
@@ -58,7 +54,10 @@ func importDefinitions(c *call) error {
 	if report.Outcome != nil { // which shows as much as an export
 		c.record(event.Event{Kind: event.DefinitionsExported, VHost: c.params["vhost"]})
 	}
-	if err == nil && (dryRun || partial || c.isOperator || report.Outcome != nil) {
+	if err == nil && c.dryRun {
+		return c.send(http.StatusOK, mgmtapi.ImportPreview{Preview: *c.preview, Warnings: report.Warnings, Skipped: report.Skipped, Outcome: report.Outcome})
+	}
+	if err == nil && (partial || c.isOperator || report.Outcome != nil) {
 		return c.send(http.StatusOK, report)
 	}
 	// RabbitMQ's answer has no body, so this is the only place to say that a policy was narrowed.
@@ -66,6 +65,21 @@ func importDefinitions(c *call) error {
 		c.Logger.Warn("Definitions were not imported as they are", "warning", warning)
 	}
 	return c.done(false, err)
+}
+
+// importTarget is the broker under a call's review.
+type importTarget struct{ *call }
+
+func (t importTarget) Change(_ event.Actor, build func(*topology.Plan) error) error {
+	return t.change(build)
+}
+
+// Preview is called only in a dry run, and leaves what it finds in the call.
+func (t importTarget) Preview(build func(*topology.Plan) error) ([]topology.Change, error) {
+	if err := t.change(build); !errors.Is(err, errDryRun) {
+		return nil, err
+	}
+	return nil, nil
 }
 
 // upload returns the body, or the field "file" of a multipart form.

@@ -11,8 +11,7 @@ func TestAHoldingQueueIsNeitherListedNorUsable(t *testing.T) {
 	const holding = "amq.delayed."
 	const document = `{"exchanges":[{"name":"later","vhost":"/","type":"x-delayed-message","durable":true,"arguments":{"x-delayed-type":"fanout"}}]}`
 	r := newRig(t)
-	r.JSONEq(`{"changes":[{"action":"create","kind":"exchange","vhost":"/","name":"later"}],"warnings":[]}`,
-		r.want(200, "POST definitions?dry_run=true", document).body)
+	r.Contains(r.want(200, "POST definitions?dry_run=true", document).body, `"changes":[{"action":"create","kind":"exchange","vhost":"/","name":"later"}]`)
 	r.want(204, "POST definitions", document)
 	r.dial().SendMessages("later", "", amqptest.Delayed("m", 3_600_000))
 

@@ -124,7 +124,7 @@ func forgetNode(c *call) error {
 	if c.Cluster == nil {
 		return errAlone
 	}
-	return c.done(false, c.Cluster.ForgetNode(c.by(), c.params["node"], c.flag("delete_queues")))
+	return c.done(false, c.change(c.Cluster.Forgetting(c.params["node"], c.flag("delete_queues"))))
 }
 
 func drainNode(c *call) error {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -30,6 +31,7 @@ var (
 	loginsService      = service[loginRequest, []loginCounts]{"mgmt.logins", (*API).countLogins}
 	storeFaultService  = service[struct{}, string]{"mgmt.store-fault", func(a *API, _ struct{}) string { return a.storeFault() }}
 	resumeService      = service[struct{}, string]{"mgmt.resume-listeners", (*API).resumeHere}
+	clientsService     = service[broker.ClientFilter, []broker.ClientInfo]{"mgmt.clients", func(a *API, f broker.ClientFilter) []broker.ClientInfo { return a.Broker.Clients(f) }}
 	declareService     = service[declaration, declared]{"mgmt.declare", (*API).declareHere}
 )
 
@@ -43,6 +45,7 @@ func (a *API) offerServices() {
 	loginsService.offer(a)
 	storeFaultService.offer(a)
 	resumeService.offer(a)
+	clientsService.offer(a)
 	declareService.offer(a)
 	trafficService.offer(a)
 	eventsService.offer(a)

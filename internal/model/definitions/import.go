@@ -10,6 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/links"
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -96,7 +97,7 @@ func (im *importer) run(b Broker, dryRun bool) (report Report, err error) {
 		if err := im.build(plan); err != nil {
 			return err
 		}
-		report = Report{Changes: netChanges(plan), Warnings: append([]string{}, im.warnings...), Skipped: im.problems}
+		report = Report{Changes: changesOf(plan), Warnings: append([]string{}, im.warnings...), Skipped: im.problems}
 		if im.WithOutcome {
 			report.Outcome = new(Export(plan.State, im.VHost, ""))
 		}
@@ -140,7 +141,7 @@ func (im *importer) putOwners(doc *Document) {
 	for _, u := range doc.Users {
 		r, err := u.Record(im.plan.State)
 		if err != nil {
-			im.refuse(Object{Kind: kindUser, Name: u.Name}, err)
+			im.refuse(Object{Kind: preview.KindUser, Name: u.Name}, err)
 			continue
 		}
 		im.put(r)
@@ -169,13 +170,13 @@ func (im *importer) putEnds(doc *Document) {
 		case !r.BuiltIn():
 			im.putEnd(r)
 		case im.plan.Find(r) == nil:
-			im.warnf("%s is skipped: names that start with amq. are the broker's own", identify(r))
+			im.warnf("%s is skipped: names that start with amq. are the broker's own", preview.Identify(r))
 		}
 	}
 	for _, q := range doc.Queues {
 		q.VHost = im.vhost(doc, q.VHost)
 		if r := q.Record(); r.Name == "" {
-			im.refuse(identify(r), errors.New("queue name is empty"))
+			im.refuse(preview.Identify(r), errors.New("queue name is empty"))
 		} else {
 			im.putEnd(r)
 		}
@@ -186,9 +187,9 @@ func (im *importer) putEnd(r topology.Record) {
 	switch err := im.plan.Put(r); {
 	case err == nil:
 	case im.keepExisting && im.plan.Find(r) != nil:
-		im.warnf("%s is left as it is: %s", identify(r), reason(err))
+		im.warnf("%s is left as it is: %s", preview.Identify(r), reason(err))
 	default:
-		im.refuse(identify(r), err)
+		im.refuse(preview.Identify(r), err)
 	}
 }
 
@@ -198,7 +199,7 @@ func (im *importer) putBindings(doc *Document) {
 		r, err := b.Record()
 		switch {
 		case err != nil:
-			im.refuse(Object{Kind: kindBinding, VHost: b.VHost, Name: b.label()}, err)
+			im.refuse(Object{Kind: preview.KindBinding, VHost: b.VHost, Name: b.label()}, err)
 		case r.Source == "" && !r.ToExchange && b.RoutingKey == b.Destination && im.plan.HasEnds(r):
 			// Every queue has this binding.
 		default:
@@ -211,7 +212,7 @@ func (im *importer) putRules(doc *Document) {
 	for _, p := range doc.Policies {
 		p.VHost = im.vhost(doc, p.VHost)
 		if r, err := p.Record(false); err != nil {
-			im.refuse(Object{Kind: kindPolicy, VHost: p.VHost, Name: p.Name}, err)
+			im.refuse(Object{Kind: preview.KindPolicy, VHost: p.VHost, Name: p.Name}, err)
 		} else {
 			im.put(im.narrow(doc, r)...)
 		}
@@ -224,7 +225,7 @@ func (im *importer) putRules(doc *Document) {
 		}
 		records, err := p.Records()
 		if err != nil {
-			im.refuse(identify(new(topology.Parameter(p))), err)
+			im.refuse(preview.Identify(new(topology.Parameter(p))), err)
 		}
 		for _, r := range records {
 			im.put(im.narrow(doc, r)...)
@@ -239,19 +240,19 @@ func (im *importer) put(records ...topology.Record) {
 			continue
 		}
 		if err := im.plan.Put(r); err != nil {
-			im.refuse(identify(r), err)
+			im.refuse(preview.Identify(r), err)
 			continue
 		}
 		switch r := r.(type) {
 		case *topology.Policy:
 			if keys := im.plan.NotInEffect(r.Definition.Table()); len(keys) > 0 {
-				im.warnf("%s has keys that are stored but not in effect: %s", identify(r), strings.Join(keys, ", "))
+				im.warnf("%s has keys that are stored but not in effect: %s", preview.Identify(r), strings.Join(keys, ", "))
 			}
 			for _, surprise := range r.Surprises() {
-				im.warnf("%s %s", identify(r), surprise)
+				im.warnf("%s %s", preview.Identify(r), surprise)
 			}
 		case *topology.Parameter:
-			im.warnf("%s is stored but not in effect", identify(r))
+			im.warnf("%s is stored but not in effect", preview.Identify(r))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/model/policy"
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/version"
 )
@@ -43,20 +44,20 @@ func (im *importer) narrow(doc *Document, r topology.Record) []topology.Record {
 	hadExchanges := !p.Operator && there.Reaches(policy.Exchange, applyTo, definition)
 	switch {
 	case kept == "" && hadExchanges:
-		im.warnf("%s is narrowed to exchanges: %s", identify(p), why)
+		im.warnf("%s is narrowed to exchanges: %s", preview.Identify(p), why)
 		return []topology.Record{copyFor(p.Name, "exchanges")}
 	case kept == "":
-		im.warnf("%s is skipped, since it applied to no queue: %s", identify(p), why)
+		im.warnf("%s is skipped, since it applied to no queue: %s", preview.Identify(p), why)
 		return nil
 	}
-	im.warnf("%s is narrowed to %s_queues: %s", identify(p), kept, why)
+	im.warnf("%s is narrowed to %s_queues: %s", preview.Identify(p), kept, why)
 	records := []topology.Record{copyFor(p.Name, kept+"_queues")}
 	if hadExchanges && im.governsExchanges(doc, p.VHost) {
 		name := p.Name + exchangesSuffix
 		for slices.ContainsFunc(doc.Policies, func(other Policy) bool { return other.Name == name }) {
 			name += exchangesSuffix
 		}
-		im.warnf("%s goes on applying to exchanges under the name %q", identify(p), name)
+		im.warnf("%s goes on applying to exchanges under the name %q", preview.Identify(p), name)
 		records = append(records, copyFor(name, "exchanges"))
 	}
 	return records

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/stowmq/stowmq/internal/model/preview"
 )
 
 // SyntaxError is the error for input that is not a definitions document at all.
@@ -85,25 +87,25 @@ func (p *parser) checkSyntax() error {
 func (p *parser) parseMember(key string) error {
 	switch key {
 	case "users":
-		return parseList(p, key, kindUser, &p.Users, User{})
+		return parseList(p, key, preview.KindUser, &p.Users, User{})
 	case "vhosts":
-		return parseList(p, key, kindVHost, &p.VHosts, VHost{})
+		return parseList(p, key, preview.KindVHost, &p.VHosts, VHost{})
 	case "permissions":
-		return parseList(p, key, kindPermission, &p.Permissions, Permission{})
+		return parseList(p, key, preview.KindPermission, &p.Permissions, Permission{})
 	case "topic_permissions":
-		return parseList(p, key, kindTopicPermission, &p.TopicPermissions, TopicPermission{})
+		return parseList(p, key, preview.KindTopicPermission, &p.TopicPermissions, TopicPermission{})
 	case "parameters":
-		return parseList(p, key, kindParameter, &p.Parameters, Parameter{})
+		return parseList(p, key, preview.KindParameter, &p.Parameters, Parameter{})
 	case "global_parameters":
-		return parseList(p, key, kindGlobalParameter, &p.GlobalParameters, GlobalParameter{})
+		return parseList(p, key, preview.KindGlobalParameter, &p.GlobalParameters, GlobalParameter{})
 	case "policies":
-		return parseList(p, key, kindPolicy, &p.Policies, Policy{})
+		return parseList(p, key, preview.KindPolicy, &p.Policies, Policy{})
 	case "queues":
-		return parseList(p, key, kindQueue, &p.Queues, Queue{Durable: true})
+		return parseList(p, key, preview.KindQueue, &p.Queues, Queue{Durable: true})
 	case "exchanges":
-		return parseList(p, key, kindExchange, &p.Exchanges, Exchange{Durable: true})
+		return parseList(p, key, preview.KindExchange, &p.Exchanges, Exchange{Durable: true})
 	case "bindings":
-		return parseList(p, key, kindBinding, &p.Bindings, Binding{})
+		return parseList(p, key, preview.KindBinding, &p.Bindings, Binding{})
 	case "original_vhost_name":
 		return parseValue(p, key, &p.OriginalVHostName)
 	case "metadata":

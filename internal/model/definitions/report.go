@@ -1,28 +1,11 @@
 package definitions
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
-)
-
-// The kinds of object that reports name.
-const (
-	kindUser            = "user"
-	kindUserLimit       = "user_limit"
-	kindVHost           = "vhost"
-	kindVHostLimit      = "vhost_limit"
-	kindPermission      = "permission"
-	kindTopicPermission = "topic_permission"
-	kindParameter       = "parameter"
-	kindGlobalParameter = "global_parameter"
-	kindPolicy          = "policy"
-	kindOperatorPolicy  = "operator_policy"
-	kindQueue           = "queue"
-	kindExchange        = "exchange"
-	kindBinding         = "binding"
 )
 
 // Report is what an import did, or what a dry run would do.
@@ -38,19 +21,7 @@ type Report struct {
 }
 
 // Object names something in a document.
-type Object struct {
-	Kind  string `json:"kind"`
-	VHost string `json:"vhost"`
-	Name  string `json:"name"`
-}
-
-func (o Object) String() string {
-	text := fmt.Sprintf("%s %q", strings.ReplaceAll(o.Kind, "_", " "), o.Name)
-	if o.VHost != "" {
-		text += fmt.Sprintf(" in vhost %q", o.VHost)
-	}
-	return text
-}
+type Object = preview.Object
 
 // Change is one object that an import creates or updates. It never deletes.
 type Change struct {
@@ -80,62 +51,10 @@ func (p *Problems) Error() string {
 	return b.String()
 }
 
-func identify(r topology.Record) Object {
-	o := Object{}
-	o.VHost, _ = topology.VHostOf(r)
-	switch r := r.(type) {
-	case *topology.User:
-		o.Kind, o.Name = kindUser, r.Name
-	case *topology.UserLimit:
-		o.Kind, o.Name = kindUserLimit, r.User+"/"+r.Name
-	case *topology.VHost:
-		o.Kind, o.Name = kindVHost, r.Name
-	case *topology.VHostLimit:
-		o.Kind, o.Name = kindVHostLimit, r.Name
-	case *topology.Permission:
-		o.Kind, o.Name = kindPermission, r.User
-	case *topology.TopicPermission:
-		o.Kind, o.Name = kindTopicPermission, r.User+"/"+r.Exchange
-	case *topology.Parameter:
-		o.Kind, o.Name = kindParameter, r.Component+"/"+r.Name
-	case *topology.GlobalParameter:
-		o.Kind, o.Name = kindGlobalParameter, r.Name
-	case *topology.Policy:
-		o.Kind, o.Name = kindPolicy, r.Name
-		if r.Operator {
-			o.Kind = kindOperatorPolicy
-		}
-	case *topology.Queue:
-		o.Kind, o.Name = kindQueue, r.Name
-	case *topology.Exchange:
-		o.Kind, o.Name = kindExchange, r.Name
-	case *topology.Binding:
-		o.Kind, o.Name = kindBinding, FromBinding(r).label()
-	}
-	return o
-}
-
-// netChanges lists each object that ends up different, once. It leaves out what
-// the broker does to exchanges of its own accord.
-func netChanges(plan *topology.Plan) []Change {
+func changesOf(plan *topology.Plan) []Change {
 	changes := []Change{}
-	seen := make(map[string]bool)
-	for _, c := range plan.Changes {
-		if p, ok := c.Subject().(*topology.Parameter); ok && p.IsPermit() {
-			continue
-		}
-		x, isExchange := c.New.(*topology.Exchange)
-		q, isQueue := c.New.(*topology.Queue)
-		key := c.New.Key()
-		if seen[key] || isQueue && q.IsHolding() || isExchange && (x.BuiltIn() || c.Old != nil) {
-			continue
-		}
-		seen[key] = true
-		if c.Old == nil {
-			changes = append(changes, Change{Action: "create", Object: identify(c.New)})
-		} else if !bytes.Equal(topology.Encode(c.Old), topology.Encode(plan.Find(c.New))) {
-			changes = append(changes, Change{Action: "update", Object: identify(c.New)})
-		}
+	for _, c := range preview.Changes(plan) {
+		changes = append(changes, Change{Action: c.Action, Object: c.Object})
 	}
 	return changes
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -83,9 +84,9 @@ type Binding struct {
 
 // FromBinding returns a binding's shape.
 func FromBinding(b *topology.Binding) Binding {
-	destinationType := kindQueue
+	destinationType := preview.KindQueue
 	if b.ToExchange {
-		destinationType = kindExchange
+		destinationType = preview.KindExchange
 	}
 	return Binding{
 		Source: b.Source, VHost: b.VHost, Destination: b.Destination, DestinationType: destinationType,
@@ -95,15 +96,15 @@ func FromBinding(b *topology.Binding) Binding {
 
 // Record returns the binding, which leads to a queue if it does not say.
 func (b Binding) Record() (*topology.Binding, error) {
-	if kind := cmp.Or(b.DestinationType, kindQueue); kind != kindQueue && kind != kindExchange {
+	if kind := cmp.Or(b.DestinationType, preview.KindQueue); kind != preview.KindQueue && kind != preview.KindExchange {
 		return nil, fmt.Errorf("destination_type must be queue or exchange, not %.40q", kind)
 	}
 	return &topology.Binding{
-		VHost: b.VHost, Source: b.Source, Destination: b.Destination, ToExchange: b.DestinationType == kindExchange,
+		VHost: b.VHost, Source: b.Source, Destination: b.Destination, ToExchange: b.DestinationType == preview.KindExchange,
 		RoutingKey: topology.Binary(b.RoutingKey), Arguments: topology.Arguments(b.Arguments),
 	}, nil
 }
 
 func (b Binding) label() string {
-	return fmt.Sprintf("%s -> %s %s (key '%s')", b.Source, cmp.Or(b.DestinationType, kindQueue), b.Destination, b.RoutingKey)
+	return preview.BindingName(b.Source, cmp.Or(b.DestinationType, preview.KindQueue), b.Destination, b.RoutingKey)
 }
