@@ -150,7 +150,7 @@ func (c *call) dispatch() error {
 		c.w.Header().Set(mgmtapi.NoMajorityHeader, "true")
 	}
 	c.state = c.Broker.State()
-	previewed, isPreviewPath := strings.CutPrefix(path, previewPrefix)
+	previewed, isPreviewPath := strings.CutPrefix(path, mgmtapi.PreviewPrefix)
 	if isPreviewPath {
 		path = "/api/" + previewed
 	}

@@ -47,7 +47,8 @@ type call struct {
 	permitted      map[string]bool
 	backendFailure error
 
-	dryRun bool
+	// heedsDryRun is set if the route is one of ownDryRuns.
+	dryRun, heedsDryRun bool
 	// review is nil unless the call is a dry run or names a plan. preview is what it has found.
 	review  *broker.Review
 	preview *preview.Preview
@@ -268,7 +269,7 @@ func (c *call) read(into any, limit int64) error {
 	if err != nil || len(bytes.TrimSpace(data)) == 0 {
 		return err
 	}
-	if gjson.GetBytes(data, dryRunParam).Bool() && !c.dryRun {
+	if gjson.GetBytes(data, dryRunParam).Bool() && !c.dryRun && !c.heedsDryRun {
 		return badRequest("dry_run belongs in the query, not in the body")
 	}
 	err = json.Unmarshal(data, into)

@@ -21,9 +21,7 @@ const (
 	dryRunParam = "dry_run"
 	// agreedParam has the plan of a preview, and lets the request act only while that holds.
 	agreedParam = "if_plan"
-	// previewPrefix takes the place of /api/ in a dry run that may reach a node of the first release, as
-	// one through a load balancer may. That node would ignore dry_run and act, but it has no such path.
-	previewPrefix = "/api/preview/"
+
 )
 
 // reviewedRoutes change nothing but through call.change, call.client or the broker's ReviewClosing.
@@ -99,11 +97,12 @@ func (c *call) readDryRun(r *route, isPreviewPath bool) error {
 	}
 	name := r.method + " " + r.path
 	isReviewed := slices.Contains(reviewedRoutes, name)
+	c.heedsDryRun = slices.Contains(ownDryRuns, name)
 	switch {
 	case r.method == http.MethodOptions:
 	case isPreviewPath && !c.dryRun:
-		return badRequest("a request under %s needs dry_run=true", previewPrefix)
-	case c.dryRun && !isReviewed && !slices.Contains(ownDryRuns, name), c.query.Has(agreedParam) && !isReviewed:
+		return badRequest("a request under %s needs dry_run=true", mgmtapi.PreviewPrefix)
+	case c.dryRun && !isReviewed && !c.heedsDryRun, c.query.Has(agreedParam) && !isReviewed:
 		return badRequest("%s has no dry run, so nothing was done", name)
 	case isReviewed && (c.dryRun || c.query.Has(agreedParam)):
 		c.review = &broker.Review{Approve: c.approve, Clients: c.clientsEverywhere}

@@ -116,15 +116,20 @@ func Of(cost *Cost, caller Caller, agreed string) (p *Preview, isCovered bool) {
 	p.QueueCount, p.DependentCount = len(p.Queues), len(p.Dependents)
 	p.LocksOut = !caller.IsExternal && hasAdministrator(cost.Before) && !hasAdministrator(cost.Plan.State)
 	p.Consequences = slices.Concat(
-		ofMessages(p, affected), ofClients(p), ofDependents(dependents), ofDefinitions(e), ofAccess(p, cost.Plan, e, caller), ofDoubts(p, cost),
+		ofMessages(p, affected), ofClients(p), ofDependents(dependents), ofDefinitions(e), ofLinks(e),
+		ofAccess(p, cost.Plan, e, caller), ofDoubts(p, cost),
 	)
 	isCovered = p.seal(digestOf(p, e, affected, dependents), agreed)
 	p.trim()
 	return p, isCovered
 }
 
-// Add joins the preview of a further request of the same command. The sum names no plan.
+// Add joins the preview of a further request of the same command. The sum of several names no plan.
 func (p *Preview) Add(other *Preview) {
+	p.Plan = ""
+	if len(p.Changes)+p.QueueCount == 0 && p.ConnectionsClosed == 0 {
+		p.Plan = other.Plan
+	}
 	p.add(other.Losses)
 	p.ConnectionsClosed += other.ConnectionsClosed
 	p.LocksOut = p.LocksOut || other.LocksOut
@@ -132,7 +137,7 @@ func (p *Preview) Add(other *Preview) {
 	p.Changes = append(p.Changes, other.Changes...)
 	p.Dependents, p.DependentCount = append(p.Dependents, other.Dependents...), p.DependentCount+other.DependentCount
 	p.Queues, p.QueueCount = append(p.Queues, other.Queues...), p.QueueCount+other.QueueCount
-	p.Consumers, p.Plan = append(p.Consumers, other.Consumers...), ""
+	p.Consumers = append(p.Consumers, other.Consumers...)
 	p.trim()
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/router"
@@ -39,7 +40,7 @@ func named(objects []Object) string {
 	}
 	kind = strings.ReplaceAll(kind, "_", " ")
 	if len(objects) > 1 {
-		kind += "s"
+		kind = strings.Replace(kind+"s", "policys", "policies", 1)
 	}
 	return kind + " " + listed(names)
 }
@@ -149,7 +150,7 @@ func ofDependents(dependents []dependent) (said []string) {
 }
 
 func ofDefinitions(e edits) (said []string) {
-	var transient, histories []Object
+	var transient, histories, blank []Object
 	for _, c := range slices.Concat(e.asked, e.entailed) {
 		if _, isBinding := c.Old.(*topology.Binding); !isBinding && c.Old != nil && c.New != nil && topology.IsDurable(c.Old) && !topology.IsDurable(c.New) {
 			transient = append(transient, Identify(c.Old))
@@ -157,6 +158,12 @@ func ofDefinitions(e edits) (said []string) {
 		if x, ok := c.Old.(*topology.Exchange); ok && x.Routing() == router.RecentHistory && shortensHistory(x, c.New) {
 			histories = append(histories, Identify(x))
 		}
+		if hasBlankPattern(c.New) && !hasBlankPattern(c.Old) {
+			blank = append(blank, Identify(c.New))
+		}
+	}
+	if len(blank) > 0 {
+		said = append(said, fmt.Sprintf("The pattern of %s is empty, and so matches every name.", named(blank)))
 	}
 	if len(transient) > 0 {
 		said = append(said, fmt.Sprintf("The next restart will delete %s, with all bindings and messages.", named(transient)))
@@ -165,6 +172,33 @@ func ofDefinitions(e edits) (said []string) {
 		said = append(said, fmt.Sprintf("This drops messages from the history of %s, which new bindings would have got.", named(histories)))
 	}
 	return said
+}
+
+func hasBlankPattern(r topology.Record) bool {
+	p, ok := r.(*topology.Policy)
+	return ok && p.Pattern == ""
+}
+
+// ofLinks tells of the queues that links keep for themselves, which may be on other brokers and cannot be counted.
+func ofLinks(e edits) []string {
+	var keepers []Object
+	for _, c := range e.asked {
+		if p, ok := c.Old.(*topology.Parameter); ok && c.New == nil && mayKeepQueue(p) {
+			keepers = append(keepers, Identify(p))
+		}
+	}
+	if keepers == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("Messages from an exchange that wait at the source of %s will be lost. They are not counted here.", named(keepers))}
+}
+
+func mayKeepQueue(p *topology.Parameter) bool {
+	if p.Component != links.ComponentShovel {
+		return p.Component == links.ComponentUpstream
+	}
+	s, err := links.ParseShovel(p.Name, p.Value)
+	return err == nil && s.Source.Exchange != nil
 }
 
 func shortensHistory(old *topology.Exchange, next topology.Record) bool {

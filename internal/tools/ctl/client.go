@@ -18,6 +18,7 @@ import (
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/ctlsock"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
@@ -37,6 +38,8 @@ type client struct {
 	remote *url.URL
 	// lacksMajority is set once the node has said that it cannot reach one.
 	lacksMajority bool
+	// preview is nil but in a dry run, where it gathers what the requests would do.
+	preview *preview.Preview
 }
 
 func newClient(ctx context.Context, dataDir string) client {
@@ -131,8 +134,13 @@ func (c *client) do(method, target string, header http.Header, body []byte) (res
 	}
 	defer answer.Body.Close()
 	data, err := io.ReadAll(answer.Body)
+	if err == nil && c.previews(method) {
+		err = c.addPreview(data)
+	}
 	return response{answer.Header, data}, err
 }
+
+func (c *client) previews(method string) bool { return c.preview != nil && method != http.MethodGet }
 
 // open returns a success, whose body the caller reads and closes.
 func (c *client) open(method, target string, header http.Header, body []byte) (*http.Response, error) {
@@ -141,6 +149,9 @@ func (c *client) open(method, target string, header http.Header, body []byte) (*
 
 // stream is open for a body of any size.
 func (c *client) stream(method, target string, header http.Header, body io.Reader) (*http.Response, error) {
+	if c.previews(method) {
+		target = asPreview(target)
+	}
 	if c.relayTo != "" {
 		target = path("stowmq", "nodes", c.relayTo, "relay", target)
 	}

@@ -168,7 +168,7 @@ func (c *call) dispatch(ctx context.Context, args []string) error {
 		err = c.reachNode()
 	}
 	if err == nil {
-		err = cmd.run(c)
+		err = c.runOrPreview(cmd)
 	}
 	if c.lacksMajority {
 		c.warnOfMinority()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/tools/outfile"
 )
@@ -24,7 +25,7 @@ var definitionCommands = []command{
 		summary: "Import definitions from a file or standard input, all of them or none.\n\nWith -p, into one virtual host",
 		flags: func(f *pflag.FlagSet) {
 			formatFlag(f)
-			f.Bool("dry-run", false, "list what would change, and change nothing")
+			declareDryRun(f)
 			f.Bool("skip-if-unchanged", false, "has no effect, since an import writes only what differs")
 		},
 	},
@@ -88,35 +89,46 @@ func importDefinitions(c *call) error {
 	if err != nil {
 		return err
 	}
-	r, err := c.do(http.MethodPost, target+"?dry_run="+c.text("dry-run"), nil, data)
+	r, err := c.do(http.MethodPost, target+"?dry_run="+c.text(dryRunFlag), nil, data)
 	if hasStatus(err, http.StatusBadRequest) {
 		return &failure{statusData, err.Error()}
 	}
 	if err != nil {
 		return err
 	}
+	if c.isSet(dryRunFlag) {
+		return c.printImportPreview(r.body)
+	}
 	var report definitions.Report
 	if err := json.Unmarshal(r.body, &report); err != nil {
 		return fmt.Errorf("read the import's report: %w", err)
 	}
-	c.printImport(report)
+	if c.formatter == formatJSON {
+		c.printJSON(mustJSON(report))
+		return nil
+	}
+	c.warnOfImport(report.Warnings)
+	c.banner("Imported, with %d change(s).", len(report.Changes))
 	return nil
 }
 
-func (c *call) printImport(report definitions.Report) {
-	if c.formatter == formatJSON {
-		c.printJSON(mustJSON(report))
-		return
+func (c *call) printImportPreview(answer []byte) error {
+	var found mgmtapi.ImportPreview
+	if err := json.Unmarshal(answer, &found); err != nil {
+		return fmt.Errorf("read the import's preview: %w", err)
 	}
-	for _, warning := range report.Warnings {
+	if c.formatter == formatJSON {
+		c.printJSON(answer)
+		return nil
+	}
+	c.warnOfImport(found.Warnings)
+	c.printPreview(&found.Preview)
+	c.banner("Dry run: %d change(s) would be made.", len(found.Changes))
+	return nil
+}
+
+func (c *call) warnOfImport(warnings []string) {
+	for _, warning := range warnings {
 		c.warn(warning)
 	}
-	if !c.isSet("dry-run") {
-		c.banner("Imported, with %d change(s).", len(report.Changes))
-		return
-	}
-	for _, change := range report.Changes {
-		c.say("%s %s", change.Action, change.String())
-	}
-	c.banner("Dry run: %d change(s) would be made.", len(report.Changes))
 }

@@ -92,6 +92,9 @@ func (c *call) parse(args []string) (*command, error) {
 	if cmd.flags != nil {
 		cmd.flags(c.flags)
 	}
+	if cmd.isPreviewed() {
+		declareDryRun(c.flags)
+	}
 	c.flags.SetInterspersed(true)
 	if err := c.flags.Parse(words[1:]); err != nil {
 		// The text is left out, because it may be a password.

@@ -85,7 +85,7 @@ func (k policyKind) set(c *call) error {
 		"pattern": mustJSON(pattern), "definition": mustJSON(definition),
 		"priority": json.RawMessage(c.text("priority")), "apply-to": mustJSON(c.text("apply-to")),
 	})
-	if err != nil {
+	if err != nil || c.preview != nil {
 		return err
 	}
 	stored, err := get[mgmtapi.Policy](c, path(k.resource, c.vhost, name))

@@ -79,7 +79,7 @@ var queueCommands = []command{
 		},
 	}.command("list_bindings", "List bindings"),
 	alterQueue, alterExchange,
-	{name: "purge_queue", usage: "QUEUE", summary: "Remove a queue's ready messages", run: inVHostOr(statusData, purgeQueue)},
+	{name: "purge_queue", usage: "QUEUE", summary: "Remove a queue's messages, but for those that consumers hold", run: inVHostOr(statusData, purgeQueue)},
 	{
 		name: "delete_queue", usage: "QUEUE", summary: "Delete a queue", run: inVHostOr(statusUsage, deleteQueue),
 		flags: func(f *pflag.FlagSet) {
