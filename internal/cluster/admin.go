@@ -93,14 +93,9 @@ func (c *Cluster) ReplaceNode(by event.Actor, name, address string) error {
 	})
 }
 
-// ForgetNode removes a node that is down, for good. Its members move to other
-// nodes where there are any. If a durable queue cannot do without it, ForgetNode
+// Forgetting builds the plan that removes a node that is down, for good. Its members move
+// to other nodes where there are any. If a durable queue cannot do without it, it
 // refuses, or with deleteQueues deletes that queue.
-func (c *Cluster) ForgetNode(by event.Actor, name string, deleteQueues bool) error {
-	return c.change(by, c.Forgetting(name, deleteQueues))
-}
-
-// Forgetting returns what builds the plan of ForgetNode.
 func (c *Cluster) Forgetting(name string, deleteQueues bool) func(*topology.Plan) error {
 	return func(plan *topology.Plan) error {
 		n, err := c.stopped(plan.State, name)

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/stowmq/stowmq/internal/cluster/replica"
+	"github.com/stowmq/stowmq/internal/model/event"
 )
 
 // Scrub makes the pass that is otherwise made once a day.
@@ -46,3 +47,8 @@ func (c *Cluster) CountKeys(prefix string) int { return len(maps.Collect(c.store
 
 // Version counts the entries that have changed the definitions.
 func (c *Cluster) Version() uint64 { return c.meta.version.Load() }
+
+// ForgetNode carries out the plan of Forgetting, as the HTTP API does.
+func (c *Cluster) ForgetNode(by event.Actor, name string, deleteQueues bool) error {
+	return c.change(by, c.Forgetting(name, deleteQueues))
+}

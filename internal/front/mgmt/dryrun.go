@@ -21,7 +21,6 @@ const (
 	dryRunParam = "dry_run"
 	// agreedParam has the plan of a preview, and lets the request act only while that holds.
 	agreedParam = "if_plan"
-
 )
 
 // reviewedRoutes change nothing but through call.change, call.client or the broker's ReviewClosing.
@@ -81,7 +80,7 @@ var (
 // readDryRun refuses all that looks like a dry run and would not be one, since that would act.
 func (c *call) readDryRun(r *route, isPreviewPath bool) error {
 	if _, err := url.ParseQuery(c.r.URL.RawQuery); err != nil && strings.Contains(strings.ToLower(c.r.URL.RawQuery), "dry") {
-		return badRequest("the query is malformed: %v", err) // and the pair at fault has been dropped
+		return badRequest("a query that mentions a dry run is malformed: %v", err) // and the pair at fault has been dropped
 	}
 	for name := range c.query {
 		for _, meant := range []string{dryRunParam, agreedParam} {

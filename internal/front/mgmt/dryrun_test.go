@@ -44,7 +44,7 @@ func TestADryRunChangesNothing(t *testing.T) {
 		{"PUT vhosts/v", `{}`},
 		{"PUT policies/%2F/p", rule},
 		{"PUT operator-policies/%2F/p", rule},
-		{"PUT topic-permissions/%2F/bob/x", `{"write":"a","read":"a"}`},
+		{"PUT topic-permissions/%2F/bob/x", `{"exchange":"x","write":"a","read":"a"}`},
 		{"PUT global-parameters/g", `{"value":1}`},
 		{"PUT parameters/shovel/%2F/s", shovel},
 		{"PUT vhost-limits/v/max-queues", `{"value":5}`},

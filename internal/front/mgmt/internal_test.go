@@ -14,6 +14,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -223,4 +224,12 @@ func FuzzRoutes(f *testing.F) {
 		a.OperatorHandler().ServeHTTP(w, r)
 		require.NotEqual(t, http.StatusInternalServerError, w.Code, w.Body.String())
 	})
+}
+
+// A route whose path has changed would silently lose its dry run.
+func TestEveryRouteWithADryRunExists(t *testing.T) {
+	t.Parallel()
+	for _, name := range reviewedRoutes {
+		require.True(t, slices.ContainsFunc(routes, func(r route) bool { return r.method+" "+r.path == name }), name)
+	}
 }
