@@ -57,7 +57,7 @@ function signedInTest(name, site, body) {
     page.on("pageerror", (error) => errors.push(error.message));
     page.on("console", (message) => {
       // Chromium logs each refusal by the API, and tests ask for those. CSP violations arrive here too.
-      const refusal = /Failed to load resource.*(status of (40[014]|503)|net::ERR_)/.test(message.text()) && message.location().url.includes("/api/");
+      const refusal = /Failed to load resource.*(status of (40[0149]|503)|net::ERR_)/.test(message.text()) && message.location().url.includes("/api/");
       if (message.type() === "error" && !refusal) errors.push(message.text());
     });
     try {

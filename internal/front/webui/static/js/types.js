@@ -164,6 +164,17 @@
  */
 
 /** @typedef {{kind: string, vhost?: string, name: string, reason: string}} Problem */
-/** @typedef {{action: string, kind: string, vhost?: string, name: string}} Change */
+/** @typedef {{old?: Table, new?: Table}} Values The settings that differ. */
+/** @typedef {Values & {action: string, kind: string, vhost?: string, name: string}} Change */
+/** @typedef {{messages_lost: number, may_be_more: boolean, consumers_cut_off: number}} Losses */
+/**
+ * What a request would do.
+ * @typedef {Losses & {
+ *   plan: string, consequences: string[], locks_out: boolean, changes: Change[],
+ *   queues: (Named & Losses & Values & {effect: string})[], queue_count: number,
+ *   consumers: {queue: string, user: string, from: string, count: number}[],
+ *   dependents: {kind: string, name: string, effect: string}[], dependent_count: number,
+ * }} Preview
+ */
 
 export {};

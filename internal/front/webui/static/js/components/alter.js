@@ -2,11 +2,12 @@
 
 /** @import { Table } from "../types.js" */
 /** @import { Preset } from "./table-field.js" */
-import { get, send } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { toJson } from "../lib/json.js";
 import { formDialog } from "./dialog.js";
 import { durabilityField } from "./form.js";
 import { button } from "./layout.js";
+import { sendReviewed } from "./review.js";
 import { tableField } from "./table-field.js";
 
 /**
@@ -28,8 +29,7 @@ export function alterButton(target, kind, presets) {
           durable: durable.value() === before.durable ? undefined : durable.value(),
           arguments: differences(before.arguments, args.value()),
         };
-        await send("PATCH", target, { body });
-        return `The ${kind} was altered.`;
+        return (await sendReviewed(`Alter ${kind}`, { method: "PATCH", target, body })) ? `The ${kind} was altered.` : undefined;
       },
     });
   }

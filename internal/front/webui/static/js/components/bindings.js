@@ -5,10 +5,11 @@
 import { path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { exchangeLink, queueLink } from "../lib/links.js";
-import { confirmDialog, formDialog } from "./dialog.js";
+import { formDialog } from "./dialog.js";
 import { fieldRow, nameField, selectField, vhostField } from "./form.js";
 import { icon } from "./icons.js";
 import { code, pairs } from "./layout.js";
+import { confirmRequest } from "./review.js";
 import { tableField } from "./table-field.js";
 
 /** @type {TableSpec<Binding>} */
@@ -54,10 +55,8 @@ export async function bindDialog(known = {}) {
 /** @param {Binding} binding */
 function unbind({ vhost, source, destination_type, destination, routing_key, properties_key }) {
   const consequence = `“${source}” will stop routing to “${destination}” by the key “${routing_key}”.`;
-  confirmDialog("Remove binding", consequence, async () => {
-    await send("DELETE", `${between(vhost, source, destination_type, destination)}/${path(properties_key)}`);
-    return "Binding removed.";
-  });
+  const target = `${between(vhost, source, destination_type, destination)}/${path(properties_key)}`;
+  return confirmRequest("Remove binding", consequence, { method: "DELETE", target }, () => "Binding removed.");
 }
 
 /**

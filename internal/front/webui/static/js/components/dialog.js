@@ -21,32 +21,46 @@ document.addEventListener("click", (event) => {
 }, { capture: true });
 
 /**
- * Opens a form. When its action succeeds the dialog closes, a toast shows the action's result, and the page refreshes.
+ * Opens a form that stays until it is cancelled or its opener closes it.
  * @param {string} title
- * @param {Omit<FormSpec, "action"> & {action: () => Promise<string>}} spec
+ * @param {FormSpec} spec
  */
-export function formDialog(title, spec) {
-  async function action() {
-    try {
-      toast(await spec.action());
-    } catch (error) {
-      if (!dialog.open) toast(errorText(error), "bad"); // closed while waiting, so nobody would see the form's error
-      throw error;
-    }
-    dialog.close();
-    refreshAll();
-  }
+export function openDialog(title, spec) {
   const id = uniqueId();
+  // In a question without fields Cancel has the focus, so a stray Enter does no harm.
+  const cancel = button("Cancel", () => dialog.close());
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-labelledby": id, onclose: () => dialog.remove() },
-    h("h2", { id }, title),
-    form({ ...spec, action }, button("Cancel", () => dialog.close())));
+  const dialog = h("dialog", { "aria-labelledby": id, onclose: () => dialog.remove() }, h("h2", { id }, title), form(spec, cancel));
+  cancel.autofocus = !dialog.querySelector(".field");
   document.body.append(dialog);
   dialog.showModal();
+  if (cancel.autofocus) dialog.scrollTop = 0;
+  return dialog;
 }
 
 /**
- * Asks before doing something that cannot be undone. Cancel has the focus, so a stray Enter does no harm.
+ * Opens a form. When its action returns a text the dialog closes, a toast shows the text, and the page refreshes.
+ * An action that returns none has done nothing, and the form stays.
+ * @param {string} title
+ * @param {Omit<FormSpec, "action"> & {action: () => Promise<string | undefined>}} spec
+ */
+export function formDialog(title, spec) {
+  async function action() {
+    const result = await spec.action().catch((/** @type {unknown} */ error) => {
+      if (!dialog.open) toast(errorText(error), "bad"); // closed while waiting, so nobody would see the form's error
+      throw error;
+    });
+    if (result === undefined) return;
+    toast(result);
+    dialog.close();
+    refreshAll();
+  }
+  const dialog = openDialog(title, { ...spec, action });
+  return dialog;
+}
+
+/**
+ * Asks before doing something that cannot be undone, and of which the broker has no preview.
  * @param {string} verb Such as "Delete queue".
  * @param {string} consequence
  * @param {() => Promise<string>} action

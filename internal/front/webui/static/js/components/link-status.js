@@ -10,6 +10,7 @@ import { may } from "../lib/session.js";
 import { badge, status } from "./badges.js";
 import { confirmDialog, formDialog } from "./dialog.js";
 import { muted } from "./layout.js";
+import { confirmRequest } from "./review.js";
 
 /** @type {TableSpec<Link>} */
 export const linkTable = {
@@ -110,9 +111,7 @@ function start(link) {
 
 /** @param {Link} link */
 function remove({ vhost, name, source }) {
-  const rest = source.exchange === undefined ? "Messages that it has not moved stay at the source." : "Messages that it has not moved will be lost.";
-  confirmDialog("Delete shovel", `“${name}” will stop for good. ${rest}`, async () => {
-    await send("DELETE", may("monitoring") ? path("shovels", "vhost", vhost, name) : path("parameters", "shovel", vhost, name));
-    return "The shovel was deleted.";
-  });
+  const rest = source.exchange === undefined ? " Messages that it has not moved stay at the source." : "";
+  const target = may("monitoring") ? path("shovels", "vhost", vhost, name) : path("parameters", "shovel", vhost, name);
+  return confirmRequest("Delete shovel", `“${name}” will stop for good.${rest}`, { method: "DELETE", target }, () => "The shovel was deleted.");
 }

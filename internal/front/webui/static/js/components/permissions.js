@@ -2,13 +2,15 @@
 
 /** @import { Permission } from "../types.js" */
 /** @import { ListSpec } from "./list.js" */
-import { path, send } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { namesAt } from "../lib/broker.js";
+import { h, update } from "../lib/dom.js";
 import { link } from "../lib/links.js";
-import { confirmDialog, formDialog } from "./dialog.js";
+import { formDialog } from "./dialog.js";
 import { fieldRow, selectField, textField } from "./form.js";
 import { button, card, code } from "./layout.js";
 import { cardList } from "./list.js";
+import { confirmRequest, saveReviewed } from "./review.js";
 
 /**
  * @param {AbortSignal} lifetime
@@ -28,34 +30,50 @@ export function permissionsCard(lifetime, ownerPath, owner) {
       { title: "Write", cell: (row) => code(row.write) },
       { title: "Read", cell: (row) => code(row.read) },
     ],
-    actions: [{ label: "Edit", run: permissionDialog }, { label: "Revoke", run: revoke }],
+    actions: [{ label: "Edit", run: (row) => permissionDialog(ownerPath, row) }, { label: "Revoke", run: revoke }],
     empty: ["No permissions", "A user needs permissions in a virtual host to connect to it."],
   };
-  return card("Permissions", cardList(lifetime, spec), button("Set permissions", () => permissionDialog(owner), "small"));
+  return card("Permissions", cardList(lifetime, spec), button("Set permissions", () => permissionDialog(ownerPath, owner), "small"));
 }
 
-/** @param {Partial<Permission>} given */
-async function permissionDialog(given) {
-  const user = selectField("User", given.user === undefined ? await namesAt("users") : [given.user]);
-  const vhost = selectField("Virtual host", given.vhost === undefined ? await namesAt("vhosts") : [given.vhost]);
-  const configure = textField("Configure", { value: given.configure ?? ".*" }, "Names that the user may declare and delete.");
-  const write = textField("Write", { value: given.write ?? ".*" }, "Names that the user may publish to.");
-  const read = textField("Read", { value: given.read ?? ".*" }, "Names that the user may consume from. Each is a regular expression; an empty one allows nothing.");
+/**
+ * Opens the form, which always starts from the rights that the chosen user has in the chosen vhost.
+ * @param {string} ownerPath
+ * @param {Partial<Permission>} given
+ */
+async function permissionDialog(ownerPath, given) {
+  /** @type {Permission[]} */
+  const held = await get(`${ownerPath}/permissions`);
+  const user = selectField("User", given.user === undefined ? await namesAt("users") : [given.user], held[0]?.user);
+  const vhost = selectField("Virtual host", given.vhost === undefined ? await namesAt("vhosts") : [given.vhost], held[0]?.vhost);
+  const standing = h("p", { class: "muted", "aria-live": "polite" });
+  const configure = textField("Configure", {}, "Names that the user may declare and delete.");
+  const write = textField("Write", {}, "Names that the user may publish to.");
+  const read = textField("Read", {}, "Names that the user may consume from. Each is a regular expression; an empty one allows nothing.");
+  const present = () => held.find((permission) => permission.user === user.value() && permission.vhost === vhost.value());
+
+  function showPresent() {
+    const rights = present();
+    update(standing, rights ? "These are the user's present rights there." : "The user has no rights there yet. The pattern .* allows everything.");
+    configure.control.value = rights?.configure ?? ".*";
+    write.control.value = rights?.write ?? ".*";
+    read.control.value = rights?.read ?? ".*";
+  }
+  showPresent();
+  for (const { control } of [user, vhost]) control.addEventListener("change", showPresent);
+
   formDialog("Set permissions", {
-    fields: [fieldRow(user, vhost), configure, write, read],
+    fields: [fieldRow(user, vhost), { element: standing }, configure, write, read],
     submit: "Save",
     async action() {
       const body = { configure: configure.value(), write: write.value(), read: read.value() };
-      await send("PUT", path("permissions", vhost.value(), user.value()), { body });
-      return "Permissions saved.";
+      return (await saveReviewed("Save", path("permissions", vhost.value(), user.value()), body, present())) ? "Permissions saved." : undefined;
     },
   });
 }
 
 /** @param {Permission} permission */
 function revoke({ user, vhost }) {
-  confirmDialog("Revoke permissions", `“${user}” will lose access to the virtual host “${vhost}”.`, async () => {
-    await send("DELETE", path("permissions", vhost, user));
-    return "Permissions revoked.";
-  });
+  return confirmRequest("Revoke permissions", `“${user}” will lose access to the virtual host “${vhost}”.`,
+    { method: "DELETE", target: path("permissions", vhost, user) }, () => "Permissions revoked.");
 }

@@ -2,13 +2,14 @@
 
 /** @import { TopicPermission } from "../types.js" */
 /** @import { ListSpec } from "./list.js" */
-import { create, path, send } from "../lib/api.js";
+import { path } from "../lib/api.js";
 import { namesAt } from "../lib/broker.js";
 import { exchangeLink, link } from "../lib/links.js";
-import { confirmDialog, formDialog } from "./dialog.js";
+import { formDialog } from "./dialog.js";
 import { fieldRow, nameField, selectField } from "./form.js";
 import { button, card, code } from "./layout.js";
 import { cardList } from "./list.js";
+import { confirmRequest, saveReviewed } from "./review.js";
 
 /**
  * @param {AbortSignal} lifetime
@@ -48,16 +49,13 @@ async function topicDialog(given) {
     async action() {
       const target = path("topic-permissions", vhost.value(), user.value(), given.exchange ?? exchange.value());
       const body = { exchange: given.exchange ?? exchange.value(), write: write.value(), read: read.value() };
-      await (exists ? send("PUT", target, { body }) : create(target, body));
-      return "Topic permission saved.";
+      return (await saveReviewed("Save", target, body, exists ? given : undefined)) ? "Topic permission saved." : undefined;
     },
   });
 }
 
 /** @param {TopicPermission} permission */
 function lift({ user, vhost, exchange }) {
-  confirmDialog("Lift restriction", `“${user}” will be free to use any routing key with “${exchange}”.`, async () => {
-    await send("DELETE", path("topic-permissions", vhost, user, exchange));
-    return "The restriction was lifted.";
-  });
+  return confirmRequest("Lift restriction", `“${user}” will be free to use any routing key with “${exchange}”.`,
+    { method: "DELETE", target: path("topic-permissions", vhost, user, exchange) }, () => "The restriction was lifted.");
 }

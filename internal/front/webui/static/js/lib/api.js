@@ -1,22 +1,25 @@
 // The HTTP API's client.
 
-/** @import { Problem } from "../types.js" */
+/** @import { Preview, Problem } from "../types.js" */
 import { parseJson, toJson } from "./json.js";
 import { authorization, dropSession, refusalOf } from "./session.js";
 
 const readTimeoutMs = 30_000;
 
+/** @typedef {"GET" | "PUT" | "PATCH" | "POST" | "DELETE"} Method */
+
 /** An answer other than success. */
 export class ApiError extends Error {
   /**
    * @param {number} status
-   * @param {{error?: string, reason?: unknown, problems?: Problem[]}} body
+   * @param {{error?: string, reason?: unknown, problems?: Problem[], preview?: Preview}} body
    */
-  constructor(status, { error, reason, problems = [] }) {
+  constructor(status, { error, reason, problems = [], preview }) {
     super(typeof reason === "string" ? reason : (toJson(reason) ?? `The broker answered with status ${status}.`));
     this.status = status;
     this.code = error;
     this.problems = problems;
+    this.preview = preview;
   }
 }
 
@@ -30,7 +33,7 @@ export function path(...names) {
 
 /**
  * Sends a request, and throws unless it succeeds.
- * @param {"GET" | "PUT" | "PATCH" | "POST" | "DELETE"} method
+ * @param {Method} method
  * @param {string} target A path under /api/, with any query.
  * @param {{body?: object | string, signal?: AbortSignal}} [options] A string is sent as it is.
  */

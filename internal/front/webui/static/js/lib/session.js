@@ -11,9 +11,20 @@ const reasonKey = "stowmq.signed-out";
 /** @type {User} */
 let user = { name: "", tags: [] };
 
+/** @type {string | undefined} Credentials that the broker has yet to accept. They are not stored, so a reload forgets them. */
+let offered;
+
 /** Returns the Authorization header to send, or null if nobody has signed in. */
 export function authorization() {
-  return sessionStorage.getItem(storageKey);
+  return offered ?? sessionStorage.getItem(storageKey);
+}
+
+/**
+ * @param {string} name
+ * @param {string} password
+ */
+function basic(name, password) {
+  return `Basic ${btoa(String.fromCharCode(...new TextEncoder().encode(`${name}:${password}`)))}`;
 }
 
 /**
@@ -21,8 +32,24 @@ export function authorization() {
  * @param {string} password
  */
 export function setCredentials(name, password) {
-  const utf8 = new TextEncoder().encode(`${name}:${password}`);
-  sessionStorage.setItem(storageKey, `Basic ${btoa(String.fromCharCode(...utf8))}`);
+  sessionStorage.setItem(storageKey, basic(name, password));
+}
+
+/**
+ * Keeps credentials only if `enter` succeeds with them. Those of an earlier session go either way.
+ * @param {string} name
+ * @param {string} password
+ * @param {() => Promise<void>} enter
+ */
+export async function tryCredentials(name, password, enter) {
+  forgetCredentials();
+  offered = basic(name, password);
+  try {
+    await enter();
+    setCredentials(name, password);
+  } finally {
+    offered = undefined;
+  }
 }
 
 /**

@@ -2,12 +2,12 @@
 /** @import { Channel, Connection } from "../types.js" */
 import { badge, badges, status } from "../components/badges.js";
 import { detailPage } from "../components/detail.js";
-import { confirmDialog } from "../components/dialog.js";
 import { button, card, columns, facts, padded, pageHeader, pairs } from "../components/layout.js";
 import { cardList, pageList } from "../components/list.js";
+import { confirmRequest } from "../components/review.js";
 import { vhostColumn } from "../components/table.js";
 import { figureColumn, rateColumn } from "../components/traffic.js";
-import { path, send } from "../lib/api.js";
+import { path } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { bytes, bytesPerSecond, dateTime } from "../lib/format.js";
 import { go, link } from "../lib/links.js";
@@ -106,8 +106,8 @@ function mayClose({ user }) {
 
 /** @param {Connection} connection */
 function close({ name }) {
-  confirmDialog("Close connection", `“${name}” will be closed. Its unacked messages go back to their queues.`, async () => {
-    await send("DELETE", path("connections", name));
+  const summary = `“${name}” will be closed. Its unacked messages go back to their queues.`;
+  return confirmRequest("Close connection", summary, { method: "DELETE", target: path("connections", name) }, () => {
     go("connections");
     return "The connection was closed.";
   });

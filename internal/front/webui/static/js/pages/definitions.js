@@ -1,13 +1,14 @@
 // Export and import. The file passes through as text, so the broker's errors can name its lines.
 
 /** @import { Column } from "../components/table.js" */
-/** @import { Change, Problem } from "../types.js" */
+/** @import { Change, Preview, Problem } from "../types.js" */
 import { badge } from "../components/badges.js";
-import { confirmDialog } from "../components/dialog.js";
 import { form, textField } from "../components/form.js";
 import { button, card, columns, padded, pageHeader } from "../components/layout.js";
 import { localList } from "../components/list.js";
 import { banner } from "../components/notices.js";
+import { consequences, oldAndNew } from "../components/preview.js";
+import { confirmRequest } from "../components/review.js";
 import { ApiError, bodyOf, post, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
@@ -24,7 +25,7 @@ const objectColumns = [
 const problemColumns = [...objectColumns, { title: "Problem", wide: true, cell: (row) => row.reason }];
 
 /** @typedef {{text: string, partial: boolean}} Upload A partial one leaves out what cannot be imported. */
-/** @typedef {{changes: Change[], warnings: string[], skipped?: Problem[], empty?: boolean}} Report */
+/** @typedef {Preview & {warnings: string[], skipped?: Problem[], empty?: boolean}} Report */
 
 export function definitionsPage() {
   const outcome = h("div", { class: "stack" });
@@ -74,24 +75,27 @@ async function preview(outcome, upload) {
  * @param {Upload} upload
  * @param {Report} report
  */
-function changesCard(outcome, upload, { changes, warnings, skipped }) {
+function changesCard(outcome, upload, report) {
+  const { changes, warnings, skipped } = report;
   /** @type {Column<Change>} */
   const actionColumn = { title: "Action", cell: ({ action }) => badge(action, action === "create" ? "good" : "warn") };
-  const list = numberedList([actionColumn, ...objectColumns], changes, skipped ? "The rest of the file changes nothing" : "The broker already matches this file");
+  /** @type {Column<Change>} */
+  const valuesColumn = { title: "Old and new", wide: true, cell: oldAndNew };
+  const list = numberedList([actionColumn, ...objectColumns, valuesColumn], changes, skipped ? "The rest of the file changes nothing" : "The broker already matches this file");
   const amount = plural(changes.length, "change");
   const consequence = skipped ? `This makes ${amount}, and leaves out ${plural(skipped.length, "object")}.` : `This makes ${amount}, all together or not at all.`;
-  const confirm = () => confirmDialog("Import definitions", consequence, async () => {
-    const answer = await send("POST", `definitions?partial=${upload.partial}`, { body: upload.text }).catch((/** @type {unknown} */ error) => {
-      showRefusal(outcome, upload, error); // the broker has changed since the preview
-      throw error;
-    });
+  const target = `definitions?partial=${upload.partial}`;
+  const confirm = () => confirmRequest("Import definitions", consequence, { method: "POST", target, body: upload.text }, async (answer) => {
     outcome.replaceChildren();
     /** @type {Partial<Report>} */
     const done = upload.partial ? await bodyOf(answer) : {};
     return done.skipped ? `Definitions imported, without ${plural(done.skipped.length, "object")}.` : "Definitions imported.";
+  }).catch((/** @type {unknown} */ error) => {
+    if (!showRefusal(outcome, upload, error)) throw error; // the broker has changed since the preview
   });
+  const notices = [consequences(report), warnings.length > 0 && banner("warn", warnings.map((warning) => h("div", {}, warning)))];
   return card(`Preview: ${amount}`,
-    [warnings.length > 0 && padded(banner("warn", warnings.map((warning) => h("div", {}, warning)))), ...list],
+    [notices.some(Boolean) && padded(notices), ...list],
     changes.length > 0 && button("Import", confirm, "primary"));
 }
 

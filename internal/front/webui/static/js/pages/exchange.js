@@ -43,7 +43,7 @@ export function exchangePage(lifetime, vhost, name) {
       content: [
         pageHeader(isDefault ? "(AMQP default)" : name, summary,
           !internal && button("Publish message", () => publishDialog({ vhost, name }), "primary"),
-          !name.startsWith("amq.") && deleteButton(target, "exchange", () => `“${name}”${type === delayedType ? ", its waiting messages" : ""} and its bindings will be lost for good.`)),
+          !name.startsWith("amq.") && deleteButton(target, "exchange", name)),
         card("Where its messages go", isDefault
           ? emptyState("To the queue that the routing key names", "Every queue is bound to the default exchange by its own name.")
           : flowDiagram(lifetime, { vhost, name })),

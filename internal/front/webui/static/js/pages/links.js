@@ -1,12 +1,12 @@
 /** @import { ListSpec } from "../components/list.js" */
 /** @import { Link, Upstream } from "../types.js" */
-import { confirmDialog } from "../components/dialog.js";
 import { button, card, code, pageHeader, pairs } from "../components/layout.js";
 import { shovelDialog, upstreamDialog } from "../components/link-forms.js";
 import { linkTable } from "../components/link-status.js";
 import { cardList, pageList } from "../components/list.js";
+import { confirmRequest } from "../components/review.js";
 import { vhostColumn } from "../components/table.js";
-import { path, send } from "../lib/api.js";
+import { path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { fieldValue } from "../lib/format.js";
 import { inChosenVhost } from "../lib/links.js";
@@ -48,9 +48,6 @@ function upstreamList() {
 
 /** @param {Upstream} upstream */
 function removeUpstream({ vhost, name }) {
-  const consequence = `All links from “${name}” will stop. Messages that wait there for a federated exchange will be lost.`;
-  confirmDialog("Delete upstream", consequence, async () => {
-    await send("DELETE", path("parameters", "federation-upstream", vhost, name));
-    return "The upstream was deleted.";
-  });
+  return confirmRequest("Delete upstream", `All links from “${name}” will stop.`,
+    { method: "DELETE", target: path("parameters", "federation-upstream", vhost, name) }, () => "The upstream was deleted.");
 }

@@ -3,7 +3,7 @@ import { banner } from "../components/notices.js";
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { beginSignIn } from "../lib/provider.js";
-import { setCredentials } from "../lib/session.js";
+import { tryCredentials } from "../lib/session.js";
 
 /**
  * @param {() => Promise<void>} enter Tries the stored credentials.
@@ -18,8 +18,7 @@ export async function showLogin(enter, problem) {
   const notice = problem ? banner("warn", problem) : undefined;
   function action() {
     notice?.remove();
-    setCredentials(name.value(), password.value());
-    return enter();
+    return tryCredentials(name.value(), password.value(), enter);
   }
   document.title = "Sign in · StowMQ";
   document.body.replaceChildren(h("main", { class: "login" },

@@ -1,15 +1,16 @@
 /** @import { ListSpec } from "../components/list.js" */
 /** @import { Preset } from "../components/table-field.js" */
 /** @import { Policy } from "../types.js" */
-import { confirmDialog, formDialog } from "../components/dialog.js";
+import { formDialog } from "../components/dialog.js";
 import { fieldRow, nameField, selectField, textField, vhostField } from "../components/form.js";
 import { button, code, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
+import { confirmRequest, saveReviewed } from "../components/review.js";
 import { settingPairs } from "../components/settings.js";
 import { alternateExchange, queueSettings, tableField } from "../components/table-field.js";
 import { vhostColumn } from "../components/table.js";
 import { figureColumn } from "../components/traffic.js";
-import { create, path, send } from "../lib/api.js";
+import { path } from "../lib/api.js";
 import { parseNumber } from "../lib/json.js";
 import { inChosenVhost, link } from "../lib/links.js";
 
@@ -92,8 +93,8 @@ export async function policyDialog(kind, existing) {
       const body = {
         pattern: pattern.value(), "apply-to": targets.value(), priority: parseNumber(priority.value()), definition: definition.value(),
       };
-      await (existing ? send("PUT", target, { body }) : create(target, body));
-      return "Policy saved.";
+      const opened = existing && { pattern: existing.pattern, "apply-to": applyTo, priority: existing.priority, definition: existing.definition };
+      return (await saveReviewed("Save policy", target, body, opened)) ? "Policy saved." : undefined;
     },
   });
 }
@@ -103,8 +104,6 @@ export async function policyDialog(kind, existing) {
  * @param {Policy} policy
  */
 function remove(kind, { vhost, name }) {
-  confirmDialog("Delete policy", `“${name}” will stop applying at once.`, async () => {
-    await send("DELETE", path(kind.collection, vhost, name));
-    return "The policy was deleted.";
-  });
+  return confirmRequest("Delete policy", `“${name}” will stop applying at once.`,
+    { method: "DELETE", target: path(kind.collection, vhost, name) }, () => "The policy was deleted.");
 }

@@ -5,17 +5,16 @@ import { bindDialog, bindingTable } from "../components/bindings.js";
 import { consumersCard } from "../components/consumers.js";
 import { deleteButton } from "../components/delete-button.js";
 import { detailPage } from "../components/detail.js";
-import { confirmDialog } from "../components/dialog.js";
 import { button, card, columns, facts, pageHeader, tiles } from "../components/layout.js";
 import { cardList, localList } from "../components/list.js";
 import { memberTable } from "../components/members.js";
 import { getMessagesCard } from "../components/messages.js";
 import { moveCard, moveDialog } from "../components/move.js";
 import { publishDialog } from "../components/publish.js";
+import { confirmRequest } from "../components/review.js";
 import { declaredFacts } from "../components/settings.js";
 import { queueArguments } from "../components/table-field.js";
 import { backlogChart, ratesChart } from "../components/traffic.js";
-import { send } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { bytes, count, milliseconds, plural } from "../lib/format.js";
 import { History } from "../lib/history.js";
@@ -32,15 +31,8 @@ export function queuePage(lifetime, vhost, name) {
   /** @type {History<Queue>} */
   const history = new History();
 
-  function purge() {
-    const ready = plural(history.latest?.messages_ready, "message");
-    confirmDialog("Purge queue", `All ready messages in “${name}” will be lost for good. It now has ${ready} ready.`, async () => {
-      await send("DELETE", `${target}/contents`);
-      return "The queue was purged.";
-    });
-  }
-  const deletion = () =>
-    `“${name}” and its bindings will be lost for good, with ${plural(history.latest?.messages, "message")} in it.`;
+  const purge = () => confirmRequest("Purge queue", `All messages in “${name}” will be removed, except those that consumers hold.`,
+    { method: "DELETE", target: `${target}/contents` }, () => "The queue was purged.");
 
   return detailPage(lifetime, target, `Queue “${name}”`, () => {
     const summary = h("span", { class: "badges" });
@@ -58,7 +50,7 @@ export function queuePage(lifetime, vhost, name) {
           button("Browse messages", () => go(`${target}/messages`)),
           may("policymaker") && button("Move messages", () => moveDialog({ vhost, name }, history.latest?.messages_ready)),
           button("Purge", purge, "danger"),
-          deleteButton(target, "queue", deletion)),
+          deleteButton(target, "queue", name)),
         headline,
         may("policymaker") && moveCard(lifetime, { vhost, name }),
         columns(charts.map(({ element }) => element)),

@@ -9,8 +9,9 @@ import { button, muted, pageHeader } from "../components/layout.js";
 import { limitsCard } from "../components/limits.js";
 import { pageList } from "../components/list.js";
 import { permissionsCard } from "../components/permissions.js";
+import { saveReviewed } from "../components/review.js";
 import { topicPermissionsCard } from "../components/topic-permissions.js";
-import { create, get, path, send } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { go, link } from "../lib/links.js";
 import { currentUser, setCredentials } from "../lib/session.js";
@@ -46,15 +47,12 @@ export function usersPage(lifetime) {
  */
 export function userPage(lifetime, name) {
   const target = path("users", name);
-  const deletion = () => name === currentUser().name
-    ? `“${name}” is your own account. You will be signed out, and will not be able to sign in with it again.`
-    : `“${name}” will be deleted, and its connections will close.`;
 
   return detailPage(lifetime, target, `User “${name}”`, () => {
     const summary = h("span");
     return {
       content: [
-        pageHeader(name, summary, button("Edit", async () => userDialog(await get(target))), deleteButton(target, "user", deletion)),
+        pageHeader(name, summary, button("Edit", async () => userDialog(await get(target))), deleteButton(target, "user", name)),
         permissionsCard(lifetime, target, { user: name }),
         topicPermissionsCard(lifetime, target, { user: name }),
         limitsCard(lifetime, "user-limits", name),
@@ -84,17 +82,14 @@ function userDialog(existing) {
     submit: existing ? "Save" : "Add user",
     async action() {
       if (password.value() !== repeated.value()) throw new Error("The two passwords differ.");
-      const credential = password.value()
-        ? { password: password.value() }
-        : { password_hash: existing?.password_hash, hashing_algorithm: existing?.hashing_algorithm };
       const chosen = tags.filter((field) => field.value()).map(({ tag }) => tag);
-      const body = { ...credential, tags: [...chosen, ...otherTags].join(",") };
+      // With no password in it the broker keeps the present one, which may be newer than this form.
+      const body = { password: password.value() || undefined, tags: [...chosen, ...otherTags].join(",") };
+      if (!(await saveReviewed("Save", path("users", existing?.name ?? name.value()), body, existing && { tags: existing.tags }))) return undefined;
       if (!existing) {
-        await create(path("users", name.value()), body);
         go(path("users", name.value()));
         return "User added. Set its permissions so that it can connect.";
       }
-      await send("PUT", path("users", existing.name), { body });
       if (existing.name === currentUser().name) {
         if (password.value()) setCredentials(existing.name, password.value());
         location.reload(); // the tags decide what every page shows

@@ -8,9 +8,10 @@ import { button, pageHeader, tiles } from "../components/layout.js";
 import { limitsCard } from "../components/limits.js";
 import { pageList } from "../components/list.js";
 import { permissionsCard } from "../components/permissions.js";
+import { saveReviewed } from "../components/review.js";
 import { topicPermissionsCard } from "../components/topic-permissions.js";
 import { figureColumn } from "../components/traffic.js";
-import { create, get, path, send } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { h, update } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { link } from "../lib/links.js";
@@ -43,7 +44,6 @@ export function vhostsPage(lifetime) {
  */
 export function vhostPage(lifetime, name) {
   const target = path("vhosts", name);
-  const deletion = () => `“${name}” will be lost for good, with all its queues, messages, exchanges and policies.`;
 
   return detailPage(lifetime, target, `Virtual host “${name}”`, () => {
     const summary = h("span", { class: "name" });
@@ -51,7 +51,7 @@ export function vhostPage(lifetime, name) {
     return {
       content: [
         pageHeader(name, summary,
-          button("Edit", async () => vhostDialog(await get(target))), deleteButton(target, "virtual host", deletion)),
+          button("Edit", async () => vhostDialog(await get(target))), deleteButton(target, "virtual host", name)),
         headline,
         permissionsCard(lifetime, target, { vhost: name }),
         topicPermissionsCard(lifetime, target, { vhost: name }),
@@ -84,8 +84,8 @@ function vhostDialog(existing) {
     submit: existing ? "Save" : "Add virtual host",
     async action() {
       const body = { description: description.value(), default_queue_type: type.value(), tags: existing?.tags?.join(",") };
-      await (existing ? send("PUT", path("vhosts", existing.name), { body }) : create(path("vhosts", name.value()), body));
-      return "Virtual host saved.";
+      const opened = existing && { description: existing.description, default_queue_type: existing.default_queue_type, tags: existing.tags };
+      return (await saveReviewed("Save", path("vhosts", existing?.name ?? name.value()), body, opened)) ? "Virtual host saved." : undefined;
     },
   });
 }
