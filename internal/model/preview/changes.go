@@ -40,7 +40,8 @@ func editsOf(plan *topology.Plan) (e edits) {
 			continue
 		}
 		seen[key] = true
-		switch c.New = plan.Find(c.Subject()); {
+		c.New = plan.Find(c.Subject())
+		switch {
 		case !isShown(c):
 		case isEntailed(plan, c):
 			e.entailed = append(e.entailed, c)

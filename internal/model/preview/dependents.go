@@ -161,7 +161,8 @@ func (r *removals) cutsDeadLetters(x *topology.Exchange, options *policy.QueueOp
 
 func (r *removals) isNamedBy(p *topology.Policy) bool {
 	for _, f := range p.Definition {
-		switch name, _ := f.Value.Text(); f.Name {
+		name, _ := f.Value.Text()
+		switch f.Name {
 		case "dead-letter-exchange", "alternate-exchange":
 			if r.exchanges[name] {
 				return true

@@ -92,9 +92,12 @@ uiTest("a TTL or an expiry of 60 asks first", async (page) => {
 
 uiTest("Purge counts the messages that wait for a retry", async (page) => {
   await load(broker, "retried", 50, { "x-delayed-retry-type": "all", "x-delayed-retry-min": 600_000 });
-  await broker.api("POST", path("queues", vhost, "retried", "get"), { count: 50, ackmode: "reject_requeue_true", encoding: "auto" });
+  const connection = await broker.connect(vhost, "failing");
+  const channel = await connection.createChannel();
+  await channel.consume("retried", (message) => message && channel.reject(message, true));
   await visit(page, "queues", vhost, "retried");
-  await seeReady(page, 0);
+  await page.locator(".tile", { hasText: "Delayed50" }).waitFor();
+  await connection.close();
   await press(page, "Purge");
   await see(page, '50 messages in queue "retried" will be lost');
   await see(page, "That includes 50 waiting for a retry");
