@@ -135,6 +135,7 @@ linters:
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/front/amqp091, desc: the endpoint knows no protocol}
             - {pkg: github.com/stowmq/stowmq/internal/front/amqp10, desc: the endpoint knows no protocol}
+            - {pkg: github.com/stowmq/stowmq/internal/front/amqpport, desc: the endpoint knows no protocol}
             - {pkg: github.com/stowmq/stowmq/internal/front/mgmt, desc: the endpoint knows no protocol}
             - {pkg: github.com/stowmq/stowmq/internal/front/telemetry, desc: the endpoint knows no protocol}
         tools:

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"errors"
 	"fmt"
 	"unicode/utf8"
 )
@@ -110,4 +111,12 @@ func (e *Error) In(id MethodID) *Error {
 // Reason returns the arguments of the close method that reports e.
 func (e *Error) Reason() CloseReason {
 	return CloseReason{ReplyCode: e.Code, ReplyText: e.Text(), ClassID: e.ClassID, MethodID: e.MethodID}
+}
+
+// AsError returns the Error in err, or else an internal error with its text.
+func AsError(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return Errorf(InternalError, "%v", err)
 }

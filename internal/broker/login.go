@@ -33,7 +33,7 @@ func (b *Broker) Login(ctx context.Context, c auth.Credentials) (*auth.Principal
 		return nil, err
 	}
 	// Over HTTP each request is a login.
-	if b.events.WantsNotices() && event.Way(c.Way) == event.AMQP091 {
+	if b.events.WantsNotices() && slices.Contains([]event.Way{event.AMQP091, event.AMQP10}, event.Way(c.Way)) {
 		b.events.Record(loginEvent(event.LoginAccepted, event.Notice, p.Name, c.Origin))
 	}
 	return &p, nil

@@ -17,6 +17,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/front/mgmt"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 	"github.com/stowmq/stowmq/internal/linking"
@@ -48,7 +49,7 @@ type instance struct {
 	commits  *telemetry.Commits
 	alarms   *alarm.Monitor
 	links    *linking.Manager
-	sessions *amqp091.Server
+	sessions *amqpport.Server
 	sockets  *netio.Server
 	ports    clientPorts
 
@@ -182,8 +183,8 @@ func (in *instance) listen(memoryLimit int64) error {
 	if cfg.MaxConnections > 0 {
 		maxConnections = min(maxConnections, cfg.MaxConnections)
 	}
-	in.sessions = amqp091.NewServer(amqp091.Options{
-		Broker: in.broker, Alarms: in.alarms, Logger: in.log, ClusterName: in.clusterName, Loops: loops,
+	in.sessions = amqpport.NewServer(amqpport.Options{
+		Broker: in.broker, Alarms: in.alarms, Logger: in.log, ClusterName: in.clusterName, NodeName: cfg.NodeName, Loops: loops,
 		AuthMechanisms: cfg.AuthMechanisms, CertLoginFrom: cfg.CertLoginFrom, CertLoginName: cfg.CertLoginName, Anonymous: cfg.Anonymous,
 		Heartbeat: cfg.Heartbeat, HandshakeTimeout: cfg.HandshakeTimeout, ConsumerTimeout: cfg.ConsumerTimeout,
 		FrameMax: cfg.FrameMax, ChannelMax: cfg.ChannelMax, MaxConnections: maxConnections,
@@ -191,7 +192,7 @@ func (in *instance) listen(memoryLimit int64) error {
 		MaxMessageSize: cfg.MaxMessageSize, MaxTransactionSize: cfg.MaxTransactionSize,
 		// Each of these bytes is copied once more, into the log.
 		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
-	})
+	}, amqp091.Protocol())
 	in.sockets, err = netio.New(netio.Options{
 		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cmp.Or(cfg.TLSHandshakeTimeout, cfg.HandshakeTimeout),
 		MaxConns: min(room, maxConnections+refusalRoom), ProxyProtocol: cfg.ProxyProtocol,

@@ -1,7 +1,7 @@
 package queue_test
 
 import (
-	"slices"
+	"maps"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -115,7 +115,7 @@ func TestPublishToAClosedQueueWaitsForItsDeletion(t *testing.T) {
 			require.NoError(t, receipt.Wait())
 			require.Equal(t, c.want, receipt.Result(0))
 
-			returned := slices.Collect(receipt.Returned(0, 1))
+			returned := maps.Collect(receipt.Returned(0, 1))
 			if c.want == queue.Unroutable {
 				require.Equal(t, "m", string(returned[0].Body))
 			} else {

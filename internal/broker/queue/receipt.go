@@ -307,12 +307,12 @@ func (r Receipt) Having(results ...Result) (publishes []int) {
 func (r Receipt) CountUnstored(first, count int) int { return len(r.exceptionsOf(first, count)) }
 
 // Returned yields those of count publishes, from first on, that are mandatory, were
-// Pending, and have turned out Unroutable.
-func (r Receipt) Returned(first, count int) iter.Seq[*codec.Message] {
-	return func(yield func(*codec.Message) bool) {
+// Pending, and have turned out Unroutable, each with its number.
+func (r Receipt) Returned(first, count int) iter.Seq2[int, *codec.Message] {
+	return func(yield func(int, *codec.Message) bool) {
 		exceptions := r.exceptionsOf(first, count)
 		for i := range exceptions {
-			if m := exceptions[i].returned; m != nil && !yield(m) {
+			if m := exceptions[i].returned; m != nil && !yield(int(exceptions[i].publish), m) {
 				return
 			}
 		}

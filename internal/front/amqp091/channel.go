@@ -27,18 +27,19 @@ func (c *connection) openChannel(f amqp.Frame) error {
 		return amqp.Errorf(amqp.UnexpectedFrame, "expected method frame, got non method frame instead")
 	case id != amqp.IDChannelOpen:
 		return amqp.Errorf(amqp.ChannelError, "expected 'channel.open'").In(id)
-	case len(c.channels) >= c.channelMax:
+	case len(c.channels) >= c.port.ChannelMax:
 		return amqp.Errorf(amqp.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
-			len(c.channels), c.channelMax).In(id)
+			len(c.channels), c.port.ChannelMax).In(id)
 	}
-	opened, err := c.endpoint.OpenChannel(f.Channel)
+	ch := &channel{conn: c, id: f.Channel}
+	opened, err := c.endpoint.OpenChannel(f.Channel, ch)
 	if err != nil {
 		return withMethod(id, err)
 	}
 	if c.channels == nil {
 		c.channels = make(map[uint16]*channel)
 	}
-	c.channels[f.Channel] = &channel{Channel: opened, conn: c, id: f.Channel}
+	ch.Channel, c.channels[f.Channel] = opened, ch
 	c.send(f.Channel, &amqp.ChannelOpenOk{})
 	return nil
 }
@@ -126,7 +127,7 @@ func (ch *channel) send(m amqp.Method) { ch.conn.send(ch.id, m) }
 // answer raises the error of a method, or else sends its reply and returns true.
 func (ch *channel) answer(id amqp.MethodID, err error, noWait bool, reply amqp.Method) bool {
 	if err != nil {
-		ch.conn.raise(ch, asProtocolError(err).In(id))
+		ch.conn.raise(ch, amqp.AsError(err).In(id))
 		return false
 	}
 	if !noWait {

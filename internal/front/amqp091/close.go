@@ -2,16 +2,13 @@ package amqp091
 
 import (
 	"log/slog"
-	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 )
 
-// closeTimeout is how long a client has to answer a close and to read the last output.
-const closeTimeout = 3 * time.Second
-
-// Fail implements endpoint.Protocol.
-func (c *connection) Fail(channel uint16, reason *amqp.Error) { c.raise(c.channels[channel], reason) }
+// Fail implements endpoint.ChannelProtocol.
+func (ch *channel) Fail(reason *amqp.Error) { ch.conn.raise(ch, reason) }
 
 // Evict implements endpoint.Protocol.
 func (c *connection) Evict(reason *amqp.Error) { c.fail(reason) }
@@ -27,7 +24,7 @@ func (c *connection) raise(ch *channel, err *amqp.Error) {
 
 // fail closes the channel with an error.
 func (ch *channel) fail(err *amqp.Error) {
-	ch.conn.logAt(slog.LevelInfo, "Closing channel", "channel", ch.id, "reason", err.Error())
+	ch.conn.port.Log(slog.LevelInfo, "Closing channel", "channel", ch.id, "reason", err.Error())
 	ch.Abort()
 	ch.closing, ch.partial = true, nil
 	reason := amqp.ChannelClose(err.Reason())
@@ -70,16 +67,12 @@ func (c *connection) closeWith(level slog.Level, err *amqp.Error) {
 	if c.state >= leaving {
 		return
 	}
-	if c.state == awaitingHeader {
-		c.hangUp()
-		return
-	}
-	c.logAt(level, "Closing connection", "reason", err.Error())
+	c.port.Log(level, "Closing connection", "reason", err.Error())
 	c.endpoint.Abort()
 	c.state, c.channels, c.recent = closing, nil, nil
 	reason := amqp.ConnectionClose(err.Reason())
 	c.send(0, &reason)
-	c.timer.Reset(closeTimeout)
+	c.port.Timer.Reset(amqpport.CloseTimeout)
 }
 
 // handleClose takes the client's connection.close. Its close-ok is a promise, so
@@ -92,7 +85,7 @@ func (c *connection) handleClose() {
 		if err == nil {
 			c.send(0, &amqp.ConnectionCloseOk{})
 		} else {
-			c.logAt(slog.LevelWarn, "Closing connection without close-ok: what it acked may be delivered again", "reason", err)
+			c.port.Log(slog.LevelWarn, "Closing connection without close-ok: what it acked may be delivered again", "reason", err)
 		}
 		c.hangUp()
 	})
@@ -115,10 +108,7 @@ func (c *connection) handleWhileClosing(f amqp.Frame) {
 	}
 }
 
-// hangUp ends the conversation, and closes the socket once the output has gone.
 func (c *connection) hangUp() {
 	c.state = closed
-	c.timer.Stop()
-	c.endpoint.HangUp()
-	c.socket.CloseAfterFlush(closeTimeout)
+	c.port.HangUp()
 }

@@ -1,13 +1,19 @@
+// Package amqp091 speaks AMQP 0-9-1. It owns frames, methods and the
+// handshake: it turns a client's frames into calls of package endpoint, which
+// decides what they mean and when they are safe, and encodes what comes back.
+//
+// A connection's state is touched only on its event loop. Publishes, acks and
+// deliveries are parsed and encoded where they lie, and allocate nothing. A frame
+// at which the endpoint stalls is left unread, and is handled again later.
 package amqp091
 
 import (
-	"context"
-	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
+	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/netio"
 )
 
@@ -26,25 +32,29 @@ const (
 	closed
 )
 
-// connection is one client's AMQP connection. It implements netio.Handler and
-// endpoint.Protocol.
+// connection is one client's AMQP connection. It implements amqpport.Handler.
 type connection struct {
-	server   *Server
+	port     *amqpport.Conn
 	socket   *netio.Conn
 	endpoint *endpoint.Conn
 	state    state
 	// isRenewing is set while connection.update-secret is with the broker.
 	isRenewing bool
 
-	login      login
-	frameMax   int
-	channelMax int
-	// timer in turn limits the handshake, drives the heartbeats and limits the close.
-	timer     *time.Timer
-	heartbeat heartbeat
+	// The client has said that it understands these.
+	wantsBlocked, wantsCancel bool
 
 	channels map[uint16]*channel
 	recent   *channel // spares most frames the lookup
+}
+
+// Protocol is AMQP 0-9-1, for an amqpport.Server.
+func Protocol() amqpport.Protocol {
+	return amqpport.Protocol{Name: "AMQP 0-9-1", Way: event.AMQP091, Headers: []string{amqp.ProtocolHeader}, Accept: accept}
+}
+
+func accept(port *amqpport.Conn) amqpport.Handler {
+	return &connection{port: port, socket: port.Socket, endpoint: port.Endpoint}
 }
 
 // OnData implements netio.Handler.
@@ -74,22 +84,42 @@ func (c *connection) OnWake() { c.endpoint.OnWake() }
 // OnClose implements netio.Handler.
 func (c *connection) OnClose(err error) {
 	if c.state == running {
-		c.logAt(slog.LevelInfo, "Client went away without closing its connection", "error", err)
+		c.port.Log(slog.LevelInfo, "Client went away without closing its connection", "error", err)
 	}
 	c.state = closed
-	c.timer.Stop()
-	c.endpoint.OnClose()
 }
+
+var heartbeatFrame = amqp.AppendHeartbeat(nil)
+
+// OnTimer implements amqpport.Handler.
+func (c *connection) OnTimer() {
+	switch {
+	case c.state < opening:
+		c.fail(c.port.TimeOutHandshake())
+		c.hangUp()
+	case c.state == running:
+		reason := c.port.TickHeartbeat(heartbeatFrame)
+		if reason != nil {
+			c.fail(reason)
+			c.hangUp()
+		}
+	case c.state == closing:
+		c.hangUp()
+	}
+}
+
+// Sessions implements amqpport.Handler.
+func (*connection) Sessions() []amqpport.SessionInfo { return nil }
 
 func (c *connection) stalled() bool { return c.endpoint.Stall() != endpoint.NotStalled }
 
 // readFrames handles the frame at the start of p, or a whole publish, and
 // returns the bytes used. Zero means that it has to wait.
 func (c *connection) readFrames(p []byte) int {
-	frame, size, err := amqp.ParseFrame(p, c.frameMax)
+	frame, size, err := amqp.ParseFrame(p, c.port.FrameMax)
 	if err != nil {
 		// There is no telling where the next frame starts.
-		c.fail(asProtocolError(err))
+		c.fail(amqp.AsError(err))
 		c.hangUp()
 		return 0
 	}
@@ -112,7 +142,7 @@ func (c *connection) readFrames(p []byte) int {
 		}
 	}
 	if err != nil {
-		c.raise(ch, asProtocolError(err))
+		c.raise(ch, amqp.AsError(err))
 	}
 	if c.stalled() {
 		return 0
@@ -132,26 +162,10 @@ func (c *connection) send(channel uint16, m amqp.Method) {
 	*out = amqp.AppendMethod(*out, channel, m)
 }
 
-func (c *connection) logAt(level slog.Level, message string, args ...any) {
-	log := c.server.options.Logger.With("connection", c.name(), "user", c.login.user, "vhost", c.login.vhost)
-	log.Log(context.Background(), level, message, args...)
-}
-
-func (c *connection) name() string {
-	return c.socket.RemoteAddr().String() + " -> " + c.socket.LocalAddr().String()
-}
-
-func asProtocolError(err error) *amqp.Error {
-	if e, ok := errors.AsType[*amqp.Error](err); ok {
-		return e
-	}
-	return amqp.Errorf(amqp.InternalError, "%v", err)
-}
-
 // withMethod names the method that caused err, if there is an err.
 func withMethod(id amqp.MethodID, err error) error {
 	if err == nil {
 		return nil
 	}
-	return asProtocolError(err).In(id)
+	return amqp.AsError(err).In(id)
 }

@@ -29,10 +29,10 @@ func (ch *channel) handleConsume(m *amqp.BasicConsume) {
 	ch.Consume(m.Queue, k, ch.answerWhenDone(m.ID(), m.NoWait, &amqp.BasicConsumeOk{ConsumerTag: k.Tag}))
 }
 
-// ConsumerCancelled implements endpoint.Protocol.
-func (c *connection) ConsumerCancelled(channel uint16, tag string) {
-	if c.login.wantsCancel {
-		c.send(channel, &amqp.BasicCancel{ConsumerTag: tag, NoWait: true})
+// ConsumerCancelled implements endpoint.ChannelProtocol.
+func (ch *channel) ConsumerCancelled(tag string) {
+	if ch.conn.wantsCancel {
+		ch.send(&amqp.BasicCancel{ConsumerTag: tag, NoWait: true})
 	}
 }
 

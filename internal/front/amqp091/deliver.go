@@ -38,7 +38,7 @@ func (k *consumer) ReceiveRun(run []lazyqueue.Delivery) {
 		}
 		frames := amqp.AppendDeliver(*out, ch.id, k.Tag, first+uint64(i), d.Redelivered, message.PublicRoute(d.Route))
 		if len(d.Body) <= bodyPiece {
-			*out = amqp.AppendContent(frames, ch.id, d.Props, d.Body, ch.conn.frameMax)
+			*out = amqp.AppendContent(frames, ch.id, d.Props, d.Body, ch.conn.port.FrameMax)
 		} else {
 			*out = frames
 			ch.sendContent(d)
@@ -65,12 +65,12 @@ func (ch *channel) sendContent(d *lazyqueue.Delivery) {
 	c := ch.conn
 	out := c.socket.Out()
 	if len(d.Body) <= bodyPiece || d.Block == nil {
-		*out = amqp.AppendContent(*out, ch.id, d.Props, d.Body, c.frameMax)
+		*out = amqp.AppendContent(*out, ch.id, d.Props, d.Body, c.port.FrameMax)
 		return
 	}
 	*out = amqp.AppendContentHeader(*out, ch.id, uint64(len(d.Body)), d.Props)
 	d.Block.Retain()
-	c.socket.Stream(&bodySource{release: d.Block.Release, rest: d.Body, channel: ch.id, frameMax: c.frameMax})
+	c.socket.Stream(&bodySource{release: d.Block.Release, rest: d.Body, channel: ch.id, frameMax: c.port.FrameMax})
 }
 
 // bodyPiece is the most of a body that is framed at a time.

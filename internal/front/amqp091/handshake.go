@@ -1,7 +1,9 @@
 package amqp091
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
 	"log/slog"
 	"math"
 	"runtime"
@@ -9,7 +11,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/auth"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/version"
 )
 
@@ -18,27 +20,12 @@ var capabilities = []string{
 	"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to", amqp.PinnedQueue,
 }
 
-// login is what the handshake has established.
-type login struct {
-	connectedAt            time.Time
-	user, vhost, mechanism string
-	properties             amqp.Table
-	// principal is kept from the login to connection.open.
-	principal *auth.Principal
-	// The client has said that it understands these.
-	wantsBlocked, wantsCancel bool
-}
-
 func (c *connection) readProtocolHeader(p []byte) int {
-	n := min(len(p), len(amqp.ProtocolHeader))
-	if string(p[:n]) != amqp.ProtocolHeader[:n] {
-		c.logAt(slog.LevelInfo, "Client does not speak AMQP 0-9-1")
+	if !bytes.HasPrefix(p, []byte(amqp.ProtocolHeader)) {
+		c.port.Log(slog.LevelInfo, "Client does not speak AMQP 0-9-1 or 1.0")
 		out := c.socket.Out()
 		*out = append(*out, amqp.ProtocolHeader...)
 		c.hangUp()
-		return 0
-	}
-	if n < len(amqp.ProtocolHeader) {
 		return 0
 	}
 	var offered amqp.Table
@@ -50,17 +37,17 @@ func (c *connection) readProtocolHeader(p []byte) int {
 		VersionMinor: 9,
 		ServerProperties: amqp.Table{
 			{Name: "capabilities", Value: amqp.TableValue(offered)},
-			{Name: "cluster_name", Value: amqp.String(c.server.options.ClusterName())},
+			{Name: "cluster_name", Value: amqp.String(c.port.Options.ClusterName())},
 			{Name: "copyright", Value: amqp.String("Copyright (c) the StowMQ authors")},
 			{Name: "information", Value: amqp.String(version.Product + " " + version.Version)},
 			{Name: "platform", Value: amqp.String("Go " + strings.TrimPrefix(runtime.Version(), "go"))},
 			{Name: "product", Value: amqp.String(version.Product)},
 			{Name: "version", Value: amqp.String(version.RabbitMQ)},
 		},
-		Mechanisms: strings.Join(c.mechanisms(), " "),
+		Mechanisms: strings.Join(c.port.Mechanisms(), " "),
 		Locales:    "en_US",
 	})
-	return n
+	return len(amqp.ProtocolHeader)
 }
 
 // handleFrame takes the frames that belong to no open channel of a running connection.
@@ -120,8 +107,7 @@ func (c *connection) handleMethod(method amqp.Method) error {
 }
 
 func (c *connection) start(m *amqp.ConnectionStartOk) {
-	l := &c.login
-	l.mechanism, l.properties = m.Mechanism, m.ClientProperties
+	c.port.Properties = m.ClientProperties
 	announced, _ := m.ClientProperties.Get("capabilities")
 	table, _ := announced.Table()
 	has := func(name string) bool {
@@ -129,12 +115,22 @@ func (c *connection) start(m *amqp.ConnectionStartOk) {
 		on, _ := v.Bool()
 		return on
 	}
-	l.wantsBlocked, l.wantsCancel = has("connection.blocked"), has("consumer_cancel_notify")
-	c.authenticate(m.Mechanism, m.Response)
+	c.wantsBlocked, c.wantsCancel = has("connection.blocked"), has("consumer_cancel_notify")
+	c.state = authenticating
+	c.port.Authenticate(m.Mechanism, m.Response, func(err error) {
+		switch {
+		case errors.Is(err, amqpport.ErrMechanism):
+			c.refuse(amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", m.Mechanism))
+		case err != nil:
+			c.refuse(amqp.Errorf(amqp.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", m.Mechanism))
+		default:
+			c.proposeTuning()
+		}
+	})
 }
 
 func (c *connection) proposeTuning() {
-	options := &c.server.options
+	options := c.port.Options
 	c.state = awaitingTuneOk
 	c.send(0, &amqp.ConnectionTune{
 		ChannelMax: uint16(options.ChannelMax),
@@ -145,7 +141,7 @@ func (c *connection) proposeTuning() {
 
 // tune reads a client's 0, which is no limit of its own, as ours.
 func (c *connection) tune(m *amqp.ConnectionTuneOk) error {
-	options := &c.server.options
+	options := c.port.Options
 	mostChannels := cmp.Or(options.ChannelMax, math.MaxUint16)
 	frameMax, channelMax := cmp.Or(int(m.FrameMax), options.FrameMax), cmp.Or(int(m.ChannelMax), mostChannels)
 	switch {
@@ -156,35 +152,36 @@ func (c *connection) tune(m *amqp.ConnectionTuneOk) error {
 	case channelMax > mostChannels:
 		return amqp.Errorf(amqp.NotAllowed, "negotiated channel_max = %d is higher than the maximum allowed value (%d)", channelMax, mostChannels)
 	}
-	c.frameMax, c.channelMax = frameMax, channelMax
-	c.heartbeat.interval = time.Duration(m.Heartbeat) * time.Second
+	c.port.FrameMax, c.port.ChannelMax = frameMax, channelMax
+	c.port.SetHeartbeat(time.Duration(m.Heartbeat)*time.Second, 0)
 	c.state = awaitingOpen
 	return nil
 }
 
 func (c *connection) open(vhost string) {
-	c.state, c.login.vhost = opening, vhost
-	c.endpoint.Login(c.login.principal, vhost, func(err error) {
-		c.login.principal = nil
+	c.state = opening
+	c.port.Enter(vhost, func(err error) {
 		if err != nil {
-			c.refuse(asProtocolError(err).In(amqp.IDConnectionOpen))
+			c.refuse(amqp.AsError(err).In(amqp.IDConnectionOpen))
 			return
 		}
 		c.state = running
-		c.introduce()
-		c.announce()
+		given, _ := c.port.Properties.Get(amqp.PinnedQueue)
+		if queue, ok := given.Text(); ok {
+			c.endpoint.Client().Pin(queue)
+		}
 		c.send(0, &amqp.ConnectionOpenOk{})
-		c.startHeartbeats()
 	})
 }
 
-// introduce tells a new client what the connection has said about itself.
-func (c *connection) introduce() {
-	given, _ := c.login.properties.Get("connection_name")
-	label, _ := given.Text()
-	c.endpoint.Client().Introduce(c.name(), label)
-	given, _ = c.login.properties.Get(amqp.PinnedQueue)
-	if queue, ok := given.Text(); ok {
-		c.endpoint.Client().Pin(queue)
-	}
+// updateSecret may stall.
+func (c *connection) updateSecret(secret string) {
+	c.isRenewing = c.endpoint.Renew(secret, func(err error) {
+		c.isRenewing = false
+		if err != nil {
+			c.refuse(amqp.Errorf(amqp.NotAllowed, "Secret update failed").In(amqp.IDConnectionUpdateSecret))
+			return
+		}
+		c.send(0, &amqp.ConnectionUpdateSecretOk{})
+	})
 }

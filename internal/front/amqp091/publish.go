@@ -38,19 +38,19 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 		return 0, nil
 	}
 
-	frame, n, err := amqp.ParseFrame(input[size:], c.frameMax)
+	frame, n, err := amqp.ParseFrame(input[size:], c.port.FrameMax)
 	if n == 0 && err == nil {
 		return 0, nil
 	}
 	if err == nil && frame.Type == amqp.FrameHeader && frame.Channel == ch.id {
 		header, err := amqp.ParseContentHeader(frame.Payload)
 		used := size + n
-		maxBody := uint64(min(int64(c.frameMax-amqp.FrameOverhead), c.server.options.MaxMessageSize))
+		maxBody := uint64(min(int64(c.port.FrameMax-amqp.FrameOverhead), c.port.Options.MaxMessageSize))
 		if err == nil && header.Class == amqp.ClassBasic && header.BodySize <= maxBody {
 			if header.BodySize == 0 {
 				return used, ch.publish(publish.Route, header.Properties, nil, publish.Mandatory, input[used:])
 			}
-			frame, n, err = amqp.ParseFrame(input[used:], c.frameMax)
+			frame, n, err = amqp.ParseFrame(input[used:], c.port.FrameMax)
 			if n == 0 && err == nil {
 				return 0, nil
 			}
@@ -111,7 +111,7 @@ func (ch *channel) takeHeader(p *partialPublish, f amqp.Frame) error {
 		return unexpected(f, "expected content header for class 60, got non content header frame instead")
 	}
 	header, err := amqp.ParseContentHeader(f.Payload)
-	switch limit := ch.conn.server.options.MaxMessageSize; {
+	switch limit := ch.conn.port.Options.MaxMessageSize; {
 	case err != nil:
 		return err
 	case header.Class != amqp.ClassBasic:
@@ -156,7 +156,7 @@ func (ch *channel) publish(route amqp.Route, props, body []byte, mandatory bool,
 // upcomingRoutes returns those of the channel's first publishes in input.
 func (ch *channel) upcomingRoutes(input []byte) (routes []amqp.Route) {
 	for len(routes) < broker.MaxCheckedAhead {
-		f, size, err := amqp.ParseFrame(input, ch.conn.frameMax)
+		f, size, err := amqp.ParseFrame(input, ch.conn.port.FrameMax)
 		if size == 0 || err != nil {
 			break
 		}
@@ -170,27 +170,28 @@ func (ch *channel) upcomingRoutes(input []byte) (routes []amqp.Route) {
 	return routes
 }
 
-// Confirm implements endpoint.Protocol.
-func (c *connection) Confirm(channel uint16, answer confirm.Confirm) {
-	out := c.socket.Out()
+// Confirm implements endpoint.ChannelProtocol.
+func (ch *channel) Confirm(answer confirm.Confirm) {
+	out := ch.conn.socket.Out()
 	if answer.Ack {
-		*out = amqp.AppendAck(*out, channel, answer.Tag, answer.Multiple)
+		*out = amqp.AppendAck(*out, ch.id, answer.Tag, answer.Multiple)
 	} else {
-		*out = amqp.AppendNack(*out, channel, answer.Tag, answer.Multiple, false)
+		*out = amqp.AppendNack(*out, ch.id, answer.Tag, answer.Multiple, false)
 	}
 }
 
-// Return implements endpoint.Protocol.
-func (c *connection) Return(channel uint16, m *message.Message) {
-	c.send(channel, &amqp.BasicReturn{ReplyCode: amqp.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.Key)})
+// Return implements endpoint.ChannelProtocol.
+func (ch *channel) Return(_ uint64, m *message.Message) {
+	c := ch.conn
+	ch.send(&amqp.BasicReturn{ReplyCode: amqp.NoRoute, ReplyText: "NO_ROUTE", Exchange: string(m.Exchange), RoutingKey: string(m.Key)})
 	out := c.socket.Out()
-	*out = amqp.AppendContent(*out, channel, m.Props, m.Body, c.frameMax)
+	*out = amqp.AppendContent(*out, ch.id, m.Props, m.Body, c.port.FrameMax)
 }
 
 // Blocked implements endpoint.Protocol.
 func (c *connection) Blocked(reason string) {
 	switch {
-	case !c.login.wantsBlocked:
+	case !c.wantsBlocked:
 	case reason != "":
 		c.send(0, &amqp.ConnectionBlocked{Reason: reason})
 	default:

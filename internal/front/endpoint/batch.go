@@ -23,6 +23,7 @@ type batch struct {
 type publishRun struct {
 	channel      *Channel
 	first, count int
+	firstTag     uint64
 	// confirming is false if only the channel's later operations wait for them.
 	confirming bool
 	// isPending is set if their results have to come from another node.
@@ -44,7 +45,8 @@ func (c *Conn) batch() *queue.Batch {
 
 // notePublish follows the publish that the batch has just taken.
 func (ch *Channel) notePublish(m *message.Message, mandatory bool, result queue.Result) {
-	if ch.totals.Published == 0 {
+	if !ch.hasPublished {
+		ch.hasPublished = true
 		ch.conn.server.Usage.Publishers.Add(1)
 	}
 	ch.totals.Published++
@@ -52,8 +54,11 @@ func (ch *Channel) notePublish(m *message.Message, mandatory bool, result queue.
 	if len(m.Body) > store.LargeBody {
 		ch.conn.loop.publishedLarge = true
 	}
+	if ch.confirming {
+		ch.lastPublish++
+	}
 	if mandatory && result == queue.Unroutable {
-		ch.returnPublish(m)
+		ch.returnPublish(ch.lastPublish, m)
 	}
 	b := &ch.conn.loop.batch
 	// One that is returned may still have been relayed to a history's home.
@@ -68,7 +73,7 @@ func (ch *Channel) notePublish(m *message.Message, mandatory bool, result queue.
 			return
 		}
 	}
-	b.runs = append(b.runs, publishRun{channel: ch, first: publish, count: 1, confirming: ch.confirming, isPending: isPending})
+	b.runs = append(b.runs, publishRun{channel: ch, first: publish, count: 1, firstTag: ch.lastPublish, confirming: ch.confirming, isPending: isPending})
 }
 
 // restore gives back a fetched message that no client will get. Any goroutine may call it.

@@ -10,16 +10,25 @@ import (
 // Channel is one ordered stream of a connection's publishes, deliveries and
 // operations. Ask StallIfBusy before each use of it, apart from Abort.
 type Channel struct {
-	conn   *Conn
-	client *broker.Client
-	id     uint16
-	busy   int
+	conn     *Conn
+	client   *broker.Client
+	protocol ChannelProtocol
+	id       uint16
+	// parent is set for a link, and links are a channel's own. See OpenLink.
+	parent *Channel
+	links  []*Channel
+	// cleanUp, unless it is nil, runs off the loop as the last step of closing.
+	cleanUp func()
+	// busy counts its operations, and those of its links.
+	busy int
 	// closed: it holds nothing any more, and takes no deliveries.
 	// aborted: it sends no more confirms either.
 	closed, aborted bool
 
-	publisher   *broker.Publisher
-	confirming  bool
+	publisher  *broker.Publisher
+	confirming bool
+	// lastPublish is the tag of the last publish that is to be confirmed.
+	lastPublish uint64
 	unconfirmed unconfirmed
 	tx          *transaction // nil unless the channel is transactional
 	// reserved is its share of Server.unfinished.
@@ -36,22 +45,40 @@ type Channel struct {
 	credit                   lazyqueue.Credit
 
 	totals Totals
+	// hasPublished says that it is among Usage.Publishers.
+	hasPublished bool
 }
 
-// OpenChannel adds a channel to a connection that has logged in. The Protocol
-// hears of it by id.
-func (c *Conn) OpenChannel(id uint16) (*Channel, error) {
+// OpenChannel adds a channel to a connection that has logged in.
+func (c *Conn) OpenChannel(id uint16, protocol ChannelProtocol) (*Channel, error) {
 	if err := c.server.admitChannel(); err != nil {
 		return nil, err
 	}
 	if err := c.client.OpenChannel(); err != nil {
 		return nil, err
 	}
-	ch := &Channel{conn: c, client: c.client, id: id}
+	ch := &Channel{conn: c, client: c.client, protocol: protocol, id: id}
 	c.channels = append(c.channels, ch)
 	c.server.Churn.ChannelsOpened.Add(1)
 	ch.announce(event.ChannelCreated)
 	return ch, nil
+}
+
+// OpenLink adds a channel within this one, which is what a link of AMQP 1.0 is to its session. A link
+// has its own tags, confirms and close. It keeps its parent busy, and ends with it. Limits and
+// operators know only the parent, whose figures include the link's.
+func (ch *Channel) OpenLink(protocol ChannelProtocol) *Channel {
+	link := &Channel{conn: ch.conn, client: ch.client, protocol: protocol, id: ch.id, parent: ch}
+	ch.links = append(ch.links, link)
+	return link
+}
+
+// withLinks returns a new list, in which each channel is followed by its links.
+func withLinks(channels ...*Channel) (all []*Channel) {
+	for _, ch := range channels {
+		all = append(append(all, ch), ch.links...)
+	}
+	return all
 }
 
 // Reserve takes bytes from the server's budget for unfinished messages, until

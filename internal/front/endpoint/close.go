@@ -50,12 +50,15 @@ func (c *Conn) flush(queues unflushedQueues) {
 }
 
 // closeChannels is the one order of closing, whoever closes and for whatever
-// reason. It returns the part that has to wait.
+// reason. Their links close with them. It returns the part that has to wait.
 func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
+	channels = withLinks(channels...)
 	// All consumers pause first, or what one gives back would go to the next of them.
 	for _, ch := range channels {
 		ch.closed = true
-		ch.announce(event.ChannelClosed)
+		if ch.parent == nil {
+			ch.announce(event.ChannelClosed)
+		}
 		ch.stopReplies()
 		for _, k := range ch.consumers {
 			k.subscription.Pause()
@@ -74,6 +77,7 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 	// messages 0 to 9, its standby would have been given message 10 at once.
 	var unused []*broker.Subscription
 	var unflushed unflushedQueues
+	var cleanUps []func()
 	for _, ch := range channels {
 		for _, k := range ch.consumers {
 			if k.cancel() {
@@ -83,18 +87,37 @@ func (c *Conn) closeChannels(channels ...*Channel) (finish func()) {
 		for q, settled := range ch.unflushed {
 			unflushed.add(q, settled)
 		}
-		if ch.totals.Published > 0 {
-			c.server.Usage.Publishers.Add(-1)
+		if ch.cleanUp != nil {
+			cleanUps = append(cleanUps, ch.cleanUp)
 		}
-		ch.client.CloseChannel()
+		ch.uncount()
 	}
-	c.server.Churn.ChannelsClosed.Add(uint64(len(channels)))
-	c.channels = slices.DeleteFunc(c.channels, func(ch *Channel) bool { return ch.closed })
+	c.channels = slices.DeleteFunc(c.channels, isClosed)
 	return func() {
 		c.flush(unflushed)
 		for _, s := range unused {
 			s.DeleteIfUnused()
 		}
+		for _, cleanUp := range cleanUps {
+			cleanUp()
+		}
+	}
+}
+
+func isClosed(ch *Channel) bool { return ch.closed }
+
+// uncount takes a closed channel out of the limits and figures.
+func (ch *Channel) uncount() {
+	s := ch.conn.server
+	if ch.hasPublished {
+		s.Usage.Publishers.Add(-1)
+	}
+	if parent := ch.parent; parent == nil {
+		ch.client.CloseChannel()
+		s.Churn.ChannelsClosed.Add(1)
+	} else if !parent.closed {
+		parent.totals.add(ch.totals)
+		parent.links = slices.DeleteFunc(parent.links, isClosed)
 	}
 }
 
@@ -170,7 +193,7 @@ func (c *Conn) close() (finish func()) {
 	if client == nil {
 		return func() {}
 	}
-	finishChannels := c.closeChannels(slices.Clone(c.channels)...)
+	finishChannels := c.closeChannels(c.channels...)
 	c.writes.confirming = nil
 	c.server.Churn.ConnectionsClosed.Add(1)
 	c.announceClosed(client)

@@ -87,10 +87,10 @@ func (ch *Channel) collectReceipts() {
 		}
 		done++
 		u.weight -= run.weight()
-		for stored := range run.receipt.Returned(run.first, run.count) {
+		for publish, stored := range run.receipt.Returned(run.first, run.count) {
 			var m message.Message
 			m.Load(stored)
-			ch.returnPublish(&m)
+			ch.returnPublish(run.firstTag+uint64(publish-run.first), &m)
 		}
 		if run.confirming {
 			run.receipt.Track(&u.tracker, run.first, run.count)
@@ -111,7 +111,7 @@ func (c *Conn) sendConfirms() {
 	failure, durable := log.Err(), uint64(log.Durable())
 	waiting, next := w.confirming[:0], uint64(0)
 	for _, ch := range w.confirming {
-		if ch.aborted {
+		if ch.aborted || ch.parent != nil && ch.parent.aborted {
 			continue
 		}
 		u := &ch.unconfirmed
@@ -147,6 +147,6 @@ func (ch *Channel) sendConfirms(durable uint64) {
 			ch.totals.Confirmed += uint64(answer.Count)
 			ch.conn.server.broker.Counters.Confirmed.Add(uint64(answer.Count))
 		}
-		ch.conn.protocol.Confirm(ch.id, answer)
+		ch.protocol.Confirm(answer)
 	}
 }

@@ -173,5 +173,5 @@ func (k *Consumer) notifyLost() {
 	if unused && k.subscription.Revoked() {
 		c.start(nil, operation{work: k.deleteUnusedQueue})
 	}
-	c.protocol.ConsumerCancelled(k.channel.id, k.Tag)
+	k.channel.protocol.ConsumerCancelled(k.Tag)
 }

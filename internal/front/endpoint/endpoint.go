@@ -29,21 +29,26 @@ import (
 )
 
 // Protocol tells a client what it has not asked for just now. Its methods are
-// called on the connection's loop. Deliveries go to a Receiver instead.
+// called on the connection's loop.
 type Protocol interface {
-	// Confirm answers a run of publishes.
-	Confirm(channel uint16, c confirm.Confirm)
-	// Return gives back a mandatory publish that no queue took, ahead of its
-	// confirm. The message is valid during the call.
-	Return(channel uint16, m *message.Message)
-	// ConsumerCancelled says that a consumer has lost its queue, or the permission to read it.
-	ConsumerCancelled(channel uint16, tag string)
 	// Blocked says why publishes are not being read, or with "" that they are again.
 	Blocked(reason string)
-	// Fail has the protocol abort a channel, and tell the client why.
-	Fail(channel uint16, reason *amqp.Error)
-	// Evict is Fail for the connection. Its publishes have been answered.
+	// Evict has the protocol abort the connection, and tell the client why. Its
+	// publishes have been answered.
 	Evict(reason *amqp.Error)
+}
+
+// ChannelProtocol is Protocol for one channel. Deliveries go to a Receiver instead.
+type ChannelProtocol interface {
+	// Confirm answers a run of publishes.
+	Confirm(c confirm.Confirm)
+	// Return gives back a mandatory publish that no queue took, ahead of the confirm
+	// with its tag, if it gets one. The message is valid during the call.
+	Return(tag uint64, m *message.Message)
+	// ConsumerCancelled says that a consumer has lost its queue, or the permission to read it.
+	ConsumerCancelled(tag string)
+	// Fail has the protocol end the channel, and tell the client why.
+	Fail(reason *amqp.Error)
 }
 
 // Receiver is a protocol's consumer: a struct that embeds a Consumer, and whose

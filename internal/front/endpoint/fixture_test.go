@@ -161,7 +161,7 @@ func (f *fixture) connect() (*client, *Channel) {
 }
 
 func (c *client) open(id uint16) *Channel {
-	ch, err := c.conn.OpenChannel(id)
+	ch, err := c.conn.OpenChannel(id, listener{c, id})
 	require.NoError(c.fixture.t, err)
 	c.channels[id] = ch
 	return ch
@@ -238,16 +238,22 @@ func (c *client) get(ch *Channel, queue string, noAck bool) {
 	})
 }
 
-func (c *client) Confirm(_ uint16, answer confirm.Confirm) {
+// listener is the ChannelProtocol of one of a client's channels.
+type listener struct {
+	*client
+	id uint16
+}
+
+func (c listener) Confirm(answer confirm.Confirm) {
 	c.hear("%s %d", map[bool]string{true: "ack", false: "nack"}[answer.Ack], answer.Tag)
 }
 
-func (c *client) Return(_ uint16, m *message.Message)    { c.hear("return %s", m.Body) }
-func (c *client) ConsumerCancelled(_ uint16, tag string) { c.hear("cancelled %s", tag) }
-func (c *client) Blocked(reason string)                  { c.hear("blocked %q", reason) }
+func (c listener) Return(_ uint64, m *message.Message) { c.hear("return %s", m.Body) }
+func (c listener) ConsumerCancelled(tag string)        { c.hear("cancelled %s", tag) }
+func (c *client) Blocked(reason string)                { c.hear("blocked %q", reason) }
 
-func (c *client) Fail(channel uint16, reason *amqp.Error) {
-	c.channels[channel].Abort()
+func (c listener) Fail(reason *amqp.Error) {
+	c.channels[c.id].Abort()
 	c.hear("channel failed %d", reason.Code)
 }
 

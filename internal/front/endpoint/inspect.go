@@ -25,6 +25,14 @@ type Totals struct {
 	Published, Confirmed, Returned, Delivered, Acked uint64
 }
 
+func (t *Totals) add(other Totals) {
+	t.Published += other.Published
+	t.Confirmed += other.Confirmed
+	t.Returned += other.Returned
+	t.Delivered += other.Delivered
+	t.Acked += other.Acked
+}
+
 // ConsumerInfo describes a consumer.
 type ConsumerInfo struct {
 	Tag, Queue               string
@@ -69,7 +77,7 @@ func (s *Server) Visit(visit func(*Conn, Protocol)) {
 // noted as they left, so that a delivery need not be.
 func (s *Server) NoteAutoAckConsumers() {
 	s.Visit(func(c *Conn, _ Protocol) {
-		for _, ch := range c.channels {
+		for _, ch := range withLinks(c.channels...) {
 			for _, k := range ch.consumers {
 				k.noteAutoAck()
 			}
@@ -103,13 +111,24 @@ func (c *Conn) Channels() (infos []ChannelInfo) {
 
 func (ch *Channel) describe() ChannelInfo {
 	info := ChannelInfo{
-		Number: ch.id, Confirm: ch.confirming, Transactional: ch.tx != nil,
+		Number: ch.id, Transactional: ch.tx != nil,
 		Prefetch: ch.prefetch, GlobalPrefetch: ch.sharedPrefetch,
-		Unacked: ch.unacked.count, Unconfirmed: ch.unconfirmed.count(), Totals: ch.totals,
 	}
 	if ch.tx != nil {
 		info.Uncommitted, info.AcksInFlight = len(ch.tx.publishes), len(ch.tx.answers)
 	}
+	for _, part := range withLinks(ch) {
+		info.include(part)
+	}
+	slices.SortFunc(info.Consumers, func(a, b ConsumerInfo) int { return cmp.Compare(a.Tag, b.Tag) })
+	return info
+}
+
+func (info *ChannelInfo) include(ch *Channel) {
+	info.Confirm = info.Confirm || ch.confirming
+	info.Unacked += ch.unacked.count
+	info.Unconfirmed += ch.unconfirmed.count()
+	info.add(ch.totals)
 	for _, k := range ch.consumers {
 		s := k.subscription
 		info.Consumers = append(info.Consumers, ConsumerInfo{
@@ -117,6 +136,4 @@ func (ch *Channel) describe() ChannelInfo {
 			Prefetch: k.prefetch, Unacked: k.unacked, Acked: k.acked, Timeout: k.timeout(), Arguments: k.Arguments,
 		})
 	}
-	slices.SortFunc(info.Consumers, func(a, b ConsumerInfo) int { return cmp.Compare(a.Tag, b.Tag) })
-	return info
 }

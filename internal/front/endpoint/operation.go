@@ -39,7 +39,7 @@ func (c *Conn) start(ch *Channel, op operation) {
 
 func (c *Conn) addBusy(ch *Channel, n int) {
 	c.busy += n
-	if ch != nil {
+	for ; ch != nil; ch = ch.parent {
 		ch.busy += n
 	}
 }

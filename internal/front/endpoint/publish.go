@@ -11,9 +11,17 @@ func (ch *Channel) SelectConfirms() error {
 	if ch.tx != nil {
 		return amqp.Errorf(amqp.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
-	ch.conn.commit()
-	ch.confirming = true
+	ch.SetConfirms(true)
 	return nil
+}
+
+// SetConfirms says whether the later publishes of a channel without transactions are confirmed.
+// Only those that are get a tag.
+func (ch *Channel) SetConfirms(on bool) {
+	if ch.confirming != on {
+		ch.conn.commit()
+		ch.confirming = on
+	}
 }
 
 // Publish takes a whole message that MayPublish has let begin. Its bytes stay
@@ -75,7 +83,7 @@ func (ch *Channel) CheckPermissions(upcoming []amqp.Route) {
 	ch.StallIfBusy()
 }
 
-func (ch *Channel) returnPublish(m *message.Message) {
+func (ch *Channel) returnPublish(tag uint64, m *message.Message) {
 	ch.totals.Returned++
-	ch.conn.protocol.Return(ch.id, m)
+	ch.protocol.Return(tag, m)
 }

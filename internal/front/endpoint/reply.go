@@ -64,7 +64,7 @@ func (ch *Channel) postReply(r *replyListener, m *message.Message) bool {
 		c.Post(func() {
 			if ch.replies == r {
 				ch.stopReplies()
-				c.protocol.ConsumerCancelled(ch.id, r.receiver.consumer().Tag)
+				ch.protocol.ConsumerCancelled(r.receiver.consumer().Tag)
 			}
 		})
 		return false

@@ -24,6 +24,14 @@ func (ch *Channel) Settle(tag uint64, multiple bool, answer lazyqueue.Answer) er
 	return nil
 }
 
+// SettleRange answers those deliveries from tag first to last that have no answer
+// yet, on a channel without transactions. It returns how many they were.
+func (ch *Channel) SettleRange(first, last uint64, answer lazyqueue.Answer) int {
+	before := ch.unacked.count
+	ch.unacked.takeRange(first, last, func(d *delivery) { ch.conn.answer(d.consumer, answer, d.ref) })
+	return before - ch.unacked.count
+}
+
 // Recover returns every unacked message to its queue, at once even in a transaction.
 func (ch *Channel) Recover() {
 	ch.conn.commit()
@@ -115,7 +123,7 @@ func (ch *Channel) checkDeadlines() {
 	case d.deadline > c.now():
 		ch.watchDeadline(d.deadline)
 	default:
-		c.protocol.Fail(ch.id, amqp.Errorf(amqp.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
+		ch.protocol.Fail(amqp.Errorf(amqp.PreconditionFailed, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
 			"This timeout value can be configured, see consumers doc guide to learn more", ch.id, d.consumer.timeout().Milliseconds()))
 	}
 }

@@ -42,10 +42,11 @@ func (u *unacked) closeHoles() {
 	u.first = 0
 }
 
+// find returns where a tag is or would be, and whether it is there and unanswered.
 func (u *unacked) find(tag uint64) (int, bool) {
 	live := u.entries[u.first:]
 	if len(live) == 0 {
-		return 0, false
+		return u.first, false
 	}
 	// Tags are usually consecutive.
 	if guess := tag - live[0].tag; guess < uint64(len(live)) && live[guess].tag == tag {
@@ -69,6 +70,21 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 			from = i
 		}
 	}
+	u.takeEntries(from, to, each)
+	return true
+}
+
+// takeRange removes whatever deliveries there are with tags from first to last.
+func (u *unacked) takeRange(first, last uint64, each func(*delivery)) {
+	from, _ := u.find(first)
+	to := from
+	for to < len(u.entries) && u.entries[to].tag <= last {
+		to++
+	}
+	u.takeEntries(from, to, each)
+}
+
+func (u *unacked) takeEntries(from, to int, each func(*delivery)) {
 	for i := from; i < to; i++ {
 		if d := &u.entries[i]; d.consumer != nil {
 			each(d)
@@ -86,7 +102,6 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 			u.entries = nil
 		}
 	}
-	return true
 }
 
 // putBack undoes take.

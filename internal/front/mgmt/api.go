@@ -28,7 +28,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 	"github.com/stowmq/stowmq/internal/front/webui"
 	"github.com/stowmq/stowmq/internal/linking"
@@ -47,7 +47,7 @@ const (
 type Options struct {
 	Broker   *broker.Broker
 	Cluster  *cluster.Cluster // nil on a lone broker
-	Sessions *amqp091.Server
+	Sessions *amqpport.Server
 	Links    *linking.Manager
 	Alarms   *alarm.Monitor
 	Commits  *telemetry.Commits

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth/certname"
-	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 )
 
 type connectionRef struct {
@@ -58,20 +58,20 @@ func splitAddr(addr net.Addr) (string, uint16) {
 	return parsed.Addr().Unmap().String(), parsed.Port()
 }
 
-func referToConnection(info *amqp091.ConnectionInfo) connectionRef {
+func referToConnection(info *amqpport.ConnectionInfo) connectionRef {
 	host, port := splitAddr(info.Peer)
 	return connectionRef{info.Name, host, port}
 }
 
-func connectionCounts(info *amqp091.ConnectionInfo) counts {
+func connectionCounts(info *amqpport.ConnectionInfo) counts {
 	return signed(info.BytesIn, info.BytesOut)
 }
 
-func (a *API) viewConnection(info *amqp091.ConnectionInfo) connectionView {
+func (a *API) viewConnection(info *amqpport.ConnectionInfo) connectionView {
 	traffic := a.rates.connections.read(info.ClientID, nil, connectionCounts(info))
 	view := connectionView{
 		connectionRef: referToConnection(info), Node: a.Config.NodeName, VHost: info.VHost, User: info.User, ActingUser: info.User,
-		State: info.State, Type: "network", Protocol: "AMQP 0-9-1", AuthMechanism: info.Mechanism,
+		State: info.State, Type: "network", Protocol: info.Protocol, AuthMechanism: info.Mechanism,
 		Channels: len(info.Channels), ChannelMax: info.ChannelMax, FrameMax: info.FrameMax,
 		Timeout: int64(info.Heartbeat / time.Second), ConnectedAt: info.ConnectedAt.UnixMilli(),
 		ClientProperties: info.ClientProperties, SSL: info.TLS != nil,
@@ -116,7 +116,7 @@ type connection struct {
 // selection picks connections. A field that is nil picks all.
 type selection struct{ Name, VHost, User *string }
 
-func (s selection) has(info *amqp091.ConnectionInfo) bool {
+func (s selection) has(info *amqpport.ConnectionInfo) bool {
 	fits := func(wanted *string, value string) bool { return wanted == nil || *wanted == value }
 	return fits(s.Name, info.Name) && fits(s.VHost, info.VHost) && fits(s.User, info.User)
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
 	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/model/event"
@@ -54,7 +54,7 @@ func offline(t testing.TB) *API {
 	links := linking.Start(linking.Options{Broker: b, Alarms: alarms, Logger: log})
 	t.Cleanup(links.Close)
 	return New(Options{
-		Broker: b, Alarms: alarms, Links: links, Sessions: amqp091.NewServer(amqp091.Options{Broker: b, Alarms: alarms}),
+		Broker: b, Alarms: alarms, Links: links, Sessions: amqpport.NewServer(amqpport.Options{Broker: b, Alarms: alarms}),
 		Commits: telemetry.NewCommits(), Config: &cfg, Logger: log, ClusterName: func() string { return "c" },
 		Control: Control{
 			Shutdown: func() {}, Stop: func() {}, Settings: func() config.Config { return cfg }, Tune: func(Tuning) error { return nil },

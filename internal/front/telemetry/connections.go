@@ -3,12 +3,12 @@ package telemetry
 import (
 	"fmt"
 
-	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
 )
 
 type (
-	connectionReading = amqp091.ConnectionInfo
+	connectionReading = amqpport.ConnectionInfo
 	channelReading    = endpoint.ChannelInfo
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -21,7 +21,7 @@ import (
 type Sources struct {
 	Broker   *broker.Broker
 	Cluster  *cluster.Cluster // nil on a lone broker
-	Sessions *amqp091.Server
+	Sessions *amqpport.Server
 	Alarms   *alarm.Monitor
 	Commits  *Commits
 	Backups  *backup.Service
@@ -54,7 +54,7 @@ type scrape struct {
 	// These are read at most once for a page.
 	missesQueues func() bool
 	served       func() []row[queueReading]
-	connections  func() []amqp091.ConnectionInfo
+	connections  func() []amqpport.ConnectionInfo
 }
 
 func (sources Sources) newScrape(out *bufio.Writer, perObject bool) *scrape {

@@ -19,6 +19,7 @@ type Way string
 // The ways.
 const (
 	AMQP091 Way = "amqp091"
+	AMQP10  Way = "amqp10"
 	HTTP    Way = "http"
 	// Ctl is the control socket.
 	Ctl Way = "ctl"

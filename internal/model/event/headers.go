@@ -40,8 +40,11 @@ func (e *Event) Headers() amqp.Table {
 		if peer, err := netip.ParseAddrPort(e.From); err == nil {
 			h = append(h, Text("peer_host", Host(peer.Addr())), Number("peer_port", int64(peer.Port())))
 		}
-		if e.Way == AMQP091 {
+		switch e.Way {
+		case AMQP091:
 			h.Set("protocol", amqp.String("{0,9,1}"))
+		case AMQP10:
+			h.Set("protocol", amqp.String("{1,0}"))
 		}
 	}
 	return h

@@ -1,11 +1,9 @@
-// Package amqp091 speaks AMQP 0-9-1. It owns frames, methods, the handshake and
-// heartbeats: it turns a client's frames into calls of package endpoint, which
-// decides what they mean and when they are safe, and encodes what comes back.
+// Package amqpport serves the AMQP ports. It owns what the versions of AMQP share above package
+// endpoint: the options, the choice of a protocol by the client's first bytes, SASL mechanisms,
+// heartbeats, and how a connection is described to operators. It knows no frames.
 //
-// A connection's state is touched only on its event loop. Publishes, acks and
-// deliveries are parsed and encoded where they lie, and allocate nothing. A frame
-// at which the endpoint stalls is left unread, and is handled again later.
-package amqp091
+// A Conn belongs to its event loop. Any goroutine may call a Server.
+package amqpport
 
 import (
 	"log/slog"
@@ -15,7 +13,6 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
-	"github.com/stowmq/stowmq/netio"
 )
 
 // Options configure a server. They mean what their namesakes in config.Config do.
@@ -25,6 +22,7 @@ type Options struct {
 	Logger *slog.Logger
 	// ClusterName is asked at each handshake.
 	ClusterName func() string
+	NodeName    string
 	// Loops is the number of event loops.
 	Loops int
 
@@ -42,23 +40,16 @@ type Options struct {
 // Server holds the AMQP connections of one broker.
 type Server struct {
 	*endpoint.Server
-	options Options
+	options   Options
+	protocols []Protocol
 }
 
-// NewServer returns a server without connections.
-func NewServer(o Options) *Server {
-	return &Server{options: o, Server: endpoint.NewServer(endpoint.Options{
+// NewServer returns a server without connections. The first protocol also gets the
+// clients whose header is that of none, and tells them its own.
+func NewServer(o Options, protocols ...Protocol) *Server {
+	return &Server{options: o, protocols: protocols, Server: endpoint.NewServer(endpoint.Options{
 		Broker: o.Broker, Alarms: o.Alarms, Loops: o.Loops,
 		ConsumerTimeout: o.ConsumerTimeout, MaxConnections: o.MaxConnections, MaxChannels: o.MaxChannels, MaxConsumers: o.MaxConsumers,
 		MaxTransactionSize: o.MaxTransactionSize, MaxUnfinishedBytes: o.MaxUnfinishedBytes,
 	})}
-}
-
-// Accept is a netio.Options.Accept.
-func (s *Server) Accept(socket *netio.Conn) netio.Handler {
-	c := &connection{server: s, socket: socket, frameMax: s.options.FrameMax}
-	c.login.connectedAt = time.Now()
-	c.endpoint = s.NewConn(socket, c)
-	c.timer = time.AfterFunc(s.options.HandshakeTimeout, func() { c.endpoint.Post(c.onTimer) })
-	return c
 }

@@ -1,9 +1,10 @@
-package amqp091
+package amqpport
 
 import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -16,29 +17,34 @@ import (
 	"github.com/stowmq/stowmq/internal/config"
 )
 
-// mechanisms returns the ways to log in that are open to this client.
-func (c *connection) mechanisms() []string {
-	return slices.DeleteFunc(slices.Clone(c.server.options.AuthMechanisms), func(name string) bool {
+// Mechanisms returns the ways to log in that are open to this client.
+func (c *Conn) Mechanisms() []string {
+	return slices.DeleteFunc(slices.Clone(c.Options.AuthMechanisms), func(name string) bool {
 		return name == "EXTERNAL" && c.certificate() == nil
 	})
 }
 
 // certificate returns the client's certificate, if it has been verified.
-func (c *connection) certificate() *x509.Certificate {
-	if state := c.socket.TLS(); state != nil && len(state.VerifiedChains) > 0 {
+func (c *Conn) certificate() *x509.Certificate {
+	if state := c.Socket.TLS(); state != nil && len(state.VerifiedChains) > 0 {
 		return state.VerifiedChains[0][0]
 	}
 	return nil
 }
 
-// authenticate begins the login, which the handshake's time limit does not count:
-// each back end has its own, and the next must still have its turn.
-func (c *connection) authenticate(mechanism, response string) {
-	options := &c.server.options
-	if !slices.Contains(c.mechanisms(), mechanism) {
+// ErrMechanism refuses a login by a mechanism that is not offered.
+var ErrMechanism = errors.New("the mechanism is not offered")
+
+// Authenticate finds out who the client is, and records a refusal. The error is not for the client.
+// The handshake's time limit does not count this: each back end has its own, and the next must
+// still have its turn.
+func (c *Conn) Authenticate(mechanism, response string, done func(error)) {
+	options := c.Options
+	c.mechanism = mechanism
+	if !slices.Contains(c.Mechanisms(), mechanism) {
 		options.Broker.Logins.AMQP.Count(false)
-		c.endpoint.RecordRefusal("", c.origin(mechanism), "the mechanism is not offered")
-		c.refuse(amqp.Errorf(amqp.CommandInvalid, "unknown authentication mechanism '%s'", mechanism))
+		c.Endpoint.RecordRefusal("", c.origin(mechanism), ErrMechanism.Error())
+		done(ErrMechanism)
 		return
 	}
 	credentials := auth.Credentials{Origin: c.origin(mechanism)}
@@ -47,42 +53,44 @@ func (c *connection) authenticate(mechanism, response string) {
 	} else {
 		credentials.Name, credentials.Password = c.server.credentials(mechanism, response)
 	}
-	c.state = authenticating
-	timeLeft := options.HandshakeTimeout - time.Since(c.login.connectedAt)
-	c.timer.Stop()
-	c.endpoint.Authenticate(credentials, func(user *auth.Principal, err error) {
+	timeLeft := options.HandshakeTimeout - time.Since(c.connectedAt)
+	c.Timer.Stop()
+	c.Endpoint.Authenticate(credentials, func(user *auth.Principal, err error) {
 		options.Broker.Logins.AMQP.Count(err == nil)
-		if err != nil {
-			c.refuse(amqp.Errorf(amqp.AccessRefused, "Login was refused using authentication mechanism %s. For details see the broker logfile.", mechanism))
-			return
+		if err == nil {
+			c.user, c.principal = user.Name, user
+			c.Timer.Reset(timeLeft)
 		}
-		c.login.user, c.login.principal = user.Name, user
-		c.timer.Reset(timeLeft)
-		c.proposeTuning()
+		done(err)
 	})
 }
 
-func (c *connection) origin(mechanism string) auth.Origin {
-	origin := auth.Origin{Way: "amqp091", Mechanism: mechanism, IsProxied: c.socket.IsProxied(), TLS: c.socket.TLS() != nil}
-	if tcp, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
+// Enter opens the connection of an authenticated client in a vhost, and starts its heartbeats.
+// It records a refusal.
+func (c *Conn) Enter(vhost string, done func(error)) {
+	c.vhost = vhost
+	c.Endpoint.Login(c.principal, vhost, func(err error) {
+		c.principal = nil
+		if err == nil {
+			given, _ := c.Properties.Get("connection_name")
+			label, _ := given.Text()
+			c.Endpoint.Client().Introduce(c.name(), label)
+			c.announce()
+			c.startHeartbeats()
+		}
+		done(err)
+	})
+}
+
+func (c *Conn) origin(mechanism string) auth.Origin {
+	origin := auth.Origin{Way: string(c.protocol.Way), Mechanism: mechanism, IsProxied: c.Socket.IsProxied(), TLS: c.Socket.TLS() != nil}
+	if tcp, ok := c.Socket.RemoteAddr().(*net.TCPAddr); ok {
 		origin.From = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
 	}
-	if tcp, ok := c.socket.LocalAddr().(*net.TCPAddr); ok {
+	if tcp, ok := c.Socket.LocalAddr().(*net.TCPAddr); ok {
 		origin.To = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
 	}
 	return origin
-}
-
-// updateSecret may stall.
-func (c *connection) updateSecret(secret string) {
-	c.isRenewing = c.endpoint.Renew(secret, func(err error) {
-		c.isRenewing = false
-		if err != nil {
-			c.refuse(amqp.Errorf(amqp.NotAllowed, "Secret update failed").In(amqp.IDConnectionUpdateSecret))
-			return
-		}
-		c.send(0, &amqp.ConnectionUpdateSecretOk{})
-	})
 }
 
 // credentials returns no name for a malformed response, and no user has that.

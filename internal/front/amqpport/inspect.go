@@ -1,4 +1,4 @@
-package amqp091
+package amqpport
 
 import (
 	"cmp"
@@ -15,6 +15,8 @@ import (
 // ConnectionInfo describes an open connection at one moment.
 type ConnectionInfo struct {
 	Name, User, VHost, Mechanism string
+	// Protocol is the Name of one.
+	Protocol string
 	// State is that of endpoint.Conn.
 	State                string
 	Peer, Local          net.Addr
@@ -27,6 +29,8 @@ type ConnectionInfo struct {
 	// ClientID is the Owner of its exclusive queues.
 	ClientID uint64
 	Channels []endpoint.ChannelInfo
+	// Sessions is nil unless the protocol has such.
+	Sessions []SessionInfo
 
 	conn *endpoint.Conn
 }
@@ -36,7 +40,7 @@ func (s *Server) Connections() []ConnectionInfo {
 	var mu sync.Mutex
 	var infos []ConnectionInfo
 	s.Visit(func(_ *endpoint.Conn, p endpoint.Protocol) {
-		info := p.(*connection).describe()
+		info := p.(*Conn).describe()
 		mu.Lock()
 		defer mu.Unlock()
 		infos = append(infos, info)
@@ -45,18 +49,19 @@ func (s *Server) Connections() []ConnectionInfo {
 	return infos
 }
 
-// Close closes the connection with 320 and an operator's explanation. It does not wait.
+// Close closes the connection with an operator's explanation. It does not wait.
 func (info *ConnectionInfo) Close(explanation string) {
 	info.conn.Evict(amqp.Errorf(amqp.ConnectionForced, "%s", explanation))
 }
 
-func (c *connection) describe() ConnectionInfo {
+func (c *Conn) describe() ConnectionInfo {
 	return ConnectionInfo{
-		Name: c.name(), User: c.login.user, VHost: c.login.vhost, Mechanism: c.login.mechanism, State: c.endpoint.State(),
-		Peer: c.socket.RemoteAddr(), Local: c.socket.LocalAddr(), TLS: c.socket.TLS(),
-		ClientProperties: c.login.properties, ConnectedAt: c.login.connectedAt,
-		Heartbeat: c.heartbeat.interval, FrameMax: c.frameMax, ChannelMax: c.channelMax,
-		BytesIn: c.socket.BytesIn(), BytesOut: c.socket.BytesOut(),
-		ClientID: c.endpoint.Client().ID(), Channels: c.endpoint.Channels(), conn: c.endpoint,
+		Name: c.name(), User: c.user, VHost: c.vhost, Mechanism: c.mechanism, State: c.Endpoint.State(),
+		Peer: c.Socket.RemoteAddr(), Local: c.Socket.LocalAddr(), TLS: c.Socket.TLS(),
+		ClientProperties: c.Properties, ConnectedAt: c.connectedAt,
+		Heartbeat: c.heartbeat.interval, FrameMax: c.FrameMax, ChannelMax: c.ChannelMax,
+		BytesIn: c.Socket.BytesIn(), BytesOut: c.Socket.BytesOut(),
+		ClientID: c.Endpoint.Client().ID(), Channels: c.Endpoint.Channels(), conn: c.Endpoint,
+		Protocol: c.protocol.Name, Sessions: c.handler.Sessions(),
 	}
 }
