@@ -67,6 +67,17 @@ func (f *Feed) SharedLimit() int {
 	return c.shared.limit
 }
 
+// Allowed returns how many more deliveries the feed may take, if its credit is an Allowance.
+func (f *Feed) Allowed() (count int, isAllowance bool) {
+	c := &f.consumer
+	if c.shared == nil || !c.shared.isAllowance {
+		return 0, false
+	}
+	c.outlet.mu.Lock()
+	defer c.outlet.mu.Unlock()
+	return max(c.shared.limit-c.shared.held, 0), true
+}
+
 // Close ends the calls of resume. Only the outlet's goroutine may call it,
 // unless nothing was ever offered.
 func (f *Feed) Close() {

@@ -67,7 +67,18 @@ type Credit struct {
 	// Guarded by the outlet's lock.
 	limit, held int
 	feeds       []*Feed
+	// isAllowance is set if answers do not lower held.
+	isAllowance bool
 }
+
+// Allowance returns a Credit for one consumer that limits how many deliveries it gets in all,
+// whether it answers them or not. It allows none until Allow.
+func Allowance() Credit {
+	return Credit{isAllowance: true, limit: 1, held: 1} // both count from 1, since 0 is no limit
+}
+
+// Allow sets how many deliveries an Allowance allows in all. It takes effect at the next Refill.
+func (o *Outlet) Allow(c *Credit, total int) { o.SetLimit(c, total+1) }
 
 // SetLimit changes a shared limit; 0 lifts it. It takes effect at the next Refill.
 func (o *Outlet) SetLimit(c *Credit, limit int) {
@@ -235,5 +246,7 @@ func (o *Outlet) fillSlot(d *Delivery) bool {
 func (o *Outlet) repay(c *Credit, count int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	c.held -= count
+	if !c.isAllowance {
+		c.held -= count
+	}
 }

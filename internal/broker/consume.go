@@ -35,6 +35,14 @@ func (c *Client) readable(name string) (*queue.Queue, error) {
 	if err := c.mayUseQueue(auth.Read, name); err != nil {
 		return nil, err
 	}
+	q, err := c.findQueue(name)
+	if err != nil {
+		return nil, err
+	}
+	return q, c.mayTouch(q.Definition())
+}
+
+func (c *Client) findQueue(name string) (*queue.Queue, error) {
 	q := c.broker.Queue(c.vhost.name, name)
 	if q == nil && c.broker.cluster != nil {
 		// Only a node that has caught up with a majority knows that there is none.
@@ -46,7 +54,7 @@ func (c *Client) readable(name string) (*queue.Queue, error) {
 	if q == nil {
 		return nil, topology.Missing(c.queueRef(name))
 	}
-	return q, c.mayTouch(q.Definition())
+	return q, nil
 }
 
 // Purge discards a queue's ready and waiting messages, and returns how many there were.

@@ -108,6 +108,10 @@ type QueueStatus struct {
 // DeclareQueue creates a queue, or checks that an equivalent one exists. A
 // queue without a name is given one.
 func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, error) {
+	return c.declareQueue(q, exclusive, topology.GeneratedPrefix)
+}
+
+func (c *Client) declareQueue(q topology.Queue, exclusive bool, prefix string) (QueueStatus, error) {
 	q.VHost, q.Name, q.Owner = c.vhost.name, lineBreaks.Replace(q.Name), 0
 	if isReplyQueue(q.Name) {
 		return c.checkReplyQueue(q.Name)
@@ -124,7 +128,7 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 	}
 	c.broker.Counters.QueuesDeclared.Add(1)
 	for {
-		name, created, err := c.putQueue(q)
+		name, created, err := c.putQueue(q, prefix)
 		if err != nil {
 			return QueueStatus{}, err
 		}
@@ -143,10 +147,10 @@ func (c *Client) DeclareQueue(q topology.Queue, exclusive bool) (QueueStatus, er
 	}
 }
 
-func (c *Client) putQueue(q topology.Queue) (name string, created bool, err error) {
+func (c *Client) putQueue(q topology.Queue, prefix string) (name string, created bool, err error) {
 	var generated string
 	if q.Name == "" {
-		generated = topology.GenerateName(topology.GeneratedPrefix)
+		generated = topology.GenerateName(prefix)
 		if err := c.mayUseQueue(auth.Configure, generated); err != nil {
 			return "", false, err
 		}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -126,16 +127,25 @@ func (p *Publisher) checkRoute(m *message.Message) error {
 	case !p.route.Found:
 		return topology.Missing(p.client.exchangeRef(string(m.Exchange)))
 	case p.route.Exchange.IsInternal:
-		return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", p.client.exchangeRef(string(m.Exchange)))
+		return p.client.errInternal(string(m.Exchange))
 	}
 	return p.route.BadDelay
 }
+
+func (c *Client) errInternal(exchange string) error {
+	return amqp.Errorf(amqp.AccessRefused, "cannot publish to internal %s", c.exchangeRef(exchange))
+}
+
+const foreignUserID = "user_id property set to "
+
+// IsForeignUserID tells whether a publish was refused for naming another user. The protocols differ in its code.
+func IsForeignUserID(e *amqp.Error) bool { return strings.HasPrefix(e.Detail, foreignUserID) }
 
 func (c *Client) checkUserID(claimed []byte) error {
 	if string(claimed) == c.user || c.isOperator || c.HasTag("impersonator") {
 		return nil
 	}
-	return amqp.Errorf(amqp.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", claimed, c.user)
+	return amqp.Errorf(amqp.PreconditionFailed, foreignUserID+"'%s' but authenticated user was '%s'", claimed, c.user)
 }
 
 // Publish adds to a batch the message that Route has just accepted. If that is

@@ -17,6 +17,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqp10"
 	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/front/mgmt"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
@@ -192,7 +193,7 @@ func (in *instance) listen(memoryLimit int64) error {
 		MaxMessageSize: cfg.MaxMessageSize, MaxTransactionSize: cfg.MaxTransactionSize,
 		// Each of these bytes is copied once more, into the log.
 		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
-	}, amqp091.Protocol())
+	}, amqp091.Protocol(), amqp10.Protocol())
 	in.sockets, err = netio.New(netio.Options{
 		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cmp.Or(cfg.TLSHandshakeTimeout, cfg.HandshakeTimeout),
 		MaxConns: min(room, maxConnections+refusalRoom), ProxyProtocol: cfg.ProxyProtocol,

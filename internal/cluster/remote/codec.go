@@ -193,6 +193,10 @@ type request struct {
 	// WithActivity asks a consume for kindActive and kindStandby, which a client of the first release does not know.
 	WithActivity bool `json:",omitzero"`
 
+	// WithAllowance makes the limit in each kindFlow of a consume that of a lazyqueue.Allowance. A server
+	// of the first release takes it for a shared prefetch, and sends ahead what the client then holds back.
+	WithAllowance bool `json:",omitzero"`
+
 	// WithPlaces asks a consume or a get to say where its messages lie. Requeues are
 	// applied before the operation. Servers of the first release ignore both.
 	WithPlaces bool      `json:",omitzero"`

@@ -104,6 +104,7 @@ func (p *Proxy) Consume(ctx context.Context, o lazyqueue.ConsumerOptions) (*Cons
 	}
 	c.mu.Lock()
 	c.feed = lazyqueue.NewFeed(o, c.resume)
+	_, c.request.WithAllowance = c.feed.Allowed()
 	c.mu.Unlock()
 	p.mu.Lock()
 	if p.consumers == nil {
@@ -440,6 +441,10 @@ func (c *Consumer) advance() {
 // sent that message again, it would wait in the inbox, out of reach of the
 // consumer's nack, and be passed on right after it with no backoff.
 func (c *Consumer) serverLimit() (limit int, mayStart bool) {
+	if allowed, ok := c.feed.Allowed(); ok {
+		// The server counts this attachment's deliveries, and from 1, as any Allowance does.
+		return 1 + int(c.inbox.passed) + min(allowed, lazyqueue.MaxHeld), c.requeuedEarlier == 0
+	}
 	limit = c.feed.SharedLimit()
 	earlier := c.heldEarlier + c.requeuedEarlier
 	if earlier == 0 {

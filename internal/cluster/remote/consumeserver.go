@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -124,7 +125,7 @@ func (cs *consumeServer) handle(f *frame) error {
 	case kindAnswer:
 		return cs.answer(a, f)
 	case kindFlow:
-		window, limit := f.Int(), f.Int()
+		window, limit := f.Int(), int(f.UpTo(math.MaxInt))
 		if a != nil && f.Err() == nil {
 			a.flow(window, limit)
 		}

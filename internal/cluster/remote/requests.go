@@ -197,6 +197,9 @@ func (a *attachment) consume(served Served, r *request) (active bool, err error)
 		return false, ErrLost
 	}
 	a.served, a.outlet, a.withActivity = served, lazyqueue.NewOutlet(a), r.WithActivity
+	if r.WithAllowance {
+		a.shared = lazyqueue.Allowance()
+	}
 	a.consumer, err = served.Core().Consume(lazyqueue.ConsumerOptions{
 		Receiver: a, Outlet: a.outlet, Shared: &a.shared,
 		Prefetch: r.Prefetch, Priority: r.Priority, Exclusive: r.Exclusive,

@@ -14,6 +14,8 @@ const (
 type Body struct {
 	// Size is what the client has announced, and Others the size of the route and properties.
 	Size, Others int
+	// IsSizeLimit is set if the client has announced none, and Size is the most that it may send.
+	IsSizeLimit bool
 
 	buffer store.BodyBuffer
 }
@@ -25,7 +27,11 @@ func (b *Body) Len() int { return len(b.buffer.Body()) }
 // allocates. It may stall, and has then not taken the piece.
 func (ch *Channel) Gather(b *Body, piece []byte) error {
 	if needed := b.Len() + len(piece); needed > b.buffer.Cap() {
-		err := ch.grow(b, min(b.Size, max(needed, firstBodyBuffer, 4*b.buffer.Cap())))
+		least := firstBodyBuffer
+		if b.IsSizeLimit {
+			least = 2 * needed
+		}
+		err := ch.grow(b, min(b.Size, max(needed, least, 4*b.buffer.Cap())))
 		if err != nil || ch.conn.flow.stall != NotStalled {
 			return err
 		}

@@ -1,6 +1,8 @@
 package endpoint
 
 import (
+	"cmp"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/event"
@@ -49,7 +51,8 @@ type Channel struct {
 	hasPublished bool
 }
 
-// OpenChannel adds a channel to a connection that has logged in.
+// OpenChannel adds a channel to a connection that has logged in. If only its links
+// publish and consume, it needs no protocol.
 func (c *Conn) OpenChannel(id uint16, protocol ChannelProtocol) (*Channel, error) {
 	if err := c.server.admitChannel(); err != nil {
 		return nil, err
@@ -65,13 +68,19 @@ func (c *Conn) OpenChannel(id uint16, protocol ChannelProtocol) (*Channel, error
 }
 
 // OpenLink adds a channel within this one, which is what a link of AMQP 1.0 is to its session. A link
-// has its own tags, confirms and close. It keeps its parent busy, and ends with it. Limits and
-// operators know only the parent, whose figures include the link's.
+// has its own confirms and close, but the tags of its deliveries are its parent's. It keeps its parent
+// busy, and ends with it. Limits and operators know only the parent, whose figures include the link's.
 func (ch *Channel) OpenLink(protocol ChannelProtocol) *Channel {
 	link := &Channel{conn: ch.conn, client: ch.client, protocol: protocol, id: ch.id, parent: ch}
 	ch.links = append(ch.links, link)
 	return link
 }
+
+// top returns a link's parent, or else the channel itself.
+func (ch *Channel) top() *Channel { return cmp.Or(ch.parent, ch) }
+
+// OnClosed has cleanUp run, off the loop, as the last step of closing.
+func (ch *Channel) OnClosed(cleanUp func()) { ch.cleanUp = cleanUp }
 
 // withLinks returns a new list, in which each channel is followed by its links.
 func withLinks(channels ...*Channel) (all []*Channel) {

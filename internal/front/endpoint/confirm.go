@@ -64,10 +64,13 @@ func (ch *Channel) expectConfirms(run publishRun) {
 	}
 }
 
-// awaiter returns a function that waits until the publishes so far are in their
-// queues. Any goroutine may call that.
-func (u *unconfirmed) awaiter() func() {
-	runs := slices.Clone(u.behind)
+// awaiter returns a function that waits until the publishes so far, those of the channel's
+// links too, are in their queues. Any goroutine may call that.
+func (ch *Channel) awaiter() func() {
+	runs := slices.Clone(ch.unconfirmed.behind)
+	for _, link := range ch.links {
+		runs = append(runs, link.unconfirmed.behind...)
+	}
 	return func() {
 		for _, run := range runs {
 			if run.isPending {

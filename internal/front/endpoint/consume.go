@@ -21,10 +21,13 @@ type Consumer struct {
 	Arguments        amqp.Table
 	// Stream is how it reads a stream queue, or nil if Arguments say that.
 	Stream *streamread.Options
+	// Credited has it limited by SetCredit, which starts at none, in place of a prefetch.
+	Credited bool
 
 	channel      *Channel
 	subscription *broker.Subscription // nil for a consumer of direct replies
 	prefetch     int
+	credit       credit
 	// These count its deliveries that wait for an answer, and those that it has acked.
 	unacked int
 	acked   uint64
@@ -59,7 +62,7 @@ func (ch *Channel) Consume(queue string, receiver Receiver, done func(error)) {
 	switch {
 	case ch.consumers[k.Tag] != nil || ch.listensAs(k.Tag):
 		done(amqp.Errorf(amqp.NotAllowed, "attempt to reuse consumer tag '%s'", k.Tag))
-	case len(ch.consumers) >= limit:
+	case ch.countConsumers() >= limit:
 		done(amqp.Errorf(amqp.NotAllowed, "reached maximum (%d) of consumers per channel", limit))
 	case queue == broker.ReplyQueue:
 		done(ch.listenForReplies(receiver))
@@ -68,10 +71,21 @@ func (ch *Channel) Consume(queue string, receiver Receiver, done func(error)) {
 	}
 }
 
+// countConsumers counts those that share a limit with the channel's.
+func (ch *Channel) countConsumers() (count int) {
+	for _, part := range withLinks(ch.top()) {
+		count += len(part.consumers)
+	}
+	return count
+}
+
 func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) {
 	k := receiver.consumer()
 	options := lazyqueue.ConsumerOptions{Receiver: receiver, Outlet: ch.conn.outlet, Exclusive: k.Exclusive, Stream: k.Stream}
-	if !k.NoAck {
+	if k.Credited {
+		k.credit.allowance = lazyqueue.Allowance()
+		options.Shared = &k.credit.allowance
+	} else if !k.NoAck {
 		k.prefetch = ch.prefetch
 		options.Prefetch, options.Shared = ch.prefetch, &ch.credit
 	}
@@ -82,8 +96,8 @@ func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) 
 			return err
 		},
 		done: func(err error) {
-			done(err)
 			if err != nil {
+				done(err)
 				return
 			}
 			if ch.consumers == nil {
@@ -92,9 +106,12 @@ func (ch *Channel) subscribe(queue string, receiver Receiver, done func(error)) 
 			k.subscription, ch.consumers[k.Tag] = subscription, k
 			ch.conn.server.Usage.Consumers.Add(1)
 			k.announce(event.ConsumerCreated)
-			if k.lost {
+			done(nil)
+			switch {
+			case ch.closed: // by done
+			case k.lost:
 				k.notifyLost()
-			} else {
+			default:
 				subscription.Start()
 			}
 		},

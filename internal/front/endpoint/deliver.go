@@ -19,7 +19,7 @@ func (k *Consumer) Take(run []lazyqueue.Delivery) (first uint64, ok bool) {
 	ch := k.channel
 	// A revoked consumer's cancel may still be among the tasks.
 	if ch.closed || k.subscription != nil && k.subscription.Revoked() {
-		ch.conn.answerRun(k, lazyqueue.Restore, run)
+		k.Refuse(run)
 		return 0, false
 	}
 	if k.NoAck {
@@ -28,11 +28,29 @@ func (k *Consumer) Take(run []lazyqueue.Delivery) (first uint64, ok bool) {
 	return k.take(run, queue.Delivered), true
 }
 
+// Refuse is Take for deliveries that the protocol cannot send. They go back to their queue, unless they are direct replies.
+func (k *Consumer) Refuse(run []lazyqueue.Delivery) {
+	c := k.channel.conn
+	if k.subscription == nil {
+		c.server.broker.Counters.Drop(queue.ReplyUndeliverable, int64(len(run)))
+	} else {
+		c.answerRun(k, lazyqueue.Restore, run)
+	}
+}
+
+// TakeTags returns the first of the tags for so many deliveries. Take calls it for those of a consumer.
+func (ch *Channel) TakeTags(count int) (first uint64) {
+	top := ch.top()
+	first = top.lastTag + 1
+	top.lastTag += uint64(count)
+	return first
+}
+
 func (k *Consumer) take(run []lazyqueue.Delivery, kind queue.Event) (first uint64) {
 	ch := k.channel
 	c := ch.conn
-	first = ch.lastTag + 1
-	ch.lastTag += uint64(len(run))
+	first = ch.TakeTags(len(run))
+	k.credit.taken += len(run)
 	ch.totals.Delivered += uint64(len(run))
 	var from *queue.Queue
 	if k.subscription != nil {

@@ -54,7 +54,7 @@ func (ch *Channel) Run(work func() error, done func(error)) {
 func (ch *Channel) run(op operation) {
 	c, work := ch.conn, op.work
 	c.commit()
-	awaitPublishes := ch.unconfirmed.awaiter()
+	awaitPublishes := ch.awaiter()
 	// Only an operation can bring the channel a new queue, so this bounds the table.
 	var unflushed unflushedQueues
 	if len(ch.unflushed) >= maxUnflushedQueues {

@@ -32,6 +32,9 @@ func (ch *Channel) listenForReplies(receiver Receiver) error {
 	return nil
 }
 
+// ReplyAddress returns the name under which the channel's consumer of direct replies gets them.
+func (ch *Channel) ReplyAddress() string { return string(ch.replies.address) }
+
 func (ch *Channel) listensAs(tag string) bool {
 	return ch.replies != nil && ch.replies.receiver.consumer().Tag == tag
 }

@@ -32,6 +32,9 @@ func (ch *Channel) SettleRange(first, last uint64, answer lazyqueue.Answer) int 
 	return before - ch.unacked.count
 }
 
+// Unacked returns how many deliveries have no answer yet.
+func (ch *Channel) Unacked() int { return ch.unacked.count }
+
 // Recover returns every unacked message to its queue, at once even in a transaction.
 func (ch *Channel) Recover() {
 	ch.conn.commit()

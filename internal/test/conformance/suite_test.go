@@ -66,6 +66,11 @@ func runCases(t *testing.T, url string) {
 		"quorum":         quorumCases,
 		"stream":         streamCases,
 		"stream refusal": streamRefusals(),
+
+		"1.0-connection": amqp10ConnectionCases.staged(),
+		"1.0-address":    amqp10AddressCases.staged(),
+		"1.0-outcome":    amqp10OutcomeCases.staged(),
+		"1.0-credit":     amqp10CreditCases().staged(),
 	} {
 		for name, run := range cases {
 			running.Go(func() {

@@ -1,0 +1,48 @@
+package amqp10
+
+import (
+	"slices"
+
+	wire "github.com/stowmq/stowmq/internal/amqp10"
+)
+
+// This file is the pair of links, of one name on one session, that carries management requests and their replies.
+
+const (
+	managementAddress = "/management"
+	// maxWaitingReplies is how many replies may await credit. Some clients
+	// send their first request before they have given any.
+	maxWaitingReplies = 16
+)
+
+// takeRequest may stall.
+func (l *incomingLink) takeRequest(a arrival, payload []byte) error {
+	s := l.session
+	at := slices.IndexFunc(s.outgoing, func(other *outgoingLink) bool {
+		return other.address == managementAddress && other.name == l.name && !other.isEnding
+	})
+	if at < 0 {
+		return wire.Errorf(wire.PreconditionFailed, "no link named '%s' receives from %s", l.name, managementAddress)
+	}
+	pair := s.outgoing[at]
+	if len(pair.replies) >= maxWaitingReplies {
+		return wire.Errorf(wire.ResourceLimitExceeded, "%d replies await credit", maxWaitingReplies)
+	}
+	err := s.manage(payload, func(reply []byte) {
+		pair.replies = append(pair.replies, reply)
+		pair.sendReplies()
+	})
+	if err == nil && !a.settled && !s.conn.stalled() {
+		s.sendDisposition(wire.Receiver, a.id, a.id, wire.State{Kind: wire.DescriptorAccepted})
+	}
+	return err
+}
+
+func (l *outgoingLink) sendReplies() {
+	for s := l.session; len(l.replies) > 0 && l.credit > 0 && s.backlog.isEmpty() && !l.isEnding && !s.ended; {
+		reply := l.replies[0]
+		l.replies = slices.Delete(l.replies, 0, 1)
+		l.spendCredit(1)
+		s.send(&outgoingMessage{link: l, tag: l.TakeTags(1), parts: parts{reply}})
+	}
+}

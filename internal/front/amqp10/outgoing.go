@@ -1,0 +1,207 @@
+package amqp10
+
+import (
+	"slices"
+
+	"github.com/stowmq/stowmq/internal/amqp"
+	wire "github.com/stowmq/stowmq/internal/amqp10"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
+	"github.com/stowmq/stowmq/internal/front/endpoint"
+	"github.com/stowmq/stowmq/lazyqueue"
+)
+
+var outcomeNames = []string{"amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"}
+
+// outgoingLink is a link on which the client receives. It implements endpoint.Receiver.
+type outgoingLink struct {
+	linkEnd
+	endpoint.Consumer
+	queue       string
+	readsStream bool
+	filters     []amqpport.FilterInfo
+	// maxMessageSize is the client's limit, or 0.
+	maxMessageSize uint64
+	// hasMetOversize is set once a message has been too large for that. The link is about to end.
+	hasMetOversize bool
+	// drain is what the client's last flow has said.
+	drain bool
+	// isFlowDue is set while a flow waits behind the session's backlog.
+	isFlowDue bool
+	// replies are those of the management node that await credit.
+	replies [][]byte
+}
+
+func (l *outgoingLink) attach(request *wire.Attach) {
+	source := request.Source
+	if source == nil {
+		l.refuse(request, wire.Errorf(wire.InvalidField, "Attach refused: a receiver needs a source"))
+		return
+	}
+	l.Tag, l.NoAck, l.Credited = l.name, request.SettleMode == wire.SendSettled, true
+	l.maxMessageSize = request.MaxMessageSize
+	if priority, ok := request.Properties.Get("rabbitmq:priority").Int(); ok {
+		l.Arguments.Set("x-priority", amqp.Int64(priority))
+	}
+	switch {
+	case source.Dynamic && slices.Contains(source.Capabilities, volatileQueue):
+		l.attachToReplies(request)
+	case !source.Dynamic && source.Address == managementAddress:
+		l.address, l.NoAck = managementAddress, true
+		l.answer(request, nil)
+	default:
+		l.attachToQueue(request)
+	}
+}
+
+func (l *outgoingLink) attachToReplies(request *wire.Attach) {
+	l.Consume(broker.ReplyQueue, l, func(err error) {
+		if err == nil {
+			l.queue = l.ReplyAddress()
+			l.address = queueAddress(l.queue)
+			request.Source.Address = l.address
+		}
+		l.answer(request, err)
+	})
+}
+
+func (l *outgoingLink) attachToQueue(request *wire.Attach) {
+	terminus := &request.Source.Terminus
+	n, ok := newNode(l.session.conn.endpoint.Client(), terminus)
+	err := checkDynamic(terminus)
+	canBind := n.isVersion1 && n.exchange != "" && !n.keyIsSubject
+	if !ok || !n.isDynamic && n.queue == "" && !canBind {
+		err = errAddress("source", terminus.Address, "/queues/QUEUE")
+	}
+	if err != nil {
+		l.refuse(request, err)
+		return
+	}
+	l.prepare(n, terminus, n.prepareSource, func(err error) {
+		if err != nil {
+			l.refuse(request, err)
+			return
+		}
+		l.queue = n.queue
+		l.Consume(n.queue, l, func(err error) { l.answer(request, err) })
+	})
+}
+
+// answer accepts or refuses a request. The source that it sends has what is in force.
+func (l *outgoingLink) answer(request *wire.Attach, err error) {
+	if err != nil {
+		l.refuse(request, err)
+		return
+	}
+	source := request.Source
+	source.Filter, source.DistributionMode = wire.Value{}, "move"
+	l.readsStream = l.ReadsStream()
+	if l.readsStream {
+		source.DistributionMode = "copy"
+	}
+	source.DefaultOutcome, source.Outcomes = wire.State{Kind: wire.DescriptorReleased}, outcomeNames
+	if l.accept(request, 0) {
+		l.session.outgoing = append(l.session.outgoing, l)
+	}
+}
+
+func (l *outgoingLink) handleFlow(flow *wire.Flow) {
+	if flow.LinkCredit.Set {
+		l.credit = remaining(flow.LinkCredit.Value, flow.DeliveryCount.Value, l.deliveryCount)
+	}
+	l.drain = flow.Drain
+	l.passCredit()
+	l.sendReplies()
+	if l.drain {
+		l.AwaitAvailable(l.endDrain)
+	} else if flow.Echo {
+		l.sendState()
+	}
+}
+
+// passCredit tells the queue how many more messages the link can take. That is none while the
+// session's window is shut, so the backlog holds no more than was on its way by then.
+func (l *outgoingLink) passCredit() {
+	if l.session.backlog.isEmpty() {
+		l.SetCredit(int(l.credit))
+	} else {
+		l.SetCredit(0)
+	}
+}
+
+// endDrain gives up the credit for which the queue has had no messages.
+func (l *outgoingLink) endDrain() {
+	switch {
+	case !l.drain || l.isEnding:
+	case l.credit > 0 && !l.session.backlog.isEmpty():
+		// The queue may have more. The session starts the drain again when its window has opened.
+	default:
+		l.WithdrawCredit()
+		l.deliveryCount, l.credit = l.deliveryCount+l.credit, 0
+		l.sendState()
+	}
+}
+
+// sendState sends a flow, behind the transfers that its count includes.
+func (l *outgoingLink) sendState() {
+	if l.isFlowDue {
+		return
+	}
+	l.isFlowDue = true
+	l.session.afterBacklog(func() {
+		l.isFlowDue = false
+		if !l.isEnding {
+			l.sendFlow(l.drain)
+		}
+	})
+}
+
+func (s *session) handleDisposition(f *wire.Frame) error {
+	var d wire.Disposition
+	if err := d.Decode(f.Fields); err != nil {
+		return err
+	}
+	if int32(d.Last-d.First) < 0 {
+		return wire.Errorf(wire.InvalidField, "a disposition's last, %d, comes before its first, %d", d.Last, d.First)
+	}
+	answer, isOutcome := answerOf(&d.State)
+	// The broker settles a publish itself, so what its sender says of it changes nothing.
+	if d.Role == wire.Sender || !isOutcome && !d.Settled {
+		return nil
+	}
+	// Ids wrap around, and tags do not.
+	first := int64(s.lastSent) + int64(int32(d.First-deliveryID(s.lastSent)))
+	last := min(first+int64(d.Last-d.First), int64(s.lastSent))
+	if first = max(first, 1); first <= last {
+		s.settle(uint64(first), uint64(last), answer)
+	}
+	if !d.Settled {
+		s.sendDisposition(wire.Sender, d.First, d.Last, wire.State{Kind: d.State.Kind})
+	}
+	return nil
+}
+
+// answerOf returns what a state means to a queue. One that is no outcome counts as released.
+func answerOf(state *wire.State) (answer lazyqueue.Answer, isOutcome bool) {
+	switch {
+	case state.Kind == wire.DescriptorAccepted:
+		return lazyqueue.Ack, true
+	case state.Kind == wire.DescriptorRejected, state.UndeliverableHere:
+		return lazyqueue.Reject, true
+	case state.DeliveryFailed:
+		return lazyqueue.Fail, true
+	}
+	return lazyqueue.Requeue, state.Kind == wire.DescriptorReleased || state.Kind == wire.DescriptorModified
+}
+
+// settle answers the deliveries with those tags, on whichever links they are.
+func (s *session) settle(first, last uint64, answer lazyqueue.Answer) {
+	left := last - first + 1
+	for i, l := range s.outgoing {
+		left -= uint64(l.SettleRange(first, last, answer))
+		if left == 0 {
+			s.outgoing[0], s.outgoing[i] = l, s.outgoing[0]
+			return
+		}
+	}
+}

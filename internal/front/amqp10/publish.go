@@ -1,0 +1,165 @@
+package amqp10
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/stowmq/stowmq/confirm"
+	"github.com/stowmq/stowmq/internal/amqp"
+	wire "github.com/stowmq/stowmq/internal/amqp10"
+	"github.com/stowmq/stowmq/internal/broker"
+	"github.com/stowmq/stowmq/internal/model/message"
+)
+
+// readBuffers hold what the publishes of one read need until its end.
+type readBuffers struct {
+	splitter amqp.Splitter
+	routes   []byte
+	// lastPublisher has published the last message that was split, and only transfers have come since.
+	lastPublisher *incomingLink
+	lastSettled   bool
+}
+
+var spareBuffers = sync.Pool{New: func() any { return new(readBuffers) }}
+
+func (c *connection) buffers() *readBuffers {
+	if c.read == nil {
+		c.read = spareBuffers.Get().(*readBuffers)
+	}
+	return c.read
+}
+
+func (c *connection) releaseBuffers() {
+	if r := c.read; r != nil {
+		r.splitter.Reset()
+		r.routes, r.lastPublisher, c.read = r.routes[:0], nil, nil
+		spareBuffers.Put(r)
+	}
+}
+
+// publish may stall.
+func (l *incomingLink) publish(a arrival, payload []byte, input int) error {
+	r := l.session.conn.buffers()
+	follows := r.lastPublisher == l && r.lastSettled == a.settled
+	r.lastPublisher = nil
+	props, body, err := r.splitter.Split(payload)
+	if err != nil {
+		return err
+	}
+	if !follows || !r.splitter.Repeated() || !l.PublishAgain(body) {
+		l.SetConfirms(!a.settled)
+		if !l.MayPublish(input) {
+			return nil
+		}
+		route, err := l.routeOf(r)
+		if err != nil {
+			return err
+		}
+		err = l.Publish(route, props, body, !a.settled)
+		if errors.Is(err, broker.ErrUnchecked) {
+			l.CheckPermissions(nil)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.lastPublisher, r.lastSettled = l, a.settled
+	if !a.settled {
+		l.unconfirmed.add(a.id)
+	}
+	return nil
+}
+
+// routeOf returns the route of the message that has just been split.
+func (l *incomingLink) routeOf(r *readBuffers) (amqp.Route, error) {
+	switch {
+	case l.route != nil:
+		return l.route, nil
+	case l.target.keyIsSubject:
+		subject, start := r.splitter.Subject(), len(r.routes)
+		if len(subject) > amqp.MaxShortString {
+			return nil, wire.Errorf(wire.PreconditionFailed, "a subject that is the routing key may have %d bytes at most", amqp.MaxShortString)
+		}
+		r.routes = amqp.AppendRoute(r.routes, l.target.exchange, subject)
+		return r.routes[start:], nil
+	}
+	if to := r.splitter.To(); l.lastToRoute == nil || string(to) != l.lastTo {
+		text := string(to)
+		target, ok := parseAddress(text)
+		if !ok || target.isVersion1 {
+			return nil, wire.Errorf(wire.PreconditionFailed, "on a link without a target address, a message's 'to' must be "+
+				"/queues/QUEUE, /exchanges/EXCHANGE or /exchanges/EXCHANGE/KEY, and is '%s'", text)
+		}
+		l.lastTo, l.lastToRoute = text, target.appendRoute(nil)
+	}
+	return l.lastToRoute, nil
+}
+
+// unconfirmed has the delivery ids of a link's publishes that await their outcome, in the order of
+// their tags. The link's credit bounds it.
+type unconfirmed struct {
+	runs  []idRun // from head on
+	head  int
+	count int
+	// returned has the tags of those that no queue has taken, in order.
+	returned []uint64
+}
+
+// idRun is consecutive delivery ids, which may wrap around.
+type idRun struct{ first, count uint32 }
+
+func (u *unconfirmed) add(id uint32) {
+	u.count++
+	if n := len(u.runs); n > u.head && u.runs[n-1].first+u.runs[n-1].count == id {
+		u.runs[n-1].count++
+		return
+	}
+	if u.head > len(u.runs)/2 {
+		u.runs, u.head = slices.Delete(u.runs, 0, u.head), 0
+	}
+	u.runs = append(u.runs, idRun{id, 1})
+}
+
+// take removes consecutive ids from the front: at least one, and at most limit.
+func (u *unconfirmed) take(limit uint64) idRun {
+	front := &u.runs[u.head]
+	taken := idRun{front.first, uint32(min(uint64(front.count), limit))}
+	front.first, front.count = front.first+taken.count, front.count-taken.count
+	if front.count == 0 {
+		u.head++
+	}
+	u.count -= int(taken.count)
+	return taken
+}
+
+// Return implements endpoint.ChannelProtocol. A queue on another node says late that it has
+// not taken a message, so tags need not come in order.
+func (l *incomingLink) Return(tag uint64, _ *message.Message) {
+	u := &l.unconfirmed
+	at, _ := slices.BinarySearch(u.returned, tag)
+	u.returned = slices.Insert(u.returned, at, tag)
+}
+
+// Confirm implements endpoint.ChannelProtocol. It sends one disposition for each run of ids with the same outcome.
+func (l *incomingLink) Confirm(answer confirm.Confirm) {
+	u, returned := &l.unconfirmed, 0
+	for tag := answer.Tag + 1 - uint64(answer.Count); tag <= answer.Tag; {
+		outcome, end := wire.DescriptorRejected, answer.Tag+1
+		if answer.Ack {
+			outcome = wire.DescriptorAccepted
+		}
+		if rest := u.returned[returned:]; len(rest) > 0 && rest[0] == tag {
+			outcome, end = wire.DescriptorReleased, tag+1
+			returned++
+		} else if len(rest) > 0 {
+			end = min(end, rest[0])
+		}
+		ids := u.take(end - tag)
+		l.session.sendDisposition(wire.Receiver, ids.first, ids.first+ids.count-1, wire.State{Kind: outcome})
+		tag += uint64(ids.count)
+	}
+	u.returned = slices.Delete(u.returned, 0, returned)
+	l.renewCredit()
+}
