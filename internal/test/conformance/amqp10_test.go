@@ -165,7 +165,7 @@ var amqp10OutcomeCases = scenarios10{
 		s.NoError(receiver.ReleaseMessage(s.ctx, s.expect(receiver, "m")))
 		m := s.expect(receiver, "m")
 		s.False(m.Header.FirstAcquirer)
-		s.Zero(m.Header.DeliveryCount)
+		s.EqualValues(either(s.stage, deliveryCount10, 1, 0), m.Header.DeliveryCount)
 		s.EqualValues(1, m.Annotations["x-delivery-count"])
 	},
 	"rejected": func(s *stage10) {
@@ -185,7 +185,7 @@ var amqp10OutcomeCases = scenarios10{
 		}))
 		m := s.expect(receiver, "m")
 		s.EqualValues(1, m.Header.DeliveryCount)
-		s.Equal("busy", m.Annotations["x-opt-why"])
+		s.Equal(either[any](s.stage, modifiedAnnotations, nil, "busy"), m.Annotations["x-opt-why"])
 	},
 	"modified as undeliverable": func(s *stage10) {
 		dead := s.deadLetterQueue(nil)

@@ -38,6 +38,9 @@ const (
 	quorumClassicArguments difference = "Arguments of classic queues"
 	quorumPrefetchCap      difference = "No prefetch limit"
 
+	deliveryCount10     difference = "A header's `delivery-count`"
+	modifiedAnnotations difference = "Annotations of `modified`"
+
 	streamOffsetType difference = "An offset of another type"
 	streamHeaders    difference = "Messages in a stream"
 	streamLimits     difference = "Limits of a stream"
