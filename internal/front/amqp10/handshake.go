@@ -99,7 +99,9 @@ func (c *connection) handleOpen(f *wire.Frame) error {
 	options := c.port.Options
 	c.maxOutgoingFrame = int(min(open.MaxFrameSize, uint32(options.FrameMax)))
 	c.port.ChannelMax = min(cmp.Or(options.ChannelMax, math.MaxUint16), int(open.ChannelMax)+1)
-	c.port.Properties = clientProperties(&open)
+	properties, _ := amqp.DecodeValue10(open.Properties)
+	c.port.Properties, _ = properties.Table()
+	c.port.ContainerID = open.ContainerID
 	c.port.SetHeartbeat(c.idleTimeout(), idleTimeout/2)
 
 	vhost, named := strings.CutPrefix(open.Hostname, "vhost:")
@@ -120,14 +122,6 @@ func (c *connection) handleOpen(f *wire.Frame) error {
 
 // idleTimeout is what the broker announces. As the specification advises, it waits twice as long.
 func (c *connection) idleTimeout() time.Duration { return c.port.Options.Heartbeat / 2 }
-
-// clientProperties returns what operators see of a client.
-func clientProperties(open *wire.Open) amqp.Table {
-	decoded, _ := amqp.DecodeValue10(open.Properties)
-	table, _ := decoded.Table()
-	table.Set("container_id", amqp.String(open.ContainerID))
-	return table
-}
 
 func (c *connection) sendOpen() {
 	options := c.port.Options

@@ -44,7 +44,7 @@ func (s *session) describe() amqpport.SessionInfo {
 		case *outgoingLink:
 			info.Unsettled += l.Unacked()
 			info.Outgoing = append(info.Outgoing, amqpport.OutgoingLink{
-				LinkInfo: l.describe(l.maxMessageSize), Source: l.address, Queue: l.queue, SendSettled: l.NoAck,
+				LinkInfo: l.describe(l.maxMessageSize), Source: l.address, Queue: l.queue, SendSettled: l.NoAck, Unsettled: l.Unacked(),
 				Filters: append([]amqpport.FilterInfo{}, l.filters...),
 			})
 		}

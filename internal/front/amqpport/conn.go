@@ -47,6 +47,7 @@ type Conn struct {
 
 	// The protocol sets these during the handshake.
 	Properties           amqp.Table
+	ContainerID          string
 	FrameMax, ChannelMax int
 
 	// protocol and handler are nil until the header has arrived.

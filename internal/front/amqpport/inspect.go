@@ -17,6 +17,8 @@ type ConnectionInfo struct {
 	Name, User, VHost, Mechanism string
 	// Protocol is the Name of one.
 	Protocol string
+	// ContainerID is how a client of AMQP 1.0 names itself.
+	ContainerID string
 	// State is that of endpoint.Conn.
 	State                string
 	Peer, Local          net.Addr
@@ -62,6 +64,6 @@ func (c *Conn) describe() ConnectionInfo {
 		Heartbeat: c.heartbeat.interval, FrameMax: c.FrameMax, ChannelMax: c.ChannelMax,
 		BytesIn: c.Socket.BytesIn(), BytesOut: c.Socket.BytesOut(),
 		ClientID: c.Endpoint.Client().ID(), Channels: c.Endpoint.Channels(), conn: c.Endpoint,
-		Protocol: c.protocol.Name, Sessions: c.handler.Sessions(),
+		Protocol: c.protocol.Name, ContainerID: c.ContainerID, Sessions: c.handler.Sessions(),
 	}
 }

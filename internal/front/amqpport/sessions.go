@@ -39,6 +39,7 @@ type OutgoingLink struct {
 	LinkInfo
 	Source      string       `json:"source_address"`
 	Queue       string       `json:"queue_name"`
+	Unsettled   int          `json:"unsettled_deliveries"`
 	SendSettled bool         `json:"send_settled"`
 	Filters     []FilterInfo `json:"filter"`
 }

@@ -38,6 +38,7 @@ type connectionView struct {
 	Timeout          int64      `json:"timeout"`
 	ConnectedAt      int64      `json:"connected_at"`
 	ClientProperties amqp.Table `json:"client_properties"`
+	ContainerID      string     `json:"container_id,omitempty"`
 	UserProvidedName string     `json:"user_provided_name,omitempty"`
 	SSL              bool       `json:"ssl"`
 	SSLProtocol      *string    `json:"ssl_protocol"`
@@ -74,7 +75,7 @@ func (a *API) viewConnection(info *amqpport.ConnectionInfo) connectionView {
 		State: info.State, Type: "network", Protocol: info.Protocol, AuthMechanism: info.Mechanism,
 		Channels: len(info.Channels), ChannelMax: info.ChannelMax, FrameMax: info.FrameMax,
 		Timeout: int64(info.Heartbeat / time.Second), ConnectedAt: info.ConnectedAt.UnixMilli(),
-		ClientProperties: info.ClientProperties, SSL: info.TLS != nil,
+		ClientProperties: info.ClientProperties, ContainerID: info.ContainerID, SSL: info.TLS != nil,
 		Received: traffic.counts[0], ReceivedDetails: details{traffic.rates[0]},
 		Sent: traffic.counts[1], SentDetails: details{traffic.rates[1]},
 	}
@@ -111,6 +112,8 @@ type connection struct {
 	View     connectionView
 	ClientID uint64
 	Channels []channelView
+	// Sessions is nil unless it speaks AMQP 1.0.
+	Sessions []amqpport.SessionInfo
 }
 
 // selection picks connections. A field that is nil picks all.
@@ -127,7 +130,7 @@ func (a *API) describeConnections(s selection) (selected []*connection) {
 		if !s.has(&info) {
 			continue
 		}
-		conn := &connection{View: a.viewConnection(&info), ClientID: info.ClientID}
+		conn := &connection{View: a.viewConnection(&info), ClientID: info.ClientID, Sessions: info.Sessions}
 		for i := range info.Channels {
 			conn.Channels = append(conn.Channels, a.viewChannel(conn, &info.Channels[i]))
 		}
@@ -188,12 +191,6 @@ func getConnection(c *call) error {
 		return err
 	}
 	return c.show(connections[0].View)
-}
-
-// listSessions fails, since only AMQP 1.0 has them.
-func listSessions(c *call) error {
-	_, err := c.connections(monitoring)
-	return cmp.Or(err, badRequest("connection does not use AMQP 1.0"))
 }
 
 func closeConnections(c *call) error {

@@ -163,6 +163,7 @@ func checkPort(c *call) error {
 
 var protocolAliases = map[string]string{
 	"amqp091": "amqp", "amqp0-9-1": "amqp", "amqp-0-9-1": "amqp", "amqp0_9_1": "amqp", "amqps": "amqp/ssl", "amqp091/ssl": "amqp/ssl",
+	"amqp10": "amqp", "amqp1.0": "amqp", "amqp1_0": "amqp", "amqp10/ssl": "amqp/ssl",
 	"http_api": "http", "management": "http", "management_ui": "http", "ui": "http",
 	"prometheus": "http/prometheus",
 }

@@ -73,6 +73,8 @@ var apiRoutes = []route{
 	{del, "/api/connections/{connection}", management, costly, closeConnections},
 	{get, "/api/connections/{connection}/channels", management, costly, listChannels},
 	{get, "/api/connections/{connection}/sessions", management, costly, listSessions},
+	{get, "/api/connections/{connection}/amqp10-links", management, costly, listSessionLinks},
+	{get, "/api/amqp10-links", management, costly, listSessionLinks},
 	{get, "/api/vhosts/{vhost}/connections", management, costly, listConnections},
 	{get, "/api/vhosts/{vhost}/channels", management, costly, listChannels},
 	{get, "/api/channels", management, costly, listChannels},

@@ -44,6 +44,24 @@ func (s *scrape) writeConnectionChannels() {
 	summed(s, s.prefix+"connection_channels", s.readConnections(), func(c *connectionReading) int { return len(c.Channels) }, "Open channels.")
 }
 
+// writeSessions counts what belongs to AMQP 1.0, whose sessions are among the channels too.
+func (s *scrape) writeSessions() {
+	var connections, sessions, senders, receivers int
+	for _, c := range s.connections() {
+		if c.Sessions != nil {
+			connections++
+		}
+		sessions += len(c.Sessions)
+		for _, session := range c.Sessions {
+			senders, receivers = senders+len(session.Incoming), receivers+len(session.Outgoing)
+		}
+	}
+	single(s, "stowmq_amqp10_connections", connections, "Open connections of AMQP 1.0.")
+	single(s, "stowmq_amqp10_sessions", sessions, "Open sessions of AMQP 1.0.")
+	links := []row[int]{{labels("role", "sender"), senders}, {labels("role", "receiver"), receivers}}
+	each(s, "stowmq_amqp10_links", links, func(count *int) int { return *count }, "Attached links of AMQP 1.0, by the role of the client.")
+}
+
 func (s *scrape) writeChannels() {
 	rows := s.readChannels()
 	summed(s, s.prefix+"channel_consumers", rows, func(ch *channelReading) int { return len(ch.Consumers) }, "Consumers.")

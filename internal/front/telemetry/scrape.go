@@ -116,6 +116,7 @@ func (sources Sources) WriteStandard(out *bufio.Writer, perObject bool) {
 		s.writeQueueInfo()
 	}
 	s.writeRaft()
+	s.writeSessions()
 	s.writeMessagesByKind()
 	s.writeCommon()
 }

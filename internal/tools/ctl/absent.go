@@ -34,7 +34,7 @@ var absentCommands = []struct{ names, instead string }{
 		list_stream_connections list_stream_consumers list_stream_publishers list_stream_consumer_groups list_stream_group_consumers list_stream_tracking`,
 		"it has no streams. For replicated queues, use quorum_status, add_member and delete_member",
 	},
-	{"list_amqp10_connections list_mqtt_connections list_web_mqtt_connections list_stomp_connections", "it speaks only AMQP 0-9-1. Use list_connections"},
+	{"list_mqtt_connections list_web_mqtt_connections list_stomp_connections", "it speaks only AMQP. Use list_connections"},
 	{"add_signing_key add_uaa_key clear_auth_backend_cache", "it has only its own users, and caches no logins. Use add_user"},
 	{"directories", "it loads no plugins. 'rabbitmq-plugins list' shows those that are built in"},
 }

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -29,7 +30,21 @@ var (
 
 var connectionCommands = []command{
 	connectionListing.command("list_connections", "List connections"),
-	channelListing.command("list_channels", "List channels"),
+	listing{
+		defaults: "pid=name",
+		others:   "name node user vhost state container_id auth_mechanism host port peer_host peer_port ssl channels frame_max timeout connected_at",
+		source:   brokerSource("connections", "Listing AMQP 1.0 connections ..."),
+		needs:    func(*call, []column) string { return "protocol" },
+		refine: func(_ *call, _ []column, rows []row) ([]row, error) {
+			return slices.DeleteFunc(rows, func(r row) bool { return r.text("protocol") != "AMQP 1-0" }), nil
+		},
+	}.command("list_amqp10_connections", "List the connections of AMQP 1.0"),
+	channelListing.command("list_channels", "List channels, and the sessions of AMQP 1.0"),
+	listing{
+		defaults: "connection session=channel_number role address credit unsettled",
+		others:   "name=link_name handle vhost user delivery_count max_message_size",
+		source:   brokerSource("amqp10-links", "Listing AMQP 1.0 links ..."),
+	}.command("list_amqp10_links", "List the links of AMQP 1.0"),
 	listing{
 		defaults: "queue_name=queue.name channel_pid=channel_details.name consumer_tag ack_required prefetch_count active arguments",
 		others:   "activity_status client_name messages_unacknowledged ack_rate=message_stats.ack_details.rate slow",

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -231,6 +232,26 @@ list_policies
   cluster_name|"shop"
   g|1
 -q clear_global_parameter g`)
+}
+
+func TestConnectionsOfAMQP10(t *testing.T) {
+	r := start(t)
+	amqptest.Dial(t, r.URL).DurableQueue("q", nil)
+	conn, err := amqp10.Dial(t.Context(), r.URL, &amqp10.ConnOptions{ContainerID: "till"})
+	require.NoError(t, err)
+	defer conn.Close()
+	session, err := conn.NewSession(t.Context(), nil)
+	require.NoError(t, err)
+	_, err = session.NewReceiver(t.Context(), "/queues/q", &amqp10.ReceiverOptions{Credit: -1})
+	require.NoError(t, err)
+
+	assert.Equal(t, "till\t1\n", r.run(0, "-s", "list_amqp10_connections", "container_id", "channels"))
+	name := strings.TrimSpace(r.run(0, "-s", "list_amqp10_connections"))
+	assert.Contains(t, r.run(0, "-s", "list_channels"), name+" (0)\tguest\t1\t0\n")
+	assert.Equal(t, name+"\t0\treceiver\t/queues/q\t0\t0\n", r.run(0, "-s", "list_amqp10_links"))
+	r.run(0, "close_connection", name, "enough")
+	<-conn.Done()
+	assert.ErrorContains(t, conn.Err(), "enough")
 }
 
 func TestConnections(t *testing.T) {

@@ -87,7 +87,7 @@ func (m *migration) compareProtocols(ctx context.Context) (found []difference) {
 	}
 	err := m.source.get(ctx, path("connections")+"?columns=protocol", &connections)
 	if err != nil || len(m.source.overview.Listeners) == 0 {
-		m.warn("the source hides its listeners or connections, as when statistics are disabled: see to it that its clients all speak AMQP 0-9-1")
+		m.warn("the source hides its listeners or connections, as when statistics are disabled: see to it that its clients all speak AMQP")
 	}
 	var inUse []string
 	for _, c := range connections {
@@ -96,9 +96,9 @@ func (m *migration) compareProtocols(ctx context.Context) (found []difference) {
 	for _, l := range m.source.overview.Listeners {
 		inUse = append(inUse, l.Protocol)
 	}
-	for _, protocol := range []struct{ name, mark string }{{"AMQP 1.0", "amqp 1"}, {"MQTT", "mqtt"}, {"STOMP", "stomp"}, {"the stream protocol", "stream"}} {
+	for _, protocol := range []struct{ name, mark string }{{"MQTT", "mqtt"}, {"STOMP", "stomp"}, {"the stream protocol", "stream"}} {
 		if slices.ContainsFunc(inUse, func(used string) bool { return strings.Contains(used, protocol.mark) }) {
-			found = append(found, differs("the source serves "+protocol.name+", and StowMQ does not", "move its clients to AMQP 0-9-1, or keep RabbitMQ for them"))
+			found = append(found, differs("the source serves "+protocol.name+", and StowMQ does not", "move its clients to AMQP, or keep RabbitMQ for them"))
 		}
 	}
 	return found

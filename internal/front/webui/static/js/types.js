@@ -111,6 +111,21 @@
  * @property {Rate} [recv_oct_details]
  * @property {Rate} [send_oct_details]
  * @property {Table} [client_properties]
+ * @property {string} [container_id]
+ */
+
+/**
+ * A link of AMQP 1.0.
+ * @typedef {object} SessionLink
+ * @property {number} channel_number
+ * @property {number} handle
+ * @property {string} link_name
+ * @property {"sender" | "receiver"} role The client's.
+ * @property {string | null} address
+ * @property {number} credit
+ * @property {number} delivery_count
+ * @property {number} unsettled
+ * @property {{name: string, value: string}[]} [filter]
  */
 
 /**

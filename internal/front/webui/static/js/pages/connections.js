@@ -1,5 +1,5 @@
 /** @import { ListSpec } from "../components/list.js" */
-/** @import { Channel, Connection } from "../types.js" */
+/** @import { Channel, Connection, SessionLink } from "../types.js" */
 import { badge, badges, status } from "../components/badges.js";
 import { detailPage } from "../components/detail.js";
 import { button, card, columns, facts, padded, pageHeader, pairs } from "../components/layout.js";
@@ -21,7 +21,7 @@ export function connectionsPage(lifetime) {
     source: {
       path: vhostFilter.get() ? path("vhosts", vhostFilter.get(), "connections") : "connections",
       fields: [
-        "name", "vhost", "user", "state", "ssl", "channels", "recv_oct_details", "send_oct_details",
+        "name", "vhost", "user", "state", "ssl", "protocol", "channels", "recv_oct_details", "send_oct_details",
         "client_properties.connection_name",
       ],
       searchIn: (row) => [row.name, row.user, clientName(row)],
@@ -31,7 +31,7 @@ export function connectionsPage(lifetime) {
       { title: "Name", sort: "name", cell: (row) => [link(path("connections", row.name), clientName(row) || row.name), clientName(row) && h("small", {}, row.name)] },
       vhostColumn,
       { title: "User", sort: "user", cell: (row) => row.user },
-      { title: "State", sort: "state", cell: (row) => badges(status(row.state), row.ssl && badge("TLS", "good")) },
+      { title: "State", sort: "state", cell: (row) => badges(status(row.state), row.ssl && badge("TLS", "good"), hasSessions(row) && badge("AMQP 1.0", "info")) },
       figureColumn("Channels", "channels"),
       { title: "From client", numeric: true, sort: "recv_oct_details.rate", cell: (row) => bytesPerSecond(row.recv_oct_details?.rate) },
       { title: "To client", numeric: true, sort: "send_oct_details.rate", cell: (row) => bytesPerSecond(row.send_oct_details?.rate) },
@@ -71,7 +71,9 @@ export function connectionPage(lifetime, name) {
       content: [
         pageHeader(clientName(first) || name, summary, mayClose(first) && button("Close", () => close(first), "danger")),
         columns(card("Details", details), card("Client properties", padded(pairs(first.client_properties)))),
-        card("Channels", cardList(lifetime, channels)),
+        hasSessions(first)
+          ? [card("Sessions", cardList(lifetime, sessionsOf(channels))), card("Links", cardList(lifetime, linksOf(target)))]
+          : card("Channels", cardList(lifetime, channels)),
       ],
       show(connection) {
         update(summary, status(connection.state));
@@ -80,6 +82,7 @@ export function connectionPage(lifetime, name) {
           ["Virtual host", connection.vhost],
           ["Node", connection.node],
           ["Protocol", connection.ssl ? `${connection.protocol} over TLS` : connection.protocol],
+          ...hasSessions(connection) ? [/** @type {[string, string]} */ (["Container", connection.container_id ?? ""])] : [],
           ["Connected", dateTime(connection.connected_at)],
           ["Heartbeat", connection.timeout ? `${connection.timeout} s` : "Off"],
           ["Largest frame", bytes(connection.frame_max)],
@@ -89,6 +92,43 @@ export function connectionPage(lifetime, name) {
       },
     };
   });
+}
+
+/** @param {Connection} connection */
+function hasSessions({ protocol }) {
+  return protocol === "AMQP 1-0";
+}
+
+/**
+ * The API shows a session as a channel, but credit takes the place of modes and prefetch.
+ * @param {ListSpec<Channel>} channels
+ * @returns {ListSpec<Channel>}
+ */
+function sessionsOf(channels) {
+  return { ...channels, columns: channels.columns.filter(({ title }) => title !== "Mode" && title !== "Prefetch"), empty: ["No sessions are open"] };
+}
+
+/**
+ * @param {string} connection Its path.
+ * @returns {ListSpec<SessionLink>}
+ */
+function linksOf(connection) {
+  return {
+    source: { path: `${connection}/amqp10-links` },
+    key: (row) => [row.channel_number, row.handle],
+    columns: [
+      {
+        title: "Address", sort: "address",
+        cell: (row) => [row.address ?? "Named by each message", h("small", {}, row.link_name), row.filter?.map(({ name, value }) => h("small", {}, `${name}: ${value}`))],
+      },
+      { title: "Client", sort: "role", cell: (row) => (row.role === "sender" ? "Sends" : "Receives") },
+      figureColumn("Session", "channel_number"),
+      figureColumn("Credit", "credit"),
+      figureColumn("Unsettled", "unsettled"),
+      figureColumn("Delivery count", "delivery_count"),
+    ],
+    empty: ["No links are attached"],
+  };
 }
 
 /**
