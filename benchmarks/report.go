@@ -113,6 +113,7 @@ func (r report) markdown() string {
 	writeTable(&md, "Throughput, lean driver", r.throughput(groupMain))
 	writeTable(&md, "Throughput, amqp091-go", r.throughput(groupLibrary))
 	writeTable(&md, "Throughput, quorum queues", r.throughput(groupQuorum))
+	writeTable(&md, "Streams", r.streams())
 	writeTable(&md, "Variants of orders", r.throughput(groupVariants))
 	writeTable(&md, "Throughput on a slow disk", r.throughput(groupSlow))
 	writeTable(&md, "Throughput on a slow disk, quorum queues", r.throughput(groupSlowQuorum))
@@ -217,6 +218,32 @@ func (r report) throughput(group string) [][]string {
 			cells = append(cells, theirs.formatRate(), known("%.1f×", ratio(ours.rate(), theirs.rate())))
 		}
 		table = append(table, cells)
+	}
+	return table
+}
+
+// streams has two lines for each row, since a run times the writing and then the reading.
+func (r report) streams() [][]string {
+	names := r.names()
+	table := [][]string{{"Workload", names[0] + " msg/s"}}
+	for _, peer := range names[1:] {
+		table[0] = append(table[0], peer+" msg/s", "Ratio")
+	}
+	line := func(row, what string, figure func(measurement) float64) []string {
+		ours := r.runs(row, 0).median(figure)
+		cells := []string{row + ", " + what, loadgen.FormatRate(ours)}
+		for peer := 1; peer < len(names); peer++ {
+			theirs := r.runs(row, peer).median(figure)
+			cells = append(cells, loadgen.FormatRate(theirs), known("%.1f×", ratio(ours, theirs)))
+		}
+		return cells
+	}
+	for _, row := range r.rows {
+		if row.group == groupStream && len(r.runs(row.name, 0)) > 0 {
+			table = append(table,
+				line(row.name, "written", func(m measurement) float64 { return m.Backlog.FillRate() }),
+				line(row.name, "read from its start", rateOf))
+		}
 	}
 	return table
 }

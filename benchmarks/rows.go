@@ -16,6 +16,7 @@ const (
 	groupLatency  = "latency"
 	groupLibrary  = "amqp091"
 	groupQuorum   = "quorum"
+	groupStream   = "stream"
 	groupLong     = "long"
 	// These two run on a disk whose syncs are delayed.
 	groupSlow       = "slow-disk"
@@ -86,8 +87,16 @@ func allRows() []row {
 		leanRow("orders-10k", groupLatency, slow),
 		leanRow("orders-100k", groupLatency, fast),
 		compacting,
+		leanRow("stream-1KiB", groupStream, streamOf(shape(1, 1, 1024, 4096), 1_000_000)),
+		leanRow("stream-small", groupStream, streamOf(shape(1, 1, 16, 4096), 2_000_000)),
 	)
 	return slices.Concat(rows, onSlowDisks(rows), []row{leanRow(groupLong, groupLong, orders)})
+}
+
+// streamOf returns w as a stream that is first written, and then read from its start.
+func streamOf(w loadgen.Workload, messages int) loadgen.Workload {
+	w.Stream, w.Backlog, w.Warmup, w.Prefetch, w.AckBatch = true, messages, 0, 4096, 512
+	return w
 }
 
 // onSlowDisks returns some of the rows again, for the disks that users have.

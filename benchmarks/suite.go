@@ -154,8 +154,11 @@ func (s *suite) rows() ([]row, error) {
 	for i := range rows {
 		w := &rows[i].workload
 		w.Warmup, w.Duration = s.warmup, s.duration
-		if rows[i].group == groupLong {
+		switch rows[i].group {
+		case groupLong:
 			w.Duration = s.longDuration
+		case groupStream:
+			w.Warmup = 0
 		}
 		if err := w.Validate(); err != nil {
 			return nil, err

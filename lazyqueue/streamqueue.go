@@ -41,6 +41,8 @@ type StreamStats struct {
 	Next uint64
 	// Lag is how many messages the consumer that is furthest behind has yet to come to.
 	Lag uint64
+	// Segments is how many of the log's hold some of its messages.
+	Segments int
 }
 
 // MakeStream turns a new queue over st into a stream queue, before anything else is done with it.
@@ -182,7 +184,7 @@ func (q *Queue) noteUnreadable(offset uint64, err error) bool {
 
 func (q *Queue) streamStats() StreamStats {
 	l := &q.lanes[0]
-	s := StreamStats{First: l.tail.End, Next: l.tail.End}
+	s := StreamStats{First: l.tail.End, Next: l.tail.End, Segments: l.stream.RunCount()}
 	if first, ok := l.ready.First(); ok {
 		s.First = first
 	}

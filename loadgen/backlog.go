@@ -20,13 +20,16 @@ type Backlog struct {
 	CaughtUp  bool          `json:"caught_up"`
 }
 
+// FillRate returns the messages confirmed per second while the queues were filled.
+func (b *Backlog) FillRate() float64 { return float64(b.Messages) / max(b.FillTime, 1).Seconds() }
+
 func (b *Backlog) String() string {
 	outcome := "drained in"
 	if !b.CaughtUp {
 		outcome = "not drained after"
 	}
 	return fmt.Sprintf("%s, filled in %v at %s msg/s, %s %v", plural(int(b.Messages), "message"), b.FillTime.Round(time.Millisecond),
-		FormatRate(float64(b.Messages)/max(b.FillTime, 1).Seconds()), outcome, b.DrainTime.Round(time.Millisecond))
+		FormatRate(b.FillRate()), outcome, b.DrainTime.Round(time.Millisecond))
 }
 
 // fill publishes the backlog as fast as it is confirmed, with no consumer connected.

@@ -48,3 +48,13 @@ func TestSlowConsumersFallBehindAndAreStillChecked(t *testing.T) {
 		require.Zero(t, result.Faults)
 	})
 }
+
+func TestAStreamIsWrittenAndThenReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	eachDriver(t, func(t *testing.T, options Options) {
+		result, err := Run(t.Context(), options, brief(func(w *Workload) { w.Stream, w.Backlog, w.Duration = true, 3000, time.Hour }))
+		require.NoError(t, err)
+		require.Equal(t, Counts{3000, 3000, 3000, 3000}, result.Counts)
+		require.Zero(t, result.Faults)
+	})
+}

@@ -30,6 +30,8 @@ const (
 const (
 	clientName  = "StowMQ loadgen"
 	consumerTag = "loadgen"
+	// streamOffset says where the consumer of a stream starts.
+	streamOffset = "x-stream-offset"
 	// forever is a wait with no limit.
 	forever time.Duration = -1
 	// closeGrace is how long a connection gets to close politely.

@@ -140,8 +140,11 @@ type leanReceiver struct {
 }
 
 func (d leanDriver) openReceiver(ctx context.Context, c *consumer) (receiver, error) {
-	conn, err := d.openLean(ctx, &amqp.BasicQos{PrefetchCount: uint16(c.Prefetch)},
-		&amqp.BasicConsume{Queue: c.ledger.queue, ConsumerTag: consumerTag, NoAck: c.AckBatch == 0})
+	consume := &amqp.BasicConsume{Queue: c.ledger.queue, ConsumerTag: consumerTag, NoAck: c.AckBatch == 0}
+	if c.Stream {
+		consume.Arguments = amqp.Table{{Name: streamOffset, Value: amqp.String("first")}}
+	}
+	conn, err := d.openLean(ctx, &amqp.BasicQos{PrefetchCount: uint16(c.Prefetch)}, consume)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +153,7 @@ func (d leanDriver) openReceiver(ctx context.Context, c *consumer) (receiver, er
 
 func newLeanReceiver(conn *leanConn, c *consumer) *leanReceiver {
 	r := &leanReceiver{leanConn: conn, consumer: c, expect: amqp.FrameMethod}
-	if c.Size <= conn.frameMax-amqp.FrameOverhead {
+	if c.Size <= conn.frameMax-amqp.FrameOverhead && !c.Stream { // whose deliveries differ by their offsets too
 		key := c.ledger.queue
 		if c.Exchange == ExchangeFanout {
 			key = ""

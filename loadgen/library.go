@@ -188,9 +188,13 @@ func (d libraryDriver) openReceiver(ctx context.Context, c *consumer) (receiver,
 	}
 	defer context.AfterFunc(ctx, conn.abort)()
 	r := &libraryReceiver{libraryConn: conn, consumer: c}
+	var arguments amqp091.Table
+	if c.Stream {
+		arguments = amqp091.Table{streamOffset: "first"}
+	}
 	err = conn.channel.Qos(c.Prefetch, 0, false)
 	if err == nil {
-		r.deliveries, err = conn.channel.Consume(c.ledger.queue, consumerTag, c.AckBatch == 0, false, false, false, nil)
+		r.deliveries, err = conn.channel.Consume(c.ledger.queue, consumerTag, c.AckBatch == 0, false, false, false, arguments)
 	}
 	if err != nil {
 		conn.close()

@@ -128,6 +128,9 @@ func newRun(options Options, w Workload) (_ *run, err error) {
 	if options.Timeout <= 0 {
 		return nil, fmt.Errorf("timeout must be above 0, not %v", options.Timeout)
 	}
+	if w.Stream && (options.Reconnect || options.Driver == DriverAMQP10) {
+		return nil, errors.New("streams are read once, from their start and over AMQP 0-9-1: turn off reconnecting, and choose the driver amqp091 or lean")
+	}
 	r := &run{options: options}
 	if options.Reconnect {
 		if w.maxUnconfirmed() > 0 && w.AckBatch == 0 {
@@ -199,7 +202,7 @@ func (r *run) execute(ctx context.Context) (_ *Result, err error) {
 	if !exact {
 		return nil, errors.New("too many scattered messages are missing or nacked to count them")
 	}
-	if faults.Lost > 0 {
+	if faults.Lost > 0 && !r.Stream { // whose depth says nothing of what has been read
 		if err := r.checkEmpty(ctx, faults.Lost); err != nil {
 			return nil, err
 		}

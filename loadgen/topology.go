@@ -107,6 +107,8 @@ func (t *topology) declare(ctx context.Context, ch *amqp091.Channel) error {
 	var arguments amqp091.Table
 	if t.Quorum {
 		arguments = amqp091.Table{amqp091.QueueTypeArg: amqp091.QueueTypeQuorum}
+	} else if t.Stream {
+		arguments = amqp091.Table{amqp091.QueueTypeArg: amqp091.QueueTypeStream}
 	}
 	for _, queue := range t.queues {
 		if err := ctx.Err(); err != nil {

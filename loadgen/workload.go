@@ -51,11 +51,13 @@ const (
 
 // Workload says what to send and how to receive it.
 type Workload struct {
-	Publishers int      `json:"publishers"`
-	Queues     int      `json:"queues"`
-	Consumers  int      `json:"consumers_per_queue"`
-	Quorum     bool     `json:"quorum"`
-	Exchange   Exchange `json:"exchange"`
+	Publishers int  `json:"publishers"`
+	Queues     int  `json:"queues"`
+	Consumers  int  `json:"consumers_per_queue"`
+	Quorum     bool `json:"quorum"`
+	// Stream declares stream queues, which their consumers read from the start.
+	Stream   bool     `json:"stream,omitempty"`
+	Exchange Exchange `json:"exchange"`
 	// Bindings is the number of patterns on a topic exchange; 0 means one per
 	// queue.
 	Bindings   int  `json:"bindings"`
@@ -138,6 +140,12 @@ func (w Workload) Validate() error {
 		return fmt.Errorf("body must be random or json, not %q", w.Body)
 	case w.Exchange != ExchangeDefault && w.Exchange != ExchangeDirect && w.Exchange != ExchangeFanout && w.Exchange != ExchangeTopic:
 		return fmt.Errorf("exchange must be default, direct, fanout or topic, not %q", w.Exchange)
+	case w.Stream && w.Quorum:
+		return errors.New("choose quorum queues or streams, not both")
+	case w.Stream && w.Consumers > 1:
+		return errors.New("each consumer of a stream gets all its messages, so a stream takes one here")
+	case w.Stream && w.Prefetch == 0:
+		return errors.New("a stream's consumer needs acks and a prefetch")
 	case w.Bindings > 0 && w.Exchange != ExchangeTopic:
 		return errors.New("bindings need the topic exchange")
 	case w.Bindings > 0 && w.Bindings < w.Queues:
@@ -167,6 +175,8 @@ func (w Workload) String() string {
 	queue, mode, confirms, acks := "queue", "transient", "no confirms", "no acks"
 	if w.Quorum {
 		queue = "quorum queue"
+	} else if w.Stream {
+		queue = "stream"
 	}
 	if w.Persistent {
 		mode = "persistent"

@@ -218,6 +218,7 @@ func addLoadFlags(cmd *cobra.Command, w *loadgen.Workload) {
 	flags.IntVar(&w.Queues, "queues", w.Queues, "queues")
 	flags.IntVar(&w.Consumers, "consumers", w.Consumers, "consuming connections for each queue")
 	flags.BoolVar(&w.Quorum, "quorum", false, "declare quorum queues")
+	flags.BoolVar(&w.Stream, "stream", false, "declare streams, and read them from their start")
 	flags.StringVar((*string)(&w.Exchange), "exchange", string(w.Exchange), "route through: default, direct, fanout or topic")
 	flags.IntVar(&w.Bindings, "bindings", 0, "patterns on the topic exchange; 0 is one for each queue")
 	flags.IntVar(&w.Size, "size", w.Size, "body size in bytes")

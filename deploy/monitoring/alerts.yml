@@ -53,7 +53,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps refusing {{ $labels.protocol }} logins."
       - alert: StowMQMessagesLost
-        expr: increase(stowmq_messages_dropped_total{job="stowmq", reason!~"expired|rejected|maxlen|purged|queue_deleted"}[5m]) > 0
+        expr: increase(stowmq_messages_dropped_total{job="stowmq", reason!~"expired|rejected|maxlen|purged|queue_deleted|stream_limit"}[5m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} discards messages: {{ $labels.reason }}."
@@ -76,7 +76,7 @@ groups:
         annotations:
           summary: "A message in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
       - alert: StowMQQueueHasNoConsumer
-        expr: rabbitmq_queue_messages_ready{job="stowmq"} > 0 and rabbitmq_queue_consumers == 0
+        expr: rabbitmq_queue_messages_ready{job="stowmq"} > 0 and rabbitmq_queue_consumers == 0 unless stowmq_stream_next_offset
         for: 15m
         labels: {severity: warning}
         annotations:

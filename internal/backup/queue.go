@@ -130,6 +130,9 @@ func (r *QueueRestore) restore(ctx context.Context, in io.Reader) (done Restored
 	if r.From == r.To {
 		err = r.bind(&backup.Manifest, &done)
 	}
+	if saved.IsStream() {
+		done.Warnings = append(done.Warnings, "the messages have new offsets, and their age counts from their restore. Only the restore of a whole backup keeps those")
+	}
 	done.Warnings = append(done.Warnings, expiryWarnings(target.Options(), messages.expiring)...)
 	return done, err
 }

@@ -32,7 +32,8 @@ func Federation(state *topology.State) (definitions []Definition) {
 			policies: state.PolicySet(v.Name, func(string, error) {}), // the broker logs those that it skips
 		}
 		for q := range state.Queues(v.Name) {
-			if _, isALinks := q.Arguments.Table().Get(purposeArgument); !isALinks {
+			// A queue's link fetches while the queue is empty, which a stream is only once.
+			if _, isALinks := q.Arguments.Table().Get(purposeArgument); !isALinks && !q.IsStream() {
 				for _, link := range f.linksOf(q.Type, q.Name) {
 					definitions = append(definitions, defineQueueLink(link, q))
 				}

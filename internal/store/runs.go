@@ -16,6 +16,13 @@ func (st *Stream) WholeRun(seq uint64) (end uint64, bodyBytes int64, ok bool) {
 	return r.end, r.bodyBytes, isWhole
 }
 
+// RunCount returns how many segments hold some of its messages.
+func (st *Stream) RunCount() int {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return len(st.runs)
+}
+
 // LayoutPin keeps the layout of one run in memory. A stream itself does that for the two
 // runs that were read last, so three readers in different runs would otherwise load an
 // index for each block. The zero value pins nothing.

@@ -7,7 +7,7 @@ import (
 
 const (
 	flagOfInternals = "Listed for scripts that enable it; it concerns RabbitMQ's internals and changes nothing here"
-	flagOfStreams   = "Listed for clients and scripts that require it; streams cannot be declared"
+	flagOfStreams   = "Listed for clients and scripts that require it; it concerns the stream protocol, which is not served"
 )
 
 // featureFlags describes what each flag of RabbitMQ 4.2 means here. All are
@@ -22,6 +22,8 @@ var featureFlags = map[string]string{
 	"message_containers_deaths_v2": "Cycles of dead letters are detected",
 	"quorum_queue":                 "Queues of type quorum can be declared",
 	"quorum_queue_non_voters":      "A new member of a quorum queue votes only once it has caught up",
+	"stream_filtering":             "Consumers of a stream can filter it",
+	"stream_queue":                 "Queues of type stream can be declared",
 	"user_limits":                  "Users' connections and channels can be limited",
 	"virtual_host_metadata":        "Virtual hosts have descriptions and tags",
 
@@ -38,8 +40,6 @@ var featureFlags = map[string]string{
 	"tracking_records_in_ets":             flagOfInternals,
 
 	"restart_streams":                      flagOfStreams,
-	"stream_filtering":                     flagOfStreams,
-	"stream_queue":                         flagOfStreams,
 	"stream_sac_coordinator_unblock_group": flagOfStreams,
 	"stream_single_active_consumer":        flagOfStreams,
 	"stream_update_config_command":         flagOfStreams,

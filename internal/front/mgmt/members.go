@@ -106,7 +106,7 @@ func getQuorumStatus(c *call) error {
 		return errNotFound
 	}
 	if !hasMembers(q) {
-		return badRequest("%s is neither a quorum queue nor mirrored by a policy", q.Definition())
+		return badRequest("%s is neither a quorum queue nor mirrored by a policy, nor a stream", q.Definition())
 	}
 	return c.showRaft((&queueReader{call: c, queues: []*queue.Queue{q}}).place(q))
 }

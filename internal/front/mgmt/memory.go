@@ -15,7 +15,7 @@ import (
 var unmeasuredMemory = []string{
 	"atom", "code", "connection_channels", "connection_other", "connection_readers", "connection_writers",
 	"metadata_store", "metadata_store_ets", "metrics", "mgmt_db", "mnesia", "msg_index", "other_ets", "plugins", "quorum_ets",
-	"quorum_queue_dlx_procs", "stream_queue_coordinator_procs", "stream_queue_procs", "stream_queue_replica_reader_procs",
+	"quorum_queue_dlx_procs", "stream_queue_coordinator_procs", "stream_queue_replica_reader_procs",
 }
 
 // memoryUse is a node's memory in bytes, under RabbitMQ's names. No byte is in two parts.
@@ -40,14 +40,17 @@ func (a *API) memoryUse(struct{}) memoryUse {
 	allocated, unused, stacks := classes[0]-classes[1], classes[2]+classes[3], classes[4]
 	total := memoryTotals{InUse: allocated - unused, Allocated: allocated, Resident: residentMemory(allocated)}
 
-	parts := map[string]int64{"binary": a.Broker.Store().Stats().CacheBytes, "other_proc": stacks, "queue_procs": 0, "quorum_queue_procs": 0}
+	parts := map[string]int64{"binary": a.Broker.Store().Stats().CacheBytes, "other_proc": stacks, "queue_procs": 0, "quorum_queue_procs": 0, "stream_queue_procs": 0}
 	for def := range a.Broker.State().Queues() {
 		q := a.Broker.QueueByID(def.ID)
 		if q == nil || q.Server() == nil {
 			continue
 		}
 		part := "queue_procs"
-		if def.Type == policy.Quorum {
+		switch def.Type {
+		case policy.Stream:
+			part = "stream_queue_procs"
+		case policy.Quorum:
 			part = "quorum_queue_procs"
 		}
 		parts[part] += q.Stats().Memory + q.Deduplication().Memory

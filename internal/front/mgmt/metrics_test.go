@@ -21,6 +21,7 @@ func TestMetricsParseAndCoverTheRulesAndTheDashboard(t *testing.T) {
 	const name = `a"b\c} 1`
 	r.want(201, "PUT queues/%2F/"+url.PathEscape(name), "")
 	r.dial().Send("", name, "m")
+	r.dial().Stream("log", nil) // some families are there only with a stream
 
 	var page string
 	r.await("the message has an age", func() bool {

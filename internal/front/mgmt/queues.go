@@ -73,6 +73,7 @@ type queueFigures struct {
 	Utilisation     float64  `json:"consumer_utilisation"`
 	MessageStats    counters `json:"message_stats"`
 	*deduplicationFigures
+	*streamFigures
 	residence
 }
 
@@ -212,6 +213,9 @@ func (s *queueReader) viewQueue(q *queue.Queue) queueView {
 		Persistent: r.ReadyPersistent.Count, PersistentBytes: r.ReadyPersistent.Bytes,
 		DeadLetterBytes: r.DeadLetters.Bytes, HeadTimestamp: s.headTimestamp(q),
 		Memory: r.Memory, Capacity: r.capacity, Utilisation: r.capacity,
+	}
+	if q.Definition().IsStream() {
+		view.streamFigures = viewStream(&r.Stats, view.Node)
 	}
 	if q.Options().Deduplication.On() {
 		ids := q.Deduplication()

@@ -104,11 +104,13 @@ func (s *scrape) writeOwnQueueFigures() {
 	s.unknownIf(s.missesQueues(), func() {
 		folded(s, "stowmq_queue_oldest_message_age_seconds", s.served(), (*queueReading).age, highest, "Age of the oldest ready message.")
 	})
+	s.writeStreamFigures()
 }
 
+// age is 0 for a stream queue, whose messages wait for nobody.
 func (q *queueReading) age() float64 {
 	arrived, ok := q.core.OldestReady()
-	if !ok {
+	if !ok || q.core.IsStream() {
 		return 0
 	}
 	return max(time.Since(arrived).Round(time.Millisecond).Seconds(), 0)

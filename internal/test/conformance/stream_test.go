@@ -119,7 +119,7 @@ var streamCases = scenarios{
 	"offset past the end": func(s *stage) {
 		s.filledStream(nil, "0")
 		deliveries := s.readFrom(3)
-		for _, body := range amqptest.Numbers(1, 5) {
+		for _, body := range amqptest.Numbers(1, 4) {
 			s.Send("", s.q, body)
 		}
 		s.Receive(deliveries, "3", "4")

@@ -44,7 +44,7 @@ var acceptedMetrics = []accepted{
 		"*: rabbitmq_memory_{classic_metadata_store,modern_metadata_store,management_stats_db,metrics,message_index,plugin}_bytes is missing",
 		"*: rabbitmq_memory_quorum_queue_dlx_erlang_process_bytes is missing",
 	}},
-	{"There are no streams", []string{
+	{"Streams have no processes, and their segments show only on a node that serves one", []string{
 		"*: rabbitmq_stream_segments is missing",
 		"*: rabbitmq_memory_{stream,stream_coordinator,stream_replica_reader}_erlang_process_bytes is missing",
 	}},

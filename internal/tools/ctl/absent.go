@@ -30,9 +30,9 @@ var absentCommands = []struct{ names, instead string }{
 	{"remove_classic_queue_mirroring_from_policies", "ha-mode replicates queues here, so this would take their copies away. If that is meant, use set_policy"},
 	{"consistent_hash_exchange_ring_state", "its consistent-hash exchange has no ring. list_bindings shows the weights"},
 	{
-		`stream_status coordinator_status add_replica delete_replica restart_stream add_super_stream delete_super_stream reset_offset activate_stream_consumer
+		`coordinator_status restart_stream add_super_stream delete_super_stream reset_offset activate_stream_consumer
 		list_stream_connections list_stream_consumers list_stream_publishers list_stream_consumer_groups list_stream_group_consumers list_stream_tracking`,
-		"it has no streams. For replicated queues, use quorum_status, add_member and delete_member",
+		"it serves streams over AMQP, and not by the stream protocol. Use stream_status, list_queues and list_consumers",
 	},
 	{"list_mqtt_connections list_web_mqtt_connections list_stomp_connections", "it speaks only AMQP. Use list_connections"},
 	{"add_signing_key add_uaa_key clear_auth_backend_cache", "it has only its own users, and caches no logins. Use add_user"},

@@ -13,19 +13,16 @@ import (
 var memberCommands = []command{
 	{name: "quorum_status", usage: "QUEUE", summary: "Show a queue's members, with their roles and lag", run: inVHost(func(c *call) error {
 		c.banner("Status of quorum queue %s in vhost %s ...", c.args[0], c.vhost)
-		return c.explainQueueAs(statusData, c.printMembers(path("queues", "quorum", c.vhost, c.args[0], "status")))
+		return c.showMembers()
 	})},
-	{name: "add_member", usage: "QUEUE NODE [promotable]", summary: "Give a queue a replica on a node", run: inVHost(func(c *call) error {
-		if err := c.checkNewMember(c.args[1]); err != nil {
-			return err
-		}
-		c.banner("Adding a replica for queue %s on node %s...", c.args[0], c.args[1])
-		return c.changeMember(http.MethodPost, "add")
+	{name: "add_member", usage: "QUEUE NODE [promotable]", summary: "Give a queue a replica on a node", run: inVHost(addMember)},
+	{name: "delete_member", usage: "QUEUE NODE", summary: "Take a queue's replica off a node", run: inVHost(deleteMember)},
+	{name: "stream_status", usage: "STREAM", summary: "Show a stream's members, with their roles and lag", run: inVHost(func(c *call) error {
+		c.banner("Status of stream %s in vhost %s ...", c.args[0], c.vhost)
+		return c.showMembers()
 	})},
-	{name: "delete_member", usage: "QUEUE NODE", summary: "Take a queue's replica off a node", run: inVHost(func(c *call) error {
-		c.banner("Deleting a replica of queue %s on node %s...", c.args[0], c.args[1])
-		return c.changeMember(http.MethodDelete, "delete")
-	})},
+	{name: "add_replica", usage: "STREAM NODE", summary: "Give a stream a replica on a node, as add_member does", run: inVHost(addMember)},
+	{name: "delete_replica", usage: "STREAM NODE", summary: "Take a stream's replica off a node, as delete_member does", run: inVHost(deleteMember)},
 	{
 		name: "grow", usage: "NODE all|even [promotable]", summary: "Give a replica on a node to all queues with members, or to those with an even number",
 		flags: func(f *pflag.FlagSet) {
@@ -45,13 +42,30 @@ var memberCommands = []command{
 		c.banner("Shrinking quorum queues on %s...", c.args[0])
 		return c.delete(path("queues", "quorum", "replicas", "on", c.args[0], "shrink"))
 	}},
-	{name: "rebalance", usage: "[all|quorum|classic]", summary: "Spread the queues' leaders evenly over the nodes", flags: patternFlags, run: rebalance},
+	{name: "rebalance", usage: "[all|quorum|classic|stream]", summary: "Spread the queues' leaders evenly over the nodes", flags: patternFlags, run: rebalance},
 	{name: "await_online_quorum_plus_one", summary: "Wait until nothing loses its quorum if this node stops", timeout: 2 * time.Minute, run: awaitSpareVoters},
 	{name: "await_online_synchronized_mirror", summary: "The same, since a mirrored queue has a quorum here", timeout: 2 * time.Minute, run: awaitSpareVoters},
 	{name: "post_upgrade", summary: "Spread the leaders of all queues, as rebalance does", run: func(c *call) error {
 		c.banner("Executing post upgrade tasks...\nRebalancing queue leaders...")
 		return c.spreadLeaders(mgmtapi.QueueFilter{})
 	}},
+}
+
+func (c *call) showMembers() error {
+	return c.explainQueueAs(statusData, c.printMembers(path("queues", "quorum", c.vhost, c.args[0], "status")))
+}
+
+func addMember(c *call) error {
+	if err := c.checkNewMember(c.args[1]); err != nil {
+		return err
+	}
+	c.banner("Adding a replica for queue %s on node %s...", c.args[0], c.args[1])
+	return c.changeMember(http.MethodPost, "add")
+}
+
+func deleteMember(c *call) error {
+	c.banner("Deleting a replica of queue %s on node %s...", c.args[0], c.args[1])
+	return c.changeMember(http.MethodDelete, "delete")
 }
 
 func patternFlags(f *pflag.FlagSet) {
@@ -99,8 +113,8 @@ func rebalance(c *call) error {
 	var kind string
 	if len(c.args) > 0 && c.args[0] != "all" {
 		kind = c.args[0]
-		if kind != "quorum" && kind != "classic" {
-			return usagef("the type of queue must be all, quorum or classic")
+		if kind != "quorum" && kind != "classic" && kind != "stream" {
+			return usagef("the type of queue must be all, quorum, classic or stream")
 		}
 	}
 	c.banner("Re-balancing leaders of replicated queues...")

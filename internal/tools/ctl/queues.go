@@ -15,7 +15,7 @@ var queueListing = listing{
 		messages_ready messages_unacknowledged messages_delayed messages_dlx busy_keys messages_persistent message_bytes message_bytes_ready
 		message_bytes_unacknowledged message_bytes_persistent consumers exclusive_consumer_tag
 		single_active_consumer_tag oldest_message_age_ms leader members online node lag
-		memory consumer_capacity consumer_utilisation deduplication_ids duplicates_dropped
+		memory consumer_capacity consumer_utilisation deduplication_ids duplicates_dropped first_offset next_offset consumer_lag segments
 		pid=name owner_pid exclusive_consumer_pid head_message_timestamp
 		messages_ram messages_ready_ram messages_unacknowledged_ram message_bytes_ram disk_reads disk_writes`,
 	flags: func(f *pflag.FlagSet) {

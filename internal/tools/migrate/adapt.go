@@ -167,7 +167,10 @@ func (im *rabbitImport) differs(it *item, text, remedy string) {
 // refusedArguments returns those that belong to other types of queue. It stores any that it does not know.
 func (r *rabbitMQ) refusedArguments(queueType string) []string {
 	streams := []string{"x-max-age", "x-stream-max-segment-size-bytes", "x-stream-filter-size-bytes", "x-initial-cluster-size"}
-	if queueType == policy.Quorum {
+	switch queueType {
+	case policy.Stream:
+		return nil // StowMQ has refused the same
+	case policy.Quorum:
 		return append(streams, "x-max-priority", "x-queue-mode", "x-queue-version", "x-queue-master-locator")
 	}
 	return append(streams, "x-delivery-limit", "x-dead-letter-strategy", "x-quorum-initial-group-size", "x-max-in-memory-length", "x-max-in-memory-bytes")

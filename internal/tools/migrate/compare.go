@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -176,7 +177,7 @@ func (p *pair) compareLifetimes() {
 	}
 	switch {
 	case was.Type == now.Type:
-	case was.Type == policy.Quorum && !p.persistent:
+	case was.Type == policy.Quorum && now.Type == policy.Classic && !p.persistent:
 		p.note(true, "the target's queue is classic, so a restart loses the transient messages that a quorum queue keeps", "use --persistent")
 	default:
 		p.note(false, fmt.Sprintf("its type goes from %s to %s", was.Type, now.Type), "have the clients that declare it name the new type")
@@ -192,12 +193,24 @@ func (p *pair) compareLimits() {
 	p.limit("message-ttl", p.was.MessageTTL, p.now.MessageTTL, duration)
 	p.limit("max-length", p.was.MaxLength, p.now.MaxLength, number)
 	p.limit("max-length-bytes", p.was.MaxBytes, p.now.MaxBytes, number)
+	p.compareStreamLimits()
 	if p.now.MaxLength != policy.Unset || p.now.MaxBytes != policy.Unset {
 		p.setting("overflow", overflowNames[p.was.Overflow], overflowNames[p.now.Overflow], p.now.Overflow == policy.DropHead)
 	}
 	if p.was.ignoresExpiration && !p.now.ignoresExpiration {
 		p.note(false, "a message's own expiration, which quorum queues ignore before RabbitMQ 3.10, takes effect. A run stops at the first message that has one",
 			"have publishers stop setting it, and use --force if those messages may expire")
+	}
+}
+
+func (p *pair) compareStreamLimits() {
+	limit := func(value int64) int64 { return cmp.Or(value, policy.Unset) }
+	was, now := p.was.StreamLimits, p.now.StreamLimits
+	p.limit("max-age", limit(was.Age.Milliseconds()), limit(now.Age.Milliseconds()), duration)
+	p.limit("max-length-bytes", limit(was.Bytes), limit(now.Bytes), number)
+	if p.was.keepsSegments && !p.now.keepsSegments && now.IsSet() {
+		p.note(false, "the stream's limits are exact, where RabbitMQ also keeps the rest of a segment, which is up to 500 MB by default",
+			"raise them at the target if consumers read further back than they say")
 	}
 }
 

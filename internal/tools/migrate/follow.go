@@ -33,6 +33,9 @@ type following struct {
 	count   atomic.Int64 // of followers
 	// claim is the connection by which other runs see this one.
 	claim *amqp091.Connection
+	// streamsBehind counts those of streamFollowers that are not up to date.
+	streamFollowers map[definitions.Object]*streamFollower
+	streamsBehind   int
 
 	// mu guards what the reporter reads. Only the run's own goroutine writes that.
 	mu sync.Mutex
@@ -47,6 +50,8 @@ type look struct {
 	began, overdue time.Time
 	// unseen counts the source's messages that no follower can see.
 	unseen int
+	// streamsBehind counts the streams that are not up to date.
+	streamsBehind int
 	// lacking are the queues, exchanges and bindings that the target has refused.
 	lacking []definitions.Object
 }
@@ -57,7 +62,7 @@ func (f *following) pollInterval() time.Duration {
 
 // follow returns when ctx has ended, and what was on its way has arrived.
 func (m *migration) follow(ctx context.Context) {
-	f := &following{migration: m}
+	f := &following{migration: m, streamFollowers: make(map[definitions.Object]*streamFollower)}
 	m.say("Following the source until this is stopped with Ctrl-C or SIGTERM")
 	if !m.DefinitionsOnly {
 		f.running.Go(func() { newReporter(f).run(ctx) })
@@ -76,7 +81,7 @@ func (m *migration) follow(ctx context.Context) {
 		// One round that was slow, as for an import, says little about the next.
 		took := time.Since(began)
 		pause := min(max(minRefreshPause, surveyLifeFactor*min(took, lastTook)), maxRefreshPause)
-		next := look{overdue: time.Now().Add(pause + took + refreshPatience), unseen: unseen}
+		next := look{overdue: time.Now().Add(pause + took + refreshPatience), unseen: unseen, streamsBehind: f.streamsBehind}
 		if err == nil {
 			next.began = began
 		}
@@ -133,12 +138,15 @@ func (f *following) judgeQueues(ctx context.Context) (unseen int, err error) {
 		return 0, err
 	}
 	followers := make(map[definitions.Object]*follower)
+	var streams []definitions.Object
 	for name, l := range c.was.queues {
 		switch q := l.treatments[0].queue; {
 		case !f.selection.has(name.Name):
 		case q.Exclusive:
 			f.warnOnce("exclusive queues are not followed. A client that switches gets in its new one only what is published at the target, so switch it with its publishers")
-		case q.Type != streamType:
+		case q.isStream():
+			streams = append(streams, name)
+		default:
 			followers[name] = f.followers[name]
 			if followers[name] == nil {
 				followers[name] = &follower{following: f, standing: standing{began: began, busyAt: began, wasEmpty: q.State != stateDown && q.Messages == 0}}
@@ -152,6 +160,8 @@ func (f *following) judgeQueues(ctx context.Context) (unseen int, err error) {
 	for name, each := range followers {
 		each.verdict.Store(f.judgeQueue(ctx, c, name, followers, rivals))
 	}
+	behind, copied := f.followStreams(ctx, c, streams, rivals)
+	f.streamsBehind, unseen = behind, unseen+copied
 	delayed, err := f.countDelayed(ctx, c.was)
 	for _, count := range delayed {
 		unseen += count

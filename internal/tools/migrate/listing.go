@@ -36,12 +36,12 @@ type queue struct {
 	Bytes *int64 `json:"message_bytes"`
 }
 
-const streamType = "stream"
-
 // stateDown is that of a queue which has not answered, so that only its definition is known.
 const stateDown = "down"
 
 func (q *queue) object() definitions.Object { return queueObject(q.VHost, q.Name) }
+
+func (q *queue) isStream() bool { return q.Type == policy.Stream }
 
 // waiting counts the messages that wait for a retry, or to be dead-lettered.
 func (q *queue) waiting() int { return max(q.Messages-q.Ready-q.Unacked, 0) }

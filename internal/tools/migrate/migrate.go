@@ -4,7 +4,7 @@
 // A message is acked at the source only after the target has confirmed it and all
 // before it. That is all the state there is: a run that ends in any way is resumed
 // by another, and each interruption repeats at most one window of each queue that is
-// moving. No output or error holds a password.
+// moving. A stream is copied instead: see streamCopy. No output or error holds a password.
 //
 // No message moves into a queue that would treat it worse, unless the run is forced. Each
 // broker's settings in force are gathered in a layout, by that broker's own rules, and a
@@ -83,6 +83,7 @@ type migration struct {
 	// refused are the definitions that the target has not taken.
 	refused []definitions.Problem
 	queues  map[definitions.Object]*queueResult
+	streams map[definitions.Object]*streamCopy
 	leases  *leases
 
 	// foreseen is the target as the import of a dry run would leave it.
@@ -108,6 +109,7 @@ func Run(ctx context.Context, options Options) error {
 	m := &migration{
 		Options: options, selection: selected, started: time.Now(),
 		warned: make(map[string]bool), queues: make(map[definitions.Object]*queueResult), told: make(map[finding]bool),
+		streams: make(map[definitions.Object]*streamCopy),
 	}
 	defer m.close(context.WithoutCancel(ctx))
 	err = m.run(ctx)

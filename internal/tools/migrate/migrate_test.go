@@ -225,19 +225,12 @@ func TestWhatCannotMoveIsNamed(t *testing.T) {
 	other.Take("held")
 	r.NoError(other.Qos(1, 0, false))
 	other.Receive(other.Subscribe("consumed", "", nil), "1")
-	if r.isRabbitMQ {
-		r.from.Bind(r.from.DurableQueue("stream", amqp.Table{"x-queue-type": "stream"}), "k", "amq.direct")
-	}
 
 	output := r.leaves(`2 message\(s\) in queue "differs".* refused`)
 	r.Regexp(`2 message\(s\) in queue "exclusive".* exclusive to`, output)
 	r.Regexp(`1 message\(s\) in queue "held".* unacked`, output)
 	r.Regexp(`2 message\(s\) in queue "consumed".* has consumers`, output)
 	r.Regexp(`2 message\(s\) in queue "brittle".* delivery limit of 0`, output)
-	if r.isRabbitMQ {
-		r.Regexp(`Left: queue "stream".*stream`, output)
-		r.Regexp(`Left: binding "amq.direct -> queue stream`, output)
-	}
 	to.Expect("held", "2")
 	r.Zero(to.Depth("consumed") + to.Depth("differs") + to.Depth("brittle"))
 

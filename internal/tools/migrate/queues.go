@@ -39,7 +39,6 @@ type queueResult struct {
 
 var (
 	errExclusive = errors.New("the queue is exclusive to a connection, and ends with it")
-	errStream    = errors.New("StowMQ has no streams")
 	errConsumers = errors.New("it has consumers, which would get some of the messages: stop them, or use --force")
 	errUnacked   = errors.New("clients hold them unacked: stop those, and run this again")
 	errWaiting   = errors.New("they wait for a retry, or to be dead-lettered: run this again later")
@@ -58,7 +57,7 @@ func (m *migration) resultOf(q *queue) *queueResult {
 func (m *migration) moveMessages(ctx context.Context) error {
 	for round := 1; round <= maxRounds; round++ {
 		before := m.moved()
-		if err := m.visitQueues(ctx, m.moveQueue); err != nil {
+		if err := m.visitQueues(ctx, m.moveQueue, m.copyStream); err != nil {
 			return err
 		}
 		if m.DryRun {
@@ -90,7 +89,7 @@ func (m *migration) countAllLeft(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return m.visitQueues(ctx, m.countLeft)
+	return m.visitQueues(ctx, m.countLeft, m.countStreamLeft)
 }
 
 func (m *migration) hasObstacle(obstacle error) bool {
@@ -106,7 +105,7 @@ func (m *migration) hasObstacle(obstacle error) bool {
 type visitor func(ctx context.Context, q *queue, now amqp091.Queue, ch *amqp091.Channel) error
 
 // visitQueues notes a visit's error as the queue's failure, and goes on to the next.
-func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
+func (m *migration) visitQueues(ctx context.Context, visit visitor, visitStream func(context.Context, *queue) error) error {
 	queues, err := m.listSelected(ctx)
 	if err != nil {
 		return err
@@ -122,8 +121,9 @@ func (m *migration) visitQueues(ctx context.Context, visit visitor) error {
 		switch {
 		case q.Exclusive:
 			t.left, t.obstacle = q.Messages, errExclusive
-		case q.Type == streamType:
-			t.left, t.failure = q.Messages, errStream
+		case q.isStream():
+			m.source.closeConns(q.VHost)
+			t.failure = cmp.Or(t.failure, visitStream(ctx, q))
 		default:
 			if err := m.visitQueue(ctx, q, visit); err != nil {
 				t.left, t.failure = q.Messages, cmp.Or(t.failure, err)

@@ -52,6 +52,9 @@ func lowestWins(argument, fromPolicy amqp.Value) amqp.Value {
 
 // settings returns those that a type of queue acts on. It stores others, and ignores them.
 func (r *rabbitMQ) settings(queueType string) map[string]precedence {
+	if queueType == policy.Stream {
+		return map[string]precedence{"max-age": policyWins, "max-length-bytes": policyWins}
+	}
 	known := map[string]precedence{
 		"max-length": lowestWins, "max-length-bytes": lowestWins, "message-ttl": lowestWins, "expires": lowestWins,
 		"overflow": argumentWins, "dead-letter-exchange": argumentWins, "dead-letter-routing-key": argumentWins,
@@ -118,11 +121,11 @@ func (r *rabbitMQ) inForce(q *queue, definition amqp.Table) (args amqp.Table) {
 func (r *rabbitMQ) treat(q *queue, applied policy.Applied) *treatment {
 	t := &treatment{
 		queue: q, QueueOptions: policy.ForQueue(q.Type, r.inForce(q, applied.Definition), policy.Applied{}),
-		priorities: classicPriorities(q), sparesBacklog: true, forgetsAtAck: true,
+		priorities: classicPriorities(q), sparesBacklog: true, forgetsAtAck: true, keepsSegments: q.isStream(),
 	}
 	t.Applied = applied
 	if q.Type != policy.Quorum {
-		t.neverTimesOut = r.since(4, 3)
+		t.neverTimesOut = r.since(4, 3) && !q.isStream()
 		return t
 	}
 	t.requeuesAtBack = r.since(3, 10) && t.DeliveryLimit == policy.Unset

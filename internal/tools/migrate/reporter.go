@@ -67,6 +67,8 @@ func (sum *summary) phase(now time.Time) (phase, string) {
 	switch {
 	case sum.behind > 0:
 		return behind, fmt.Sprintf("%d queue(s) are not up to date, and %d message(s) are left. A publisher that switches now may overtake its own messages", sum.behind, sum.left)
+	case sum.streamsBehind > 0:
+		return behind, fmt.Sprintf("%d stream(s) are not up to date. A publisher that switches now may overtake its own messages", sum.streamsBehind)
 	case sum.began.IsZero() || now.After(sum.overdue):
 		return behind, "the source's definitions cannot be followed, so a queue or a binding may be missing at the target"
 	case sum.new > 0:

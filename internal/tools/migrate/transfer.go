@@ -220,7 +220,7 @@ func (x *transfer) ack(n int) error {
 		return fmt.Errorf("at the source: %w", err)
 	}
 	for _, p := range x.pending[:n] {
-		if p.DeliveryMode != amqp091.Persistent && x.destination.Durable && x.destination.Type != policy.Quorum {
+		if p.DeliveryMode != amqp091.Persistent && x.destination.Durable && x.destination.Type == policy.Classic {
 			x.transient.Add(1)
 		}
 	}

@@ -27,6 +27,8 @@ type treatment struct {
 	sparesNacks bool
 	// neverTimesOut: a consumer may hold a message for any time.
 	neverTimesOut bool
+	// keepsSegments: a stream's limits drop only whole segments.
+	keepsSegments bool
 	// forgetsAtAck: if it deduplicates, an id counts only while its message is there.
 	forgetsAtAck bool
 }

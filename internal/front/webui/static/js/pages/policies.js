@@ -7,6 +7,7 @@ import { button, code, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
 import { confirmRequest, saveReviewed } from "../components/review.js";
 import { settingPairs } from "../components/settings.js";
+import { maxAge } from "../components/stream.js";
 import { alternateExchange, queueSettings, tableField } from "../components/table-field.js";
 import { vhostColumn } from "../components/table.js";
 import { figureColumn } from "../components/traffic.js";
@@ -16,7 +17,7 @@ import { inChosenVhost, link } from "../lib/links.js";
 
 /** @typedef {{collection: string, title: string, summary: string, add: string, targets: string[], presets: Preset[]}} PolicyKind */
 
-const queueTargets = ["queues", "classic_queues", "quorum_queues"];
+const queueTargets = ["queues", "classic_queues", "quorum_queues", "streams"];
 
 /** @type {Preset[]} A policy may have one of these. */
 const federationSettings = [
@@ -32,7 +33,7 @@ export const policies = {
   summary: "Settings for the queues and exchanges whose names match. Only the highest priority applies.",
   add: "Add a policy",
   targets: [...queueTargets, "exchanges", "all"],
-  presets: [...queueSettings, alternateExchange, ...federationSettings],
+  presets: [...queueSettings, maxAge, alternateExchange, ...federationSettings],
 };
 
 /** @type {PolicyKind} */

@@ -13,6 +13,7 @@ import { moveCard, moveDialog } from "../components/move.js";
 import { publishDialog } from "../components/publish.js";
 import { confirmRequest } from "../components/review.js";
 import { declaredFacts } from "../components/settings.js";
+import { streamArguments, streamFigures } from "../components/stream.js";
 import { queueArguments } from "../components/table-field.js";
 import { backlogChart, ratesChart } from "../components/traffic.js";
 import { h, update } from "../lib/dom.js";
@@ -43,27 +44,37 @@ export function queuePage(lifetime, vhost, name) {
     const members = localList(memberTable, "No members");
     const membersCard = card("Members", members.parts);
     const bindings = cardList(lifetime, { ...bindingTable, source: { path: `${target}/bindings` }, empty: ["No bindings"] });
+    const notForStreams = {
+      move: may("policymaker") && button("Move messages", () => moveDialog({ vhost, name }, history.latest?.messages_ready)),
+      purge: button("Purge", purge, "danger"),
+      get: getMessagesCard({ vhost, name }),
+      alter: alterButton(target, "queue", queueArguments),
+    };
+    const alterStream = alterButton(target, "queue", streamArguments);
     return {
       content: [
         pageHeader(name, summary,
           button("Publish message", () => publishDialog({ vhost, name: "" }, name), "primary"),
           button("Browse messages", () => go(`${target}/messages`)),
-          may("policymaker") && button("Move messages", () => moveDialog({ vhost, name }, history.latest?.messages_ready)),
-          button("Purge", purge, "danger"),
+          notForStreams.move,
+          notForStreams.purge,
           deleteButton(target, "queue", name)),
         headline,
         may("policymaker") && moveCard(lifetime, { vhost, name }),
         columns(charts.map(({ element }) => element)),
         membersCard,
-        getMessagesCard({ vhost, name }),
+        notForStreams.get,
         consumers.element,
         card("Bindings", bindings, button("Add a binding", () => bindDialog({ vhost, queue: name }), "small")),
-        card("Settings", settings, alterButton(target, "queue", queueArguments)),
+        card("Settings", settings, h("span", {}, notForStreams.alter, alterStream)),
       ],
       show(/** @type {Queue} */ queue) {
         history.add({ ...queue, consumer_details: undefined });
         update(summary, status(queue.state), h("span", {}, `${queue.type} queue`), features(queue));
-        update(headline, headlineFigures(queue), deduplicationFigures(queue));
+        const isStream = queue.type === "stream";
+        for (const part of Object.values(notForStreams)) if (part) part.hidden = isStream;
+        alterStream.hidden = !isStream;
+        update(headline, (isStream ? streamFigures : headlineFigures)(queue), deduplicationFigures(queue));
         update(settings, settingFacts(queue));
         members.show(queue.member_status ?? []);
         membersCard.hidden = !queue.member_status;

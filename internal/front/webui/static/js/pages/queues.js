@@ -6,6 +6,7 @@ import { checkField, durabilityField, fieldRow, nameField, selectField, vhostFie
 import { button, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
 import { nodeColumn, nodeFields } from "../components/members.js";
+import { streamArguments } from "../components/stream.js";
 import { queueArguments, tableField } from "../components/table-field.js";
 import { vhostColumn } from "../components/table.js";
 import { figure, figureColumn, rateColumn } from "../components/traffic.js";
@@ -52,18 +53,26 @@ function readyCell({ messages_ready: ready, messages_delayed: delayed }) {
 async function addQueue() {
   const vhost = await vhostField();
   const name = nameField("Name", { required: true, autofocus: true });
-  const type = selectField("Type", [["", "Default for virtual host"], "classic", "quorum"]);
+  const type = selectField("Type", [["", "Default for virtual host"], "classic", "quorum", "stream"]);
   const durable = durabilityField();
   const autoDelete = checkField("Auto delete", "Delete it when its last consumer leaves.");
   const args = tableField("Arguments", [...queueArguments, ["Max priority", "x-max-priority", "Number"]]);
+  const streamArgs = tableField("Arguments", [...streamArguments, ["Members", "x-initial-cluster-size", "Number"]]);
+  const isStream = () => type.value() === "stream";
+  function followType() {
+    for (const { element } of [durable, autoDelete, args]) element.hidden = isStream();
+    streamArgs.element.hidden = !isStream();
+  }
+  type.control.addEventListener("change", followType);
+  followType();
   formDialog("Add a new queue", {
-    fields: [fieldRow(name, vhost), fieldRow(type, durable), autoDelete, args],
+    fields: [fieldRow(name, vhost), fieldRow(type, durable), autoDelete, args, streamArgs],
     submit: "Add queue",
     async action() {
       await create(queuePath({ vhost: vhost.value(), name: name.value() }), {
-        durable: durable.value(),
-        auto_delete: autoDelete.value(),
-        arguments: { "x-queue-type": type.value() || undefined, ...args.value() },
+        durable: isStream() || durable.value(),
+        auto_delete: !isStream() && autoDelete.value(),
+        arguments: { "x-queue-type": type.value() || undefined, ...(isStream() ? streamArgs : args).value() },
       });
       return `Queue “${name.value()}” added.`;
     },

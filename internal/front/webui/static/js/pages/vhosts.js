@@ -69,16 +69,18 @@ export function vhostPage(lifetime, name) {
   });
 }
 
+const queueTypes = ["classic", "quorum", "stream"];
+
 /** @param {Vhost} [vhost] */
 function queueType(vhost) {
-  return vhost?.default_queue_type === "quorum" ? "quorum" : "classic";
+  return queueTypes.find((type) => type === vhost?.default_queue_type) ?? "classic";
 }
 
 /** @param {Vhost} [existing] */
 function vhostDialog(existing) {
   const name = nameField("Name", { required: true, value: existing?.name, disabled: Boolean(existing) });
   const description = textField("Description", { value: existing?.description });
-  const type = selectField("Default queue type", ["classic", "quorum"], queueType(existing));
+  const type = selectField("Default queue type", queueTypes, queueType(existing));
   formDialog(existing ? "Edit virtual host" : "Add a virtual host", {
     fields: [name, description, type],
     submit: existing ? "Save" : "Add virtual host",
