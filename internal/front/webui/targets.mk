@@ -14,7 +14,7 @@ check-ui: $(WEBUI_MODULES) ## Check the web UI's types
 	@! grep -rnE '[{<|[,:>] ?any *[]}>|[,)]|\{\*\}|@ts-(ignore|nocheck|expect-error)' $(WEBUI)/static/js $(WEBUI)/browser
 
 test-ui: ui-prerequisites ## Drive the web UI in Chromium
-	cd $(WEBUI) && STOWMQ_BIN=$(WEBUI_BROKER) node --test --test-concurrency=1 --test-reporter=spec browser/*.test.js
+	cd $(WEBUI) && STOWMQ_BIN=$(WEBUI_BROKER) node --test --test-concurrency=3 --test-reporter=spec browser/*.test.js
 
 ui-screenshot: ui-prerequisites ## Retake the README's picture of the web UI
 	cd $(WEBUI) && STOWMQ_BIN=$(WEBUI_BROKER) node browser/screenshot.js $(CURDIR)/docs/images/ui.png

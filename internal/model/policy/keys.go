@@ -159,7 +159,7 @@ func multiplier(v amqp.Value) error {
 func oneOf(what string, choices ...string) func(amqp.Value) error {
 	return func(v amqp.Value) error {
 		if s, ok := v.Text(); !ok || !slices.Contains(choices, s) {
-			return fmt.Errorf(`"unsupported %s '%s'"`, what, v)
+			return fmt.Errorf(`"unsupported %s '%s'"; %s`, what, v, Expected(choices...))
 		}
 		return nil
 	}

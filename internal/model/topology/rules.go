@@ -61,8 +61,8 @@ func (p *Plan) putVHost(v *VHost) error {
 	if err := checkName("vhost", v.Name); err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"", policy.Classic, policy.Quorum, policy.Stream}, v.DefaultQueueType) {
-		return amqp.Errorf(amqp.PreconditionFailed, "unsupported default queue type '%s'", v.DefaultQueueType)
+	if types := []string{policy.Classic, policy.Quorum, policy.Stream}; v.DefaultQueueType != "" && !slices.Contains(types, v.DefaultQueueType) {
+		return amqp.Errorf(amqp.PreconditionFailed, "unsupported default queue type '%s'; %s", v.DefaultQueueType, policy.Expected(types...))
 	}
 	if err := p.checkTypeAllowed(v.DefaultQueueType); err != nil {
 		return err

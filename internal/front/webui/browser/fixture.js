@@ -51,6 +51,8 @@ function signedInTest(name, site, body) {
     const context = await browser.newContext({ viewport: { width: 1360, height: 900 }, ignoreHTTPSErrors: true });
     t.after(() => context.close());
     context.setDefaultTimeout(patienceMs);
+    // Quicker than any choice on the page, since tests spend most of their time waiting for a refresh.
+    await context.addInitScript(() => location.protocol.startsWith("http") && window === top && (localStorage["stowmq.refresh"] ??= "0.5"));
     const page = await context.newPage();
     /** @type {string[]} */
     const errors = [];
@@ -117,6 +119,17 @@ export async function fill(page, values) {
 export async function finish(page, name) {
   await press(page.getByRole("dialog"), name);
   await page.locator("dialog").waitFor({ state: "detached" });
+}
+
+/**
+ * Chooses a file on the page of definitions.
+ * @param {Page} page
+ * @param {object | string} file
+ */
+export async function previewImport(page, file) {
+  const buffer = Buffer.from(typeof file === "string" ? file : JSON.stringify(file));
+  await page.getByLabel("Definitions file").setInputFiles({ name: "definitions.json", mimeType: "application/json", buffer });
+  await press(page, "Preview import");
 }
 
 /** @param {Page} page */

@@ -20,7 +20,7 @@ uiTest("an exchange is added with every option, and deleted after a confirmation
   const { type, durable, auto_delete, internal, arguments: args } = await broker.api("GET", target);
   assert.deepEqual([type, durable, auto_delete, internal, args], ["topic", true, true, true, { "alternate-exchange": "spare" }]);
   await row(page, "mine").waitFor();
-  assert.deepEqual(await row(page, "mine").locator(".badge").allTextContents(), ["D", "AD", "I", "AE"]);
+  assert.deepEqual(await row(page, "mine").locator(".badge").allTextContents(), ["D", "AD", "I", "AE missing"]);
 
   await page.getByRole("link", { name: "mine" }).click();
   await press(page, "Delete");

@@ -2,7 +2,7 @@
 /** @import { ClusterNode } from "../types.js" */
 import { badge, badges, status } from "../components/badges.js";
 import { confirmDialog } from "../components/dialog.js";
-import { button, muted, pageHeader } from "../components/layout.js";
+import { button, pageHeader } from "../components/layout.js";
 import { pageList } from "../components/list.js";
 import { figureColumn } from "../components/traffic.js";
 import { send } from "../lib/api.js";
@@ -43,7 +43,7 @@ function state(node) {
     node.being_drained && badge("drained", "warn", "Takes no clients and leads nothing"),
     node.mem_alarm && badge("memory alarm", "warn"),
     node.disk_free_alarm && badge("disk alarm", "warn"),
-    !node.running && node.failure ? h("abbr", { title: node.failure }, muted("why")) : false,
+    !node.running && node.failure ? h("small", {}, node.failure) : false,
   );
 }
 
