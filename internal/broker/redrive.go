@@ -3,22 +3,14 @@ package broker
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"maps"
 
-	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/broker/queue"
-	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
-
-// A redrive goes in steps, each of which looks at no more than this and waits
-// until its moves are durable.
-const redriveStepCount, redriveStepBytes = 4096, 4 << 20
 
 // Redrive says which dead letters are to go back.
 type Redrive struct {
@@ -32,7 +24,7 @@ type Redrive struct {
 	Only *queue.MessageID
 }
 
-// RedriveResult is what a redrive has done with a message, or why it has left it.
+// RedriveResult is what a redrive has done with a message, or why it has left it. A replay and a move use some of them too.
 type RedriveResult uint8
 
 // The results.
@@ -89,8 +81,7 @@ func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn fu
 	q, err := c.readable(name)
 	hasBegun := false
 	for err == nil && !step.Progress.Done {
-		// The header may name any queue, and only the default exchange leads to them all.
-		err = cmp.Or(c.mayUseExchange(auth.Write, ""), ctx.Err(), mayGoOn())
+		err = cmp.Or(c.mayPutInQueues(), ctx.Err(), mayGoOn())
 		if err != nil {
 			break
 		}
@@ -111,27 +102,20 @@ func (c *Client) Redrive(ctx context.Context, name string, r Redrive, mayGoOn fu
 type redriver struct {
 	Redrive
 	redriveProgress
-	source *queue.Server
-	client *Client
-	moves  []mover.Revival
-	rooms  map[*queue.Queue]*queue.Room
-	// verdicts keep a back end from being asked about each message that it refuses.
-	verdicts map[auth.Request]error
-	// silence is set if it has failed to answer, which ends the redrive.
-	silence error
+	*clearance
+	moves []mover.Order
 }
 
 func (b *Broker) redrive(ctx context.Context, s *queue.Server, step *redriveStep) (_ redriveProgress, err error) {
-	vhost := s.Queue().Definition().VHost
-	r := &redriver{Redrive: step.Redrive, redriveProgress: step.Progress, source: s, rooms: make(map[*queue.Queue]*queue.Room)}
-	r.Closed, r.verdicts = make(map[uint64]RedriveResult), make(map[auth.Request]error)
+	r := &redriver{Redrive: step.Redrive, redriveProgress: step.Progress}
+	r.Closed = make(map[uint64]RedriveResult)
 	maps.Copy(r.Closed, step.Progress.Closed)
-	r.client, err = b.AsCaller(step.Caller, vhost)
+	r.clearance, err = b.clearanceFor(step.Caller, s)
 	if err == nil {
-		err = r.choose(ctx)
+		err = r.choose(ctx, s)
 	}
 	if err == nil && len(r.moves) > 0 {
-		err = b.movers.Redrive(s, r.moves, func(move *mover.Revival, result queue.Result) {
+		err = b.movers.Move(s, r.moves, func(move *mover.Order, result queue.Result) {
 			if result == queue.Stored {
 				b.Counters.Redriven.Add(1)
 			}
@@ -142,44 +126,29 @@ func (b *Broker) redrive(ctx context.Context, s *queue.Server, step *redriveStep
 }
 
 // choose reads the step's messages and makes the copies. It changes no queue.
-func (r *redriver) choose(ctx context.Context) error {
+func (r *redriver) choose(ctx context.Context, source *queue.Server) error {
 	r.Done = r.Counts[Moved] >= r.Limit
 	if r.Done {
 		return nil
 	}
-	scan := r.source.Core().Scan(r.Bookmark)
-	defer scan.Close()
-	var d lazyqueue.Delivery
-	var m message.Message
-	for count, size := 0, 0; count < redriveStepCount && size < redriveStepBytes && r.Counts[Moved]+int64(len(r.moves)) < r.Limit; count++ {
-		arrived, err := scan.Next(&d)
-		r.Done = errors.Is(err, io.EOF)
-		if r.Done {
-			break
-		} else if err != nil {
-			return err
-		}
-		size += len(d.Props) + len(d.Body)
-		if r.Only != nil && queue.Identify(&d, arrived) != *r.Only {
-			continue
-		}
-		m.Load(&codec.Message{Route: d.Route, Props: d.Props, Body: d.Body, TTL: codec.NoTTL})
-		death, target, result := r.findTarget(&m)
-		if r.silence != nil {
-			return r.silence
+	filter := queue.Filter{Live: lazyqueue.Ready, Only: r.Only}
+	walk := source.Walk(filter, queue.Position{Bookmark: r.Bookmark})
+	var f queue.Found
+	for r.silence == nil && r.Counts[Moved]+int64(len(r.moves)) < r.Limit && walk.Next(&f) {
+		death, target, result := r.findTarget(&f.Message)
+		if result == Moved {
+			result = r.takeRoom(ctx, target, amountOf(&f))
 		}
 		if result == Moved {
-			result = r.takeRoom(ctx, target, len(m.Body))
-		}
-		if result == Moved {
-			r.moves = append(r.moves, mover.Revival{Ref: d.Ref, Target: target, Message: m.Revive(death)})
+			r.moves = append(r.moves, mover.Order{Ref: f.Ref, Target: target, Message: f.Revive(death)})
 		} else {
 			r.count(target, result)
 		}
 	}
-	r.Bookmark = scan.Bookmark()
-	r.Counts[Damaged] += scan.Damaged
-	return nil
+	at := walk.Close()
+	r.Bookmark, r.Done = at.Bookmark, at.Done
+	r.Counts[Damaged] += at.Damaged
+	return cmp.Or(r.silence, walk.Err())
 }
 
 // findTarget tells whither a message is to be moved, or why not.
@@ -188,17 +157,15 @@ func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Que
 	if r.FirstDeath {
 		death, ok = m.FirstDeath()
 	}
-	c := r.client
 	switch {
 	case !ok:
 		return death, nil, NoDeath
 	case r.Origin != "" && death.Queue != r.Origin, r.Reason != "" && death.Reason != r.Reason:
 		return death, nil, NotMatching
-	// Consumers will take it for a message that was published there.
 	case !r.mayPublish(death.Exchange, death.Key):
 		return death, nil, NotPermitted
 	}
-	target := c.broker.Queue(c.vhost.name, death.Queue)
+	target := r.target(death.Queue)
 	if target == nil {
 		return death, nil, QueueGone
 	}
@@ -206,50 +173,6 @@ func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Que
 		return death, nil, result
 	}
 	return death, target, Moved
-}
-
-// mayPublish asks a back end about the key only if the exchange is a topic exchange.
-func (r *redriver) mayPublish(exchange, key string) bool {
-	c := r.client
-	if !r.may(c.onExchange(auth.Write, exchange)) {
-		return false
-	}
-	if c.rights.Load().backend != nil {
-		if x := c.broker.Exchange(c.vhost.name, exchange); x == nil || !x.IsTopic() {
-			return true
-		}
-	}
-	return r.may(c.onTopic(auth.Write, exchange, key))
-}
-
-func (r *redriver) may(request auth.Request) bool {
-	why, ok := r.verdicts[request]
-	if !ok {
-		why = r.client.rights.Load().check(r.client.broker, request)
-		r.verdicts[request] = why
-	}
-	if errors.Is(why, errNoAnswer) {
-		r.silence = r.client.refused(request, why)
-	}
-	return why == nil
-}
-
-// takeRoom counts a body against the room that its target had when the step first
-// came to it. A redrive must not make a queue drop or refuse anything.
-func (r *redriver) takeRoom(ctx context.Context, target *queue.Queue, size int) RedriveResult {
-	if r.rooms[target] == nil {
-		room, err := target.Room(ctx)
-		if errors.Is(err, lazyqueue.ErrDeleted) {
-			return QueueGone
-		} else if err != nil {
-			return QueueUnreachable
-		}
-		r.rooms[target] = room
-	}
-	if !r.rooms[target].Take(size) {
-		return QueueFull
-	}
-	return Moved
 }
 
 // count notes a message's result. The target is nil if it was offered to none.

@@ -13,7 +13,10 @@ import (
 // travels between nodes.
 type request struct {
 	Browse  *queue.Window   `json:",omitempty"`
+	Show    *showRequest    `json:",omitempty"`
 	Redrive *redriveStep    `json:",omitempty"`
+	Remove  *removalRequest `json:",omitempty"`
+	Replay  *replayStep     `json:",omitempty"`
 	Excess  *excessQuestion `json:",omitempty"`
 
 	broker   *Broker
@@ -21,7 +24,10 @@ type request struct {
 }
 
 type response struct {
-	Browsed  []queue.Browsed `json:",omitempty"`
+	queue.Page
+	Shown    *queue.Browsed  `json:",omitempty"`
+	Removed  removalResult   `json:",omitzero"`
+	Replayed replayResult    `json:",omitzero"`
 	Redriven redriveProgress `json:",omitzero"`
 	Excess   excess          `json:",omitzero"`
 }
@@ -29,7 +35,13 @@ type response struct {
 func (r *request) Serve(ctx context.Context, s *queue.Server) (err error) {
 	switch {
 	case r.Browse != nil:
-		r.response.Browsed, err = s.Browse(*r.Browse)
+		r.response.Page, err = s.Browse(*r.Browse)
+	case r.Show != nil:
+		r.response.Shown, err = s.Show(r.Show.ID, r.Show.Truncate)
+	case r.Remove != nil:
+		r.response.Removed, err = r.broker.remove(ctx, s, r.Remove)
+	case r.Replay != nil:
+		r.response.Replayed, err = r.broker.replay(ctx, s, r.Replay)
 	case r.Redrive != nil:
 		r.response.Redriven, err = r.broker.redrive(ctx, s, r.Redrive)
 	case r.Excess != nil:
@@ -59,15 +71,4 @@ func (b *Broker) ask(ctx context.Context, q *queue.Queue, r request) (response, 
 		explained = amqp.Errorf(amqp.InternalError, "%s: %v", q.Definition(), err)
 	}
 	return response{}, explained
-}
-
-// Browse returns some of a queue's ready messages. It has no effect on them or
-// on the queue, and does not count as a use of it.
-func (c *Client) Browse(ctx context.Context, name string, w queue.Window) ([]queue.Browsed, error) {
-	q, err := c.readable(name)
-	if err != nil {
-		return nil, err
-	}
-	r, err := c.broker.ask(ctx, q, request{Browse: &w})
-	return r.Browsed, err
 }

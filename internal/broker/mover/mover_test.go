@@ -293,12 +293,12 @@ func TestRedriveLeavesWhatItCannotMove(t *testing.T) {
 	dead, local := r.Declare(qt.Define("dead")), r.Declare(qt.Define("local"))
 	r.Send(dead, "a1", "b1", "a2")
 	targets := map[byte]*queue.Queue{'a': away, 'b': local}
-	var revivals []mover.Revival
+	var orders []mover.Order
 	for seq, body := range []string{"a1", "b1", "a2"} {
-		revivals = append(revivals, mover.Revival{Ref: lazyqueue.Place{Seq: uint64(seq)}.Ref(2), Target: targets[body[0]], Message: qt.Message("", "", body)})
+		orders = append(orders, mover.Order{Ref: lazyqueue.Place{Seq: uint64(seq)}.Ref(2), Target: targets[body[0]], Message: qt.Message("", "", body)})
 	}
 	var results []queue.Result
-	require.NoError(t, r.pool.Redrive(dead.Server(), revivals, func(_ *mover.Revival, result queue.Result) { results = append(results, result) }))
+	require.NoError(t, r.pool.Move(dead.Server(), orders, func(_ *mover.Order, result queue.Result) { results = append(results, result) }))
 	require.Equal(t, []queue.Result{queue.Unknown, queue.Stored, queue.Unknown}, results)
 	require.EqualValues(t, 2, dead.Stats().Ready.Count)
 	require.EqualValues(t, 1, stored(local))

@@ -2,32 +2,34 @@ package mgmt
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"math"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
-	"unicode/utf8"
 
-	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/codec"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-const defaultBrowseCount = 100
+const (
+	defaultBrowseCount = 100
+	// maxCostlySearch is the longest that a search may keep a slot which lists need too.
+	maxCostlySearch = 5 * time.Second
+)
 
-// browsedView is a message as a get shows it, and on request what a redrive needs.
+// browsedView is a message as a get shows it, and on request what has become of it.
 type browsedView struct {
 	messageView
 	ID         string     `json:"id,omitempty"`
+	State      string     `json:"state,omitempty"`
+	ArrivedAt  time.Time  `json:"arrived_at,omitzero"`
+	RetryAt    time.Time  `json:"retry_at,omitzero"`
+	EndedAt    time.Time  `json:"ended_at,omitzero"`
 	LastDeath  *deathView `json:"last_death,omitempty"`
 	FirstDeath *deathView `json:"first_death,omitempty"`
 }
@@ -44,55 +46,163 @@ func viewDeath(d message.PastDeath, found bool) *deathView {
 	return &deathView{d.Queue, d.Reason}
 }
 
+// browseMessages takes its slot itself: a search to the end may run for as long as a redrive.
 func browseMessages(c *call) error {
 	client, err := c.client()
 	if err != nil {
 		return err
 	}
-	offset, badOffset := c.amount("offset", 0)
-	count, badCount := c.amount("count", defaultBrowseCount)
-	truncate, badTruncate := c.amount("truncate", math.MaxInt64)
-	style := payloadStyle{Encoding: cmp.Or(c.query.Get("encoding"), "auto")}
-	if err := cmp.Or(badOffset, badCount, badTruncate, style.check()); err != nil {
-		return err
-	}
-	window := queue.Window{Offset: uint64(offset), Count: int(min(count, maxGetCount)), Bytes: maxGetBytes, Truncate: truncate}
-	page, err := client.Browse(c.r.Context(), c.params["queue"], window)
+	style, err := c.readStyle()
 	if err != nil {
 		return err
 	}
+	window, err := c.readWindow(style)
+	if err != nil {
+		return err
+	}
+	patience, err := c.amount("max_ms", -1)
+	if err != nil {
+		return err
+	}
+	isList, kind := window.TakesAllLive(), costly
+	if !isList && (patience < 0 || patience > maxCostlySearch.Milliseconds()) {
+		kind = lengthy
+	}
+	if err := awaitSlot(c.r.Context(), c.slots()[kind]); err != nil {
+		return err
+	}
+	defer c.slots()[kind].Release(1)
+
+	var stopAt time.Time
+	if patience >= 0 {
+		stopAt = time.Now().Add(time.Duration(min(patience, math.MaxInt32)) * time.Millisecond)
+	}
+	restoreDeadline := c.liftDeadline()
+	page, err := client.Browse(c.r.Context(), c.params["queue"], window, stopAt)
+	restoreDeadline()
+	if err != nil {
+		return explainCancel(err)
+	}
+	if rest := page.Rest; rest != nil {
+		c.w.Header().Set(mgmtapi.ScannedHeader, strconv.FormatInt(rest.From.Scanned, 10))
+		if !rest.From.Done {
+			c.w.Header().Set(mgmtapi.CursorHeader, encodeToken(rest))
+		}
+	}
+	// Without details nothing would tell a waiting message from a ready one, so the filter has no states then.
+	withDetails := window.Live != 0 || !isList
 	views := []json.RawMessage{}
-	for i, size := 0, 0; i < len(page) && size < maxGetBytes; i++ {
-		encoded, _ := json.Marshal(style.viewBrowsed(&page[i], c.flag("details"))) // all of its types always encode
+	// A search shows all that it has found, or its cursor would leave some out.
+	for i, size := 0, 0; i < len(page.Browsed) && (size < maxGetBytes || !isList); i++ {
+		view := style.viewBrowsed(&page.Browsed[i], withDetails)
+		if !isList {
+			view.MessageCount = nil
+		}
+		encoded, _ := json.Marshal(view) // all of its types always encode
 		views, size = append(views, encoded), size+len(encoded)
 	}
 	return c.send(http.StatusOK, views)
 }
 
+func (c *call) readStyle() (payloadStyle, error) {
+	truncate, err := c.amount("truncate", math.MaxInt64)
+	style := payloadStyle{Encoding: cmp.Or(c.query.Get("encoding"), "auto"), Truncate: new(definitions.Int(truncate))}
+	return style, cmp.Or(err, style.check())
+}
+
+func (c *call) readWindow(style payloadStyle) (w queue.Window, _ error) {
+	offset, badOffset := c.amount("offset", 0)
+	count, badCount := c.amount("count", defaultBrowseCount)
+	q := c.query
+	filter, badFilter := readFilter(q.Get("state"), q.Get("since"), q.Get("until"), q.Get("search"))
+	if err := cmp.Or(badOffset, badCount, badFilter); err != nil {
+		return w, err
+	}
+	if q.Get("state") == "" && (c.flag("details") || !filter.TakesAllLive()) {
+		filter.Live = lazyqueue.Ready | lazyqueue.Waiting
+	}
+	w = queue.Window{Filter: filter, Count: int(min(count, maxGetCount)), Bytes: maxGetBytes, Truncate: int64(*style.Truncate)}
+	w.Offset = uint64(offset)
+	switch {
+	case q.Get("cursor") == "":
+		return w, nil
+	case offset > 0 || filter.TakesAllLive():
+		return w, badRequest("a cursor goes with the filter of the search that gave it, and with no offset")
+	}
+	return w, decodeToken("cursor", q.Get("cursor"), &w.Cursor)
+}
+
+// getMessage shows one message, as a browse with details would.
+func getMessage(c *call) error {
+	style, err := c.readStyle()
+	if err != nil {
+		return err
+	}
+	found, err := c.fetchMessage(int64(*style.Truncate))
+	if err != nil {
+		return err
+	}
+	view := style.viewBrowsed(found, true)
+	view.MessageCount = nil
+	return c.send(http.StatusOK, view)
+}
+
+// getMessageBody never gives the message's own content type, which could make a publisher's page one of this site.
+func getMessageBody(c *call) error {
+	found, err := c.fetchMessage(math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	header := c.w.Header()
+	header.Set("Content-Type", "application/octet-stream")
+	header.Set("Content-Disposition", `attachment; filename="message-`+found.ID.String()+`.bin"`)
+	header.Set("Content-Length", strconv.Itoa(len(found.Body)))
+	_, _ = c.w.Write(found.Body) // there is no one left to tell
+	return nil
+}
+
+func (c *call) fetchMessage(truncate int64) (*queue.Browsed, error) {
+	client, err := c.client()
+	if err != nil {
+		return nil, err
+	}
+	id, err := readMessageID(c.params["id"])
+	if err != nil {
+		return nil, err
+	}
+	return client.Message(c.r.Context(), c.params["queue"], id, truncate)
+}
+
 func (s payloadStyle) viewBrowsed(b *queue.Browsed, withDetails bool) browsedView {
 	d := lazyqueue.Delivery{Route: b.Route, Props: b.Props, Body: b.Body, Redelivered: b.Redelivered, Attempts: b.Attempts}
-	if s.Encoding == "auto" && len(b.Body) < b.Size {
-		d.Body = wholeCharacters(b.Body)
+	view := browsedView{messageView: s.view(&d, b.Size, withDetails)}
+	view.MessageCount = &b.Remaining
+	if !withDetails {
+		return view
 	}
-	view := browsedView{messageView: s.view(&broker.Fetched{Delivery: d, Remaining: b.Remaining})}
-	view.PayloadBytes = b.Size
-	if withDetails {
-		var m message.Message
-		m.Load(&codec.Message{Route: b.Route, Props: b.Props})
-		view.ID, view.LastDeath, view.FirstDeath = b.ID.String(), viewDeath(m.LastDeath()), viewDeath(m.FirstDeath())
+	var m message.Message
+	m.Load(&codec.Message{Route: b.Route, Props: b.Props})
+	view.ID, view.LastDeath, view.FirstDeath = b.ID.String(), viewDeath(m.LastDeath()), viewDeath(m.FirstDeath())
+	view.ArrivedAt, view.RetryAt, view.EndedAt = viewTime(b.Arrived), viewTime(b.RetryAt), viewTime(b.Ending.Time)
+	switch {
+	case b.Ending.Outcome != 0:
+		view.State = b.Ending.Outcome.String()
+	case b.IsUnacked:
+		view.State = "unacked"
+	case b.RetryAt != 0:
+		view.State = "waiting"
+	default:
+		view.State = "ready"
 	}
 	return view
 }
 
-// wholeCharacters drops the end of a text that was cut within a character, which
-// would else be shown as base64. It leaves what is no text as it is.
-func wholeCharacters(cut []byte) []byte {
-	for end := len(cut) - 1; end >= max(len(cut)-utf8.UTFMax, 0); end-- {
-		if utf8.RuneStart(cut[end]) && !utf8.FullRune(cut[end:]) && utf8.Valid(cut[:end]) {
-			return cut[:end]
-		}
+// viewTime takes Unix milliseconds, of which 0 stands for no time.
+func viewTime(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
 	}
-	return cut
+	return time.UnixMilli(ms).UTC()
 }
 
 // amount reads a query parameter that is a count of something.
@@ -106,96 +216,4 @@ func (c *call) amount(name string, otherwise int64) (int64, error) {
 		return 0, badRequest("%s must be a whole number, and not negative", name)
 	}
 	return n, nil
-}
-
-// redriveRequest has pointers so that an empty filter is not taken for none.
-type redriveRequest struct {
-	Count  *definitions.Int `json:"count"`
-	Death  *string          `json:"death"`
-	Origin *string          `json:"origin"`
-	Reason *string          `json:"reason"`
-	ID     *queue.MessageID `json:"id"`
-}
-
-// readRedrive refuses what it would not heed, since a misspelt or misplaced filter would move everything.
-func (c *call) readRedrive() (r broker.Redrive, err error) {
-	if c.r.URL.RawQuery != "" {
-		return r, badRequest("a redrive takes its count and filters in the body, not in the query")
-	}
-	var raw json.RawMessage
-	if err := c.read(&raw, maxBody); err != nil {
-		return r, err
-	}
-	var body redriveRequest
-	decoder := json.NewDecoder(strings.NewReader(cmp.Or(string(raw), "{}")))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&body); err != nil {
-		return r, badRequest("the body must be an object with any of count, death, origin, reason and id: %v", err)
-	}
-	r = broker.Redrive{Limit: math.MaxInt64, Only: body.ID}
-	if body.Count != nil {
-		r.Limit = int64(*body.Count)
-		if r.Limit < 0 {
-			return r, badRequest("count cannot be negative")
-		}
-	}
-	if body.Death != nil {
-		r.FirstDeath = *body.Death == "first"
-		if !r.FirstDeath && *body.Death != "last" {
-			return r, badRequest("death must be last or first")
-		}
-	}
-	if body.Origin != nil {
-		r.Origin = *body.Origin
-		if r.Origin == "" {
-			return r, badRequest("origin must be the name of a queue")
-		}
-	}
-	if body.Reason != nil {
-		var reasons []string
-		for reason := range lazyqueue.Unreadable {
-			reasons = append(reasons, reason.String())
-		}
-		r.Reason = *body.Reason
-		if !slices.Contains(reasons, r.Reason) {
-			return r, badRequest("reason must be one of %s", strings.Join(reasons, ", "))
-		}
-	}
-	return r, nil
-}
-
-func redriveMessages(c *call) error {
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
-	redrive, err := c.readRedrive()
-	if err != nil {
-		return err
-	}
-	// Millions take longer than the server allows a request, so only the short answer is timed.
-	writer := http.NewResponseController(c.w)
-	_ = writer.SetWriteDeadline(time.Time{}) // fails only for a writer that has none
-	tally, err := client.Redrive(c.r.Context(), c.params["queue"], redrive, c.mayPublish)
-	_ = writer.SetWriteDeadline(time.Now().Add(time.Minute))
-	if err != nil {
-		return afterMoving(tally[broker.Moved], err)
-	}
-	counts := make(map[string]int64)
-	for fate := range broker.RedriveResults {
-		counts[fate.String()] = tally[fate]
-	}
-	return c.send(http.StatusOK, counts)
-}
-
-// afterMoving adds to the error of a redrive how far that had got.
-func afterMoving(moved int64, err error) error {
-	if errors.Is(err, context.Canceled) {
-		err = unavailable("The request was cancelled")
-	}
-	f, ok := errors.AsType[*failure](translate(err))
-	if !ok || moved == 0 {
-		return err
-	}
-	return &failure{f.status, f.kind, fmt.Sprintf("%s (at least %d messages had been moved)", f.reason, moved)}
 }

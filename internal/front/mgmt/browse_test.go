@@ -12,8 +12,8 @@ import (
 )
 
 type browsed struct {
-	ID, Payload string
-	LastDeath   struct{ Queue, Reason string } `json:"last_death"`
+	ID, State, Payload string
+	LastDeath          struct{ Queue, Reason string } `json:"last_death"`
 }
 
 func (r *rig) browse(queue, query string) []browsed {
@@ -24,7 +24,7 @@ func (r *rig) browse(queue, query string) []browsed {
 func (r *rig) wantReady(queue string, bodies ...string) {
 	r.t.Helper()
 	var found []string
-	for _, m := range r.browse(queue, "count=10000") {
+	for _, m := range r.browse(queue, "state=ready&count=10000") {
 		found = append(found, m.Payload)
 	}
 	r.Equal(bodies, found, queue)

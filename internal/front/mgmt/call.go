@@ -89,6 +89,9 @@ func translate(err error) error {
 	if e, ok := errors.AsType[*links.InvalidError](err); ok {
 		return badRequest("%v", e)
 	}
+	if e, ok := errors.AsType[broker.ConflictError](err); ok {
+		return &failure{http.StatusConflict, "conflict", e.Error()}
+	}
 	e, ok := errors.AsType[*amqp.Error](err)
 	if !ok {
 		return err

@@ -23,7 +23,8 @@ func TestAHoldingQueueIsNeitherListedNorUsable(t *testing.T) {
 	queue := "queues/%2F/" + holding + "later"
 	for request, body := range map[string]string{
 		"GET " + queue: "", "GET " + queue + "/messages": "", "DELETE " + queue: "", "DELETE " + queue + "/contents": "",
-		"PATCH " + queue: `{"durable":false}`, "POST " + queue + "/redrive": "", "POST " + queue + "/get": take("1", "ack_requeue_false"),
+		"PATCH " + queue: `{"durable":false}`, "POST " + queue + "/redrive": "", "POST " + queue + "/replay": `{"since":"1h"}`,
+		"POST " + queue + "/get": take("1", "ack_requeue_false"),
 	} {
 		r.want(404, request, body)
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
+	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -170,11 +172,13 @@ type messageView struct {
 	Exchange     string     `json:"exchange"`
 	RoutingKey   string     `json:"routing_key"`
 	Redelivered  bool       `json:"redelivered"`
-	MessageCount int64      `json:"message_count"`
+	MessageCount *int64     `json:"message_count,omitempty"`
 	Properties   amqp.Table `json:"properties"`
 	PayloadBytes int        `json:"payload_bytes"`
 	Payload      string     `json:"payload"`
 	Encoding     string     `json:"payload_encoding"`
+	// Timestamps are the paths of those among the properties, which JSON cannot tell from numbers.
+	Timestamps [][]string `json:"timestamps,omitempty"`
 }
 
 // payloadStyle is how a caller wants payloads shown.
@@ -193,19 +197,24 @@ func (s payloadStyle) check() error {
 	return nil
 }
 
-// view copies all that it shows.
-func (s payloadStyle) view(f *broker.Fetched) messageView {
-	exchange, key := amqp.SplitRoute(f.Route)
-	props, body := f.Props, f.Body
-	if f.Attempts > 0 {
-		props = message.WithDeliveryCount(props, f.Attempts)
+// view copies all that it shows. The body may have been cut already, from one of the given size.
+func (s payloadStyle) view(d *lazyqueue.Delivery, size int, withDetails bool) messageView {
+	exchange, key := amqp.SplitRoute(d.Route)
+	props, body := d.Props, d.Body
+	if d.Attempts > 0 {
+		props = message.WithDeliveryCount(props, d.Attempts)
 	}
 	view := messageView{
-		Exchange: string(exchange), RoutingKey: string(key), Redelivered: f.Redelivered, MessageCount: f.Remaining,
-		Properties: decodeProperties(props), PayloadBytes: len(body),
+		Exchange: string(exchange), RoutingKey: string(key), Redelivered: d.Redelivered, Properties: decodeProperties(props), PayloadBytes: size,
+	}
+	if withDetails {
+		view.Timestamps = appendTimestamps(nil, nil, amqp.TableValue(view.Properties))
 	}
 	if s.Truncate != nil {
 		body = body[:min(int64(len(body)), int64(*s.Truncate))]
+	}
+	if s.Encoding == "auto" && len(body) < size {
+		body = wholeCharacters(body)
 	}
 	if s.Encoding == "auto" && utf8.Valid(body) {
 		view.Payload, view.Encoding = string(body), "string"
@@ -213,6 +222,36 @@ func (s payloadStyle) view(f *broker.Fetched) messageView {
 		view.Payload, view.Encoding = base64.StdEncoding.EncodeToString(body), "base64"
 	}
 	return view
+}
+
+// maxTimestamps keeps a message that is all deeply nested timestamps from growing a hundredfold.
+const maxTimestamps = 64
+
+// appendTimestamps adds the paths of the timestamps in a value, which lies at path.
+func appendTimestamps(paths [][]string, path []string, value amqp.Value) [][]string {
+	if value.Kind() == amqp.KindTimestamp && len(paths) < maxTimestamps {
+		return append(paths, slices.Clone(path))
+	}
+	fields, _ := value.Table()
+	for _, f := range fields {
+		paths = appendTimestamps(paths, append(path, f.Name), f.Value)
+	}
+	items, _ := value.Array()
+	for i, item := range items {
+		paths = appendTimestamps(paths, append(path, strconv.Itoa(i)), item)
+	}
+	return paths
+}
+
+// wholeCharacters drops the end of a text that was cut within a character, which
+// would else be shown as base64. It leaves what is no text as it is.
+func wholeCharacters(cut []byte) []byte {
+	for end := len(cut) - 1; end >= max(len(cut)-utf8.UTFMax, 0); end-- {
+		if utf8.RuneStart(cut[end]) && !utf8.FullRune(cut[end:]) && utf8.Valid(cut[:end]) {
+			return cut[:end]
+		}
+	}
+	return cut
 }
 
 // Looking at a message is no attempt to process it, so a requeue here does not
@@ -244,7 +283,9 @@ func getMessages(c *call) error {
 	}
 	views, size := []json.RawMessage{}, 0
 	err = client.Take(c.r.Context(), c.params["queue"], int(min(*body.Count, maxGetCount)), answer, func(f *broker.Fetched) bool {
-		encoded, _ := json.Marshal(body.view(f)) // all of its types always encode
+		view := body.view(&f.Delivery, len(f.Body), c.flag("details"))
+		view.MessageCount = &f.Remaining
+		encoded, _ := json.Marshal(view) // all of its types always encode
 		views, size = append(views, encoded), size+len(encoded)
 		return size < maxGetBytes
 	})

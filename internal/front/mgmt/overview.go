@@ -35,8 +35,8 @@ type overview struct {
 	QueueTotalsEnabled       bool `json:"enable_queue_totals"`
 	OperatorPoliciesEditable bool `json:"is_op_policy_updating_enabled"`
 	// These are empty: rates have no history, and figures pass through no queue of events.
-	Retention  retention `json:"sample_retention_policies"`
-	EventQueue int       `json:"statistics_db_event_queue"`
+	Retention  sampleRetention `json:"sample_retention_policies"`
+	EventQueue int             `json:"statistics_db_event_queue"`
 	// The rest is for monitoring users.
 	Node       string             `json:"node,omitzero"`
 	ChurnRates counters           `json:"churn_rates,omitzero"`
@@ -45,7 +45,7 @@ type overview struct {
 	Storage    *storage           `json:"storage,omitzero"`
 }
 
-type retention struct {
+type sampleRetention struct {
 	Global   [0]int `json:"global"`
 	Basic    [0]int `json:"basic"`
 	Detailed [0]int `json:"detailed"`

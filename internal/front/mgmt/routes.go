@@ -102,7 +102,11 @@ var apiRoutes = []route{
 	{del, "/api/queues/{vhost}/{queue}/contents", management, cheap, purgeQueue},
 	{post, "/api/queues/{vhost}/{queue}/get", management, costly, getMessages},
 	{post, "/api/queues/{vhost}/{queue}/actions", administrator, cheap, actOnQueue},
-	{get, "/api/queues/{vhost}/{queue}/messages", management, costly, browseMessages},
+	{get, "/api/queues/{vhost}/{queue}/messages", management, cheap, browseMessages}, // which waits for its turn itself
+	{get, "/api/queues/{vhost}/{queue}/messages/{id}", management, costly, getMessage},
+	{del, "/api/queues/{vhost}/{queue}/messages/{id}", management, costly, removeMessage},
+	{get, "/api/queues/{vhost}/{queue}/messages/{id}/body", management, costly, getMessageBody},
+	{post, "/api/queues/{vhost}/{queue}/replay", management, lengthy, replayMessages},
 	{post, "/api/queues/{vhost}/{queue}/redrive", management, lengthy, redriveMessages},
 	{get, "/api/queues/{vhost}/{queue}/bindings", management, costly, listBindingsToQueue},
 

@@ -57,6 +57,10 @@ const (
 	QueueUpdated       Kind = "queue.updated"
 	QueuePurged        Kind = "queue.purged"
 	QueueRedriven      Kind = "queue.redriven"
+	QueueReplayed      Kind = "queue.replayed"
+	// MessageRemoved and MessageMoved are for one message that an operator has named.
+	MessageRemoved Kind = "queue.message.removed"
+	MessageMoved   Kind = "queue.message.moved"
 	// MessagesTaken is a get over HTTP that has removed what it showed.
 	MessagesTaken Kind = "queue.messages.taken"
 	// QueueLost is for a queue that has come back without its messages.

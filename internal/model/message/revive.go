@@ -62,21 +62,31 @@ func rawText(t amqp.RawTable, name string) string {
 // deaths, in bytes of its own. It has the route that it had there and keeps its
 // history. Its delivery count starts afresh, and so does the search for cycles.
 func (m *Message) Revive(d PastDeath) *Message {
-	props := m.Properties
-	props.EditHeaders(nil, deliveryCountHeader)
 	extraKeys := m.ExtraKeys // which include those of BCC, unless a death has replaced them
 	if len(extraKeys) == 0 {
 		extraKeys = d.extraKeys
 	}
-	revived := new(Message)
-	revived.Load(&codec.Message{
-		Route: m.withKeys(nil, extraKeys).AppendRaw(amqp.AppendRoute(nil, d.Exchange, d.Key)),
+	return m.enterAnew(d.Exchange, d.Key, extraKeys, nil)
+}
+
+// enterAnew returns a copy of m, with further headers, that starts its life in a queue. It is no publish,
+// so it is not taken for a duplicate. An expiration counts from its arrival.
+func (m *Message) enterAnew(exchange, key string, extraKeys [][]byte, headers amqp.Table) *Message {
+	props := m.Properties
+	props.EditHeaders(headers, deliveryCountHeader)
+	stored := codec.Message{
+		Route: m.withKeys(nil, extraKeys).AppendRaw(amqp.AppendRoute(nil, exchange, key)),
 		Props: props.Append(nil),
 		Body:  bytes.Clone(m.Body),
-		TTL:   m.TTL,
-	})
-	revived.MarkMoved()
-	return revived
+		TTL:   codec.NoTTL,
+	}
+	if props.Has(amqp.PropExpiration) {
+		stored.TTL, _ = parseExpiration(props.Text(amqp.PropExpiration)) // validated when it was published
+	}
+	fresh := new(Message)
+	fresh.Load(&stored)
+	fresh.MarkMoved()
+	return fresh
 }
 
 // withKeys adds to the notes for a copy of m the further keys that it is to have.

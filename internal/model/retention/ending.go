@@ -29,6 +29,9 @@ var outcomeNames = []string{"", "acked", "dead_lettered", "expired", "purged", "
 
 func (o Outcome) String() string { return outcomeNames[o] }
 
+// Outcomes returns them all.
+func Outcomes() []Outcome { return []Outcome{Acked, DeadLettered, Expired, Purged, Removed, Dropped} }
+
 // ParseOutcome is the reverse of String.
 func ParseOutcome(name string) (Outcome, error) {
 	if i := slices.Index(outcomeNames, name); i > 0 {

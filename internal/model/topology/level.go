@@ -30,6 +30,8 @@ const (
 	LevelStreams = LevelCloseQueue
 	// LevelRetention, of the same release, adds the operations by which a replicated queue retains.
 	LevelRetention = LevelCloseQueue
+	// LevelSearch, of the same release, adds the requests that search a queue, remove one message and replay.
+	LevelSearch = LevelCloseQueue
 	// LevelLatest is the highest that this release knows.
 	LevelLatest = LevelCloseQueue
 )

@@ -41,6 +41,7 @@ var operations = []struct {
 	{2, (*life).changePolicy},
 	{2, (*life).browse},
 	{4, (*life).redrive},
+	{3, (*life).removeMessage},
 	{5, (*life).maintain},
 }
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
-	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 )
@@ -16,22 +16,19 @@ func (l *life) browse() error {
 	name := anyOf(l.rng, l.model.queues)
 	ready := slices.DeleteFunc(slices.Clone(l.model.queues[name].entries), l.isHeld)
 	offset, count := l.rng.IntN(len(ready)+1), 1+l.rng.IntN(8)
-	page, err := l.client.Browse(context.Background(), name, queue.Window{Offset: uint64(offset), Count: count, Bytes: math.MaxInt, Truncate: math.MaxInt64})
+	window := queue.Window{Cursor: queue.Cursor{Offset: uint64(offset)}, Count: count, Bytes: math.MaxInt, Truncate: math.MaxInt64}
+	if l.oneIn(2) { // which takes them all, and has to read each
+		window.Since = 1
+	}
+	page, err := l.client.Browse(context.Background(), name, window, time.Time{})
 	if err != nil {
 		return err
 	}
-	var got, want []string
-	for _, m := range page {
-		var props amqp.Properties
-		if err := props.Parse(m.Props); err != nil {
-			return err
-		}
-		got = append(got, labelOf(props.Text(amqp.PropMessageID), m.Body))
-	}
+	var want []string
 	for _, e := range ready[offset:min(offset+count, len(ready))] {
 		want = append(want, e.label)
 	}
-	if !slices.Equal(got, want) {
+	if got := labelsOf(page); !slices.Equal(got, want) {
 		return fmt.Errorf("queue %s shows %v from offset %d, not %v", name, got, offset, want)
 	}
 	return nil

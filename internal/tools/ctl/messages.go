@@ -7,21 +7,28 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 var browseColumns = listing{
 	defaults: "id origin=last_death.queue reason=last_death.reason routing_key payload_bytes payload",
 	others: `exchange redelivered first_origin=first_death.queue first_reason=first_death.reason
-		message_id=properties.message_id headers=properties.headers properties payload_encoding`,
+		state arrived_at retry_at ended_at message_id=properties.message_id headers=properties.headers properties payload_encoding`,
 }
 
 var messageCommands = []command{
 	{
 		name: "browse_queue", usage: "QUEUE [COLUMN...]", run: inVHost(browseQueue),
-		summary: browseColumns.command("", "List a queue's ready messages, with no effect on them").summary,
+		summary: browseColumns.command("", "List or search a queue's messages, with no effect on them").summary,
 		flags: func(f *pflag.FlagSet) {
+			f.String("search", "", "only those that have `TEXT` in a property, a header or the body")
+			f.String("state", "", "only those in `STATES`, with commas between: ready, waiting, retained, all, or an outcome such as acked")
+			f.String("since", "", "only those that arrived, or if retained ended, from `WHEN` on: 2026-03-01T12:00:00Z, or how long ago, such as 1h")
+			f.String("until", "", "and no later than `WHEN`")
 			f.Uint64("offset", 0, "skip the first `N` messages")
 			f.Uint64("count", 20, "list at most `N` messages")
 			f.Uint64("truncate", 200, "show at most `BYTES` of each payload")
@@ -29,6 +36,15 @@ var messageCommands = []command{
 		},
 	},
 	{name: "peek", usage: "QUEUE POSITION", summary: "Show one ready message, with no effect on it. The first has position 1", run: inVHost(peek)},
+	{
+		name: "remove_message", usage: "QUEUE ID", run: inVHost(removeMessage),
+		summary: "Remove the ready or waiting message that browse_queue shows with an id",
+		flags: func(f *pflag.FlagSet) {
+			f.String("to", "", "move it to the end of `QUEUE` instead")
+			f.Bool(dryRunFlag, false, "check that it can be done, and change nothing")
+		},
+	},
+	replayCommand,
 	{
 		name: "redrive_queue", usage: "QUEUE", timeout: noTimeout, run: inVHost(redriveQueue),
 		summary: "Move dead letters back to the queues that they died in.\n\n" +
@@ -49,8 +65,20 @@ func browseQueue(c *call) error {
 		return err
 	}
 	query := url.Values{"details": {"true"}}
-	for _, flag := range []string{"offset", "count", "truncate", "encoding"} {
+	for _, flag := range []string{"offset", "count", "truncate", "encoding", "search", "state"} {
 		query.Set(flag, c.text(flag))
+	}
+	for _, flag := range []string{"since", "until"} {
+		when, err := c.when(flag)
+		if err != nil {
+			return err
+		}
+		if when != nil {
+			query.Set(flag, *when)
+		}
+	}
+	if len(c.args) == 1 && c.flags.Changed("state") {
+		columns = slices.Insert(slices.Clone(columns), 1, columnsOf("state")...)
 	}
 	c.banner("Browsing queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
 	rows, err := get[[]row](c, path("queues", c.vhost, c.args[0], "messages")+"?"+query.Encode())
@@ -58,6 +86,49 @@ func browseQueue(c *call) error {
 		return c.explainMessages(err)
 	}
 	return c.printRows(columns, rows)
+}
+
+// when returns the time of an option for the API, or nil if it was not given.
+func (c *call) when(flag string) (*string, error) {
+	if !c.flags.Changed(flag) {
+		return nil, nil
+	}
+	t, err := mgmtapi.ParseWhen(c.text(flag), time.Now())
+	if err != nil {
+		return nil, usagef("--%s %s", flag, err.Error())
+	}
+	return new(t.UTC().Format(time.RFC3339Nano)), nil
+}
+
+func removeMessage(c *call) error {
+	name, id, to := c.args[0], c.args[1], c.text("to")
+	query, outcome := url.Values{}, "removed"
+	if c.flags.Changed("to") {
+		query.Set("to", to)
+		outcome = "moved to queue '" + to + "'"
+	}
+	verb := "was"
+	if c.isSet(dryRunFlag) {
+		query.Set("dry_run", "true")
+		verb = "would be"
+	}
+	c.banner("Removing message %s from queue '%s' in vhost '%s' ...", id, name, c.vhost)
+	if err := c.delete(path("queues", c.vhost, name, "messages", id) + "?" + query.Encode()); err != nil {
+		return explainOrder(err)
+	}
+	c.succeed("The message %s %s", verb, outcome)
+	return nil
+}
+
+// explainOrder keeps the broker's words, which say whether a queue or a message is missing.
+func explainOrder(err error) error {
+	switch {
+	case hasStatus(err, http.StatusBadRequest):
+		return usagef("%s", err.Error())
+	case isMissing(err), hasStatus(err, http.StatusConflict):
+		return failf(statusData, "%s", err.Error())
+	}
+	return err
 }
 
 func peek(c *call) error {

@@ -51,3 +51,47 @@ browse_queue -s work payload
 65 redrive_queue dead
   1 of the messages could not be moved`)
 }
+
+func TestSearchRemoveAndReplay(t *testing.T) {
+	r := start(t)
+	c := amqptest.Dial(t, r.URL)
+	c.DurableQueue("aside", nil)
+	c.Send("", c.DurableQueue("orders", amqp.Table{"x-retention-age": "1D"}), "first", "poison", "odd", "last")
+	idOf := func(text string) string {
+		return strings.TrimSpace(r.run(0, "browse_queue", "orders", "id", "-s", "--search", text, "--since", "1h"))
+	}
+	poison, odd := idOf("poison"), idOf("odd")
+	r.play(`
+remove_message -q orders ` + poison + ` --dry-run
+  The message would be removed
+remove_message -q orders ` + poison + `
+  The message was removed
+65 remove_message orders ` + poison + `
+  no message
+64 remove_message orders poison
+65 remove_message orders ` + odd + ` --to absent
+64 remove_message orders ` + odd + ` --to=
+remove_message -q orders ` + odd + ` --to aside
+  The message was moved to queue 'aside'
+purge_queue -q orders
+browse_queue -s orders state payload --state retained
+  purged|first
+  removed|poison
+  removed|odd
+  purged|last
+64 browse_queue orders --since yesterday
+64 replay_queue orders
+  --since
+64 replay_queue orders --since 1h --rate 0
+64 replay_queue aside --since 1h
+  retains no messages
+replay_queue -q orders --since 1h --dry-run
+  Would replay to 'orders': 4
+    purged: 2
+    removed: 2
+replay_queue -q orders --since 1h --state purged --rate 1000
+  Replayed to 'orders': 2
+    purged: 2`)
+	c.Expect("orders", "first", "last")
+	c.Expect("aside", "odd")
+}

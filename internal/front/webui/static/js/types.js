@@ -89,11 +89,18 @@
  * @property {string} payload
  * @property {number} payload_bytes
  * @property {"string" | "base64"} payload_encoding
- * @property {number} message_count How many are behind it.
+ * @property {number} [message_count] How many are behind it. A search does not know.
+ * @property {string[][]} [timestamps] The paths of those among the properties.
  */
 
 /** @typedef {{queue: string, reason: string}} Death */
-/** @typedef {Message & {id: string, last_death?: Death, first_death?: Death}} Browsed */
+/** @typedef {{state: string, arrived_at?: string, retry_at?: string, ended_at?: string}} Life */
+/** @typedef {Message & Life & {id: string, last_death?: Death, first_death?: Death}} Browsed */
+
+/**
+ * @typedef {Record<"total" | "scanned" | "replayed" | "bytes" | "not_permitted" | "gone" | "damaged" | "no_room", number>
+ *   & {to: string, done: boolean, resume?: string, error?: string, reason?: string}} Replay
+ */
 
 /**
  * @typedef {object} Connection

@@ -24,20 +24,23 @@ const obstacles = Object.entries({
   damaged: "they are unreadable",
 });
 
+/** @param {Death} death */
+export const deathBadge = ({ reason }) => badge(reasons.get(reason) ?? reason, "warn");
+
 /**
- * Returns where and why a message died, with a button that sends it back, or nothing if it is no dead letter.
+ * Returns where and why a message died, with a button that sends it back if it is ready, or nothing if it is no dead letter.
  * @param {Named} queue
  * @param {Browsed} message
  */
-export function deathNote(queue, { id, last_death: last, first_death: first }) {
+export function deathNote(queue, { id, state, last_death: last, first_death: first }) {
   /**
    * @param {string} label
    * @param {Death} death
    * @param {"last" | "first"} which
    */
   const line = (label, death, which) => h("div", { class: "death" },
-    h("span", { class: "name" }, badge(reasons.get(death.reason) ?? death.reason, "warn"), ` ${label} `, queueLink({ ...queue, name: death.queue })),
-    button("Redrive", () => formDialog("Redrive message?", {
+    h("span", { class: "name" }, deathBadge(death), ` ${label} `, queueLink({ ...queue, name: death.queue })),
+    state === "ready" && button("Redrive", () => formDialog("Redrive message?", {
       fields: [{ element: h("p", { class: "name" }, `It will leave “${queue.name}” for the end of “${death.queue}”.`) }],
       submit: "Redrive message",
       action: () => redrive(queue, { id, death: which }),

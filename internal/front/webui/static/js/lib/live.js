@@ -26,9 +26,10 @@ document.addEventListener("visibilitychange", refreshUnlessPaused);
  * Returns a function that reloads at once; the answer to a request that it overtakes is dropped.
  * @template T
  * @param {AbortSignal} lifetime
- * @param {{load: (signal: AbortSignal) => Promise<T>, show: (value: T) => void, fail: (error: unknown) => void}} steps
+ * @param {{load: (signal: AbortSignal) => Promise<T>, show: (value: T) => void, fail: (error: unknown) => void, repeats?: () => boolean}} steps
+ *   While `repeats` returns false, the refresh interval is ignored.
  */
-export function watch(lifetime, { load, show, fail }) {
+export function watch(lifetime, { load, show, fail, repeats = () => true }) {
   let latest = new AbortController();
   let timer = 0;
   let workedBefore = 0;
@@ -53,7 +54,7 @@ export function watch(lifetime, { load, show, fail }) {
       if (!signal.aborted) fail(error);
     }
     const interval = Number(refreshSeconds.get()) * 1000;
-    if (signal.aborted || !interval || document.hidden) return;
+    if (signal.aborted || !interval || !repeats() || document.hidden) return;
     timer = window.setTimeout(reload, Math.max(interval, restFactor * Math.min(worked, workedBefore)));
     workedBefore = worked;
   }
