@@ -118,6 +118,10 @@ type StreamChecker interface {
 // adaptToType sees to it that options have a Stream if, and only if, they are for a stream queue.
 func adaptToType(def *topology.Queue, args amqp.Table, options *lazyqueue.ConsumerOptions) error {
 	if !def.IsStream() {
+		// Its consumer would settle, and so lose, the messages that it has not asked for.
+		if options.Stream != nil && !options.Stream.Filter.WantsAll() {
+			return amqp.Errorf(amqp.NotImplemented, "%s is no stream, and cannot filter its messages", def)
+		}
 		options.Stream = nil
 		return nil
 	}

@@ -1,9 +1,11 @@
 package amqp10
 
 import (
+	"bytes"
 	"slices"
 
 	wire "github.com/stowmq/stowmq/internal/amqp10"
+	"github.com/stowmq/stowmq/internal/front/amqpmgmt"
 )
 
 // This file is the pair of links, of one name on one session, that carries management requests and their replies.
@@ -15,7 +17,7 @@ const (
 	maxWaitingReplies = 16
 )
 
-// takeRequest may stall.
+// takeRequest leaves the session busy until there is a reply, so its requests are served in order.
 func (l *incomingLink) takeRequest(a arrival, payload []byte) error {
 	s := l.session
 	at := slices.IndexFunc(s.outgoing, func(other *outgoingLink) bool {
@@ -28,14 +30,23 @@ func (l *incomingLink) takeRequest(a arrival, payload []byte) error {
 	if len(pair.replies) >= maxWaitingReplies {
 		return wire.Errorf(wire.ResourceLimitExceeded, "%d replies await credit", maxWaitingReplies)
 	}
-	err := s.manage(payload, func(reply []byte) {
+	client, request := s.conn.endpoint.Client(), bytes.Clone(payload)
+	var reply []byte
+	s.Run(func() (fatal error) {
+		reply, fatal = amqpmgmt.Serve(client, request)
+		return fatal
+	}, func(fatal error) {
+		if fatal != nil {
+			s.conn.fail(fatal)
+			return
+		}
 		pair.replies = append(pair.replies, reply)
 		pair.sendReplies()
 	})
-	if err == nil && !a.settled && !s.conn.stalled() {
+	if !a.settled {
 		s.sendDisposition(wire.Receiver, a.id, a.id, wire.State{Kind: wire.DescriptorAccepted})
 	}
-	return err
+	return nil
 }
 
 func (l *outgoingLink) sendReplies() {

@@ -73,6 +73,9 @@ func (l *outgoingLink) attachToQueue(request *wire.Attach) {
 	if !ok || !n.isDynamic && n.queue == "" && !canBind {
 		err = errAddress("source", terminus.Address, "/queues/QUEUE")
 	}
+	if err == nil {
+		err = l.takeFilters(request.Source)
+	}
 	if err != nil {
 		l.refuse(request, err)
 		return
@@ -94,10 +97,11 @@ func (l *outgoingLink) answer(request *wire.Attach, err error) {
 		return
 	}
 	source := request.Source
-	source.Filter, source.DistributionMode = wire.Value{}, "move"
 	l.readsStream = l.ReadsStream()
 	if l.readsStream {
-		source.DistributionMode = "copy"
+		source.DistributionMode, l.filters = "copy", describeFilters(source.Filter)
+	} else {
+		source.DistributionMode, source.Filter = "move", wire.Value{}
 	}
 	source.DefaultOutcome, source.Outcomes = wire.State{Kind: wire.DescriptorReleased}, outcomeNames
 	if l.accept(request, 0) {

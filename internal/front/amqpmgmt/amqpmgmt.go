@@ -19,8 +19,8 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 )
 
-// MaxRequestSize is the most bytes that a request may have. It is the room that a declaration has over 0-9-1 by default.
-const MaxRequestSize = 128 << 10
+// maxRequestSize is the most bytes that a request may have. It is the room that a declaration has over 0-9-1 by default.
+const maxRequestSize = 128 << 10
 
 // request is a message, taken apart.
 type request struct {
@@ -87,8 +87,8 @@ func (r *request) parse(payload []byte) error {
 	r.verb = string(verb)
 	r.path, r.query, _ = strings.Cut(string(target), "?")
 	switch {
-	case len(payload) > MaxRequestSize:
-		return badRequest("a request may have %d bytes at most", MaxRequestSize)
+	case len(payload) > maxRequestSize:
+		return badRequest("a request may have %d bytes at most", maxRequestSize)
 	case !p.Field(amqp.FieldReplyTo).Is("$me"):
 		return badRequest("the reply-to of a request must be $me")
 	case !p.HasEncodedBody():
@@ -160,23 +160,16 @@ func badRequest(format string, args ...any) error {
 	return &statusError{http.StatusBadRequest, fmt.Sprintf(format, args...)}
 }
 
-func asError(err error) *amqp.Error {
-	if e, ok := errors.AsType[*amqp.Error](err); ok {
-		return e
-	}
-	return amqp.Errorf(amqp.InternalError, "%v", err)
-}
+func withStatus(status int, err error) error { return &statusError{status, amqp.AsError(err).Detail} }
 
-func withStatus(status int, err error) error { return &statusError{status, asError(err).Detail} }
-
-func hasCode(err error, code amqp.Code) bool { return err != nil && asError(err).Code == code }
+func hasCode(err error, code amqp.Code) bool { return err != nil && amqp.AsError(err).Code == code }
 
 func responseTo(err error) response {
 	if e, ok := errors.AsType[*statusError](err); ok {
 		return response{e.status, amqp10.AppendString(nil, strings.ToValidUTF8(e.detail, "\uFFFD"))}
 	}
 	status := http.StatusBadRequest
-	switch asError(err).Code {
+	switch amqp.AsError(err).Code {
 	case amqp.AccessRefused:
 		status = http.StatusForbidden
 	case amqp.NotFound:

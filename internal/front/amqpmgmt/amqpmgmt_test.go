@@ -135,7 +135,7 @@ func TestRefusals(t *testing.T) {
 		{400, "PUT /queues/q", body{"colour": "red"}, "unknown field"},
 		{400, "PUT /queues/q", body{"durable": "yes"}, "expected a boolean"},
 		{400, "PUT /queues/q", body{"arguments": body{long: 1}}, "255 bytes"},
-		{400, "PUT /queues/q", make([]byte, MaxRequestSize), "bytes at most"},
+		{400, "PUT /queues/q", make([]byte, maxRequestSize), "bytes at most"},
 		{400, "POST /bindings", body{"source": "x", "destination_queue": "q", "destination_exchange": "x"}, "either"},
 		{400, "DELETE /bindings/src=x;dstq=q;key=" + long, nil, "255 bytes"},
 		{400, "DELETE /bindings/dstq=q", nil, "named by"},

@@ -71,6 +71,9 @@ func runCases(t *testing.T, url string) {
 		"1.0-address":    amqp10AddressCases.staged(),
 		"1.0-outcome":    amqp10OutcomeCases.staged(),
 		"1.0-credit":     amqp10CreditCases().staged(),
+		"1.0-message":    amqp10MessageCases.staged(),
+		"1.0-stream":     amqp10StreamCases.staged(),
+		"1.0-management": amqp10ManagementCases.staged(),
 	} {
 		for name, run := range cases {
 			running.Go(func() {
