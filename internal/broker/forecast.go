@@ -100,6 +100,8 @@ func (f *forecast) addLaterLosses(cost *preview.QueueCost, stats *lazyqueue.Stat
 		loseAll(cost, stats)
 	case isLower(next.Expires, now.Expires), isLower(next.MessageTTL, now.MessageTTL), cost.Queue.Durable && !def.Durable:
 		cost.AtRisk = max(left, 0)
+	case keepsShorter(next.StreamLimits, now.StreamLimits):
+		cost.AtRisk = max(stats.Ready.Count-cost.Lost, 0)
 	case isShorter(&next.Settings, &now.Settings):
 		// Those that wait for a retry count against the limit once they are ready.
 		cost.AtRisk = stats.Waiting.Count

@@ -77,8 +77,10 @@ func (c *counter) count(ctx context.Context, t target) preview.QueueCost {
 		cost.ConsumersCutOff = int64(stats.Consumers)
 	case preview.Purged:
 		cost.Lost, cost.Waiting = stats.Ready.Count+stats.Waiting.Count, stats.Waiting.Count
+		cost.Retains = q.Options().Retention.IsSet()
+		c.countDisplaced(ctx, q, &stats, &cost)
 	default:
-		cost.Old, cost.New = q.Options(), t.next
+		cost.Old, cost.New, cost.Retains = q.Options(), t.next, t.next.Retention.IsSet()
 		cost.MayBeMore = cost.MayBeMore && mayRemove(cost.New, cost.Old)
 		if dropsHeldDeadLetters(cost.New, cost.Old) {
 			cost.Lost, cost.HeldDeadLetters = stats.DeadLetters.Count, stats.DeadLetters.Count
@@ -86,7 +88,9 @@ func (c *counter) count(ctx context.Context, t target) preview.QueueCost {
 		if stats.Ready.Count > 0 && isStricter(&cost.New.Settings, &cost.Old.Settings) {
 			c.countExcessOf(ctx, q, &cost)
 		}
+		c.countStream(ctx, q, &stats, &cost)
 		if c.forecast != nil {
+			c.countRetained(ctx, q, &stats, &cost)
 			c.forecast.addLaterLosses(&cost, &stats)
 		}
 	}
@@ -109,6 +113,11 @@ func (c *counter) countExcessOf(ctx context.Context, q *queue.Queue, cost *previ
 
 func loseAll(cost *preview.QueueCost, stats *lazyqueue.Stats) {
 	cost.Lost, cost.DeadLettered, cost.AtRisk = stats.Total().Count+stats.Dying, 0, 0
+	cost.RetainedLost, cost.Retains = stats.Retained.Count, false
+	if cost.Queue.IsStream() { // whose messages stay ready while they are delivered
+		cost.Lost = stats.Ready.Count
+		return
+	}
 	cost.Unacked, cost.Waiting, cost.HeldDeadLetters = stats.Held.Count, stats.Waiting.Count, stats.DeadLetters.Count
 }
 
@@ -175,14 +184,17 @@ func optionsUnder(policies *topology.PolicySet, def *topology.Queue) *policy.Que
 }
 
 func removesAtOnce(_ *topology.Queue, next *policy.QueueOptions, q *queue.Queue) bool {
-	now := q.Options()
-	return isStricter(&next.Settings, &now.Settings) || dropsHeldDeadLetters(next, now)
+	return isTighter(next, q.Options())
+}
+
+// isTighter tells whether new options may remove messages as soon as they apply.
+func isTighter(next, now *policy.QueueOptions) bool {
+	return isStricter(&next.Settings, &now.Settings) || dropsHeldDeadLetters(next, now) || keepsLess(next.StreamLimits, now.StreamLimits)
 }
 
 // mayRemove tells whether new options remove messages that the present ones keep, at once or later.
 func mayRemove(next, now *policy.QueueOptions) bool {
-	return isStricter(&next.Settings, &now.Settings) || dropsHeldDeadLetters(next, now) ||
-		isLower(next.Expires, now.Expires) || isLower(next.DeliveryLimit, now.DeliveryLimit)
+	return isTighter(next, now) || isLower(next.Expires, now.Expires) || isLower(next.DeliveryLimit, now.DeliveryLimit)
 }
 
 func isLower(next, now int64) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/retention"
 )
 
 // request is a queue.Request. One of its exported fields is set, and they are how it
@@ -18,6 +19,8 @@ type request struct {
 	Remove  *removalRequest `json:",omitempty"`
 	Replay  *replayStep     `json:",omitempty"`
 	Excess  *excessQuestion `json:",omitempty"`
+	// KeptBeyond asks how many of a stream queue's messages, or of another's retained ones, these limits would not keep.
+	KeptBeyond *retention.Limits `json:",omitempty"`
 
 	broker   *Broker
 	response response
@@ -44,6 +47,8 @@ func (r *request) Serve(ctx context.Context, s *queue.Server) (err error) {
 		r.response.Replayed, err = r.broker.replay(ctx, s, r.Replay)
 	case r.Redrive != nil:
 		r.response.Redriven, err = r.broker.redrive(ctx, s, r.Redrive)
+	case r.KeptBeyond != nil:
+		r.response.Excess = countKeptExcess(ctx, s, *r.KeptBeyond)
 	case r.Excess != nil:
 		r.response.Excess = r.broker.countExcess(ctx, s, r.Excess)
 	default:

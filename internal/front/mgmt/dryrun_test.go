@@ -2,6 +2,7 @@ package mgmt_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -162,10 +163,47 @@ func checkLosses(r *rig, c *amqptest.Client, kind string) {
 	}
 }
 
+// checkKeptLosses is checkLosses for retained messages and a stream's.
+func checkKeptLosses(r *rig, c *amqptest.Client) {
+	tens := slices.Repeat([]string{"ten bytes."}, 10)
+	r.want(201, "PUT policies/%2F/keep", `{"pattern":"^kept$","definition":{"retention-age":"1D","retention-bytes":150}}`)
+	c.Send("", c.DurableQueue("kept", nil), tens...)
+	r.Contains(said(r.preview("DELETE queues/%2F/kept/contents", "")), "can be replayed")
+	r.want(204, "DELETE queues/%2F/kept/contents", "")
+	for _, step := range []struct {
+		request, body string
+		lost          int64
+	}{
+		{"DELETE queues/%2F/kept", "", 10},
+		{"DELETE policies/%2F/keep", "", 10},
+		{"PATCH queues/%2F/kept", `{"arguments":{"x-retention-bytes":30}}`, 7},
+		{"PATCH queues/%2F/kept", `{"arguments":{"x-retention-age":"1h"}}`, 0},
+		{"PATCH queues/%2F/kept", `{"arguments":{"x-retention-age":"1s"}}`, 10},
+	} {
+		p := r.preview(step.request, step.body)
+		r.Equal(preview.Losses{RetainedLost: step.lost}, p.Losses, "%s %s", step.request, step.body)
+		r.Equal(step.lost > 0, strings.Contains(said(p), "neither found nor replayed"))
+	}
+	c.Send("", "kept", tens...)
+	r.Equal(preview.Losses{Lost: 10, RetainedLost: 5}, r.preview("DELETE queues/%2F/kept/contents", "").Losses)
+
+	c.Send("", c.DurableQueue("log", amqp.Table{"x-queue-type": "stream"}), tens...)
+	c.Must(c.Qos(3, 0, false))
+	c.Receive(c.Subscribe("log", "", amqp.Table{"x-stream-offset": "first"}), tens[:3]...)
+	r.Equal(preview.Losses{Lost: 10, ConsumersCutOff: 1}, r.preview("DELETE queues/%2F/log", "").Losses)
+	limit := func(definition string) string { return `{"pattern":"^log$","definition":` + definition + `}` }
+	r.Equal(preview.Losses{Lost: 10}, r.preview("PUT policies/%2F/log", limit(`{"max-age":"1s"}`)).Losses)
+	r.Equal(preview.Losses{AtRisk: 10}, r.preview("PUT policies/%2F/log", limit(`{"max-age":"1h"}`)).Losses)
+	r.Equal(preview.Losses{Lost: 6}, r.preview("PUT policies/%2F/log", limit(`{"max-length-bytes":40}`)).Losses)
+	r.want(201, "PUT policies/%2F/log", limit(`{"max-length-bytes":40}`))
+	r.awaitBody("queues/%2F/log", `"messages_ready":4`)
+}
+
 func TestAPreviewCountsWhatIsThenLost(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	checkLosses(r, r.dial(), "classic")
+	checkKeptLosses(r, r.dial())
 }
 
 func TestAPreviewCountsOnOtherNodes(t *testing.T) {
@@ -174,6 +212,7 @@ func TestAPreviewCountsOnOtherNodes(t *testing.T) {
 	r, far := rigs[0], rigs[2].dial()
 	checkLosses(r, far, "classic")
 	checkLosses(r, far, "quorum")
+	checkKeptLosses(r, far)
 
 	filled(far, "plain", 2, nil)
 	far.Receive(far.Subscribe("plain", "", nil), "1", "2")

@@ -22,13 +22,13 @@ import (
 const growthRoom = 4
 
 // counts are those of a preview that an agreement bounds.
-type counts [5]int64
+type counts [6]int64
 
 // countWords can follow a number.
-var countWords = [len(counts{})]string{"lost messages", "dead letters", "messages at risk", "consumers cut off", "connections closed"}
+var countWords = [len(counts{})]string{"lost messages", "lost retained messages", "dead letters", "messages at risk", "consumers cut off", "connections closed"}
 
 func (p *Preview) counts() counts {
-	return counts{p.Lost, p.DeadLettered, p.AtRisk, p.ConsumersCutOff, p.ConnectionsClosed}
+	return counts{p.Lost, p.RetainedLost, p.DeadLettered, p.AtRisk, p.ConsumersCutOff, p.ConnectionsClosed}
 }
 
 // agreement is what Preview.Plan encodes.

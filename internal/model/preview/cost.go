@@ -53,6 +53,8 @@ type QueueCost struct {
 	Losses
 	// Unacked, Waiting and HeldDeadLetters are the parts of Lost that no count of ready messages shows.
 	Unacked, Waiting, HeldDeadLetters int64
+	// Retains is set if the queue stays, and retains what leaves it.
+	Retains bool
 }
 
 func (q *QueueCost) shown() Queue {

@@ -42,12 +42,14 @@ type Preview struct {
 
 // Losses count what an action takes, from one queue or from all. No message is counted twice.
 type Losses struct {
-	// Lost are gone for good, at once or within Horizon.
+	// Lost leave their queue and reach no other, at once or within Horizon.
 	Lost int64 `json:"messages_lost"`
 	// DeadLettered leave their queue, and reach another that keeps them.
 	DeadLettered int64 `json:"messages_dead_lettered"`
 	// AtRisk stay for now, and a new rule removes them unless they are consumed in time.
 	AtRisk int64 `json:"messages_at_risk"`
+	// RetainedLost had ended before, and can then no longer be found or replayed.
+	RetainedLost int64 `json:"retained_lost"`
 	// MayBeMore is set if a node has not answered, or a backlog was not read to the end in time.
 	MayBeMore       bool  `json:"may_be_more"`
 	ConsumersCutOff int64 `json:"consumers_cut_off"`
@@ -57,6 +59,7 @@ func (l *Losses) add(other Losses) {
 	l.Lost += other.Lost
 	l.DeadLettered += other.DeadLettered
 	l.AtRisk += other.AtRisk
+	l.RetainedLost += other.RetainedLost
 	l.ConsumersCutOff += other.ConsumersCutOff
 	l.MayBeMore = l.MayBeMore || other.MayBeMore
 }
@@ -111,7 +114,10 @@ func Of(cost *Cost, caller Caller, agreed string) (p *Preview, isCovered bool) {
 		p.Queues = append(p.Queues, affected[i].shown())
 	}
 	slices.SortStableFunc(p.Queues, func(a, b Queue) int {
-		return cmp.Or(cmp.Compare(b.Lost, a.Lost), cmp.Compare(b.DeadLettered+b.AtRisk, a.DeadLettered+a.AtRisk), cmp.Compare(b.ConsumersCutOff, a.ConsumersCutOff))
+		return cmp.Or(
+			cmp.Compare(b.Lost, a.Lost), cmp.Compare(b.RetainedLost, a.RetainedLost),
+			cmp.Compare(b.DeadLettered+b.AtRisk, a.DeadLettered+a.AtRisk), cmp.Compare(b.ConsumersCutOff, a.ConsumersCutOff),
+		)
 	})
 	p.QueueCount, p.DependentCount = len(p.Queues), len(p.Dependents)
 	p.LocksOut = !caller.IsExternal && hasAdministrator(cost.Before) && !hasAdministrator(cost.Plan.State)

@@ -71,8 +71,22 @@ func ofMessages(p *Preview, affected []QueueCost) (said []string) {
 			said = append(said, fmt.Sprintf(format, counted(total, "message"), named(from)))
 		}
 	}
-	tell(func(l *Losses) int64 { return l.Lost }, "%s in %s will be lost for good.")
+	var retaining []Object
+	for i := range affected {
+		if q := &affected[i]; q.Retains && q.Lost > 0 {
+			retaining = append(retaining, Identify(q.Queue))
+		}
+	}
+	if retaining == nil {
+		tell(func(l *Losses) int64 { return l.Lost }, "%s in %s will be lost for good.")
+	} else {
+		tell(func(l *Losses) int64 { return l.Lost }, "%s in %s will be lost to consumers.")
+	}
 	said = append(said, ofHiddenParts(affected)...)
+	if retaining != nil {
+		said = append(said, fmt.Sprintf("Those of %s can be replayed, as far as retention has room for them.", named(retaining)))
+	}
+	tell(func(l *Losses) int64 { return l.RetainedLost }, "%s retained in %s will be destroyed, and can then be neither found nor replayed.")
 	tell(func(l *Losses) int64 { return l.DeadLettered }, "%s in %s will be dead-lettered.")
 	tell(func(l *Losses) int64 { return l.AtRisk }, "%s in %s may be removed later by the new settings, unless consumed in time.")
 

@@ -59,7 +59,7 @@ func (c *call) runOrPreview(cmd *command) error {
 		c.printJSON(mustJSON(found))
 	default:
 		c.printPreview(found)
-		c.banner("Dry run: %d message(s) would be lost. Nothing was changed.", found.Lost)
+		c.banner("Dry run: nothing was changed.")
 	}
 	return nil
 }
@@ -117,7 +117,7 @@ func describeLosses(l *preview.Losses) (text string) {
 	for _, part := range []struct {
 		count int64
 		words string
-	}{{l.Lost, "lost"}, {l.DeadLettered, "dead-lettered"}, {l.AtRisk, "at risk"}} {
+	}{{l.Lost, "lost"}, {l.RetainedLost, "retained destroyed"}, {l.DeadLettered, "dead-lettered"}, {l.AtRisk, "at risk"}} {
 		if part.count > 0 {
 			text += fmt.Sprintf(", %d %s", part.count, part.words)
 		}

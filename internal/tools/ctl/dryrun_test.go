@@ -25,7 +25,7 @@ func TestDryRun(t *testing.T) {
   x-max-length: 500 -> 50
 queue "q" in vhost "/": altered, 30 lost
 30 messages in queue "q" will be lost for good.
-Dry run: 30 message(s) would be lost. Nothing was changed.
+Dry run: nothing was changed.
 `, r.run(0, "alter_queue", "q", "--arguments", `{"x-max-length":50}`, "--dry-run"))
 
 	for line, want := range map[string]string{
@@ -38,9 +38,9 @@ Dry run: 30 message(s) would be lost. Nothing was changed.
 		`clear_policy p`:                           `delete policy "p"`,
 		`clear_operator_policy p`:                  `delete operator policy "p"`,
 		`clear_global_parameter g`:                 `delete global parameter "g"`,
-		`delete_vhost /`:                           "80 message(s) would be lost",
+		`delete_vhost /`:                           "deleted, 80 lost",
 		`delete_user guest`:                        "1 connection will be closed",
-		`delete_user absent`:                       "0 message(s) would be lost",
+		`delete_user absent`:                       "nothing was changed",
 		`clear_password guest`:                     "No administrator will be left",
 		`set_user_tags guest`:                      "No administrator will be left",
 		`set_permissions_globally guest a b c`:     `read: ".*" -> "c"`,

@@ -105,6 +105,15 @@ uiTest("Purge counts the messages that wait for a retry", async (page) => {
   assert.equal(await depth(broker, "retried"), 0);
 });
 
+uiTest("clearing a policy tells of the retained messages that go with it", async (page) => {
+  await broker.api("PUT", path("policies", vhost, "remember"), { pattern: "^kept$", definition: { "retention-age": "1D" } });
+  await load(broker, "kept", 3, {});
+  await broker.api("DELETE", path("queues", vhost, "kept", "contents"));
+  await visit(page, "policies");
+  await press(row(page, "remember"), "Delete");
+  await decline(page, "Delete policy", '3 messages retained in queue "kept" will be destroyed');
+});
+
 uiTest("deleting a dead-letter exchange names its queues", async (page) => {
   await broker.api("PUT", path("exchanges", vhost, "dlx"), { type: "fanout" });
   await addQueue("payments", { "x-dead-letter-exchange": "dlx" });

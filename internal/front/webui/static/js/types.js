@@ -188,7 +188,7 @@
 /** @typedef {{kind: string, vhost?: string, name: string, reason: string}} Problem */
 /** @typedef {{old?: Table, new?: Table}} Values The settings that differ. */
 /** @typedef {Values & {action: string, kind: string, vhost?: string, name: string}} Change */
-/** @typedef {{messages_lost: number, may_be_more: boolean, consumers_cut_off: number}} Losses */
+/** @typedef {{messages_lost: number, retained_lost: number, may_be_more: boolean, consumers_cut_off: number}} Losses */
 /**
  * What a request would do.
  * @typedef {Losses & {

@@ -1,7 +1,7 @@
 // Shows what the broker says that a request would do.
 
 /** @import { Column } from "./table.js" */
-/** @import { Preview, Values } from "../types.js" */
+/** @import { Losses, Preview, Values } from "../types.js" */
 import { h } from "../lib/dom.js";
 import { count, fieldValue } from "../lib/format.js";
 import { code, muted } from "./layout.js";
@@ -16,7 +16,7 @@ const openRows = 3;
  * @param {Preview} preview
  */
 export function consequences(preview) {
-  const isGrave = preview.messages_lost > 0 || preview.may_be_more || preview.locks_out;
+  const isGrave = preview.messages_lost + preview.retained_lost > 0 || preview.may_be_more || preview.locks_out;
   return preview.consequences.length > 0 && banner(isGrave ? "bad" : "warn", preview.consequences.map((sentence) => h("p", {}, sentence)));
 }
 
@@ -32,7 +32,7 @@ export function previewView(preview) {
     section("Queues affected", preview.queues, [
       { title: "Name", cell: (row) => row.name },
       { title: "Effect", cell: (row) => [row.effect, oldAndNew(row)] },
-      { title: "Lost", numeric: true, cell: (row) => `${count(row.messages_lost)}${row.may_be_more ? " or more" : ""}` },
+      { title: "Lost", numeric: true, cell: lostFrom },
     ], preview.queue_count),
     section("Consumers cut off", preview.consumers, [
       { title: "Queue", cell: (row) => row.queue },
@@ -50,6 +50,11 @@ export function oldAndNew({ old: before = {}, new: after = {} }) {
   const keys = [...new Set([...Object.keys(before), ...Object.keys(after)])];
   return keys.length > 0 && h("ul", { class: "pairs" },
     keys.map((key) => h("li", { class: "name" }, muted(`${key}: `), shown(before, key), " → ", shown(after, key))));
+}
+
+/** @param {Losses} losses */
+function lostFrom({ messages_lost: lost, retained_lost: retained, may_be_more: mayBeMore }) {
+  return [`${count(lost)}${mayBeMore ? " or more" : ""}`, retained > 0 && h("div", { class: "muted" }, `and ${count(retained)} retained`)];
 }
 
 /** @param {{kind: string, name: string}} object */
