@@ -4,10 +4,10 @@ import "github.com/stowmq/stowmq/lazyqueue"
 
 // streamFigures are shown only for a stream queue.
 type streamFigures struct {
-	First    uint64 `json:"first_offset"`
-	Next     uint64 `json:"next_offset"`
-	Lag      uint64 `json:"consumer_lag"`
-	Segments int    `json:"segments"`
+	FirstOffset uint64 `json:"first_offset"`
+	NextOffset  uint64 `json:"next_offset"`
+	ConsumerLag uint64 `json:"consumer_lag"`
+	Segments    int    `json:"segments"`
 	// Readers counts consumers by the node that reads for them, which is always the leader.
 	Readers map[string]int `json:"readers"`
 }

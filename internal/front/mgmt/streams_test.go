@@ -14,8 +14,8 @@ func TestAStreamShowsItsOffsetsAndGivesNothingUp(t *testing.T) {
 	c.Send("", "log", "a", "b", "c")
 	c.Must(c.Qos(1, 0, false))
 	c.ReceiveAt(c.Subscribe("log", "", amqp.Table{"x-stream-offset": "first"}), 0, "a")
-	const figures = "queues/%2F/log?columns=type,messages,messages_unacknowledged,first_offset,next_offset,consumer_lag,segments"
-	const want = `{"type":"stream","messages":3,"messages_unacknowledged":0,"first_offset":0,"next_offset":3,"consumer_lag":2,"segments":1}`
+	const figures = "queues/%2F/log?columns=type,messages,messages_unacknowledged,first_offset,next_offset,consumer_lag,segments,lag"
+	const want = `{"type":"stream","messages":3,"messages_unacknowledged":0,"first_offset":0,"next_offset":3,"consumer_lag":2,"segments":1,"lag":0}`
 	r.wantJSON(figures, want)
 	r.want(400, "POST queues/%2F/log/get", take("1", "ack_requeue_false"))
 	r.want(400, "DELETE queues/%2F/log/contents", "")

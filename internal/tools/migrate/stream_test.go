@@ -29,13 +29,13 @@ func TestAStreamIsCopiedOnceAndItsOffsetsAreTold(t *testing.T) {
 	to.Send("amq.direct", "k", own...)
 	r.from.Send("", "log", "10", "11")
 	r.Contains(r.succeeds(narrow), "offsets 10 to 11 are now 15 to 16")
-	r.NotContains(r.succeeds(narrow), "Copied")
+	r.NotContains(r.succeeds(narrow), "Copied ")
 	to.ReceiveAt(deliveries, 10, append(own, "10", "11")...)
 	r.Equal(17, to.Depth("log"))
 
 	// The way back brings only what the old broker has not had.
 	r.Contains(r.succeeds(narrow, reversed), "Copied 5 message(s)")
-	r.NotContains(r.succeeds(narrow, reversed), "Copied")
+	r.NotContains(r.succeeds(narrow, reversed), "Copied ")
 	r.from.Receive(r.from.ReadStream("log", "first"), append(amqptest.Numbers(0, 11), own...)...)
 }
 

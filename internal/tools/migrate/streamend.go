@@ -13,9 +13,13 @@ import (
 	"github.com/stowmq/stowmq/internal/model/streamread"
 )
 
-// emptySilence is how long RabbitMQ must send nothing of a stream that it counts as empty.
-// Its count may be some seconds old.
-const emptySilence = 2 * time.Second
+const (
+	// emptySilence is how long RabbitMQ must send nothing of a stream that it counts as empty.
+	// Its count may be some seconds old.
+	emptySilence = 500 * time.Millisecond
+	// maxProbe is how long a stream's end is followed while publishers leave no lull.
+	maxProbe = 2 * time.Second
+)
 
 var errSilent = errors.New("the stream has messages and sends none")
 
@@ -70,10 +74,15 @@ func (s streamEnd) probe(ctx context.Context) (kept offsets, err error) {
 		return kept, err
 	}
 	// "last" is the start of the newest batch. Its end shows by a lull, unless publishers leave none.
-	began, patience := time.Now(), maxSilence
+	// The window is wide enough that no wait for an ack can pass for a lull.
+	var began time.Time
+	s.window, patience = math.MaxUint16/2, maxSilence
 	err = s.subscribe(ctx, "last", &patience, func(_ *amqp091.Delivery, offset int64) (bool, error) {
+		if kept.end == 0 {
+			began = time.Now()
+		}
 		kept.end, patience = offset+1, lull
-		return time.Since(began) < emptySilence, nil
+		return time.Since(began) < maxProbe, nil
 	})
 	if errors.Is(err, errSilent) && kept.end > 0 {
 		err = nil

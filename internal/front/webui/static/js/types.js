@@ -55,6 +55,7 @@
  * @typedef {Declared & Backlog & {
  *   state?: string, consumers?: number, busy_keys?: number, message_bytes?: number, oldest_message_age_ms?: number | null,
  *   consumer_details?: Consumer[], node: string, members?: string[], online?: string[], lag?: number, member_status?: Member[],
+ *   first_offset?: number, next_offset?: number, consumer_lag?: number,
  *   deduplication_ids?: number, duplicates_dropped?: number,
  * }} Queue
  */
