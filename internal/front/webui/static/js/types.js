@@ -162,7 +162,7 @@
  * @property {boolean} [slow]
  */
 
-/** @typedef {{uri: string, queue?: string, exchange?: string, routing_key?: string}} LinkEnd */
+/** @typedef {{uri: string, address?: string, queue?: string, exchange?: string, routing_key?: string}} LinkEnd */
 /**
  * A shovel or a federation link. It has figures only while it runs.
  * @typedef {Named & {

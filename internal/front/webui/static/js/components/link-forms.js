@@ -74,16 +74,17 @@ function brokerFields(hint, required) {
  */
 function shovelEnd(title, prefix, keyHint) {
   const broker = brokerFields("Leave it empty for this virtual host.", false);
-  const kind = selectField("Kind", [["queue", "Queue"], ["exchange", "Exchange"]]);
+  const kind = selectField("Kind", [["queue", "Queue"], ["exchange", "Exchange"], ["address", "AMQP 1.0 address"]]);
   const name = nameField("Queue or exchange", { required: true });
   const key = nameField("Routing key", {}, { kind: "text", hint: keyHint });
   key.element.hidden = true;
-  kind.control.addEventListener("change", () => (key.element.hidden = kind.value() === "queue"));
+  kind.control.addEventListener("change", () => (key.element.hidden = kind.value() !== "exchange"));
   const fields = [fieldRow(kind, name), key, ...broker.fields];
 
   /** @param {string} vhost */
   const value = (vhost) => ({
     [`${prefix}-uri`]: broker.value(localUri(vhost)),
+    [`${prefix}-protocol`]: kind.value() === "address" ? "amqp10" : undefined,
     [`${prefix}-${kind.value()}`]: name.value(),
     [`${prefix}-exchange-key`]: (!key.element.hidden && key.value()) || undefined,
   });

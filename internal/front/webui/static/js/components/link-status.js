@@ -59,15 +59,16 @@ function waitingOf({ backlog, pending = 0, unconfirmed = 0 }) {
 }
 
 /** @param {LinkEnd} end */
-function endOf({ uri, queue, exchange, routing_key: key }) {
+function endOf({ uri, address, queue, exchange, routing_key: key }) {
   if (!uri) return muted(missing);
   const local = /^amqps?:\/\/(?:\/(.*))?$/.exec(uri);
   const vhost = local && vhostIn(local[1]);
   let target;
-  if (queue !== undefined) target = vhost ? queueLink({ vhost, name: queue }) : queue;
+  if (address !== undefined) target = address;
+  else if (queue !== undefined) target = vhost ? queueLink({ vhost, name: queue }) : queue;
   else if (exchange !== undefined) target = vhost ? exchangeLink({ vhost, name: exchange }) : exchange || "(AMQP default)";
   else target = muted("Each message's own exchange");
-  const what = [exchange !== undefined && "exchange", key !== undefined && `key ${key}`, vhost ? `in ${vhost}` : uri];
+  const what = [address !== undefined && "AMQP 1.0", exchange !== undefined && "exchange", key !== undefined && `key ${key}`, vhost ? `in ${vhost}` : uri];
   return h("div", { class: "roomy" }, target, note(what.filter(Boolean).join(", ")));
 }
 
