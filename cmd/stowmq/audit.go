@@ -87,7 +87,7 @@ something was or may have been lost, and 1 if it could not be repaired.`,
 		switch {
 		case !report.Damaged():
 			return printReport(cmd, &report, "Lost", nil, "The data directory is sound. Nothing was changed.")
-		case len(report.Losses) == 0 && !report.Incomplete:
+		case len(report.Losses) == 0 && report.LostRetained+report.LostPages == 0 && !report.Incomplete:
 			return printReport(cmd, &report, "Lost", nil, "Repaired, with nothing lost. The broker can start.")
 		}
 		return printReport(cmd, &report, "Lost", errLost, "Repaired, with the losses above. The broker can start.")
@@ -152,6 +152,12 @@ func printReport(cmd *cobra.Command, report *store.Report, lossLabel string, out
 	for _, owner := range slices.Sorted(maps.Keys(lost)) {
 		fmt.Fprintf(out, "%s: %d message(s) of %s\n", lossLabel, lost[owner], terminal.Printable(owner))
 	}
+	if report.LostRetained > 0 {
+		fmt.Fprintf(out, "%s: %d retained message(s), which their queues had finished with\n", lossLabel, report.LostRetained)
+	}
+	if report.LostPages > 0 {
+		fmt.Fprintf(out, "%s: %d page(s) of endings, whose retained messages can no longer be found or replayed\n", lossLabel, report.LostPages)
+	}
 	if report.Incomplete {
 		fmt.Fprintln(out, `Incomplete: records are gone that nothing else describes, so more may be lost than is listed:
   a queue's newest messages, declarations, users, or acks, whose messages are then delivered again.
@@ -159,6 +165,9 @@ func printReport(cmd *cobra.Command, report *store.Report, lossLabel string, out
 	}
 	for _, path := range report.Kept {
 		fmt.Fprintln(out, "Kept:", path)
+	}
+	if report.Retained > 0 {
+		fmt.Fprintf(out, "Retained: %d readable message(s)\n", report.Retained)
 	}
 	var readable uint64
 	for stream, count := range report.Readable {

@@ -26,6 +26,9 @@ const (
 	// collectEvery limits the collections that are forced to see whether memory
 	// is in use or only garbage.
 	collectEvery = 500 * time.Millisecond
+	// Room is made once free disk is within diskMargin of its limit, which leaves
+	// the time to give files back while publishers go on.
+	diskMargin = 256 << 20
 )
 
 // Options configure a monitor.
@@ -34,6 +37,9 @@ type Options struct {
 	MemoryLimit, DiskFreeLimit int64
 	// FreeDisk measures the data directory's filesystem.
 	FreeDisk func() (uint64, error)
+	// MakeRoom, if not nil, gives up what is worth less than a publisher's message, to free
+	// so much disk. It returns true while some is on its way back.
+	MakeRoom func(bytes int64) bool
 	Logger   *slog.Logger
 }
 
@@ -167,6 +173,11 @@ func (m *Monitor) check() *Status {
 	// fails is caught by the store.
 	if free, err := o.FreeDisk(); err == nil {
 		s.DiskFree = int64(free)
+		isRoomComing := o.MakeRoom != nil && s.DiskFree-diskMargin < diskMark && o.MakeRoom(diskMark-s.DiskFree+diskMargin+diskMargin/4)
+		// Half of the limit may be used up in the wait for that room, but an alarm clears only when it is there.
+		if isRoomComing && !old.Disk {
+			diskMark /= 2
+		}
 		s.Disk = s.DiskFree < diskMark
 	}
 	m.status.Store(s)

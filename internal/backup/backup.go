@@ -1,4 +1,4 @@
-// Package backup takes the definitions and persistent messages of a running or a
+// Package backup takes the definitions and persistent messages, live and retained, of a running or a
 // stopped broker into an archive. It makes a data directory out of one, or puts one
 // of its queues into a running broker.
 //
@@ -159,7 +159,7 @@ func writeArchive(out io.Writer, manifest *archive.Manifest, scan scanner) error
 	if err != nil {
 		return err
 	}
-	err = scan(w.Add)
+	err = scan(archive.Visitor{Message: w.Add, Ended: w.AddEnded})
 	if err != nil {
 		_ = w.Finish(err) // the first error is the one that explains
 		return err
@@ -167,14 +167,23 @@ func writeArchive(out io.Writer, manifest *archive.Manifest, scan scanner) error
 	return w.Finish(nil)
 }
 
-func (b *Backup) scan(visit func(*archive.Message) error) error {
+func (b *Backup) scan(v archive.Visitor) error {
 	for _, p := range b.parts {
 		var refused error
-		err := p.scan(func(m *archive.Message) error {
-			if renumber(m, p.numbers) {
-				refused = visit(m)
-			}
-			return refused
+		err := p.scan(archive.Visitor{
+			Message: func(m *archive.Message) error {
+				if renumber(m, p.numbers) {
+					refused = v.Message(m)
+				}
+				return refused
+			},
+			Ended: func(e archive.Ended) error {
+				e.Stream = p.numbers[e.Stream]
+				if e.Stream != unwanted {
+					refused = v.Ended(e)
+				}
+				return refused
+			},
 		})
 		switch {
 		case refused != nil:

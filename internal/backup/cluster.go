@@ -137,8 +137,8 @@ func (s *Service) remotePart(ctx context.Context, node uint32, owners []topology
 		return nil, err
 	}
 	name := s.options.Broker.State().NodeName(node)
-	return &part{Manifest: r.Manifest, close: hangUp, scan: func(visit func(*archive.Message) error) error {
-		if err := r.Scan(visit); err != nil {
+	return &part{Manifest: r.Manifest, close: hangUp, scan: func(v archive.Visitor) error {
+		if err := r.Visit(v); err != nil {
 			return fmt.Errorf("node '%s': %w", name, err)
 		}
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// extract is one queue's messages, in an archive of their own. A backup proves sound
+// extract is one queue's live messages, in an archive of their own. A backup proves sound
 // only at its end, and by then no message of it must have reached a consumer.
 type extract struct {
 	// file has no name, so that not even a crash leaves it behind.
@@ -22,6 +22,8 @@ type extract struct {
 	// The first skip messages are not to be restored, and contents describes the rest.
 	skip int64
 	contents
+	// retained counts the messages that had ended, and are left out.
+	retained uint64
 }
 
 // contents is what decides whether a queue can keep some messages.
@@ -47,8 +49,12 @@ func (c *contents) add(m *message.Message) {
 func extractQueue(from *archive.Reader, q *topology.Queue, skip int64, dir string, mayGoOn func() error) (*extract, error) {
 	manifest := archive.Manifest{Taken: from.Taken, Definitions: []topology.Record{q}}
 	numbers := slices.Repeat([]int{unwanted}, len(from.Streams))
+	var retained uint64
 	for i, s := range from.Streams {
 		if s.Owner == q.Key() && s.Role != string(broker.RoleIDs) {
+			if s.Retained != nil {
+				retained, s.Retained = retained+s.Retained.Seqs.Len(), nil
+			}
 			numbers[i], manifest.Streams = len(manifest.Streams), append(manifest.Streams, s)
 		}
 	}
@@ -56,12 +62,13 @@ func extractQueue(from *archive.Reader, q *topology.Queue, skip int64, dir strin
 	if err != nil {
 		return nil, err
 	}
-	e := &extract{file: file, skip: skip}
+	e := &extract{file: file, skip: skip, retained: retained}
 	err = os.Remove(file.Name())
 	if err == nil {
-		err = writeArchive(file, &manifest, func(keep func(*archive.Message) error) error {
+		err = writeArchive(file, &manifest, func(keep archive.Visitor) error {
 			var view message.Message
 			return from.Scan(func(m *archive.Message) error {
+				m.Places = slices.DeleteFunc(m.Places, from.IsRetained)
 				if !renumber(m, numbers) {
 					return nil
 				}
@@ -74,7 +81,7 @@ func extractQueue(from *archive.Reader, q *topology.Queue, skip int64, dir strin
 				if err := mayGoOn(); err != nil {
 					return err
 				}
-				return keep(m)
+				return keep.Message(m)
 			})
 		})
 	}

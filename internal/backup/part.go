@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,8 +12,8 @@ import (
 	"github.com/stowmq/stowmq/internal/store/archive"
 )
 
-// scanner passes messages to visit, which may change them but not keep them.
-type scanner func(visit func(*archive.Message) error) error
+// scanner passes on messages, and after those of a stream its endings.
+type scanner func(archive.Visitor) error
 
 // part is one node's snapshot. Its definitions are the owners of its streams.
 type part struct {
@@ -44,19 +45,37 @@ func localPart(snap *broker.Snapshot) *part {
 			Owner: owned.Owner.Key(), Role: string(owned.Role),
 			End: state.Tail.End, Delivered: state.Delivered, Count: state.Live.Len(),
 		})
+		if endings := snap.Endings[i]; endings != nil {
+			p.Streams[i].Retained = &archive.Retained{Limits: endings.Limits, Seqs: endings.Seqs}
+		}
 	}
-	p.scan = func(visit func(*archive.Message) error) error {
+	p.scan = func(v archive.Visitor) error {
 		var m archive.Message
-		return snap.Scan(func(e *store.Entry, places []store.Place) error {
+		err := snap.Scan(func(e *store.Entry, places []store.Place) error {
 			m.Message, m.Time, m.Places = e.Message, e.Time, m.Places[:0]
 			for _, place := range places {
 				attempts := snap.States[place.Stream].Attempts[place.Seq]
 				m.Places = append(m.Places, archive.Place{Stream: place.Stream, Seq: place.Seq, Attempts: attempts.Count, NotBefore: attempts.NotBefore})
 			}
-			return visit(&m)
+			return v.Message(&m)
 		})
+		for i := 0; i < len(p.Streams) && err == nil; i++ {
+			if endings := snap.Endings[i]; endings != nil {
+				err = visitEndings(i, endings, v)
+			}
+		}
+		return err
 	}
 	return p
+}
+
+func visitEndings(stream int, endings *store.Endings, v archive.Visitor) error {
+	var refused error
+	err := endings.Each(func(e store.Ended) bool {
+		refused = v.Ended(archive.Ended{Stream: stream, First: e.First, Count: e.Count, BodyBytes: e.Bytes, Ending: e.Ending})
+		return refused == nil
+	})
+	return cmp.Or(refused, err)
 }
 
 // maxNamed is how many queues an error lists.

@@ -134,6 +134,10 @@ func (r *QueueRestore) restore(ctx context.Context, in io.Reader) (done Restored
 		done.Warnings = append(done.Warnings, "the messages have new offsets, and their age counts from their restore. Only the restore of a whole backup keeps those")
 	}
 	done.Warnings = append(done.Warnings, expiryWarnings(target.Options(), messages.expiring)...)
+	if messages.retained > 0 {
+		done.Warnings = append(done.Warnings, fmt.Sprintf(
+			"%d retained message(s) were left out: the queue had finished with them, and only a restore of the whole backup keeps them", messages.retained))
+	}
 	return done, err
 }
 

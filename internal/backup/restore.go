@@ -21,21 +21,23 @@ func Restore(in io.Reader, into store.Options, progress archive.Progress) (archi
 		return archive.Summary{}, err
 	}
 	return r.Summary(), store.Build(into, func(st *store.Store) error {
-		w := restorer{store: st, bytes: make([]byte, 0, batchBytes)}
-		if err := w.define(&r.Manifest); err != nil {
+		w := restorer{store: st, manifest: &r.Manifest, bytes: make([]byte, 0, batchBytes)}
+		if err := w.define(); err != nil {
 			return err
 		}
-		if err := r.ScanWithProgress(progress, w.add); err != nil {
+		if err := r.Visit(archive.Visitor{Message: r.WithProgress(progress, w.add), Ended: w.end}); err != nil {
 			return err
 		}
-		return w.finish(r.Streams)
+		return w.finish()
 	})
 }
 
 type restorer struct {
-	store   *store.Store
-	streams []*store.Stream
-	next    []uint64 // each stream's end, once the batch is committed
+	store     *store.Store
+	manifest  *archive.Manifest
+	streams   []*store.Stream
+	next      []uint64 // each stream's end, once the batch is committed
+	liveBytes []int64  // by stream
 
 	batch   store.Batch
 	steps   int
@@ -43,14 +45,15 @@ type restorer struct {
 	targets []*store.Stream
 }
 
-func (w *restorer) define(m *archive.Manifest) error {
+func (w *restorer) define() error {
+	m := w.manifest
 	for _, r := range m.Definitions {
 		broker.StoreDefinition(&w.batch, r)
 		if err := w.advance(1); err != nil {
 			return err
 		}
 	}
-	w.next = make([]uint64, len(m.Streams))
+	w.next, w.liveBytes = make([]uint64, len(m.Streams)), make([]int64, len(m.Streams))
 	first := 0 // of the streams of one owner and role
 	for i, s := range m.Streams {
 		w.streams = append(w.streams, w.store.NewStream(true))
@@ -59,6 +62,11 @@ func (w *restorer) define(m *archive.Manifest) error {
 		}
 		if err := broker.StoreStreams(&w.batch, m.Find(s.Owner), broker.Role(s.Role), w.streams[first:]); err != nil {
 			return fmt.Errorf("%w: %w", archive.ErrVersion, err)
+		}
+		for j, s := range m.Streams[first : i+1] {
+			if s.Retained != nil {
+				w.batch.Retain(s.Retained.Limits, w.streams[first+j])
+			}
 		}
 		if err := w.advance(i + 1 - first); err != nil {
 			return err
@@ -76,6 +84,9 @@ func (w *restorer) add(m *archive.Message) error {
 			w.batch.Skip(w.streams[p.Stream], p.Seq)
 		}
 		w.targets, w.next[p.Stream] = append(w.targets, w.streams[p.Stream]), p.Seq+1
+		if !w.manifest.IsRetained(p) {
+			w.liveBytes[p.Stream] += int64(len(m.Body))
+		}
 	}
 	// The reader's bytes last only for this call.
 	fits := len(w.bytes)+len(m.Route)+len(m.Props)+len(m.Body) <= batchBytes
@@ -99,8 +110,20 @@ func (w *restorer) keep(b []byte) []byte {
 	return w.bytes[len(w.bytes)-len(b):]
 }
 
-func (w *restorer) finish(streams []archive.Stream) error {
-	for i, s := range streams {
+func (w *restorer) end(e archive.Ended) error {
+	w.batch.End(w.streams[e.Stream], e.First, e.Count, e.BodyBytes, e.Ending)
+	return w.advance(1)
+}
+
+func (w *restorer) finish() error {
+	for i, s := range w.manifest.Streams {
+		if s.Retained != nil {
+			// A message whose ending the archive lacks must not be delivered again.
+			for seqs := range s.Retained.Seqs.All() {
+				w.batch.Settle(w.streams[i], seqs.First, seqs.End-seqs.First, 0)
+			}
+			w.batch.Recount(w.streams[i], w.liveBytes[i])
+		}
 		w.batch.Skip(w.streams[i], s.End)
 		w.batch.SetDelivered(w.streams[i], s.Delivered)
 		if err := w.advance(1); err != nil {

@@ -73,8 +73,9 @@ func (s *Stopped) Messages() map[string]uint64 {
 
 // Write is as for a Backup, and may be called once.
 func (s *Stopped) Write(out io.Writer, progress archive.Progress) error {
-	return writeArchive(out, &s.Manifest, func(visit func(*archive.Message) error) error {
-		return s.part.scan(s.WithProgress(progress, visit))
+	return writeArchive(out, &s.Manifest, func(v archive.Visitor) error {
+		v.Message = s.WithProgress(progress, v.Message)
+		return s.part.scan(v)
 	})
 }
 

@@ -98,6 +98,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	in.alarms = alarm.New(alarm.Options{
 		MemoryLimit: watermark, DiskFreeLimit: diskFreeLimit, Logger: s.Logger,
 		FreeDisk: func() (uint64, error) { return storage.FS.FreeSpace(cfg.DataDir) },
+		MakeRoom: in.broker.Store().MakeRoom,
 	})
 	tellStore := func() { in.broker.Store().SetLowDisk(in.alarms.Status().Disk) }
 	tellStore()

@@ -14,6 +14,8 @@ import (
 type Endings struct {
 	// Seqs are the retained messages that the view is about.
 	Seqs rangeset.Set
+	// Limits are those of the stream, if there are any Seqs.
+	Limits retention.Limits
 	// Damaged counts the pages that could not be read, whose endings have been left out.
 	Damaged int64
 
@@ -42,7 +44,7 @@ func (st *Stream) endings(first, end uint64, filter retention.Filter) *Endings {
 		return ok && filter.Overlaps(c.earliest, c.latest)
 	}
 	j := &st.retention.journal
-	v.pages = j.pages
+	v.pages, v.Limits = j.pages, st.retention.limits
 	for i := range j.chapters {
 		if isWanted(&j.chapters[i]) {
 			v.chapters = append(v.chapters, j.chapters[i])

@@ -7,6 +7,16 @@ import (
 
 // This file gives up retained messages when the disk is short.
 
+// shedWarnEvery is how often a shortage that lasts is logged.
+const shedWarnEvery = 10 * time.Second
+
+// shedding is guarded by the trimmer's mutex.
+type shedding struct {
+	// exhaustedAt is when all that was retained was last not enough.
+	exhaustedAt time.Time
+	warnedAt    time.Time
+}
+
 // MakeRoom tries to free so much disk by forgetting retained messages, the oldest of all streams first.
 // It returns false if there are none. Otherwise the disk comes back in the background, and until
 // it has, further calls only return true. It waits for the disk, but only to read endings.
@@ -17,25 +27,33 @@ func (s *Store) MakeRoom(diskBytes int64) (isUnderWay bool) {
 	_ = s.attempt(&s.trimmer, func() error { // the caller sees a failure by the disk that it still lacks
 		streams := s.retainingStreams()
 		has := RetainedIn(streams)
-		if has.Count == 0 {
+		// Consumers go on while the disk is full of other things, and each of their acks is not worth a checkpoint.
+		if has.Count == 0 || time.Since(s.shedding.exhaustedAt) < choreInterval {
 			return nil
 		}
 		gone, err := s.forgetOldest(streams, s.bodyBytesFor(diskBytes))
-		if gone.Count > 0 {
-			s.shedMessages.Add(gone.Count)
-			s.opts.Logger.Warn("Disk is short, so the oldest retained messages are dropped before their time",
-				"messages", gone.Count, "bytes", gone.Bytes, "oldest", time.UnixMilli(gone.Oldest), "left", has.Count-gone.Count)
-		}
+		s.noteShed(gone, has)
 		isUnderWay = err == nil
 		s.makingRoom.Store(isUnderWay)
 		return err
 	})
-	s.trimmer.wake()
+	if isUnderWay {
+		s.trimmer.wake()
+	}
 	return isUnderWay
 }
 
-// Retained describes the retained messages of all streams.
-func (s *Store) Retained() Retained { return RetainedIn(s.retainingStreams()) }
+func (s *Store) noteShed(gone, had Retained) {
+	total := s.shedMessages.Add(gone.Count)
+	if gone.Count >= had.Count {
+		s.shedding.exhaustedAt = time.Now()
+	}
+	if gone.Count > 0 && time.Since(s.shedding.warnedAt) >= shedWarnEvery {
+		s.shedding.warnedAt = time.Now()
+		s.opts.Logger.Warn("Disk is short, so the oldest retained messages are dropped before their time",
+			"messages", gone.Count, "bytes", gone.Bytes, "oldest", time.UnixMilli(gone.Oldest), "left", max(had.Count-gone.Count, 0), "since_start", total)
+	}
+}
 
 // bodyBytesFor estimates how much must be forgotten to free some disk, beyond what files that hold nothing will.
 func (s *Store) bodyBytesFor(diskBytes int64) int64 {

@@ -146,6 +146,7 @@ type Store struct {
 	// forgotten is the size of the retained messages that have gone since freeDisk.
 	forgotten    atomic.Int64
 	shedMessages atomic.Int64
+	shedding     shedding
 	makingRoom   atomic.Bool // a freeDisk is due or under way
 }
 

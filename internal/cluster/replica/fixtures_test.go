@@ -21,8 +21,8 @@ func TestFixtureLogsHoldEveryOperation(t *testing.T) {
 	defer reader.Close()
 	groups, err := consensus.Stored(st)
 	require.NoError(t, err)
-	// Only snapshots have opSkip, and they are not stored. An opClose is erased with its queue.
-	logged := map[opcode]bool{opSkip: true, opClose: true}
+	// Only snapshots have opSkip and opRecount, and they are not stored. An opClose is erased with its queue.
+	logged := map[opcode]bool{opSkip: true, opRecount: true, opClose: true}
 	for _, g := range groups {
 		if _, isQueue := st.Get(streamsKey(g.Group)); !isQueue {
 			continue

@@ -74,6 +74,7 @@ type queueFigures struct {
 	MessageStats    counters `json:"message_stats"`
 	*deduplicationFigures
 	*streamFigures
+	*retentionFigures
 	residence
 }
 
@@ -217,6 +218,7 @@ func (s *queueReader) viewQueue(q *queue.Queue) queueView {
 	if q.Definition().IsStream() {
 		view.streamFigures = viewStream(&r.Stats, view.Node)
 	}
+	view.retentionFigures = viewRetention(q, &r.Stats)
 	if q.Options().Deduplication.On() {
 		ids := q.Deduplication()
 		view.deduplicationFigures = &deduplicationFigures{ids.IDs, ids.Duplicates}

@@ -100,6 +100,8 @@ func (s *scrape) writeHeadTimestamps() {
 func (s *scrape) writeOwnQueueFigures() {
 	summedServed(s, "rabbitmq_queue_messages_delayed", func(q *queueReading) int64 { return q.Waiting.Count }, "Messages waiting for a retry.")
 	summedServed(s, "stowmq_queue_dead_letters_held", func(q *queueReading) int64 { return q.DeadLetters.Count }, "Dead letters that wait for a route, for room or for a node.")
+	summedServed(s, "stowmq_queue_messages_retained", func(q *queueReading) int64 { return q.Retained.Count }, "Messages that have ended and are kept.")
+	summedServed(s, "stowmq_queue_messages_retained_bytes", func(q *queueReading) int64 { return q.Retained.Bytes }, "Size of their bodies.")
 	summedServed(s, "stowmq_queue_deduplication_ids", func(q *queueReading) int { return q.queue.Deduplication().IDs }, "Ids held to recognise duplicates.")
 	s.unknownIf(s.missesQueues(), func() {
 		folded(s, "stowmq_queue_oldest_message_age_seconds", s.served(), (*queueReading).age, highest, "Age of the oldest ready message.")

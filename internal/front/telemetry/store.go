@@ -35,5 +35,6 @@ func (s *scrape) writeStore() {
 	single(s, "stowmq_store_written_bytes_total", stats.WrittenBytes, "Bytes written by commits and compactions.")
 	single(s, "stowmq_store_checkpoints_total", stats.Checkpoints, "Checkpoints written.")
 	single(s, "stowmq_store_compactions_total", stats.Compactions, "Compactions finished.")
+	single(s, "stowmq_retained_messages_dropped_early_total", stats.ShedMessages, "Retained messages dropped before their time because disk was short.")
 	single(s, "stowmq_store_damaged_blocks_total", stats.DamagedBlocks, "Blocks that failed their checksum.")
 }

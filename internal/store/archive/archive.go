@@ -7,7 +7,7 @@
 //
 //	kind u8 | payload length | payload
 //
-// in the order header, definitions, streams, messages, end. Numbers are uvarints
+// in the order header, definitions, streams, messages and endings, end. Numbers are uvarints
 // unless a width is given, and a string is its length and its bytes.
 //
 // A Writer or a Reader belongs to one goroutine at a time, and holds the manifest
@@ -27,8 +27,8 @@ import (
 
 const (
 	magic = "StowMQbk"
-	// Version is the format that this release writes. The first has the same layout, and is read too. But the
-	// release that knows only that one would misread messages of AMQP 1.0 and stream queues.
+	// Version is the format that this release writes. The first has the same layout without retained messages, and is read too.
+	// The release that knows only that one would also misread messages of AMQP 1.0 and stream queues.
 	Version = 2
 	// maxRecord has room for the largest message that a broker can be set to take.
 	maxRecord = 1 << 30
@@ -39,12 +39,14 @@ type recordKind uint8
 const (
 	kindHeader     recordKind = iota + 1 // time in Unix ms | source | release | definitions | streams
 	kindDefinition                       // a topology record in its stored form
-	kindStream                           // owner | role | end | delivered | count
+	kindStream                           // owner | role | end | delivered | count | any Retained
 	// kindMessage: time in Unix ms | TTL+1 | number of places | places | route | props | the rest is the body.
 	// A place is stream | seqs skipped since that stream's last message | attempts | not before.
 	kindMessage
 	// kindEnd: entries | body bytes | failure. The CRC32C of all before it follows, as a little-endian u32.
 	kindEnd
+	// kindEnded: stream | first | count | body bytes | retention.Ending's code | time. It follows that stream's messages.
+	kindEnded
 	kindLimit
 )
 
@@ -86,8 +88,10 @@ type Stream struct {
 	Owner, Role string
 	// End is the seq of its next entry, and those below Delivered may have been delivered.
 	End, Delivered uint64
-	// Count is how many of its entries the archive holds.
+	// Count is how many live entries of it the archive holds.
 	Count uint64
+	// Retained is nil unless it has entries that have ended.
+	Retained *Retained
 }
 
 // Message is stored once, and is an entry of each stream that it has a place in.

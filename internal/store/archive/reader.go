@@ -139,6 +139,9 @@ func (r *Reader) readStream() error {
 	}
 	s := Stream{Owner: string(f.Bytes()), Role: string(f.Bytes()), End: f.UpTo(maxNumber)}
 	s.Delivered, s.Count = f.UpTo(s.End), f.UpTo(s.End)
+	if f.More() {
+		s.Retained = decodeRetained(&f, s.End)
+	}
 	if !f.Complete() || r.Find(s.Owner) == nil {
 		return damaged("stream %d is malformed", len(r.Streams))
 	}
@@ -146,9 +149,19 @@ func (r *Reader) readStream() error {
 	return nil
 }
 
-// Scan passes each message to visit, which may change it but not keep it, and
-// then checks that the archive is whole. It may be called once.
+// Visitor takes what follows a manifest. It may change a message, but not keep it.
+type Visitor struct {
+	Message func(*Message) error
+	Ended   func(Ended) error
+}
+
+// Scan is Visit for one that needs no endings.
 func (r *Reader) Scan(visit func(*Message) error) error {
+	return r.Visit(Visitor{Message: visit, Ended: func(Ended) error { return nil }})
+}
+
+// Visit passes on each message and ending, and then checks that the archive is whole. It may be called once.
+func (r *Reader) Visit(v Visitor) error {
 	var m Message
 	for {
 		kind, f, err := r.record()
@@ -157,11 +170,19 @@ func (r *Reader) Scan(visit func(*Message) error) error {
 			return err
 		case kind == kindEnd:
 			return r.checkEnd(f)
-		case kind != kindMessage || !r.parseMessage(f, &m):
+		case kind == kindEnded:
+			e, ok := r.parseEnded(f)
+			if !ok {
+				return damaged("an ending after entry %d is malformed", r.totals.entries)
+			}
+			err = v.Ended(e)
+		case kind == kindMessage && r.parseMessage(f, &m):
+			r.totals.add(&m)
+			err = v.Message(&m)
+		default:
 			return damaged("the record after entry %d is malformed", r.totals.entries)
 		}
-		r.totals.add(&m)
-		if err := visit(&m); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -179,7 +200,10 @@ func (r *Reader) parseMessage(f codec.Decoder, m *Message) bool {
 		if p.Seq >= r.Streams[i].End {
 			return false
 		}
-		read.next, read.count = p.Seq+1, read.count+1
+		read.next = p.Seq + 1
+		if !r.IsRetained(p) {
+			read.count++
+		}
 		m.Places = append(m.Places, p)
 	}
 	m.Route, m.Props = f.Bytes(), f.Bytes()

@@ -18,11 +18,17 @@ type Summary struct {
 	// Messages counts those of histories and delayed exchanges too, and one that
 	// is in several queues once for each.
 	Messages uint64 `json:"messages"`
+	// Retained counts those that had ended, which are not among the Messages.
+	Retained uint64 `json:"retained,omitzero"`
 }
 
 func (s Summary) String() string {
-	return fmt.Sprintf("%s message(s) and %s queue(s) of %s, as of %s",
-		humanize.Comma(int64(s.Messages)), humanize.Comma(int64(s.Queues)), s.Source, s.Taken.Format(time.RFC3339))
+	var retained string
+	if s.Retained > 0 {
+		retained = ", " + humanize.Comma(int64(s.Retained)) + " retained one(s)"
+	}
+	return fmt.Sprintf("%s message(s)%s and %s queue(s) of %s, as of %s",
+		humanize.Comma(int64(s.Messages)), retained, humanize.Comma(int64(s.Queues)), s.Source, s.Taken.Format(time.RFC3339))
 }
 
 // Summary describes the archive that m begins.
@@ -37,6 +43,9 @@ func (m *Manifest) Summary() Summary {
 		if stream.Role == roleMessages {
 			s.Messages += stream.Count
 		}
+		if stream.Retained != nil {
+			s.Retained += stream.Retained.Seqs.Len()
+		}
 	}
 	return s
 }
@@ -48,14 +57,10 @@ const roleMessages = "messages"
 // start, and after each. It must be quick.
 type Progress func(done, total uint64)
 
-// ScanWithProgress is Scan with a listener.
-func (r *Reader) ScanWithProgress(progress Progress, visit func(*Message) error) error {
-	return r.Scan(r.WithProgress(progress, visit))
-}
-
 // WithProgress returns visit, with a listener, for the messages of the archive that m begins.
 func (m *Manifest) WithProgress(progress Progress, visit func(*Message) error) func(*Message) error {
-	done, total := uint64(0), m.Summary().Messages
+	summary := m.Summary()
+	done, total := uint64(0), summary.Messages+summary.Retained
 	progress(done, total)
 	return func(message *Message) error {
 		for _, place := range message.Places {
@@ -74,5 +79,5 @@ func Verify(in io.Reader, progress Progress) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	return r.Summary(), r.ScanWithProgress(progress, func(*Message) error { return nil })
+	return r.Summary(), r.Scan(r.WithProgress(progress, func(*Message) error { return nil }))
 }

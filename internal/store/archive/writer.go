@@ -39,7 +39,8 @@ func NewWriter(out io.Writer, m *Manifest) (*Writer, error) {
 		w.record(kindDefinition, topology.Encode(r), nil)
 	}
 	for _, s := range m.Streams {
-		w.record(kindStream, codec.AppendUvarints(codec.AppendBytes(codec.AppendBytes(nil, s.Owner), s.Role), s.End, s.Delivered, s.Count), nil)
+		fields := codec.AppendUvarints(codec.AppendBytes(codec.AppendBytes(nil, s.Owner), s.Role), s.End, s.Delivered, s.Count)
+		w.record(kindStream, s.Retained.append(fields), nil)
 	}
 	if w.err != nil {
 		return nil, w.err

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/stowmq/stowmq/internal/model/retention"
 )
 
 const (
@@ -27,9 +29,10 @@ type model struct {
 }
 
 type modelQueue struct {
-	durable, quorum, prioritised, deadLetters bool
+	durable, quorum, prioritised, deadLetters, retains bool
 	// entries are the ready and held messages, in order of delivery.
-	entries []*entry
+	entries  []*entry
+	retained []ended
 }
 
 type exchange struct {
@@ -61,7 +64,7 @@ func labelOf(id, body []byte) string {
 
 func newModel() *model {
 	return &model{
-		queues:    map[string]modelQueue{deadQueue: {durable: true}},
+		queues:    map[string]modelQueue{deadQueue: {durable: true, retains: true}},
 		exchanges: map[string]exchange{},
 		bindings:  map[binding]bool{},
 		settings:  map[string]string{},
@@ -77,6 +80,7 @@ func (m *model) durablePart() *model {
 	for name, q := range m.queues {
 		if q.durable {
 			q.entries = slices.DeleteFunc(slices.Clone(q.entries), func(e *entry) bool { return !q.stores(e.letter) })
+			q.retained = slices.DeleteFunc(slices.Clone(q.retained), func(e ended) bool { return !q.stores(e.letter) })
 			kept.queues[name] = q
 		}
 	}
@@ -100,7 +104,7 @@ func (m *model) durablePart() *model {
 func (m *model) equal(other *model) bool {
 	return maps.Equal(m.settings, other.settings) && maps.Equal(m.bindings, other.bindings) &&
 		maps.EqualFunc(m.queues, other.queues, func(a, b modelQueue) bool {
-			return a.deadLetters == b.deadLetters && slices.Equal(a.entries, b.entries)
+			return a.deadLetters == b.deadLetters && slices.Equal(a.entries, b.entries) && slices.Equal(a.retained, b.retained)
 		}) &&
 		maps.EqualFunc(m.exchanges, other.exchanges, func(a, b exchange) bool {
 			return a.durableHistory == b.durableHistory && slices.Equal(a.history, b.history)
@@ -147,8 +151,13 @@ func (m *model) bind(b binding) {
 	}
 }
 
-func (m *model) discard(name string, gone func(*entry) bool) {
+func (m *model) discard(name string, outcome retention.Outcome, gone func(*entry) bool) {
 	q := m.queues[name]
+	for _, e := range q.entries {
+		if q.retains && gone(e) {
+			q.retained = append(q.retained, ended{e.letter, outcome})
+		}
+	}
 	q.entries = slices.DeleteFunc(q.entries, gone)
 	m.queues[name] = q
 }
@@ -175,6 +184,7 @@ func (m *model) things() map[string]string {
 			labels = append(labels, e.label)
 		}
 		things["queue "+name] = strings.Join(labels, " ")
+		things["retained by "+name] = q.describeRetained()
 		things["dead-lettering of "+name] = fmt.Sprint(q.deadLetters)
 	}
 	for name, x := range m.exchanges {

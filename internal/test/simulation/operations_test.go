@@ -14,6 +14,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/event"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -206,7 +207,14 @@ func consume(f *broker.Fetched) string {
 }
 
 func (l *life) settle(batch *queue.Batch, h hold, answer lazyqueue.Answer) {
-	l.model.discard(h.queue, func(e *entry) bool { return e == h.entry })
+	outcome := retention.Acked
+	if answer == lazyqueue.Reject {
+		outcome = retention.Dropped
+		if l.model.deadLetters(h.queue) {
+			outcome = retention.DeadLettered
+		}
+	}
+	l.model.discard(h.queue, outcome, func(e *entry) bool { return e == h.entry })
 	h.subscription.Answer(batch, answer, []lazyqueue.Ref{h.ref})
 }
 
@@ -253,7 +261,7 @@ func (l *life) reject() error {
 func (l *life) purge() error {
 	name := anyOf(l.rng, l.model.queues)
 	before := len(l.model.queues[name].entries)
-	l.model.discard(name, func(e *entry) bool { return !l.isHeld(e) })
+	l.model.discard(name, retention.Purged, func(e *entry) bool { return !l.isHeld(e) })
 	l.record()
 	count, err := l.client.Purge(name)
 	// Once reads fail, a queue sets messages aside for a repair, and a purge does not claim those.
@@ -273,7 +281,7 @@ func (l *life) declareQueue() error {
 	name := l.name("q", 5)
 	q, exists := l.model.queues[name]
 	if !exists {
-		q = modelQueue{durable: !l.oneIn(5), prioritised: l.oneIn(4), deadLetters: l.oneIn(2)}
+		q = modelQueue{durable: !l.oneIn(5), prioritised: l.oneIn(4), deadLetters: l.oneIn(2), retains: l.oneIn(2)}
 		q.quorum = q.durable && l.oneIn(5)
 		l.model.queues[name] = q
 	}
@@ -281,6 +289,9 @@ func (l *life) declareQueue() error {
 	if q.quorum {
 		args.Set("x-queue-type", amqp.String("quorum"))
 		args.Set("x-delivery-limit", amqp.Int32(1000))
+	}
+	if q.retains {
+		args = append(args, retainAll)
 	}
 	if q.prioritised {
 		args.Set("x-max-priority", amqp.Int32(maxPriority))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/retention"
 )
 
 // browse leaves the model alone, so every other check shows that it has no effect.
@@ -46,7 +47,7 @@ func (l *life) redrive() error {
 	var want int64
 	for _, e := range slices.Clone(l.model.queues[deadQueue].entries) {
 		if _, exists := l.model.queues[e.diedIn]; exists && want < r.Limit && !l.isHeld(e) && (r.Origin == "" || r.Origin == e.diedIn) {
-			l.model.discard(deadQueue, func(other *entry) bool { return other == e })
+			l.model.discard(deadQueue, retention.Removed, func(other *entry) bool { return other == e })
 			l.model.enqueue(e.diedIn, e.letter)
 			want++
 		}

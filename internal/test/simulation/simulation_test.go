@@ -107,7 +107,7 @@ func (sim *simulation) open(fsys vfs.FS) (*broker.Broker, *broker.Client, error)
 	return sim.openWith(fsys, broker.Options{Seed: func(plan *topology.Plan) error {
 		return cmp.Or(
 			plan.Put(&topology.VHost{Name: vhost}),
-			plan.Put(&topology.Queue{VHost: vhost, Name: deadQueue, Durable: true}),
+			plan.Put(&topology.Queue{VHost: vhost, Name: deadQueue, Durable: true, Arguments: topology.Arguments{retainAll}}),
 		)
 	}})
 }
@@ -325,6 +325,8 @@ func takeInventory(b *broker.Broker, client *broker.Client) (found inventory, er
 		case *topology.Binding:
 			found.things[binding{r.Source, r.Destination}.String()] = ""
 		case *topology.Queue:
+			retained, readErr := readRetained(b.Queue(vhost, r.Name))
+			found.things["retained by "+r.Name], err = retained, cmp.Or(err, readErr)
 			found.things["queue "+r.Name] = drain(r.Name)
 			_, deadLetters := r.Arguments.Table().Get("x-dead-letter-exchange")
 			found.things["dead-lettering of "+r.Name] = fmt.Sprint(deadLetters)

@@ -16,6 +16,7 @@ var queueListing = listing{
 		message_bytes_unacknowledged message_bytes_persistent consumers exclusive_consumer_tag
 		single_active_consumer_tag oldest_message_age_ms leader members online node lag
 		memory consumer_capacity consumer_utilisation deduplication_ids duplicates_dropped first_offset next_offset consumer_lag segments
+		messages_retained message_bytes_retained oldest_retained_age_ms retention_age_ms retention_bytes
 		pid=name owner_pid exclusive_consumer_pid head_message_timestamp
 		messages_ram messages_ready_ram messages_unacknowledged_ram message_bytes_ram disk_reads disk_writes`,
 	flags: func(f *pflag.FlagSet) {

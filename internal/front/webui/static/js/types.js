@@ -57,6 +57,8 @@
  *   consumer_details?: Consumer[], node: string, members?: string[], online?: string[], lag?: number, member_status?: Member[],
  *   first_offset?: number, next_offset?: number, consumer_lag?: number,
  *   deduplication_ids?: number, duplicates_dropped?: number,
+ *   messages_retained?: number, message_bytes_retained?: number, oldest_retained_age_ms?: number,
+ *   retention_age_ms?: number, retention_bytes?: number,
  * }} Queue
  */
 /** @typedef {{node: string, state: string, lag?: number}} Member */

@@ -15,6 +15,8 @@ const settings = [
   { key: "max-priority", label: "Pri", meaning: "Highest priority" },
   { key: "single-active-consumer", label: "SAC", meaning: "Single active consumer" },
   { key: "message-deduplication", label: "Dedup", meaning: "Drops duplicates" },
+  { key: "retention-age", label: "Ret", meaning: "Retains finished messages for" },
+  { key: "retention-bytes", label: "Ret B", meaning: "Most bytes of retained messages" },
   { key: "alternate-exchange", label: "AE", meaning: "Alternate exchange", isExchange: true },
 ];
 

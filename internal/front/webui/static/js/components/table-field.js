@@ -48,6 +48,8 @@ export const queueSettings = [
   ["Deduplication", "message-deduplication", "Boolean"],
   ["Deduplication window (ms)", "cache-ttl", "Number"],
   ["Deduplication ids", "cache-size", "Number"],
+  ["Retention age (such as 7D)", "retention-age", "String"],
+  ["Retention bytes", "retention-bytes", "Number"],
   ["Auto expire (ms)", "expires", "Number"],
 ];
 

@@ -74,7 +74,7 @@ export function queuePage(lifetime, vhost, name) {
         const isStream = queue.type === "stream";
         for (const part of Object.values(notForStreams)) if (part) part.hidden = isStream;
         alterStream.hidden = !isStream;
-        update(headline, (isStream ? streamFigures : headlineFigures)(queue), deduplicationFigures(queue));
+        update(headline, (isStream ? streamFigures : headlineFigures)(queue), deduplicationFigures(queue), retentionFigures(queue));
         update(settings, settingFacts(queue));
         members.show(queue.member_status ?? []);
         membersCard.hidden = !queue.member_status;
@@ -107,9 +107,19 @@ function deduplicationFigures(queue) {
 }
 
 /** @param {Queue} queue */
+function retentionFigures(queue) {
+  if (queue.messages_retained === undefined) return [];
+  const oldest = queue.oldest_retained_age_ms;
+  const reach = oldest === undefined ? "kept after they end" : `${bytes(queue.message_bytes_retained)}, from the last ${milliseconds(oldest)}`;
+  return tiles([["Retained", count(queue.messages_retained), reach]]);
+}
+
+/** @param {Queue} queue */
 function settingFacts(queue) {
+  const retention = [queue.retention_age_ms && `for ${milliseconds(queue.retention_age_ms)}`, queue.retention_bytes && `up to ${bytes(queue.retention_bytes)}`];
   return facts([
     ["Node", queue.node],
+    ["Retains", retention.filter(Boolean).join(", ") || undefined],
     ["Busy keys", queue.busy_keys ? count(queue.busy_keys) : undefined],
     ...declaredFacts(queue),
   ]);
