@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	retainedMetric = "stowmq_queue_messages_retained"
+	retainedMetric = `stowmq_queue_messages_retained\{vhost="/",queue="orders"\}`
 	shedWarning    = "the oldest retained messages are dropped"
 )
 
