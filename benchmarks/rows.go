@@ -54,6 +54,8 @@ func allRows() []row {
 	listener := orders.InBatches(10)
 	listener.Body, listener.Prefetch, listener.AckBatch = loadgen.BodyJSON, 10, 1
 	ackEach, topic, json, large, slow, fast := orders, orders, orders, orders, orders, orders
+	retained := orders
+	retained.MessageIDs, retained.RetentionBytes = true, 256<<20
 	json.Body = loadgen.BodyJSON
 	large.Size = 100_000
 	ackEach.AckBatch = 1
@@ -84,6 +86,7 @@ func allRows() []row {
 		leanRow("orders-100kB", groupVariants, large),
 		leanRow("orders-ack-each", groupVariants, ackEach),
 		leanRow("orders-topic", groupVariants, topic),
+		leanRow("orders-retained", groupVariants, retained),
 		leanRow("orders-10k", groupLatency, slow),
 		leanRow("orders-100k", groupLatency, fast),
 		compacting,

@@ -16,10 +16,13 @@ const leanWriteSize = 256 << 10
 // leanDriver works on whole socket buffers with the broker's own codec.
 type leanDriver struct{ endpoint }
 
-// appendHeader appends the content header frame that every message has.
+// appendHeader appends the content header frame that every message has. A message id is last in it, before the frame's end.
 func (p *plan) appendHeader(dst []byte) []byte {
 	var properties amqp.Properties
 	properties.SetDeliveryMode(p.deliveryMode())
+	if p.MessageIDs {
+		properties.SetText(amqp.PropMessageID, []byte(blankID))
+	}
 	return amqp.AppendContentHeader(dst, leanChannel, uint64(p.Size), properties.Append(nil))
 }
 
@@ -63,7 +66,7 @@ func (s *leanSender) encode(from, to uint64) []byte {
 	p, out, turn := s.publisher, s.out[:0], int(from%uint64(len(s.heads)))
 	seq := from
 	if len(s.heads) == 1 && p.Size <= s.frameMax-amqp.FrameOverhead {
-		// Messages differ only in their bodies, so the frames that earlier batches
+		// Messages differ only in their ids and bodies, so the frames that earlier batches
 		// left in the buffer serve again.
 		bodyAt := len(s.heads[0]) + amqp.FrameHeaderSize
 		for size := bodyAt + p.Size + 1; seq < to && len(out) < len(s.out); seq++ {
@@ -72,11 +75,17 @@ func (s *leanSender) encode(from, to uint64) []byte {
 				copy(body, p.bodies.template(p.id, seq))
 			}
 			p.stamp(body, seq)
+			if p.MessageIDs {
+				p.putID(s.out[:len(out)+len(s.heads[0])-1], seq)
+			}
 			out = out[:len(out)+size]
 		}
 	}
 	for ; seq < to; seq++ {
 		out = append(out, s.heads[turn]...)
+		if p.MessageIDs {
+			p.putID(out[:len(out)-1], seq)
+		}
 		bodyAt := len(out) + amqp.FrameHeaderSize
 		out = amqp.AppendBody(out, leanChannel, p.bodies.template(p.id, seq), s.frameMax)
 		p.stamp(out[bodyAt:], seq) // the smallest frame still holds the whole stamp
@@ -128,7 +137,7 @@ type leanReceiver struct {
 	consumer *consumer
 	acks     []byte
 	// usual is the frames of a first delivery whose body fits one frame, or nil
-	// if none does. Only the tag and the body differ between such deliveries.
+	// if none does. Only the tag, the id and the body differ between such deliveries.
 	usual []byte
 
 	// The delivery under way, which may span reads.
@@ -173,8 +182,13 @@ func (r *leanReceiver) takeUsual(unread []byte) (rest []byte) {
 	}
 	usual, end := r.usual, len(r.usual)-1
 	bodyAt := end - r.consumer.Size
+	sameTo := bodyAt
+	if r.consumer.MessageIDs {
+		sameTo -= idDigits + amqp.FrameOverhead // what follows the id is the end of one frame and the start of the next
+	}
 	for len(unread) > end && unread[end] == usual[end] &&
-		[tagAt]byte(unread) == [tagAt]byte(usual) && bytes.Equal(unread[tagAt+8:bodyAt], usual[tagAt+8:bodyAt]) {
+		[tagAt]byte(unread) == [tagAt]byte(usual) && bytes.Equal(unread[tagAt+8:sameTo], usual[tagAt+8:sameTo]) &&
+		[amqp.FrameOverhead]byte(unread[bodyAt-amqp.FrameOverhead:]) == [amqp.FrameOverhead]byte(usual[bodyAt-amqp.FrameOverhead:]) {
 		if r.consumer.deliver(unread[bodyAt:end], false) {
 			r.ack(binary.BigEndian.Uint64(unread[tagAt:]))
 		}

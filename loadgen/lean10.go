@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -125,8 +126,9 @@ func (d lean10Driver) openSender(ctx context.Context, p *publisher) (sender, err
 		head := amqp10.BeginComposite(nil, amqp10.DescriptorHeader).Bool(p.Persistent).End()
 		if len(p.keys) == 1 {
 			cfg.Address = p.address(key)
-		} else {
-			head = amqp10.BeginComposite(head, amqp10.DescriptorProperties).Null().Null().String(p.address(key)).End()
+		}
+		if len(p.keys) > 1 || p.MessageIDs {
+			head = p.appendProperties10(head, key)
 		}
 		s.heads = append(s.heads, amqp10.AppendBinaryHead(amqp10.AppendDescriptor(head, amqp10.DescriptorData), p.Size))
 	}
@@ -136,6 +138,20 @@ func (d lean10Driver) openSender(ctx context.Context, p *publisher) (sender, err
 		return nil, err
 	}
 	return s, nil
+}
+
+// appendProperties10 appends a properties section, with the address unless the link has it.
+func (p *publisher) appendProperties10(head []byte, key string) []byte {
+	properties := amqp10.BeginComposite(head, amqp10.DescriptorProperties)
+	if p.MessageIDs {
+		properties = properties.String(blankID)
+	} else {
+		properties = properties.Null()
+	}
+	if len(p.keys) > 1 {
+		properties = properties.Null().String(p.address(key))
+	}
+	return properties.End()
 }
 
 func (s *lean10Sender) batchLimit() int {
@@ -153,7 +169,11 @@ func (s *lean10Sender) send(from, to uint64) error {
 		template := p.bodies.template(p.id, seq)
 		copy(s.stamped, template)
 		p.stamp(s.stamped, seq)
-		s.link.Send(s.heads[seq%uint64(len(s.heads))], s.stamped, template[len(s.stamped):])
+		head := s.heads[seq%uint64(len(s.heads))]
+		if p.MessageIDs {
+			p.putID(head[:bytes.Index(head, []byte(blankID[:len(blankID)-idDigits]))+len(blankID)], seq)
+		}
+		s.link.Send(head, s.stamped, template[len(s.stamped):])
 		s.sent++
 	}
 	// The last frames of a large message may wait for the session's window.

@@ -136,6 +136,11 @@ func (s *librarySender) send(from, to uint64) error {
 	for seq := from; seq < to; seq++ {
 		copy(s.message.Body, p.bodies.template(p.id, seq))
 		p.stamp(s.message.Body, seq)
+		if p.MessageIDs {
+			id := []byte(blankID)
+			p.putID(id, seq)
+			s.message.MessageId = string(id)
+		}
 		if err := s.channel.Publish(p.exchange, p.keys[seq%uint64(len(p.keys))], false, false, s.message); err != nil {
 			return s.explain(err)
 		}

@@ -60,12 +60,13 @@ func TestEveryShapeDeliversWhatWasConfirmed(t *testing.T) {
 	t.Parallel()
 	eachDriver(t, func(t *testing.T, options Options) {
 		for name, change := range map[string]func(*Workload){
-			"more publishers": func(w *Workload) { w.Publishers, w.Queues, w.Size, w.Exchange = 3, 2, 16, ExchangeDirect },
-			"topic":           func(w *Workload) { w.Publishers, w.Queues, w.Exchange, w.Bindings = 2, 3, ExchangeTopic, 31 },
-			"fanout":          func(w *Workload) { w.Publishers, w.Queues, w.Exchange, w.Body = 2, 2, ExchangeFanout, BodyJSON },
-			"competing":       func(w *Workload) { w.Consumers, w.AckBatch, w.Prefetch = 3, 1, 10 },
-			"large batches":   func(w *Workload) { w.Size, w.ConfirmWindow, w.ConfirmBatch = 300_000, 0, 3 },
-			"fixed rate":      func(w *Workload) { w.Publishers, w.Rate = 2, 500 },
+			"more publishers":   func(w *Workload) { w.Publishers, w.Queues, w.Size, w.Exchange = 3, 2, 16, ExchangeDirect },
+			"topic":             func(w *Workload) { w.Publishers, w.Queues, w.Exchange, w.Bindings = 2, 3, ExchangeTopic, 31 },
+			"fanout":            func(w *Workload) { w.Publishers, w.Queues, w.Exchange, w.Body = 2, 2, ExchangeFanout, BodyJSON },
+			"competing":         func(w *Workload) { w.Consumers, w.AckBatch, w.Prefetch = 3, 1, 10 },
+			"large batches":     func(w *Workload) { w.Size, w.ConfirmWindow, w.ConfirmBatch = 300_000, 0, 3 },
+			"retained with ids": func(w *Workload) { w.Queues, w.MessageIDs, w.RetentionBytes = 2, true, 1<<20 },
+			"fixed rate":        func(w *Workload) { w.Publishers, w.Rate = 2, 500 },
 		} {
 			t.Run(name, func(t *testing.T) {
 				w := brief(change)

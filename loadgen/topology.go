@@ -104,11 +104,14 @@ func (t *topology) binding(i int) (queue, key string) {
 // declare creates everything as durable. It heeds ctx only between replies, so
 // that nothing is still being created when remove runs.
 func (t *topology) declare(ctx context.Context, ch *amqp091.Channel) error {
-	var arguments amqp091.Table
+	arguments := amqp091.Table{}
+	if t.RetentionBytes > 0 {
+		arguments["x-retention-bytes"] = t.RetentionBytes
+	}
 	if t.Quorum {
-		arguments = amqp091.Table{amqp091.QueueTypeArg: amqp091.QueueTypeQuorum}
+		arguments[amqp091.QueueTypeArg] = amqp091.QueueTypeQuorum
 	} else if t.Stream {
-		arguments = amqp091.Table{amqp091.QueueTypeArg: amqp091.QueueTypeStream}
+		arguments[amqp091.QueueTypeArg] = amqp091.QueueTypeStream
 	}
 	for _, queue := range t.queues {
 		if err := ctx.Err(); err != nil {

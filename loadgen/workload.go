@@ -64,6 +64,10 @@ type Workload struct {
 	Size       int  `json:"size"`
 	Body       Body `json:"body"`
 	Persistent bool `json:"persistent"`
+	// MessageIDs gives each message a message id of its own.
+	MessageIDs bool `json:"message_ids,omitempty"`
+	// RetentionBytes, unless 0, has each queue retain so much of what is acked. Only StowMQ heeds it.
+	RetentionBytes int64 `json:"retention_bytes,omitempty"`
 	// ConfirmWindow is how many messages a publisher may have unconfirmed.
 	// ConfirmBatch makes it send that many and then wait for all. At most one
 	// is set; neither means no confirms.
@@ -160,6 +164,10 @@ func (w Workload) Validate() error {
 		return fmt.Errorf("duration must be above 0 and at most %v, not %v", maxDuration, w.Duration)
 	case w.Warmup < 0 || w.Warmup > maxDuration:
 		return fmt.Errorf("warmup must be from 0 to %v, not %v", maxDuration, w.Warmup)
+	case w.RetentionBytes < 0:
+		return fmt.Errorf("retention bytes must be at least 0, not %d", w.RetentionBytes)
+	case w.RetentionBytes > 0 && w.Stream:
+		return errors.New("a stream keeps its messages anyway, and takes no retention bytes")
 	case w.ConsumerDelay < 0:
 		return fmt.Errorf("consumer delay must be at least 0, not %v", w.ConsumerDelay)
 	case w.Backlog > 0 && w.maxUnconfirmed() == 0:
@@ -195,6 +203,12 @@ func (w Workload) String() string {
 	}
 	text := fmt.Sprintf("%s, %s, %s, %s, %d B %s %s, %s, %s", plural(w.Publishers, "publisher"), route,
 		plural(w.Queues, queue), plural(w.Queues*w.Consumers, "consumer"), w.Size, w.Body, mode, confirms, acks)
+	if w.MessageIDs {
+		text += ", message ids"
+	}
+	if w.RetentionBytes > 0 {
+		text += fmt.Sprintf(", retaining %d B", w.RetentionBytes)
+	}
 	if w.ConsumerDelay > 0 {
 		text += fmt.Sprintf(", consumer delay %v", w.ConsumerDelay)
 	}

@@ -222,6 +222,8 @@ func addLoadFlags(cmd *cobra.Command, w *loadgen.Workload) {
 	flags.StringVar((*string)(&w.Exchange), "exchange", string(w.Exchange), "route through: default, direct, fanout or topic")
 	flags.IntVar(&w.Bindings, "bindings", 0, "patterns on the topic exchange; 0 is one for each queue")
 	flags.IntVar(&w.Size, "size", w.Size, "body size in bytes")
+	flags.BoolVar(&w.MessageIDs, "message-ids", false, "give each message a message id of its own")
+	flags.Int64Var(&w.RetentionBytes, "retention-bytes", 0, "have each queue retain so many bytes of acked messages")
 	flags.StringVar((*string)(&w.Body), "body", string(w.Body), "body content: random or json")
 }
 
