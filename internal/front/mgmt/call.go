@@ -104,7 +104,7 @@ func translate(err error) error {
 	case amqp.InternalError, amqp.ConnectionForced:
 		return unavailable(e.Detail)
 	}
-	return badRequest("%s", e.Detail)
+	return badRequest("%s", withChoices(e.Detail))
 }
 
 func asFailure(err error) *failure {

@@ -13,6 +13,9 @@ func TestARefusedValueComesWithTheValidOnes(t *testing.T) {
 		{"PUT queues/%2F/q", `{"arguments":{"x-overflow":"reject"}}`, "drop-head, reject-publish or reject-publish-dlx"},
 		{"PUT policies/%2F/p", `{"pattern":"q","definition":{"delayed-retry-type":"some"}}`, "all, failed, returned or disabled"},
 		{"PUT vhosts/v", `{"default_queue_type":"fast"}`, "classic"},
+		{"PUT exchanges/%2F/x", `{"type":"topics"}`, "direct, fanout, topic"},
+		{"PUT exchanges/%2F/x", `{"type":"x-delayed-message"}`, "direct, fanout, topic"},
+		{"PUT exchanges/%2F/x", `{"type":"x-consistent-hash","arguments":{"hash-property":"id"}}`, "correlation_id, message_id or timestamp"},
 	} {
 		r.Contains(r.want(400, c.request, c.body).body, "expected "+c.choices)
 	}

@@ -71,9 +71,9 @@ export function connectionPage(lifetime, name) {
       content: [
         pageHeader(clientName(first) || name, summary, mayClose(first) && button("Close", () => close(first), "danger")),
         columns(card("Details", details), card("Client properties", padded(pairs(first.client_properties)))),
-        hasSessions(first)
+        ...hasSessions(first)
           ? [card("Sessions", cardList(lifetime, sessionsOf(channels))), card("Links", cardList(lifetime, linksOf(target)))]
-          : card("Channels", cardList(lifetime, channels)),
+          : [card("Channels", cardList(lifetime, channels))],
       ],
       show(connection) {
         update(summary, status(connection.state));
@@ -119,7 +119,8 @@ function linksOf(connection) {
     columns: [
       {
         title: "Address", sort: "address",
-        cell: (row) => [row.address ?? "Named by each message", h("small", {}, row.link_name), row.filter?.map(({ name, value }) => h("small", {}, `${name}: ${value}`))],
+        cell: (row) => [row.address ?? "Named by each message", h("small", {}, row.link_name),
+          ...(row.filter ?? []).map(({ name, value }) => h("small", {}, `${name}: ${value}`))],
       },
       { title: "Client", sort: "role", cell: (row) => (row.role === "sender" ? "Sends" : "Receives") },
       figureColumn("Session", "channel_number"),
