@@ -87,6 +87,7 @@ func allRows() []row {
 		leanRow("orders-ack-each", groupVariants, ackEach),
 		leanRow("orders-topic", groupVariants, topic),
 		leanRow("orders-retained", groupVariants, retained),
+		row{name: "orders-amqp10", group: groupVariants, driver: loadgen.DriverAMQP10, workload: orders},
 		leanRow("orders-10k", groupLatency, slow),
 		leanRow("orders-100k", groupLatency, fast),
 		compacting,

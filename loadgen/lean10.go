@@ -66,10 +66,13 @@ func (c *lean10Conn) take(h amqp10client.Handler) (err error) {
 }
 
 func lostIfEnded(err error) error {
-	if errors.Is(err, amqp10client.ErrEnded) {
-		return lostError{err}
+	switch reason, _ := errors.AsType[*amqp10.Error](err); {
+	case !errors.Is(err, amqp10client.ErrEnded):
+		return err
+	case reason != nil && reason.Condition == amqp10.ResourceDeleted:
+		return errCancelled
 	}
-	return err
+	return lostError{err}
 }
 
 func (c *lean10Conn) abort() {
@@ -247,9 +250,14 @@ type lean10Receiver struct {
 }
 
 func (d lean10Driver) openReceiver(ctx context.Context, c *consumer) (receiver, error) {
-	conn, err := d.openLean10(ctx, amqp10client.Config{
-		Role: amqp10.Receiver, Address: queueAddress(c.ledger.queue), IsSettled: c.AckBatch == 0, MaxMessage: math.MaxInt32,
-	})
+	cfg := amqp10client.Config{Role: amqp10.Receiver, Address: queueAddress(c.ledger.queue), IsSettled: c.AckBatch == 0, MaxMessage: math.MaxInt32}
+	if c.Stream {
+		const offsetFilter = "rabbitmq:stream-offset-spec"
+		filters, start := amqp10.BeginMap(nil)
+		filters = amqp10.AppendDescriptorName(amqp10.AppendSymbol(filters, offsetFilter), offsetFilter)
+		cfg.Filter = amqp10.ValueOf(amqp10.EndElements(amqp10.AppendString(filters, "first"), start, 2))
+	}
+	conn, err := d.openLean10(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}

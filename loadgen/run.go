@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/await"
 )
 
 // Defaults for Options.
@@ -128,8 +129,8 @@ func newRun(options Options, w Workload) (_ *run, err error) {
 	if options.Timeout <= 0 {
 		return nil, fmt.Errorf("timeout must be above 0, not %v", options.Timeout)
 	}
-	if w.Stream && (options.Reconnect || options.Driver == DriverAMQP10) {
-		return nil, errors.New("streams are read once, from their start and over AMQP 0-9-1: turn off reconnecting, and choose the driver amqp091 or lean")
+	if w.Stream && options.Reconnect {
+		return nil, errors.New("streams are read once, from their start: turn off reconnecting")
 	}
 	r := &run{options: options}
 	if options.Reconnect {
@@ -382,10 +383,8 @@ func (r *run) result(broker string, faults Faults) *Result {
 	return result
 }
 
+// sleep returns why ctx has ended, if it has.
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
+	await.Sleep(ctx, d)
 	return context.Cause(ctx)
 }

@@ -22,7 +22,7 @@ func brief(change func(*Workload)) Workload {
 
 // eachDriver runs test with a broker of its own for each driver.
 func eachDriver(t *testing.T, test func(t *testing.T, options Options)) {
-	for _, driver := range []Driver{DriverAMQP091, DriverLean} {
+	for _, driver := range []Driver{DriverAMQP091, DriverLean, DriverAMQP10} {
 		t.Run(string(driver), func(t *testing.T) {
 			t.Parallel()
 			test(t, Options{URL: servertest.Start(t).URL, Driver: driver, Timeout: time.Minute})
@@ -180,7 +180,7 @@ func TestRefusalsAreExplained(t *testing.T) {
 
 func TestStoppedBrokerEndsTheRun(t *testing.T) {
 	t.Parallel()
-	for _, driver := range []Driver{DriverAMQP091, DriverLean} {
+	for _, driver := range []Driver{DriverAMQP091, DriverLean, DriverAMQP10} {
 		broker := servertest.Start(t)
 		options := Options{URL: broker.URL, Driver: driver, Timeout: time.Minute}
 		options.Progress = func(Sample) { require.NoError(t, broker.Stop()) }
