@@ -13,6 +13,7 @@ const PreviewPrefix = "/api/preview/"
 type ImportPreview struct {
 	preview.Preview
 	Warnings []string              `json:"warnings"`
+	Empty    bool                  `json:"empty,omitempty"`
 	Skipped  []definitions.Problem `json:"skipped,omitempty"`
 	Outcome  *definitions.Document `json:"outcome,omitempty"`
 }

@@ -55,7 +55,9 @@ func importDefinitions(c *call) error {
 		c.record(event.Event{Kind: event.DefinitionsExported, VHost: c.params["vhost"]})
 	}
 	if err == nil && c.dryRun {
-		return c.send(http.StatusOK, mgmtapi.ImportPreview{Preview: *c.preview, Warnings: report.Warnings, Skipped: report.Skipped, Outcome: report.Outcome})
+		return c.send(http.StatusOK, mgmtapi.ImportPreview{
+			Preview: *c.preview, Warnings: report.Warnings, Empty: report.Empty, Skipped: report.Skipped, Outcome: report.Outcome,
+		})
 	}
 	if err == nil && (partial || c.isOperator || report.Outcome != nil) {
 		return c.send(http.StatusOK, report)

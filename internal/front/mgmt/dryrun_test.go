@@ -97,6 +97,7 @@ func TestADryRunChangesNothing(t *testing.T) {
 		r.Positive(len(p.Changes)+len(p.Consequences), step[0])
 		r.Equal(p, r.preview(strings.Replace(step[0], " ", " preview/", 1), step[1]), step[0])
 	}
+	r.Contains(r.want(200, "POST definitions?dry_run=true", `{}`).body, `"empty":true`)
 	r.JSONEq(before, r.want(200, "GET definitions", "").body)
 	r.Contains(r.want(200, "GET vhosts/v", "").body, `"tracing":false`)
 	bob.Expect("q", "1", "2", "3")

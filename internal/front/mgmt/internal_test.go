@@ -229,7 +229,7 @@ func FuzzRoutes(f *testing.F) {
 // A route whose path has changed would silently lose its dry run.
 func TestEveryRouteWithADryRunExists(t *testing.T) {
 	t.Parallel()
-	for _, name := range reviewedRoutes {
+	for _, name := range slices.Concat(reviewedRoutes, ownDryRuns) {
 		require.True(t, slices.ContainsFunc(routes, func(r route) bool { return r.method+" "+r.path == name }), name)
 	}
 }
