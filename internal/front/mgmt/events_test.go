@@ -134,6 +134,15 @@ func TestEventsSayHowManyMessagesTheyCost(t *testing.T) {
 	c.Take("work")
 	r.causes(func() { _, _ = c.QueueDelete("work", false, false, false) }, "queue.deleted work by guest/amqp091 10")
 
+	fill("kept", retaining(nil))
+	one := func() string { return "DELETE queues/%2F/kept/messages/" + r.browse("kept", "")[0].ID }
+	r.causes(r.doing(one()+"?dry_run=true", ""))
+	r.causes(r.doing(one(), ""), "queue.message.removed kept by guest/http 1")
+	r.causes(r.doing(one()+"?to=kept", ""), "queue.message.moved kept by guest/http 1")
+	r.causes(r.doing("POST queues/%2F/kept/replay", `{"since":"1h","dry_run":true}`))
+	r.causes(r.doing("POST queues/%2F/kept/replay", `{"since":"1h"}`), "queue.replayed kept by guest/http 2")
+	r.causes(r.doing("DELETE queues/%2F/kept", ""), "queue.deleted kept by guest/http 11")
+
 	c.DurableExchange("later", "x-delayed-message", amqp.Table{"x-delayed-type": "direct"})
 	c.SendMessages("later", "", amqptest.Delayed("1", 3600000))
 	r.causes(r.doing("DELETE exchanges/%2F/later", ""), "exchange.deleted later by guest/http 1")

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
@@ -164,4 +165,52 @@ func TestGetCutsTextBetweenCharacters(t *testing.T) {
 	c.Send("", c.DurableQueue("q", nil), "5 €")
 	a := r.want(200, "POST queues/%2F/q/get", `{"count":1,"ackmode":"ack_requeue_true","encoding":"auto","truncate":4}`)
 	r.Contains(a.body, `"payload_bytes":5,"payload":"5 ","payload_encoding":"string"`)
+}
+
+func TestAStreamIsSearchedAndKeepsItsMessages(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.dial()
+	c.Send("", c.DurableQueue("log", amqp.Table{"x-queue-type": "stream"}), "first", "second")
+	r.Equal([]string{"ready second"}, r.shown("log", "state=all&search=sec"))
+	path := r.messagePath("log", "sec")
+	r.Contains(r.want(400, "DELETE "+path, "").body, "stream")
+	r.Equal("second", r.want(200, "GET "+path+"/body", "").body)
+}
+
+func TestMessagesOfAMQP10AreSearchedMovedAndReplayedAsTheyAre(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.dial()
+	c.DurableQueue("q", retaining(nil))
+	c.DurableQueue("aside", nil)
+	conn, err := amqp10.Dial(t.Context(), r.url(""), nil)
+	r.NoError(err)
+	defer conn.Close()
+	session, err := conn.NewSession(t.Context(), nil)
+	r.NoError(err)
+	sender, err := session.NewSender(t.Context(), "/queues/q", nil)
+	r.NoError(err)
+	sent := &amqp10.Message{
+		Properties:            &amqp10.MessageProperties{MessageID: uint64(1042), Subject: new("refund"), GroupID: new("basket-7")},
+		Annotations:           amqp10.Annotations{"x-opt-till": "north"},
+		ApplicationProperties: map[string]any{"customer": int64(1234567890123456789)},
+		Value:                 map[string]any{"item": "kettle"},
+	}
+	r.NoError(sender.Send(t.Context(), amqp10.NewMessage([]byte("other")), nil))
+	r.NoError(sender.Send(t.Context(), sent, nil))
+	for _, text := range []string{"1042", "refund", "basket-7", "north", "1234567890123456789", "kettle"} {
+		r.Len(r.browse("q", "search="+text), 1, text)
+	}
+
+	r.want(204, "DELETE "+r.messagePath("q", "kettle")+"?to=aside", "")
+	r.EqualValues(1, r.replay(200, "q", `{"since":"1h","to":"aside"}`).Replayed)
+	receiver, err := session.NewReceiver(t.Context(), "/queues/aside", &amqp10.ReceiverOptions{Credit: 2})
+	r.NoError(err)
+	for _, replayedFrom := range []any{nil, "q"} {
+		got, err := receiver.Receive(t.Context(), nil)
+		r.NoError(err)
+		r.Equal([]any{sent.Properties, sent.ApplicationProperties, sent.Value}, []any{got.Properties, got.ApplicationProperties, got.Value})
+		r.Equal(replayedFrom, got.Annotations["x-replayed-from"])
+	}
 }
