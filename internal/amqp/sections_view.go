@@ -178,6 +178,19 @@ func (p *Properties) Field(index int) amqp10.Value {
 	return s.field(index)
 }
 
+// FurtherFields returns those fields of a message of AMQP 1.0 that no property shows, such as its subject.
+func (p *Properties) FurtherFields() (fields Table) {
+	if !p.HasSections() {
+		return nil
+	}
+	for index, prop := range propertyOfField {
+		if v := p.Field(index); prop == PropertyCount && !v.IsNull() {
+			fields.Set(FieldNames[index], RawValue(appendFieldValue(nil, v, 1)).Decode())
+		}
+	}
+	return fields
+}
+
 // Identifier is Text for the message id or the correlation id. It also has one of AMQP 1.0 that is
 // binary, or too long to be shown as its property.
 func (p *Properties) Identifier(prop Property) []byte {

@@ -208,6 +208,9 @@ func (s payloadStyle) view(d *lazyqueue.Delivery, size int, withDetails bool) me
 		Exchange: string(exchange), RoutingKey: string(key), Redelivered: d.Redelivered, Properties: decodeProperties(props), PayloadBytes: size,
 	}
 	if withDetails {
+		var p amqp.Properties
+		_ = p.Parse(props) // validated when it was published
+		view.Properties = append(view.Properties, p.FurtherFields()...)
 		view.Timestamps = appendTimestamps(nil, nil, amqp.TableValue(view.Properties))
 	}
 	if s.Truncate != nil {

@@ -202,6 +202,7 @@ func TestMessagesOfAMQP10AreSearchedMovedAndReplayedAsTheyAre(t *testing.T) {
 	for _, text := range []string{"1042", "refund", "basket-7", "north", "1234567890123456789", "kettle"} {
 		r.Len(r.browse("q", "search="+text), 1, text)
 	}
+	r.Contains(r.want(200, "GET "+r.messagePath("q", "kettle"), "").body, `"subject":"refund"`)
 
 	r.want(204, "DELETE "+r.messagePath("q", "kettle")+"?to=aside", "")
 	r.EqualValues(1, r.replay(200, "q", `{"since":"1h","to":"aside"}`).Replayed)

@@ -30,6 +30,9 @@ func (s *Search) Matches(m *Message) bool {
 	if m.Properties.Has(amqp.PropTimestamp) && s.in(strconv.AppendUint(nil, m.Properties.Timestamp(), 10)) {
 		return true
 	}
+	if m.Properties.HasSections() && s.inTable(m.Properties.FurtherFields().AppendRaw(nil)) {
+		return true
+	}
 	return s.in(m.Exchange) || s.in(m.Key) || s.inTable(m.Properties.Headers()) || s.in(m.Body)
 }
 
