@@ -280,6 +280,36 @@ func TestFromOneZeroToOneZeroAllocatesNothing(t *testing.T) {
 	require.Equal(t, "/queues/q s", string(s.To())+" "+string(s.Subject()))
 }
 
+func BenchmarkSplit(b *testing.B) {
+	m := order()
+	first := marshal(b, m)
+	m.Properties.MessageID = "other"
+	for name, second := range map[string][]byte{"repeated": first, "distinct": marshal(b, m)} {
+		b.Run(name, func(b *testing.B) {
+			var s Splitter
+			payloads := [...][]byte{first, second}
+			for i := 0; b.Loop(); i++ {
+				if i%100 == 0 { // about one read
+					s.Reset()
+				}
+				_, _, _ = s.Split(payloads[i%2])
+			}
+		})
+	}
+}
+
+func BenchmarkAppendSections(b *testing.B) {
+	stored, body := split(b, marshal(b, order()))
+	for name, props := range map[string][]byte{"as sent": stored, "converted": WithoutSections(stored)} {
+		b.Run(name, func(b *testing.B) {
+			var out []byte
+			for b.Loop() {
+				out, _, _ = AppendSections(out[:0], Outgoing{Route: someRoute, Props: props, Body: body})
+			}
+		})
+	}
+}
+
 // FuzzSplit checks that whatever is accepted keeps its bare message, also through an edit, and converts to valid properties.
 func FuzzSplit(f *testing.F) {
 	for _, payload := range samplePayloads(f) {

@@ -2,6 +2,7 @@ package protocols
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"testing"
@@ -22,6 +23,23 @@ func TestBrowseShowsWhatAConsumerOver091WouldSee(t *testing.T) {
 	for _, part := range []string{`"payload":"an order"`, `"message_id":"7"`, `"headers":{"region":"eu"}`} {
 		r.Contains(page, part)
 	}
+}
+
+func TestARetainedMessageIsReplayedAndMovedAsItWasSent(t *testing.T) {
+	r := start(t)
+	sent := withProperty(order(amqp10.UUID{1}), "region", "eu")
+	r.over10.Send("/queues/"+r.DurableQueue("q", amqp.Table{"x-retention-age": "1h"}), sent, order("other"))
+	receiver := r.over10.Receiver("q")
+	for _, m := range r.over10.Receive(receiver, sent, order("other")) {
+		r.NoError(receiver.AcceptMessage(r.over10.Context, m))
+	}
+	r.NoError(receiver.Close(r.over10.Context))
+	r.Call("POST", "queues/%2F/q/replay", `{"since": "1h", "state": "acked", "search": "region"}`)
+	var ready []struct{ ID string }
+	r.NoError(json.Unmarshal([]byte(r.get("queues/%2F/q/messages?details=true")), &ready))
+	r.Len(ready, 1)
+	r.Call("DELETE", "queues/%2F/q/messages/"+ready[0].ID+"?to="+r.DurableQueue("parked", nil), "")
+	r.Equal("q", r.expect("parked", sent)[0].Annotations["x-replayed-from"])
 }
 
 func TestABackupKeepsTheBareMessage(t *testing.T) {

@@ -197,6 +197,21 @@ func TestNothingIsPromisedWhileTheSyncIsStuck(t *testing.T) {
 				return err
 			}
 		},
+		"accepted": func(*amqptest.Client) func() error {
+			c := amqptest.Dial10(t, url)
+			sender := c.Sender("/queues/orders")
+			return func() error {
+				receipt, err := sender.SendWithReceipt(c.Context, numbered10(1), nil)
+				if err != nil {
+					return err
+				}
+				return c.Accepted(receipt)
+			}
+		},
+		"declare over AMQP 1.0": func(*amqptest.Client) func() error {
+			manage := amqptest.Dial10(t, url).Manager()
+			return func() error { return manage("PUT", "/queues/managed", map[string]any{}) }
+		},
 		"commit of a publish": commit(func(c *amqptest.Client) error { return c.Publish("", "orders", false, false, numbered(2)) }),
 		"commit of an ack":    commit(func(c *amqptest.Client) error { return take(c, "acked").Ack(false) }),
 		"commit of a reject":  commit(func(c *amqptest.Client) error { return take(c, "rejected").Reject(false) }),
