@@ -49,18 +49,39 @@ func TestRabbitMQGoClient(t *testing.T) {
 		require.ErrorIs(t, err, rabbitmq.ErrDoesNotExist)
 	})
 
-	t.Run("requests with direct replies", func(t *testing.T) {
+	t.Run("requests with a queue for replies", func(t *testing.T) {
 		name := declare(t, &rabbitmq.ClassicQueueSpecification{Name: uniqueName()}).Name()
 		responder := must(conn.NewResponder(ctx, rabbitmq.ResponderOptions{
 			RequestQueue: name,
+			Handler: func(context.Context, *amqp.Message) (*amqp.Message, error) {
+				return amqp.NewMessage([]byte("pong")), nil
+			},
+		}))(t)
+		defer func() { require.NoError(t, responder.Close(ctx)) }()
+		requester := must(conn.NewRequester(ctx, &rabbitmq.RequesterOptions{RequestQueueName: name}))(t)
+		defer func() { require.NoError(t, requester.Close(ctx)) }()
+		for range 5 {
+			require.NotNil(t, <-must(requester.Publish(ctx, requester.Message([]byte("ping"))))(t))
+		}
+	})
+
+	t.Run("requests with direct replies", func(t *testing.T) {
+		name := declare(t, &rabbitmq.ClassicQueueSpecification{Name: uniqueName()}).Name()
+		// The library expects a reply only once its request is accepted, and drops one that overtakes that sync.
+		expected := make(chan struct{})
+		responder := must(conn.NewResponder(ctx, rabbitmq.ResponderOptions{
+			RequestQueue: name,
 			Handler: func(_ context.Context, request *amqp.Message) (*amqp.Message, error) {
+				<-expected
 				return amqp.NewMessage(append([]byte("re: "), request.GetData()...)), nil
 			},
 		}))(t)
 		defer func() { require.NoError(t, responder.Close(ctx)) }()
 		requester := must(conn.NewRequester(ctx, &rabbitmq.RequesterOptions{RequestQueueName: name, DirectReplyTo: true}))(t)
 		defer func() { require.NoError(t, requester.Close(ctx)) }()
-		reply := <-must(requester.Publish(ctx, requester.Message([]byte("ping"))))(t)
+		replies := must(requester.Publish(ctx, requester.Message([]byte("ping"))))(t)
+		close(expected)
+		reply := <-replies
 		require.NotNil(t, reply)
 		require.Equal(t, "re: ping", string(reply.GetData()))
 	})
