@@ -37,6 +37,7 @@ type scenario struct {
 var scenarios = []scenario{
 	{name: "backlog-20m", run: func(t *trial) error { return t.backlog(20_000_000) }},
 	{name: "backlog-100m", run: func(t *trial) error { return t.backlog(100_000_000) }},
+	{name: "retained-100m", run: (*trial).retained},
 	{name: "transient", run: (*trial).transientBacklog},
 	{name: "delayed", run: (*trial).delayed},
 	{name: "compaction", run: (*trial).compaction},

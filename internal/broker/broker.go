@@ -34,6 +34,7 @@ import (
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/idindex"
 	"github.com/stowmq/stowmq/internal/store/schedule"
 )
 
@@ -126,7 +127,7 @@ func newBroker(st *store.Store, options Options, cluster Cluster) *Broker {
 	b.logins, b.warnOfBackend.Interval = b.newLoginChain(options.LoginChain), time.Second
 	b.events = openEvents(&options)
 	b.eventFeed, b.traceFeed = newFeed(b, topology.EventExchange), newFeed(b, topology.TraceExchange)
-	b.host = &queue.Host{Store: st, Counters: &b.Counters}
+	b.host = &queue.Host{Store: st, Counters: &b.Counters, IDs: idindex.Open(st, options.Store)}
 	if cluster != nil {
 		b.cluster, b.host.Cluster, b.self = cluster, cluster, cluster.Self()
 	}
@@ -154,6 +155,7 @@ func (b *Broker) Close() error {
 	b.eventFeed.close()
 	b.traceFeed.close()
 	b.events.Close()
+	b.host.IDs.Close()
 
 	var batch store.Batch
 	var finishes []func()

@@ -298,6 +298,13 @@ func (s *seam) Remote() *remote.Client { return s.remote }
 
 func (s *seam) ReplicateNext(queue uint64) { s.replicas.reviewFirst(queue) }
 
+func (s *seam) ReplicaStreams(queue uint64) []*store.Stream {
+	if m := s.replicas.get(queue); m != nil && m.replica != nil {
+		return m.replica.Streams()
+	}
+	return nil
+}
+
 func (s *seam) FeatureLevel() topology.FeatureLevel { return (*Cluster)(s).FeatureLevel() }
 
 func (s *seam) NodeName(node uint32) string { return s.broker.State().NodeName(node) }

@@ -129,6 +129,7 @@ func (q *Queue) Drop(b *store.Batch) (release func()) {
 	}
 	return func() {
 		q.deleted.Store(true)
+		q.dropIndex()
 		q.Backend().drop()
 		if log != nil {
 			log.release()

@@ -7,6 +7,7 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/idindex"
 )
 
 // Cluster is what queues need of the cluster that their broker is a node of.
@@ -25,6 +26,8 @@ type Cluster interface {
 	FeatureLevel() topology.FeatureLevel
 	// ReplicateNext puts a queue that is to be replicated ahead of the others that are.
 	ReplicateNext(queue uint64)
+	// ReplicaStreams returns the messages of this node's replica of a queue, or nil if it has none.
+	ReplicaStreams(queue uint64) []*store.Stream
 	// Remote returns the way to the other nodes' queues.
 	Remote() *remote.Client
 	// Locate says where a queue may be served.
@@ -35,6 +38,7 @@ type Cluster interface {
 type Host struct {
 	Store    *store.Store
 	Counters *Counters
+	IDs      *idindex.Index
 	// Cluster is nil on a lone broker.
 	Cluster Cluster
 

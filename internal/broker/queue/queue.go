@@ -123,7 +123,8 @@ func (q *Queue) Options() *policy.QueueOptions { return q.options.Load() }
 func (q *Queue) Configure(applied policy.Applied) {
 	def := q.Definition()
 	q.configuring.Lock()
-	q.options.Store(q.host.options.get(def, applied))
+	options := q.host.options.get(def, applied)
+	q.configureIndex(q.options.Swap(options), options)
 	if s := q.server.Load(); s != nil {
 		s.configure()
 	}

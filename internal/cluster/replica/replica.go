@@ -127,6 +127,9 @@ func (r *Replica) Group() *consensus.Group { return r.group }
 // Serving returns the queue if it is served here now, or nil.
 func (r *Replica) Serving() *Leader { return r.serving.Load() }
 
+// Streams returns the messages of this copy, by priority. A snapshot replaces them.
+func (r *Replica) Streams() []*store.Stream { return r.streams.Load().list }
+
 // Backlog returns the unsettled messages in this copy.
 func (r *Replica) Backlog() lazyqueue.Amount {
 	var total lazyqueue.Amount

@@ -215,11 +215,13 @@ func inScope[R topology.Record](c *call, list func(...string) iter.Seq[R]) []R {
 
 // client acts in the path's vhost with the caller's permissions. Even an
 // administrator needs them.
-func (c *call) client() (client *broker.Client, err error) {
+func (c *call) client() (*broker.Client, error) { return c.clientIn(c.params["vhost"]) }
+
+func (c *call) clientIn(vhost string) (client *broker.Client, err error) {
 	if c.isOperator {
-		client, err = c.Broker.AsOperator(c.by(), c.params["vhost"])
+		client, err = c.Broker.AsOperator(c.by(), vhost)
 	} else {
-		client, err = c.Broker.As(c.user, c.params["vhost"])
+		client, err = c.Broker.As(c.user, vhost)
 	}
 	if err == nil {
 		client.SubmitTo(c.review)

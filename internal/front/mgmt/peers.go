@@ -50,6 +50,7 @@ func (a *API) offerServices() {
 	trafficService.offer(a)
 	eventsService.offer(a)
 	tracingService.offer(a)
+	findService.offer(a)
 }
 
 func (s service[Request, Response]) offer(a *API) {

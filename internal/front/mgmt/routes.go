@@ -33,7 +33,7 @@ type route struct {
 const get, put, patch, post, del = http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodPost, http.MethodDelete
 
 // The first route that matches is taken.
-var routes = slices.Concat(apiRoutes, linkRoutes, operatorRoutes, metricsRoutes)
+var routes = slices.Concat(apiRoutes, findRoutes, linkRoutes, operatorRoutes, metricsRoutes)
 
 var apiRoutes = []route{
 	{get, "/api/overview", management, cheap, getOverview},

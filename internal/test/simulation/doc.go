@@ -13,7 +13,7 @@
 // disk. Then list it in operations.
 //
 // The other simulations put the same faults under a delayed exchange, deduplication,
-// retries, streams, links and real sockets. A soak runs the tests that have Simulation in their names.
+// retries, streams, searches by id, links and real sockets. A soak runs the tests that have Simulation in their names.
 //
 // TestSimulationOfTheBalance, and its twin on three nodes, test a second promise with
 // a sound disk: every confirmed message is consumed, or is dropped by a rule that

@@ -21,6 +21,7 @@ var browseColumns = listing{
 }
 
 var messageCommands = []command{
+	findCommand,
 	{
 		name: "browse_queue", usage: "QUEUE [COLUMN...]", run: inVHost(browseQueue),
 		summary: browseColumns.command("", "List or search a queue's messages, with no effect on them").summary,

@@ -23,6 +23,7 @@ import (
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
+	"github.com/stowmq/stowmq/internal/store/idindex"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
@@ -76,10 +77,13 @@ func NewNode(t testing.TB) *Node { return Open(t, memfs.New(1)) }
 func Open(t testing.TB, disk *memfs.FS) *Node {
 	t.Helper()
 	// The cache is small and only one large block may be held, so that reads can be made to wait.
-	st, err := store.Open(store.Options{FS: disk, Dir: "/data", Logger: Quiet, SegmentSize: 4 << 20, CacheSize: 256 << 10, MaxPinned: 1})
+	options := store.Options{FS: disk, Dir: "/data", Logger: Quiet, SegmentSize: 4 << 20, CacheSize: 256 << 10, MaxPinned: 1}
+	st, err := store.Open(options)
 	require.NoError(t, err)
-	n := &Node{Host: &queue.Host{Store: st, Counters: new(queue.Counters)}, Disk: disk, t: t, queues: map[string]*queue.Queue{}}
+	host := &queue.Host{Store: st, Counters: new(queue.Counters), IDs: idindex.Open(st, options)}
+	n := &Node{Host: host, Disk: disk, t: t, queues: map[string]*queue.Queue{}}
 	t.Cleanup(func() { _ = st.Close() }) // a test may have made it fail
+	t.Cleanup(host.IDs.Close)
 	return n
 }
 
@@ -368,6 +372,8 @@ func (*member) Up(uint32) bool              { return true }
 func (m *member) Remote() *remote.Client    { return m.client }
 
 func (*member) ReplicateNext(uint64) {}
+
+func (*member) ReplicaStreams(uint64) []*store.Stream { return nil }
 
 func (*member) FeatureLevel() topology.FeatureLevel { return topology.LevelLatest }
 

@@ -43,7 +43,7 @@ uiTest("a new user sees what its tags allow, and is signed out when deleted", as
   await signIn(page, user);
   await see(page, "This page needs the administrator tag");
   assert.deepEqual(await page.getByRole("navigation", { name: "Main" }).getByRole("link").allTextContents(),
-    ["Overview", "Connections", "Consumers", "Durability", "Queues", "Exchanges", "Bindings", "Links", "Policies"]);
+    ["Overview", "Find a message", "Connections", "Consumers", "Durability", "Queues", "Exchanges", "Bindings", "Links", "Policies"]);
 
   await visit(page, "queues");
   await press(page, "Add a new queue");

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 )
@@ -43,6 +44,8 @@ type Load struct {
 	Priorities int
 	// Headers, if not nil, makes those of each message.
 	Headers func() amqp.Table
+	// HasIDs gives each message its number as message_id.
+	HasIDs bool
 	// Window is how many messages may be unconfirmed. Zero asks for no confirms.
 	Window int
 }
@@ -62,6 +65,7 @@ func (c *Conn) Publish(l Load) error {
 	}
 	header := amqp.AppendContentHeader(nil, Channel, uint64(l.Size), properties.Append(nil))
 	var route amqp.Route
+	var id, encoded []byte
 	first := make([]byte, min(l.Size, frameMax-amqp.FrameOverhead))
 
 	for number, end := l.First, l.First+l.Count; number < end; {
@@ -80,8 +84,13 @@ func (c *Conn) Publish(l Load) error {
 			if l.Priorities > 0 {
 				properties.SetPriority(uint8(number % l.Priorities))
 			}
-			if l.Headers != nil || l.Priorities > 0 {
-				header = amqp.AppendContentHeader(header[:0], Channel, uint64(l.Size), properties.Append(nil))
+			if l.HasIDs {
+				id = strconv.AppendInt(id[:0], int64(number), 10)
+				properties.SetText(amqp.PropMessageID, id)
+			}
+			if l.Headers != nil || l.Priorities > 0 || l.HasIDs {
+				encoded = properties.Append(encoded[:0])
+				header = amqp.AppendContentHeader(header[:0], Channel, uint64(l.Size), encoded)
 			}
 			route = amqp.AppendRoute(route[:0], l.Exchange, l.Keys[number%len(l.Keys)])
 			c.out = append(amqp.AppendPublish(c.out, Channel, route, false), header...)

@@ -3,6 +3,7 @@
 /** @import { IconName } from "./components/icons.js" */
 /** @import { Content } from "./lib/dom.js" */
 /** @import { Tag } from "./types.js" */
+import { findPath } from "./components/find-box.js";
 import { backupPage } from "./pages/backup.js";
 import { bindingsPage } from "./pages/bindings.js";
 import { browsePage } from "./pages/browse.js";
@@ -13,6 +14,7 @@ import { durabilityPage } from "./pages/durability.js";
 import { eventsPage } from "./pages/events.js";
 import { exchangePage } from "./pages/exchange.js";
 import { exchangesPage } from "./pages/exchanges.js";
+import { findPage } from "./pages/find.js";
 import { linksPage } from "./pages/links.js";
 import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
@@ -42,6 +44,7 @@ import { vhostPage, vhostsPage } from "./pages/vhosts.js";
 export const groups = {
   Monitor: [
     { path: "", title: "Overview", icon: "overview", pages: { 0: overviewPage } },
+    { path: findPath, title: "Find a message", icon: "search", byVhost: true, pages: { 0: findPage } },
     { path: "nodes", title: "Nodes", icon: "node", needs: "monitoring", pages: { 0: nodesPage } },
     { path: "connections", title: "Connections", icon: "connection", byVhost: true, pages: { 0: connectionsPage, 1: connectionPage } },
     { path: "consumers", title: "Consumers", icon: "consumer", byVhost: true, pages: { 0: consumersPage } },

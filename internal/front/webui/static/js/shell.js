@@ -3,6 +3,7 @@
 /** @import { Choice } from "./components/form.js" */
 /** @import { Section } from "./routes.js" */
 /** @import { Overview } from "./types.js" */
+import { findBox } from "./components/find-box.js";
 import { options, selectField } from "./components/form.js";
 import { icon } from "./components/icons.js";
 import { button } from "./components/layout.js";
@@ -58,7 +59,7 @@ function topBar() {
   const themes = preferenceSelect("Theme", theme, [["system", "System"], ["light", "Light"], ["dark", "Dark"]], () => {
     document.documentElement.dataset.theme = theme.get();
   });
-  return h("header", { class: "top-bar" }, crumbs, vhosts.element, refresh.element, themes.element);
+  return h("header", { class: "top-bar" }, crumbs, findBox, vhosts.element, refresh.element, themes.element);
 }
 
 /**

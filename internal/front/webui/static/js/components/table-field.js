@@ -45,6 +45,7 @@ export const queueSettings = [
   ["Retry multiplier", "delayed-retry-multiplier", "Number"],
   ["Retry type", "delayed-retry-type", ["all", "failed", "returned", "disabled"]],
   ["Order by header", "message-group-header", "String"],
+  ["Find by header", "id-header", "String"],
   ["Deduplication", "message-deduplication", "Boolean"],
   ["Deduplication window (ms)", "cache-ttl", "Number"],
   ["Deduplication ids", "cache-size", "Number"],
