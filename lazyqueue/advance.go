@@ -123,7 +123,7 @@ func (q *Queue) take(t *headPass, d *Delivery) outcome {
 		d.Ref, d.Route, d.Props, d.Body, d.Block = ref, e.Route, e.Props, e.Body, e.Block
 		d.Redelivered, d.Attempts = seen, 0
 		if seen {
-			d.Attempts = l.attempts[seq].Count
+			d.Attempts = q.shownAttempts(l, seq)
 			q.totals.Redelivered++
 		} else {
 			l.noteDelivered(seq)

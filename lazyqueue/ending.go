@@ -8,8 +8,8 @@ import (
 // This file says how a message has ended. A queue tells that to its streams with every
 // settle, and they keep the message if they have limits of retention.
 
-// endingOf returns the ending of a message that is about to be settled. Returns are
-// counted only under a delivery limit or a backoff, so there may have been more deliveries.
+// endingOf returns the ending of a message that is about to be settled. A delivery
+// that a crash has cut short was never returned, so there may have been more deliveries.
 func (q *Queue) endingOf(ref Ref, outcome retention.Outcome) retention.Ending {
 	ending := retention.Ending{Outcome: outcome, Deliveries: q.lanes[ref.lane].attempts[ref.seq].Count}
 	if outcome == retention.Acked {

@@ -225,7 +225,7 @@ func (q *Queue) describe(d *Delivery) {
 	q.lock()
 	defer q.mu.Unlock()
 	if l := &q.lanes[d.Ref.lane]; l.mayHaveBeenSeen(d.Ref.seq) {
-		d.Redelivered, d.Attempts = true, l.attempts[d.Ref.seq].Count
+		d.Redelivered, d.Attempts = true, q.shownAttempts(l, d.Ref.seq)
 	}
 }
 

@@ -20,7 +20,7 @@ type Standing struct {
 	Phase Phase
 	// Due is when a waiting message is ready again, in Unix milliseconds.
 	Due int64
-	// Deliveries counts the one under way too. It is at most 1 unless the queue counts returns.
+	// Deliveries counts the one under way too. It is at most 1 unless the queue retains, or has a delivery limit or a backoff.
 	Deliveries uint32
 }
 

@@ -90,14 +90,25 @@ func (w *waitingRoom) all(yield func(retry) bool) {
 	}
 }
 
+func (s *Settings) actsOnReturns() bool { return s.DeliveryLimit != Unlimited || s.Backoff.isOn() }
+
+// shownAttempts returns the count that a delivery carries. A queue that retains counts
+// returns for its endings, and its consumers are not to notice that.
+func (q *Queue) shownAttempts(l *lane, seq uint64) uint32 {
+	if !q.settings.Load().actsOnReturns() {
+		return 0
+	}
+	return l.attempts[seq].Count
+}
+
 // requeue takes back a message that was answered Requeue or Fail.
 func (q *Queue) requeue(ref Ref, answer Answer) {
 	s := q.settings.Load()
-	if s.DeliveryLimit == Unlimited && !s.Backoff.isOn() {
+	l := &q.lanes[ref.lane]
+	if !s.actsOnReturns() && !l.stream.Retention().IsSet() {
 		q.restore(ref)
 		return
 	}
-	l := &q.lanes[ref.lane]
 	attempts := store.Attempts{Count: l.attempts[ref.seq].Count + 1, BodySize: ref.size}
 	if s.DeliveryLimit != Unlimited && int64(attempts.Count) > s.DeliveryLimit {
 		q.markDead(ref, DeliveryLimit)

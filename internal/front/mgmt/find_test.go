@@ -69,8 +69,15 @@ func TestFindFollowsAMessageThroughItsStates(t *testing.T) {
 			r.Empty(way[0].Deaths)
 			r.Equal([]mgmtapi.Death{{Queue: "orders", Reason: "rejected", Count: 1, Time: way[1].Deaths[0].Time}}, way[1].Deaths)
 
-			c.Must(c.Take("orders").Ack(false))
-			r.awaitWay("1043", "orders acked 1")
+			c.Must(c.Take("orders").Reject(true))
+			c.Must(c.Take("orders").Reject(true))
+			r.awaitWay("1043", "orders ready 2")
+			held = c.Take("orders")
+			r.awaitWay("1043", "orders unacked 3")
+			_, isCounted := held.Headers["x-delivery-count"]
+			r.Equal(kind == "quorum", isCounted, "retention changes nothing for a client")
+			c.Must(held.Ack(false))
+			r.awaitWay("1043", "orders acked 3")
 			r.want(204, "DELETE queues/%2F/orders/contents", "")
 			r.restart()
 			r.awaitWay("1044", "orders purged 0")

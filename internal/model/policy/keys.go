@@ -74,7 +74,7 @@ var keys = []key{
 	{"delayed-retry-max", setting | prefixed, integer(0, MaxTTL)},
 	{"delayed-retry-multiplier", setting | prefixed, multiplier},
 	{"message-group-header", argument | compared | inPolicy | prefixed, headerName},
-	{"id-header", argument | compared | inPolicy | prefixed, headerName},
+	{"id-header", argument | comparedIfGiven | inPolicy | prefixed, headerName},
 	{retentionAgeKey, retentionLimit, age},
 	{retentionBytesKey, retentionLimit, integer(1, maxInt)},
 	{"message-deduplication", setting | prefixed | drops, boolean},
