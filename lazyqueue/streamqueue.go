@@ -12,7 +12,7 @@ import (
 
 // A stream queue is a Queue whose messages stay ready until its limits take them. They all lie
 // in its first lane, and a message's offset is its seq there. A consumer takes nothing: it has a
-// place in that lane, and its answers only make room for more. See streamreader.go and streamtrim.go.
+// place in that lane, and its answers only make room for more. See streamreader.go, streampace.go and streamtrim.go.
 //
 // Unlike any other queue it shows a message only once that is durable. Otherwise a consumer
 // could note offset 7 as done, a crash could erase that message, and the consumer would then
@@ -23,13 +23,14 @@ var ErrStream = errors.New("a stream keeps its messages until its limits drop th
 
 // streamQueue is the state that only a stream queue has. It is guarded by the queue's lock.
 type streamQueue struct {
-	// store is what consumers wait for, unless the queue is replicated.
+	// store is what consumers wait for, unless the queue is replicated, and what deep ones yield to.
 	store *store.Store
 	// durableEnd is the offset below which consumers may read.
 	durableEnd uint64
 	isSyncing  bool
 
 	readers  streamReaders
+	pacing   streamPacing
 	trimming streamTrimming
 }
 

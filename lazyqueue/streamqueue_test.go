@@ -142,3 +142,31 @@ func TestALimitThatIsLiftedInTimeDropsNothing(t *testing.T) {
 		require.Zero(t, trimmed.Load())
 	})
 }
+
+func TestADeepReaderYieldsToOtherWorkButGainsOnPublishers(t *testing.T) {
+	withCache(t, 32<<20, func(r *rig) {
+		const depth = 20_000
+		q, _ := r.newStreamQueue()
+		other := r.newQueue(0, DefaultSettings())
+		require.NoError(t, r.store.Wait(r.extend(q, depth)))
+		r.readFrom(q, streamread.Start{From: streamread.First}, 0)
+		r.fill(other, 1, 10)
+		got := idsOf(r.deliveries())
+		require.Less(t, len(got), 1000)
+		tick := func() (count int) {
+			time.Sleep(paceTick)
+			more := idsOf(r.deliveries())
+			got = append(got, more...)
+			return len(more)
+		}
+		require.Positive(t, tick())
+
+		require.NoError(t, r.store.Wait(r.extend(q, 1000)))
+		require.GreaterOrEqual(t, tick()+tick(), catchUpFactor*1000)
+
+		for range busyFor/paceTick + 5 {
+			tick()
+		}
+		require.Equal(t, counting(0, depth+1000), got)
+	})
+}

@@ -24,11 +24,12 @@ type streamReader struct {
 
 	// Guarded by the queue's lock.
 	next uint64 // the offset that it looks at next
-	// isDue is set while it is in line for a turn.
+	// isDue is set while it is in line for a turn, or for a tick.
 	isDue bool
 	// atEnd is its index in streamReaders.atEnd, or notWaiting.
 	atEnd int
 	pin   store.LayoutPin
+	pace  readerPace
 
 	cursor store.Cursor // belongs to the goroutine
 }
@@ -58,7 +59,8 @@ func (c *Consumer) Seek(o *streamread.Options) (uint64, error) {
 	if q.deleted { // the search may have found its messages gone
 		return 0, ErrDeleted
 	}
-	c.reader = &streamReader{consumer: c, wants: wants, next: offset, atEnd: notWaiting}
+	c.reader = &streamReader{consumer: c, wants: wants, next: offset, atEnd: notWaiting, pace: readerPace{end: q.stream.durableEnd}}
+	q.stream.pacing.ticket = q.stream.store.Durable()
 	return offset, nil
 }
 
@@ -130,9 +132,15 @@ func (q *Queue) serveReaders() {
 		if room == 0 {
 			continue
 		}
+		isPaced := q.isPaced(r)
+		if isPaced && q.stream.pacing.turns == 0 {
+			q.awaitTick(r)
+			continue
+		}
 		q.unlock() // which wakes the outlet of the last turn
 		reached, err := r.read(span, room, found)
 		q.lock()
+		q.chargeTurn(r, isPaced, reached-span.First)
 		q.endReadersTurn(r, found.deliveries, reached, err)
 		found.reset()
 	}
