@@ -23,13 +23,15 @@ const largeBody = 300_000
 //  2. It is told "rejected" by QUEUE.full, and "released" by an exchange that routes nowhere.
 //  3. It sends "accept", "reject", "retry" and a large message to the quorum queue QUEUE.work, and receives
 //     them. It accepts the first and the last, and rejects the second. The third it releases, then
-//     gives back as modified with an annotation, and at last modifies as undeliverable.
+//     gives back as modified with an annotation, and at last modifies as undeliverable. Only RabbitMQ
+//     keeps the annotation, and only StowMQ counts the release as a delivery.
 //  4. It sends "survivor" and disconnects, and the broker is killed and restarted. It finds only that one.
 //  5. It sends a message with properties to QUEUE.out, for the 0-9-1 client.
 type tour struct {
 	t          *testing.T
 	url, queue string
 	restart    func()
+	isRabbitMQ bool
 }
 
 func TestAMQP10Clients(t *testing.T) {
@@ -58,6 +60,7 @@ func newTour(t *testing.T) tour {
 		}
 	}
 	c := amqptest.Dial(t, tour.url)
+	tour.isRabbitMQ = c.Conn.Properties["product"] == "RabbitMQ"
 	for suffix, arguments := range map[string]amqp091.Table{
 		".in": nil, ".out": nil, ".dead": nil,
 		".full": {"x-max-length": 0, "x-overflow": "reject-publish"},

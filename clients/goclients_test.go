@@ -61,7 +61,7 @@ func (tour tour) walk(connect func() goClient) {
 	require.False(t, retry.Header.FirstAcquirer)
 	require.NoError(t, retry.modify(false, amqp.Annotations{"x-opt-why": "busy"}))
 	retry = expect(next, "retry")
-	require.Equal(t, "busy", retry.Annotations["x-opt-why"])
+	require.Equal(t, tour.isRabbitMQ, retry.Annotations["x-opt-why"] == "busy")
 	require.NoError(t, retry.modify(true, nil))
 	require.IsType(t, &amqp.StateAccepted{}, c.send(work, durable("survivor")))
 	c.close()

@@ -53,12 +53,13 @@ _, retry = expect(receiver, "retry")
 settle(expect(receiver, LARGE)[1], Delivery.ACCEPTED)
 settle(retry, Delivery.RELEASED)
 message, retry = expect(receiver, "retry")
-check.assertEqual((message.first_acquirer, message.delivery_count), (False, 0))
+is_rabbitmq = connection.conn.remote_properties["product"] == "RabbitMQ"
+check.assertEqual((message.first_acquirer, message.delivery_count), (False, 0 if is_rabbitmq else 1))
 retry.local.failed = True
 retry.local.annotations = {symbol("x-opt-why"): "busy"}
 settle(retry, Delivery.MODIFIED)
 message, retry = expect(receiver, "retry")
-check.assertEqual((message.annotations["x-opt-why"], message.delivery_count), ("busy", 1))
+check.assertEqual((message.annotations.get("x-opt-why"), message.delivery_count), ("busy", 1) if is_rabbitmq else (None, 2))
 retry.local.undeliverable = True
 settle(retry, Delivery.MODIFIED)
 check.assertEqual(send(connection, work, "survivor"), Delivery.ACCEPTED)

@@ -20,6 +20,9 @@ type incomingLink struct {
 	lastTo      string
 	lastToRoute amqp.Route
 
+	// hasLostQueue is set once the queue that is its target has been found gone. The link is about to end.
+	hasLostQueue bool
+
 	partial     *partialMessage
 	unconfirmed unconfirmed
 }

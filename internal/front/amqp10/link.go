@@ -131,6 +131,9 @@ func (l *linkEnd) detach(closed bool, reason error) {
 	}
 	l.isEnding = true
 	s := l.session
+	if s.isClosing { // which has closed the link, and ends it with no detach
+		return
+	}
 	l.Close(func(err error) {
 		s.afterBacklog(func() {
 			detach := wire.Detach{Handle: l.handle, Closed: closed, Error: s.conn.explain(cmp.Or(reason, err))}

@@ -140,6 +140,13 @@ func (l *incomingLink) Return(tag uint64, _ *message.Message) {
 	u := &l.unconfirmed
 	at, _ := slices.BinarySearch(u.returned, tag)
 	u.returned = slices.Insert(u.returned, at, tag)
+	if l.target.queue != "" && !l.hasLostQueue {
+		// Some libraries take released for success, and would go on sending into the void.
+		l.hasLostQueue = true
+		l.session.conn.endpoint.Post(func() { // not in the middle of a publish
+			l.fail(wire.Errorf(wire.ResourceDeleted, "the queue of '%s' has been deleted", l.address))
+		})
+	}
 }
 
 // Confirm implements endpoint.ChannelProtocol. It sends one disposition for each run of ids with the same outcome.

@@ -24,8 +24,8 @@ type session struct {
 	*endpoint.Channel
 	conn    *connection
 	channel uint16
-	// ended is set once the broker has nothing more to send on it.
-	ended bool
+	// isClosing is set once the client's end has come, and ended once the broker has nothing more to send.
+	isClosing, ended bool
 
 	links  map[uint32]link
 	recent *incomingLink // spares most transfers the lookup
@@ -97,6 +97,7 @@ func (s *session) handleFrame(f *wire.Frame, input int) {
 	case wire.DescriptorDetach:
 		err = s.handleDetach(f)
 	case wire.DescriptorEnd:
+		s.isClosing = true
 		s.Close(func(err error) {
 			s.sendEnd(err)
 			s.remove()

@@ -77,6 +77,7 @@ export async function startBroker(configuration = "", httpPort = 0) {
 
   return {
     url,
+    amqpAddress,
     /** The address for a browser: that of HTTPS, if the configuration has it. */
     secureUrl: httpsAddress ? `https://${httpsAddress}` : url,
     api,
