@@ -117,7 +117,8 @@ func TestMessagePathAllocatesNothing(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		frame := (&Transfer{Handle: math.MaxUint32, DeliveryID: Some(math.MaxUint32), DeliveryTag: tag, MessageFormat: math.MaxUint32}).AppendFrame(buffer, 0)
 		_, _ = f.Parse(frame, MaxTransferOverhead)
-		if failure = transfer.Decode(f.Fields); failure == nil {
+		failure = transfer.Decode(f.Fields)
+		if failure == nil {
 			_, _ = f.Parse((&Disposition{Last: 9, State: State{Kind: DescriptorAccepted}}).AppendFrame(buffer, 0), MinMaxFrameSize)
 			failure = disposition.Decode(f.Fields)
 		}

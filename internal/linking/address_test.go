@@ -118,7 +118,7 @@ func TestAlarmAtAnAddressHoldsOnePrefetch(t *testing.T) {
 	other.DurableQueue("out", nil)
 	other.setDiskFreeLimit("1000000000000000000")
 	layout{s, s, other}.shovel10(object{"src-prefetch-count": 10})
-	s.await(func(s links.Status) bool { return s.Pending+s.Unconfirmed == 10 })
+	s.await(func(s links.Status) bool { return s.Blocked != "" && s.Pending+s.Unconfirmed == 10 })
 	other.setDiskFreeLimit("1")
 	other.Expect("out", amqptest.Numbers(1, 30)...)
 }

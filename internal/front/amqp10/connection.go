@@ -47,6 +47,8 @@ type connection struct {
 	mechanism string
 	// maxOutgoingFrame is the largest frame that both sides allow.
 	maxOutgoingFrame int
+	// isAlarmed is what followAlarm has last seen.
+	isAlarmed bool
 
 	sessions map[uint16]*session
 	recent   *session // spares most frames the lookup
@@ -66,6 +68,7 @@ func accept(port *amqpport.Conn) amqpport.Handler {
 // OnData implements netio.Handler.
 func (c *connection) OnData(p []byte) int {
 	used := 0
+	c.followAlarm()
 	c.endpoint.BeginRead()
 	for c.state != closed && !c.stalled() {
 		n := c.readFrame(p[used:])
@@ -83,7 +86,10 @@ func (c *connection) OnData(p []byte) int {
 }
 
 // OnWake implements netio.Handler.
-func (c *connection) OnWake() { c.endpoint.OnWake() }
+func (c *connection) OnWake() {
+	c.followAlarm()
+	c.endpoint.OnWake()
+}
 
 // OnClose implements netio.Handler.
 func (c *connection) OnClose(err error) {
@@ -112,9 +118,6 @@ func (c *connection) OnTimer() {
 		c.hangUp()
 	}
 }
-
-// Blocked implements endpoint.Protocol. AMQP 1.0 has no such notice.
-func (*connection) Blocked(string) {}
 
 // Evict implements endpoint.Protocol.
 func (c *connection) Evict(reason *amqp.Error) { c.closeWith(slog.LevelDebug, reason) }

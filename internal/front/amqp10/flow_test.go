@@ -81,6 +81,7 @@ func TestAFailedSyncRejects(t *testing.T) {
 	release()
 	r.expectOutcome(wire.DescriptorRejected, 0, 0)
 	r.expectError(wire.DescriptorClose, wire.InternalError)
+	r.NoError(r.socket.Close())
 	r.Error(r.broker.Stop())
 }
 
@@ -263,27 +264,33 @@ func TestASenderHearsThatItsQueueHasGone(t *testing.T) {
 	r.expectError(wire.DescriptorDetach, wire.ResourceDeleted)
 }
 
-func TestAnAlarmHoldsBackSendersOnly(t *testing.T) {
+func TestAnAlarmShutsTheWindowAndThenStalls(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.old.Send("", "q", "before")
 	r.attach(sender(0, "/queues/q"))
-	awaitState := func(state string) {
-		r.True(amqptest.Eventually(func() bool { return r.api("GET", "connections", "").Get(`#(container_id=="peer").state`).Str == state }))
-	}
+	r.attach(receiver(1, "/queues/q"))
 	r.disk.SetCapacity(r.disk.Used() + 100<<20)
-	awaitState("blocking")
-	r.publish(0, durable("", "during"))
-	awaitState("blocked")
-	consumer := dial(t, r.broker.Addr)
-	consumer.attach(receiver(0, "/queues/q"))
-	consumer.flow(credit(0, 0, 9))
-	consumer.expectMessages("before")
-	consumer.expectNothing()
+	r.Zero(r.expectFlow().IncomingWindow)
+
+	r.publish(0, durable("", "on its way"))
+	r.expectOutcome(wire.DescriptorAccepted, 0, 0)
+	r.flow(credit(1, 0, 1))
+	r.expectMessages("on its way")
+	r.settle(wire.DescriptorAccepted, 0, 0)
+	r.detach(1)
+
+	late := dial(t, r.broker.Addr)
+	late.send(sender(0, "/queues/q"))
+	late.expect(wire.DescriptorAttach)
+	late.Zero(late.expectFlow().IncomingWindow)
+	late.publish(0, durable("", "heedless"))
+	r.True(amqptest.Eventually(func() bool { return r.api("GET", "connections", "").Get(`#(state=="blocked")`).Exists() }))
+	r.Zero(r.old.Depth("q"))
 
 	r.disk.SetCapacity(1 << 40)
-	r.expectOutcome(wire.DescriptorAccepted, 0, 0)
-	consumer.expectMessages("during")
+	r.Positive(r.expectFlow().IncomingWindow)
+	late.Positive(late.expectFlow().IncomingWindow)
+	late.expectOutcome(wire.DescriptorAccepted, 0, 0)
 }
 
 // TestNoAllocationForEachMessage counts those of the whole process, so it runs alone.

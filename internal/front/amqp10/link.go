@@ -146,7 +146,8 @@ func (l *linkEnd) detach(closed bool, reason error) {
 }
 
 func (l *linkEnd) removeIfDetached() {
-	if s := l.session; l.brokerDetached && l.clientDetached {
+	s := l.session
+	if l.brokerDetached && l.clientDetached {
 		delete(s.links, l.handle)
 		s.recent = nil
 		s.outgoing = slices.DeleteFunc(s.outgoing, func(other *outgoingLink) bool { return other.common() == l })

@@ -176,7 +176,8 @@ func (s *session) handleDisposition(f *wire.Frame) error {
 	// Ids wrap around, and tags do not.
 	first := int64(s.lastSent) + int64(int32(d.First-deliveryID(s.lastSent)))
 	last := min(first+int64(d.Last-d.First), int64(s.lastSent))
-	if first = max(first, 1); first <= last {
+	first = max(first, 1)
+	if first <= last {
 		s.settle(uint64(first), uint64(last), answer)
 	}
 	if !d.Settled {

@@ -140,9 +140,11 @@ func (s *session) handleTransfer(f *wire.Frame, input int) error {
 		return nil
 	}
 	s.nextIncomingID++
-	s.incomingWindow--
-	if s.incomingWindow <= incomingWindow/2 {
-		s.sendFlow(wire.Flow{})
+	if s.incomingWindow > 0 { // or else it was on its way when an alarm shut the window
+		s.incomingWindow--
+		if s.incomingWindow == incomingWindow/2 {
+			s.sendFlow(wire.Flow{})
+		}
 	}
 	return nil
 }
@@ -172,13 +174,16 @@ func (s *session) handleFlow(f *wire.Frame) error {
 // seen so many, now that so many have been sent. Those two counts wrap around.
 func remaining(given, seen, sent uint32) uint32 { return given - min(given, sent-seen) }
 
-// sendFlow adds the session's state to that of a link, if there is one, and renews the window.
+// sendFlow adds the session's state to that of a link, if there is one, and renews the window unless it is to be shut.
 func (s *session) sendFlow(flow wire.Flow) {
 	if s.ended {
 		return
 	}
 	s.incomingWindow = incomingWindow
-	flow.NextIncomingID, flow.IncomingWindow = wire.Some(s.nextIncomingID), incomingWindow
+	if s.mustWait() {
+		s.incomingWindow = 0
+	}
+	flow.NextIncomingID, flow.IncomingWindow = wire.Some(s.nextIncomingID), s.incomingWindow
 	flow.NextOutgoingID, flow.OutgoingWindow = s.nextOutgoingID, outgoingWindow
 	out := s.conn.socket.Out()
 	*out = flow.AppendFrame(*out, s.channel)

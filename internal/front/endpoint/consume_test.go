@@ -31,7 +31,7 @@ func TestPrefetchAnswersAndRecover(t *testing.T) {
 		c.expect("k#3 c")
 		ch.Recover()
 		c.expect("k#4 a", "k#5 c")
-		require.Equal(t, []ConsumerInfo{{Tag: "k", Queue: "q", Active: true, Prefetch: 3}}, c.conn.Channels()[0].Consumers)
+		require.Equal(t, []ConsumerInfo{{Tag: "k", Queue: "q", Active: true, Prefetch: 3, Unacked: 2, Acked: 1}}, c.conn.Channels()[0].Consumers)
 		ch.Cancel("k", c.done("cancel"))
 		require.NoError(t, ch.Settle(0, true, lazyqueue.Ack))
 		c.expect("cancel ok")

@@ -15,6 +15,8 @@ const (
 	// node. Publishes that are refused or routed nowhere add to them without
 	// filling the log.
 	maxConfirmRuns = 1 << 16
+	// alarmGrace is how much a client may still send once it has been told of an alarm. See ExpectPause.
+	alarmGrace = 1 << 20
 )
 
 // A Stall is why a connection is not reading. Its next frame stays unread and
@@ -35,6 +37,8 @@ type flow struct {
 	stall    Stall
 	channel  *Channel // for UntilChannelIdle
 	caughtUp logWaiter
+	// graceEnd is the count of bytes read up to which an alarm does not stall it.
+	graceEnd uint64
 }
 
 // logWaiter tells the wake of a log that has caught up from a connection's other wakes.
@@ -91,13 +95,18 @@ func (ch *Channel) MayPublish(input int) bool {
 	return loop.admitted && !loop.batch.isFull() || ch.admit(input)
 }
 
+// ExpectPause says that the protocol has just told a publishing client to wait for the end of an alarm.
+// The publishes that were on their way are still taken, up to a limit. A stall at the first of them would keep
+// the connection's acks from being read, and those may be what ends the alarm.
+func (c *Conn) ExpectPause() { c.flow.graceEnd = c.socket.BytesIn() + alarmGrace }
+
 func (ch *Channel) admit(input int) bool {
 	c := ch.conn
 	c.commit()
 	switch alarm := c.server.options.Alarms.Reason(); {
 	case ch.unconfirmed.runs() > maxConfirmRuns:
 		c.stall(UntilAllIdle, nil)
-	case alarm != "":
+	case alarm != "" && c.socket.BytesIn() >= c.flow.graceEnd:
 		c.protocol.Blocked(alarm)
 		c.stall(UntilAlarmClears, nil)
 	case input > lightRead:

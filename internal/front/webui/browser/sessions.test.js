@@ -32,10 +32,8 @@ uiTest("a connection of AMQP 1.0 shows its sessions and links", async (page) => 
     await card(page, "Sessions").getByRole("columnheader", { name: "Unacked" }).waitFor();
     await see(row(page, "Named by each message"), "<b>out</b>");
     await row(page, "/queues/orders").getByRole("cell", { name: "42", exact: true }).waitFor();
-    if (process.env.SHOT) await page.screenshot({ path: "/tmp/proto10-desk.png", fullPage: true });
     await onPhone(page);
     await assertFits(page);
-    if (process.env.SHOT) { await page.emulateMedia({ colorScheme: "dark" }); await page.screenshot({ path: "/tmp/proto10-phone.png", fullPage: true }); }
   } finally {
     socket.destroy();
   }
