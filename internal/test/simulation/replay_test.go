@@ -16,6 +16,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/test/soak"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
@@ -34,7 +35,7 @@ func (l *life) removeMessage() error {
 		return cmp.Or(err, fmt.Errorf("queue %s shows %v at offset %d, not %s", name, labelsOf(page), at, ready[at].label))
 	}
 	removal := broker.Removal{ID: page.Browsed[0].ID}
-	l.model.discard(name, func(e *entry) bool { return e == ready[at] })
+	l.model.discard(name, retention.Removed, func(e *entry) bool { return e == ready[at] })
 	// The model knows of a dead letter's death only while it is in the queue for those.
 	if to := anyOf(l.rng, l.model.queues); to != deadQueue && l.oneIn(2) {
 		removal.To = to
