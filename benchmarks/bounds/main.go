@@ -60,6 +60,7 @@ var scenarios = []scenario{
 	{name: "interleaved", run: (*trial).interleaved},
 	priorities("priorities-small", 2_000_000, smallBody),
 	priorities("priorities-1kib", 500_000, kiB),
+	{name: "deep-stream", run: (*trial).deepStream},
 	{name: "fast-publisher", run: (*trial).fastPublisher},
 	{name: "never-reads", run: (*trial).neverReads},
 	{name: "never-acks", run: (*trial).neverAcks},

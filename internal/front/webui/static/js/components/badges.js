@@ -8,6 +8,7 @@ const settings = [
   { key: "expires", label: "Exp", meaning: "Deleted when unused for this many ms" },
   { key: "max-length", label: "Lim", meaning: "Most messages" },
   { key: "max-length-bytes", label: "Lim B", meaning: "Most bytes" },
+  { key: "max-age", label: "Age", meaning: "A stream keeps messages for" },
   { key: "dead-letter-exchange", label: "DLX", meaning: "Dead-letter exchange", isExchange: true },
   { key: "dead-letter-routing-key", label: "DLK", meaning: "Dead-letter routing key" },
   { key: "delayed-retry-min", label: "Retry", meaning: "First retry after this many ms" },
