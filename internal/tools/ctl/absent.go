@@ -35,7 +35,8 @@ var absentCommands = []struct{ names, instead string }{
 		"it serves streams over AMQP, and not by the stream protocol. Use stream_status, list_queues and list_consumers",
 	},
 	{"list_mqtt_connections list_web_mqtt_connections list_stomp_connections", "it speaks only AMQP. Use list_connections"},
-	{"add_signing_key add_uaa_key clear_auth_backend_cache", "it has only its own users, and caches no logins. Use add_user"},
+	{"add_signing_key add_uaa_key", "its signing keys are those of the provider, or of auth_oauth2.signing_keys in the configuration"},
+	{"clear_auth_backend_cache", "a cached login ends by itself, after auth_cache.cache_ttl"},
 	{"directories", "it loads no plugins. 'rabbitmq-plugins list' shows those that are built in"},
 }
 
