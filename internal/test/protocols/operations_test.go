@@ -42,6 +42,17 @@ func TestARetainedMessageIsReplayedAndMovedAsItWasSent(t *testing.T) {
 	r.Equal("q", r.expect("parked", sent)[0].Annotations["x-replayed-from"])
 }
 
+func TestAMessageIsFoundByAnyTypeOfID(t *testing.T) {
+	r := start(t)
+	r.over10.Send("/queues/"+r.DurableQueue("q", amqp.Table{"x-id-header": "number"}),
+		order("text"), order(uint64(7)), order(amqp10.UUID{15: 1}), order([]byte("binary")), withProperty(order(nil), "number", 1042))
+	for _, id := range []string{"text", "7", "urn:uuid:00000000-0000-0000-0000-000000000001", "binary", "1042"} {
+		var copies []struct{ Queue string }
+		r.NoError(json.Unmarshal([]byte(r.get("messages/%2F?id="+id)), &copies))
+		r.Len(copies, 1, id)
+	}
+}
+
 func TestABackupKeepsTheBareMessage(t *testing.T) {
 	r := start(t)
 	sent := order(amqp10.UUID{1})
