@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
@@ -140,6 +141,27 @@ func TestFindGoesByThreeKindsOfID(t *testing.T) {
 	}
 	r.want(400, "GET messages/%2F", "")
 	r.want(404, "GET messages/absent?id=1", "")
+}
+
+func TestFindReadsTheIDsOfAMQP10(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.dial().DurableQueue("q", amqp.Table{"x-id-header": "order"})
+	conn, err := amqp10.Dial(t.Context(), r.url(""), nil)
+	r.NoError(err)
+	defer conn.Close()
+	session, err := conn.NewSession(t.Context(), nil)
+	r.NoError(err)
+	sender, err := session.NewSender(t.Context(), "/queues/q", nil)
+	r.NoError(err)
+	r.NoError(sender.Send(t.Context(), &amqp10.Message{
+		Properties:            &amqp10.MessageProperties{MessageID: uint64(7), CorrelationID: "cart"},
+		ApplicationProperties: map[string]any{"order": int64(1042)},
+		Value:                 "kettle",
+	}, nil))
+	for _, id := range []string{"7", "cart", "1042"} {
+		r.Len(r.find(id), 1, id)
+	}
 }
 
 func TestFindShowsOnlyWhatMayBeRead(t *testing.T) {
