@@ -98,7 +98,8 @@ func (q *Queue) wakeReadersAtEnd() {
 // dropReader follows the end of its consumer.
 func (q *Queue) dropReader(r *streamReader) {
 	r.pin.Release()
-	if all := &q.stream.readers; r.atEnd != notWaiting {
+	if r.atEnd != notWaiting {
+		all := &q.stream.readers
 		last := len(all.atEnd) - 1
 		all.atEnd[r.atEnd] = all.atEnd[last]
 		all.atEnd[r.atEnd].atEnd = r.atEnd

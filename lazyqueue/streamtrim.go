@@ -105,7 +105,8 @@ func (q *Queue) findCut(ctx context.Context, limits retention.Limits, end uint64
 				return c, err
 			}
 			runEnd, bytes, isWhole := stream.WholeRun(c.end)
-			if run := (Amount{int64(runEnd - c.end), bytes}); isWhole && runEnd <= span.End {
+			if isWhole && runEnd <= span.End {
+				run := Amount{int64(runEnd - c.end), bytes}
 				if isTooLong(run) || arrivedBefore(reader, stream, runEnd-1, cutoff) {
 					c.end = runEnd
 					c.add(run.Count, run.Bytes)
