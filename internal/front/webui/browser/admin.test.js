@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { broker, fill, finish, row, uiTest, vhost, visit } from "./fixture.js";
+import { broker, fill, finish, previewImport, row, uiTest, vhost, visit } from "./fixture.js";
 import { guest, path, press, see, signIn, startBroker } from "./harness.js";
 
 uiTest("a session survives a reload, ends on signing out, and needs the right password", async (page) => {
@@ -103,20 +103,15 @@ uiTest("a policy key that has no effect is marked", async (page) => {
 });
 
 uiTest("definitions are previewed, refused with reasons, imported and exported", async (page) => {
-  /** @param {string} text */
-  async function preview(text) {
-    await page.getByLabel("Definitions file").setInputFiles({ name: "d.json", mimeType: "application/json", buffer: Buffer.from(text) });
-    await press(page, "Preview import");
-  }
   await visit(page, "definitions");
-  await preview("{ not json");
+  await previewImport(page, "{ not json");
   await page.getByRole("alert").waitFor();
   const dangling = { vhost, source: "amq.topic", destination: "nowhere", destination_type: "queue", routing_key: "", arguments: {} };
-  await preview(JSON.stringify({ bindings: [dangling] }));
+  await previewImport(page, { bindings: [dangling] });
   await see(page, "cannot be imported");
   await row(page, "nowhere").waitFor();
 
-  await preview(JSON.stringify({ queues: [{ vhost, name: "imported", durable: true, auto_delete: false, arguments: {} }] }));
+  await previewImport(page, { queues: [{ vhost, name: "imported", durable: true, auto_delete: false, arguments: {} }] });
   await row(page, "imported").waitFor();
   assert.ok(!(await broker.exists(path("queues", vhost, "imported"))));
   await press(page, "Import");

@@ -88,6 +88,8 @@ function showPage() {
   update(crumbs, trail.map((text, i) =>
     route && i === 0 && trail.length > 1 ? link(route.section.path, text) : h("span", {}, text)));
   update(navigation, navigationLinks(route?.section));
+  // On a phone the links are one long line. scrollIntoView would also move the place where Tab starts.
+  navigation.scrollLeft += (navigation.querySelector("[aria-current]")?.getBoundingClientRect().left ?? 0) - window.innerWidth / 3;
   vhosts.element.hidden = !route?.section.byVhost || route.names.length > 0;
 
   main.replaceChildren();

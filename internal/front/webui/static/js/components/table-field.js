@@ -127,14 +127,14 @@ export function tableField(label, presets = [], initial = {}) {
  * @param {() => void} onRemove
  */
 function entryLine(initial, presets, onRemove) {
-  const plain = { spellcheck: "false", autocapitalize: "none" };
-  const key = h("input", { value: initial.key, "aria-label": "Key", placeholder: "Key", ...plain, oninput: followKey });
-  const typed = h("input", { value: initial.text, "aria-label": "Value", placeholder: "Value", ...plain });
+  const key = growingInput("Key", initial.key);
+  key.addEventListener("input", followKey);
+  const typed = growingInput("Value", initial.text);
   const kind = h("select", { "aria-label": "Kind of value", onchange: offerValues }, options(Object.keys(parsers), initial.kind));
   const warning = fieldWarning();
   const element = h("div", { class: "entry", oninput: warn }, key, typed, kind,
     h("button", { type: "button", class: "button quiet", "aria-label": "Remove", onclick: onRemove }, icon("close")), warning);
-  /** @type {HTMLInputElement | HTMLSelectElement} */
+  /** @type {HTMLTextAreaElement | HTMLSelectElement} */
   let control = typed;
   const presetKind = () => presets.find(([, name]) => name === key.value)?.[2];
 
@@ -162,4 +162,20 @@ function entryLine(initial, presets, onRemove) {
 
   offerValues();
   return { element, key, focusValue: () => control.focus(), read: () => ({ key: key.value, kind: kind.value, text: control.value }) };
+}
+
+/**
+ * Returns a field that wraps its text, where an input would hide the end. Enter still sends the form.
+ * @param {string} label
+ * @param {string} text
+ */
+function growingInput(label, text) {
+  const area = h("textarea", { rows: 1, "aria-label": label, placeholder: label, spellcheck: "false", autocapitalize: "none" });
+  area.value = text;
+  area.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    area.form?.requestSubmit();
+  });
+  return area;
 }
