@@ -188,7 +188,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"vm_memory_high_watermark.relative = 40":  "vm_memory_high_watermark.relative: expected a fraction",
 		"vm_memory_high_watermark.relative = NaN": "vm_memory_high_watermark.relative: expected a fraction",
 		"default_permissions.read = (":            "default_permissions.read: expected a regular expression",
-		"default_queue_type = stream":             "default_queue_type: expected one of classic, quorum",
+		"default_queue_type = mirror":             "default_queue_type: expected one of classic, quorum, stream",
 		"ssl_options.verify = verify_peer":        "ssl_options.verify: verify_peer needs",
 		"ssl_options.fail_if_no_peer_cert = true": "ssl_options.fail_if_no_peer_cert: needs",
 		"auth_mechanisms = none":                  "auth_mechanisms: no usable mechanism",
