@@ -22,15 +22,15 @@ func cautious(best *Policy, undecided []*Policy, kind string) *Policy {
 			k, _ := findKey(f.Name)
 			return k.use&drops != 0
 		})
+		keepHistory(&standIn.Definition, best.Definition, kind)
 	}
 	if kind == Quorum { // which has a delivery limit unless told otherwise
 		standIn.Definition.Set("delivery-limit", amqp.Int64(Unset))
 	}
 	for _, p := range undecided {
 		borrow(&standIn.Definition, p.Definition, "dead-letter-exchange", "dead-letter-routing-key")
-		for _, name := range []string{alternateExchange, retentionAgeKey, "x-" + retentionAgeKey, retentionBytesKey, "x-" + retentionBytesKey} {
-			borrow(&standIn.Definition, p.Definition, name)
-		}
+		borrow(&standIn.Definition, p.Definition, alternateExchange)
+		keepHistory(&standIn.Definition, p.Definition, kind)
 		if strategy, _ := text(p.Definition, "dead-letter-strategy"); strategy == "at-least-once" {
 			standIn.Definition.Set("dead-letter-strategy", amqp.String(strategy))
 		}
@@ -39,6 +39,24 @@ func cautious(best *Policy, undecided []*Policy, kind string) *Policy {
 		}
 	}
 	return standIn
+}
+
+// keepHistory sets to their highest the limits on history that a policy has. It would not do to leave
+// them out: a queue without any retains nothing, and a stream falls back on arguments that may be lower.
+func keepHistory(to *amqp.Table, from amqp.Table, kind string) {
+	longest, largest := amqp.String("292Y"), amqp.Int64(maxInt)
+	highest := amqp.Table{
+		{Name: retentionAgeKey, Value: longest}, {Name: "x-" + retentionAgeKey, Value: longest},
+		{Name: retentionBytesKey, Value: largest}, {Name: "x-" + retentionBytesKey, Value: largest},
+	}
+	if kind == Stream {
+		highest = amqp.Table{{Name: maxAgeKey, Value: longest}, {Name: "max-length-bytes", Value: largest}}
+	}
+	for _, f := range highest {
+		if _, has := from.Get(f.Name); has {
+			to.Set(f.Name, f.Value)
+		}
+	}
 }
 
 // borrow copies keys that belong together, if only from has the first of them.

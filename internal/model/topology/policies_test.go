@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -131,6 +132,32 @@ func TestDisabledPolicyDropsNothing(t *testing.T) {
 	o = policy.ForQueue(policy.Classic, nil, applied(policy.Classic, disabled, policyOf("higher", ".*", 2, drops...)))
 	require.EqualValues(t, 1, o.MessageTTL)
 	require.False(t, o.DeadLetter)
+}
+
+func TestDisabledPolicyCostsNoHistory(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	options := func(kind string, args amqp.Table, disabled, lower []amqp.Field) *policy.QueueOptions {
+		plan := withStored(t, policyOf("disabled", slow, 1, disabled...), policyOf("lower", ".*", 0, lower...))
+		return policy.ForQueue(kind, args, plan.PolicySet("v", func(string, error) {}).Applied(kind, longName(0)))
+	}
+	short := []amqp.Field{word("max-age", "1h"), number("max-length-bytes", 1)}
+	long := []amqp.Field{word("max-age", "1Y"), number("max-length-bytes", 1<<30)}
+	other := []amqp.Field{word("id-header", "order")}
+	// A stream's policy beats its arguments, so either policy may be what has kept its messages.
+	args := amqp.Table{word("x-max-age", "1h"), number("x-max-length-bytes", 1)}
+	for i, policies := range [][2][]amqp.Field{{long, short}, {short, long}, {long, other}, {other, long}} {
+		limits := options(policy.Stream, args, policies[0], policies[1]).StreamLimits
+		require.GreaterOrEqual(t, limits.Age, year, i)
+		require.GreaterOrEqual(t, limits.Bytes, int64(1<<30), i)
+	}
+	require.Equal(t, time.Hour, options(policy.Stream, args, other, other).StreamLimits.Age)
+
+	short, long = []amqp.Field{word("retention-age", "1h")}, []amqp.Field{word("x-retention-age", "1Y")}
+	for i, policies := range [][2][]amqp.Field{{long, short}, {short, long}, {long, other}} {
+		require.GreaterOrEqual(t, options(policy.Classic, nil, policies[0], policies[1]).Retention.Age, year, i)
+	}
+	require.Equal(t, year, options(policy.Classic, amqp.Table{word("x-retention-age", "1Y")}, short, other).Retention.Age)
+	require.False(t, options(policy.Classic, nil, other, other).Retention.IsSet())
 }
 
 func TestPermissionsWithNestedRepetition(t *testing.T) {
