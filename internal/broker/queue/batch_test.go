@@ -145,10 +145,10 @@ func TestLimits(t *testing.T) {
 
 	page, err := q.Server().Browse(queue.Window{Count: 5, Bytes: 100, Truncate: 3})
 	require.NoError(t, err)
-	require.Equal(t, "for", string(page[0].Body))
+	require.Equal(t, "for", string(page.Browsed[0].Body))
 	var id queue.MessageID
-	require.NoError(t, id.UnmarshalText([]byte(page[0].ID.String())))
-	require.Equal(t, page[0].ID, id)
+	require.NoError(t, id.UnmarshalText([]byte(page.Browsed[0].ID.String())))
+	require.Equal(t, page.Browsed[0].ID, id)
 
 	count, err := q.Backend().Purge(t.Context())
 	require.NoError(t, err)

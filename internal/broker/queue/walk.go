@@ -15,6 +15,10 @@ import (
 // One step of a walk looks at no more than this.
 const stepCount, stepBytes = 4096, 4 << 20
 
+// stretchCost is what a stretch of endings without a match counts for. Each is wider than the last, but only
+// within a step, so a step that ended at the first would take a long history by the narrowest.
+const stretchCost = stepCount / 16
+
 // MaxSearchBytes is the longest text of a Filter.
 const MaxSearchBytes = 1024
 
@@ -165,8 +169,8 @@ func (w *Walk) Next(f *Found) bool {
 			w.Close()
 			w.at.Bookmark, w.at.Done, w.at.IsPastLive = nil, w.at.IsPastLive, true
 			w.open()
-		case !isRead: // a stretch of endings without a match is a step's worth too
-			w.err, w.count = err, stepCount
+		case !isRead:
+			w.err, w.count = err, w.count+stretchCost
 		default:
 			w.count, w.size, w.at.Scanned = w.count+1, w.size+len(f.Props)+len(f.Body), w.at.Scanned+1
 			if w.takes(f) {
