@@ -9,7 +9,9 @@ import (
 	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/stowmq/stowmq/internal/cluster/clustertest"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
 
@@ -214,4 +216,29 @@ func TestMessagesOfAMQP10AreSearchedMovedAndReplayedAsTheyAre(t *testing.T) {
 		r.Equal([]any{sent.Properties, sent.ApplicationProperties, sent.Value}, []any{got.Properties, got.ApplicationProperties, got.Value})
 		r.Equal(replayedFrom, got.Annotations["x-replayed-from"])
 	}
+}
+
+func TestWhatTheFirstReleaseWouldMistakeWaitsForTheFeatureLevel(t *testing.T) {
+	t.Parallel()
+	_, rigs := startCluster(t, clustertest.KnownLevel(topology.LevelFirst))
+	r, c := rigs[1], rigs[0].dial()
+	c.Send("", c.DurableQueue("q", retaining(nil)), "m")
+	const messages = "queues/%2F/q/messages"
+	one := messages + "/" + r.browse("q", "")[0].ID
+	for request, body := range map[string]string{
+		"GET " + messages + "?search=m":      "",
+		"GET " + messages + "?since=1h":      "",
+		"GET " + messages + "?state=waiting": "",
+		"GET " + messages + "?state=acked":   "",
+		"GET " + one:                         "",
+		"GET " + one + "/body":               "",
+		"DELETE " + one:                      "",
+		"DELETE " + one + "?to=q":            "",
+		"POST queues/%2F/q/replay":           `{"since":"1h"}`,
+		"PUT queues/%2F/log":                 `{"durable":true,"arguments":{"x-queue-type":"stream"}}`,
+		"PUT vhosts/logs":                    `{"default_queue_type":"stream"}`,
+	} {
+		r.Contains(r.want(400, request, body).body, "feature level 2", request)
+	}
+	c.Expect("q", "m")
 }
