@@ -78,6 +78,9 @@ func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
 		return id, err
 	}
 	b.Delete(versionKey)
+	if s.lone && c.options.KnownLevel > topology.LevelFirst { // see level.go
+		id.RequiredLevel = c.options.KnownLevel
+	}
 	if s.isSurvivor() {
 		c.log.Warn("This node was forced to go on alone, and founds a new cluster", "replaces", id.Replaces)
 	}
@@ -218,7 +221,7 @@ func (c *Cluster) planBoot(plan *topology.Plan, running []uint64) error {
 // planGenesis plans a cluster's first change.
 func (c *Cluster) planGenesis(plan *topology.Plan) error {
 	isNew := plan.IsEmpty()
-	plan.Restore(&topology.Cluster{ID: c.id.Cluster})
+	plan.Restore(&topology.Cluster{ID: c.id.Cluster, FeatureLevel: c.id.RequiredLevel})
 	for _, n := range c.id.Nodes {
 		plan.Restore(n)
 	}

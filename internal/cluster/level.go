@@ -22,6 +22,10 @@ import (
 // marks its data directory so that no older release opens it, and refuses older
 // peers. The level rises only when all have done so. From then on an older release
 // finds no directory that it can open and no member that will talk to it.
+//
+// A cluster that is founded with a lone broker's data begins at its founder's level, which the
+// founder requires before any other node can join. That data may have streams, which an older node
+// would let consumers empty, and retained messages, which a lower level would send to no member.
 
 // FeatureLevel returns the level up to which entries may be written to any group's
 // log. It never falls, and costs one atomic load.

@@ -17,6 +17,7 @@ import (
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/model/topology"
+	"github.com/stowmq/stowmq/internal/server/servertest"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
@@ -143,4 +144,33 @@ func TestAReplicatedQueueRetainsOnlyOnceEveryMemberCan(t *testing.T) {
 	require.NoError(t, leader.Cluster().Drain(t.Context(), event.Actor{}, leader.Name))
 	c.Await("the queue has moved", func() bool { return c.Leader(q) != leader })
 	awaitEndings(t, c.Leader(q), q, "late acked 1")
+}
+
+// A restored backup and a survivor become clusters in this way too.
+func TestALoneBrokersHistoryAndStreamsReachEveryNodeThatJoins(t *testing.T) {
+	t.Parallel()
+	lone := servertest.Start(t)
+	client := amqptest.Dial(t, lone.URL)
+	q := client.DurableQueue("orders", amqp.Table{"x-queue-type": "quorum", "x-retention-age": "1h"})
+	client.Send("", q, "old")
+	client.Must(client.Take(q).Ack(false))
+	client.Send("", client.Stream("log", nil), "old")
+	require.NoError(t, lone.Stop())
+
+	c := clustertest.New(t, 3)
+	n0, n1, n2 := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	n0.Dir = lone.Config.DataDir
+	c.Start(n0)
+	require.Equal(t, topology.LevelLatest, n0.Cluster().FeatureLevel(), "or the first to join would be sent no history")
+	c.Start(n1)
+	n2.Launch(older)
+	require.ErrorContains(t, n2.Await(), "must run a newer release", "it would serve the stream as a classic queue")
+	c.Start(n2)
+	c.AwaitMembers(q, c.Nodes...)
+	c.AwaitMembers("log", c.Nodes...)
+
+	n0.Kill()
+	awaitEndings(t, c.Leader(q), q, "old acked 1")
+	client = dial(t, n1)
+	client.ReceiveAt(client.ReadStream("log", "first"), 0, "old")
 }

@@ -38,7 +38,7 @@ func (s Setter) isInternal() bool { return s != Operator && s.Principal().Authn 
 // Permit lets the links of a parameter run, with a user's rights. Without one they are stopped.
 //
 // It is stored as a Parameter with an empty component. A field or a kind of its own would
-// need a feature level, and every cluster begins at the first. A note in the link's own
+// need a feature level, and a new cluster begins at the first. A note in the link's own
 // value could be forged through a node of the first release, which applies a parameter
 // without a component but lets nobody set one.
 type Permit struct {

@@ -7,8 +7,8 @@ import (
 )
 
 // protectedTag is how VHost.Protected is stored. A field of its own would need a
-// feature level, and every cluster begins at the first: one that is formed from a lone
-// broker, a backup or a file of definitions could not take over a protected vhost.
+// feature level, and a new cluster begins at the first: one that is formed from
+// a file of definitions could not take over a protected vhost.
 // A node of the first release shows the tag and keeps it.
 const protectedTag = "stowmq:protected-from-deletion"
 
