@@ -41,7 +41,7 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["**/internal/amqp/**", "**/internal/amqp10/**", "**/internal/clientsock/**", "**/internal/codec/**", "**/internal/rangeset/**", "**/internal/packedmap/**", "**/internal/vfs/**", "**/internal/auth/**", "**/internal/alarm/**", "**/internal/await/**", "**/wal/*.go", "**/router/*.go", "**/netio/*.go", "**/confirm/*.go", "!$test"]
+          files: ["**/internal/amqp/**", "**/internal/amqp10/**", "**/internal/clientsock/**", "**/internal/codec/**", "**/internal/rangeset/**", "**/internal/packedmap/**", "**/internal/vfs/**", "**/internal/auth/**", "**/internal/alarm/**", "**/internal/await/**", "**/internal/federation/**", "**/internal/listenaddr/**", "**/wal/*.go", "**/router/*.go", "**/netio/*.go", "**/confirm/*.go", "!$test"]
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/model, desc: it lies above this package}
             - {pkg: github.com/stowmq/stowmq/internal/store, desc: it lies above this package}

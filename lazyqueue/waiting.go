@@ -128,14 +128,6 @@ func (q *Queue) requeue(ref Ref, answer Answer) {
 	q.batch().SetAttempts(l.stream, ref.seq, attempts)
 }
 
-// Waits tells whether a message waits for a retry, and until when, in Unix milliseconds.
-func (q *Queue) Waits(p Place) (due int64, ok bool) {
-	q.lock()
-	defer q.mu.Unlock()
-	r, ok := q.retryAt(p)
-	return r.due, ok
-}
-
 func (q *Queue) retryAt(p Place) (retry, bool) {
 	if !q.waiting.inLane(p.Lane).Contains(p.Seq) {
 		return retry{}, false

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/stowmq/stowmq/internal/listenaddr"
 )
 
 // listener is an address that the server has been asked to accept on.
@@ -84,7 +86,7 @@ func (s *Server) bind(l *listener) error {
 	// The defaults turn on TCP_NODELAY and keep-alive probes, both of which
 	// stay with the socket when gnet takes it over.
 	var config net.ListenConfig
-	socket, err := config.Listen(s.accepting, Network(l.addr), l.addr)
+	socket, err := config.Listen(s.accepting, listenaddr.Network(l.addr), l.addr)
 	if err != nil {
 		return err
 	}

@@ -7,12 +7,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/federation"
 )
 
 func TestFederationUpstreamRoutesWhatItsDownstreamTakes(t *testing.T) {
 	r := New[string]("")
 	require.ErrorContains(t, r.AddExchange("x", FederationUpstream, nil, "x"), "Argument x-max-hops missing")
-	require.NoError(t, r.AddExchange("x", FederationUpstream, Downstream{Cluster: "down", VHost: "v", MaxHops: 2}.Arguments(), "x"))
+	require.NoError(t, r.AddExchange("x", FederationUpstream, federation.Downstream{Cluster: "down", VHost: "v", MaxHops: 2}.Arguments(), "x"))
 	require.NoError(t, r.AddQueue("q", "q"))
 	_, err := r.Bind(Binding{Source: "x", Destination: Queue("q")})
 	require.NoError(t, err)
@@ -31,7 +32,7 @@ func TestFederationUpstreamRoutesWhatItsDownstreamTakes(t *testing.T) {
 		{amqp.String("no array"), 1},
 	} {
 		var p amqp.Properties
-		p.EditHeaders(amqp.Table{{Name: ReceivedFromHeader, Value: c.visits}})
+		p.EditHeaders(amqp.Table{{Name: federation.ReceivedFromHeader, Value: c.visits}})
 		r.Route(&Message{Exchange: []byte("x"), Properties: p.Append(nil)}, &result)
 		assert.Len(t, result.Queues, c.queues, c.visits.String())
 	}

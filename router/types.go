@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/federation"
 )
 
 // Type is an exchange type, as clients name it.
@@ -21,7 +22,8 @@ const (
 	RecentHistory  Type = "x-recent-history"
 	// Delayed holds back messages that ask for it, and routes as its x-delayed-type.
 	Delayed Type = "x-delayed-message"
-	// FederationUpstream is what a federation link declares at its upstream: see Downstream.
+	// FederationUpstream is what a federation link declares at its upstream.
+	// It is a fanout of the messages that have a hop left and have not been at the link's broker before.
 	FederationUpstream Type = "x-federation-upstream"
 )
 
@@ -59,7 +61,7 @@ func newMatcher[Q, X comparable](kind Type, args amqp.Table) (matcher[Q, X], err
 		_, err := HistoryLength(args)
 		return &fanoutMatcher[Q, X]{}, err
 	case FederationUpstream:
-		downstream, err := parseDownstream(args)
+		downstream, err := federation.ParseDownstream(args)
 		return &federationMatcher[Q, X]{downstream: downstream}, err
 	case Delayed:
 		if routing := kind.Routing(args); routing != Delayed && slices.Contains(Types(), routing) {

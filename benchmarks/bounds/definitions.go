@@ -6,13 +6,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os/exec"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/stowmq/stowmq/benchmarks/internal/nodes"
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 )
@@ -102,22 +102,7 @@ func (t *trial) upload(d document) error {
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(t.ctx, http.MethodPost, "http://"+t.httpAddr+"/api/definitions/%2F", bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.SetBasicAuth("guest", "guest")
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusNoContent {
-		return fmt.Errorf("the import was answered with %s: %.200s", response.Status, answer)
-	}
-	return err
+	return nodes.CallAPI(t.ctx, http.MethodPost, "http://"+t.httpAddr+"/api/definitions/%2F", body)
 }
 
 func manyBindings(name, exchange string, key func(int) (string, string), declare declarer) scenario {

@@ -3,12 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stowmq/stowmq/benchmarks/internal/nodes"
@@ -54,21 +52,7 @@ func startPair(ctx context.Context, start starter) (pair [2]broker, stop func(),
 }
 
 func (b broker) callShovel(ctx context.Context, method, name, body string) error {
-	request, err := http.NewRequestWithContext(ctx, method, b.httpURL+"/api/parameters/shovel/%2F/"+name, strings.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.SetBasicAuth("guest", "guest")
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("%s of the shovel: %s", method, response.Status)
-	}
-	return nil
+	return nodes.CallAPI(ctx, method, b.httpURL+"/api/parameters/shovel/%2F/"+name, []byte(body))
 }
 
 func startRabbitMQ(ctx context.Context, dir string) (broker, func(), error) {

@@ -1,4 +1,4 @@
-// Command loadgen puts load on an AMQP 0-9-1 broker, measures it, and checks
+// Command loadgen puts load on a broker of AMQP 0-9-1 or 1.0, measures it, and checks
 // that nothing confirmed is lost.
 package main
 

@@ -125,8 +125,8 @@ func AppendDescriptorName(b []byte, name string) []byte {
 	return AppendSymbol(append(b, codeDescribed), name)
 }
 
-// AppendSymbols appends an array of symbols.
-func AppendSymbols(b []byte, symbols []string) []byte {
+// appendSymbols appends an array of symbols.
+func appendSymbols(b []byte, symbols []string) []byte {
 	code := byte(codeSymbol8)
 	for _, s := range symbols {
 		if len(s) > math.MaxUint8 {

@@ -105,7 +105,7 @@ func (c Composite) symbols(v []string) Composite {
 	if len(v) == 0 {
 		return c.Null()
 	}
-	return c.Field(AppendSymbols(c.Bytes, v))
+	return c.Field(appendSymbols(c.Bytes, v))
 }
 
 // MaxSymbols is how many capabilities, outcomes or mechanisms one field may list.

@@ -22,10 +22,8 @@ const (
 	FrameSizeTooSmall     Condition = "amqp:frame-size-too-small"
 	ConnectionForced      Condition = "amqp:connection:forced"
 	FramingError          Condition = "amqp:connection:framing-error"
-	WindowViolation       Condition = "amqp:session:window-violation"
 	HandleInUse           Condition = "amqp:session:handle-in-use"
 	UnattachedHandle      Condition = "amqp:session:unattached-handle"
-	DetachForced          Condition = "amqp:link:detach-forced"
 	TransferLimitExceeded Condition = "amqp:link:transfer-limit-exceeded"
 	MessageSizeExceeded   Condition = "amqp:link:message-size-exceeded"
 )

@@ -33,7 +33,7 @@ func TestValuesTakeTheirShortestEncoding(t *testing.T) {
 		"83 0000013167adb8a1": AppendTimestamp(nil, 1311704463521),
 		"a0 01 00":            AppendBinary(nil, "\x00"), "a1 02 6869": AppendString(nil, "hi"), "a3 00": AppendSymbol(nil, ""),
 		"b1 00000100" + strings.Repeat("78", 256): AppendString(nil, strings.Repeat("x", 256)),
-		"e0 06 02 a3 0161 0162":                   AppendSymbols(nil, []string{"a", "b"}),
+		"e0 06 02 a3 0161 0162":                   appendSymbols(nil, []string{"a", "b"}),
 		"00 53 24 45":                             BeginComposite(nil, DescriptorAccepted).Null().End(),
 		"00 53 27 c0 03 02 40 41":                 BeginComposite(nil, DescriptorModified).Flag(false).Flag(true).Null().End(),
 	} {

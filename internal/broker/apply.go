@@ -56,14 +56,14 @@ func (b *Broker) apply(plan *topology.Plan, batch *queue.Batch, recovered *recov
 		}
 		a.prepare(change)
 	}
-	// The batch keeps its histories locked meanwhile, so live messages follow a replay directly.
+	// The batch keeps its histories locked meanwhile, so live messages follow a backfill directly.
 	receipt := batch.CommitThen(func() {
 		a.install()
 		b.state.Store(plan.State)
 	})
 	b.lastChange = max(b.lastChange, receipt.Ticket())
 	if !receipt.Done(nil) {
-		b.replays = append(slices.DeleteFunc(b.replays, func(r queue.Receipt) bool { return r.Done(nil) }), receipt)
+		b.backfills = append(slices.DeleteFunc(b.backfills, func(r queue.Receipt) bool { return r.Done(nil) }), receipt)
 	}
 	for _, release := range a.releases {
 		release()
@@ -163,7 +163,7 @@ func (a *applier) prepare(c topology.Change) {
 			if !r.ToExchange {
 				destination = a.queue(r.VHost, r.Destination)
 			}
-			v.table.Replay(a.batch, source, r, destination)
+			v.table.Backfill(a.batch, source, r, destination)
 		}
 	}
 }

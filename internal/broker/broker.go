@@ -87,8 +87,8 @@ type Broker struct {
 	lastChange store.Ticket
 	closed     bool
 	clients    clientTable
-	// replays are the receipts of histories that may be on their way to a queue.
-	replays []queue.Receipt
+	// backfills are the receipts of histories that may be on their way to a queue.
+	backfills []queue.Receipt
 	// orphans are by the id of the queue that is to adopt each.
 	orphans map[uint64]*store.Stream
 

@@ -12,7 +12,7 @@ import (
 // permissions that change in the meantime do not affect it, but a queue's deletion does.
 type DeferredRoute struct {
 	publisher Publisher
-	// A binding made since has had its replay, and would miss the message.
+	// A binding made since has had its backfill, and would miss the message.
 	passesHistory bool
 }
 

@@ -71,13 +71,13 @@ func (b *Broker) Apply(build func(*topology.Plan) error, note func(*store.Batch)
 	return nil
 }
 
-// AwaitReplays returns when the histories that were replayed for new bindings
+// AwaitBackfills returns when the histories that new bindings were given
 // have reached their queues, or ctx ends.
-func (b *Broker) AwaitReplays(ctx context.Context) {
+func (b *Broker) AwaitBackfills(ctx context.Context) {
 	b.changing.Lock()
-	replays := slices.Clone(b.replays)
+	backfills := slices.Clone(b.backfills)
 	b.changing.Unlock()
-	for _, receipt := range replays {
+	for _, receipt := range backfills {
 		receipt.AwaitResults(ctx)
 	}
 }

@@ -37,12 +37,10 @@ import (
 	"github.com/stowmq/stowmq/internal/cluster/link"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
-	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/model/event"
+	"github.com/stowmq/stowmq/internal/listenaddr"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/netio"
 )
 
 const (
@@ -186,7 +184,7 @@ func (c *Cluster) start() error {
 }
 
 func (c *Cluster) listen() (net.Listener, error) {
-	listener, err := c.options.Listen(netio.Network(c.options.Config.Addr), c.options.Config.Addr)
+	listener, err := c.options.Listen(listenaddr.Network(c.options.Config.Addr), c.options.Config.Addr)
 	if err != nil {
 		return nil, fmt.Errorf("listen for the cluster: %w", err)
 	}
@@ -286,72 +284,4 @@ func (c *Cluster) countReachable() {
 		}
 	}
 	c.hasQuorum.Store(up > joined/2)
-}
-
-// seam is a Cluster as its broker and its remote server see it.
-type seam Cluster
-
-func (s *seam) Self() uint32           { return s.id.Number }
-func (s *seam) Up(node uint32) bool    { return s.link.Up(node) }
-func (s *seam) HasQuorum() bool        { return s.booted.Load() && s.hasQuorum.Load() }
-func (s *seam) Remote() *remote.Client { return s.remote }
-
-func (s *seam) ReplicateNext(queue uint64) { s.replicas.reviewFirst(queue) }
-
-func (s *seam) ReplicaStreams(queue uint64) []*store.Stream {
-	if m := s.replicas.get(queue); m != nil && m.replica != nil {
-		return m.replica.Streams()
-	}
-	return nil
-}
-
-func (s *seam) FeatureLevel() topology.FeatureLevel { return (*Cluster)(s).FeatureLevel() }
-
-func (s *seam) NodeName(node uint32) string { return s.broker.State().NodeName(node) }
-
-func (s *seam) Agree(by event.Actor, build func(*topology.Plan) error) error {
-	return (*Cluster)(s).change(by, build)
-}
-
-func (s *seam) Locate(q *topology.Queue) remote.Location {
-	nodes := q.Nodes()
-	for _, r := range q.Leaving {
-		nodes = append(nodes, r.Node())
-	}
-	if q.Home == 0 { // a lone broker's, which the cluster is about to take over
-		nodes = []uint32{s.id.Number}
-	}
-	return remote.Location{Nodes: nodes, Replicated: q.Replicated()}
-}
-
-func (s *seam) Resolve(queue uint64) (remote.Served, error) {
-	if q := s.broker.QueueByID(queue); q != nil {
-		if server := q.Server(); server != nil {
-			return server, nil
-		}
-	}
-	// An unknown queue may be one that this node has yet to hear of.
-	elsewhere := &remote.NotHereError{}
-	if leader := s.replicas.leaderOf(queue); leader != s.id.Number {
-		elsewhere.Try = leader
-	}
-	return nil, elsewhere
-}
-
-func (s *seam) Receive(to remote.Address, messages []codec.Message, done remote.Completion) {
-	s.broker.Receive(to, messages, done)
-}
-
-func (s *seam) AwaitSynced(node uint32) error {
-	ctx, cancel := context.WithTimeout(s.ctx, patience)
-	defer cancel()
-	_, err := link.Call[struct{}](ctx, s.link, node, syncService, s.meta.version.Load())
-	return err
-}
-
-func (s *seam) HasReplier(node uint32, vhost, name string) bool {
-	ctx, cancel := context.WithTimeout(s.ctx, peerPatience)
-	defer cancel()
-	has, _ := link.Call[bool](ctx, s.link, node, replierService, replyAddress{vhost, name})
-	return has
 }

@@ -273,7 +273,7 @@ func (m *metadata) awaitLive(ctx context.Context, version uint64) error {
 		live, advanced := m.live, m.advanced
 		m.mu.Unlock()
 		if live >= version {
-			m.cluster.broker.AwaitReplays(ctx)
+			m.cluster.broker.AwaitBackfills(ctx)
 			return nil
 		}
 		select {

@@ -32,7 +32,7 @@ func (c *Cluster) awaitAll(ctx context.Context, version uint64) {
 	ctx, cancel := context.WithTimeout(ctx, peerPatience)
 	defer cancel()
 	nodes := c.meta.peers.expect(version)
-	c.broker.AwaitReplays(ctx)
+	c.broker.AwaitBackfills(ctx)
 	for _, node := range nodes {
 		c.meta.peers.await(ctx, node, version)
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/federation"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/router"
 )
 
 // exchangeLink republishes to the federated exchange what its bindings match at an upstream's.
@@ -93,7 +93,7 @@ func (f *exchangeLink) newRewriter(o *outpost) func(*mover.Delivery) bool {
 			if !o.downstream.Takes(p.Headers()) { // the outpost's exchange may be a plain fanout
 				return false
 			}
-			prependHeader(p, router.ReceivedFromHeader, visits[d.Redelivered])
+			prependHeader(p, federation.ReceivedFromHeader, visits[d.Redelivered])
 			return true
 		})
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/await"
+	"github.com/stowmq/stowmq/internal/federation"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/router"
@@ -39,7 +40,7 @@ type outpost struct {
 	*exchangeLink
 	link       *Link
 	end        VHostEnd
-	downstream router.Downstream
+	downstream federation.Downstream
 	queue      string
 
 	// suffix is that of the internal exchange in use, and bound has the bindings to it.
@@ -66,7 +67,7 @@ func (f *exchangeLink) outpostName(cluster string, upstream links.URI) string {
 }
 
 func (f *exchangeLink) newOutpost(l *Link, end VHostEnd) (*outpost, error) {
-	o := &outpost{exchangeLink: f, link: l, end: end, downstream: router.Downstream{Cluster: l.ClusterName(), VHost: f.vhost(), MaxHops: f.MaxHops}}
+	o := &outpost{exchangeLink: f, link: l, end: end, downstream: federation.Downstream{Cluster: l.ClusterName(), VHost: f.vhost(), MaxHops: f.MaxHops}}
 	o.queue = f.outpostName(o.downstream.Cluster, end.URI())
 	if len(o.queue+suffixA) > amqp.MaxShortString {
 		return nil, fmt.Errorf("the name of its exchange at the upstream, '%s', is longer than %d bytes", o.queue+suffixA, amqp.MaxShortString)

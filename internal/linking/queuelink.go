@@ -10,10 +10,10 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker/mover"
+	"github.com/stowmq/stowmq/internal/federation"
 	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
-	"github.com/stowmq/stowmq/router"
 )
 
 const (
@@ -77,7 +77,7 @@ func (f queueLink) run(ctx context.Context, l *Link) error {
 // so its visits are counted and not listed.
 func (f queueLink) noteVisit(p *amqp.Properties, d *mover.Delivery, uri string) {
 	var edits amqp.Table
-	header, _ := p.Headers().Get(router.ReceivedFromHeader)
+	header, _ := p.Headers().Get(federation.ReceivedFromHeader)
 	if header.Kind() != amqp.KindArray {
 		exchange, key := amqp.SplitRoute(d.Route)
 		edits.Set("x-original-exchange", amqp.String(string(exchange)))
@@ -93,7 +93,7 @@ func (f queueLink) noteVisit(p *amqp.Properties, d *mover.Delivery, uri string) 
 		visits, _ = count.Int()
 		return true
 	})
-	edits.Set(router.ReceivedFromHeader, prepend(amqp.Table{
+	edits.Set(federation.ReceivedFromHeader, prepend(amqp.Table{
 		{Name: "uri", Value: amqp.String(uri)}, {Name: "queue", Value: amqp.String(f.source)},
 		{Name: "redelivered", Value: amqp.Bool(d.Redelivered)}, {Name: "visit-count", Value: amqp.Int64(visits + 1)},
 	}, others))

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/netio"
+	"github.com/stowmq/stowmq/internal/listenaddr"
 )
 
 const (
@@ -89,7 +89,7 @@ func withoutKeepAlive(next http.Handler) http.Handler {
 // listenFunc returns a function that opens and serves one of several listeners, which share maxConnections.
 func (w *webPorts) listenFunc(maxConnections, listeners int, pick func(*webHandlers) http.Handler) listenFunc {
 	return func(addr string, tlsConfig *tls.Config) (net.Addr, error) {
-		listener, err := net.Listen(netio.Network(addr), addr)
+		listener, err := net.Listen(listenaddr.Network(addr), addr)
 		if err != nil {
 			return nil, err
 		}

@@ -1,5 +1,5 @@
 // Package nodes has the command lines with which the benchmarks start a lone
-// StowMQ or a cluster on loopback.
+// StowMQ or a cluster on loopback, and their way to its HTTP API.
 package nodes
 
 import (

@@ -1,10 +1,11 @@
 // Package history keeps the last messages of recent-history exchanges. They are held
-// in memory, so that a replay never waits for the disk while it holds up publishers.
+// in memory, so that a backfill never waits for the disk while it holds up publishers.
 //
-// Each message reaches a new binding once: replayed or live. The histories of a vhost
+// Each message reaches a new binding once: live, or in the backfill, which is the
+// copy of the history that the binding is given when it is added. The histories of a vhost
 // share a lock for that. A publisher holds it from finding the route to writing the
-// message, and a bind from writing the replay to adding the binding. Without it a
-// publisher could route by the old bindings and join the history just after the replay.
+// message, and a bind from writing the backfill to adding the binding. Without it a
+// publisher could route by the old bindings and join the history just after the backfill.
 //
 // In a cluster only the home node keeps a history, and messages are relayed there to
 // be routed. While that node is down they are routed where they are, and not kept.
@@ -119,7 +120,7 @@ func (h *History) Stream(host *queue.Host) *store.Stream {
 	return h.stream
 }
 
-// Messages returns the history, oldest first, for a replay in b.
+// Messages returns the history, oldest first, for a backfill in b.
 func (h *History) Messages(b *queue.Batch) []codec.Message {
 	b.Lock(h.lock)
 	messages := make([]codec.Message, len(h.entries))

@@ -52,6 +52,26 @@ type Browsed struct {
 	Ending           retention.Ending `json:",omitzero"`
 }
 
+// The names of the states in which users see a live message. One that has ended goes by its retention.Outcome.
+const (
+	StateReady   = "ready"
+	StateUnacked = "unacked"
+	StateWaiting = "waiting"
+)
+
+// State returns the name of the message's state.
+func (b *Browsed) State() string {
+	switch {
+	case b.Ending.Outcome != 0:
+		return b.Ending.Outcome.String()
+	case b.IsUnacked:
+		return StateUnacked
+	case b.RetryAt != 0:
+		return StateWaiting
+	}
+	return StateReady
+}
+
 // Browse takes one step through a window. It has no effect on the messages or on the queue.
 func (s *Server) Browse(w Window) (page Page, err error) {
 	if w.TakesAllLive() {
@@ -107,7 +127,9 @@ func (s *Server) show(f *Found, truncate int64) Browsed {
 		Route: bytes.Clone(message.PublicRoute(f.Route)), Props: bytes.Clone(f.Props), Body: bytes.Clone(f.Body[:min(int64(len(f.Body)), truncate)]),
 		Size: len(f.Body), Redelivered: f.Redelivered, Attempts: f.Attempts, Arrived: f.Arrived, Ending: f.Ending,
 	}
-	b.RetryAt, _ = s.core.Waits(f.Ref.Place())
+	if f.Ending.Outcome == 0 {
+		b.RetryAt = s.core.StandingOf(f.Ref.Place()).Due
+	}
 	return b
 }
 

@@ -100,7 +100,7 @@ func (q *Queue) BeginDrop() {
 		s.stop()
 	}
 	if log := q.localLog(); log != nil {
-		log.server.core.AwaitPublishes()
+		log.core.AwaitPublishes()
 	}
 }
 

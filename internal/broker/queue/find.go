@@ -121,19 +121,19 @@ func (s *Server) describe(place lazyqueue.Place, match *idindex.Match) (Copy, er
 	}
 	if s.queue.isHolding {
 		due, _ := message.Due(&e.Message)
-		c.State, c.Wait, c.Due = "waiting", ForDelay, time.Unix(0, due).UnixMilli()
+		c.State, c.Wait, c.Due = StateWaiting, ForDelay, time.Unix(0, due).UnixMilli()
 		return c, nil
 	}
 	c.Deliveries = standing.Deliveries
 	switch standing.Phase {
 	case lazyqueue.PhaseReady:
-		c.State = "ready"
+		c.State = StateReady
 	case lazyqueue.PhaseWaiting:
-		c.State, c.Wait, c.Due = "waiting", ForRetry, standing.Due
+		c.State, c.Wait, c.Due = StateWaiting, ForRetry, standing.Due
 	case lazyqueue.PhaseDying:
-		c.State, c.Wait = "waiting", ForDeadLettering
+		c.State, c.Wait = StateWaiting, ForDeadLettering
 	case lazyqueue.PhaseTaken:
-		c.State = "unacked"
+		c.State = StateUnacked
 	}
 	return c, nil
 }

@@ -21,7 +21,7 @@ type localLog struct {
 	// What a publish reads comes first, so that a wide fanout pays one cache miss for it.
 	backend Backend // the queue's, until its streams are detached
 	queue   *Queue
-	core    *lazyqueue.Queue // the server's
+	core    *lazyqueue.Queue // the server's, repeated here to spare a publish the way through the server
 	// ids is nil unless the queue deduplicates, or did.
 	ids atomic.Pointer[dedup.Local]
 

@@ -1,5 +1,5 @@
 // Package routing is one vhost's router over live queues and exchanges, with the rule
-// that keeps routes and recent-history replays in step: a route that passes through a
+// that keeps routes and recent-history backfills in step: a route that passes through a
 // history holds only if it was found under the history's lock. Publishes, dead letters
 // and delayed messages all find their queues here.
 //
@@ -112,7 +112,7 @@ func (t *Table) FindFrom(b *queue.Batch, exchange string, m *message.Message, r 
 func (t *Table) find(b *queue.Batch, r *Route, route func()) {
 	route()
 	if len(r.Histories) > 0 {
-		// A binding may have been added, and had its replay, before the lock was ours.
+		// A binding may have been added, and had its backfill, before the lock was ours.
 		b.Lock(&t.historyLock)
 		route()
 	}
@@ -134,9 +134,9 @@ func (t *Table) Enqueue(b *queue.Batch, m *message.Message, r *Route) {
 	t.Passed(b, m, r)
 }
 
-// Replay adds to b the history of a new binding's source, for its destination: the
+// Backfill adds to b the history of a new binding's source, for its destination: the
 // queue q, or an exchange if that is nil. The binding must be added before b's locks are released.
-func (t *Table) Replay(b *queue.Batch, source *Exchange, binding *topology.Binding, q *queue.Queue) {
+func (t *Table) Backfill(b *queue.Batch, source *Exchange, binding *topology.Binding, q *queue.Queue) {
 	var m message.Message
 	r := Route{Queues: []*queue.Queue{q}}
 	for _, stored := range source.History.Messages(b) {

@@ -37,7 +37,7 @@ func publish(n *qt.Node, table *routing.Table, exchange, body string) bool {
 	return true
 }
 
-func TestPublishThatWaitsForAReplayTakesTheNewBinding(t *testing.T) {
+func TestPublishThatWaitsForABackfillTakesTheNewBinding(t *testing.T) {
 	for name, viaExchange := range map[string]bool{"to a queue": false, "to an exchange": true} {
 		t.Run(name, func(t *testing.T) {
 			n, table := qt.NewNode(t), routing.NewTable(qt.Quiet)
@@ -45,20 +45,20 @@ func TestPublishThatWaitsForAReplayTakesTheNewBinding(t *testing.T) {
 			require.NoError(t, table.Router.AddQueue("q", q))
 			declare(t, table, "on", router.Fanout)
 			bind(t, table, "on", router.Queue("q"))
-			publish(n, table, "news", "replayed")
+			publish(n, table, "news", "backfilled")
 
 			b, destination := n.NewBatch(), router.Queue("q")
 			if viaExchange {
 				destination = router.Exchange("on")
-				table.Replay(b, news, &topology.Binding{Source: "news", Destination: "on"}, nil)
+				table.Backfill(b, news, &topology.Binding{Source: "news", Destination: "on"}, nil)
 			} else {
-				table.Replay(b, news, &topology.Binding{Source: "news", Destination: "q"}, q)
+				table.Backfill(b, news, &topology.Binding{Source: "news", Destination: "q"}, q)
 			}
 			published := qt.Go(func() bool { return publish(n, table, "news", "live") })
 			qt.Stays(t, published) // it has found a route without the queue
 			b.CommitThen(func() { bind(t, table, "news", destination) })
 			<-published
-			n.Expect(q, "replayed live")
+			n.Expect(q, "backfilled live")
 		})
 	}
 }

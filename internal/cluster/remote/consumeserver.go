@@ -287,6 +287,8 @@ func (a *attachment) Cancelled() {
 	a.Wake()
 }
 
+var _ lazyqueue.ActivityWatcher = (*attachment)(nil)
+
 // ActivityChanged implements lazyqueue.ActivityWatcher.
 func (a *attachment) ActivityChanged() {
 	a.activityChanged.Store(true)

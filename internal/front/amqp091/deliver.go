@@ -18,6 +18,8 @@ type consumer struct {
 // Receive implements part of lazyqueue.Receiver.
 func (k *consumer) Receive(d *lazyqueue.Delivery) { k.ReceiveRun([]lazyqueue.Delivery{*d}) }
 
+var _ lazyqueue.RunReceiver = (*consumer)(nil)
+
 // ReceiveRun implements part of lazyqueue.RunReceiver.
 func (k *consumer) ReceiveRun(run []lazyqueue.Delivery) {
 	first, ok := k.Take(run)

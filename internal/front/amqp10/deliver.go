@@ -23,6 +23,8 @@ func (l *outgoingLink) Receive(d *lazyqueue.Delivery) {
 	}
 }
 
+var _ lazyqueue.RunReceiver = (*outgoingLink)(nil)
+
 // ReceiveRun implements part of lazyqueue.RunReceiver.
 func (l *outgoingLink) ReceiveRun(run []lazyqueue.Delivery) {
 	if l.maxMessageSize > 0 {

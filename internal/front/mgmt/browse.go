@@ -184,16 +184,7 @@ func (s payloadStyle) viewBrowsed(b *queue.Browsed, withDetails bool) browsedVie
 	m.Load(&codec.Message{Route: b.Route, Props: b.Props})
 	view.ID, view.LastDeath, view.FirstDeath = b.ID.String(), viewDeath(m.LastDeath()), viewDeath(m.FirstDeath())
 	view.ArrivedAt, view.RetryAt, view.EndedAt = viewTime(b.Arrived), viewTime(b.RetryAt), viewTime(b.Ending.Time)
-	switch {
-	case b.Ending.Outcome != 0:
-		view.State = b.Ending.Outcome.String()
-	case b.IsUnacked:
-		view.State = "unacked"
-	case b.RetryAt != 0:
-		view.State = "waiting"
-	default:
-		view.State = "ready"
-	}
+	view.State = b.State()
 	return view
 }
 

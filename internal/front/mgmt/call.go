@@ -8,17 +8,12 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/cluster/link"
-	"github.com/stowmq/stowmq/internal/mgmtapi"
-	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -52,78 +47,6 @@ type call struct {
 	// review is nil unless the call is a dry run or names a plan. preview is what it has found.
 	review  *broker.Review
 	preview *preview.Preview
-}
-
-// failure is an error as the API reports it. One without a kind has no body.
-type failure struct {
-	status       int
-	kind, reason string
-}
-
-func (f *failure) Error() string { return f.reason }
-
-var (
-	errNotFound      = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
-	errCrossSite     = &failure{http.StatusForbidden, "forbidden", "Requests from other sites may not change anything"}
-	errSilentBackend = unavailable("The login back end has not answered")
-	errShuttingDown  = unavailable("The broker is shutting down")
-)
-
-func badRequest(format string, args ...any) error {
-	return &failure{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
-}
-
-func refused(reason string) error { return &failure{http.StatusUnauthorized, "not_authorised", reason} }
-
-func unavailable(reason string) error {
-	return &failure{http.StatusServiceUnavailable, "service_unavailable", reason}
-}
-
-func missingField(name string) error { return badRequest("key_missing: %s", name) }
-
-// translate gives the broker's errors their HTTP meaning.
-func translate(err error) error {
-	if e, ok := errors.AsType[*link.CallError](err); ok {
-		return unavailable(e.Text)
-	}
-	if e, ok := errors.AsType[*links.InvalidError](err); ok {
-		return badRequest("%v", e)
-	}
-	if e, ok := errors.AsType[broker.ConflictError](err); ok {
-		return &failure{http.StatusConflict, "conflict", e.Error()}
-	}
-	e, ok := errors.AsType[*amqp.Error](err)
-	if !ok {
-		return err
-	}
-	switch e.Code {
-	case amqp.AccessRefused, amqp.NotAllowed:
-		return refused(e.Detail)
-	case amqp.NotFound:
-		return &failure{http.StatusNotFound, "not_found", e.Detail}
-	case amqp.InternalError, amqp.ConnectionForced:
-		return unavailable(e.Detail)
-	}
-	return badRequest("%s", withChoices(e.Detail))
-}
-
-func asFailure(err error) *failure {
-	if f, ok := errors.AsType[*failure](translate(err)); ok {
-		return f
-	}
-	return &failure{http.StatusInternalServerError, "internal_server_error", err.Error()}
-}
-
-func (c *call) fail(err error) {
-	f := asFailure(err)
-	if f.status == http.StatusInternalServerError {
-		c.Logger.Error("HTTP request failed", "method", c.r.Method, "path", c.r.URL.Path, "error", err)
-	}
-	if f.kind == "" {
-		c.w.WriteHeader(f.status)
-		return
-	}
-	_ = c.send(f.status, mgmtapi.Error{Error: f.kind, Reason: f.reason}) // strings always encode
 }
 
 func (c *call) send(status int, body any) error {
@@ -172,84 +95,6 @@ func (c *call) done(created bool, err error) error {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
 	return nil
-}
-
-// save adds or replaces records, all or none, and answers.
-func (c *call) save(records ...topology.Record) error {
-	created := true
-	// Only a link needs to know, and a back end cannot be asked during the change.
-	var setter topology.Setter
-	if slices.ContainsFunc(records, definesLink) {
-		var err error
-		setter, err = c.setter()
-		if err != nil {
-			return err
-		}
-	}
-	for _, r := range records {
-		if err := c.checkLinkLogins(r, setter); err != nil {
-			return err
-		}
-	}
-	err := c.change(func(plan *topology.Plan) error {
-		for _, r := range records {
-			created = created && plan.Find(r) == nil
-			if err := plan.Put(r); err != nil {
-				return err
-			}
-			if p, ok := r.(*topology.Parameter); ok {
-				if err := plan.Permit(p, setter); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
-	return c.done(created, err)
-}
-
-// checkLinkLogins tries the passwords that a link has for this broker, so that a wrong one is refused at once.
-func (c *call) checkLinkLogins(r topology.Record, setter topology.Setter) error {
-	if !definesLink(r) {
-		return nil
-	}
-	p := r.(*topology.Parameter)
-	uris, _ := links.Check(p.Component, p.Name, p.Value) // the plan reports any fault
-	for _, uri := range uris {
-		if uri.IsLocal() {
-			if _, err := c.Broker.LinkUser(c.r.Context(), uri, setter); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func definesLink(r topology.Record) bool {
-	p, ok := r.(*topology.Parameter)
-	return ok && links.IsLink(p.Component)
-}
-
-func putAll(plan *topology.Plan, records []topology.Record) error {
-	for _, r := range records {
-		if err := plan.Put(r); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// remove deletes the records that have the same keys as these, and answers.
-func (c *call) remove(records ...topology.Record) error {
-	return c.done(false, c.change(func(plan *topology.Plan) error {
-		for _, r := range records {
-			plan.Delete(r)
-		}
-		if len(plan.Changes) == 0 {
-			return errNotFound
-		}
-		return nil
-	}))
 }
 
 func (c *call) flag(name string) bool { return c.query.Get(name) == "true" }

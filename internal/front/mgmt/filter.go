@@ -31,9 +31,9 @@ func readFilter(states, since, until, search string) (f queue.Filter, _ error) {
 	}
 	for state := range strings.FieldsFuncSeq(states, func(r rune) bool { return r == ',' || r == ' ' }) {
 		switch state {
-		case "ready":
+		case queue.StateReady:
 			f.Live |= lazyqueue.Ready
-		case "waiting":
+		case queue.StateWaiting:
 			f.Live |= lazyqueue.Waiting
 		case "all":
 			f.Live, f.Outcomes = lazyqueue.Ready|lazyqueue.Waiting, retention.Outcomes()

@@ -87,7 +87,7 @@ func startOfFilter(v amqp10.Value, now time.Time) (Start, error) {
 		return Start{From: Time, Time: milliseconds}, nil
 	}
 	if text, ok := v.Text(); ok {
-		return ParseStart(string(text), now)
+		return parseStart(string(text), now)
 	}
 	return Start{}, errors.New("expected an offset that is not negative, a timestamp or a string")
 }

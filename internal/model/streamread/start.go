@@ -48,8 +48,8 @@ type Start struct {
 	Time int64 `json:",omitzero"`
 }
 
-// ParseStart reads "first", "last", "next", or an age such as "1h".
-func ParseStart(text string, now time.Time) (Start, error) {
+// parseStart reads "first", "last", "next", or an age such as "1h".
+func parseStart(text string, now time.Time) (Start, error) {
 	switch text {
 	case "next":
 		return Start{From: Next}, nil
@@ -88,7 +88,7 @@ func startOf(v amqp.Value, now time.Time) (Start, error) {
 		return Start{From: Time, Time: int64(min(seconds, math.MaxInt64/1000)) * 1000}, nil
 	}
 	if text, ok := v.Text(); ok {
-		return ParseStart(text, now)
+		return parseStart(text, now)
 	}
 	return Start{}, errors.New("expected an integer, a timestamp or a string, got " + v.TypeName())
 }

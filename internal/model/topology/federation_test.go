@@ -7,11 +7,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/federation"
 	"github.com/stowmq/stowmq/router"
 )
 
 func TestFederationExchangeIsStoredAsAFanout(t *testing.T) {
-	x := &Exchange{VHost: "/", Name: "x", Type: string(router.FederationUpstream), Arguments: Arguments(router.Downstream{MaxHops: 1}.Arguments())}
+	x := &Exchange{VHost: "/", Name: "x", Type: string(router.FederationUpstream), Arguments: Arguments(federation.Downstream{MaxHops: 1}.Arguments())}
 	assert.Contains(t, string(Encode(x)), `"type":"fanout"`)
 	decoded, err := Decode(Encode(x))
 	require.NoError(t, err)

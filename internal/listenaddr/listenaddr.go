@@ -1,4 +1,5 @@
-package netio
+// Package listenaddr says what an address to listen on means, for all of the broker's ports alike.
+package listenaddr
 
 import (
 	"net"
