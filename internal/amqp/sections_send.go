@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"bytes"
 	"net/url"
 	"strings"
 
@@ -45,6 +46,12 @@ func AppendSections(dst []byte, m Outgoing) (head, body, tail []byte) {
 		return dst, m.Body, nil
 	}
 	return appendOutlined(dst, s.outline, m.Body)
+}
+
+// MayInspectBody is false if the head that AppendSections makes of a message with these
+// properties cannot depend on what its body holds. It is quicker than parsing them.
+func MayInspectBody(props []byte) bool {
+	return !HasSections(props) && bytes.Contains(props, []byte(encodedBodyType))
 }
 
 // appendOutlined copies the contents of all the data sections but the last.

@@ -58,7 +58,7 @@ func (l *outgoingLink) ReceiveRun(run []lazyqueue.Delivery) {
 			out = s.conn.socket.Out()
 			continue
 		}
-		if len(body) == len(d.Body) && len(tail) == 0 {
+		if len(body) == len(d.Body) && len(tail) == 0 && !amqp.MayInspectBody(d.Props) {
 			lastHead = frame[headAt:]
 		}
 		*out = wire.EndFrame(append(append(frame, body...), tail...), start)

@@ -88,6 +88,8 @@ func (l *incomingLink) renewCredit() {
 	}
 }
 
+func (l *incomingLink) dropReserved() { l.partial = nil }
+
 func (l *incomingLink) handleFlow(flow *wire.Flow) {
 	// Its delivery-count is not taken over: only a drain lets a sender advance that, and the broker asks for none.
 	if flow.Echo {
@@ -111,7 +113,6 @@ func (l *incomingLink) take(t *wire.Transfer, payload []byte, input int) {
 		err = l.takePart(t, payload, input)
 	}
 	if err != nil {
-		l.partial = nil // closing the link ends its reservation
 		l.fail(err)
 	}
 }

@@ -22,6 +22,8 @@ type link interface {
 	// attach finds the link's node, and then calls accept or refuse. The request is its own.
 	attach(request *wire.Attach)
 	handleFlow(flow *wire.Flow)
+	// dropReserved lets go of what it has reserved memory for. Closing ends the reservation, and the client may never answer the detach.
+	dropReserved()
 }
 
 // linkEnd is what the broker's end of a link has in either direction.
@@ -134,6 +136,7 @@ func (l *linkEnd) detach(closed bool, reason error) {
 	if s.isClosing { // which has closed the link, and ends it with no detach
 		return
 	}
+	s.links[l.handle].dropReserved()
 	l.Close(func(err error) {
 		s.afterBacklog(func() {
 			detach := wire.Detach{Handle: l.handle, Closed: closed, Error: s.conn.explain(cmp.Or(reason, err))}

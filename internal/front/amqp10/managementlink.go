@@ -40,8 +40,7 @@ func (l *incomingLink) takeRequest(a arrival, payload []byte) error {
 			s.conn.fail(fatal)
 			return
 		}
-		pair.replies = append(pair.replies, reply)
-		pair.sendReplies()
+		pair.reply(reply)
 	})
 	if !a.settled {
 		s.sendDisposition(wire.Receiver, a.id, a.id, wire.State{Kind: wire.DescriptorAccepted})
@@ -49,11 +48,34 @@ func (l *incomingLink) takeRequest(a arrival, payload []byte) error {
 	return nil
 }
 
-func (l *outgoingLink) sendReplies() {
-	for s := l.session; len(l.replies) > 0 && l.credit > 0 && s.backlog.isEmpty() && !l.isEnding && !s.ended; {
-		reply := l.replies[0]
-		l.replies = slices.Delete(l.replies, 0, 1)
-		l.spendCredit(1)
-		s.send(&outgoingMessage{link: l, tag: l.TakeTags(1), parts: parts{reply}})
+// reply sends a reply, or keeps it until the link can.
+func (l *outgoingLink) reply(payload []byte) {
+	switch {
+	case l.isEnding:
+	case len(l.replies) == 0 && l.canReply():
+		l.sendReply(payload)
+	default:
+		if err := l.Reserve(int64(len(payload))); err != nil {
+			l.fail(err)
+			return
+		}
+		l.replies = append(l.replies, payload)
 	}
+}
+
+func (l *outgoingLink) canReply() bool { return l.credit > 0 && l.session.backlog.isEmpty() }
+
+// sendReplies follows new credit or a wider window.
+func (l *outgoingLink) sendReplies() {
+	for len(l.replies) > 0 && l.canReply() {
+		payload := l.replies[0]
+		l.replies = slices.Delete(l.replies, 0, 1)
+		l.Unreserve(int64(len(payload)))
+		l.sendReply(payload)
+	}
+}
+
+func (l *outgoingLink) sendReply(payload []byte) {
+	l.spendCredit(1)
+	l.session.send(&outgoingMessage{link: l, tag: l.TakeTags(1), parts: parts{payload}})
 }

@@ -28,7 +28,7 @@ type outgoingLink struct {
 	drain bool
 	// isFlowDue is set while a flow waits behind the session's backlog.
 	isFlowDue bool
-	// replies are those of the management node that await credit.
+	// replies are those of the management node that await credit. They are reserved.
 	replies [][]byte
 }
 
@@ -108,6 +108,8 @@ func (l *outgoingLink) answer(request *wire.Attach, err error) {
 		l.session.outgoing = append(l.session.outgoing, l)
 	}
 }
+
+func (l *outgoingLink) dropReserved() { l.replies = nil }
 
 func (l *outgoingLink) handleFlow(flow *wire.Flow) {
 	if flow.LinkCredit.Set {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/amqp10"
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -160,4 +161,22 @@ func FuzzServe(f *testing.F) {
 		_, _, err = new(amqp.Splitter).Split(reply)
 		require.NoError(t, err)
 	})
+}
+
+func TestArgumentsDoNotOutgrowTheirRequest(t *testing.T) {
+	t.Parallel()
+	c, _ := connect(t)
+	// The elements of this array take no bytes, and nine each in 0-9-1.
+	const zeros = "\xe0\x02\xff\x44"
+	args, start := amqp10.BeginMap(nil)
+	for i := range 100 {
+		args = append(amqp10.AppendString(args, strconv.Itoa(i)), zeros...)
+	}
+	var o object
+	o.add("arguments", amqp10.EndElements(args, start, 200))
+	request := amqp10.BeginComposite(nil, amqp10.DescriptorProperties).Null().Null().String("/queues/q").String("PUT").String("$me").End()
+	reply, err := Serve(c, o.appendTo(amqp10.AppendDescriptor(request, amqp10.DescriptorValue)))
+	require.NoError(t, err)
+	require.Contains(t, string(reply), "131072 bytes at most")
+	ask(t, c, 404, "GET /queues/q", nil)
 }

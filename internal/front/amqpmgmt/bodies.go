@@ -57,6 +57,7 @@ func arguments(into *topology.Arguments) func(amqp10.Value) error {
 		if v.Type() != amqp10.Map {
 			return badRequest("expected a map, got %s", v.Type())
 		}
+		size := 0
 		for entries := v.Elements(); entries.More(); {
 			var f amqp.Field
 			if err := shortText(&f.Name)(entries.Next()); err != nil {
@@ -67,6 +68,11 @@ func arguments(into *topology.Arguments) func(amqp10.Value) error {
 				return badRequest("AMQP 0-9-1 cannot hold the value of %.40q", f.Name)
 			}
 			f.Value = value
+			// An array can take hundreds of times the room that it had in the request.
+			size += len(amqp.Table{f}.AppendRaw(nil))
+			if size > maxRequestSize {
+				return badRequest("in the encoding of AMQP 0-9-1 they may have %d bytes at most", maxRequestSize)
+			}
 			*into = append(*into, f)
 		}
 		return nil
