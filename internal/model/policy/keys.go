@@ -45,11 +45,13 @@ const (
 	drops
 	// comparedIfGiven: a redeclare may leave the argument out, but not give another value.
 	comparedIfGiven
+	// late: the first release stored any value for it. Only a new policy is refused for an invalid one.
+	late
 
 	setting = argument | compared | inPolicy | inOperatorPolicy
 	limit   = setting | lowestWins
 	// retentionLimit can be given to a queue whose clients go on declaring it without.
-	retentionLimit = limit&^compared | comparedIfGiven | prefixed
+	retentionLimit = limit&^compared | comparedIfGiven | prefixed | late
 )
 
 type key struct {
@@ -74,7 +76,7 @@ var keys = []key{
 	{"delayed-retry-max", setting | prefixed, integer(0, MaxTTL)},
 	{"delayed-retry-multiplier", setting | prefixed, multiplier},
 	{"message-group-header", argument | compared | inPolicy | prefixed, headerName},
-	{"id-header", argument | comparedIfGiven | inPolicy | prefixed, headerName},
+	{"id-header", argument | comparedIfGiven | inPolicy | prefixed | late, headerName},
 	{retentionAgeKey, retentionLimit, age},
 	{retentionBytesKey, retentionLimit, integer(1, maxInt)},
 	{"message-deduplication", setting | prefixed | drops, boolean},

@@ -32,7 +32,8 @@ type Policy struct {
 	applyTo  string
 }
 
-// New validates a policy. Keys that it does not know are accepted: see NotInEffect.
+// New validates a policy. Keys that it does not know are accepted: see NotInEffect. A late key that is
+// invalid is left out, or a stored policy would be lost whole with it: see CheckLateKeys.
 func New(name, expr, applyTo string, priority int64, definition amqp.Table, operator bool) (*Policy, error) {
 	if _, ok := scopes[applyTo]; !ok {
 		return nil, fmt.Errorf("apply-to '%s' is not one of all, exchanges, queues, classic_queues, quorum_queues and streams", applyTo)
@@ -44,19 +45,49 @@ func New(name, expr, applyTo string, priority int64, definition amqp.Table, oper
 	if len(definition) == 0 {
 		return nil, errors.New("no policy provided")
 	}
+	valid := make(amqp.Table, 0, len(definition))
 	for _, f := range definition {
-		k, known := findKey(f.Name)
-		if !known || k.use&inPolicy == 0 {
-			continue
-		}
-		if operator && k.use&inOperatorPolicy == 0 {
-			return nil, errNotForOperators(f.Name)
-		}
-		if err := k.check(f.Value); err != nil {
-			return nil, fmt.Errorf("invalid value for '%s': %w", f.Name, err)
+		k, _ := findKey(f.Name)
+		if err := k.checkInPolicy(f, operator); err == nil {
+			valid = append(valid, f)
+		} else if k.use&late == 0 {
+			return nil, err
 		}
 	}
-	return &Policy{Name: name, Definition: definition, priority: priority, pattern: compiled, applyTo: applyTo}, nil
+	return &Policy{Name: name, Definition: valid, priority: priority, pattern: compiled, applyTo: applyTo}, nil
+}
+
+// CheckLateKeys follows New for a policy that is not stored yet. It validates the keys that the first release did not know.
+func CheckLateKeys(definition amqp.Table, operator bool) error {
+	for _, f := range definition {
+		if err := findPolicyKey(f.Name).checkInPolicy(f, operator); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findPolicyKey looks among the keys of all types of queue. It returns the zero key for an unknown name.
+func findPolicyKey(name string) key {
+	k, known := findKey(name)
+	if !known {
+		k, _ = findStreamKey(name)
+	}
+	return k
+}
+
+// checkInPolicy accepts anything for a key that means nothing in a policy.
+func (k key) checkInPolicy(f amqp.Field, operator bool) error {
+	if k.use&inPolicy == 0 {
+		return nil
+	}
+	if operator && k.use&inOperatorPolicy == 0 {
+		return errNotForOperators(f.Name)
+	}
+	if err := k.check(f.Value); err != nil {
+		return fmt.Errorf("invalid value for '%s': %w", f.Name, err)
+	}
+	return nil
 }
 
 func errNotForOperators(key string) error {
@@ -71,10 +102,7 @@ func NotInEffect(definition amqp.Table) []string {
 		if federation.Key != "" && f.Name == federation.Key {
 			continue
 		}
-		if k, isOfStreams := findStreamKey(f.Name); isOfStreams && k.use&inert == 0 && k.check(f.Value) == nil {
-			continue
-		}
-		if k, known := findKey(f.Name); !known || k.use&inPolicy == 0 || k.use&inert != 0 {
+		if k := findPolicyKey(f.Name); k.use&inPolicy == 0 || k.use&inert != 0 || k.check(f.Value) != nil {
 			names = append(names, f.Name)
 		}
 	}

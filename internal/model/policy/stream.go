@@ -2,7 +2,6 @@ package policy
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -105,23 +104,6 @@ func CompareStreamArguments(subject string, received, current amqp.Table) error 
 	for _, k := range streamOnlyKeys {
 		if err := compareArgument(subject, "x-"+k.name, received, current); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// CheckStreamKeys validates the keys of a new policy that only stream queues take.
-func CheckStreamKeys(definition amqp.Table, operator bool) error {
-	for _, f := range definition {
-		k, ok := findStreamKey(f.Name)
-		if !ok {
-			continue
-		}
-		if operator {
-			return errNotForOperators(f.Name)
-		}
-		if err := k.check(f.Value); err != nil {
-			return fmt.Errorf("invalid value for '%s': %w", f.Name, err)
 		}
 	}
 	return nil

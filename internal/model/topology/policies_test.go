@@ -76,6 +76,21 @@ func TestStoredSlowPatternsMayBeSetAgain(t *testing.T) {
 	}
 }
 
+func TestAStoredPolicyHoldsWithAKeyThatHasSinceBecomeInvalid(t *testing.T) {
+	for _, bad := range []amqp.Field{number("retention-age", 7), word("x-retention-bytes", "1GB"), word("id-header", "")} {
+		r := policyOf("p", ".*", 0, bad, word("dead-letter-exchange", "dlx"))
+		require.ErrorContains(t, withStored(t).Put(r), bad.Name)
+
+		plan := withStored(t, r)
+		require.NoError(t, plan.Put(r))
+		applied := plan.PolicySet("v", func(string, error) {}).Applied(policy.Classic, "q")
+		o := policy.ForQueue(policy.Classic, amqp.Table{word("x-retention-age", "1h")}, applied)
+		require.Equal(t, "dlx", o.DeadLetterExchange)
+		require.Equal(t, time.Hour, o.Retention.Age)
+		require.Equal(t, []string{bad.Name}, policy.NotInEffect(r.Definition.Table()))
+	}
+}
+
 func TestSlowPolicyIsDisabledOnce(t *testing.T) {
 	plan := withStored(t, policyOf("p", slow, 0, number("max-length", 1)))
 	var warnings []string
