@@ -72,7 +72,7 @@ func TestPolicyKeysWithoutEffect(t *testing.T) {
 	policy := func(name, applyTo string, keys ...string) *topology.Policy {
 		p := &topology.Policy{VHost: "/", Name: name, Pattern: "^none$", ApplyTo: applyTo}
 		for _, key := range keys {
-			p.Definition = append(p.Definition, text(key, "amq.fanout")...)
+			p.Definition = append(p.Definition, text(key, "7D")...) // both a name and an age
 		}
 		return p
 	}
@@ -87,7 +87,7 @@ func TestPolicyKeysWithoutEffect(t *testing.T) {
 		"ineffective-policy-key:/:policy:queues:alternate-exchange":       move,
 		"ineffective-policy-key:/:policy:exchanges:dead-letter-exchange":  move,
 		"ineffective-policy-key:/:policy:passedover:dead-letter-exchange": move,
-		"ineffective-policy-key:/:policy:passedover:max-age":              drop,
+		"ineffective-policy-key:/:policy:passedover:max-age":              move,
 	}, remediesOf(Check(declare(t, operators,
 		policy("sound", "all", "dead-letter-exchange", "alternate-exchange"),
 		policy("typo", "all", "dead-leter-exchange", "x-message-ttl", "colour"),
