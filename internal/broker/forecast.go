@@ -64,8 +64,7 @@ func (f *forecast) keptBy(ctx context.Context, q *queue.Queue, source *policy.Qu
 	}
 	options := optionsUnder(policiesAfter(f.plan, def.VHost), def)
 	// What goes on to another exchange is followed no further. What goes back to the same one is dropped as a cycle.
-	passesOn := options.DeadLetter && options.Overflow != policy.RejectPublish &&
-		(options.DeadLetterExchange != source.DeadLetterExchange || options.DeadLetterKey != source.DeadLetterKey)
+	passesOn := options.DeadLetter && options.Overflow != policy.RejectPublish && !sharesDeadLetterTarget(options, source)
 	switch {
 	case isSoon(options.Expires):
 		return 0
@@ -98,7 +97,7 @@ func (f *forecast) addLaterLosses(cost *preview.QueueCost, stats *lazyqueue.Stat
 	switch def := f.plan.Current(cost.Queue); {
 	case cost.Effect == preview.Expires && isSoon(next.Expires):
 		loseAll(cost, stats)
-	case isLower(next.Expires, now.Expires), isLower(next.MessageTTL, now.MessageTTL), cost.Queue.Durable && !def.Durable:
+	case isLower(next.Expires, now.Expires), isLower(next.MessageTTL, now.MessageTTL), divertsExpired(next, now), cost.Queue.Durable && !def.Durable:
 		cost.AtRisk = max(left, 0)
 	case keepsShorter(next.StreamLimits, now.StreamLimits):
 		cost.AtRisk = max(stats.Ready.Count-cost.Lost, 0)

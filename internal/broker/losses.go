@@ -194,7 +194,17 @@ func isTighter(next, now *policy.QueueOptions) bool {
 
 // mayRemove tells whether new options remove messages that the present ones keep, at once or later.
 func mayRemove(next, now *policy.QueueOptions) bool {
-	return isTighter(next, now) || isLower(next.Expires, now.Expires) || isLower(next.DeliveryLimit, now.DeliveryLimit)
+	return isTighter(next, now) || isLower(next.Expires, now.Expires) || isLower(next.DeliveryLimit, now.DeliveryLimit) ||
+		divertsExpired(next, now)
+}
+
+// divertsExpired tells whether messages that a TTL would have dead-lettered go elsewhere, or nowhere.
+func divertsExpired(next, now *policy.QueueOptions) bool {
+	return next.MessageTTL != policy.Unset && now.DeadLetter && (!next.DeadLetter || !sharesDeadLetterTarget(next, now))
+}
+
+func sharesDeadLetterTarget(a, b *policy.QueueOptions) bool {
+	return a.DeadLetterExchange == b.DeadLetterExchange && a.HasDeadLetterKey == b.HasDeadLetterKey && a.DeadLetterKey == b.DeadLetterKey
 }
 
 func isLower(next, now int64) bool {

@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -84,7 +85,7 @@ func (c *call) readDryRun(r *route, isPreviewPath bool) error {
 	}
 	for name := range c.query {
 		for _, meant := range []string{dryRunParam, agreedParam} {
-			if name != meant && resembles(name, meant) {
+			if name != meant && bare(name) == bare(meant) {
 				return badRequest("unknown parameter '%s': write %s", name, meant)
 			}
 		}
@@ -103,20 +104,27 @@ func (c *call) readDryRun(r *route, isPreviewPath bool) error {
 		return badRequest("a request under %s needs dry_run=true", mgmtapi.PreviewPrefix)
 	case c.dryRun && !isReviewed && !c.heedsDryRun, c.query.Has(agreedParam) && !isReviewed:
 		return badRequest("%s has no dry run, so nothing was done", name)
+	case r.method == del && (isReviewed || c.heedsDryRun) && !c.dryRun && c.bodyMentionsDryRun():
+		return badRequest("dry_run belongs in the query, not in the body")
 	case isReviewed && (c.dryRun || c.query.Has(agreedParam)):
 		c.review = &broker.Review{Approve: c.approve, Clients: c.clientsEverywhere}
 	}
 	return nil
 }
 
-// resembles tells whether a name is a parameter's in another spelling, such as dry-run or dryRun.
-func resembles(name, param string) bool {
-	bare := strings.NewReplacer("_", "", "-", "", " ", "", "?", "")
-	return strings.EqualFold(bare.Replace(name), bare.Replace(param))
+// bare returns a text without what differs between spellings, such as dry-run and dryRun.
+func bare(text string) string {
+	return strings.ToLower(strings.NewReplacer("_", "", "-", "", " ", "", "?", "").Replace(text))
+}
+
+// bodyMentionsDryRun uses up the body, so it is for a handler that reads none.
+func (c *call) bodyMentionsDryRun() bool {
+	data, _ := io.ReadAll(io.LimitReader(c.r.Body, maxBody)) // what has arrived is enough to judge by
+	return strings.Contains(bare(string(data)), bare(dryRunParam))
 }
 
 func (c *call) approve(cost *preview.Cost) error {
-	caller := preview.Caller{Name: c.user.Name, IsExternal: !c.isOperator && c.user.Authn != auth.Internal}
+	caller := preview.Caller{Name: c.user.Name, MaySee: c.mayObserve, IsExternal: !c.isOperator && c.user.Authn != auth.Internal}
 	var isCovered bool
 	c.preview, isCovered = preview.Of(cost, caller, c.query.Get(agreedParam))
 	switch {

@@ -116,6 +116,9 @@ func TestWhatOnlyLooksLikeADryRunIsRefused(t *testing.T) {
 		{"DELETE queues/%2F/q?dry_run=false&dry_run=true"},
 		{"DELETE queues/%2F/q?dry_run=true;x=y"},
 		{"DELETE preview/queues/%2F/q"},
+		{"DELETE queues/%2F/q/contents", `{"dry_run":true}`},
+		{"DELETE queues/%2F/q/contents", `{"dryRun":"true"}`},
+		{"DELETE queues/%2F/q", `dry_run=true`},
 		{"PUT policies/%2F/p", `{"pattern":"","definition":{"max-length":0},"dry_run":true}`},
 		{"POST queues/%2F/q/get?dry_run=true", take("1", "ack_requeue_false")},
 		{"POST exchanges/%2F/amq.default/publish?dry_run=true", message("q", "2")},
@@ -279,6 +282,70 @@ func TestAPreviewFollowsDeadLetters(t *testing.T) {
 	r.Equal(`The dead letters of queue "q" will have no exchange to go to.`, said(p))
 	r.Equal(2, p.QueueCount)
 	r.Contains(said(r.preview("DELETE queues/%2F/dead", "")), `The dead letters of queue "q" may be left with no queue`)
+}
+
+func TestAPreviewTellsOfWaysThatAreCut(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	c := r.dial()
+	c.Bind(c.DurableQueue("work", nil), "", c.DurableExchange("back", "fanout", nil))
+
+	const noExchange = `The dead letters of queue "wait" will have no exchange`
+	r.want(201, "PUT policies/%2F/retry", `{"pattern":"^wait$","definition":{"dead-letter-exchange":"back"}}`)
+	filled(c, "wait", 5, amqp.Table{"x-message-ttl": 3_600_000})
+	for _, step := range [][2]string{
+		{"DELETE policies/%2F/retry"},
+		{"PUT policies/%2F/higher", `{"pattern":"^wait$","priority":1,"definition":{"max-length":9}}`},
+		{"PATCH queues/%2F/wait", `{"arguments":{"x-dead-letter-exchange":"mistyped"}}`},
+	} {
+		p := r.preview(step[0], step[1])
+		r.Contains(said(p), noExchange, step[0])
+		r.Equal(preview.Losses{AtRisk: 5}, p.Losses, step[0])
+	}
+	r.Empty(r.preview("PATCH queues/%2F/wait", `{"arguments":{"x-max-length":9}}`).Consequences)
+
+	const noAlternate = `What exchange "in" cannot route will have no alternate`
+	c.DurableExchange("in", "direct", nil)
+	r.want(201, "PUT policies/%2F/spare", `{"pattern":"^in$","definition":{"alternate-exchange":"back"}}`)
+	r.Contains(said(r.preview("DELETE policies/%2F/spare", "")), noAlternate)
+	r.Contains(said(r.preview("PATCH exchanges/%2F/in", `{"arguments":{"alternate-exchange":"mistyped"}}`)), noAlternate)
+
+	c.Bind(c.DurableQueue("due", nil), "k", c.DurableExchange("later", "x-delayed-message", amqp.Table{"x-delayed-type": "direct"}))
+	for _, request := range []string{"DELETE queues/%2F/due", "DELETE bindings/%2F/e/later/q/due/k"} {
+		r.Contains(said(r.preview(request, "")), `wait in exchange "later" may be left with no queue`, request)
+	}
+}
+
+func TestAPreviewTellsOfWhatLinksKeep(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.want(201, "PUT vhosts/far", `{}`)
+	r.dial().DurableExchange("x", "topic", nil)
+	const upstream = "parameters/federation-upstream/%2F/u"
+	r.want(201, "PUT "+upstream, `{"value":{"uri":"amqp:///far"}}`)
+	r.want(201, "PUT policies/%2F/f", `{"pattern":"^x$","definition":{"federation-upstream":"u"}}`)
+	tap := func(queue string) string {
+		return `{"value":{"src-uri":"amqp://","src-exchange":"x","dest-uri":"amqp:///far","dest-queue":"` + queue + `"}}`
+	}
+	r.want(201, "PUT parameters/shovel/far/secret", tap("a"))
+	for _, step := range [][2]string{
+		{"DELETE " + upstream},
+		{"PUT " + upstream, `{"value":{"uri":"amqp:///far","exchange":"other"}}`},
+		{"DELETE policies/%2F/f"},
+		{"PUT policies/%2F/higher", `{"pattern":"^x$","priority":1,"definition":{"alternate-exchange":"y"}}`},
+		{"DELETE exchanges/%2F/x"},
+		{"DELETE vhosts/%2F"},
+		{"PUT parameters/shovel/far/secret", tap("b")},
+	} {
+		r.Contains(said(r.preview(step[0], step[1])), "not counted here", step[0])
+	}
+	r.Empty(r.preview("PUT "+upstream, `{"value":{"uri":"amqp:///far","prefetch-count":5}}`).Consequences)
+
+	r.Contains(said(r.preview("DELETE exchanges/%2F/x", "")), "shovel/secret")
+	answer := r.addUser("bob", "management").want(200, "DELETE exchanges/%2F/x?dry_run=true", "").body
+	r.Contains(answer, "a shovel in another vhost")
+	r.NotContains(answer, "secret")
+	r.NotContains(answer, "far")
 }
 
 func TestAnAgreementHoldsOnlyForWhatWasShown(t *testing.T) {

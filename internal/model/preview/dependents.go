@@ -19,14 +19,15 @@ type Dependent struct {
 
 // The effects on a dependent.
 const (
-	goesToo          = "is deleted with it"
-	becomesTransient = "no longer survives a restart"
-	losesDeadLetters = "loses its dead-letter exchange"
-	losesDeadRoute   = "loses a route of its dead letters"
-	losesAlternate   = "loses its alternate exchange"
-	namesIt          = "names it"
-	losesEnd         = "loses its source or its destination"
-	stops            = "stops, since it has this user's rights"
+	goesToo           = "is deleted with it"
+	becomesTransient  = "no longer survives a restart"
+	losesDeadLetters  = "loses its dead-letter exchange"
+	losesDeadRoute    = "loses a route of its dead letters"
+	losesDelayedRoute = "loses a route of its delayed messages"
+	losesAlternate    = "loses its alternate exchange"
+	namesIt           = "names it"
+	losesEnd          = "loses its source or its destination"
+	stops             = "stops, since it has this user's rights"
 )
 
 type dependent struct {
@@ -117,7 +118,7 @@ func (r *removals) reliers(plan *topology.Plan, vhost string) (found []dependent
 		q, _ := record.(*topology.Queue)
 		found = append(found, dependent{Dependent{Identify(record), effect}, q, q != nil && isFleeting(q)})
 	}
-	policies := plan.PolicySet(vhost, func(string, error) {}) // applying a plan tells of those
+	policies := policiesIn(plan.State, vhost)
 	for q := range plan.Queues(vhost) {
 		switch options := policy.ForQueue(q.Type, q.Arguments.Table(), policies.Applied(q.Type, q.Name)); {
 		case !options.DeadLetter:
@@ -130,6 +131,9 @@ func (r *removals) reliers(plan *topology.Plan, vhost string) (found []dependent
 	for x := range plan.Exchanges(vhost) {
 		if name, ok := policy.Alternate(x.Arguments.Table(), policies.Applied(policy.Exchange, x.Name)); ok && x.Name != "" && r.exchanges[name] {
 			add(x, losesAlternate)
+		}
+		if x.IsDelayed() && len(r.keys[x.Name]) > 0 { // they are routed when they are due
+			add(x, losesDelayedRoute)
 		}
 	}
 	for p := range plan.Policies(false, vhost) {

@@ -89,9 +89,12 @@ type Consumers struct {
 	Count int64  `json:"count"`
 }
 
-// Caller is who asks for a preview. The zero value is the operator of a node.
+// Caller is who asks for a preview.
 type Caller struct {
+	// Name is empty for the operator of a node.
 	Name string
+	// MaySee tells whether the caller may know what a vhost has.
+	MaySee func(vhost string) bool
 	// IsExternal is set if a login back end answers for the caller, who then needs no user of the broker's own.
 	IsExternal bool
 }
@@ -104,7 +107,9 @@ func Of(cost *Cost, caller Caller, agreed string) (p *Preview, isCovered bool) {
 	e := editsOf(cost.Plan)
 	p = &Preview{Changes: e.changes(), Consumers: cost.Consumers, ConnectionsClosed: cost.ConnectionsClosed}
 	p.MayBeMore = len(cost.SilentNodes) > 0
-	dependents := dependentsOf(cost.Plan, e)
+	exchanges := exchangeChanges(cost, e)
+	all := slices.Concat(dependentsOf(cost.Plan, e), divertedQueues(cost), divertedExchanges(cost, exchanges))
+	dependents := slices.DeleteFunc(slices.Clone(all), func(d dependent) bool { return !caller.MaySee(d.VHost) })
 	affected := withRerouted(cost.Queues, dependents)
 	for _, d := range dependents {
 		p.Dependents = append(p.Dependents, d.Dependent)
@@ -122,10 +127,10 @@ func Of(cost *Cost, caller Caller, agreed string) (p *Preview, isCovered bool) {
 	p.QueueCount, p.DependentCount = len(p.Queues), len(p.Dependents)
 	p.LocksOut = !caller.IsExternal && hasAdministrator(cost.Before) && !hasAdministrator(cost.Plan.State)
 	p.Consequences = slices.Concat(
-		ofMessages(p, affected), ofClients(p), ofDependents(dependents), ofDefinitions(e), ofLinks(e),
-		ofAccess(p, cost.Plan, e, caller), ofDoubts(p, cost),
+		ofMessages(p, affected), ofClients(p), ofDependents(dependents, len(all)-len(dependents)), ofDefinitions(e),
+		ofLinks(cost, e, exchanges), ofAccess(p, cost.Plan, e, caller), ofDoubts(p, cost),
 	)
-	isCovered = p.seal(digestOf(p, e, affected, dependents), agreed)
+	isCovered = p.seal(digestOf(p, e, affected, all), agreed)
 	p.trim()
 	return p, isCovered
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/model/links"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/router"
@@ -145,12 +144,14 @@ func ofClients(p *Preview) (said []string) {
 var dependentSentences = [][2]string{
 	{losesDeadLetters, "The dead letters of %s will have no exchange to go to."},
 	{losesDeadRoute, "The dead letters of %s may be left with no queue to go to."},
+	{losesDelayedRoute, "The messages that wait in %s may be left with no queue to go to."},
 	{losesAlternate, "What %s cannot route will have no alternate exchange to go to."},
 	{losesEnd, "This takes the source or the destination from %s."},
 	{stops, "This stops the links of %s."},
 }
 
-func ofDependents(dependents []dependent) (said []string) {
+// ofDependents takes those that the caller may see, and how many more there are.
+func ofDependents(dependents []dependent, hidden int) (said []string) {
 	byEffect := make(map[string][]Object)
 	for _, d := range dependents {
 		byEffect[d.Effect] = append(byEffect[d.Effect], d.Object)
@@ -159,6 +160,9 @@ func ofDependents(dependents []dependent) (said []string) {
 		if objects := byEffect[s[0]]; len(objects) > 0 {
 			said = append(said, fmt.Sprintf(s[1], named(objects)))
 		}
+	}
+	if hidden > 0 { // nothing else reaches across vhosts
+		said = append(said, "This takes the source or the destination from a shovel in another vhost.")
 	}
 	return said
 }
@@ -191,28 +195,6 @@ func ofDefinitions(e edits) (said []string) {
 func hasBlankPattern(r topology.Record) bool {
 	p, ok := r.(*topology.Policy)
 	return ok && p.Pattern == ""
-}
-
-// ofLinks tells of the queues that links keep for themselves, which may be on other brokers and cannot be counted.
-func ofLinks(e edits) []string {
-	var keepers []Object
-	for _, c := range e.asked {
-		if p, ok := c.Old.(*topology.Parameter); ok && c.New == nil && mayKeepQueue(p) {
-			keepers = append(keepers, Identify(p))
-		}
-	}
-	if keepers == nil {
-		return nil
-	}
-	return []string{fmt.Sprintf("Messages from an exchange that wait at the source of %s will be lost. They are not counted here.", named(keepers))}
-}
-
-func mayKeepQueue(p *topology.Parameter) bool {
-	if p.Component != links.ComponentShovel {
-		return p.Component == links.ComponentUpstream
-	}
-	s, err := links.ParseShovel(p.Name, p.Value)
-	return err == nil && s.Source.Exchange != nil
 }
 
 func shortensHistory(old *topology.Exchange, next topology.Record) bool {

@@ -167,6 +167,15 @@ func TestNodesAndMembersComeAndGo(t *testing.T) {
 -s replace_node n3
 69 forget_cluster_node n3
   queue 'plain'
+69 forget_cluster_node n3 --dry-run
+  queue 'plain'`)
+	previewed := r.run(0, "forget_cluster_node", "n3", "--delete-queues", "--dry-run")
+	for _, want := range []string{`delete node "n3"`, `queue "plain" in vhost "/": deleted, not all counted`, "so more may be lost"} {
+		assert.Contains(t, previewed, want)
+	}
+	assert.Contains(t, r.run(0, "list_queues", "name"), "plain")
+	assert.Contains(t, r.run(0, "cluster_status"), "n3")
+	r.play(`
 -s forget_cluster_node n3 --delete-queues
 -s list_queues name messages
   q|2`)

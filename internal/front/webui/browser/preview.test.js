@@ -3,7 +3,7 @@
 /** @import { Page } from "playwright-core" */
 /** @import { Broker } from "./harness.js" */
 import assert from "node:assert/strict";
-import { addQueue, assertFits, broker, clusterTest, fill, finish, onPhone, publish, row, seeReady, uiTest, vhost, visit } from "./fixture.js";
+import { addQueue, assertFits, broker, card, clusterTest, fill, finish, onPhone, publish, row, seeReady, uiTest, vhost, visit } from "./fixture.js";
 import { guest, path, press, see, signIn } from "./harness.js";
 
 /**
@@ -105,10 +105,13 @@ uiTest("Purge counts the messages that wait for a retry", async (page) => {
   assert.equal(await depth(broker, "retried"), 0);
 });
 
-uiTest("clearing a policy tells of the retained messages that go with it", async (page) => {
+uiTest("a queue shows its retained messages, and clearing its policy tells that they go with it", async (page) => {
   await broker.api("PUT", path("policies", vhost, "remember"), { pattern: "^kept$", definition: { "retention-age": "1D" } });
   await load(broker, "kept", 3, {});
   await broker.api("DELETE", path("queues", vhost, "kept", "contents"));
+  await visit(page, "queues", vhost, "kept");
+  await page.locator(".tile", { hasText: /^Retained3.*from the last/ }).waitFor();
+  await card(page, "Settings").getByText("Retains", { exact: true }).waitFor();
   await visit(page, "policies");
   await press(row(page, "remember"), "Delete");
   await decline(page, "Delete policy", '3 messages retained in queue "kept" will be destroyed');
