@@ -118,7 +118,7 @@ func (c *call) read(into any, limit int64) error {
 		return err
 	}
 	if gjson.GetBytes(data, dryRunParam).Bool() && !c.dryRun && !c.heedsDryRun {
-		return badRequest("dry_run belongs in the query, not in the body")
+		return errDryRunInBody
 	}
 	err = json.Unmarshal(data, into)
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok {

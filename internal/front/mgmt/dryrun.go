@@ -74,8 +74,9 @@ var ownDryRuns = []string{
 }
 
 var (
-	errDryRun      = errors.New("it is a dry run")
-	errPlanChanged = errors.New("what this would do has changed since its preview, so nothing was done")
+	errDryRun       = errors.New("it is a dry run")
+	errDryRunInBody = badRequest("dry_run belongs in the query, not in the body")
+	errPlanChanged  = errors.New("what this would do has changed since its preview, so nothing was done")
 )
 
 // readDryRun refuses all that looks like a dry run and would not be one, since that would act.
@@ -105,7 +106,7 @@ func (c *call) readDryRun(r *route, isPreviewPath bool) error {
 	case c.dryRun && !isReviewed && !c.heedsDryRun, c.query.Has(agreedParam) && !isReviewed:
 		return badRequest("%s has no dry run, so nothing was done", name)
 	case r.method == del && (isReviewed || c.heedsDryRun) && !c.dryRun && c.bodyMentionsDryRun():
-		return badRequest("dry_run belongs in the query, not in the body")
+		return errDryRunInBody
 	case isReviewed && (c.dryRun || c.query.Has(agreedParam)):
 		c.review = &broker.Review{Approve: c.approve, Clients: c.clientsEverywhere}
 	}

@@ -230,6 +230,10 @@ func TestAPreviewCountsOnOtherNodes(t *testing.T) {
 	p = r.preview("DELETE vhosts/%2F", "")
 	r.True(p.MayBeMore)
 	r.Contains(said(p), "could not all be counted")
+	filled(r.dial(), "near", 0, nil)
+	p = r.preview("DELETE vhosts/%2F", "")
+	r.dial().Send("", "near", "1")
+	r.Contains(r.want(409, "DELETE vhosts/%2F?if_plan="+p.Plan, "").body, "has been growing", "what could be counted is still a bound")
 }
 
 func TestAPreviewFollowsMessagesThatNoDepthShows(t *testing.T) {

@@ -27,8 +27,16 @@ type counts [6]int64
 // countWords can follow a number.
 var countWords = [len(counts{})]string{"lost messages", "lost retained messages", "dead letters", "messages at risk", "consumers cut off", "connections closed"}
 
+// counts leaves out the queues that were not counted to the end. Whoever has agreed to an unknown
+// number has set no bound on it, and a count that was cut short differs each time.
 func (p *Preview) counts() counts {
-	return counts{p.Lost, p.RetainedLost, p.DeadLettered, p.AtRisk, p.ConsumersCutOff, p.ConnectionsClosed}
+	var sum Losses
+	for i := range p.Queues {
+		if q := &p.Queues[i]; !q.MayBeMore {
+			sum.add(q.Losses)
+		}
+	}
+	return counts{sum.Lost, sum.RetainedLost, sum.DeadLettered, sum.AtRisk, sum.ConsumersCutOff, p.ConnectionsClosed}
 }
 
 // agreement is what Preview.Plan encodes.
@@ -44,8 +52,7 @@ func (p *Preview) seal(digest []byte, agreed string) (isCovered bool) {
 	encoded, _ := base64.RawURLEncoding.DecodeString(agreed)
 	now := agreement{Digest: digest, Seen: p.counts()}
 	isCovered = json.Unmarshal(encoded, &earlier) == nil && string(earlier.Digest) == string(digest)
-	// Whoever has agreed to an unknown number has set no bound, and a count that was cut short differs each time.
-	if isCovered && !p.MayBeMore {
+	if isCovered {
 		for i, n := range now.Seen {
 			isCovered = isCovered && n <= earlier.Seen[i]+earlier.Room[i]
 			now.Room[i] = max(earlier.Room[i], growthRoom*(n-earlier.Seen[i]))

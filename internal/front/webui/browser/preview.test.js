@@ -111,7 +111,7 @@ uiTest("a queue shows its retained messages, and clearing its policy tells that 
   await broker.api("DELETE", path("queues", vhost, "kept", "contents"));
   await visit(page, "queues", vhost, "kept");
   await page.locator(".tile", { hasText: /^Retained3.*from the last/ }).waitFor();
-  await card(page, "Settings").getByText("Retains", { exact: true }).waitFor();
+  await card(page, "Settings").getByText(/^for 1\sd$/).waitFor();
   await visit(page, "policies");
   await press(row(page, "remember"), "Delete");
   await decline(page, "Delete policy", '3 messages retained in queue "kept" will be destroyed');
