@@ -49,12 +49,29 @@ type deadLetters struct {
 	refused bool
 }
 
+// orNone returns a copy to read, also of the account that a queue has yet to open.
+func (d *deadLetters) orNone() deadLetters {
+	if d == nil {
+		return deadLetters{}
+	}
+	return *d
+}
+
+func (q *Queue) needDeadLetters() *deadLetters {
+	if q.dead == nil {
+		q.dead = new(deadLetters)
+	}
+	return q.dead
+}
+
 // stopsQueue tells whether there are too many for the queue to go on.
-func (d *deadLetters) stopsQueue() bool { return d.dying >= maxDying || d.stopsQueueForLong() }
+func (d *deadLetters) stopsQueue() bool {
+	return d != nil && (d.dying >= maxDying || d.stopsQueueForLong())
+}
 
 // stopsQueueForLong is stopsQueue for dead letters that have nowhere to go.
 func (d *deadLetters) stopsQueueForLong() bool {
-	return d.held.Count >= maxHeldDeadLetters || d.refused && d.dying >= maxDying
+	return d != nil && (d.held.Count >= maxHeldDeadLetters || d.refused && d.dying >= maxDying)
 }
 
 // markDead disposes of a message that is neither ready nor out with a consumer any more.
@@ -68,16 +85,17 @@ func (q *Queue) markDeadIn(b *store.Batch, ref Ref, reason Reason) {
 		return
 	}
 	q.lanes[ref.lane].forgetAttempts(ref.seq)
-	q.after.dying = q.after.dying || len(q.dead.untaken) == 0
-	q.dead.untaken = append(q.dead.untaken, d)
-	q.dead.dying++
+	dead := q.needDeadLetters()
+	q.after.dying = q.after.dying || len(dead.untaken) == 0
+	dead.untaken = append(dead.untaken, d)
+	dead.dying++
 }
 
 // HasDeadLetters tells whether TakeDeadLetters would return any.
 func (q *Queue) HasDeadLetters() bool {
 	q.lock()
 	defer q.mu.Unlock()
-	return len(q.dead.untaken) > 0
+	return len(q.dead.orNone().untaken) > 0
 }
 
 // TakeDeadLetters returns those that it has not returned before, oldest first.
@@ -85,7 +103,8 @@ func (q *Queue) HasDeadLetters() bool {
 func (q *Queue) TakeDeadLetters() []DeadLetter {
 	q.lock()
 	defer q.mu.Unlock()
-	return q.dead.take(len(q.dead.untaken))
+	dead := q.needDeadLetters()
+	return dead.take(len(dead.untaken))
 }
 
 func (d *deadLetters) take(n int) []DeadLetter {
@@ -133,13 +152,14 @@ func (q *Queue) resumeHeldDeadLetters() {
 			}
 			ref := q.remove(l, seq, mark.BodySize)
 			reason := min(Reason(mark.NotBefore%(1<<reasonBits)), DeliveryLimit)
-			q.dead.untaken = append(q.dead.untaken, deadLetterOf(ref, reason, 0))
-			q.dead.held.add(1, int64(ref.size))
-			q.dead.lastHeld = max(q.dead.lastHeld, (mark.NotBefore-heldMark)>>reasonBits)
+			dead := q.needDeadLetters()
+			dead.untaken = append(dead.untaken, deadLetterOf(ref, reason, 0))
+			dead.held.add(1, int64(ref.size))
+			dead.lastHeld = max(dead.lastHeld, (mark.NotBefore-heldMark)>>reasonBits)
 		}
 	}
 	markOf := func(d DeadLetter) int64 { return q.lanes[d.Ref.lane].attempts[d.Ref.seq].NotBefore }
-	slices.SortFunc(q.dead.untaken, func(a, b DeadLetter) int { return cmp.Compare(markOf(a), markOf(b)) })
+	slices.SortFunc(q.dead.orNone().untaken, func(a, b DeadLetter) int { return cmp.Compare(markOf(a), markOf(b)) })
 }
 
 // EndDeadLetter settles one that was taken, in b, so that a caller who puts its
@@ -185,7 +205,8 @@ func (q *Queue) endDeadLetter(b *store.Batch, d DeadLetter, isPassedOn bool) {
 func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) bool) bool {
 	q.lock()
 	// Others only append, so this part of the list is stable.
-	letters := q.dead.untaken[:min(len(q.dead.untaken), dyingPerDrain)]
+	untaken := q.needDeadLetters().untaken
+	letters := untaken[:min(len(untaken), dyingPerDrain)]
 	q.mu.Unlock()
 
 	reader := store.NewReader()

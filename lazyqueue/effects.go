@@ -11,9 +11,9 @@ type effects struct {
 	batch      *store.Batch
 	reading    []*cursor
 	wake       []*Outlet
-	notices    *notices // nil unless there are any, which keeps every queue smaller
-	dropped    [Reasons]int
+	notices    *notices    // nil unless there are any, which keeps every queue smaller
 	keyRelease *keyRelease // in the caller's batch
+	dropped    [Reasons]uint32
 	dying      bool
 }
 
@@ -82,7 +82,7 @@ func (q *Queue) unlock() {
 	}
 	for reason, count := range dropped {
 		if count > 0 {
-			q.owner.Dropped(Reason(reason), count)
+			q.owner.Dropped(Reason(reason), int(count))
 		}
 	}
 	if dying {

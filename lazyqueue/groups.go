@@ -60,7 +60,7 @@ func (q *Queue) regroup(header string) {
 	for r := range q.waiting.all {
 		g.disinherit(r.ref)
 	}
-	for _, d := range q.dead.untaken {
+	for _, d := range q.dead.orNone().untaken {
 		g.disinherit(d.Ref)
 	}
 	if g.unanswered == 0 {

@@ -81,7 +81,7 @@ func (q *Queue) skipDamage(l *lane, seq uint64, err error) {
 	if q.groups != nil {
 		q.groups.skip(l, seq, end)
 	}
-	q.after.dropped[Unreadable] += int(q.removeRange(l, seq, end, bytes))
+	q.after.dropped[Unreadable] += uint32(q.removeRange(l, seq, end, bytes))
 }
 
 // peek makes l.head describe the first ready message of a lane that has one.

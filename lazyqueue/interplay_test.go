@@ -159,7 +159,7 @@ func (j *jumble) drain() {
 func (q *Queue) hasDying() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.dead.untaken) > 0
+	return len(q.dead.orNone().untaken) > 0
 }
 
 func TestKeysKeepTheirOrderAndNoneSticksWhateverElseHappens(t *testing.T) {

@@ -78,7 +78,7 @@ type Queue struct {
 	stream   *streamQueue // nil unless it is a stream queue
 
 	consumers roster
-	dead      deadLetters
+	dead      *deadLetters   // nil until the first, since most queues never have one
 	waiters   []store.Waiter // of gets that were answered ErrBusy
 
 	timer    *time.Timer
@@ -266,7 +266,7 @@ func (q *Queue) Retire(ifUnused, ifEmpty bool) (int64, error) {
 	case !ifEmpty:
 		q.publishes.shut()
 	// A publish that is under way has been promised its place, so it counts as a message.
-	case count+q.dead.held.Count > 0 || !q.publishes.shutIfIdle():
+	case count+q.dead.orNone().held.Count > 0 || !q.publishes.shutIfIdle():
 		return 0, ErrNotEmpty
 	}
 	q.deleted = true
@@ -286,7 +286,7 @@ func (q *Queue) Release() {
 }
 
 func (q *Queue) freeIfDone() {
-	if !q.released || len(q.dead.untaken) > 0 {
+	if !q.released || len(q.dead.orNone().untaken) > 0 {
 		return
 	}
 	for i := range q.lanes {

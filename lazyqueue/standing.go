@@ -40,7 +40,7 @@ func (q *Queue) StandingOf(p Place) Standing {
 	switch {
 	case p.Seq >= l.tail.End || l.ready.Contains(p.Seq):
 		return Standing{Phase: PhaseReady, Deliveries: max(returns, seen)}
-	case l.isHeldDeadLetter(p.Seq) || slices.ContainsFunc(q.dead.untaken, func(d DeadLetter) bool { return d.Ref.Place() == p }):
+	case l.isHeldDeadLetter(p.Seq) || slices.ContainsFunc(q.dead.orNone().untaken, func(d DeadLetter) bool { return d.Ref.Place() == p }):
 		return Standing{Phase: PhaseDying, Deliveries: seen}
 	}
 	return Standing{Phase: PhaseTaken, Deliveries: returns + 1}

@@ -54,7 +54,8 @@ func (q *Queue) Stats() Stats {
 	defer q.unlock()
 	q.advance()
 	s := Stats{Ready: q.ready, Held: q.held, Waiting: q.waiting.Amount, Consumers: q.consumers.count(), Totals: q.totals}
-	s.DeadLetters, s.Dying, s.Retained = q.dead.held, q.dead.dying, q.retained()
+	dead := q.dead.orNone()
+	s.DeadLetters, s.Dying, s.Retained = dead.held, dead.dying, q.retained()
 	s.HasRoom, s.Memory = len(q.consumers.waiting) > 0, q.memory()
 	if s.HasRoom {
 		s.NextPriority = q.consumers.waiting[0].priority
@@ -75,8 +76,9 @@ func (q *Queue) Stats() Stats {
 const attemptBytes, treeItemBytes = 40, 64
 
 func (q *Queue) memory() int64 {
+	dead := q.dead.orNone()
 	total := int(unsafe.Sizeof(*q)) + int(q.held.Count)*int(unsafe.Sizeof(Ref{})) +
-		q.consumers.count()*int(unsafe.Sizeof(Consumer{})) + int(q.dead.dying+q.dead.held.Count)*int(unsafe.Sizeof(DeadLetter{})) +
+		q.consumers.count()*int(unsafe.Sizeof(Consumer{})) + int(dead.dying+dead.held.Count)*int(unsafe.Sizeof(DeadLetter{})) +
 		int(q.waiting.Count)*treeItemBytes
 	for i := range q.lanes {
 		l := &q.lanes[i]

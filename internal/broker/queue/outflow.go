@@ -82,11 +82,23 @@ func (q *Queue) Source() Source {
 }
 
 // Events returns what this node's clients have done with the queue.
-func (q *Queue) Events() EventCounts { return q.outflow.load() }
+func (q *Queue) Events() EventCounts {
+	if o := q.outflow.Load(); o != nil {
+		return o.load()
+	}
+	return EventCounts{}
+}
+
+func (q *Queue) needOutflow() *outflow {
+	if q.outflow.Load() == nil {
+		q.outflow.CompareAndSwap(nil, new(outflow))
+	}
+	return q.outflow.Load()
+}
 
 // Count counts events at once. An event loop uses a Tally instead.
 func (q *Queue) Count(e Event, count int) {
-	q.outflow[e].Add(uint64(count))
+	q.needOutflow()[e].Add(uint64(count))
 	q.host.Counters.outflow[q.Source()][e].Add(uint64(count))
 }
 
@@ -116,7 +128,7 @@ func (t *Tally) endRun() {
 		return
 	}
 	t.bySource[t.queue.Source()].Add(t.run)
-	t.queue.outflow.take(&t.run)
+	t.queue.needOutflow().take(&t.run)
 	t.queue = nil
 }
 

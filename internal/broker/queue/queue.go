@@ -75,7 +75,7 @@ type Queue struct {
 	reported atomic.Pointer[remote.Stats]
 
 	inflow  inflow
-	outflow outflow
+	outflow atomic.Pointer[outflow] // nil until a client of this node reads the queue
 
 	unsafeUses durability.Watch
 	expiry     expiry

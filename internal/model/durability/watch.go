@@ -51,17 +51,22 @@ func (c Client) String() string {
 
 // Watch remembers the latest unsafe use of each sort at one queue. The zero value is ready.
 type Watch struct {
-	latest [uses]struct {
-		second atomic.Int64
-		client atomic.Pointer[Client]
-	}
+	latest atomic.Pointer[latestUses] // nil until the first
+}
+
+type latestUses [uses]struct {
+	second atomic.Int64
+	client atomic.Pointer[Client]
 }
 
 // Note records an unsafe use at a Unix time, by a client or by nil. It allocates
-// nothing and writes at most once a second, so that busy publishers of one queue
+// only the first time and writes at most once a second, so that busy publishers of one queue
 // share its cache line in peace.
 func (w *Watch) Note(use UnsafeUse, second int64, by *Client) {
-	if latest := &w.latest[use]; latest.second.Load() != second {
+	if w.latest.Load() == nil {
+		w.latest.CompareAndSwap(nil, new(latestUses))
+	}
+	if latest := &w.latest.Load()[use]; latest.second.Load() != second {
 		latest.client.Store(by)
 		latest.second.Store(second)
 	}
@@ -76,8 +81,12 @@ type Sighting struct {
 
 // Since returns the unsafe uses of the given second and later.
 func (w *Watch) Since(start time.Time) (seen []Sighting) {
+	all := w.latest.Load()
+	if all == nil {
+		return nil
+	}
 	for use := range uses {
-		latest := &w.latest[use]
+		latest := &all[use]
 		if second := latest.second.Load(); second != 0 && second >= start.Unix() {
 			seen = append(seen, Sighting{use, time.Unix(second, 0).UTC(), latest.client.Load()})
 		}
