@@ -151,6 +151,29 @@ func TestAlternateExchange(t *testing.T) {
 	require.ErrorIs(t, f.SetAlternate("nope", "x"), errNotFound)
 }
 
+func TestFanoutReachesEachQueueOnce(t *testing.T) {
+	f := newFixture(t, Fanout)
+	require.NoError(t, f.SetAlternate("x", "spare"))
+	require.Empty(t, f.send("x", ""))
+	require.Equal(t, "spare", f.res.MissingAlternate)
+
+	f.exchange("next", Fanout)
+	f.bind("next", Queue("a"), "")
+	f.bind("x", Queue("a"), "")
+	f.bind("x", Queue("b"), "")
+	for _, again := range []Binding{
+		{"x", Queue("a"), "key", nil},
+		{"x", Queue("a"), "", amqp.Table{text("some", "argument")}},
+		{"x", Exchange("next"), "", nil},
+	} {
+		f.bind(again.Source, again.Destination, again.Key, again.Args...)
+		require.ElementsMatch(t, []string{"a", "b"}, f.send("x", ""))
+		require.True(t, f.Unbind(again))
+		require.ElementsMatch(t, []string{"a", "b"}, f.send("x", ""))
+		require.Empty(t, f.res.MissingAlternate)
+	}
+}
+
 func TestReplayAvoidsTheSource(t *testing.T) {
 	f := newFixture(t, RecentHistory)
 	f.exchange("new", Direct)

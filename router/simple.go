@@ -28,13 +28,42 @@ func (d *directMatcher[Q, X]) match(m Message, w *walk[Q, X]) {
 	}
 }
 
-type fanoutMatcher[Q, X comparable] struct{ bindings bindingList[Q, X] }
+type fanoutMatcher[Q, X comparable] struct {
+	bindings bindingList[Q, X]
+	bare     int // how many of them are
+}
 
-func (f *fanoutMatcher[Q, X]) add(b *binding[Q, X]) { f.bindings.add(b, ofMatcher) }
+// isBare tells whether b leads to a queue, with no key and no arguments. No
+// two such bindings of one exchange have the same queue.
+func (b *binding[Q, X]) isBare() bool {
+	return b.target.exchange == nil && b.key == "" && b.args == nil
+}
 
-func (f *fanoutMatcher[Q, X]) remove(b *binding[Q, X]) { f.bindings.remove(b, ofMatcher) }
+func (f *fanoutMatcher[Q, X]) add(b *binding[Q, X]) {
+	f.bindings.add(b, ofMatcher)
+	if b.isBare() {
+		f.bare++
+	}
+}
 
-func (f *fanoutMatcher[Q, X]) match(_ Message, w *walk[Q, X]) { w.follow(f.bindings) }
+func (f *fanoutMatcher[Q, X]) remove(b *binding[Q, X]) {
+	f.bindings.remove(b, ofMatcher)
+	if b.isBare() {
+		f.bare--
+	}
+}
+
+func (f *fanoutMatcher[Q, X]) match(_ Message, w *walk[Q, X]) {
+	if f.bare < len(f.bindings) || len(w.exchanges) > 1 {
+		w.follow(f.bindings)
+		return
+	}
+	// The walk begins and ends here, so it can reach no queue twice, and need not note which it has.
+	w.matched = f.bare > 0
+	for _, b := range f.bindings {
+		w.queues = append(w.queues, b.target.queue)
+	}
+}
 
 // randomMatcher follows one of its bindings.
 type randomMatcher[Q, X comparable] struct{ fanoutMatcher[Q, X] }
