@@ -3,6 +3,7 @@ package queue
 import (
 	"maps"
 	"sync"
+	"sync/atomic"
 )
 
 // minPruneAt is how many exchanges a queue remembers before it looks for deleted ones.
@@ -15,14 +16,20 @@ const fewExchanges = 4
 // exchange. A publish is counted on the node that routes it, so a cluster counts it
 // once, and an election takes nothing away.
 type inflow struct {
-	mu    sync.Mutex
-	total uint64
-	// Most queues are fed by one exchange or a few, and never need the map, which is out of date for those.
-	latest     string
-	fromLatest uint64
-	few        []exchangeCount
-	earlier    map[string]uint64
-	pruneAt    int
+	mu     sync.Mutex
+	total  uint64
+	latest exchangeCount
+	// others is nil while one exchange has fed the queue. It is atomic only for warm.
+	others atomic.Pointer[otherInflows]
+}
+
+// otherInflows has the counts of all exchanges but the latest.
+type otherInflows struct {
+	// A queue that a few exchanges feed never needs the map, which is out of date for those.
+	fewInUse atomic.Int32
+	few      [fewExchanges]exchangeCount
+	earlier  map[string]uint64
+	pruneAt  int
 }
 
 type exchangeCount struct {
@@ -34,35 +41,52 @@ func (q *Queue) countPublished(exchange string, count uint64) {
 	f := &q.inflow
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if exchange != f.latest {
-		f.turnTo(exchange, q.vhost)
+	switch {
+	case exchange == f.latest.exchange:
+	case f.total == 0:
+		f.latest.exchange = exchange
+	default:
+		if f.others.Load() == nil {
+			f.others.Store(new(otherInflows))
+		}
+		f.latest = f.others.Load().swap(f.latest, exchange, q.vhost)
 	}
-	f.fromLatest += count
+	f.latest.count += count
 	f.total += count
 }
 
-func (f *inflow) turnTo(exchange string, v VHost) {
-	last := exchangeCount{f.latest, f.fromLatest}
-	for i, other := range f.few {
+// warm reads what countPublished will need, without its lock.
+func (f *inflow) warm() {
+	if others := f.others.Load(); others != nil {
+		others.fewInUse.Load()
+	}
+}
+
+// swap takes in the count that was the latest, and gives out that of another exchange.
+func (o *otherInflows) swap(last exchangeCount, exchange string, v VHost) exchangeCount {
+	inUse := o.fewInUse.Load()
+	for i, other := range o.few[:inUse] {
 		if other.exchange == exchange {
-			f.latest, f.fromLatest, f.few[i] = exchange, other.count, last
-			return
+			o.few[i] = last
+			return other
 		}
 	}
-	if last.count > 0 && len(f.few) < fewExchanges {
-		f.few = append(f.few, last)
-	} else if last.count > 0 {
-		if f.earlier == nil {
-			f.earlier = make(map[string]uint64)
+	if inUse < fewExchanges {
+		o.few[inUse] = last
+		o.fewInUse.Add(1)
+	} else {
+		if o.earlier == nil {
+			o.earlier = make(map[string]uint64)
 		}
-		f.earlier[f.latest] = f.fromLatest
+		o.earlier[last.exchange] = last.count
 	}
-	f.latest, f.fromLatest = exchange, f.earlier[exchange]
+	next := exchangeCount{exchange, o.earlier[exchange]}
 	// Waiting until the map has doubled keeps the cost of this constant for each exchange.
-	if len(f.earlier) >= max(f.pruneAt, minPruneAt) {
-		maps.DeleteFunc(f.earlier, func(name string, _ uint64) bool { return !v.HasExchange(name) })
-		f.pruneAt = 2 * len(f.earlier)
+	if len(o.earlier) >= max(o.pruneAt, minPruneAt) {
+		maps.DeleteFunc(o.earlier, func(name string, _ uint64) bool { return !v.HasExchange(name) })
+		o.pruneAt = 2 * len(o.earlier)
 	}
+	return next
 }
 
 // Published returns how many messages this node has routed to the queue for clients.
@@ -78,11 +102,13 @@ func (q *Queue) PublishedByExchange() map[string]uint64 {
 	f := &q.inflow
 	counts := make(map[string]uint64)
 	f.mu.Lock()
-	maps.Copy(counts, f.earlier)
-	for _, other := range f.few {
-		counts[other.exchange] = other.count
+	if o := f.others.Load(); o != nil {
+		maps.Copy(counts, o.earlier)
+		for _, other := range o.few[:o.fewInUse.Load()] {
+			counts[other.exchange] = other.count
+		}
 	}
-	counts[f.latest] = f.fromLatest
+	counts[f.latest.exchange] = f.latest.count
 	f.mu.Unlock()
 	maps.DeleteFunc(counts, func(name string, count uint64) bool { return count == 0 || !q.vhost.HasExchange(name) })
 	return counts

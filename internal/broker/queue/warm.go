@@ -37,7 +37,7 @@ func warmTargets(targets []target, i int) {
 	for j := range targets[i : i+warmGroup] {
 		if t := &targets[i+j]; t.isOpen {
 			runtime.KeepAlive(t.queue.isHolding)
-			t.queue.reported.Load() // which lies beside the inflow
+			t.queue.inflow.warm()
 			t.gate.core.Gated()
 		}
 	}
