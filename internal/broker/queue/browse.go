@@ -195,7 +195,7 @@ func (s *Server) Remove(ref lazyqueue.Ref) (bool, error) {
 	s.core.Answer(&b, nil, lazyqueue.Remove, []lazyqueue.Ref{ref})
 	s.Commit(&b)
 	err = s.AwaitFlush()
-	if s.ctx.Err() != nil { // a queue that is being replicated has ignored the commit
+	if s.Context().Err() != nil { // a queue that is being replicated has ignored the commit
 		err = cmp.Or(err, lazyqueue.ErrDeleted)
 	}
 	return err == nil, err

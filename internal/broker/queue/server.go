@@ -54,8 +54,7 @@ type Server struct {
 	core  *lazyqueue.Queue
 	log   Log
 	mover Mover
-	ctx   context.Context
-	stop  context.CancelFunc
+	life  atomic.Pointer[lifetime] // nil until it is needed, which for an idle queue is never
 
 	// closeMu lets one caller close the queue while the others wait for the outcome.
 	closeMu sync.Mutex
@@ -69,9 +68,14 @@ type Server struct {
 	closed, isCounted atomic.Bool
 }
 
+// lifetime is a server's context, and what ends it.
+type lifetime struct {
+	ctx context.Context
+	end context.CancelFunc
+}
+
 func newServer(q *Queue, core *lazyqueue.Queue, log Log) *Server {
 	s := &Server{queue: q, core: core, log: log}
-	s.ctx, s.stop = context.WithCancel(context.Background())
 	if q.Definition().IsStream() {
 		core.MakeStream(q.host.Store, func(count int64) { q.host.Counters.Drop(StreamLimit, count) })
 	}
@@ -134,7 +138,18 @@ func (s *Server) Core() *lazyqueue.Queue { return s.core }
 func (s *Server) Log() Log { return s.log }
 
 // Context ends when the queue is no longer served by s.
-func (s *Server) Context() context.Context { return s.ctx }
+func (s *Server) Context() context.Context { return s.needLifetime().ctx }
+
+func (s *Server) stop() { s.needLifetime().end() }
+
+func (s *Server) needLifetime() *lifetime {
+	if s.life.Load() == nil {
+		life := new(lifetime)
+		life.ctx, life.end = context.WithCancel(context.Background())
+		s.life.CompareAndSwap(nil, life)
+	}
+	return s.life.Load()
+}
 
 // arrived follows the commit of messages.
 func (s *Server) arrived() {

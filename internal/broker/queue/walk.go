@@ -219,8 +219,8 @@ func (s *Server) PinRetained(f Filter) (Position, int64, error) {
 	if f.Only != nil {
 		return start, 1, nil
 	}
-	all, err := store.CountRetained(s.ctx, s.core.Streams(), f.endings())
-	if s.ctx.Err() != nil {
+	all, err := store.CountRetained(s.Context(), s.core.Streams(), f.endings())
+	if s.Context().Err() != nil {
 		err = lazyqueue.ErrDeleted
 	}
 	return start, int64(all.Count), err
