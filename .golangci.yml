@@ -74,7 +74,7 @@ linters:
             - {pkg: github.com/stowmq/stowmq/lazyqueue, desc: ctl reads archives and links no storage}
             - {pkg: github.com/stowmq/stowmq/wal, desc: ctl reads archives and links no storage}
         transport:
-          files: ["**/internal/cluster/link/**", "**/internal/cluster/consensus/**", "**/internal/cluster/remote/**", "!$test"]
+          files: ["**/internal/cluster/peer/**", "**/internal/cluster/consensus/**", "**/internal/cluster/remote/**", "!$test"]
           deny:
             - {pkg: github.com/stowmq/stowmq/internal/broker, desc: it lies above this package}
             - {pkg: github.com/stowmq/stowmq/internal/cluster$, desc: it lies above this package}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store/archive"
 )
@@ -128,7 +128,7 @@ func (s *Service) remotePart(ctx context.Context, node uint32, owners []topology
 	ctx, hangUp := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { conn.Close() })
 	var r *archive.Reader
-	err = link.WriteFrame(conn, frame)
+	err = peer.WriteFrame(conn, frame)
 	if err == nil {
 		r, err = archive.NewReader(impatient{conn})
 	}
@@ -157,7 +157,7 @@ func (c impatient) Read(p []byte) (int, error) {
 
 // servePart is the other end of remotePart. Its writes wait for the part's turn
 // with no deadline: the node that asked hangs up when its own reader stalls, and
-// the link does when that node is lost.
+// package peer does when that node is lost.
 func (s *Service) servePart(conn net.Conn) {
 	owners, err := readRequest(conn)
 	var p *part
@@ -175,7 +175,7 @@ func (s *Service) servePart(conn net.Conn) {
 }
 
 func readRequest(conn net.Conn) ([]topology.Record, error) {
-	frame, err := link.ReadFrame(impatient{conn}, nil, maxRequestSize)
+	frame, err := peer.ReadFrame(impatient{conn}, nil, maxRequestSize)
 	if err != nil {
 		return nil, err
 	}

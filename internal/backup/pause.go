@@ -56,7 +56,7 @@ func echoes(conn net.Conn) bool {
 	return err == nil
 }
 
-// staysUp tells a node that can be reached from one whose loss the link has yet to notice.
+// staysUp tells a node that can be reached from one whose loss the pings have yet to notice.
 func staysUp(ctx context.Context, c *cluster.Cluster, node uint32) bool {
 	conn, err := c.DialStream(ctx, node, pauseService)
 	if err != nil {

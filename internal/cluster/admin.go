@@ -65,7 +65,7 @@ func (c *Cluster) AddNode(by event.Actor, name, address string) error {
 // stopped returns a node that is down.
 func (c *Cluster) stopped(state *topology.State, name string) (*topology.Node, error) {
 	n, err := findNode(state, name)
-	if err == nil && c.link.Up(n.Number) {
+	if err == nil && c.network.Up(n.Number) {
 		return nil, refuse("node '%s' is running; stop it first", name)
 	}
 	return n, err
@@ -156,7 +156,7 @@ func (c *Cluster) AddMember(by event.Actor, vhost, queue, node string) error {
 		if _, leaving := q.ReplicaOn(n.Number); leaving {
 			return refuse("node '%s' has yet to leave %s", node, q)
 		}
-		if !q.Replicated() && !c.link.Up(q.Home) {
+		if !q.Replicated() && !c.network.Up(q.Home) {
 			return refuse("the only member of %s is down", q)
 		}
 		plan.Place(q, q.With(n.Number))

@@ -14,7 +14,7 @@ import (
 	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/event"
@@ -61,15 +61,15 @@ func (c *Cluster) identify(ctx context.Context) (nodeRecord, error) {
 	s := &seeker{
 		name: c.options.Name, peers: peers, log: c.log, onWait: c.options.OnWait, allFound: c.options.Config.AllFound,
 		former: id.Cluster, lone: id.Cluster == "" && !stored.IsEmpty(), replaces: id.Replaces,
-		link: c.newLink(link.Config{Name: c.options.Name}, &id),
+		network: c.newNetwork(peer.Config{Name: c.options.Name}, &id),
 	}
-	defer s.link.Close()
+	defer s.network.Close()
 	listener, err := c.listen()
 	if err != nil {
 		return id, err
 	}
-	s.link.HandleGuests(probeService, link.Calls(s.answerProbe))
-	s.link.Serve(listener)
+	s.network.HandleGuests(probeService, peer.Calls(s.answerProbe))
+	s.network.Serve(listener)
 	id, err = s.seek(ctx)
 	if err != nil {
 		return id, err
@@ -171,7 +171,7 @@ func (c *Cluster) checkUnknownPeers(ctx context.Context) error {
 	if !slices.ContainsFunc(peers, isUnknown) {
 		return nil
 	}
-	found := probeAll(ctx, c.link, peers, probe{Name: c.id.Name})
+	found := probeAll(ctx, c.network, peers, probe{Name: c.id.Name})
 	return found.fatalRefusal(len(peers))
 }
 
@@ -249,7 +249,7 @@ func (c *Cluster) watchStanding() {
 			continue
 		}
 		peers := c.peersThatCount()
-		found := probeAll(c.ctx, c.link, peers, probe{Name: c.id.Name})
+		found := probeAll(c.ctx, c.network, peers, probe{Name: c.id.Name})
 		err := found.fatalRefusal(len(peers))
 		for _, answer := range found.answers {
 			if answer.Forgotten {
@@ -268,7 +268,7 @@ func (c *Cluster) watchStanding() {
 	}
 }
 
-func (c *Cluster) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnswer, error) {
+func (c *Cluster) answerProbe(_ context.Context, _ peer.Identity, p probe) (probeAnswer, error) {
 	answer := probeAnswer{Name: c.id.Name, Cluster: c.id.Cluster, Replaces: c.id.Replaces}
 	if c.meta.version.Load() == 0 {
 		answer.Nodes, answer.Founders = c.id.Nodes, c.id.Founders
@@ -279,14 +279,14 @@ func (c *Cluster) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAns
 }
 
 // admit gives a data directory that holds no replica a place in the cluster.
-func (c *Cluster) admit(ctx context.Context, _ link.Peer, peer config.Peer) (id nodeRecord, err error) {
-	by := event.Itself("node " + peer.Name + " has asked to join with a data directory that holds no replica")
+func (c *Cluster) admit(ctx context.Context, _ peer.Identity, other config.Peer) (id nodeRecord, err error) {
+	by := event.Itself("node " + other.Name + " has asked to join with a data directory that holds no replica")
 	err = c.changeWithin(ctx, by, func(plan *topology.Plan) error {
-		switch n := plan.Node(peer.Name); {
+		switch n := plan.Node(other.Name); {
 		case n == nil || n.Forgotten:
-			return amqp.Errorf(amqp.NotFound, "node '%s' has not been added to the cluster", peer.Name)
-		case c.link.Up(n.Number):
-			return amqp.Errorf(amqp.PreconditionFailed, "another node called '%s' is running", peer.Name)
+			return amqp.Errorf(amqp.NotFound, "node '%s' has not been added to the cluster", other.Name)
+		case c.network.Up(n.Number):
+			return amqp.Errorf(amqp.PreconditionFailed, "another node called '%s' is running", other.Name)
 		default:
 			n = renew(plan, *n)
 			id = nodeRecord{Cluster: c.id.Cluster, Name: n.Name, Number: n.Number, Generation: n.Generation, Nodes: plan.Nodes()}

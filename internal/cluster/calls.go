@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -27,22 +27,22 @@ const (
 // and responses travel as JSON. Callers are nodes, and are trusted: whoever
 // makes a call has checked its user's permissions.
 func Handle[Request, Response any](c *Cluster, service string, serve func(context.Context, Request) (Response, error)) {
-	c.link.Handle(service, link.Calls(func(ctx context.Context, _ link.Peer, request Request) (Response, error) {
+	c.network.Handle(service, peer.Calls(func(ctx context.Context, _ peer.Identity, request Request) (Response, error) {
 		return serve(ctx, request)
 	}))
 }
 
 // Call uses a service that a node offers with Handle. Only the text of an error
-// that the service returns arrives, as a *link.CallError.
+// that the service returns arrives, as a *peer.CallError.
 func Call[Response, Request any](ctx context.Context, c *Cluster, node, service string, request Request) (response Response, err error) {
 	n, err := findNode(c.broker.State(), node)
 	if err != nil {
 		return response, err
 	}
-	if !c.link.Up(n.Number) {
+	if !c.network.Up(n.Number) {
 		return response, amqp.Errorf(amqp.PreconditionFailed, "node '%s' is down", node)
 	}
-	return link.Call[Response](ctx, c.link, n.Number, service, request)
+	return peer.Call[Response](ctx, c.network, n.Number, service, request)
 }
 
 // callAll makes a call to every node that is up, this one included, and returns
@@ -54,11 +54,11 @@ func callAll[Response, Request any](ctx context.Context, c *Cluster, service str
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for _, n := range c.nodes() {
-		if !c.link.Up(n.Number) {
+		if !c.network.Up(n.Number) {
 			continue
 		}
 		calls.Go(func() {
-			if response, err := link.Call[Response](ctx, c.link, n.Number, service, request); err == nil {
+			if response, err := peer.Call[Response](ctx, c.network, n.Number, service, request); err == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				responses[n.Name] = response
@@ -86,11 +86,11 @@ func (c *Cluster) selfStatuses(ctx context.Context) map[string]selfStatus {
 }
 
 func (c *Cluster) offerServices() {
-	c.link.HandleGuests(probeService, link.Calls(c.answerProbe))
-	c.link.HandleGuests(joinService, link.Calls(c.admit))
-	c.link.Handle(awaitService, link.Calls(func(ctx context.Context, caller link.Peer, version uint64) (struct{}, error) {
+	c.network.HandleGuests(probeService, peer.Calls(c.answerProbe))
+	c.network.HandleGuests(joinService, peer.Calls(c.admit))
+	c.network.Handle(awaitService, peer.Calls(func(ctx context.Context, caller peer.Identity, version uint64) (struct{}, error) {
 		// A node that has just started has its queues used as soon as it is ready.
-		if err := poll(ctx, func() bool { return c.link.Up(caller.Number) }); err != nil {
+		if err := poll(ctx, func() bool { return c.network.Up(caller.Number) }); err != nil {
 			return struct{}{}, err
 		}
 		return struct{}{}, c.meta.awaitLive(ctx, version)

@@ -47,7 +47,9 @@ func (c *Cluster) changeWithin(ctx context.Context, by event.Actor, build func(*
 	return err
 }
 
-func (c *Cluster) placer(plan *topology.Plan) *placer { return newPlacer(plan, c.id.Number, c.link.Up) }
+func (c *Cluster) placer(plan *topology.Plan) *placer {
+	return newPlacer(plan, c.id.Number, c.network.Up)
+}
 
 // agree returns a version that has the outcome of build. The version check
 // proves that a change was planned on the latest state. An outcome without a

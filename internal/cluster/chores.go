@@ -32,7 +32,7 @@ func (c *Cluster) runChores() {
 		}
 		var absent []uint32
 		for _, n := range c.nodes() {
-			if seen, ok := lastSeen[n.Number]; !ok || c.link.Up(n.Number) {
+			if seen, ok := lastSeen[n.Number]; !ok || c.network.Up(n.Number) {
 				lastSeen[n.Number] = time.Now()
 			} else if time.Since(seen) > absenceLimit && c.meta.group.Status().Leading {
 				absent = append(absent, n.Number)
@@ -42,12 +42,12 @@ func (c *Cluster) runChores() {
 		mirroring := c.mirrorsDue.Swap(false)
 		chores := func(plan *topology.Plan) error {
 			for _, node := range absent {
-				if !c.link.Up(node) {
+				if !c.network.Up(node) {
 					deleteTransientQueues(plan, node)
 				}
 			}
 			for _, m := range amending {
-				m.updateRecord(plan, c.link.Up)
+				m.updateRecord(plan, c.network.Up)
 			}
 			if mirroring {
 				c.placer(plan).mirrorOwn()

@@ -34,7 +34,7 @@ import (
 	"github.com/stowmq/stowmq/internal/alarm"
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/cluster/replica"
 	"github.com/stowmq/stowmq/internal/config"
@@ -65,7 +65,7 @@ var (
 type Options struct {
 	Name   string
 	Config config.Cluster
-	Key    *link.Key
+	Key    *peer.Key
 	Broker broker.Options
 	// Listen opens the cluster's port, and may be called again after a close. The default is net.Listen.
 	Listen func(network, addr string) (net.Listener, error)
@@ -86,11 +86,11 @@ type Cluster struct {
 	saved   nodeRecord
 	savedMu sync.Mutex
 
-	store  *store.Store
-	broker *broker.Broker
-	link   *link.Node
-	remote *remote.Client
-	host   *consensus.Host
+	store   *store.Store
+	broker  *broker.Broker
+	network *peer.Node
+	remote  *remote.Client
+	host    *consensus.Host
 
 	meta      metadata
 	replicas  replicas
@@ -133,9 +133,9 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.saved = c.id
-	c.link = c.newLink(link.Config{Cluster: c.id.Cluster, Name: c.id.Name, Number: c.id.Number}, &c.id)
-	c.remote = remote.NewClient(c.link, remote.ClientOptions{Patience: patience, Logger: c.log})
-	c.host = consensus.Connect(st, c.link, c.log)
+	c.network = c.newNetwork(peer.Config{Cluster: c.id.Cluster, Name: c.id.Name, Number: c.id.Number}, &c.id)
+	c.remote = remote.NewClient(c.network, remote.ClientOptions{Patience: patience, Logger: c.log})
+	c.host = consensus.Connect(st, c.network, c.log)
 	c.host.OnCannotApply(c.halt)
 	c.replicas.init(c)
 	c.broker, err = broker.OpenNode(st, options.Broker, (*seam)(c), replicated)
@@ -167,14 +167,14 @@ func (c *Cluster) start() error {
 	if err != nil {
 		return err
 	}
-	c.remote.Beside(remote.Serve(c.link, (*seam)(c), c.log))
+	c.remote.Beside(remote.Serve(c.network, (*seam)(c), c.log))
 	c.offerServices()
-	c.link.Watch(func(uint32, bool) { c.countReachable() })
+	c.network.Watch(func(uint32, bool) { c.countReachable() })
 	c.noteNodes()
 	if err := c.replicas.recover(); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	c.link.Serve(listener)
+	c.network.Serve(listener)
 	c.meta.group.Start()
 	c.tasks.Go(c.replicas.run)
 	c.tasks.Go(c.runChores)
@@ -209,7 +209,7 @@ func (c *Cluster) disconnect() {
 	c.tasks.Wait()
 	c.remote.Close()
 	c.host.Close()
-	c.link.Close()
+	c.network.Close()
 }
 
 // Broker returns the node's broker.
@@ -246,15 +246,15 @@ func (c *Cluster) self() *topology.Node {
 
 // noteNodes acts on the nodes' records.
 func (c *Cluster) noteNodes() {
-	var book []link.Member
+	var book []peer.Member
 	var voters []consensus.ReplicaID
 	for _, n := range c.nodes() {
-		book = append(book, link.Member{Number: n.Number, Name: n.Name, Addr: c.addressOf(n)})
+		book = append(book, peer.Member{Number: n.Number, Name: n.Name, Addr: c.addressOf(n)})
 		if n.Generation > 0 {
 			voters = append(voters, consensus.NewReplicaID(n.Number, n.Generation))
 		}
 	}
-	c.link.SetMembers(book)
+	c.network.SetMembers(book)
 	c.meta.group.SetMembers(voters)
 	c.countReachable()
 	self := c.self()
@@ -279,7 +279,7 @@ func (c *Cluster) countReachable() {
 		if n.Generation > 0 {
 			joined++
 		}
-		if c.link.Up(n.Number) {
+		if c.network.Up(n.Number) {
 			up++
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/stowmq/stowmq/internal/await"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -80,30 +80,30 @@ type probedPeer struct {
 	addr string
 }
 
-func probeAll(ctx context.Context, node *link.Node, peers []config.Peer, p probe) (s probeRound) {
+func probeAll(ctx context.Context, node *peer.Node, peers []config.Peer, p probe) (s probeRound) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	var mu sync.Mutex
 	var probes sync.WaitGroup
 	s.failures = make(map[string]error)
-	for _, peer := range peers {
-		if peer.Name == p.Name {
+	for _, other := range peers {
+		if other.Name == p.Name {
 			continue
 		}
 		probes.Go(func() {
-			answer, err := link.CallAddr[probeAnswer](ctx, node, peer.Addr, probeService, p)
-			if err == nil && answer.Name != peer.Name {
-				err = fmt.Errorf("%w: %s is %q", link.ErrWrongNode, peer.Addr, answer.Name)
+			answer, err := peer.CallAddr[probeAnswer](ctx, node, other.Addr, probeService, p)
+			if err == nil && answer.Name != other.Name {
+				err = fmt.Errorf("%w: %s is %q", peer.ErrWrongNode, other.Addr, answer.Name)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			s.failures[peer.Name] = err
+			s.failures[other.Name] = err
 			switch {
 			case err == nil:
-				s.answers = append(s.answers, probedPeer{answer, peer.Addr})
-			case errors.Is(err, link.ErrWrongSecret), errors.Is(err, link.ErrWrongCluster),
-				errors.Is(err, link.ErrWrongVersion), errors.Is(err, link.ErrWrongNode):
-				s.refusals = append(s.refusals, fmt.Errorf("peer %s: %w", peer.Name, err))
+				s.answers = append(s.answers, probedPeer{answer, other.Addr})
+			case errors.Is(err, peer.ErrWrongSecret), errors.Is(err, peer.ErrWrongCluster),
+				errors.Is(err, peer.ErrWrongVersion), errors.Is(err, peer.ErrWrongNode):
+				s.refusals = append(s.refusals, fmt.Errorf("peer %s: %w", other.Name, err))
 			}
 		})
 	}
@@ -123,11 +123,11 @@ func (s *probeRound) fatalRefusal(peers int) error {
 // that has a cluster. Failing that, a cluster is founded by a lone broker's
 // directory, or by the lowest name among a majority of empty ones.
 type seeker struct {
-	name   string
-	peers  []config.Peer
-	log    *slog.Logger
-	link   *link.Node
-	onWait func(Shortfall)
+	name    string
+	peers   []config.Peer
+	log     *slog.Logger
+	network *peer.Node
+	onWait  func(Shortfall)
 	// allFound is as in config.Cluster.
 	allFound bool
 	// lone is set if the directory holds a lone broker's data.
@@ -147,7 +147,7 @@ type seeker struct {
 	pledgeEnds time.Time
 }
 
-func (s *seeker) answerProbe(_ context.Context, _ link.Peer, p probe) (probeAnswer, error) {
+func (s *seeker) answerProbe(_ context.Context, _ peer.Identity, p probe) (probeAnswer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.Name < s.name || p.Lone {
@@ -167,7 +167,7 @@ func (s *seeker) seek(ctx context.Context) (nodeRecord, error) {
 	s.began = time.Now()
 	s.mu.Unlock()
 	for {
-		found := probeAll(ctx, s.link, s.peers, probe{Name: s.name, Lone: s.lone})
+		found := probeAll(ctx, s.network, s.peers, probe{Name: s.name, Lone: s.lone})
 		// Those who refuse a survivor are likely to be its old peers, and it needs none of them.
 		if err := found.fatalRefusal(len(s.peers)); err != nil && !s.isSurvivor() {
 			return nodeRecord{}, err
@@ -198,21 +198,21 @@ func (s *seeker) decide(ctx context.Context, answers []probedPeer) (nodeRecord, 
 		return id, err
 	}
 	// A peer that has a history beats one that has not heard of it yet.
-	peer := slices.MinFunc(formed, func(a, b probedPeer) int { return cmp.Compare(len(a.Founders), len(b.Founders)) })
+	other := slices.MinFunc(formed, func(a, b probedPeer) int { return cmp.Compare(len(a.Founders), len(b.Founders)) })
 	switch {
 	case s.lone:
 		return nodeRecord{}, fmt.Errorf("%w: this data directory holds a lone broker's data, which only a cluster's first node may bring, "+
-			"and %s is in a cluster already", ErrRefused, peer.Name)
-	case s.former != "" && s.former != peer.Cluster:
-		return nodeRecord{}, fmt.Errorf("%w: peer %s: %w", ErrRefused, peer.Name, link.ErrWrongCluster)
+			"and %s is in a cluster already", ErrRefused, other.Name)
+	case s.former != "" && s.former != other.Cluster:
+		return nodeRecord{}, fmt.Errorf("%w: peer %s: %w", ErrRefused, other.Name, peer.ErrWrongCluster)
 	}
-	if id := s.founder(peer.Cluster, peer.Nodes, peer.Founders); s.former == "" && slices.Contains(id.Founders, id.replica()) {
+	if id := s.founder(other.Cluster, other.Nodes, other.Founders); s.former == "" && slices.Contains(id.Founders, id.replica()) {
 		return id, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
 	self := s.peers[slices.IndexFunc(s.peers, func(p config.Peer) bool { return p.Name == s.name })]
-	return link.CallAddr[nodeRecord](ctx, s.link, peer.addr, joinService, self)
+	return peer.CallAddr[nodeRecord](ctx, s.network, other.addr, joinService, self)
 }
 
 func (s *seeker) found(answers []probedPeer) (nodeRecord, error) {
@@ -238,11 +238,11 @@ func (s *seeker) found(answers []probedPeer) (nodeRecord, error) {
 	s.founding = true
 	var nodes []*topology.Node
 	var founders []topology.Replica
-	for i, peer := range slices.SortedFunc(slices.Values(s.peers), byName) {
-		node := &topology.Node{Name: peer.Name, Number: uint32(i + 1), Address: peer.Addr}
+	for i, other := range slices.SortedFunc(slices.Values(s.peers), byName) {
+		node := &topology.Node{Name: other.Name, Number: uint32(i + 1), Address: other.Addr}
 		// Only a group of one can begin with a state.
 		nodes = append(nodes, node)
-		if !s.lone || peer.Name == s.name {
+		if !s.lone || other.Name == s.name {
 			node.Generation = 1
 			founders = append(founders, topology.NewReplica(node.Generation, node.Number))
 		}
@@ -274,7 +274,7 @@ func (s *seeker) canFound(answers []probedPeer) bool {
 // claim gets the pledges of a majority. Without them, two nodes that miss each
 // other could each count the same third one, and found two clusters.
 func (s *seeker) claim(ctx context.Context) error {
-	answers := probeAll(ctx, s.link, s.peers, probe{Name: s.name, Claim: true}).answers
+	answers := probeAll(ctx, s.network, s.peers, probe{Name: s.name, Claim: true}).answers
 	pledges := slices.DeleteFunc(answers, func(a probedPeer) bool { return !a.Pledged })
 	if len(pledges)+1 > len(s.peers)/2 {
 		return nil

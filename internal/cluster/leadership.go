@@ -10,7 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/await"
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -72,7 +72,7 @@ func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (move
 	ids := replicatedIDs(queues)
 	leaders, load := c.awaitLeaders(ctx, ids), make(map[uint32]int)
 	for _, n := range c.nodes() {
-		if c.link.Up(n.Number) && !n.Drained {
+		if c.network.Up(n.Number) && !n.Drained {
 			load[n.Number] = 0
 		}
 	}
@@ -101,7 +101,7 @@ func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (move
 	planned := 0
 	for node, list := range transfers {
 		planned += len(list)
-		done, err := link.Call[int](ctx, c.link, node, handOverService, list)
+		done, err := peer.Call[int](ctx, c.network, node, handOverService, list)
 		moved += done
 		if err != nil {
 			return moved, err
@@ -149,7 +149,7 @@ func (c *Cluster) successor(status consensus.Status, group uint64) (consensus.Re
 	nodes := c.nodes()
 	heirs := slices.DeleteFunc(status.Members, func(m consensus.Member) bool {
 		node := m.Replica.Node()
-		return !m.Voter || node == c.id.Number || !c.link.Up(node) ||
+		return !m.Voter || node == c.id.Number || !c.network.Up(node) ||
 			slices.ContainsFunc(nodes, func(n *topology.Node) bool { return n.Number == node && n.Drained })
 	})
 	if len(heirs) == 0 {

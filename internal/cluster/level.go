@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
@@ -33,18 +33,18 @@ func (c *Cluster) FeatureLevel() topology.FeatureLevel {
 	return topology.FeatureLevel(c.meta.level.Load())
 }
 
-// newLink returns a link that speaks the protocol versions which a directory allows.
-func (c *Cluster) newLink(cfg link.Config, id *nodeRecord) *link.Node {
+// newNetwork returns a peer.Node that speaks the protocol versions which a directory allows.
+func (c *Cluster) newNetwork(cfg peer.Config, id *nodeRecord) *peer.Node {
 	cfg.Replaces, cfg.OnReplaced = id.Replaces, c.noteReplaced
 	cfg.Key, cfg.Logger = c.options.Key, c.log
 	cfg.OldestVersion, cfg.NewestVersion = int(id.RequiredLevel), int(c.options.KnownLevel)
-	return link.New(cfg)
+	return peer.New(cfg)
 }
 
 // keepRaisingLevel runs until the cluster has the highest level that this node knows.
 func (c *Cluster) keepRaisingLevel() {
 	peerChanged := store.NewSignal()
-	c.link.Watch(func(uint32, bool) { peerChanged.Wake() })
+	c.network.Watch(func(uint32, bool) { peerChanged.Wake() })
 	for c.FeatureLevel() < c.options.KnownLevel {
 		c.raiseLevel()
 		select {
@@ -60,7 +60,7 @@ func (c *Cluster) keepRaisingLevel() {
 // come back with any release, and so holds the level where it is.
 func (c *Cluster) raiseLevel() {
 	nodes := c.nodes()
-	if slices.ContainsFunc(nodes, func(n *topology.Node) bool { return !c.link.Up(n.Number) }) {
+	if slices.ContainsFunc(nodes, func(n *topology.Node) bool { return !c.network.Up(n.Number) }) {
 		return
 	}
 	level, reports := c.options.KnownLevel, c.selfStatuses(c.ctx)
@@ -86,14 +86,14 @@ func (c *Cluster) raiseLevel() {
 }
 
 // requireLevel shuts older releases out of this node's data directory and its
-// link, for good. It returns the generation of that directory.
+// connections, for good. It returns the generation of that directory.
 func (c *Cluster) requireLevel(_ context.Context, level topology.FeatureLevel) (uint32, error) {
 	if level > c.options.KnownLevel {
 		return 0, fmt.Errorf("this node knows feature levels up to %d, not %d", c.options.KnownLevel, level)
 	}
 	return c.id.Generation, c.updateNodeRecord(func(id *nodeRecord) {
 		id.RequiredLevel = max(id.RequiredLevel, level)
-		c.link.RequireVersion(int(level))
+		c.network.RequireVersion(int(level))
 	})
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 )
 
 // Shortfall says whom a node waits for. It is zero unless the node has tried the others,
@@ -42,8 +42,8 @@ func (c *Cluster) Shortfall() (s Shortfall) {
 			continue
 		}
 		voters++
-		switch err := c.link.Failure(n.Number); {
-		case errors.Is(err, link.ErrNoService):
+		switch err := c.network.Failure(n.Number); {
+		case errors.Is(err, peer.ErrNoService):
 			s.Absent = append(s.Absent, Absence{n.Name, c.addressOf(n), notJoined})
 		case err != nil:
 			s.Absent = append(s.Absent, Absence{n.Name, c.addressOf(n), err.Error()})

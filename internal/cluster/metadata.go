@@ -78,7 +78,7 @@ type metadata struct {
 func (m *metadata) open(c *Cluster) (err error) {
 	m.cluster, m.advanced = c, make(chan struct{})
 	m.proposer.cluster, m.proposer.work = c, store.NewSignal()
-	m.turns.init(c.id.Number, c.link, m.proposer.work)
+	m.turns.init(c.id.Number, c.network, m.proposer.work)
 	m.peers.init(c)
 	m.live, err = storedVersion(c.store)
 	if err != nil {

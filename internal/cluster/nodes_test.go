@@ -16,7 +16,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/event"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -51,7 +51,7 @@ func TestStrangersAreRefused(t *testing.T) {
 	require.NoError(t, os.WriteFile(secret, []byte("some other cluster's secret\n"), 0o600))
 	for _, n2.Dir = range []string{own, t.TempDir()} {
 		n2.Launch(func(s *server.Server) { s.ClusterKey, s.Config.Cluster.SecretFile = nil, secret })
-		require.ErrorIs(t, n2.Await(), link.ErrWrongSecret)
+		require.ErrorIs(t, n2.Await(), peer.ErrWrongSecret)
 	}
 
 	foreign := clustertest.Start(t, 3, quiet)
@@ -60,7 +60,7 @@ func TestStrangersAreRefused(t *testing.T) {
 	}
 	n2.Dir = foreign.Nodes[2].Dir
 	n2.Launch()
-	require.ErrorIs(t, n2.Await(), link.ErrWrongCluster)
+	require.ErrorIs(t, n2.Await(), peer.ErrWrongCluster)
 	n2.Dir = foreign.Nodes[1].Dir
 	n2.Launch()
 	require.ErrorContains(t, n2.Await(), `belongs to node "n1"`)
@@ -70,7 +70,7 @@ func TestStrangersAreRefused(t *testing.T) {
 	require.NoError(t, n2.Await())
 	n2.Stop()
 	n2.Launch()
-	require.ErrorIs(t, n2.Await(), link.ErrWrongCluster)
+	require.ErrorIs(t, n2.Await(), peer.ErrWrongCluster)
 
 	lone := servertest.Start(t)
 	require.NoError(t, lone.Stop())

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 )
 
 // peerVersions finds out which version of the definitions is live on each other
@@ -43,7 +43,7 @@ func (c *Cluster) awaitAll(ctx context.Context, version uint64) {
 func (p *peerVersions) expect(version uint64) (nodes []uint32) {
 	c := p.cluster
 	for _, n := range c.nodes() {
-		if n.Number != c.id.Number && c.link.Up(n.Number) && p.ask(n.Number, version) != nil {
+		if n.Number != c.id.Number && c.network.Up(n.Number) && p.ask(n.Number, version) != nil {
 			nodes = append(nodes, n.Number)
 		}
 	}
@@ -52,7 +52,7 @@ func (p *peerVersions) expect(version uint64) (nodes []uint32) {
 
 func (p *peerVersions) await(ctx context.Context, node uint32, version uint64) {
 	// The first question may be an earlier change's, whose time runs out sooner.
-	for failures := 0; failures < 2 && p.cluster.link.Up(node); {
+	for failures := 0; failures < 2 && p.cluster.network.Up(node); {
 		q := p.ask(node, version)
 		if q == nil {
 			return
@@ -85,7 +85,7 @@ func (p *peerVersions) ask(node uint32, version uint64) *question {
 func (p *peerVersions) call(node uint32, version uint64, q *question) {
 	ctx, cancel := context.WithTimeout(p.cluster.ctx, peerPatience)
 	defer cancel()
-	_, q.err = link.Call[struct{}](ctx, p.cluster.link, node, awaitService, version)
+	_, q.err = peer.Call[struct{}](ctx, p.cluster.network, node, awaitService, version)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if q.err == nil {

@@ -27,7 +27,7 @@ func replacedError(by string) error {
 		"Save what this data directory holds with 'stowmq backup', and empty it to join", ErrRefused, by)
 }
 
-// noteReplaced stops this node for good. The link calls it, before it reports the failure of a ping.
+// noteReplaced stops this node for good. Package peer calls it, before it reports the failure of a ping.
 func (c *Cluster) noteReplaced(by string) {
 	if c.replacedBy() != "" {
 		return
@@ -50,7 +50,7 @@ func (c *Cluster) replacedBy() string {
 // checkNotReplaced waits until each other node has been tried once. A majority may
 // answer sooner than a survivor does.
 func (c *Cluster) checkNotReplaced(ctx context.Context) error {
-	isUntried := func(n *topology.Node) bool { return !c.link.Up(n.Number) && c.link.Failure(n.Number) == nil }
+	isUntried := func(n *topology.Node) bool { return !c.network.Up(n.Number) && c.network.Failure(n.Number) == nil }
 	if err := poll(ctx, func() bool { return !slices.ContainsFunc(c.nodes(), isUntried) }); err != nil {
 		return err
 	}

@@ -3,7 +3,7 @@ package cluster
 import (
 	"context"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/event"
@@ -15,7 +15,7 @@ import (
 type seam Cluster
 
 func (s *seam) Self() uint32           { return s.id.Number }
-func (s *seam) Up(node uint32) bool    { return s.link.Up(node) }
+func (s *seam) Up(node uint32) bool    { return s.network.Up(node) }
 func (s *seam) HasQuorum() bool        { return s.booted.Load() && s.hasQuorum.Load() }
 func (s *seam) Remote() *remote.Client { return s.remote }
 
@@ -68,13 +68,13 @@ func (s *seam) Receive(to remote.Address, messages []codec.Message, done remote.
 func (s *seam) AwaitSynced(node uint32) error {
 	ctx, cancel := context.WithTimeout(s.ctx, patience)
 	defer cancel()
-	_, err := link.Call[struct{}](ctx, s.link, node, syncService, s.meta.version.Load())
+	_, err := peer.Call[struct{}](ctx, s.network, node, syncService, s.meta.version.Load())
 	return err
 }
 
 func (s *seam) HasReplier(node uint32, vhost, name string) bool {
 	ctx, cancel := context.WithTimeout(s.ctx, peerPatience)
 	defer cancel()
-	has, _ := link.Call[bool](ctx, s.link, node, replierService, replyAddress{vhost, name})
+	has, _ := peer.Call[bool](ctx, s.network, node, replierService, replyAddress{vhost, name})
 	return has
 }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/model/event"
 )
 
 // SecretReload is what ReloadSecret has done.
 type SecretReload struct {
-	// Fingerprints are as link.Key gives them.
+	// Fingerprints are as peer.Key gives them.
 	Fingerprints []string
 	// Unchecked are the nodes that were down, and so may be unable to connect.
 	Unchecked []string
@@ -22,7 +22,7 @@ type SecretReload struct {
 // are open stay, so no traffic is disturbed. It changes nothing unless the new secrets
 // work with every node that is up, which keeps the steps of a rotation in their order.
 func (c *Cluster) ReloadSecret(ctx context.Context, by event.Actor) (SecretReload, error) {
-	key, err := link.ReadKey(c.options.Config.SecretFile)
+	key, err := peer.ReadKey(c.options.Config.SecretFile)
 	if err != nil {
 		return SecretReload{}, refuse("nothing was changed: %v", err)
 	}
@@ -30,10 +30,10 @@ func (c *Cluster) ReloadSecret(ctx context.Context, by event.Actor) (SecretReloa
 	for _, n := range c.nodes() {
 		switch {
 		case n.Number == c.id.Number:
-		case !c.link.Up(n.Number):
+		case !c.network.Up(n.Number):
 			reload.Unchecked = append(reload.Unchecked, n.Name)
 		default:
-			if err := c.link.TryKey(ctx, n.Number, key); err != nil {
+			if err := c.network.TryKey(ctx, n.Number, key); err != nil {
 				return SecretReload{}, refuse("nothing was changed, since node '%s' %s", n.Name, explainTrial(err))
 			}
 		}
@@ -46,7 +46,7 @@ func (c *Cluster) ReloadSecret(ctx context.Context, by event.Actor) (SecretReloa
 }
 
 func explainTrial(err error) string {
-	if errors.Is(err, link.ErrWrongSecret) {
+	if errors.Is(err, peer.ErrWrongSecret) {
 		return "and this one would refuse each other. Each must accept the secret that the other uses: finish the previous step on all nodes first"
 	}
 	return fmt.Sprint("could not be asked: ", err)

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/clustertest"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/tools/ctl"
 )
@@ -20,9 +20,9 @@ func TestTheSecretIsRotatedNodeByNodeWithNoNack(t *testing.T) {
 	put := func(node, uses, accepts string) {
 		path := filepath.Join(dir, node)
 		require.NoError(t, os.WriteFile(path, []byte(uses), 0o600))
-		require.NoError(t, os.RemoveAll(path+link.AcceptedSuffix))
+		require.NoError(t, os.RemoveAll(path+peer.AcceptedSuffix))
 		if accepts != "" {
-			require.NoError(t, os.WriteFile(path+link.AcceptedSuffix, []byte(accepts), 0o600))
+			require.NoError(t, os.WriteFile(path+peer.AcceptedSuffix, []byte(accepts), 0o600))
 		}
 	}
 	reload := func(n *clustertest.Node, uses, accepts string, status int) string {
@@ -58,7 +58,7 @@ func TestTheSecretIsRotatedNodeByNodeWithNoNack(t *testing.T) {
 	n2.Stop()
 	put(n2.Name, old, "")
 	n2.Launch()
-	require.ErrorIs(t, n2.Await(), link.ErrWrongSecret)
+	require.ErrorIs(t, n2.Await(), peer.ErrWrongSecret)
 	require.Contains(t, reload(n0, fresh, "", 0), "these nodes are down, and need the same files before they start: n2")
 	put(n2.Name, fresh, "")
 	c.Start(n2)

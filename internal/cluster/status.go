@@ -131,7 +131,7 @@ func (s *seam) Place(q *topology.Queue) (leader string, members []string) {
 
 func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l leaderView) GroupStatus {
 	status := GroupStatus{Replicated: p.Replicated(), Term: l.Term, Commit: l.Commit}
-	if !p.Replicated() && c.link.Up(p.Home) {
+	if !p.Replicated() && c.network.Up(p.Home) {
 		l.Leader = p.Home
 	}
 	for _, n := range nodes {
@@ -142,7 +142,7 @@ func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l lead
 		if n.Number == l.Leader {
 			status.Leader = n.Name
 		}
-		m := MemberStatus{Node: n.Name, Online: c.link.Up(n.Number), Voter: l.Term == 0, Leaving: slices.Contains(p.Leaving, id), Lag: l.Commit}
+		m := MemberStatus{Node: n.Name, Online: c.network.Up(n.Number), Voter: l.Term == 0, Leaving: slices.Contains(p.Leaving, id), Lag: l.Commit}
 		if i := slices.IndexFunc(l.Members, func(m consensus.Member) bool { return topology.Replica(m.Replica) == id }); i >= 0 {
 			m.Voter, m.Lag = l.Members[i].Voter, l.Members[i].Lag
 		}
@@ -159,12 +159,12 @@ func (c *Cluster) Status(ctx context.Context) Status {
 	var metadata topology.Placement
 	for _, n := range nodes {
 		node := NodeStatus{
-			Name: n.Name, Address: c.addressOf(n), Joined: n.Boot != 0, Up: c.link.Up(n.Number), Drained: n.Drained, Alarm: reports[n.Name].Alarm,
+			Name: n.Name, Address: c.addressOf(n), Joined: n.Boot != 0, Up: c.network.Up(n.Number), Drained: n.Drained, Alarm: reports[n.Name].Alarm,
 		}
 		if report, ok := reports[n.Name]; ok {
 			node.KnownLevel = max(report.KnownLevel, topology.LevelFirst)
 		}
-		if err := c.link.Failure(n.Number); err != nil {
+		if err := c.network.Failure(n.Number); err != nil {
 			node.Failure = err.Error()
 		}
 		for _, q := range queues {

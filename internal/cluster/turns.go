@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -44,10 +44,10 @@ type turnLine struct {
 	since  time.Time // when the turn of the first began
 }
 
-func (l *turnLine) init(self uint32, links *link.Node, moved store.Signal) {
-	l.self, l.up, l.moved = self, links.Up, moved
+func (l *turnLine) init(self uint32, network *peer.Node, moved store.Signal) {
+	l.self, l.up, l.moved = self, network.Up, moved
 	// A node that restarts has forgotten its place.
-	links.Watch(func(node uint32, up bool) {
+	network.Watch(func(node uint32, up bool) {
 		if !up {
 			l.leave(node)
 		}

@@ -50,7 +50,7 @@ type streamListener struct {
 	closeOnce sync.Once
 }
 
-// serve returns when the HTTP server has finished with conn, since the link then closes it.
+// serve returns when the HTTP server has finished with conn, since package peer then closes it.
 func (l *streamListener) serve(conn net.Conn) {
 	finished := make(chan struct{})
 	select {

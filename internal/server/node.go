@@ -8,7 +8,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 )
 
 // openBroker opens the data directory, as a lone broker or as a node.
@@ -22,7 +22,7 @@ func (s *Server) openBroker(ctx context.Context, in *instance, options broker.Op
 		return nil
 	}
 	if s.ClusterKey == nil {
-		s.ClusterKey, err = link.ReadKey(cfg.Cluster.SecretFile)
+		s.ClusterKey, err = peer.ReadKey(cfg.Cluster.SecretFile)
 		if err != nil {
 			return fmt.Errorf("cluster secret: %w", err)
 		}

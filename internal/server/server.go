@@ -22,7 +22,7 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -59,7 +59,7 @@ type Server struct {
 	Ready func(config.Config)
 
 	// ClusterKey, if not nil, stands for the secret in the configured file.
-	ClusterKey *link.Key
+	ClusterKey *peer.Key
 	// ClusterListen, if not nil, opens the cluster's port in place of net.Listen.
 	ClusterListen func(network, addr string) (net.Listener, error)
 	// ClusterKnownLevel, if not 0, runs the node as a release of that feature level.

@@ -208,7 +208,7 @@ func (s *Server) Deduplication() dedup.Stats { return s.log.Deduplication() }
 // Touch implements remote.Served.
 func (s *Server) Touch() { s.queue.Touch() }
 
-// reattachGrace is how long a consumer whose link broke has to come back before
+// reattachGrace is how long a consumer whose connection between nodes broke has to come back before
 // its auto-delete queue goes.
 const reattachGrace = 3 * time.Second
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/cluster"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/server"
@@ -25,7 +25,7 @@ import (
 const patience = time.Minute
 
 // sharedKey is derived once, since that is slow on purpose.
-var sharedKey = sync.OnceValues(func() (*link.Key, error) { return link.DeriveKey([]byte("the secret of a test cluster")) })
+var sharedKey = sync.OnceValues(func() (*peer.Key, error) { return peer.DeriveKey([]byte("the secret of a test cluster")) })
 
 // Cluster is some nodes, running or not.
 type Cluster struct {
@@ -134,8 +134,8 @@ func (n *Node) Launch(options ...func(*server.Server)) {
 		n.server = s
 		s.Logger = s.Logger.With("self", n.Name)
 		s.Config.NodeName, s.Config.DataDir, s.Config.Cluster.Addr = n.Name, n.Dir, "127.0.0.1:0"
-		for _, peer := range c.Nodes {
-			s.Config.Cluster.Peers = append(s.Config.Cluster.Peers, config.Peer{Name: peer.Name, Addr: c.route(n, peer)})
+		for _, other := range c.Nodes {
+			s.Config.Cluster.Peers = append(s.Config.Cluster.Peers, config.Peer{Name: other.Name, Addr: c.route(n, other)})
 		}
 		s.ClusterKey, s.ClusterListen = key, n.listen
 	}}, c.options, options)...)

@@ -8,10 +8,10 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 )
 
-// A message is one link frame:
+// A message is one frame of package peer:
 //
 //	kind | group | from | to | term | applied | floor, each a little-endian u64 | Raft's message, if any
 const (
@@ -63,10 +63,10 @@ func (m *Message) weight() int {
 }
 
 func (m *Message) appendFrame(b []byte) ([]byte, error) {
-	b, start := link.BeginFrame(b)
+	b, start := peer.BeginFrame(b)
 	b = appendUint64s(b, uint64(m.kind), uint64(m.group), uint64(m.from), uint64(m.to), m.term, m.applied, m.floor)
 	b, err := proto.MarshalOptions{}.MarshalAppend(b, m.raft)
-	link.EndFrame(b, start)
+	peer.EndFrame(b, start)
 	return b, err
 }
 

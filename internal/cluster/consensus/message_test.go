@@ -6,14 +6,14 @@ import (
 	"github.com/stretchr/testify/require"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 )
 
 func payloadOf(t testing.TB, m Message) []byte {
 	t.Helper()
 	frame, err := m.appendFrame(nil)
 	require.NoError(t, err)
-	return frame[link.FrameHeaderSize:]
+	return frame[peer.FrameHeaderSize:]
 }
 
 func TestPeersCannotSendLocalMessages(t *testing.T) {

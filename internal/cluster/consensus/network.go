@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/store"
 )
 
@@ -27,9 +27,9 @@ const (
 	redialPause = 100 * time.Millisecond
 )
 
-// network is the Transport over links. All groups share one connection to each peer for each kind of traffic.
+// network is the Transport over package peer. All groups share one connection to each peer for each kind of traffic.
 type network struct {
-	node *link.Node
+	node *peer.Node
 	host *Host
 
 	mu       sync.RWMutex
@@ -44,12 +44,12 @@ type way struct {
 
 // Connect returns a host that reaches its peers through node. Close the host,
 // then the node, then the store.
-func Connect(st *store.Store, node *link.Node, logger *slog.Logger) *Host {
+func Connect(st *store.Store, node *peer.Node, logger *slog.Logger) *Host {
 	n := &network{node: node, outboxes: map[way]*outbox{}}
 	n.host = NewHost(Options{Store: st, Transport: n, Logger: logger})
 	node.Handle(messageService, n.serve)
-	node.Handle(snapshotService, func(conn net.Conn, _ link.Peer) { n.host.ServeSnapshot(conn) })
-	node.Watch(func(peer uint32, _ bool) { n.host.PeerChanged(peer) })
+	node.Handle(snapshotService, func(conn net.Conn, _ peer.Identity) { n.host.ServeSnapshot(conn) })
+	node.Watch(func(from uint32, _ bool) { n.host.PeerChanged(from) })
 	return n.host
 }
 
@@ -165,16 +165,16 @@ func reusable(buf []byte) []byte {
 	return buf[:0]
 }
 
-func (n *network) serve(conn net.Conn, peer link.Peer) {
+func (n *network) serve(conn net.Conn, from peer.Identity) {
 	in := bufio.NewReaderSize(conn, readBuffer)
 	scratch := make([]byte, smallFrame)
 	for {
 		m, err := readMessage(in, scratch)
-		if errors.Is(err, errMalformed) || errors.Is(err, link.ErrFrameTooLarge) {
-			n.host.logger.Warn("A node sent a bad consensus message", "node", peer.Name, "error", err)
+		if errors.Is(err, errMalformed) || errors.Is(err, peer.ErrFrameTooLarge) {
+			n.host.logger.Warn("A node sent a bad consensus message", "node", from.Name, "error", err)
 		}
 		if err != nil {
-			n.host.PeerChanged(peer.Number)
+			n.host.PeerChanged(from.Number)
 			return
 		}
 		n.host.Receive(m)
@@ -183,7 +183,7 @@ func (n *network) serve(conn net.Conn, peer link.Peer) {
 
 // readMessage leaves a message's entries where they were read, unless that is scratch.
 func readMessage(in io.Reader, scratch []byte) (Message, error) {
-	frame, err := link.ReadFrame(in, scratch, maxFrame)
+	frame, err := peer.ReadFrame(in, scratch, maxFrame)
 	if err != nil {
 		return Message{}, err
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
 )
 
-// jam stands for a slow link: a connection that has brought jamAfter bytes brings no more until it is cleared.
+// jam stands for a slow network: a connection that has brought jamAfter bytes brings no more until it is cleared.
 type jam struct {
 	net.Listener
 	cleared chan struct{}
@@ -63,21 +63,21 @@ func (sink) Size() int64                                 { return 1 << 30 }
 func (sink) Snapshot() func(io.Writer) error             { return func(io.Writer) error { return nil } }
 func (sink) Restore(io.Reader) (consensus.Staged, error) { return stagedHistory(nil), nil }
 
-// startJammed returns three hosts on real links, and the way to clear their jams.
+// startJammed returns three hosts on real sockets, and the way to clear their jams.
 func startJammed(t *testing.T) (hosts []*consensus.Host, j jam, clearJams func()) {
 	quiet := slog.New(slog.DiscardHandler)
-	key, err := link.DeriveKey([]byte("a secret for the tests"))
+	key, err := peer.DeriveKey([]byte("a secret for the tests"))
 	require.NoError(t, err)
 	j = jam{cleared: make(chan struct{}), jammed: new(atomic.Int64), total: new(atomic.Int64)}
-	var members []link.Member
-	var links []*link.Node
+	var members []peer.Member
+	var networks []*peer.Node
 	for _, id := range three {
 		j.Listener, err = net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		st, err := store.Open(store.Options{FS: memfs.New(1), Dir: "/data", Logger: quiet})
 		require.NoError(t, err)
-		member := link.Member{Number: id.Node(), Name: fmt.Sprint("n", id.Node()), Addr: j.Addr().String()}
-		l := link.New(link.Config{Key: key, Cluster: "test", Name: member.Name, Number: member.Number, Logger: quiet, DownAfter: time.Minute})
+		member := peer.Member{Number: id.Node(), Name: fmt.Sprint("n", id.Node()), Addr: j.Addr().String()}
+		l := peer.New(peer.Config{Key: key, Cluster: "test", Name: member.Name, Number: member.Number, Logger: quiet, DownAfter: time.Minute})
 		host := consensus.Connect(st, l, quiet)
 		t.Cleanup(func() {
 			host.Close()
@@ -85,13 +85,13 @@ func startJammed(t *testing.T) (hosts []*consensus.Host, j jam, clearJams func()
 			assert.NoError(t, st.Close())
 		})
 		l.Serve(j)
-		members, links, hosts = append(members, member), append(links, l), append(hosts, host)
+		members, networks, hosts = append(members, member), append(networks, l), append(hosts, host)
 	}
-	for _, l := range links {
+	for _, l := range networks {
 		l.SetMembers(members)
 	}
 	require.Eventually(t, func() bool {
-		return links[0].Up(2) && links[0].Up(3) && links[1].Up(1) && links[2].Up(1)
+		return networks[0].Up(2) && networks[0].Up(3) && networks[1].Up(1) && networks[2].Up(1)
 	}, time.Minute, time.Millisecond)
 	clearJams = sync.OnceFunc(func() { close(j.cleared) })
 	t.Cleanup(clearJams)

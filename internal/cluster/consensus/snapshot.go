@@ -13,7 +13,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 )
 
 // A snapshot has a connection to itself. The sender writes a MsgSnap as a frame,
@@ -121,7 +121,7 @@ func (h *Host) ServeSnapshot(conn net.Conn) {
 
 func (h *Host) receiveSnapshot(conn net.Conn) error {
 	in := bufio.NewReaderSize(conn, snapshotBuffer)
-	frame, err := link.ReadFrame(in, nil, maxSnapshotHeader)
+	frame, err := peer.ReadFrame(in, nil, maxSnapshotHeader)
 	if err != nil {
 		return err
 	}

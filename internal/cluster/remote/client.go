@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/wal"
@@ -27,7 +27,7 @@ type ClientOptions struct {
 
 // Client is this node's use of the cluster's queues.
 type Client struct {
-	node     *link.Node
+	node     *peer.Node
 	patience time.Duration
 	log      *slog.Logger
 	ctx      context.Context // ends at Close
@@ -51,7 +51,7 @@ type connKey struct {
 }
 
 // NewClient returns a client that connects to nodes as it needs them.
-func NewClient(node *link.Node, o ClientOptions) *Client {
+func NewClient(node *peer.Node, o ClientOptions) *Client {
 	c := &Client{
 		node: node, patience: cmp.Or(o.Patience, 10*time.Second), log: cmp.Or(o.Logger, slog.Default()),
 		conns: make(map[connKey]*clientConn), senders: make(map[uint32]*forwarder),

@@ -12,7 +12,7 @@ import (
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// The link services, one for each of a client's connections to a node.
+// The services, one for each of a client's connections to a node.
 const (
 	publishService = "queue-publish"
 	consumeService = "queue-consume"

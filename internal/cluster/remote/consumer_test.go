@@ -135,7 +135,7 @@ func (c *Consumer) isReattached() bool {
 
 func TestConsumerCarriesOn(t *testing.T) {
 	for name, fault := range map[string]func(*rig, *testQueue){
-		"broken link":       func(r *rig, _ *testQueue) { r.relays[2].Cut() },
+		"broken connection": func(r *rig, _ *testQueue) { r.relays[2].Cut() },
 		"moved queue":       func(_ *rig, q *testQueue) { q.moveTo(1) },
 		"new term in place": func(_ *rig, q *testQueue) { q.moveTo(2) },
 		"dead node": func(r *rig, q *testQueue) {
@@ -163,7 +163,7 @@ func TestConsumerCarriesOn(t *testing.T) {
 	}
 }
 
-func TestLostLinkRequeuesGetsAndCountsTheAttempt(t *testing.T) {
+func TestLostConnectionRequeuesGetsAndCountsTheAttempt(t *testing.T) {
 	r := newRig(t)
 	q := r.declare(2, true, func(s *lazyqueue.Settings) { s.DeliveryLimit = 5 })
 	q.publish(0, 1, 8)

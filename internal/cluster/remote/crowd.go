@@ -57,7 +57,7 @@ func (f *forwarder) grace() time.Duration {
 func (f *finder) majorityIsUp() bool {
 	nodes, up := f.locate().Nodes, 0
 	for _, node := range nodes {
-		if f.links.Up(node) {
+		if f.network.Up(node) {
 			up++
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 )
 
 const (
@@ -24,8 +24,8 @@ func retryDelay(misses int) time.Duration {
 
 // finder keeps the best guess of which node serves a queue.
 type finder struct {
-	links  *link.Node
-	locate Locator
+	network *peer.Node
+	locate  Locator
 
 	mu    sync.Mutex
 	guess uint32 // 0 if there is none
@@ -36,14 +36,14 @@ type finder struct {
 func (f *finder) pick() (uint32, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.guess != 0 && f.links.Up(f.guess) {
+	if f.guess != 0 && f.network.Up(f.guess) {
 		return f.guess, nil
 	}
 	nodes := f.locate().Nodes
 	for range nodes {
 		node := nodes[f.next%len(nodes)]
 		f.next++
-		if f.links.Up(node) {
+		if f.network.Up(node) {
 			f.guess = node
 			return node, nil
 		}

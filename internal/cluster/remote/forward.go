@@ -280,7 +280,7 @@ func (b *batch) ended(reply *frame, err error) {
 }
 
 // noteUnanswered leaves a batch time for one election, even if its patience has gone
-// on a slow link or disk, or on a freeze of this very node.
+// on a slow network or disk, or on a freeze of this very node.
 func (b *batch) noteUnanswered() {
 	least := time.Now().Add(b.forwarder.proxy.client.patience / 2)
 	if !b.mayBeStored && b.deadline.Before(least) {

@@ -91,7 +91,7 @@ func TestSlowServerCongestsAndWakes(t *testing.T) {
 	require.False(t, q.Congested(relieved))
 }
 
-func TestSentBatchFailsWithTheLinkAndLaterOnesPass(t *testing.T) {
+func TestSentBatchFailsWithTheConnectionAndLaterOnesPass(t *testing.T) {
 	r := newRig(t)
 	q := r.declare(2, true)
 	q.gate.Lock()

@@ -8,7 +8,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/wal"
@@ -42,14 +42,14 @@ func (o *output) size() int { return len(o.buf) + o.spanBytes }
 
 func (o *output) begin(k kind, id uint64) mark {
 	m := mark{size: o.size()}
-	o.buf, m.at = link.BeginFrame(o.buf)
+	o.buf, m.at = peer.BeginFrame(o.buf)
 	o.buf = codec.AppendUvarints(o.buf, uint64(k), id)
 	return m
 }
 
 // end completes a frame and returns the size of its payload.
 func (o *output) end(m mark) int {
-	size := o.size() - m.size - link.FrameHeaderSize
+	size := o.size() - m.size - peer.FrameHeaderSize
 	binary.BigEndian.PutUint32(o.buf[m.at:], uint32(size))
 	return size
 }
@@ -198,7 +198,7 @@ func (w *frameConn) read(conn net.Conn, handle func(*frame) error) error {
 	socket := bufio.NewReaderSize(conn, socketBufferSize)
 	var f frame
 	for {
-		header, err := socket.Peek(link.FrameHeaderSize)
+		header, err := socket.Peek(peer.FrameHeaderSize)
 		if err != nil {
 			return err
 		}
@@ -207,7 +207,7 @@ func (w *frameConn) read(conn net.Conn, handle func(*frame) error) error {
 			return errMalformed
 		}
 		f = frame{block: w.blocks.Get(int(size))}
-		payload, err := link.ReadFrame(socket, f.block.Data, int(size))
+		payload, err := peer.ReadFrame(socket, f.block.Data, int(size))
 		if err == nil {
 			f.decoder = newDecoder(payload)
 			err = f.dispatch(handle)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/wal"
@@ -50,13 +50,13 @@ func FuzzServer(f *testing.F) {
 		go func() {
 			defer near.Close()
 			for _, payload := range script(data) {
-				_ = link.WriteFrame(near, payload) // the server hangs up on nonsense
+				_ = peer.WriteFrame(near, payload) // the server hangs up on nonsense
 			}
 		}()
 		if publishing {
-			s.servePublishes(far, link.Peer{})
+			s.servePublishes(far, peer.Identity{})
 		} else {
-			s.serveConsumers(far, link.Peer{})
+			s.serveConsumers(far, peer.Identity{})
 		}
 		if _, err := q.term.core.Retire(true, false); err == nil {
 			require.Zero(t, q.term.core.Stats().Held.Count)
@@ -74,7 +74,7 @@ func (fuzzHost) Receive(_ Address, _ []codec.Message, done Completion) { done(ni
 func FuzzClient(f *testing.F) {
 	f.Add(scriptOf("\x08\x01\x00\x00\x02", "\x08\x02\x00\x02{}\x03\x01r\x01p\x04body", "\x09\x03\x00\x00\x00\x04body", "\x0a\x03"))
 	f.Add(scriptOf("\x08\x01\x01\x02", "\x08\x02\x02\x02no"))
-	node := link.New(link.Config{})
+	node := peer.New(peer.Config{})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		client := NewClient(node, ClientOptions{})
 		client.Close()
@@ -126,7 +126,7 @@ func FuzzMessagesSurviveTheWire(f *testing.F) {
 		o.end(mark)
 		var socket bytes.Buffer
 		require.NoError(t, o.writeTo(bufio.NewWriter(&socket)))
-		payload, err := link.ReadFrame(&socket, nil, maxFrameSize)
+		payload, err := peer.ReadFrame(&socket, nil, maxFrameSize)
 		require.NoError(t, err)
 		require.NoError(t, (&frame{decoder: newDecoder(payload)}).dispatch(func(f *frame) error {
 			require.Equal(t, sent, f.delivery(sent.Ref, sent.Block))

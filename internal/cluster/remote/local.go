@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"sync"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/wal"
 )
 
@@ -44,7 +44,7 @@ func (o *output) dispatch(blocks *wal.Pool, handle func(*frame) error) error {
 	spans := o.spans
 	for at := 0; at < len(o.buf); {
 		size := int(binary.BigEndian.Uint32(o.buf[at:]))
-		at += link.FrameHeaderSize
+		at += peer.FrameHeaderSize
 		f = frame{block: blocks.Get(size)}
 		rest := f.block.Data
 		for ; len(spans) > 0 && spans[0].at-at < len(rest); spans = spans[1:] {

@@ -32,7 +32,7 @@ type Proxy struct {
 
 // Proxy returns a proxy for a queue. Keep one for each: it is the unit of order.
 func (c *Client) Proxy(queue uint64, locate Locator) *Proxy {
-	p := &Proxy{client: c, queue: queue, finder: finder{links: c.node, locate: locate}}
+	p := &Proxy{client: c, queue: queue, finder: finder{network: c.node, locate: locate}}
 	p.forwarder.proxy, p.requeues.proxy = p, p
 	return p
 }

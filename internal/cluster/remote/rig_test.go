@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
-	"github.com/stowmq/stowmq/internal/cluster/link/linktest"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
+	"github.com/stowmq/stowmq/internal/cluster/peer/peertest"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
@@ -30,7 +30,7 @@ const patience = time.Minute
 
 var (
 	quiet   = slog.New(slog.DiscardHandler)
-	testKey = sync.OnceValues(func() (*link.Key, error) { return link.DeriveKey([]byte("a secret for the tests")) })
+	testKey = sync.OnceValues(func() (*peer.Key, error) { return peer.DeriveKey([]byte("a secret for the tests")) })
 )
 
 func eventually(t testing.TB, condition func() bool) {
@@ -43,8 +43,8 @@ func eventually(t testing.TB, condition func() bool) {
 type rig struct {
 	t      testing.TB
 	store  *store.Store
-	nodes  map[uint32]*link.Node
-	relays map[uint32]*linktest.Relay // from the first node to the others
+	nodes  map[uint32]*peer.Node
+	relays map[uint32]*peertest.Relay // from the first node to the others
 	client *Client
 
 	mu     sync.Mutex
@@ -64,23 +64,23 @@ func newRig(t testing.TB) *rig {
 	require.NoError(t, err)
 	r := &rig{
 		t: t, store: openStore(t), queues: map[uint64]*testQueue{},
-		nodes: map[uint32]*link.Node{}, relays: map[uint32]*linktest.Relay{},
+		nodes: map[uint32]*peer.Node{}, relays: map[uint32]*peertest.Relay{},
 	}
-	var members []link.Member
+	var members []peer.Member
 	servers := map[uint32]*Server{}
 	for number := uint32(1); number <= 3; number++ {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		name := fmt.Sprint("n", number)
-		node := link.New(link.Config{
+		node := peer.New(peer.Config{
 			Key: key, Cluster: "test", Name: name, Number: number,
 			PingInterval: 10 * time.Millisecond, DownAfter: patience, Logger: quiet,
 		})
 		servers[number] = Serve(node, testHost{r, number}, quiet)
 		node.Serve(listener)
 		t.Cleanup(node.Close)
-		r.nodes[number], r.relays[number] = node, linktest.NewRelay(t, listener.Addr().String())
-		members = append(members, link.Member{Number: number, Name: name, Addr: r.relays[number].Addr()})
+		r.nodes[number], r.relays[number] = node, peertest.NewRelay(t, listener.Addr().String())
+		members = append(members, peer.Member{Number: number, Name: name, Addr: r.relays[number].Addr()})
 	}
 	for _, node := range r.nodes {
 		node.SetMembers(members)

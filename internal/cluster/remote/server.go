@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/lazyqueue"
 	"github.com/stowmq/stowmq/wal"
@@ -14,7 +14,7 @@ import (
 
 // Server offers a host's queues to the cluster.
 type Server struct {
-	node   *link.Node
+	node   *peer.Node
 	host   Host
 	log    *slog.Logger
 	blocks wal.Pool
@@ -22,7 +22,7 @@ type Server struct {
 
 // Serve offers the host's queues to the cluster until node is closed. By then
 // all that was out with consumers has been requeued.
-func Serve(node *link.Node, host Host, log *slog.Logger) *Server {
+func Serve(node *peer.Node, host Host, log *slog.Logger) *Server {
 	s := &Server{node: node, host: host, log: log}
 	node.Handle(publishService, s.servePublishes)
 	node.Handle(consumeService, s.serveConsumers)
@@ -37,20 +37,20 @@ type serverEnd struct {
 	finish      func() // follows the end of the connection
 }
 
-func (s *Server) servePublishes(conn net.Conn, peer link.Peer) {
-	s.serve(s.newPublishEnd(peer.Number), conn, peer)
+func (s *Server) servePublishes(conn net.Conn, from peer.Identity) {
+	s.serve(s.newPublishEnd(from.Number), conn, from)
 }
 
-func (s *Server) serveConsumers(conn net.Conn, peer link.Peer) {
-	s.serve(s.newConsumeEnd(context.Background()), conn, peer)
+func (s *Server) serveConsumers(conn net.Conn, from peer.Identity) {
+	s.serve(s.newConsumeEnd(context.Background()), conn, from)
 }
 
-func (s *Server) serve(end serverEnd, conn net.Conn, peer link.Peer) {
-	logIfMalformed(s.log, peer.Number, end.conn.run(context.Background(), conn, end.handle, end.beforeWrite))
+func (s *Server) serve(end serverEnd, conn net.Conn, from peer.Identity) {
+	logIfMalformed(s.log, from.Number, end.conn.run(context.Background(), conn, end.handle, end.beforeWrite))
 	end.finish()
 }
 
-// logIfMalformed reports the one end of a connection that the link does not.
+// logIfMalformed reports the one end of a connection that package peer does not.
 func logIfMalformed(log *slog.Logger, node uint32, err error) {
 	if errors.Is(err, errMalformed) {
 		log.Error("Dropped a cluster connection", "node_number", node, "error", err)
@@ -68,8 +68,8 @@ type publishServer struct {
 	bouncing map[uint64]error
 }
 
-func (s *Server) newPublishEnd(peer uint32) serverEnd {
-	in := &publishServer{host: s.host, peer: peer, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
+func (s *Server) newPublishEnd(from uint32) serverEnd {
+	in := &publishServer{host: s.host, peer: from, wire: newFrameConn(&s.blocks), bouncing: make(map[uint64]error)}
 	return serverEnd{conn: in.wire, handle: in.handle, finish: func() {}}
 }
 

@@ -16,19 +16,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// These run on real links and the real disk.
+// These run on real sockets and the real disk.
 
 const patience = time.Minute
 
 var (
 	quiet      = slog.New(slog.DiscardHandler)
-	clusterKey = sync.OnceValues(func() (*link.Key, error) { return link.DeriveKey([]byte("a secret for the tests")) })
+	clusterKey = sync.OnceValues(func() (*peer.Key, error) { return peer.DeriveKey([]byte("a secret for the tests")) })
 )
 
 type realNode struct {
@@ -40,15 +40,15 @@ func startRealNodes(t testing.TB, count int, cacheSize int64) (nodes []realNode)
 	t.Helper()
 	key, err := clusterKey()
 	require.NoError(t, err)
-	var members []link.Member
-	var links []*link.Node
+	var members []peer.Member
+	var networks []*peer.Node
 	for i := range uint32(count) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		st, err := store.Open(store.Options{Dir: t.TempDir(), Logger: quiet, CacheSize: cacheSize})
 		require.NoError(t, err)
-		member := link.Member{Number: i + 1, Name: fmt.Sprint("n", i), Addr: listener.Addr().String()}
-		l := link.New(link.Config{Key: key, Cluster: "test", Name: member.Name, Number: member.Number, Logger: quiet})
+		member := peer.Member{Number: i + 1, Name: fmt.Sprint("n", i), Addr: listener.Addr().String()}
+		l := peer.New(peer.Config{Key: key, Cluster: "test", Name: member.Name, Number: member.Number, Logger: quiet})
 		host := consensus.Connect(st, l, quiet)
 		stop := sync.OnceFunc(func() {
 			host.Close()
@@ -57,9 +57,9 @@ func startRealNodes(t testing.TB, count int, cacheSize int64) (nodes []realNode)
 		})
 		t.Cleanup(stop)
 		l.Serve(listener)
-		members, links, nodes = append(members, member), append(links, l), append(nodes, realNode{host, stop})
+		members, networks, nodes = append(members, member), append(networks, l), append(nodes, realNode{host, stop})
 	}
-	for _, l := range links {
+	for _, l := range networks {
 		l.SetMembers(members)
 	}
 	return nodes
@@ -101,7 +101,7 @@ func leaderAmong(t testing.TB, replicas []*Replica) (l *Leader) {
 	return nil
 }
 
-func TestQueueOutlivesItsFirstNodeOverRealLinks(t *testing.T) {
+func TestQueueOutlivesItsFirstNodeOverRealSockets(t *testing.T) {
 	nodes := startRealNodes(t, 3, 0)
 	replicas := found(t, nodes, 1, 1)
 	publish(t, leaderAmong(t, replicas), 0, 3, 1<<20)

@@ -10,13 +10,13 @@ import (
 	"strconv"
 
 	"github.com/stowmq/stowmq/internal/cluster/consensus"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/store"
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
-// A snapshot is link frames of operations that build the streams from nothing.
+// A snapshot is frames of operations that build the streams from nothing.
 // It has the messages that were live at its index, less any that are settled
 // while it is sent: committed entries did that, so the receiver will too. The
 // deduplication ids follow, likewise less any that are trimmed meanwhile. The
@@ -47,7 +47,7 @@ func (m *machine) Snapshot() func(io.Writer) error {
 	forwarded := streams.forwarders.appendAll(nil)
 	return func(out io.Writer) error {
 		w := snapshotWriter{out: out}
-		w.frame, _ = link.BeginFrame(nil)
+		w.frame, _ = peer.BeginFrame(nil)
 		w.frame = append(w.frame, forwarded...)
 		if retains {
 			w.frame = appendRetain(w.frame, limits)
@@ -172,9 +172,9 @@ func (w *snapshotWriter) flush(size int) error {
 	if len(w.frame) < size {
 		return nil
 	}
-	link.EndFrame(w.frame, 0)
+	peer.EndFrame(w.frame, 0)
 	_, err := w.out.Write(w.frame)
-	w.frame, _ = link.BeginFrame(w.frame[:0])
+	w.frame, _ = peer.BeginFrame(w.frame[:0])
 	return err
 }
 
@@ -195,7 +195,7 @@ func (m *machine) Restore(in io.Reader) (consensus.Staged, error) {
 	b.Put(s.key, s.streams.encode())
 	err := m.store.CommitPaced(&b)
 	for frame := []byte(nil); err == nil; {
-		frame, err = link.ReadFrame(in, frame, consensus.MaxProposal)
+		frame, err = peer.ReadFrame(in, frame, consensus.MaxProposal)
 		if errors.Is(err, io.EOF) {
 			return s, nil
 		}

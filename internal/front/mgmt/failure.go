@@ -7,7 +7,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/links"
 )
@@ -41,7 +41,7 @@ func missingField(name string) error { return badRequest("key_missing: %s", name
 
 // translate gives the broker's errors their HTTP meaning.
 func translate(err error) error {
-	if e, ok := errors.AsType[*link.CallError](err); ok {
+	if e, ok := errors.AsType[*peer.CallError](err); ok {
 		return unavailable(e.Text)
 	}
 	if e, ok := errors.AsType[*links.InvalidError](err); ok {

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -21,7 +21,7 @@ const OperatorService = "mgmt.operator"
 // relayPath has the path and query of the request for the other node as one segment.
 const relayPath = "/api/stowmq/nodes/{node}/relay/{target}"
 
-// relay passes an operator's request to another node over the cluster's links,
+// relay passes an operator's request to another node over the cluster's connections,
 // and streams its answer back.
 func relay(c *call) error {
 	target, err := url.ParseRequestURI(c.params["target"])
@@ -32,7 +32,7 @@ func relay(c *call) error {
 	if c.Cluster == nil || node == nil {
 		return unavailable(fmt.Sprintf("The cluster has no node %s", c.params["node"]))
 	}
-	// The other node sets the pace, as for a backup. If it is lost, the link closes.
+	// The other node sets the pace, as for a backup. If it is lost, the connection closes.
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{}) // fails only for a writer that has none
 	c.r.Body = watchUpload(c)
 	var failed error
@@ -59,7 +59,7 @@ func relay(c *call) error {
 
 func unreachable(node *topology.Node, cause error) error {
 	reason := fmt.Sprintf("Node %s does not answer: %v", node.Name, cause)
-	if errors.Is(cause, link.ErrNoService) {
+	if errors.Is(cause, peer.ErrNoService) {
 		reason = fmt.Sprintf("Node %s is still starting, or runs a release that takes no commands from other nodes. Run this on its host", node.Name)
 	}
 	return &failure{http.StatusBadGateway, "node_unreachable", reason}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/queue"
-	"github.com/stowmq/stowmq/internal/cluster/link"
+	"github.com/stowmq/stowmq/internal/cluster/peer"
 	"github.com/stowmq/stowmq/internal/cluster/remote"
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
@@ -297,7 +297,7 @@ const (
 	There = 2
 )
 
-// Pair is two nodes on real links. It implements their queue.Cluster.
+// Pair is two nodes on real sockets. It implements their queue.Cluster.
 type Pair struct {
 	Here, There *Node
 	// Received, if not nil, takes what is sent to an address.
@@ -308,7 +308,7 @@ type Pair struct {
 	isCutOff    bool
 }
 
-var key = sync.OnceValues(func() (*link.Key, error) { return link.DeriveKey([]byte("a secret for the tests")) })
+var key = sync.OnceValues(func() (*peer.Key, error) { return peer.DeriveKey([]byte("a secret for the tests")) })
 
 // NewPair returns two nodes whose operations wait for each other for so long.
 func NewPair(t testing.TB, patience time.Duration) *Pair {
@@ -316,25 +316,25 @@ func NewPair(t testing.TB, patience time.Duration) *Pair {
 	key, err := key()
 	require.NoError(t, err)
 	p := &Pair{Here: NewNode(t), There: NewNode(t), unreachable: map[uint64]bool{}}
-	var members []link.Member
-	var links []*link.Node
+	var members []peer.Member
+	var networks []*peer.Node
 	for i, n := range []*Node{p.Here, p.There} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		m := &member{Pair: p, node: n, number: uint32(i + 1)}
-		l := link.New(link.Config{Key: key, Cluster: "test", Name: m.NodeName(m.number), Number: m.number, PingInterval: 10 * time.Millisecond, DownAfter: time.Minute, Logger: Quiet})
+		l := peer.New(peer.Config{Key: key, Cluster: "test", Name: m.NodeName(m.number), Number: m.number, PingInterval: 10 * time.Millisecond, DownAfter: time.Minute, Logger: Quiet})
 		remote.Serve(l, m, Quiet)
 		l.Serve(listener)
 		t.Cleanup(l.Close)
 		m.client = remote.NewClient(l, remote.ClientOptions{Patience: patience, Logger: Quiet})
 		t.Cleanup(m.client.Close)
-		n.Cluster, links = m, append(links, l)
-		members = append(members, link.Member{Number: m.number, Name: m.NodeName(m.number), Addr: listener.Addr().String()})
+		n.Cluster, networks = m, append(networks, l)
+		members = append(members, peer.Member{Number: m.number, Name: m.NodeName(m.number), Addr: listener.Addr().String()})
 	}
-	for _, l := range links {
+	for _, l := range networks {
 		l.SetMembers(members)
 	}
-	Eventually(t, func() bool { return links[0].Up(There) && links[1].Up(Here) })
+	Eventually(t, func() bool { return networks[0].Up(There) && networks[1].Up(Here) })
 	return p
 }
 

@@ -210,7 +210,7 @@ func (c *Cluster) tick() {
 	}
 }
 
-// ping keeps each node's opinion of the others, as links do.
+// ping keeps each node's opinion of the others, as package peer does.
 func (c *Cluster) ping() {
 	var news []func()
 	c.mu.Lock()

@@ -12,7 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/cluster/link/linktest"
+	"github.com/stowmq/stowmq/internal/cluster/peer/peertest"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/test/e2e/proc"
@@ -28,7 +28,7 @@ var quorum = amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum}
 type cluster struct {
 	t      *testing.T
 	nodes  [size]*proc.Broker
-	relays [size][size]*linktest.Relay // by dialler and target; nil from a node to itself
+	relays [size][size]*peertest.Relay // by dialler and target; nil from a node to itself
 }
 
 // newCluster starts no node yet.
@@ -38,7 +38,7 @@ func newCluster(t *testing.T) *cluster {
 		var peers []string
 		for to, addr := range addrs {
 			if to != from {
-				c.relays[from][to] = linktest.NewRelay(t, addr)
+				c.relays[from][to] = peertest.NewRelay(t, addr)
 				addr = c.relays[from][to].Addr()
 			}
 			peers = append(peers, nodeName(to)+"="+addr)
@@ -101,11 +101,11 @@ func (c *cluster) dial(node int) *amqptest.Client {
 }
 
 // isolate silences all traffic between a node and the others, but not its clients'.
-func (c *cluster) isolate(node int) { c.eachRelayOf(node, (*linktest.Relay).Silence) }
+func (c *cluster) isolate(node int) { c.eachRelayOf(node, (*peertest.Relay).Silence) }
 
-func (c *cluster) heal(node int) { c.eachRelayOf(node, (*linktest.Relay).Heal) }
+func (c *cluster) heal(node int) { c.eachRelayOf(node, (*peertest.Relay).Heal) }
 
-func (c *cluster) eachRelayOf(node int, do func(*linktest.Relay)) {
+func (c *cluster) eachRelayOf(node int, do func(*peertest.Relay)) {
 	for _, other := range others(node) {
 		do(c.relays[node][other])
 		do(c.relays[other][node])

@@ -1,4 +1,4 @@
-package link
+package peer
 
 import (
 	"context"
@@ -66,7 +66,7 @@ func (n *Node) Up(node uint32) bool {
 }
 
 // Peer returns a node's identity as last seen, and whether it is up.
-func (n *Node) Peer(node uint32) (peer Peer, up bool) {
+func (n *Node) Peer(node uint32) (peer Identity, up bool) {
 	if node == n.self.Number {
 		return n.self, true
 	}
@@ -74,9 +74,9 @@ func (n *Node) Peer(node uint32) (peer Peer, up bool) {
 	defer n.mu.RUnlock()
 	m := n.members[node]
 	if m == nil {
-		return Peer{}, false
+		return Identity{}, false
 	}
-	return Peer{Number: node, Name: m.Name, Boot: m.boot}, m.up
+	return Identity{Number: node, Name: m.Name, Boot: m.boot}, m.up
 }
 
 // Failure returns why a member is down, or nil if it is up or has not been tried.
@@ -98,7 +98,7 @@ func (n *Node) Watch(changed func(node uint32, up bool)) {
 	n.watchers = append(n.watchers, changed)
 }
 
-func (n *Node) heardFrom(peer Peer) {
+func (n *Node) heardFrom(peer Identity) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	if m := n.members[peer.Number]; m != nil && !m.up {
@@ -214,6 +214,6 @@ func (n *Node) setState(m *member, boot uint64, failure error) {
 	}
 }
 
-func answerPings(c net.Conn, _ Peer) {
+func answerPings(c net.Conn, _ Identity) {
 	_, _ = io.CopyBuffer(c, c, make([]byte, 1)) // ends with the connection
 }

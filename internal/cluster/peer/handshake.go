@@ -1,4 +1,4 @@
-package link
+package peer
 
 import (
 	"context"
@@ -102,16 +102,16 @@ func (n *Node) dial(ctx context.Context, to Member, service string, key *Key) (*
 		return nil, err
 	}
 	stream := tls.Client(&socket{Conn: transport}, key.config())
-	c, err := n.establish(ctx, stream, func() (Peer, error) {
+	c, err := n.establish(ctx, stream, func() (Identity, error) {
 		err := writeJSON(stream, hello{
 			Speaks: n.spoken(), Cluster: n.cfg.Cluster, From: n.self, To: to.Name, Service: service, Replaces: n.cfg.Replaces,
 		})
 		if err != nil {
-			return Peer{}, err
+			return Identity{}, err
 		}
 		w, err := readJSON[welcome](stream, maxHelloSize)
 		if err != nil {
-			return Peer{}, err
+			return Identity{}, err
 		}
 		n.checkReplaced(w.From, w.Replaces)
 		return w.peer(to, n.spoken())
@@ -123,7 +123,7 @@ func (n *Node) dial(ctx context.Context, to Member, service string, key *Key) (*
 }
 
 // establish runs one side of the greeting within ctx, and closes the stream if it fails.
-func (n *Node) establish(ctx context.Context, stream *tls.Conn, greet func() (Peer, error)) (c *conn, err error) {
+func (n *Node) establish(ctx context.Context, stream *tls.Conn, greet func() (Identity, error)) (c *conn, err error) {
 	transport := stream.NetConn()
 	stop := context.AfterFunc(ctx, func() { transport.Close() })
 	peer, err := greet()
@@ -188,17 +188,17 @@ func (n *Node) accept(transport net.Conn) (c *conn, s service, err error) {
 	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
 	defer cancel()
 	stream := tls.Server(&socket{Conn: transport}, n.cfg.Key.config())
-	c, err = n.establish(ctx, stream, func() (peer Peer, err error) {
+	c, err = n.establish(ctx, stream, func() (peer Identity, err error) {
 		h, err := readJSON[hello](stream, maxHelloSize)
 		if err != nil {
-			return Peer{}, err
+			return Identity{}, err
 		}
 		n.checkReplaced(h.From, h.Replaces)
 		peer, s, err = n.admit(h)
 		if err != nil {
 			// The refusal is the error to report.
 			_ = writeJSON(stream, welcome{From: n.self, Refusal: err.Error(), Replaces: n.cfg.Replaces})
-			return Peer{}, err
+			return Identity{}, err
 		}
 		return peer, writeJSON(stream, welcome{Version: n.spoken().newestWith(h.Speaks), From: n.self})
 	})
@@ -206,7 +206,7 @@ func (n *Node) accept(transport net.Conn) (c *conn, s service, err error) {
 }
 
 // admit decides whether a hello is welcome, and as whom.
-func (n *Node) admit(h hello) (peer Peer, s service, err error) {
+func (n *Node) admit(h hello) (peer Identity, s service, err error) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	peer = h.From

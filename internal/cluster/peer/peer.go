@@ -1,4 +1,4 @@
-// Package link connects the nodes of a cluster. It owns the cluster listener,
+// Package peer connects the nodes of a cluster. It owns the cluster listener,
 // the address book, and the opinion of which peers are up.
 //
 // Every use gets a TCP connection of its own, and so its own backpressure. Each
@@ -8,7 +8,7 @@
 // closed, so no reader or writer hangs on a partition.
 //
 // Any goroutine may call any method. Up, Peer and Self never block.
-package link
+package peer
 
 import (
 	"cmp"
@@ -63,8 +63,8 @@ type Member struct {
 	Addr   string // as this node dials it
 }
 
-// A Peer is the node at the other end of a connection.
-type Peer struct {
+// An Identity names the node at the other end of a connection.
+type Identity struct {
 	Number uint32 // zero for a guest, which is not a member
 	Name   string
 	Boot   uint64 // differs each time that the node starts
@@ -72,17 +72,17 @@ type Peer struct {
 
 // A Handler serves one connection on its own goroutine. The connection is
 // closed when it returns, and it must return once the connection fails.
-type Handler func(net.Conn, Peer)
+type Handler func(net.Conn, Identity)
 
 type service struct {
 	handler Handler
 	guests  bool
 }
 
-// A Node is this process's end of all links.
+// A Node is this process's end of all connections between nodes.
 type Node struct {
 	cfg      Config
-	self     Peer
+	self     Identity
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
@@ -108,7 +108,7 @@ func New(cfg Config) *Node {
 	cfg.NewestVersion = cmp.Or(cfg.NewestVersion, 1)
 	n := &Node{
 		cfg:      cfg,
-		self:     Peer{Number: cfg.Number, Name: cfg.Name, Boot: rand.Uint64()},
+		self:     Identity{Number: cfg.Number, Name: cfg.Name, Boot: rand.Uint64()},
 		refusals: rate.Sometimes{First: 3, Interval: complaintInterval},
 		services: map[string]service{},
 		members:  map[uint32]*member{},
@@ -122,7 +122,7 @@ func New(cfg Config) *Node {
 }
 
 // Self returns this node as its peers see it.
-func (n *Node) Self() Peer { return n.self }
+func (n *Node) Self() Identity { return n.self }
 
 // Handle offers a service to members.
 func (n *Node) Handle(name string, h Handler) { n.offer(name, service{handler: h}) }
@@ -162,7 +162,7 @@ type conn struct {
 	net.Conn
 	transport net.Conn // beneath TLS
 	node      *Node
-	peer      Peer
+	peer      Identity
 	opened    time.Time
 }
 
@@ -190,7 +190,7 @@ func (c *conn) Close() error {
 	return c.transport.Close()
 }
 
-func (n *Node) track(stream, transport net.Conn, peer Peer) (*conn, error) {
+func (n *Node) track(stream, transport net.Conn, peer Identity) (*conn, error) {
 	c := &conn{Conn: stream, transport: transport, node: n, peer: peer, opened: time.Now()}
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -1,4 +1,4 @@
-package link
+package peer
 
 import (
 	"context"
@@ -30,8 +30,8 @@ type reply struct {
 
 // Calls makes a Handler that answers JSON requests with serve. Its context ends
 // when the caller gives up or is lost.
-func Calls[Request, Response any](serve func(context.Context, Peer, Request) (Response, error)) Handler {
-	return func(c net.Conn, peer Peer) {
+func Calls[Request, Response any](serve func(context.Context, Identity, Request) (Response, error)) Handler {
+	return func(c net.Conn, peer Identity) {
 		ctx, cancel := context.WithCancel(context.Background())
 		requests := make(chan []byte)
 		go func() {

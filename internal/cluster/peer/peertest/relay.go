@@ -1,6 +1,6 @@
-// Package linktest has a TCP relay that tests put between two nodes, to break
+// Package peertest has a TCP relay that tests put between two nodes, to break
 // or silence the way from one to the other. Any goroutine may call it.
-package linktest
+package peertest
 
 import (
 	"net"

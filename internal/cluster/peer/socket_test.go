@@ -1,4 +1,4 @@
-package link
+package peer
 
 import (
 	"bytes"
@@ -23,7 +23,7 @@ func (c *countedConn) Write(p []byte) (int, error) {
 func TestTheRecordsOfALargeWriteLeaveTogether(t *testing.T) {
 	a, b := pair(t)
 	received := make(chan []byte, 1)
-	b.Handle("keep", func(c net.Conn, _ Peer) {
+	b.Handle("keep", func(c net.Conn, _ Identity) {
 		all, _ := io.ReadAll(c) // it ends without TLS's farewell
 		received <- all
 	})

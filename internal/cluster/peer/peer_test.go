@@ -1,4 +1,4 @@
-package link
+package peer
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/stowmq/stowmq/internal/cluster/link/linktest"
+	"github.com/stowmq/stowmq/internal/cluster/peer/peertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -57,7 +57,7 @@ func (n *testNode) logged(text string) bool {
 
 func (n *testNode) member() Member { return Member{n.self.Number, n.self.Name, n.addr} }
 
-func echo(c net.Conn, _ Peer) { _, _ = io.Copy(c, c) }
+func echo(c net.Conn, _ Identity) { _, _ = io.Copy(c, c) }
 
 func start(t *testing.T, name string, number uint32, changes ...func(*Config)) *testNode {
 	t.Helper()
@@ -115,7 +115,7 @@ func TestFramesReachAPeerAndOneself(t *testing.T) {
 	}
 }
 
-func TestBothSidesHearWhyTheyCannotLink(t *testing.T) {
+func TestBothSidesHearWhyTheyCannotConnect(t *testing.T) {
 	for want, change := range map[error]func(*Config){
 		ErrWrongSecret:  func(c *Config) { c.Key = wrongKey() },
 		ErrWrongCluster: func(c *Config) { c.Cluster = "theirs" },
@@ -145,9 +145,9 @@ func TestServerChecksTheKeyOfADiallerThatDoesNot(t *testing.T) {
 
 func TestGuestReachesOnlyGuestServices(t *testing.T) {
 	a := start(t, "a", 1)
-	a.HandleGuests("join", Calls(func(_ context.Context, from Peer, _ struct{}) (Peer, error) { return from, nil }))
+	a.HandleGuests("join", Calls(func(_ context.Context, from Identity, _ struct{}) (Identity, error) { return from, nil }))
 	guest := start(t, "new", 0, func(c *Config) { c.Cluster = "" })
-	seen, err := CallAddr[Peer](t.Context(), guest.Node, a.addr, "join", struct{}{})
+	seen, err := CallAddr[Identity](t.Context(), guest.Node, a.addr, "join", struct{}{})
 	require.NoError(t, err)
 	require.Equal(t, guest.Self(), seen)
 	_, err = guest.DialAddr(t.Context(), a.addr, "echo")
@@ -158,7 +158,7 @@ func TestCalls(t *testing.T) {
 	a, b := pair(t)
 	var connections atomic.Int32
 	began, abandoned := make(chan struct{}), make(chan struct{})
-	double := Calls(func(ctx context.Context, _ Peer, n int) (int, error) {
+	double := Calls(func(ctx context.Context, _ Identity, n int) (int, error) {
 		switch n {
 		case 0:
 			return 0, errors.New("nothing to double")
@@ -169,7 +169,7 @@ func TestCalls(t *testing.T) {
 		}
 		return 2 * n, nil
 	})
-	b.Handle("double", func(c net.Conn, p Peer) {
+	b.Handle("double", func(c net.Conn, p Identity) {
 		connections.Add(1)
 		double(c, p)
 	})
@@ -195,7 +195,7 @@ func TestCalls(t *testing.T) {
 
 func TestPartitionClosesConnectionsAndHeals(t *testing.T) {
 	a, b := start(t, "a", 1, func(c *Config) { c.DownAfter = 500 * time.Millisecond }), start(t, "b", 2)
-	relay := linktest.NewRelay(t, b.addr)
+	relay := peertest.NewRelay(t, b.addr)
 	b.SetMembers([]Member{a.member()})
 	a.SetMembers([]Member{{2, "b", relay.Addr()}})
 	eventually(t, func() bool { return a.Up(2) })
@@ -214,7 +214,7 @@ func TestPartitionClosesConnectionsAndHeals(t *testing.T) {
 
 func TestWatchersSeeARestartButNotABrokenConnection(t *testing.T) {
 	a, b, reborn := start(t, "a", 1), start(t, "b", 2), start(t, "b", 2)
-	relay := linktest.NewRelay(t, b.addr)
+	relay := peertest.NewRelay(t, b.addr)
 	changes := make(chan bool, 16)
 	a.Watch(func(_ uint32, up bool) { changes <- up })
 	b.SetMembers([]Member{a.member()})
@@ -223,7 +223,7 @@ func TestWatchersSeeARestartButNotABrokenConnection(t *testing.T) {
 	require.True(t, <-changes)
 
 	pings := make(chan struct{}, 1)
-	b.Handle(pingService, func(c net.Conn, p Peer) {
+	b.Handle(pingService, func(c net.Conn, p Identity) {
 		_, _ = io.CopyN(c, c, 1)
 		pings <- struct{}{}
 		answerPings(c, p)

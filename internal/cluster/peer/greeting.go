@@ -1,4 +1,4 @@
-package link
+package peer
 
 import (
 	"errors"
@@ -58,7 +58,7 @@ func mismatch(peer string, theirs versions, self string, ours versions) error {
 type hello struct {
 	Speaks  versions
 	Cluster string
-	From    Peer
+	From    Identity
 	To      string // the name that the dialler expects, if it expects one
 	Service string
 	// Replaces is as in Config.
@@ -68,7 +68,7 @@ type hello struct {
 // welcome answers a hello.
 type welcome struct {
 	Version int `json:",omitempty"` // the one that the connection uses
-	From    Peer
+	From    Identity
 	Refusal string `json:",omitempty"`
 	// Replaces is as in Config, and comes with a refusal.
 	Replaces []string `json:",omitempty"`
@@ -87,14 +87,14 @@ func (w welcome) err() error {
 }
 
 // peer returns who has answered, unless that is not the member that was dialled, or refuses.
-func (w welcome) peer(dialled Member, spoken versions) (Peer, error) {
+func (w welcome) peer(dialled Member, spoken versions) (Identity, error) {
 	switch {
 	case w.Refusal != "":
-		return Peer{}, w.err()
+		return Identity{}, w.err()
 	case !spoken.has(w.Version):
-		return Peer{}, fmt.Errorf("%w: %q chose %d, and this node speaks %v", ErrWrongVersion, w.From.Name, w.Version, spoken)
+		return Identity{}, fmt.Errorf("%w: %q chose %d, and this node speaks %v", ErrWrongVersion, w.From.Name, w.Version, spoken)
 	case dialled.Number != 0 && w.From.Number != dialled.Number:
-		return Peer{}, fmt.Errorf("%w: %q has number %d, not %d", ErrWrongNode, dialled.Name, w.From.Number, dialled.Number)
+		return Identity{}, fmt.Errorf("%w: %q has number %d, not %d", ErrWrongNode, dialled.Name, w.From.Number, dialled.Number)
 	}
 	w.From.Number = dialled.Number
 	return w.From, nil
@@ -102,7 +102,7 @@ func (w welcome) peer(dialled Member, spoken versions) (Peer, error) {
 
 // checkReplaced acts on the clusters that a peer's is said to replace. The two nodes
 // refuse each other in any case, since their clusters differ.
-func (n *Node) checkReplaced(peer Peer, replaces []string) {
+func (n *Node) checkReplaced(peer Identity, replaces []string) {
 	if n.cfg.OnReplaced != nil && slices.Contains(replaces, n.cfg.Cluster) {
 		n.cfg.OnReplaced(peer.Name)
 	}
