@@ -95,7 +95,7 @@ func (s *Settings) actsOnReturns() bool { return s.DeliveryLimit != Unlimited ||
 // shownAttempts returns the count that a delivery carries. A queue that retains counts
 // returns for its endings, and its consumers are not to notice that.
 func (q *Queue) shownAttempts(l *lane, seq uint64) uint32 {
-	if !q.settings.Load().actsOnReturns() {
+	if !q.settings.Load().actsOnReturns() && l.stream.Retention().IsSet() {
 		return 0
 	}
 	return l.attempts[seq].Count
