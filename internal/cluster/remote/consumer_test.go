@@ -184,7 +184,7 @@ func TestDeposedLeaderDoesNotCallAQueueEmpty(t *testing.T) {
 		q := newRig(t).declare(2, true)
 		var b store.Batch // what the next leader has confirmed, of which this core has not heard
 		b.Append(q.streams[:1], &numbered(0, 1, 8)[0])
-		q.term.core = lazyqueue.New(q.rig.store, []*store.Stream{q.rig.store.NewStream(false), q.streams[1]}, q.term)
+		q.term.core = lazyqueue.NewReplicated(q.rig.store, []*store.Stream{q.rig.store.NewStream(false), q.streams[1]}, q.term)
 		q.rig.store.Commit(&b)
 		q.term.deposed.Store(true)
 		return q

@@ -103,7 +103,7 @@ func (cs *consumeServer) perform(r *request, a *attachment, fetched *lazyqueue.D
 	case opRetire:
 		// A leader that was replaced without knowing it has not seen what its successor
 		// confirmed, and would find the queue empty. Its flush fails.
-		err = cs.await(served.Flush)
+		err = cs.flushIfReplicated(served)
 		if err == nil {
 			result.Count, err = served.Retire(r.IfUnused, r.IfEmpty)
 		}
@@ -136,11 +136,20 @@ func (cs *consumeServer) perform(r *request, a *attachment, fetched *lazyqueue.D
 // A leader that is cut off finds its queue empty while the next one takes publishes,
 // and one that has just purged shows a count that its own failure would undo.
 func (cs *consumeServer) confirmLeadership(queue uint64, served Served) error {
-	err := cs.await(served.Flush)
+	err := cs.flushIfReplicated(served)
 	if err == nil && !cs.stillServes(queue, served.Core()) {
 		return &NotHereError{}
 	}
 	return err
+}
+
+// flushIfReplicated fails if another leader has taken over. An unreplicated queue gets
+// another server only once its core is retired, so it is spared the wait for a sync.
+func (cs *consumeServer) flushIfReplicated(served Served) error {
+	if !served.Core().Replicated() {
+		return nil
+	}
+	return cs.await(served.Flush)
 }
 
 func (cs *consumeServer) stillServes(queue uint64, core *lazyqueue.Queue) bool {
