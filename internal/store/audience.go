@@ -38,6 +38,10 @@ func (all audiences) add(who member, portions []portion, live *rangeset.Set) {
 			}
 			first, end := seqs.First-who.shift, seqs.End-who.shift
 			a.needed.Add(first, end)
+			// A stream that has only had a message from elsewhere need not leave: joining replaces it.
+			if n := len(a.turns); n > 0 && a.turns[n-1].label == who.label && a.turns[n-1].position == first {
+				a.turns = a.turns[:n-1]
+			}
 			a.turns = append(a.turns, turn{first, false, who}, turn{end, true, who})
 		}
 	}

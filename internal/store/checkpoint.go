@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"slices"
 
 	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/packedmap"
@@ -36,7 +37,9 @@ type checkpoint struct {
 // checkpoint captures the state. The catalog, which may be large, is only
 // marked for copy-on-write here and is encoded later.
 func (s *state) checkpoint(next uint64) *checkpoint {
-	b := codec.AppendUvarints(beginEnvelope(checkpointMagic), next, s.lastStream.Load(), s.lastOrder, uint64(len(s.streams)))
+	const usualStreamSize = 16
+	b := slices.Grow(beginEnvelope(checkpointMagic), len(s.streams)*usualStreamSize)
+	b = codec.AppendUvarints(b, next, s.lastStream.Load(), s.lastOrder, uint64(len(s.streams)))
 	var additions []byte
 	for _, st := range s.streams {
 		b = appendStream(b, st)

@@ -23,7 +23,7 @@ import (
 // Format 1 has no length of cohorts' sections. Its sections are only extents, which end with the body bytes.
 const indexMagic = "StowMQix"
 
-// usualIndexEntry is room for a short run in the directory, or for its section.
+// usualIndexEntry is room for a short run in the directory, or for an extent or a portion in its section.
 const usualIndexEntry = 32
 
 // section is where a layout lies in the index file.
@@ -41,7 +41,11 @@ type indexEncoder struct {
 
 // encodeIndex returns an index file, and sets where each run's layout lies in it.
 func encodeIndex(seg wal.Segment, runs []runIndex) []byte {
-	enc := indexEncoder{sections: make([]byte, 0, len(runs)*usualIndexEntry), cohorts: map[*cohort]section{}}
+	entries := 0
+	for i := range runs {
+		entries += len(runs[i].extents) + len(runs[i].portions)
+	}
+	enc := indexEncoder{sections: make([]byte, 0, entries*usualIndexEntry), cohorts: map[*cohort]section{}}
 	for i := range runs {
 		for _, p := range runs[i].portions {
 			if _, ok := enc.cohorts[p.cohort]; !ok {
