@@ -192,7 +192,8 @@ func (h handshake) next() (*amqp10.Frame, error) {
 	if size, err := f.Parse(frame, MaxFrame); err != nil || size > 0 {
 		return f, err
 	}
-	frame = append(frame, make([]byte, int(binary.BigEndian.Uint32(frame))-len(frame))...)
+	size := int(binary.BigEndian.Uint32(frame))
+	frame = slices.Grow(frame, size)[:size]
 	if _, err := io.ReadFull(h.socket, frame[amqp10.FrameHeaderSize:]); err != nil {
 		return nil, err
 	}

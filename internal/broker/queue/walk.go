@@ -196,8 +196,8 @@ func (w *Walk) read(f *Found) (bool, error) {
 	if m == nil {
 		return false, err
 	}
-	*f = Found{Ref: lazyqueue.Place{Lane: uint16(m.Stream), Seq: m.Seq}.Ref(len(m.Body)), Arrived: m.Entry.Time, Ending: m.Ending}
-	f.Load(&m.Entry.Message)
+	*f = Found{Ref: lazyqueue.Place{Lane: uint16(m.Stream), Seq: m.Seq}.Ref(len(m.Body)), Arrived: m.Time, Ending: m.Ending}
+	f.Load(&m.Message)
 	return true, nil
 }
 
@@ -223,5 +223,5 @@ func (s *Server) PinRetained(f Filter) (Position, int64, error) {
 	if s.Context().Err() != nil {
 		err = lazyqueue.ErrDeleted
 	}
-	return start, int64(all.Count), err
+	return start, all.Count, err
 }

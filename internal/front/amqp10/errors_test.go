@@ -71,7 +71,7 @@ func TestBadInputEndsOnlyWhatItBelongsTo(t *testing.T) {
 
 	r.attach(sender(0, "/queues/q"))
 	r.publish(0, []byte("nonsense"), durable("", "m"))
-	r.Equal(wire.DecodeError, r.expectOutcome(wire.DescriptorRejected, 0, 0).Condition)
+	r.Equal(wire.DecodeError, r.expectOutcome(wire.DescriptorRejected, 0, 0).Error.Condition)
 	r.expectOutcome(wire.DescriptorAccepted, 1, 1)
 }
 
@@ -125,7 +125,7 @@ func TestPermissionsHoldAtTheAttachAndAfterIt(t *testing.T) {
 	r.api("PUT", "permissions/%2F/guest", `{"configure": "^$", "write": "^amq.direct$", "read": "^$"}`)
 	for handle, to := range []string{"", "/exchanges/amq.fanout"} {
 		r.publish(uint32(handle), durable(to, "m"))
-		r.Equal(wire.UnauthorizedAccess, r.expectOutcome(wire.DescriptorRejected, uint32(handle), uint32(handle)).Condition)
+		r.Equal(wire.UnauthorizedAccess, r.expectOutcome(wire.DescriptorRejected, uint32(handle), uint32(handle)).Error.Condition)
 		r.expectError(wire.DescriptorDetach, wire.UnauthorizedAccess)
 	}
 	for _, request := range []*wire.Attach{sender(2, "/queues/q"), receiver(3, "/queues/q"), receiver(4, "new")} {

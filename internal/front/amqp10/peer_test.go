@@ -183,11 +183,11 @@ func (p *peer) publish(handle uint32, messages ...[]byte) {
 	p.write(frames)
 }
 
-func (p *peer) expectOutcome(kind wire.Descriptor, first, last uint32) *wire.Error {
+func (p *peer) expectOutcome(kind wire.Descriptor, first, last uint32) wire.State {
 	var d wire.Disposition
 	p.NoError(d.Decode(p.expect(wire.DescriptorDisposition).Fields))
 	p.Equal([]any{kind, first, last, true}, []any{d.State.Kind, d.First, d.Last, d.Settled}, "%v", d.State.Error)
-	return d.State.Error
+	return d.State
 }
 
 func (p *peer) settle(kind wire.Descriptor, first, last uint32) {

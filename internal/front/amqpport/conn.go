@@ -129,7 +129,7 @@ func (c *Conn) Evict(reason *amqp.Error) {
 
 func (c *Conn) onTimer() {
 	if c.handler == nil {
-		c.TimeOutHandshake()
+		_ = c.TimeOutHandshake() // no protocol is known in which to tell the client
 		c.HangUp()
 	} else {
 		c.handler.OnTimer()

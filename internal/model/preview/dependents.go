@@ -69,11 +69,12 @@ func dependentsOf(plan *topology.Plan, e edits) (found []dependent) {
 		case *topology.Exchange:
 			d.isFleeting = r.AutoDelete
 		case *topology.Binding:
-			if c.New != nil && !r.Durable {
+			switch {
+			case c.New != nil && !r.Durable:
 				continue
-			} else if c.New != nil {
+			case c.New != nil:
 				d.Effect = becomesTransient
-			} else if !r.ToExchange {
+			case !r.ToExchange:
 				d.queue = plan.Queue(r.VHost, r.Destination)
 			}
 			d.isFleeting = !r.Durable || !r.ToExchange && fleeting[Object{KindQueue, r.VHost, r.Destination}]

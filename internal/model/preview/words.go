@@ -27,12 +27,13 @@ func counted[N int | int64](n N, noun string) string {
 // named returns some of the objects, such as `queues "a", "b", "c" and 2 more`.
 func named(objects []Object) string {
 	kind := objects[0].Kind
-	names := make([]string, min(len(objects), maxNamed))
-	for i := range names {
-		names[i] = fmt.Sprintf("%q", objects[i].Name)
-		if objects[i].Kind != kind {
-			names[i] = objects[i].Kind + " " + names[i]
+	var names []string
+	for _, o := range objects[:min(len(objects), maxNamed)] {
+		name := fmt.Sprintf("%q", o.Name)
+		if o.Kind != kind {
+			name = o.Kind + " " + name
 		}
+		names = append(names, name)
 	}
 	if len(objects) > maxNamed {
 		names = append(names, fmt.Sprintf("%d more", len(objects)-maxNamed))

@@ -157,7 +157,9 @@ var streamCases = scenarios{
 		time.Sleep(20 * time.Millisecond) // a message's TTL counts for nothing
 		d := s.Receive(s.readFrom("first"), "a")[0]
 		s.Equal([]any{"id", "c", "text/plain", uint8(7), "1"}, []any{d.MessageId, d.CorrelationId, d.ContentType, d.Priority, d.Expiration})
-		s.Equal(either(s, streamHeaders, []any{[]any{"x"}, uint8(0)}, []any{nil, amqp.Transient}), []any{d.Headers["list"], d.DeliveryMode})
+		want := either(s, streamHeaders, []any{[]any{"x"}, uint8(0)}, []any{nil, amqp.Transient})
+		got := []any{d.Headers["list"], d.DeliveryMode}
+		s.Equal(want, got)
 	},
 	"prefetch": func(s *stage) {
 		s.filledStream(nil, "a", "b", "c")
@@ -176,7 +178,7 @@ var streamCases = scenarios{
 		s.Must(s.Qos(10, 0, false))
 		deliveries := s.Subscribe(s.q, "", amqp.Table{"x-stream-offset": "first"})
 		s.Receive(deliveries, "a")
-		s.Must(s.Recover(true))
+		s.Must(s.Recover(true)) //nolint:staticcheck // Deprecated methods need checking too.
 		s.Sibling().Send("", s.q, "b")
 		s.Receive(deliveries, "b")
 	},

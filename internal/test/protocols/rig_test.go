@@ -7,7 +7,6 @@ import (
 	amqp10 "github.com/Azure/go-amqp"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stowmq/stowmq/internal/server"
 	"github.com/stowmq/stowmq/internal/server/servertest"
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 	"github.com/stowmq/stowmq/internal/test/fixtures/contents"
@@ -21,9 +20,9 @@ type rig struct {
 	broker *servertest.Broker
 }
 
-func start(t *testing.T, options ...func(*server.Server)) *rig {
+func start(t *testing.T) *rig {
 	t.Parallel()
-	return visit(t, servertest.Start(t, options...))
+	return visit(t, servertest.Start(t))
 }
 
 func visit(t *testing.T, b *servertest.Broker) *rig {

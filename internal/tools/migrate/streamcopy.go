@@ -77,7 +77,7 @@ func (m *migration) copyStream(ctx context.Context, q *queue) error {
 	default:
 		_, t.obstacle = s.pass(ctx)
 	}
-	return nil
+	return nil //nolint:nilerr // An obstacle is reported with its queue, and stops no other.
 }
 
 // countStreamLeft is countLeft for a stream.
