@@ -49,7 +49,7 @@ func (q *Queue) countPublished(exchange string, count uint64) {
 		if f.others.Load() == nil {
 			f.others.Store(new(otherInflows))
 		}
-		f.latest = f.others.Load().swap(f.latest, exchange, q.vhost)
+		f.latest = f.others.Load().swap(f.latest, exchange, q)
 	}
 	f.latest.count += count
 	f.total += count
@@ -63,7 +63,8 @@ func (f *inflow) warm() {
 }
 
 // swap takes in the count that was the latest, and gives out that of another exchange.
-func (o *otherInflows) swap(last exchangeCount, exchange string, v VHost) exchangeCount {
+// It seldom needs q's vhost, and in a wide fanout reading that is a cache miss.
+func (o *otherInflows) swap(last exchangeCount, exchange string, q *Queue) exchangeCount {
 	inUse := o.fewInUse.Load()
 	for i, other := range o.few[:inUse] {
 		if other.exchange == exchange {
@@ -83,7 +84,7 @@ func (o *otherInflows) swap(last exchangeCount, exchange string, v VHost) exchan
 	next := exchangeCount{exchange, o.earlier[exchange]}
 	// Waiting until the map has doubled keeps the cost of this constant for each exchange.
 	if len(o.earlier) >= max(o.pruneAt, minPruneAt) {
-		maps.DeleteFunc(o.earlier, func(name string, _ uint64) bool { return !v.HasExchange(name) })
+		maps.DeleteFunc(o.earlier, func(name string, _ uint64) bool { return !q.vhost.HasExchange(name) })
 		o.pruneAt = 2 * len(o.earlier)
 	}
 	return next
