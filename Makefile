@@ -19,9 +19,9 @@ build: ## Build bin/stowmq and bin/loadgen
 run: build ## Build and serve, with data in ./data
 	exec bin/stowmq serve --data-dir ./data
 
-# The tests of clusters mostly wait, so more of them run at once than there are cores.
+# The tests of clusters mostly wait, so more of them run at once than there are cores. CI runs go vet by itself.
 test: ## Run the tests
-	$(GO) test -p 3 -parallel 4 ./...
+	$(GO) test -vet=off -p 4 -parallel 4 ./...
 
 race: ## Run the tests under the race detector (needs a C compiler)
 	CGO_ENABLED=1 $(GO) test -race -timeout 30m ./...

@@ -240,6 +240,7 @@ func TestDirectoryStaysBounded(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			disk := memfs.New(1)
 			s := openTiny(t, disk)
 			stuck, busy := createStream(t, s), createStream(t, s)
