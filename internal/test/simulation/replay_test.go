@@ -174,9 +174,9 @@ func (s *replayStory) check(client *broker.Client) error {
 	return nil
 }
 
-func TestReplayThroughPowerCuts(t *testing.T) {
+func TestSimulationOfReplays(t *testing.T) {
 	t.Parallel()
-	for _, seed := range soak.Seeds(t, 8, 1) {
+	for _, seed := range soak.Seeds(t, 8, 5) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			s := replayStory{simulation: newSimulation(seed, unwrapped, new(tally))}
