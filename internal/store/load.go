@@ -221,8 +221,15 @@ func (s *Store) reread(seg *segment, location wal.Location, cause error) (*Block
 	if err := s.reportDamage(seg, location.Offset, cause); err != nil {
 		return nil, err
 	}
-	return nil, fmt.Errorf("%s is %w at offset %d", s.dir.segmentPath(seg.Number), wal.ErrDamaged, location.Offset)
+	err := fmt.Errorf("%s is %w at offset %d", s.dir.segmentPath(seg.Number), wal.ErrDamaged, location.Offset)
+	if !errors.Is(cause, wal.ErrDamaged) {
+		err = fmt.Errorf("%w: %w", err, errReadFailed)
+	}
+	return nil, err
 }
+
+// errReadFailed marks damage where the disk gave no bytes, rather than wrong ones. The data may be whole.
+var errReadFailed = errors.New("the read has failed")
 
 // isRetired reports whether a segment's files may have been changed under a reader.
 func (s *Store) isRetired(seg *segment) bool {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 	"time"
 
@@ -263,4 +264,24 @@ func TestDamageCostsOnlyTheRetainedMessagesThatItHits(t *testing.T) {
 	require.Equal(t, []rangeset.Range{{First: 8, End: 10}}, retainedRanges(st), "messages whose endings are lost go too")
 	count, bytes := st.Backlog()
 	require.Equal(t, []int64{1, 100, 200}, []int64{int64(count), bytes, st.Retained().Bytes})
+}
+
+func TestFailingDiskDoesNotPassForAnEmptyHistory(t *testing.T) {
+	t.Parallel()
+	disk := memfs.New(1)
+	s := openTiny(t, disk)
+	st := createRetaining(t, s, oneHour)
+	publish(t, s, 4, 100, st)
+	commit(t, s, func(b *Batch) { b.End(st, 0, 4, 400, acked) })
+	snap, err := s.TakeSnapshot(func(Lookup) []*Stream { return []*Stream{st} })
+	require.NoError(t, err)
+	defer snap.Close()
+	disk.SetHook(func(op memfs.Op) error {
+		if op.Kind == memfs.OpRead {
+			return syscall.EIO
+		}
+		return nil
+	})
+	defer disk.SetHook(nil)
+	require.ErrorIs(t, snap.Scan(func(*Entry, []Place) error { return nil }), errReadFailed)
 }

@@ -130,7 +130,7 @@ func (snap *Snapshot) capture(i int, st *Stream) {
 // Scan passes each message that was live or retained to visit, in log order, and once for
 // all the streams that hold it. Its arguments are valid during the call. Scan
 // waits for the disk, leaves the cache alone, and may be called once. Damage fails it
-// only if a live message is unreadable.
+// only if a live message is unreadable, or the disk refuses a read.
 func (snap *Snapshot) Scan(visit func(*Entry, []Place) error) error {
 	s := snap.store
 	if err := s.Wait(s.Flush()); err != nil { // the newest blocks are read from their file too
@@ -196,7 +196,8 @@ func (c *snapshotScan) segment(p *pinnedSegment) error {
 	c.found, c.foundLive = 0, 0
 	c.store.readBlocks(&c.reader, p.seg, locations, func(_ int, b *Block, readErr error) bool {
 		switch {
-		case errors.Is(readErr, wal.ErrDamaged): // which matters only if it held something live
+		// Wrong bytes matter only if they held something live. A disk that fails must not pass for an empty history.
+		case errors.Is(readErr, wal.ErrDamaged) && !errors.Is(readErr, errReadFailed):
 			unreadable = readErr
 		case readErr != nil:
 			err = readErr
