@@ -130,7 +130,7 @@ func (snap *Snapshot) capture(i int, st *Stream) {
 // Scan passes each message that was live or retained to visit, in log order, and once for
 // all the streams that hold it. Its arguments are valid during the call. Scan
 // waits for the disk, leaves the cache alone, and may be called once. Damage fails it
-// only if a live message is unreadable, or the disk refuses a read.
+// unless it is known to lie in a block that holds only retained messages.
 func (snap *Snapshot) Scan(visit func(*Entry, []Place) error) error {
 	s := snap.store
 	if err := s.Wait(s.Flush()); err != nil { // the newest blocks are read from their file too
@@ -209,12 +209,14 @@ func (c *snapshotScan) segment(p *pinnedSegment) error {
 		return err == nil && c.found < p.kept
 	})
 	switch {
-	case err != nil || c.foundLive == p.live:
+	case err != nil || c.found == p.kept:
 		return err
-	case unreadable != nil:
+	case unreadable == nil: // an index that could not be read has named no blocks
+		return fmt.Errorf("%s is %w: found %d of %d messages", c.store.dir.segmentPath(p.seg.Number), wal.ErrDamaged, c.found, p.kept)
+	case c.foundLive < p.live:
 		return unreadable
 	}
-	return fmt.Errorf("%s is %w: found %d of %d live messages", c.store.dir.segmentPath(p.seg.Number), wal.ErrDamaged, c.foundLive, p.live)
+	return nil
 }
 
 // prepare finds the segment's audiences, and returns the blocks to read in file order. An index
