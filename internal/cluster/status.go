@@ -51,7 +51,7 @@ type GroupStatus struct {
 type MemberStatus struct {
 	Node   string
 	Online bool
-	// Voter is false while it is catching up. Without a leader all count as voters.
+	// Voter is false until it has caught up and an election could count on it. Without a leader all count as voters.
 	Voter bool
 	// Leaving is set from its removal until the group has let it go.
 	Leaving bool
@@ -144,7 +144,7 @@ func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l lead
 		}
 		m := MemberStatus{Node: n.Name, Online: c.network.Up(n.Number), Voter: l.Term == 0, Leaving: slices.Contains(p.Leaving, id), Lag: l.Commit}
 		if i := slices.IndexFunc(l.Members, func(m consensus.Member) bool { return topology.Replica(m.Replica) == id }); i >= 0 {
-			m.Voter, m.Lag = l.Members[i].Voter, l.Members[i].Lag
+			m.Voter, m.Lag = l.Members[i].Voter && !l.Members[i].Unannounced, l.Members[i].Lag
 		}
 		status.Members = append(status.Members, m)
 	}

@@ -159,5 +159,8 @@ type Status struct {
 type Member struct {
 	Replica ReplicaID
 	Voter   bool
-	Lag     uint64 // committed entries that it lacks, as of the last tick; known only on the leader
+	// Unannounced is set by the leader for a new voter that the others may not know as one yet.
+	// Until they do, the group may be unable to replace the leader.
+	Unannounced bool
+	Lag         uint64 // committed entries that it lacks, as of the last tick; known only on the leader
 }

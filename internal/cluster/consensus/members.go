@@ -25,9 +25,37 @@ type membership struct {
 	followers  []follower
 	pastCommit uint64 // the commit index one tick ago
 	lagChanged bool
+	promotion  promotion
 	// floor is the index up to which no member needs the log. Followers take it
 	// from the leader, so that any of them could take over without a snapshot.
 	floor uint64
+}
+
+// promotion is the latest voter that this leader has added.
+//
+// A change counts on each replica only once that has heard of its commit. Say that a third voter is
+// added, and the leader dies before it has told anyone: the second would wait for the leader's
+// vote, and the third would not stand. Any later entry carries the news, so a majority has
+// heard it when an entry after last has been committed.
+type promotion struct {
+	voter ReplicaID
+	last  uint64 // where the log ended when the leader applied the change
+}
+
+// unannouncedVoter returns the voter of which a majority may not have heard, or 0.
+func (g *Group) unannouncedVoter() ReplicaID {
+	if g.log.hard.Commit > g.promotion.last {
+		return 0
+	}
+	return g.promotion.voter
+}
+
+// announceVoter gives an idle group the entry that carries the news. Raft drops it during a
+// transfer of leadership, and the next tick tries again.
+func (g *Group) announceVoter() {
+	if g.unannouncedVoter() != 0 && g.log.last() == g.promotion.last {
+		_ = g.node.Propose(nil)
+	}
 }
 
 // SetMembers says which replicas should be the voters. Call it on every
@@ -75,7 +103,7 @@ func (g *Group) progress(visit func(ReplicaID, *tracker.Progress)) {
 func (g *Group) members() []Member {
 	var members []Member
 	g.progress(func(id ReplicaID, p *tracker.Progress) {
-		m := Member{Replica: id, Voter: !p.IsLearner}
+		m := Member{Replica: id, Voter: !p.IsLearner, Unannounced: id == g.unannouncedVoter()}
 		if g.role == raft.StateLeader {
 			m.Lag = g.log.hard.Commit - min(p.Match, g.log.hard.Commit)
 		}

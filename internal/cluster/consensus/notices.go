@@ -54,8 +54,7 @@ func (g *Group) follower(id ReplicaID) *follower {
 }
 
 func (g *Group) needsNoticeAtOnce(f *follower) bool {
-	// Say that the second voter is yet to hear that a third has been added, and the leader dies.
-	// It would count on the leader's vote alone, and the group could elect nobody. A leader
+	// An election may need the news of a change of members; see promotion. A leader
 	// that has restarted does not know where the last change is, so it begins by telling all.
 	return g.usualTraffic == trafficUrgent || f.told < g.log.lastChange || f.told < g.log.Terms[len(g.log.Terms)-1].Index
 }

@@ -1,6 +1,7 @@
 package consensus_test
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,21 +31,30 @@ func TestAnEntryCostsEachFollowerOneAppendAndOneAnswer(t *testing.T) {
 	})
 }
 
-func TestGroupSurvivesItsLeaderRightAfterAVoterIsAdded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := simnet.New(1, 3)
-		defer c.Close()
-		members := []*history{open(t, c.Nodes[0], 0, three[:2]), open(t, c.Nodes[1], 0, three[:2]), open(t, c.Nodes[2], 0, nil)}
-		time.Sleep(2 * time.Second)
-		for _, m := range members {
-			m.SetMembers(three)
-		}
-		for seen := members[0].Status().Members; len(seen) < 3 || !seen[2].Voter; seen = members[0].Status().Members {
-			time.Sleep(time.Millisecond)
-		}
-		time.Sleep(consensus.TickInterval / 4)
-		c.Nodes[0].CutPower(memfs.KeepNone)
-		time.Sleep(10 * time.Second)
-		require.Contains(t, three[1:], members[1].Leader())
-	})
+func TestGroupSurvivesItsLeaderAsSoonAsANewVoterIsAnnounced(t *testing.T) {
+	for seed := range uint64(40) {
+		synctest.Test(t, func(t *testing.T) {
+			c := simnet.New(seed, 3)
+			defer c.Close()
+			members := []*history{open(t, c.Nodes[0], 0, three[:2]), open(t, c.Nodes[1], 0, three[:2]), open(t, c.Nodes[2], 0, nil)}
+			time.Sleep(2 * time.Second)
+			c.SetWeather(simnet.Weather{Loss: 0.3}) // of the news that the change is committed, too
+			for _, m := range members {
+				m.SetMembers(three)
+			}
+			leader := -1
+			for ; leader < 0; leader = slices.IndexFunc(members, showsThirdVoter) {
+				time.Sleep(time.Millisecond)
+			}
+			c.Nodes[leader].CutPower(memfs.KeepNone)
+			c.SetWeather(simnet.Weather{})
+			time.Sleep(10 * time.Second)
+			require.True(t, slices.ContainsFunc(slices.Delete(members, leader, leader+1), func(m *history) bool { return m.Status().Leading }), "seed %d", seed)
+		})
+	}
+}
+
+func showsThirdVoter(m *history) bool {
+	status := m.Status()
+	return status.Leading && len(status.Members) == 3 && status.Members[2].Voter && !status.Members[2].Unannounced
 }

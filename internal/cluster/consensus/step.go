@@ -82,7 +82,8 @@ func (g *Group) tick() {
 	}
 	if g.leading {
 		g.floor, g.lagChanged = g.neededFloor(), true
-		g.considerRest(g.reconcile())
+		g.announceVoter()
+		g.considerRest(g.reconcile() || g.unannouncedVoter() != 0)
 	}
 }
 
@@ -189,7 +190,7 @@ func (g *Group) observe(ready *raft.Ready) {
 func (g *Group) setLeader(leader ReplicaID, cause error) {
 	g.leader, g.changed = leader, true
 	clear(g.heard)
-	g.followers = nil
+	g.followers, g.promotion = nil, promotion{}
 	g.failProposed(cause)
 	if g.leading {
 		g.leading = false
@@ -284,6 +285,9 @@ func (g *Group) applyEntry(b *store.Batch, e *pb.Entry) {
 		change := decodeChange(e)
 		if ReplicaID(change.GetNodeId()) == g.log.WrittenOff {
 			g.log.WrittenOff = 0
+		}
+		if change.GetType() == pb.ConfChangeAddNode && g.role == raft.StateLeader {
+			g.promotion = promotion{ReplicaID(change.GetNodeId()), g.log.last()}
 		}
 		g.log.setMembers(b, g.node.ApplyConfChange(change))
 		g.changed = true
