@@ -87,6 +87,7 @@ func New(options Options) *Monitor {
 func (m *Monitor) Run(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
+	defer m.sweeper.tighten(false) // the next monitor starts from the usual room
 	for {
 		select {
 		case <-ctx.Done():

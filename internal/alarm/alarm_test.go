@@ -82,6 +82,22 @@ func TestGarbageIsHandedBackOnceTheBurstIsOver(t *testing.T) {
 	require.Equal(t, swept.NumGC, later.NumGC, "an idle process is left alone")
 }
 
+func TestGarbageGetsLessRoomWhileItGathersSlowly(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(usualGCPercent))
+	live := make([]byte, leastTightHeap)
+	runtime.GC()
+	s, now := sweeper{atLook: readRuntime("/gc/heap/allocs:bytes")}, time.Now()
+	percentAfter := func(garbage int) int {
+		runtime.KeepAlive(make([]byte, garbage))
+		now = now.Add(quietFor)
+		s.look(now)
+		return int(readRuntime("/gc/gogc:percent"))
+	}
+	require.Equal(t, usualGCPercent/3, percentAfter(2*trickleBytes), "one compaction")
+	require.Equal(t, usualGCPercent, percentAfter(4*trickleBytes), "a flood")
+	runtime.KeepAlive(live)
+}
+
 func TestReadingsComeFasterNearALimit(t *testing.T) {
 	require.Equal(t, maxInterval, (&Status{MemoryLimit: plenty, DiskFree: plenty}).nextCheck())
 	require.Equal(t, maxInterval/2, (&Status{MemoryLimit: plenty, DiskFree: fastestDisk / 2}).nextCheck())

@@ -12,9 +12,14 @@ const (
 	quietFor, quietBytes = time.Second, 1 << 20
 	// leastBurst is the least allocation that is worth a sweep.
 	leastBurst = 32 << 20
-	// leastTrickle is the least garbage that is collected early because it gathers slowly.
-	leastTrickle = 16 << 20
+	// Garbage gathers slowly if fewer than trickleBytes are allocated between two looks, on average.
+	trickleBytes = 24 << 20
+	// leastTightHeap is the least live heap whose garbage is worth extra collections.
+	leastTightHeap = 24 << 20
 )
+
+// usualGCPercent is what GOGC has asked for, and negative if that is off.
+var usualGCPercent = int(readRuntime("/gc/gogc:percent"))
 
 // sweeper collects and releases garbage after a burst of allocation, such as
 // many declares or a huge message. The runtime collects as the heap grows, and
@@ -26,24 +31,43 @@ type sweeper struct {
 	looked time.Time
 	// All that the process had allocated at the last look and the last sweep.
 	atLook, atSweep int64
+	// pace is a moving average of what is allocated between looks, so one compaction is no flood.
+	pace    int64
+	isTight bool
 }
 
 func (s *sweeper) look(now time.Time) {
 	if now.Sub(s.looked) < quietFor {
 		return
 	}
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	allocated, live, heap := int64(sample[0].Value.Uint64()), int64(sample[1].Value.Uint64()), int64(sample[2].Value.Uint64())
-	switch room := max(leastTrickle, live/3); {
+	allocated := readRuntime("/gc/heap/allocs:bytes")
 	// A large heap is slow to collect, so it takes a larger burst.
-	case allocated-s.atLook < quietBytes && allocated-s.atSweep > max(leastBurst, memoryUsed()/2):
+	if allocated-s.atLook < quietBytes && allocated-s.atSweep > max(leastBurst, memoryUsed()/2) {
 		// What the burst has left in a sync.Pool outlives one collection.
 		runtime.GC()
 		debug.FreeOSMemory()
 		s.atSweep = allocated
-	case allocated-s.atLook < leastTrickle/2 && heap-live > room:
-		runtime.GC()
 	}
+	s.pace += (allocated - s.atLook - s.pace) / 4
+	s.tighten(s.pace < trickleBytes && readRuntime("/gc/heap/live:bytes") >= leastTightHeap)
 	s.looked, s.atLook = now, allocated
+}
+
+// tighten gives garbage a third of its usual room, or all of it again.
+func (s *sweeper) tighten(isTight bool) {
+	if isTight == s.isTight || usualGCPercent < 0 {
+		return
+	}
+	s.isTight = isTight
+	if isTight {
+		debug.SetGCPercent(usualGCPercent / 3)
+	} else {
+		debug.SetGCPercent(usualGCPercent)
+	}
+}
+
+func readRuntime(metric string) int64 {
+	sample := []metrics.Sample{{Name: metric}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }
