@@ -30,7 +30,9 @@ func (d *directMatcher[Q, X]) match(m Message, w *walk[Q, X]) {
 
 type fanoutMatcher[Q, X comparable] struct {
 	bindings bindingList[Q, X]
-	bare     int // how many of them are
+	// queues has the queue of each binding, which spares a wide fanout a cache miss for each.
+	queues []Q
+	bare   int // how many bindings are
 }
 
 // isBare tells whether b leads to a queue, with no key and no arguments. No
@@ -41,12 +43,14 @@ func (b *binding[Q, X]) isBare() bool {
 
 func (f *fanoutMatcher[Q, X]) add(b *binding[Q, X]) {
 	f.bindings.add(b, ofMatcher)
+	f.queues = append(f.queues, b.target.queue)
 	if b.isBare() {
 		f.bare++
 	}
 }
 
 func (f *fanoutMatcher[Q, X]) remove(b *binding[Q, X]) {
+	f.queues = swapRemove(f.queues, int(b.index[ofMatcher]))
 	f.bindings.remove(b, ofMatcher)
 	if b.isBare() {
 		f.bare--
@@ -60,9 +64,7 @@ func (f *fanoutMatcher[Q, X]) match(_ Message, w *walk[Q, X]) {
 	}
 	// The walk begins and ends here, so it can reach no queue twice, and need not note which it has.
 	w.matched = f.bare > 0
-	for _, b := range f.bindings {
-		w.queues = append(w.queues, b.target.queue)
-	}
+	w.queues = append(w.queues, f.queues...)
 }
 
 // randomMatcher follows one of its bindings.

@@ -42,6 +42,10 @@ func (all audiences) add(who member, portions []portion, live *rangeset.Set) {
 			if n := len(a.turns); n > 0 && a.turns[n-1].label == who.label && a.turns[n-1].position == first {
 				a.turns = a.turns[:n-1]
 			}
+			if cap(a.turns)-len(a.turns) < 2 {
+				// Growing by a quarter, as append does, would leave five times their size as garbage.
+				a.turns = slices.Grow(a.turns, max(len(a.turns), 2))
+			}
 			a.turns = append(a.turns, turn{first, false, who}, turn{end, true, who})
 		}
 	}

@@ -111,7 +111,6 @@ func (s *state) appendRun(st *Stream, first uint64, p *placement) {
 // appendGain is appendRun for records that st has as a member of a cohort.
 func (s *state) appendGain(st *Stream, first uint64, g *gain) {
 	st.mu.Lock()
-	defer st.mu.Unlock()
 	r := s.grow(st, first, g.span, g.bodyBytes)
 	if g.expiring > 0 {
 		st.tail.ExpiringEnd = first + g.expiring
@@ -119,6 +118,7 @@ func (s *state) appendGain(st *Stream, first uint64, g *gain) {
 	if r.addGain(first, g) {
 		s.open.extents++
 	}
+	st.mu.Unlock()
 }
 
 // grow makes new seqs live, and returns the run that they belong in. It needs st.mu.

@@ -53,8 +53,9 @@ func (b *Batch) enter(log *localLog) *target {
 	i, ok := b.targetAt[log]
 	if !ok {
 		i = len(b.targets)
-		b.targets = append(b.targets, target{log: log, queue: log.queue, index: i})
-		b.targets[i].isOpen = b.targets[i].gate.Enter(log.core)
+		b.targets = slices.Grow(b.targets, 1)[:i+1] // recycle has cleared it
+		t := &b.targets[i]
+		t.log, t.queue, t.index, t.isOpen = log, log.queue, i, t.gate.Enter(log.core)
 	}
 	return &b.targets[i]
 }

@@ -9,26 +9,26 @@ import (
 // minPruneAt is how many exchanges a queue remembers before it looks for deleted ones.
 const minPruneAt = 16
 
-// fewExchanges is how many it remembers, beside the latest, without a map.
+// fewExchanges is how many it remembers, beside the first, without a map.
 const fewExchanges = 4
 
 // inflow counts the messages that this node's clients have published to a queue, by
 // exchange. A publish is counted on the node that routes it, so a cluster counts it
 // once, and an election takes nothing away.
 type inflow struct {
-	mu     sync.Mutex
-	total  uint64
-	latest exchangeCount
+	mu    sync.Mutex
+	total uint64
+	first exchangeCount
 	// others is nil while one exchange has fed the queue. It is atomic only for warm.
 	others atomic.Pointer[otherInflows]
 }
 
-// otherInflows has the counts of all exchanges but the latest.
+// otherInflows has the counts of all exchanges but the first.
 type otherInflows struct {
-	// A queue that a few exchanges feed never needs the map, which is out of date for those.
+	// A queue that a few exchanges feed never needs the map.
 	fewInUse atomic.Int32
 	few      [fewExchanges]exchangeCount
-	earlier  map[string]uint64
+	rest     map[string]uint64
 	pruneAt  int
 }
 
@@ -40,19 +40,19 @@ type exchangeCount struct {
 func (q *Queue) countPublished(exchange string, count uint64) {
 	f := &q.inflow
 	f.mu.Lock()
-	defer f.mu.Unlock()
 	switch {
-	case exchange == f.latest.exchange:
 	case f.total == 0:
-		f.latest.exchange = exchange
+		f.first = exchangeCount{exchange, count}
+	case exchange == f.first.exchange:
+		f.first.count += count
 	default:
 		if f.others.Load() == nil {
 			f.others.Store(new(otherInflows))
 		}
-		f.latest = f.others.Load().swap(f.latest, exchange, q)
+		f.others.Load().add(exchange, count, q)
 	}
-	f.latest.count += count
 	f.total += count
+	f.mu.Unlock()
 }
 
 // warm reads what countPublished will need, without its lock.
@@ -62,32 +62,29 @@ func (f *inflow) warm() {
 	}
 }
 
-// swap takes in the count that was the latest, and gives out that of another exchange.
-// It seldom needs q's vhost, and in a wide fanout reading that is a cache miss.
-func (o *otherInflows) swap(last exchangeCount, exchange string, q *Queue) exchangeCount {
+// add seldom needs q's vhost, and in a wide fanout reading that is a cache miss.
+func (o *otherInflows) add(exchange string, count uint64, q *Queue) {
 	inUse := o.fewInUse.Load()
-	for i, other := range o.few[:inUse] {
-		if other.exchange == exchange {
-			o.few[i] = last
-			return other
+	for i := range inUse {
+		if other := &o.few[i]; other.exchange == exchange {
+			other.count += count
+			return
 		}
 	}
 	if inUse < fewExchanges {
-		o.few[inUse] = last
+		o.few[inUse] = exchangeCount{exchange, count}
 		o.fewInUse.Add(1)
-	} else {
-		if o.earlier == nil {
-			o.earlier = make(map[string]uint64)
-		}
-		o.earlier[last.exchange] = last.count
+		return
 	}
-	next := exchangeCount{exchange, o.earlier[exchange]}
+	if o.rest == nil {
+		o.rest = make(map[string]uint64)
+	}
+	o.rest[exchange] += count
 	// Waiting until the map has doubled keeps the cost of this constant for each exchange.
-	if len(o.earlier) >= max(o.pruneAt, minPruneAt) {
-		maps.DeleteFunc(o.earlier, func(name string, _ uint64) bool { return !q.vhost.HasExchange(name) })
-		o.pruneAt = 2 * len(o.earlier)
+	if len(o.rest) >= max(o.pruneAt, minPruneAt) {
+		maps.DeleteFunc(o.rest, func(name string, _ uint64) bool { return !q.vhost.HasExchange(name) })
+		o.pruneAt = 2 * len(o.rest)
 	}
-	return next
 }
 
 // Published returns how many messages this node has routed to the queue for clients.
@@ -104,12 +101,12 @@ func (q *Queue) PublishedByExchange() map[string]uint64 {
 	counts := make(map[string]uint64)
 	f.mu.Lock()
 	if o := f.others.Load(); o != nil {
-		maps.Copy(counts, o.earlier)
+		maps.Copy(counts, o.rest)
 		for _, other := range o.few[:o.fewInUse.Load()] {
 			counts[other.exchange] = other.count
 		}
 	}
-	counts[f.latest.exchange] = f.latest.count
+	counts[f.first.exchange] = f.first.count
 	f.mu.Unlock()
 	maps.DeleteFunc(counts, func(name string, count uint64) bool { return count == 0 || !q.vhost.HasExchange(name) })
 	return counts
