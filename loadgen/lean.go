@@ -299,7 +299,8 @@ func (r *leanReceiver) method(payload []byte) error {
 }
 
 func (r *leanReceiver) header(payload []byte) error {
-	header, err := amqp.ParseContentHeader(payload)
+	var header amqp.ContentHeader
+	err := header.Parse(payload)
 	if err != nil {
 		return err
 	}

@@ -114,6 +114,19 @@ func AppendDeliver(dst []byte, channel uint16, consumerTag string, deliveryTag u
 	return dst
 }
 
+// AppendDeliveryAgain repeats the last size bytes of dst with another tag and body. They must be
+// a basic.deliver and its content, whose body is one frame and as long as this one.
+func AppendDeliveryAgain(dst []byte, size int, deliveryTag uint64, body []byte) []byte {
+	const consumerTagAt = FrameHeaderSize + 4
+	dst, frames := extend(dst, size)
+	head := dst[len(dst)-2*size:][:size-len(body)-1]
+	copy(frames, head)
+	binary.BigEndian.PutUint64(frames[consumerTagAt+1+int(head[consumerTagAt]):], deliveryTag)
+	copy(frames[len(head):], body)
+	frames[size-1] = frameEnd
+	return dst
+}
+
 // Settlement is a basic.ack, basic.nack or basic.reject.
 type Settlement struct {
 	DeliveryTag uint64
@@ -172,16 +185,17 @@ type ContentHeader struct {
 
 const propertiesAt = 12 // after the class, the weight and the body size
 
-// ParseContentHeader parses the payload of a content header frame.
-func ParseContentHeader(payload []byte) (ContentHeader, error) {
+// Parse points h into the payload of a content header frame.
+func (h *ContentHeader) Parse(payload []byte) error {
 	if len(payload) < propertiesAt+2 {
-		return ContentHeader{}, errTruncatedHeader()
+		return errTruncatedHeader()
 	}
 	// Only a Splitter may make such properties, since nothing else validates them.
 	if HasSections(payload[propertiesAt:]) {
-		return ContentHeader{}, errUnknownFlags(binary.BigEndian.Uint16(payload[propertiesAt:]))
+		return errUnknownFlags(binary.BigEndian.Uint16(payload[propertiesAt:]))
 	}
-	return ContentHeader{binary.BigEndian.Uint16(payload), binary.BigEndian.Uint64(payload[4:]), payload[propertiesAt:]}, nil
+	h.Class, h.BodySize, h.Properties = binary.BigEndian.Uint16(payload), binary.BigEndian.Uint64(payload[4:]), payload[propertiesAt:]
+	return nil
 }
 
 func errTruncatedHeader() error {

@@ -240,10 +240,11 @@ func TestNoFrameCarriesSections(t *testing.T) {
 	props, body := split(t, marshal(t, order()))
 	frame, _, err := ParseFrame(AppendContent(nil, 1, props, body, 4096), 4096)
 	require.NoError(t, err)
-	header, err := ParseContentHeader(frame.Payload)
+	var header ContentHeader
+	err = header.Parse(frame.Payload)
 	require.NoError(t, err)
 	require.Equal(t, WithoutSections(props), header.Properties)
-	_, err = ParseContentHeader(append(frame.Payload[:propertiesAt], props...))
+	err = header.Parse(append(frame.Payload[:propertiesAt], props...))
 	require.ErrorContains(t, err, "unknown property flags")
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -207,7 +208,8 @@ func FuzzContentHeader(f *testing.F) {
 		}
 		require.Equal(t, wire[:size], AppendFrame(nil, frame.Type, frame.Channel, frame.Payload))
 		var p Properties
-		header, err := ParseContentHeader(frame.Payload)
+		var header ContentHeader
+		err = header.Parse(frame.Payload)
 		if err != nil || p.Parse(header.Properties) != nil {
 			return
 		}
@@ -223,7 +225,8 @@ func forward(dst, wire []byte, p *Properties) []byte {
 	method, n, _ := ParseFrame(wire, MinFrameMax)
 	headerFrame, m, _ := ParseFrame(wire[n:], MinFrameMax)
 	body, _, _ := ParseFrame(wire[n+m:], MinFrameMax)
-	header, err := ParseContentHeader(headerFrame.Payload)
+	var header ContentHeader
+	err := header.Parse(headerFrame.Payload)
 	if err != nil || publish.Parse(method.Payload) != nil || p.Parse(header.Properties) != nil {
 		return nil
 	}
@@ -264,5 +267,17 @@ func BenchmarkForward(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		dst = forward(dst[:0], wire, &p)
+	}
+}
+
+func TestRepeatedDeliveryEqualsAnEncodedOne(t *testing.T) {
+	route := AppendRoute(nil, "orders", "eu")
+	for _, consumerTag := range []string{"", "worker", strings.Repeat("t", MaxShortString)} {
+		deliver := func(dst []byte, tag uint64, body string) []byte {
+			return AppendContent(AppendDeliver(dst, 7, consumerTag, tag, true, route), 7, []byte{0x10, 0, 2}, []byte(body), MinFrameMax)
+		}
+		const earlier = "earlier output"
+		first := slices.Clip(deliver([]byte(earlier), 1, "one"))
+		require.Equal(t, deliver(first, 1<<40, "two"), AppendDeliveryAgain(first, len(first)-len(earlier), 1<<40, []byte("two")))
 	}
 }

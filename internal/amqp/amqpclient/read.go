@@ -104,7 +104,8 @@ func (ch *Channel) handle(f amqp.Frame) error {
 	case amqp.FrameMethod:
 		return ch.handleMethod(f.Payload)
 	case amqp.FrameHeader:
-		header, err := amqp.ParseContentHeader(f.Payload)
+		var header amqp.ContentHeader
+		err := header.Parse(f.Payload)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,8 @@
 package amqp091
 
 import (
+	"bytes"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker/methods"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
@@ -33,19 +35,31 @@ func (k *consumer) ReceiveRun(run []lazyqueue.Delivery) {
 		offsets = offsetWriters.Get().(*streamread.HeaderWriter)
 		defer offsetWriters.Put(offsets)
 	}
-	for i := range run {
+	for i := 0; i < len(run); {
 		d := &run[i]
 		if offsets != nil {
 			d.Props = offsets.WithOffset(d.Props, d.Offset)
 		}
-		frames := amqp.AppendDeliver(*out, ch.id, k.Tag, first+uint64(i), d.Redelivered, message.PublicRoute(d.Route))
-		if len(d.Body) <= bodyPiece {
-			*out = amqp.AppendContent(frames, ch.id, d.Props, d.Body, ch.conn.port.FrameMax)
-		} else {
-			*out = frames
-			ch.sendContent(d)
+		from := len(*out)
+		*out = amqp.AppendDeliver(*out, ch.id, k.Tag, first+uint64(i), d.Redelivered, message.PublicRoute(d.Route))
+		ch.sendContent(d)
+		i++
+		if offsets != nil || len(d.Body) == 0 || len(d.Body) > maxRepeatedBody {
+			continue
 		}
+		frames, size := *out, len(*out)-from
+		for ; i < len(run) && differOnlyInBody(d, &run[i]); i++ {
+			frames = amqp.AppendDeliveryAgain(frames, size, first+uint64(i), run[i].Body)
+		}
+		*out = frames
 	}
+}
+
+// maxRepeatedBody fits one frame on every connection. Copying a larger body costs more than its frames do.
+const maxRepeatedBody = amqp.MinFrameMax - amqp.FrameOverhead
+
+func differOnlyInBody(a, b *lazyqueue.Delivery) bool {
+	return len(a.Body) == len(b.Body) && a.Redelivered == b.Redelivered && bytes.Equal(a.Props, b.Props) && bytes.Equal(a.Route, b.Route)
 }
 
 func (ch *channel) handleGet(m *amqp.BasicGet) {

@@ -43,7 +43,8 @@ func (ch *channel) beginPublish(payload, input []byte, size int) (int, error) {
 		return 0, nil
 	}
 	if err == nil && frame.Type == amqp.FrameHeader && frame.Channel == ch.id {
-		header, err := amqp.ParseContentHeader(frame.Payload)
+		var header amqp.ContentHeader
+		err := header.Parse(frame.Payload)
 		used := size + n
 		maxBody := uint64(min(int64(c.port.FrameMax-amqp.FrameOverhead), c.port.Options.MaxMessageSize))
 		if err == nil && header.Class == amqp.ClassBasic && header.BodySize <= maxBody {
@@ -110,7 +111,8 @@ func (ch *channel) takeHeader(p *partialPublish, f amqp.Frame) error {
 	if f.Type != amqp.FrameHeader {
 		return unexpected(f, "expected content header for class 60, got non content header frame instead")
 	}
-	header, err := amqp.ParseContentHeader(f.Payload)
+	var header amqp.ContentHeader
+	err := header.Parse(f.Payload)
 	switch limit := ch.conn.port.Options.MaxMessageSize; {
 	case err != nil:
 		return err

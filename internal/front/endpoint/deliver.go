@@ -34,7 +34,7 @@ func (k *Consumer) Refuse(run []lazyqueue.Delivery) {
 	if k.subscription == nil {
 		c.server.broker.Counters.Drop(queue.ReplyUndeliverable, int64(len(run)))
 	} else {
-		c.answerRun(k, lazyqueue.Restore, run)
+		c.answerAtOnce(k, lazyqueue.Restore, run)
 	}
 }
 
@@ -73,16 +73,14 @@ func (k *Consumer) take(run []lazyqueue.Delivery, kind queue.Event) (first uint6
 	switch {
 	case k.subscription == nil: // a direct reply lies in no queue
 	case k.NoAck:
-		c.answerRun(k, lazyqueue.AutoAck, run)
+		c.answerAtOnce(k, lazyqueue.AutoAck, run)
 	default:
 		var deadline time.Duration
 		if timeout := k.timeout(); timeout > 0 {
 			deadline = c.now() + timeout
 			ch.watchDeadline(deadline)
 		}
-		for i := range run {
-			ch.unacked.add(delivery{tag: first + uint64(i), ref: run[i].Ref, consumer: k, deadline: deadline})
-		}
+		ch.unacked.add(k, first, run, deadline)
 	}
 	return first
 }

@@ -11,11 +11,13 @@ import (
 // Settle answers the delivery with a tag, or with multiple all up to it, where
 // tag 0 means all.
 func (ch *Channel) Settle(tag uint64, multiple bool, answer lazyqueue.Answer) error {
-	known := ch.unacked.take(tag, multiple, func(d *delivery) {
-		if ch.tx != nil {
-			ch.tx.answers = append(ch.tx.answers, txAnswer{*d, answer})
-		} else {
-			ch.conn.answer(d.consumer, answer, d.ref)
+	known := ch.unacked.take(tag, multiple, func(run []delivery) {
+		if ch.tx == nil {
+			ch.conn.answer(run, answer)
+			return
+		}
+		for _, d := range run {
+			ch.tx.answers = append(ch.tx.answers, txAnswer{d, answer})
 		}
 	})
 	if !known {
@@ -28,7 +30,7 @@ func (ch *Channel) Settle(tag uint64, multiple bool, answer lazyqueue.Answer) er
 // yet, on a channel without transactions. It returns how many they were.
 func (ch *Channel) SettleRange(first, last uint64, answer lazyqueue.Answer) int {
 	before := ch.unacked.count
-	ch.unacked.takeRange(first, last, func(d *delivery) { ch.conn.answer(d.consumer, answer, d.ref) })
+	ch.unacked.takeRange(first, last, func(run []delivery) { ch.conn.answer(run, answer) })
 	return before - ch.unacked.count
 }
 
@@ -42,17 +44,22 @@ func (ch *Channel) Recover() {
 }
 
 func (ch *Channel) requeueAll(answer lazyqueue.Answer) {
-	ch.unacked.take(0, true, func(d *delivery) { ch.conn.answer(d.consumer, answer, d.ref) })
+	ch.unacked.take(0, true, func(run []delivery) { ch.conn.answer(run, answer) })
 	ch.conn.passAnswers()
 }
 
-// answer ends a consumer's hold on a message, by the next commit.
-func (c *Conn) answer(to *Consumer, answer lazyqueue.Answer, ref lazyqueue.Ref) {
-	c.beginAnswers(to, answer)
-	c.loop.refs = append(c.loop.refs, ref)
+// answer ends one consumer's hold on messages, by the next commit.
+func (c *Conn) answer(run []delivery, answer lazyqueue.Answer) {
+	c.beginAnswers(run[0].consumer, answer)
+	refs := c.loop.refs
+	for i := range run {
+		refs = append(refs, run[i].ref)
+	}
+	c.loop.refs = refs
 }
 
-func (c *Conn) answerRun(to *Consumer, answer lazyqueue.Answer, run []lazyqueue.Delivery) {
+// answerAtOnce is answer for deliveries that never wait for the client.
+func (c *Conn) answerAtOnce(to *Consumer, answer lazyqueue.Answer, run []lazyqueue.Delivery) {
 	c.beginAnswers(to, answer)
 	refs := c.loop.refs
 	for i := range run {

@@ -90,7 +90,7 @@ func (ch *Channel) Commit(done func(error)) {
 		later, tx.answers = tx.answers, nil
 	}
 	for _, a := range tx.answers {
-		c.answer(a.consumer, a.answer, a.ref)
+		c.answer([]delivery{a.delivery}, a.answer)
 	}
 	receipt := c.commit()
 	earlier := c.writes.all

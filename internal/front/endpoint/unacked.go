@@ -28,18 +28,26 @@ type unacked struct {
 	count   int
 }
 
-func (u *unacked) add(d delivery) {
-	if len(u.entries) == cap(u.entries) && u.count <= len(u.entries)/2 {
+// add takes in deliveries to one consumer, whose tags count up from first.
+func (u *unacked) add(to *Consumer, first uint64, run []lazyqueue.Delivery, deadline time.Duration) {
+	if len(u.entries)+len(run) > cap(u.entries) && u.count <= len(u.entries)/2 {
 		u.closeHoles()
 	}
-	u.entries = append(u.entries, d)
-	u.count++
-	d.consumer.unacked++
+	from := len(u.entries)
+	u.entries = slices.Grow(u.entries, len(run))[:from+len(run)]
+	for i := range run {
+		d := &u.entries[from+i]
+		d.tag, d.ref, d.consumer, d.deadline = first+uint64(i), run[i].Ref, to, deadline
+	}
+	u.count += len(run)
+	to.unacked += len(run)
 }
 
 func (u *unacked) closeHoles() {
-	u.entries = slices.DeleteFunc(u.entries, func(d delivery) bool { return d.consumer == nil })
-	u.first = 0
+	u.entries, u.first = slices.Delete(u.entries, 0, u.first), 0
+	if u.count < len(u.entries) { // not if the client answers in order
+		u.entries = slices.DeleteFunc(u.entries, func(d delivery) bool { return d.consumer == nil })
+	}
 }
 
 // find returns where a tag is or would be, and whether it is there and unanswered.
@@ -58,7 +66,7 @@ func (u *unacked) find(tag uint64) (int, bool) {
 
 // take removes the delivery with a tag, or with multiple all up to it, where
 // tag 0 means all. It returns false if the tag is unknown.
-func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
+func (u *unacked) take(tag uint64, multiple bool, each func(run []delivery)) bool {
 	from, to := u.first, len(u.entries)
 	if tag != 0 || !multiple {
 		i, ok := u.find(tag)
@@ -75,7 +83,7 @@ func (u *unacked) take(tag uint64, multiple bool, each func(*delivery)) bool {
 }
 
 // takeRange removes whatever deliveries there are with tags from first to last.
-func (u *unacked) takeRange(first, last uint64, each func(*delivery)) {
+func (u *unacked) takeRange(first, last uint64, each func(run []delivery)) {
 	from, _ := u.find(first)
 	to := from
 	for to < len(u.entries) && u.entries[to].tag <= last {
@@ -84,14 +92,24 @@ func (u *unacked) takeRange(first, last uint64, each func(*delivery)) {
 	u.takeEntries(from, to, each)
 }
 
-func (u *unacked) takeEntries(from, to int, each func(*delivery)) {
-	for i := from; i < to; i++ {
-		if d := &u.entries[i]; d.consumer != nil {
-			each(d)
-			d.consumer.unacked--
-			d.consumer = nil
-			u.count--
+// takeEntries calls each for every run of neighbours that have the same consumer.
+func (u *unacked) takeEntries(from, to int, each func(run []delivery)) {
+	for rest := u.entries[from:to]; len(rest) > 0; {
+		consumer, count := rest[0].consumer, 1
+		for count < len(rest) && rest[count].consumer == consumer {
+			count++
 		}
+		run := rest[:count]
+		rest = rest[count:]
+		if consumer == nil {
+			continue
+		}
+		each(run)
+		for i := range run {
+			run[i].consumer = nil
+		}
+		consumer.unacked -= count
+		u.count -= count
 	}
 	for u.first < len(u.entries) && u.entries[u.first].consumer == nil {
 		u.first++

@@ -163,7 +163,8 @@ func (w *wire) content() (properties amqp.Properties, body []byte) {
 	w.s.t.Helper()
 	f, _ := w.frame()
 	w.s.Equal(amqp.FrameHeader, f.Type)
-	header, err := amqp.ParseContentHeader(f.Payload)
+	var header amqp.ContentHeader
+	err := header.Parse(f.Payload)
 	w.s.NoError(err)
 	w.s.NoError(properties.Parse(header.Properties))
 	for uint64(len(body)) < header.BodySize {

@@ -183,6 +183,9 @@ func (c *Conn) frame() (amqp.Frame, error) {
 		if size > 0 || err != nil {
 			return f, err
 		}
+		if err := c.flush(); err != nil { // the broker may be waiting for these acks
+			return f, err
+		}
 		if filled := cap(c.unread) == len(c.unread); filled && c.unread != nil && len(c.in) < lastReadSize {
 			c.in = make([]byte, 2*len(c.in))
 		}

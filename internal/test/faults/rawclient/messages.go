@@ -162,7 +162,7 @@ func (c *Conn) Subscribe(queue string, prefetch uint16, acks bool) error {
 }
 
 // Consume takes count deliveries, checks their bodies, and passes their numbers
-// to each, which may be nil.
+// to each, which may be nil. The acks for one read of the socket leave in one write.
 func (c *Conn) Consume(count int, each func(number int)) error {
 	for left := count - 1; left >= 0; left-- {
 		tag, err := c.awaitDelivery()
@@ -179,12 +179,9 @@ func (c *Conn) Consume(count int, each func(number int)) error {
 		}
 		if c.acks && (left%AckEvery == 0 || size > frameMax) {
 			c.out = amqp.AppendAck(c.out, Channel, tag, true)
-			if err := c.flush(); err != nil {
-				return err
-			}
 		}
 	}
-	return nil
+	return c.flush()
 }
 
 // ConsumeInOrder is Consume for deliveries that must be numbered from first on.
@@ -224,7 +221,8 @@ func (c *Conn) readContent() (number, size int, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	header, err := amqp.ParseContentHeader(f.Payload)
+	var header amqp.ContentHeader
+	err = header.Parse(f.Payload)
 	size = int(header.BodySize)
 	for at := 0; at < size && err == nil; {
 		f, err = c.frame()
