@@ -13,7 +13,7 @@ const (
 	interleavedDepth = 1000
 	// leastInterleavedGain is over the baseline's rate.
 	leastInterleavedGain = 5
-	coldDrains           = 5
+	coldDrains           = 9
 )
 
 func (t *trial) interleaved() error {

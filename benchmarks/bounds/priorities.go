@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -20,14 +21,23 @@ const (
 func priorities(name string, count, size int) scenario {
 	return scenario{name: name, run: func(t *trial) error {
 		most := t.scaled(count)
-		small, err := t.drainPriorities("small", most/10, size)
-		if err != nil {
-			return err
+		// The short drain is the noisy one, so it is the median of three.
+		shorts := make([]time.Duration, 3)
+		for i := range shorts {
+			var err error
+			shorts[i], err = t.drainPriorities(fmt.Sprint("small-", i), most/10, size)
+			if err != nil {
+				return err
+			}
 		}
+		slices.Sort(shorts)
+		small := shorts[1]
 		large, err := t.drainPriorities("large", most, size)
 		if err != nil {
 			return err
 		}
+		t.noteTime(fmt.Sprintf("CPU for a cold drain of %s messages of %s B", formatCount(most/10), formatCount(size)), small)
+		t.noteTime("CPU for one of "+formatCount(most), large)
 		growth := large.Seconds() / small.Seconds()
 		t.add("CPU for ten times the messages", fmt.Sprintf("%.1f×", growth), fmt.Sprintf("≤ %d×", mostGrowth), growth <= mostGrowth)
 		t.note("Peak memory", formatBytes(t.takePeak()))
@@ -62,6 +72,5 @@ func (t *trial) drainPriorities(queue string, count, size int) (time.Duration, e
 	if err != nil {
 		return 0, err
 	}
-	t.noteTime(fmt.Sprintf("CPU for a cold drain of %s messages of %s B", formatCount(count), formatCount(size)), used[0])
 	return used[0], nil
 }
