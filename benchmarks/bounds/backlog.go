@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 )
 
@@ -61,6 +63,9 @@ func (t *trial) backlog(count int) error {
 	if err := t.drainBacklog(c, 1, count/2, filled); err != nil {
 		return err
 	}
+	if err := t.probeDuringSearch(); err != nil {
+		return err
+	}
 	c, err = t.dial()
 	if err != nil {
 		return err
@@ -87,19 +92,35 @@ func (t *trial) purge(c *rawclient.Conn) error {
 	return err
 }
 
-func (t *trial) pollAPI() error {
-	response, err := http.Get("http://guest:guest@" + t.httpAddr + "/api/queues")
-	if err != nil {
+// probeDuringSearch has the backlog searched for a text that no message has, over and over.
+func (t *trial) probeDuringSearch() error {
+	var cursor string
+	return t.probeDuring("during a search of the backlog", func() error {
+		header, err := t.get("/api/queues/%2F/" + backlogQueue + "/messages?search=no-such-order&max_ms=500&cursor=" + url.QueryEscape(cursor))
+		cursor = header.Get(mgmtapi.CursorHeader)
 		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the API answered %s", response.Status)
-	}
-	if _, err := io.Copy(io.Discard, response.Body); err != nil {
+	})
+}
+
+func (t *trial) pollAPI() error {
+	if _, err := t.get("/api/queues"); err != nil {
 		return err
 	}
 	return t.sleep(20 * time.Millisecond)
+}
+
+// get asks the API, and drops the body of its answer.
+func (t *trial) get(path string) (http.Header, error) {
+	response, err := http.Get("http://guest:guest@" + t.httpAddr + path)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the API answered %s", response.Status)
+	}
+	_, err = io.Copy(io.Discard, response.Body)
+	return response.Header, err
 }
 
 func (t *trial) transientBacklog() error {
