@@ -108,8 +108,8 @@ func (c Composite) symbols(v []string) Composite {
 	return c.Field(appendSymbols(c.Bytes, v))
 }
 
-// MaxSymbols is how many capabilities, outcomes or mechanisms one field may list.
-const MaxSymbols = 64
+// maxSymbols is how many capabilities, outcomes or mechanisms one field may list.
+const maxSymbols = 64
 
 // fields reads the fields of a described list by their types. The names are for its errors.
 type fields struct{ Reader }
@@ -210,7 +210,7 @@ func (f *fields) table(name string) Value {
 		f.wrong(name, v, "a map")
 		return Value{}
 	}
-	err := v.validate(MaxDepth)
+	err := v.validate()
 	if err != nil {
 		return f.fail(err)
 	}
@@ -225,8 +225,8 @@ func (f *fields) symbols(name string) []string {
 		return []string{string(one)}
 	}
 	elements := fields{v.Elements()}
-	if elements.Len() > MaxSymbols {
-		f.fail(Errorf(InvalidField, "field '%s' lists more than %d symbols", name, MaxSymbols))
+	if elements.Len() > maxSymbols {
+		f.fail(Errorf(InvalidField, "field '%s' lists more than %d symbols", name, maxSymbols))
 		return nil
 	}
 	var all []string

@@ -109,7 +109,7 @@ func TestMalformedFramesAreRefused(t *testing.T) {
 }
 
 func TestMessagePathAllocatesNothing(t *testing.T) {
-	buffer, tag := make([]byte, 0, 256), make([]byte, MaxDeliveryTag)
+	buffer, tag := make([]byte, 0, 256), make([]byte, maxDeliveryTag)
 	var f Frame
 	var transfer Transfer
 	var disposition Disposition

@@ -6,9 +6,10 @@ var (
 	errTruncated  = Errorf(DecodeError, "a value is longer than what holds it")
 	errFormatCode = Errorf(DecodeError, "a value has an unknown format code")
 	errDescriptor = Errorf(DecodeError, "a descriptor is neither a ulong nor a symbol")
-	errDepth      = Errorf(DecodeError, "values nest deeper than %d levels", MaxDepth)
+	errDepth      = Errorf(DecodeError, "values nest deeper than %d levels", maxDepth)
 	errCount      = Errorf(DecodeError, "the count of a list, map or array does not fit its size")
-	errEmpties    = Errorf(DecodeError, "an array has more than %d elements that take no bytes", MaxEmptyElements)
+	errEmpties    = Errorf(DecodeError, "an array has more than %d elements that take no bytes", maxEmptyElements)
+	errAllEmpties = Errorf(DecodeError, "the arrays in a value have too many elements that take no bytes: %d, and one for each byte of the value, at most", maxEmptyElements)
 	errOddMap     = Errorf(DecodeError, "a map has a key without a value")
 	errNoElements = Errorf(DecodeError, "a list, map or array was expected")
 )
@@ -112,7 +113,7 @@ func measureDescribed(b []byte) (int, *Error) {
 // skipDescriptors passes the descriptors that b begins with. It returns the format code that follows
 // them, and where the data of that code starts.
 func skipDescriptors(b []byte) (code byte, start int, err *Error) {
-	for range MaxDepth {
+	for range maxDepth {
 		if start == len(b) {
 			return 0, 0, errTruncated
 		}
@@ -184,10 +185,10 @@ func arrayElements(count uint32, b []byte) Reader {
 		}
 		code, b = inner, b[start:]
 	}
-	switch empty := code < codeUbyte; {
+	switch empty := takesNoBytes(code); {
 	case typeOfCode[code] == invalid:
 		return Reader{err: errFormatCode}
-	case empty && count > MaxEmptyElements:
+	case empty && count > maxEmptyElements:
 		return Reader{err: errEmpties}
 	case !empty && (uint64(count) > uint64(len(b)) || int32(count) < 0):
 		return Reader{err: errCount}
@@ -196,16 +197,29 @@ func arrayElements(count uint32, b []byte) Reader {
 }
 
 // Validate checks all that v holds, in time linear in its size. Whoever walks a value by recursion
-// validates it first, since only this enforces MaxDepth.
+// validates it first, since only this limits the depth and the total of elements that take no bytes.
 func (v Value) Validate() error {
-	err := v.validate(MaxDepth)
+	err := v.validate()
 	if err != nil {
 		return err
 	}
 	return nil
 }
 
-func (v Value) validate(depth int) *Error {
+func (v Value) validate() *Error {
+	// Three bytes make an array of 255 nulls. With a limit for each array alone, 128 KiB
+	// of those would have eleven million elements for every walk to visit.
+	check := validation{emptiesLeft: maxEmptyElements + v.Size()}
+	return check.walk(v, maxDepth)
+}
+
+// validation is one walk over a value.
+type validation struct {
+	// emptiesLeft is how many more elements that take no bytes its arrays may have.
+	emptiesLeft int
+}
+
+func (c *validation) walk(v Value, depth int) *Error {
 	t := v.Type()
 	switch {
 	case t < List:
@@ -214,11 +228,17 @@ func (v Value) validate(depth int) *Error {
 		return errDepth
 	case t == Described:
 		_, inner, _ := v.Described()
-		return inner.validate(depth - 1)
+		return c.walk(inner, depth-1)
 	}
 	elements := v.Elements()
+	if t == Array && takesNoBytes(elements.code) {
+		c.emptiesLeft -= elements.Len()
+		if c.emptiesLeft < 0 {
+			return errAllEmpties
+		}
+	}
 	for elements.More() {
-		err := elements.Next().validate(depth - 1)
+		err := c.walk(elements.Next(), depth-1)
 		if err != nil {
 			return err
 		}
@@ -228,3 +248,6 @@ func (v Value) validate(depth int) *Error {
 	}
 	return elements.err
 }
+
+// takesNoBytes tells whether a format code is all there is to its value, as for null and true.
+func takesNoBytes(code byte) bool { return code < codeUbyte }

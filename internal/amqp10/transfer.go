@@ -42,8 +42,8 @@ func (p *Flow) AppendFrame(b []byte, channel uint16) []byte {
 		Flag(p.Drain).Flag(p.Echo).Value(p.Properties).endFrame(len(b))
 }
 
-// MaxDeliveryTag is the most bytes that a delivery's tag may have.
-const MaxDeliveryTag = 32
+// maxDeliveryTag is the most bytes that a delivery's tag may have.
+const maxDeliveryTag = 32
 
 // Transfer carries a message, or a part of one. Only the first part needs an id and a tag.
 type Transfer struct {
@@ -77,14 +77,14 @@ func (p *Transfer) Decode(list Value) error {
 		f.Next() // resume
 		p.Aborted = f.flag("aborted")
 	}
-	if len(p.DeliveryTag) > MaxDeliveryTag {
-		f.fail(Errorf(InvalidField, "a delivery-tag has %d bytes, and may have at most %d", len(p.DeliveryTag), MaxDeliveryTag))
+	if len(p.DeliveryTag) > maxDeliveryTag {
+		f.fail(Errorf(InvalidField, "a delivery-tag has %d bytes, and may have at most %d", len(p.DeliveryTag), maxDeliveryTag))
 	}
 	return f.Err()
 }
 
 // MaxTransferOverhead is the most that Transfer.AppendFrame appends.
-const MaxTransferOverhead = FrameHeaderSize + 6 + 5 + 5 + 2 + MaxDeliveryTag + 5 + 2
+const MaxTransferOverhead = FrameHeaderSize + 6 + 5 + 5 + 2 + maxDeliveryTag + 5 + 2
 
 // AppendFrame appends the frame without a payload. The caller appends that and calls EndFrame.
 // The frame's last byte so far is that of More, which SetMore can change.

@@ -9,10 +9,11 @@ package amqp10
 
 // The limits on what is read. A list, map or array also cannot count more elements than it has bytes.
 const (
-	// MaxDepth is how deep lists, maps, arrays and described values may nest.
-	MaxDepth = 32
-	// MaxEmptyElements is how many elements an array may have if they take no bytes, as nulls do.
-	MaxEmptyElements = 255
+	// maxDepth is how deep lists, maps, arrays and described values may nest.
+	maxDepth = 32
+	// maxEmptyElements is how many elements an array may have if they take no bytes, as nulls do.
+	// All the arrays in a value together may have as many, and one more for each byte of the value.
+	maxEmptyElements = 255
 )
 
 // Type is a type of AMQP 1.0, whichever of its encodings was used.

@@ -80,7 +80,7 @@ func nested(depth int) []byte {
 }
 
 func TestMalformedValuesAreRefused(t *testing.T) {
-	require.NoError(t, ValueOf(nested(MaxDepth)).Validate())
+	require.NoError(t, ValueOf(nested(maxDepth)).Validate())
 	for text, want := range map[string]*Error{
 		"70 0000":                 errTruncated,
 		"b0 ffffffff 00":          errTruncated,
@@ -93,8 +93,8 @@ func TestMalformedValuesAreRefused(t *testing.T) {
 		"c1 02 01 40":             errOddMap,
 		"f0 00000005 7fffffff 40": errEmpties,
 
-		hex.EncodeToString(nested(MaxDepth + 1)):      errDepth,
-		strings.Repeat("00 53 01", MaxDepth+1) + "40": errDepth,
+		hex.EncodeToString(nested(maxDepth + 1)):      errDepth,
+		strings.Repeat("00 53 01", maxDepth+1) + "40": errDepth,
 	} {
 		r := NewReader(unhex(t, text))
 		err := r.Next().Validate()
@@ -103,6 +103,22 @@ func TestMalformedValuesAreRefused(t *testing.T) {
 		}
 		assert.Equal(t, want, err, text)
 	}
+}
+
+func TestElementsWithoutBytesCannotOutnumberTheInput(t *testing.T) {
+	arraysOfNulls := func(count int) Value {
+		b, start := BeginList(nil)
+		return ValueOf(EndElements(append(b, bytes.Repeat(unhex(t, "e0 02 ff 40"), count)...), start, count))
+	}
+	require.NoError(t, arraysOfNulls(1).Validate())
+	for _, count := range []int{2, 32 << 10} {
+		assert.Equal(t, errAllEmpties, arraysOfNulls(count).Validate(), count)
+	}
+	assert.Equal(t, errAllEmpties, ValueOf(unhex(t, "e0 08 02 e0 02ff41 02ff41")).Validate(), "in an array of arrays")
+
+	b, start := BeginList(nil)
+	b = append(AppendBinary(b, make([]byte, 255)), unhex(t, "e0 02 ff 40 e0 02 ff 40")...)
+	assert.NoError(t, ValueOf(EndElements(b, start, 3)).Validate(), "a larger value may have more")
 }
 
 // readAll calls every accessor, on v and all that it holds.

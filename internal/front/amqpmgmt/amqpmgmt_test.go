@@ -166,8 +166,8 @@ func FuzzServe(f *testing.F) {
 func TestArgumentsDoNotOutgrowTheirRequest(t *testing.T) {
 	t.Parallel()
 	c, _ := connect(t)
-	// The elements of this array take no bytes, and nine each in 0-9-1.
-	const zeros = "\xe0\x02\xff\x44"
+	// The elements of this list take one byte, and nine each in 0-9-1.
+	zeros := "\xc0\xc9\xc8" + strings.Repeat("\x44", 200)
 	args, start := amqp10.BeginMap(nil)
 	for i := range 100 {
 		args = append(amqp10.AppendString(args, strconv.Itoa(i)), zeros...)

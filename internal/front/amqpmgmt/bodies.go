@@ -68,7 +68,7 @@ func arguments(into *topology.Arguments) func(amqp10.Value) error {
 				return badRequest("AMQP 0-9-1 cannot hold the value of %.40q", f.Name)
 			}
 			f.Value = value
-			// An array can take hundreds of times the room that it had in the request.
+			// A list of zeros takes nine times the room that it had in the request.
 			size += len(amqp.Table{f}.AppendRaw(nil))
 			if size > maxRequestSize {
 				return badRequest("in the encoding of AMQP 0-9-1 they may have %d bytes at most", maxRequestSize)
