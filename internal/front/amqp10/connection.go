@@ -47,6 +47,8 @@ type connection struct {
 	mechanism string
 	// maxOutgoingFrame is the largest frame that both sides allow.
 	maxOutgoingFrame int
+	// backlogBytes is the size of what waits for the windows of all its sessions.
+	backlogBytes int
 	// isAlarmed is what followAlarm has last seen.
 	isAlarmed bool
 

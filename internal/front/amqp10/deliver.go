@@ -16,7 +16,7 @@ func deliveryID(tag uint64) uint32 { return uint32(tag - 1) }
 // in no queue, so one that the link cannot take is dropped.
 func (l *outgoingLink) Receive(d *lazyqueue.Delivery) {
 	run := []lazyqueue.Delivery{*d}
-	if l.credit == 0 || l.session.backlog.isFull() {
+	if l.credit == 0 || l.session.dropsReplies() {
 		l.Refuse(run)
 	} else {
 		l.ReceiveRun(run)

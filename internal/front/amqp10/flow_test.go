@@ -177,6 +177,36 @@ func TestTheWindowHoldsBackFramesAndWhatFollowsThem(t *testing.T) {
 	r.Equal([]any{uint32(9), uint32(0), true}, []any{flow.DeliveryCount.Value, flow.LinkCredit.Value, flow.Drain})
 }
 
+func TestShutWindowsTogetherHoldBackTheWholeConnection(t *testing.T) {
+	t.Parallel()
+	const sessions, share = 8, (64 << 20) / 8
+	r := start(t)
+	for channel := uint16(1); channel <= sessions; channel++ {
+		r.old.Bind(r.old.DurableQueue(strconv.Itoa(int(channel)), nil), "", "amq.fanout")
+	}
+	r.old.Send("amq.fanout", "", strings.Repeat("x", share+wire.MinMaxFrameSize))
+	r.attach(receiver(0, "/queues/q"))
+	r.flow(credit(0, 0, 9))
+	for channel := uint16(1); channel <= sessions; channel++ {
+		oneFrame := credit(0, 0, 1)
+		oneFrame.IncomingWindow = 1
+		frames := new(wire.Begin).AppendFrame(nil, channel)
+		frames = receiver(0, "/queues/"+strconv.Itoa(int(channel))).AppendFrame(frames, channel)
+		r.write(oneFrame.AppendFrame(frames, channel))
+		r.expect(wire.DescriptorBegin)
+		r.expect(wire.DescriptorAttach)
+		r.expect(wire.DescriptorTransfer)
+	}
+	r.received = 0 // none of those was for the first session
+	r.old.Send("", "q", "waits")
+	r.expectNothing()
+	r.Equal(1, r.old.Depth("q"))
+
+	r.write(new(wire.End).AppendFrame(nil, 1))
+	r.expect(wire.DescriptorEnd)
+	r.expectMessages("waits")
+}
+
 func TestOneDispositionSettlesAcrossLinks(t *testing.T) {
 	t.Parallel()
 	r := start(t)

@@ -126,12 +126,12 @@ func (l *outgoingLink) handleFlow(flow *wire.Flow) {
 }
 
 // passCredit tells the queue how many more messages the link can take. That is none while the
-// session's window is shut, so the backlog holds no more than was on its way by then.
+// session is held back, so its backlog holds no more than was on its way by then.
 func (l *outgoingLink) passCredit() {
-	if l.session.backlog.isEmpty() {
-		l.SetCredit(int(l.credit))
-	} else {
+	if l.session.isHeldBack() {
 		l.SetCredit(0)
+	} else {
+		l.SetCredit(int(l.credit))
 	}
 }
 
@@ -139,8 +139,8 @@ func (l *outgoingLink) passCredit() {
 func (l *outgoingLink) endDrain() {
 	switch {
 	case !l.drain || l.isEnding:
-	case l.credit > 0 && !l.session.backlog.isEmpty():
-		// The queue may have more. The session starts the drain again when its window has opened.
+	case l.credit > 0 && l.session.isHeldBack():
+		// The queue may have more. The session starts the drain again when it resumes.
 	default:
 		l.WithdrawCredit()
 		l.deliveryCount, l.credit = l.deliveryCount+l.credit, 0

@@ -218,8 +218,8 @@ func (s *session) sendEnd(err error) {
 // silence comes when the endpoint has closed the session, or is about to.
 func (s *session) silence() {
 	s.ended = true
-	s.backlog.discard()
 	s.links, s.recent, s.outgoing = nil, nil, nil
+	s.discardBacklog()
 }
 
 func (s *session) remove() {

@@ -10,6 +10,9 @@ import (
 const (
 	// maxBacklogForReplies is the size of backlog at which direct replies are dropped.
 	maxBacklogForReplies = 8 << 20
+	// maxConnectionBacklog is the size of all a connection's backlogs at which none of its sessions takes
+	// more messages. Without it, a client could hold a backlog on each of its thousands of sessions.
+	maxConnectionBacklog = 64 << 20
 	// framingStep is about the most of a message that is framed at a time.
 	framingStep = 256 << 10
 )
@@ -78,13 +81,40 @@ type backlog struct {
 
 func (b *backlog) isEmpty() bool { return len(b.messages) == 0 }
 
-func (b *backlog) isFull() bool { return b.bytes >= maxBacklogForReplies }
+func (c *connection) isBacklogFull() bool { return c.backlogBytes >= maxConnectionBacklog }
 
-func (b *backlog) discard() {
-	for _, m := range b.messages {
+// isHeldBack tells whether the session's links must leave their messages in the queues.
+func (s *session) isHeldBack() bool { return !s.backlog.isEmpty() || s.conn.isBacklogFull() }
+
+func (s *session) dropsReplies() bool {
+	return s.backlog.bytes >= maxBacklogForReplies || s.conn.isBacklogFull()
+}
+
+// countBacklog adds to the size of the backlog. If that takes the connection over its
+// limit, or back under it, all its sessions stop or go on.
+func (s *session) countBacklog(bytes int) {
+	c := s.conn
+	wasFull := c.isBacklogFull()
+	s.backlog.bytes += bytes
+	c.backlogBytes += bytes
+	if c.isBacklogFull() == wasFull || c.state != running {
+		return
+	}
+	for _, other := range c.sessions {
+		if other.isHeldBack() {
+			other.passCredit()
+		} else {
+			other.resume()
+		}
+	}
+}
+
+func (s *session) discardBacklog() {
+	for _, m := range s.backlog.messages {
 		m.Close()
 	}
-	*b = backlog{}
+	s.countBacklog(-s.backlog.bytes)
+	s.backlog = backlog{}
 }
 
 // send sends a message as far as the window allows, and keeps the rest.
@@ -95,7 +125,8 @@ func (s *session) send(m *outgoingMessage) {
 		return
 	}
 	m.retain()
-	b.messages, b.bytes = append(b.messages, m), b.bytes+m.parts.size()
+	b.messages = append(b.messages, m)
+	s.countBacklog(m.parts.size())
 	if wasEmpty {
 		s.passCredit()
 	}
@@ -147,7 +178,7 @@ func (s *session) sendBacklog() {
 		m := b.messages[0]
 		before := m.parts.size()
 		isSent := s.sendFrames(m)
-		b.bytes -= before - m.parts.size()
+		s.countBacklog(m.parts.size() - before)
 		if !isSent {
 			return
 		}
@@ -159,6 +190,11 @@ func (s *session) sendBacklog() {
 	for _, send := range then {
 		send()
 	}
+	s.resume()
+}
+
+// resume takes up what the session's links have put off for a backlog.
+func (s *session) resume() {
 	s.passCredit()
 	for _, l := range s.outgoing {
 		l.sendReplies()
