@@ -173,10 +173,15 @@ func (p *Properties) appendAsField(dst []byte, prop Property) []byte {
 	case PropContentType, PropContentEncoding:
 		return amqp10.AppendSymbol(dst, text)
 	case PropReplyTo:
-		return amqp10.AppendString(dst, queueAddress+EscapeSegment(string(text)))
+		return amqp10.AppendString(dst, QueueAddress(string(text)))
 	}
 	return amqp10.AppendString(dst, text)
 }
+
+const queueAddressPrefix = "/queues/"
+
+// QueueAddress returns the address by which AMQP 1.0 knows a queue.
+func QueueAddress(name string) string { return queueAddressPrefix + EscapeSegment(name) }
 
 // EscapeSegment percent-encodes a name for an address of AMQP 1.0: all of it but letters, digits and "-._~".
 func EscapeSegment(name string) string {

@@ -237,7 +237,7 @@ func appendDataHead(dst []byte, size int) []byte {
 	return amqp10.AppendBinaryHead(amqp10.AppendDescriptor(dst, amqp10.DescriptorData), size)
 }
 
-// cutOneData returns the contents of b if that is what appendDataHead makes, and its contents.
+// cutOneData returns the contents of b, if b is one data section with the head that appendDataHead makes.
 func cutOneData(b []byte) (body []byte, ok bool) {
 	const narrow, wide = 5, 8
 	size := len(b) - narrow

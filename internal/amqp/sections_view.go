@@ -29,8 +29,6 @@ var propertyOfField = [FieldCount]Property{
 // inHeaderSection are the properties that a message of AMQP 1.0 has outside its bare message.
 const inHeaderSection = 0x8000>>PropDeliveryMode | 0x8000>>PropPriority | 0x8000>>PropExpiration
 
-const queueAddress = "/queues/"
-
 func isShortText(v amqp10.Value) bool {
 	text, ok := v.Bytes()
 	return ok && len(text) <= MaxShortString
@@ -113,7 +111,7 @@ func (p *Properties) read(prop Property) {
 
 // queueOf returns the queue that an address names, and any other address as it is.
 func queueOf(address []byte) []byte {
-	escaped, isQueue := bytes.CutPrefix(address, []byte(queueAddress))
+	escaped, isQueue := bytes.CutPrefix(address, []byte(queueAddressPrefix))
 	if !isQueue || !bytes.ContainsRune(escaped, '%') {
 		return escaped
 	}

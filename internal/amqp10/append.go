@@ -125,27 +125,6 @@ func AppendDescriptorName(b []byte, name string) []byte {
 	return AppendSymbol(append(b, codeDescribed), name)
 }
 
-// appendSymbols appends an array of symbols.
-func appendSymbols(b []byte, symbols []string) []byte {
-	code := byte(codeSymbol8)
-	for _, s := range symbols {
-		if len(s) > math.MaxUint8 {
-			code = codeSymbol32
-		}
-	}
-	start := len(b)
-	b = append(b, codeArray8, 0, 0, code)
-	for _, s := range symbols {
-		if code == codeSymbol8 {
-			b = append(b, byte(len(s)))
-		} else {
-			b = binary.BigEndian.AppendUint32(b, uint32(len(s)))
-		}
-		b = append(b, s...)
-	}
-	return EndElements(b, start, len(symbols))
-}
-
 // BeginList starts a list. The caller appends its elements, and passes start to EndElements.
 func BeginList(b []byte) (out []byte, start int) { return append(b, codeList8, 0, 0), len(b) }
 

@@ -1,6 +1,9 @@
 package amqp10
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // AppendStrings appends an array of strings.
 func AppendStrings[T Text](b []byte, texts []T) []byte {
@@ -22,4 +25,25 @@ func AppendMaps(b []byte, maps []Value) []byte {
 		b = append(binary.BigEndian.AppendUint32(b, uint32(entries.Len())), entries.Rest()...)
 	}
 	return EndElements(b, start, len(maps))
+}
+
+// appendSymbols appends an array of symbols.
+func appendSymbols(b []byte, symbols []string) []byte {
+	code := byte(codeSymbol8)
+	for _, s := range symbols {
+		if len(s) > math.MaxUint8 {
+			code = codeSymbol32
+		}
+	}
+	start := len(b)
+	b = append(b, codeArray8, 0, 0, code)
+	for _, s := range symbols {
+		if code == codeSymbol8 {
+			b = append(b, byte(len(s)))
+		} else {
+			b = binary.BigEndian.AppendUint32(b, uint32(len(s)))
+		}
+		b = append(b, s...)
+	}
+	return EndElements(b, start, len(symbols))
 }

@@ -42,6 +42,15 @@ func (p *Open) AppendFrame(b []byte) []byte {
 		Null().Null().symbols(p.OfferedCapabilities).symbols(p.DesiredCapabilities).Value(p.Properties).endFrame(len(b))
 }
 
+// TextProperties returns the properties of an Open, given names and their values in turn.
+func TextProperties(pairs ...string) Value {
+	b, start := BeginMap(nil)
+	for i := 0; i < len(pairs); i += 2 {
+		b = AppendString(AppendSymbol(b, pairs[i]), pairs[i+1])
+	}
+	return ValueOf(EndElements(b, start, len(pairs)))
+}
+
 // Close ends a connection.
 type Close struct{ Error *Error }
 

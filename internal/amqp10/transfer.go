@@ -42,6 +42,10 @@ func (p *Flow) AppendFrame(b []byte, channel uint16) []byte {
 		Flag(p.Drain).Flag(p.Echo).Value(p.Properties).endFrame(len(b))
 }
 
+// Remaining returns what is left of a window or a credit that the peer gave when it had seen so
+// many frames or messages, now that so many have been sent. Those two counts wrap around.
+func Remaining(given, seen, sent uint32) uint32 { return given - min(given, sent-seen) }
+
 // maxDeliveryTag is the most bytes that a delivery's tag may have.
 const maxDeliveryTag = 32
 

@@ -21,8 +21,8 @@ import (
 	"github.com/stowmq/stowmq/internal/version"
 )
 
-// MaxFrame is the largest frame that the client takes or sends, and RabbitMQ's default.
-const MaxFrame = 128 << 10
+// maxFrame is the largest frame that the client takes or sends, and RabbitMQ's default.
+const maxFrame = 128 << 10
 
 // Config says how to log in, and what to attach.
 type Config struct {
@@ -99,14 +99,9 @@ func (h handshake) login(cfg *Config) error {
 }
 
 func (h handshake) open(cfg *Config, l *Link) error {
-	properties, start := amqp10.BeginMap(nil)
-	entries := [][2]string{{"connection_name", cfg.Name}, {"product", version.Product}, {"version", version.Version}}
-	for _, entry := range entries {
-		properties = amqp10.AppendString(amqp10.AppendSymbol(properties, entry[0]), entry[1])
-	}
 	open := amqp10.Open{
-		ContainerID: cfg.Name, Hostname: cfg.Hostname, MaxFrameSize: MaxFrame, IdleTimeout: uint32(cfg.IdleTimeout.Milliseconds()),
-		Properties: amqp10.ValueOf(amqp10.EndElements(properties, start, 2*len(entries))),
+		ContainerID: cfg.Name, Hostname: cfg.Hostname, MaxFrameSize: maxFrame, IdleTimeout: uint32(cfg.IdleTimeout.Milliseconds()),
+		Properties: amqp10.TextProperties("connection_name", cfg.Name, "product", version.Product, "version", version.Version),
 	}
 	if err := h.call(open.AppendFrame(nil), amqp10.DescriptorOpen, open.Decode); err != nil {
 		return err
@@ -114,7 +109,7 @@ func (h handshake) open(cfg *Config, l *Link) error {
 	if open.MaxFrameSize < amqp10.MinMaxFrameSize {
 		return fmt.Errorf("the server's frame size of %d is below the protocol's minimum", open.MaxFrameSize)
 	}
-	l.frameMax, l.ServerProperties = int(min(open.MaxFrameSize, MaxFrame)), open.Properties
+	l.frameMax, l.ServerProperties = int(min(open.MaxFrameSize, maxFrame)), open.Properties
 	if open.IdleTimeout > 0 {
 		l.Heartbeat = max(time.Duration(open.IdleTimeout)*time.Millisecond/2, minHeartbeat)
 	}
@@ -189,7 +184,7 @@ func (h handshake) next() (*amqp10.Frame, error) {
 		return nil, err
 	}
 	f := new(amqp10.Frame)
-	if size, err := f.Parse(frame, MaxFrame); err != nil || size > 0 {
+	if size, err := f.Parse(frame, maxFrame); err != nil || size > 0 {
 		return f, err
 	}
 	size := int(binary.BigEndian.Uint32(frame))
@@ -197,6 +192,6 @@ func (h handshake) next() (*amqp10.Frame, error) {
 	if _, err := io.ReadFull(h.socket, frame[amqp10.FrameHeaderSize:]); err != nil {
 		return nil, err
 	}
-	_, err := f.Parse(frame, MaxFrame)
+	_, err := f.Parse(frame, maxFrame)
 	return f, err
 }

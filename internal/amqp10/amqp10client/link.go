@@ -161,7 +161,7 @@ func (l *Link) Read(in []byte, h Handler) (rest []byte, err error) {
 // ReadFrame takes one frame, and returns its size, or 0 if in does not hold all of it.
 func (l *Link) ReadFrame(in []byte, h Handler) (size int, err error) {
 	var f amqp10.Frame
-	size, err = f.Parse(in, MaxFrame)
+	size, err = f.Parse(in, maxFrame)
 	switch {
 	case size == 0, f.Kind == 0:
 	case l.isClosing && f.Kind == amqp10.DescriptorEnd:
@@ -229,7 +229,7 @@ func (l *Link) flow(f *amqp10.Frame) error {
 	if err := flow.Decode(f.Fields); err != nil {
 		return err
 	}
-	l.window = remaining(flow.NextIncomingID.Or(0), flow.IncomingWindow, l.framesOut)
+	l.window = amqp10.Remaining(flow.IncomingWindow, flow.NextIncomingID.Or(0), l.framesOut)
 	sent := 0
 	for ; l.window > 0 && sent < len(l.held); l.window, l.framesOut = l.window-1, l.framesOut+1 {
 		sent += int(binary.BigEndian.Uint32(l.held[sent:]))
@@ -240,7 +240,7 @@ func (l *Link) flow(f *amqp10.Frame) error {
 	}
 	isDrained := l.role == amqp10.Sender && flow.Drain
 	if l.role == amqp10.Sender && flow.LinkCredit.Set {
-		l.credit = remaining(flow.DeliveryCount.Or(0), flow.LinkCredit.Value, l.deliveryCount)
+		l.credit = amqp10.Remaining(flow.LinkCredit.Value, flow.DeliveryCount.Or(0), l.deliveryCount)
 	}
 	if isDrained {
 		l.deliveryCount, l.credit = l.deliveryCount+l.credit, 0
@@ -250,9 +250,6 @@ func (l *Link) flow(f *amqp10.Frame) error {
 	}
 	return nil
 }
-
-// remaining returns what is left of an allowance that was given when the count was seen. Counts wrap around.
-func remaining(seen, allowance, count uint32) uint32 { return allowance - min(allowance, count-seen) }
 
 // ending returns the error for a frame that has no place in a working link.
 func ending(f *amqp10.Frame) error {

@@ -19,8 +19,6 @@ type address struct {
 	keyIsSubject bool
 }
 
-func queueAddress(name string) string { return "/queues/" + amqp.EscapeSegment(name) }
-
 // parseAddress reads an address of either version.
 func parseAddress(text string) (address, bool) {
 	path, isPath := strings.CutPrefix(text, "/")

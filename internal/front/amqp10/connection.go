@@ -247,7 +247,7 @@ func (c *connection) handleClose() {
 
 func (c *connection) dropSessions() {
 	for _, s := range c.sessions {
-		s.silence()
+		s.markEnded()
 	}
 	c.sessions, c.recent = nil, nil
 }

@@ -125,23 +125,19 @@ func (c *connection) idleTimeout() time.Duration { return c.port.Options.Heartbe
 
 func (c *connection) sendOpen() {
 	options := c.port.Options
-	pairs := []string{
+	properties := wire.TextProperties(
 		"cluster_name", options.ClusterName(),
-		"information", version.Product + " " + version.Version,
+		"information", version.Product+" "+version.Version,
 		"node", options.NodeName,
-		"platform", "Go " + strings.TrimPrefix(runtime.Version(), "go"),
+		"platform", "Go "+strings.TrimPrefix(runtime.Version(), "go"),
 		"product", version.Product,
 		"version", version.RabbitMQ,
-	}
-	properties, start := wire.BeginMap(nil)
-	for i := 0; i < len(pairs); i += 2 {
-		properties = wire.AppendString(wire.AppendSymbol(properties, pairs[i]), pairs[i+1])
-	}
+	)
 	open := wire.Open{
 		ContainerID: options.NodeName, MaxFrameSize: uint32(c.port.FrameMax), ChannelMax: uint16(max(c.port.ChannelMax, 1) - 1),
 		IdleTimeout:         uint32(c.idleTimeout().Milliseconds()),
 		OfferedCapabilities: []string{"LINK_PAIR_V1_0", "ANONYMOUS-RELAY"},
-		Properties:          wire.ValueOf(wire.EndElements(properties, start, len(pairs))),
+		Properties:          properties,
 	}
 	out := c.socket.Out()
 	*out = open.AppendFrame(*out)

@@ -5,11 +5,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/stowmq/stowmq/confirm"
 	"github.com/stowmq/stowmq/internal/amqp"
 	wire "github.com/stowmq/stowmq/internal/amqp10"
 	"github.com/stowmq/stowmq/internal/front/endpoint"
-	"github.com/stowmq/stowmq/internal/model/message"
 )
 
 // maxLinkName is the most bytes of a link's name.
@@ -168,9 +166,3 @@ func (l *linkEnd) Fail(reason *amqp.Error) { l.fail(reason) }
 func (l *linkEnd) ConsumerCancelled(string) {
 	l.fail(wire.Errorf(wire.ResourceDeleted, "the queue of '%s' has been deleted, or may no longer be read", l.address))
 }
-
-// Confirm implements endpoint.ChannelProtocol, for a link on which the client does not publish.
-func (*outgoingLink) Confirm(confirm.Confirm) {}
-
-// Return is like Confirm.
-func (*outgoingLink) Return(uint64, *message.Message) {}

@@ -92,7 +92,7 @@ func (l *linkEnd) prepare(n *node, terminus *wire.Terminus, work func() error, d
 			l.OnClosed(func() { _, _ = n.client.DeleteQueue(n.queue, false, false) })
 		}
 		if n.isDynamic {
-			terminus.Address, terminus.ExpiryPolicy, terminus.Timeout = queueAddress(n.queue), "link-detach", 0
+			terminus.Address, terminus.ExpiryPolicy, terminus.Timeout = amqp.QueueAddress(n.queue), "link-detach", 0
 		}
 		l.address = terminus.Address
 		done(err)

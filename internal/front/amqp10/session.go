@@ -155,7 +155,7 @@ func (s *session) handleFlow(f *wire.Frame) error {
 		return err
 	}
 	s.remoteOutgoingWindow = flow.OutgoingWindow
-	s.remoteIncomingWindow = remaining(flow.IncomingWindow, flow.NextIncomingID.Value, s.nextOutgoingID)
+	s.remoteIncomingWindow = wire.Remaining(flow.IncomingWindow, flow.NextIncomingID.Value, s.nextOutgoingID)
 	s.sendBacklog()
 	if !flow.Handle.Set {
 		if flow.Echo {
@@ -169,10 +169,6 @@ func (s *session) handleFlow(f *wire.Frame) error {
 	}
 	return err
 }
-
-// remaining returns what is left of a window or a credit that the client gave when it had
-// seen so many, now that so many have been sent. Those two counts wrap around.
-func remaining(given, seen, sent uint32) uint32 { return given - min(given, sent-seen) }
 
 // sendFlow adds the session's state to that of a link, if there is one, and renews the window unless it is to be shut.
 func (s *session) sendFlow(flow wire.Flow) {
@@ -209,14 +205,14 @@ func (s *session) fail(err error) {
 
 func (s *session) sendEnd(err error) {
 	if !s.ended {
-		s.silence()
+		s.markEnded()
 		out := s.conn.socket.Out()
 		*out = (&wire.End{Error: s.conn.explain(err)}).AppendFrame(*out, s.channel)
 	}
 }
 
-// silence comes when the endpoint has closed the session, or is about to.
-func (s *session) silence() {
+// markEnded has the session send nothing more, and drops its links. The endpoint has closed it, or is about to.
+func (s *session) markEnded() {
 	s.ended = true
 	s.links, s.recent, s.outgoing = nil, nil, nil
 	s.discardBacklog()

@@ -155,9 +155,7 @@ func (ch *Channel) Abort() {
 // while anything is unanswered. It is done when the exclusive queues are gone, and
 // fails unless all that the connection has published and acked is durable.
 func (c *Conn) Close(done func(error)) bool {
-	c.commit()
-	c.sendConfirms() // what is left waits for the disk, whose wake ends the stall
-	if c.StallUnlessIdle() {
+	if c.stallUntilAnswered() {
 		return false
 	}
 	finish := c.close()

@@ -28,7 +28,7 @@ type Conn struct {
 	busy    int
 	flow    flow
 	writes  writes
-	counted share
+	counted traffic // what Usage includes so far
 
 	// eviction is why the connection closes once its publishes are answered.
 	eviction *amqp.Error

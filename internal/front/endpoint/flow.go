@@ -78,6 +78,13 @@ func (c *Conn) StallUnlessIdle() bool {
 	return true
 }
 
+// stallUntilAnswered is StallUnlessIdle that also counts what this read has published.
+func (c *Conn) stallUntilAnswered() bool {
+	c.commit()
+	c.sendConfirms() // what is left waits for the disk, whose wake ends the stall
+	return c.StallUnlessIdle()
+}
+
 func (c *Conn) stallIfLogIsBehind() {
 	if c.flow.stall != NotStalled {
 		return

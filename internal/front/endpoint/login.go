@@ -50,9 +50,7 @@ func (c *Conn) Login(user *auth.Principal, vhost string, done func(error)) {
 // came before has been answered, and then returns false. Once it has returned true, the
 // protocol lets what comes after it wait with StallUnlessIdle, until done. The error is not for the client.
 func (c *Conn) Renew(token string, done func(error)) bool {
-	c.commit()
-	c.sendConfirms() // what is left waits for the disk, whose wake ends the stall
-	if c.StallUnlessIdle() {
+	if c.stallUntilAnswered() {
 		return false
 	}
 	client := c.client

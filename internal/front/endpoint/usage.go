@@ -57,12 +57,12 @@ func moveCount(total *atomic.Uint64, n *uint64) {
 	}
 }
 
-// share is how much of a connection's traffic Usage has had.
-type share struct{ bytesIn, bytesOut uint64 }
+// traffic is the bytes that a connection has read and written.
+type traffic struct{ bytesIn, bytesOut uint64 }
 
 // countBytes brings Usage up to date with the connection, so that no read or write has to.
 func (c *Conn) countBytes() {
-	now := share{c.socket.BytesIn(), c.socket.BytesOut()}
+	now := traffic{c.socket.BytesIn(), c.socket.BytesOut()}
 	c.server.Usage.BytesIn.Add(now.bytesIn - c.counted.bytesIn)
 	c.server.Usage.BytesOut.Add(now.bytesOut - c.counted.bytesOut)
 	c.counted = now
