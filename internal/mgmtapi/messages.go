@@ -1,13 +1,5 @@
 package mgmtapi
 
-import (
-	"fmt"
-	"strings"
-	"time"
-
-	"github.com/stowmq/stowmq/internal/model/retention"
-)
-
 // The headers of a browse's answer.
 const (
 	// ScannedHeader is how many messages the search has looked at, with those of the requests before it.
@@ -15,6 +7,9 @@ const (
 	// CursorHeader is there if the search has not come to its end. It is the cursor of the next request.
 	CursorHeader = "X-Cursor"
 )
+
+// MessageCountHeader tells an operator how many ready messages a purge or a deletion of a queue has discarded.
+const MessageCountHeader = "X-Message-Count"
 
 // Removal is the answer to a dry run of removing or moving one message.
 type Removal struct {
@@ -66,20 +61,4 @@ type Replay struct {
 	// Error and Reason are as in any refusal, and say why the replay has stopped.
 	Error  string `json:"error,omitempty"`
 	Reason string `json:"reason,omitempty"`
-}
-
-// ParseWhen reads a time, or an age that counts back from now. A time without a zone has that of now.
-func ParseWhen(text string, now time.Time) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return t, nil
-		}
-	}
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
-		return now.Add(-age), nil
-	}
-	if age, err := retention.ParseAge(strings.Replace(text, "d", "D", 1)); err == nil {
-		return now.Add(-age), nil
-	}
-	return time.Time{}, fmt.Errorf("must be a time such as 2026-03-01T12:00:00Z, or how long ago, such as 90m or 7D, and not %q", text)
 }

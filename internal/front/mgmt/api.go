@@ -12,14 +12,12 @@
 package mgmt
 
 import (
-	"context"
 	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/stowmq/stowmq/internal/alarm"
@@ -33,14 +31,6 @@ import (
 	"github.com/stowmq/stowmq/internal/front/webui"
 	"github.com/stowmq/stowmq/internal/linking"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
-)
-
-const (
-	// maxCostly is how many requests of one pool may be at work whose time or
-	// memory grows with the broker's contents.
-	maxCostly = 4
-	// maxTurnWait is how long a further one waits for its turn.
-	maxTurnWait = 30 * time.Second
 )
 
 // Options are the parts of a broker that the API shows and drives.
@@ -72,7 +62,7 @@ type API struct {
 
 	// Each kind of caller has its own pools, so that users cannot lock out an
 	// operator, nor scrapers, who need no login, lock out users.
-	userTurns, operatorTurns, scraperTurns pools
+	userSlots, operatorSlots, scraperSlots pools
 
 	loginBaseline loginBaseline
 	alivenessTest sync.Mutex
@@ -82,21 +72,14 @@ type API struct {
 	closed  bool
 }
 
-// pools has the slots of each cost but cheap.
-type pools map[cost]*semaphore.Weighted
-
-func newPools() pools {
-	return pools{costly: semaphore.NewWeighted(maxCostly), lengthy: semaphore.NewWeighted(maxCostly)}
-}
-
 // New returns an API. It has rates while Run is running.
 func New(options Options) *API {
 	a := &API{
 		Options: options, started: time.Now(), ui: webui.Handler(),
 		warnOfProvider: rate.Sometimes{Interval: time.Second},
-		userTurns:      newPools(),
-		operatorTurns:  newPools(),
-		scraperTurns:   newPools(),
+		userSlots:      newPools(),
+		operatorSlots:  newPools(),
+		scraperSlots:   newPools(),
 	}
 	a.backups = backup.New(backup.Options{Broker: a.Broker, Cluster: a.Cluster, Logger: a.Logger, Name: a.ClusterName})
 	a.rates.room.Store(new(map[uint64]roomHistory))
@@ -181,23 +164,4 @@ func (c *call) dispatch() error {
 // isPage tells whether a path is the web UI's.
 func isPage(path string) bool {
 	return !strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/debug/") && !strings.HasPrefix(path, "/metrics")
-}
-
-func (c *call) slots() pools {
-	switch {
-	case c.isOperator:
-		return c.operatorTurns
-	case c.user == nil:
-		return c.scraperTurns
-	}
-	return c.userTurns
-}
-
-func awaitSlot(ctx context.Context, slots *semaphore.Weighted) error {
-	ctx, cancel := context.WithTimeout(ctx, maxTurnWait)
-	defer cancel()
-	if slots.Acquire(ctx, 1) != nil {
-		return unavailable("Too many costly requests are in progress")
-	}
-	return nil
 }

@@ -183,28 +183,7 @@ func (s payloadStyle) viewBrowsed(b *queue.Browsed, withDetails bool) browsedVie
 	var m message.Message
 	m.Load(&codec.Message{Route: b.Route, Props: b.Props})
 	view.ID, view.LastDeath, view.FirstDeath = b.ID.String(), viewDeath(m.LastDeath()), viewDeath(m.FirstDeath())
-	view.ArrivedAt, view.RetryAt, view.EndedAt = viewTime(b.Arrived), viewTime(b.RetryAt), viewTime(b.Ending.Time)
+	view.ArrivedAt, view.RetryAt, view.EndedAt = instantOf(b.Arrived), instantOf(b.RetryAt), instantOf(b.Ending.Time)
 	view.State = b.State()
 	return view
-}
-
-// viewTime takes Unix milliseconds, of which 0 stands for no time.
-func viewTime(ms int64) time.Time {
-	if ms == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(ms).UTC()
-}
-
-// amount reads a query parameter that is a count of something.
-func (c *call) amount(name string, otherwise int64) (int64, error) {
-	text := c.query.Get(name)
-	if text == "" {
-		return otherwise, nil
-	}
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || n < 0 {
-		return 0, badRequest("%s must be a whole number, and not negative", name)
-	}
-	return n, nil
 }

@@ -97,8 +97,6 @@ func (c *call) done(created bool, err error) error {
 	return nil
 }
 
-func (c *call) flag(name string) bool { return c.query.Get(name) == "true" }
-
 func (c *call) body(limit int64) ([]byte, error) {
 	data, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {

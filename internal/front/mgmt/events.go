@@ -5,12 +5,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/event"
-	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
 const defaultEvents = 100
@@ -52,18 +50,6 @@ func listEvents(c *call) error {
 	return c.send(http.StatusOK, all)
 }
 
-// instant reads a time from the query. It is zero if there is none.
-func (c *call) instant(name string) (time.Time, error) {
-	if c.query.Get(name) == "" {
-		return time.Time{}, nil
-	}
-	t, err := time.Parse(time.RFC3339, c.query.Get(name))
-	if err != nil {
-		return t, badRequest("%s must be a time such as 2026-03-01T12:00:00Z", name)
-	}
-	return t, nil
-}
-
 type tracing struct {
 	VHost string
 	On    bool
@@ -85,27 +71,4 @@ func (c *call) setTracing(vhost string, on bool) error {
 		return unavailable("Tracing is off on the nodes that answer. These do not, and may go on until they restart or are told again: " + strings.Join(silent, ", "))
 	}
 	return nil
-}
-
-func (c *call) hasEventExchange() bool {
-	return c.state.Exchange(c.Broker.EventVHost(), topology.EventExchange) != nil
-}
-
-// setEventExchange follows an operator who enables or disables its plugin.
-func (c *call) setEventExchange(isWanted bool) error {
-	if isWanted == c.hasEventExchange() {
-		return nil
-	}
-	return c.change(func(plan *topology.Plan) error {
-		vhost := c.Broker.EventVHost()
-		switch {
-		case !isWanted:
-			plan.Delete(&topology.Exchange{VHost: vhost, Name: topology.EventExchange})
-		case plan.VHost(vhost) == nil:
-			return badRequest("the event exchange belongs in vhost '%s', which does not exist: add it, or set event_exchange.vhost", vhost)
-		default:
-			plan.OfferEventExchange(vhost)
-		}
-		return nil
-	})
 }

@@ -2,23 +2,15 @@ package mgmt
 
 import (
 	"cmp"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/stowmq/stowmq/internal/amqp"
-	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
-	"github.com/stowmq/stowmq/internal/config"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/topology"
-	"github.com/stowmq/stowmq/lazyqueue"
 )
 
 // verdict is a health check's answer. One with a reason is a failure.
@@ -178,101 +170,6 @@ func checkProtocols(c *call) error {
 	})
 	if len(missing) > 0 {
 		v.Reason, v.Missing = noListener, missing
-	}
-	return c.sendVerdict(v)
-}
-
-type certificate struct {
-	Node      string    `json:"node"`
-	File      string    `json:"certfile"`
-	ExpiresOn time.Time `json:"expires_on"`
-}
-
-var daysIn = map[string]int{"days": 1, "weeks": 7, "months": 30, "years": 365}
-
-func checkCertificates(c *call) error {
-	within, err := strconv.ParseUint(c.params["within"], 10, 16)
-	days, known := daysIn[c.params["unit"]]
-	if err != nil || !known {
-		return badRequest("expected a number of days, weeks, months or years")
-	}
-	var v verdict
-	for _, l := range c.Config.Listeners() {
-		if l.TLS == nil {
-			continue
-		}
-		expiry, err := firstExpiry(l.TLS)
-		if err != nil {
-			return c.sendVerdict(verdict{Reason: err.Error()})
-		}
-		found := certificate{c.Config.NodeName, l.TLS.CertFile, expiry}
-		if expiry.Before(time.Now().AddDate(0, 0, int(within)*days)) && !slices.Contains(v.Expired, found) {
-			v.Reason, v.Expired = "Certificates expiring", append(v.Expired, found)
-		}
-	}
-	return c.sendVerdict(v)
-}
-
-// firstExpiry covers both the file and what a handshake sends. That has the
-// intermediates of the authorities' file, and is the old chain after a renewal has failed.
-func firstExpiry(settings *config.TLS) (time.Time, error) {
-	data, err := os.ReadFile(settings.CertFile)
-	if err != nil {
-		return time.Time{}, err
-	}
-	var all []*x509.Certificate
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		// The file may hold the key as well.
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
-			all = append(all, cert)
-		}
-	}
-	if all == nil {
-		return time.Time{}, fmt.Errorf("%s holds no certificate", settings.CertFile)
-	}
-	if settings.Served != nil {
-		all = append(all, settings.Served()...)
-	}
-	return slices.MinFunc(all, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter, nil
-}
-
-// testAliveness sends a message through a queue of its own. Tests take turns, so
-// that none deletes the queue under another.
-func testAliveness(c *call) error {
-	const name = "aliveness-test"
-	// It is a GET in name only.
-	asChange := *c.r
-	asChange.Method = post
-	if c.origins.Check(&asChange) != nil {
-		return errCrossSite
-	}
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
-	if err := c.mayPublish(); err != nil {
-		return c.sendVerdict(verdict{Reason: err.Error()})
-	}
-	c.alivenessTest.Lock()
-	defer c.alivenessTest.Unlock()
-	status, err := client.DeclareQueue(topology.Queue{Name: name}, false)
-	if err != nil {
-		return err
-	}
-	v := verdict{Reason: "The test message did not come back"}
-	_, err = client.Publish(amqp.AppendRoute(nil, "", name), new(amqp.Properties).Append(nil), []byte("test_message"))
-	if err == nil {
-		err = client.Take(c.r.Context(), name, 1, lazyqueue.AutoAck, func(*broker.Fetched) bool {
-			v.Reason = ""
-			return false
-		})
-	}
-	if status.Created {
-		_, deleteErr := client.DeleteQueue(name, false, false)
-		err = cmp.Or(err, deleteErr)
-	}
-	if err != nil {
-		return err
 	}
 	return c.sendVerdict(v)
 }

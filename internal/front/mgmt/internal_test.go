@@ -121,13 +121,13 @@ func TestEveryRouteIsReachableAndGuarded(t *testing.T) {
 
 func TestCostlyRequestsTakeTurns(t *testing.T) {
 	a := offline(t)
-	require.True(t, a.userTurns[costly].TryAcquire(maxCostly))
+	require.True(t, a.userSlots[costly].TryAcquire(maxCostly))
 	impatient, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	require.Equal(t, 503, a.ask(impatient, near, "guest", get, "/api/queues").Code)
 	require.Equal(t, 200, a.ask(t.Context(), near, "guest", get, "/api/health/checks/alarms").Code)
 	require.Equal(t, 200, a.ask(t.Context(), near, "", get, "/metrics").Code)
-	a.userTurns[costly].Release(1)
+	a.userSlots[costly].Release(1)
 	require.Equal(t, 200, a.ask(t.Context(), near, "guest", get, "/api/queues").Code)
 	a.Close()
 	require.Equal(t, 503, a.ask(t.Context(), near, "guest", get, "/api/whoami").Code)
@@ -135,7 +135,7 @@ func TestCostlyRequestsTakeTurns(t *testing.T) {
 
 func TestRedrivesHoldUpOnlyEachOther(t *testing.T) {
 	a := offline(t)
-	require.True(t, a.userTurns[lengthy].TryAcquire(maxCostly))
+	require.True(t, a.userSlots[lengthy].TryAcquire(maxCostly))
 	impatient, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	require.Equal(t, 503, a.ask(impatient, near, "guest", post, "/api/queues/v/secret/redrive").Code)

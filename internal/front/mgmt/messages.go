@@ -3,7 +3,6 @@ package mgmt
 import (
 	"encoding/base64"
 	"encoding/json"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/broker"
-	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -19,154 +17,6 @@ import (
 
 // A get ends with the message that takes it to either limit.
 const maxGetCount, maxGetBytes = 10_000, 32 << 20
-
-func publish(c *call) error {
-	var body struct {
-		RoutingKey *string    `json:"routing_key"`
-		Properties amqp.Table `json:"properties"`
-		Payload    *string    `json:"payload"`
-		Encoding   string     `json:"payload_encoding"`
-	}
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
-	if err := c.mayPublish(); err != nil {
-		return err
-	}
-	if err := c.read(&body, maxPublishBody); err != nil {
-		return err
-	}
-	exchange := c.exchangeName("exchange")
-	switch {
-	case body.RoutingKey == nil:
-		return missingField("routing_key")
-	case body.Payload == nil:
-		return missingField("payload")
-	case max(len(*body.RoutingKey), len(exchange)) > amqp.MaxShortString:
-		return badRequest("an exchange name or routing key cannot be longer than %d bytes", amqp.MaxShortString)
-	}
-	payload, err := decodePayload(*body.Payload, body.Encoding)
-	if err != nil {
-		return err
-	}
-	if limit := c.Config.MaxMessageSize; int64(len(payload)) > limit {
-		return badRequest("message size %d is larger than configured max size %d", len(payload), limit)
-	}
-	props, err := encodeProperties(body.Properties)
-	if err != nil {
-		return err
-	}
-	// Properties travel in one frame, which a consumer must be able to take.
-	if size := len(amqp.AppendContentHeader(nil, 0, 0, props)); size > c.Config.FrameMax {
-		return badRequest("the properties need a frame of %d bytes, and frame_max is %d", size, c.Config.FrameMax)
-	}
-	result, err := client.Publish(amqp.AppendRoute(nil, exchange, *body.RoutingKey), props, payload)
-	switch {
-	case err != nil:
-		return err
-	case !result.Confirms():
-		return badRequest("Unable to publish message. Check queue limits.")
-	}
-	return c.send(http.StatusOK, struct {
-		Routed  bool     `json:"routed"`
-		Ignored []string `json:"ignored_properties,omitempty"`
-	}{result == queue.Stored, unknownProperties(body.Properties)})
-}
-
-func (c *call) mayPublish() error {
-	if reason := c.Alarms.Reason(); reason != "" {
-		return unavailable("Publishers are blocked: " + reason)
-	}
-	return nil
-}
-
-func decodePayload(payload, encoding string) ([]byte, error) {
-	switch encoding {
-	case "string":
-		return []byte(payload), nil
-	case "base64":
-		decoded, err := base64.StdEncoding.DecodeString(payload)
-		if err != nil {
-			return nil, badRequest("payload is not base64: %v", err)
-		}
-		return decoded, nil
-	}
-	return nil, badRequest("payload_encoding must be string or base64")
-}
-
-// encodeProperties skips names that are not properties, as RabbitMQ does.
-func encodeProperties(given amqp.Table) ([]byte, error) {
-	var p amqp.Properties
-	for prop := range amqp.PropertyCount {
-		value, ok := given.Get(prop.String())
-		if ok && value.Kind() != amqp.KindVoid && !setProperty(&p, prop, value) {
-			return nil, badRequest("invalid value for property '%s'", prop)
-		}
-	}
-	return p.Append(nil), nil
-}
-
-// unknownProperties returns the names that encodeProperties skips.
-func unknownProperties(given amqp.Table) (names []string) {
-	rest := given.Clone()
-	for prop := range amqp.PropertyCount {
-		rest.Delete(prop.String())
-	}
-	for _, f := range rest {
-		names = append(names, f.Name)
-	}
-	return names
-}
-
-func setProperty(p *amqp.Properties, prop amqp.Property, value amqp.Value) bool {
-	if prop.IsText() {
-		text, ok := value.Text()
-		p.SetText(prop, []byte(text))
-		return ok && len(text) <= amqp.MaxShortString
-	}
-	if prop == amqp.PropHeaders {
-		headers, ok := value.Table()
-		p.SetHeaders(headers.AppendRaw(nil))
-		return ok || value == amqp.Array()
-	}
-	n, ok := value.Int()
-	switch prop {
-	case amqp.PropTimestamp:
-		p.SetTimestamp(uint64(n))
-		return ok && n >= 0
-	case amqp.PropPriority:
-		p.SetPriority(uint8(n))
-	default:
-		p.SetDeliveryMode(uint8(n))
-	}
-	return ok && n >= 0 && n <= math.MaxUint8
-}
-
-func decodeProperties(raw []byte) (table amqp.Table) {
-	var p amqp.Properties
-	_ = p.Parse(raw) // validated when it was published
-	for prop := range amqp.PropertyCount {
-		var value amqp.Value
-		switch {
-		case !p.Has(prop):
-			continue
-		case prop.IsText():
-			value = amqp.String(string(p.Text(prop)))
-		case prop == amqp.PropHeaders:
-			headers, _ := amqp.DecodeTable(p.Headers())
-			value = amqp.TableValue(headers)
-		case prop == amqp.PropTimestamp:
-			value = amqp.Timestamp(p.Timestamp())
-		case prop == amqp.PropPriority:
-			value = amqp.Uint8(p.Priority())
-		default:
-			value = amqp.Uint8(p.DeliveryMode())
-		}
-		table.Set(prop.String(), value)
-	}
-	return table
-}
 
 type messageView struct {
 	Exchange     string     `json:"exchange"`

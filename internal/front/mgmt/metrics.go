@@ -113,7 +113,7 @@ func (c *call) dispatchScrape() error {
 			return err
 		}
 	}
-	slots := c.scraperTurns[costly]
+	slots := c.scraperSlots[costly]
 	if err := awaitSlot(c.r.Context(), slots); err != nil {
 		return err
 	}

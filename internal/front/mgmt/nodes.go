@@ -36,7 +36,7 @@ type nodeStats struct {
 	Alarms          []mgmtapi.Alarm
 	Channels        int64
 	Messages, Churn counters
-	// Activity has processCountNames. A node of the last release sends none.
+	// Activity has processCountNames. A node of the first release sends none.
 	Activity counters
 	Storage  storage
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/cluster"
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/lazyqueue"
@@ -326,7 +327,7 @@ func (c *call) discard(operation func(*broker.Client, string) (int64, error)) er
 	}
 	count, err := operation(client, c.params["queue"])
 	if err == nil && c.isOperator {
-		c.w.Header().Set("X-Message-Count", strconv.FormatInt(count, 10))
+		c.w.Header().Set(mgmtapi.MessageCountHeader, strconv.FormatInt(count, 10))
 	}
 	return c.done(false, err)
 }

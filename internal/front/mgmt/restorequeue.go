@@ -2,8 +2,6 @@ package mgmt
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,11 +23,9 @@ func restoreQueue(c *call) error {
 		Broker: c.Broker, By: c.by(), From: from, To: to, Append: c.flag("append"), Bind: c.flag("bind"), Skip: int64(skip),
 		Dir: c.Config.DataDir, MayGoOn: c.mayPublish,
 	}
-	// Millions take longer than the server allows a request, so only the short answer is timed.
-	writer := http.NewResponseController(c.w)
-	_ = writer.SetWriteDeadline(time.Time{}) // fails only for a writer that has none
+	restoreDeadline := c.liftDeadline()
 	done, err := restore.Run(c.r.Context(), watchUpload(c))
-	_ = writer.SetWriteDeadline(time.Now().Add(time.Minute))
+	restoreDeadline()
 	if err != nil {
 		return explainRestore(&restore, &done, err)
 	}
@@ -40,10 +36,7 @@ func restoreQueue(c *call) error {
 
 // explainRestore adds to the error of a restore how far that had got, and how to go on.
 func explainRestore(restore *backup.QueueRestore, done *backup.RestoredQueue, err error) error {
-	if errors.Is(err, context.Canceled) {
-		err = unavailable("The request was cancelled")
-	}
-	f := *asFailure(err)
+	f := *asFailure(explainCancel(err))
 	if !done.HasChanged() {
 		f.reason = "Nothing was restored: " + f.reason
 		return &f
