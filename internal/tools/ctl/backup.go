@@ -68,10 +68,7 @@ func (c *call) downloadBackup(out io.Writer) (archive.Summary, error) {
 		return archive.Summary{}, c.explainRemote(err)
 	}
 	defer answer.Body.Close()
-	meter := terminal.NewMeter(c.errOut, "Backing up")
-	if c.quiet || c.silent {
-		meter = terminal.NewMeter(io.Discard, "")
-	}
+	meter := c.newMeter("Backing up")
 	defer meter.End()
 	saved := &faultTracker{Writer: out}
 	summary, err := archive.Verify(io.TeeReader(answer.Body, saved), meter.Show)

@@ -3,9 +3,10 @@
 // output and exit statuses.
 //
 // It holds no rules of its own: each command is a few calls of the HTTP API, over
-// the socket in the data directory, whose broker relays those for other nodes. Commands are rows of tables, one file for
-// each group. Whatever came from a user or the broker is printed through
-// terminal.Printable. Calls of Run share nothing, so any goroutine may make one.
+// the socket in the data directory, whose broker relays those for other nodes.
+// Commands are rows of tables, one file for each group. Whatever came from a user
+// or the broker is printed through terminal.Printable. Calls of Run share nothing,
+// so any goroutine may make one.
 package ctl
 
 import (

@@ -90,11 +90,8 @@ func importDefinitions(c *call) error {
 		return err
 	}
 	r, err := c.do(http.MethodPost, target+"?dry_run="+c.text(dryRunFlag), nil, data)
-	if hasStatus(err, http.StatusBadRequest) {
-		return &failure{statusData, err.Error()}
-	}
 	if err != nil {
-		return err
+		return badRequestAs(statusData, err)
 	}
 	if c.isSet(dryRunFlag) {
 		return c.printImportPreview(r.body)

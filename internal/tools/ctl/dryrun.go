@@ -42,7 +42,7 @@ func (c *call) runOrPreview(cmd *command) error {
 	if !cmd.isPreviewed() || !c.isSet(dryRunFlag) {
 		return cmd.run(c)
 	}
-	// Its 404 for a preview would pass for an object that is not there, with nothing to lose.
+	// The first release answers a preview with 404, which would pass for an object that is not there, with nothing to lose.
 	if c.isFirstRelease() {
 		return failf(statusUnavailable, "The broker runs an older release than this tool, which has no dry run of %s.", cmd.name)
 	}

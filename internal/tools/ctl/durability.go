@@ -46,7 +46,7 @@ func checkDurability(c *call) error {
 		return err
 	}
 	for _, entry := range report.Accept(known) {
-		if !c.quiet && !c.silent {
+		if !c.isQuiet() {
 			c.warn("no finding matches the accepted " + entry)
 		}
 	}

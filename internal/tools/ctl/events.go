@@ -77,7 +77,7 @@ func listEvents(c *call) error {
 	if err := c.printRows(columns, rows); err != nil {
 		return err
 	}
-	if all.More && !c.quiet && !c.silent {
+	if all.More && !c.isQuiet() {
 		c.warn("there are older events. Raise --limit to see them")
 	}
 	missing := all.Faults
@@ -96,18 +96,13 @@ func (c *call) eventQuery() (url.Values, error) {
 		query.Set("vhost", c.vhost)
 	}
 	for _, flag := range []string{"since", "before"} {
-		if !c.flags.Changed(flag) {
-			continue
+		when, err := c.when(flag)
+		if err != nil {
+			return nil, err
 		}
-		t, notTime := time.Parse(time.RFC3339, c.text(flag))
-		if notTime != nil {
-			ago, err := time.ParseDuration(c.text(flag))
-			if err != nil || ago < 0 {
-				return nil, usagef("--%s must be a time such as 2026-03-01T12:00:00Z, or how long ago, such as 90m or 48h", flag)
-			}
-			t = time.Now().Add(-ago)
+		if when != nil {
+			query.Set(flag, *when)
 		}
-		query.Set(flag, t.Format(time.RFC3339Nano))
 	}
 	return query, nil
 }

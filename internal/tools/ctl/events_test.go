@@ -45,6 +45,7 @@ list_events event via name messages details --event queue --since 1h
 -s list_events name --by guest -p /
   q
 -s list_events --before 1h
+-s list_events --since 2020-03-01 --before 7D
 -s list_events -p absent
 64 list_events --since yesterday
   --since must be a time

@@ -20,9 +20,9 @@ var foundColumns = listing{
 
 var findCommand = command{
 	name: "find_message", usage: "ID [COLUMN...]", run: findMessage,
-	summary: foundColumns.command("", "List the copies of a message in all queues, the oldest first.\n\n"+
-		"ID is a message_id, a correlation_id, or the value of the header that a queue names with x-id-header. "+
-		"It exits with 69 if it could not look everywhere").summary,
+	summary: foundColumns.withColumns("List the copies of a message in all queues, the oldest first.\n\n" +
+		"ID is a message_id, a correlation_id, or the value of the header that a queue names with x-id-header. " +
+		"It exits with 69 if it could not look everywhere"),
 	flags: func(f *pflag.FlagSet) { f.Bool("all-vhosts", false, "look in all virtual hosts") },
 }
 
@@ -31,7 +31,7 @@ func findMessage(c *call) error {
 	if id == "" {
 		return usagef("the id cannot be empty")
 	}
-	isEverywhere, _ := c.flags.GetBool("all-vhosts") // it is declared
+	isEverywhere := c.isSet("all-vhosts")
 	if isEverywhere && len(chosen) == 0 {
 		chosen = append([]string{"vhost"}, strings.Fields(foundColumns.defaults)...)
 	}

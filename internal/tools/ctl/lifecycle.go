@@ -3,7 +3,6 @@ package ctl
 import (
 	"errors"
 	"net/http"
-	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
-	"github.com/stowmq/stowmq/internal/vfs"
 )
 
 const (
@@ -147,7 +145,7 @@ func stopApp(c *call) error {
 		return err
 	}
 	if c.relayTo != "" {
-		c.warn("a stopped node has no links, so start_app must be run on its host")
+		c.warn("a stopped node cannot be reached through another, so start_app must be run on its host")
 		return c.awaitSilence()
 	}
 	return c.poll(func() (bool, error) {
@@ -176,8 +174,8 @@ func startApp(c *call) error {
 	})
 }
 
-// awaitSilence waits until the node that requests are relayed to has left the
-// cluster's links, which is the last thing that can be seen of it from here.
+// awaitSilence waits until the node that requests are relayed to has closed its
+// connections to the cluster, which is the last thing that can be seen of it from here.
 func (c *call) awaitSilence() error {
 	local := *c
 	local.relayTo = ""
@@ -185,84 +183,4 @@ func (c *call) awaitSilence() error {
 		n, err := get[mgmtapi.Node](&local, path("nodes", c.relayTo))
 		return !n.Running, err
 	})
-}
-
-func shutdownFlags(f *pflag.FlagSet) {
-	f.Bool("wait", true, "wait until it has exited")
-	f.Bool("no-wait", false, "return as soon as the broker has been asked")
-	f.Bool("idempotent", false, "succeed if no broker is running")
-}
-
-func shutDown(c *call) error {
-	err := c.reachNode()
-	var p mgmtapi.NodePhase
-	if err == nil {
-		p, err = c.phase()
-	}
-	if (errors.Is(err, errNotRunning) || hasStatus(err, http.StatusBadGateway)) && c.isSet("idempotent") {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	waits := c.isSet("wait") && !c.isSet("no-wait")
-	if c.relayTo != "" {
-		c.banner("Shutting down node %s ...", p.Node)
-		if err := c.post(mgmtapi.ShutdownPath); err != nil || !waits {
-			return err
-		}
-		return c.awaitSilence()
-	}
-	process := &c.client
-	if p.Phase != mgmtapi.Running {
-		process = c.standby()
-	}
-	pid, dir, err := process.findProcess()
-	if err != nil {
-		return err
-	}
-	c.banner("Shutting down the broker in %s ...", dir)
-	if err := process.post(mgmtapi.ShutdownPath); err != nil || !waits {
-		return err
-	}
-	err = c.poll(func() (bool, error) {
-		if pid > 0 {
-			return hasExited(pid), nil
-		}
-		return isUnlocked(dir)
-	})
-	if err == nil {
-		c.banner("The broker has shut down")
-	}
-	return err
-}
-
-// findProcess asks the kernel, since the id that the broker knows itself by
-// means another process outside its container. The id is 0 if it cannot be seen.
-func (c *client) findProcess() (pid int, dir string, err error) {
-	conn, dir, err := c.dial()
-	if err != nil {
-		return 0, "", err
-	}
-	defer conn.Close()
-	if socket, ok := conn.(syscall.Conn); ok {
-		var raw syscall.RawConn
-		raw, err = socket.SyscallConn()
-		if err == nil {
-			err = raw.Control(func(fd uintptr) { pid = peerPID(int(fd)) })
-		}
-	}
-	return pid, dir, err
-}
-
-// isUnlocked tells whether a broker has let go of its data, the last thing that it does.
-func isUnlocked(dir string) (bool, error) {
-	lock, err := vfs.OS.Lock(filepath.Join(dir, "lock"))
-	if errors.Is(err, vfs.ErrLocked) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	return true, lock.Close()
 }

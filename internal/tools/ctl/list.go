@@ -80,11 +80,16 @@ type listing struct {
 }
 
 func (l listing) command(name, summary string) command {
+	return command{name: name, usage: "[COLUMN...]", summary: l.withColumns(summary), flags: l.flags, run: l.run}
+}
+
+// withColumns adds the names of the columns to a command's summary.
+func (l listing) withColumns(summary string) string {
 	summary += ".\n\nDefault columns: " + strings.Join(namesOf(columnsOf(l.defaults)), " ")
 	if l.others != "" {
 		summary += ".\nOthers: " + strings.Join(namesOf(columnsOf(l.others)), " ")
 	}
-	return command{name: name, usage: "[COLUMN...]", summary: summary, flags: l.flags, run: l.run}
+	return summary
 }
 
 func (l listing) run(c *call) error {

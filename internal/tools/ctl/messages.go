@@ -7,11 +7,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/spf13/pflag"
-
-	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 var browseColumns = listing{
@@ -24,7 +21,7 @@ var messageCommands = []command{
 	findCommand,
 	{
 		name: "browse_queue", usage: "QUEUE [COLUMN...]", run: inVHost(browseQueue),
-		summary: browseColumns.command("", "List or search a queue's messages, with no effect on them").summary,
+		summary: browseColumns.withColumns("List or search a queue's messages, with no effect on them"),
 		flags: func(f *pflag.FlagSet) {
 			f.String("search", "", "only those that have `TEXT` in a property, a header or the body")
 			f.String("state", "", "only those in `STATES`, with commas between: ready, waiting, retained, all, or an outcome such as acked")
@@ -89,18 +86,6 @@ func browseQueue(c *call) error {
 	return c.printRows(columns, rows)
 }
 
-// when returns the time of an option for the API, or nil if it was not given.
-func (c *call) when(flag string) (*string, error) {
-	if !c.flags.Changed(flag) {
-		return nil, nil
-	}
-	t, err := mgmtapi.ParseWhen(c.text(flag), time.Now())
-	if err != nil {
-		return nil, usagef("--%s %s", flag, err.Error())
-	}
-	return new(t.UTC().Format(time.RFC3339Nano)), nil
-}
-
 func removeMessage(c *call) error {
 	name, id, to := c.args[0], c.args[1], c.text("to")
 	query, outcome := url.Values{}, "removed"
@@ -115,14 +100,14 @@ func removeMessage(c *call) error {
 	}
 	c.banner("Removing message %s from queue '%s' in vhost '%s' ...", id, name, c.vhost)
 	if err := c.delete(path("queues", c.vhost, name, "messages", id) + "?" + query.Encode()); err != nil {
-		return explainOrder(err)
+		return explainMessageRefusal(err)
 	}
 	c.succeed("The message %s %s", verb, outcome)
 	return nil
 }
 
-// explainOrder keeps the broker's words, which say whether a queue or a message is missing.
-func explainOrder(err error) error {
+// explainMessageRefusal keeps the broker's words, which say whether a queue or a message is missing.
+func explainMessageRefusal(err error) error {
 	switch {
 	case hasStatus(err, http.StatusBadRequest):
 		return usagef("%s", err.Error())
@@ -174,9 +159,9 @@ func peek(c *call) error {
 	return c.printRows(columnsOf("keys values"), rows)
 }
 
-// stays are the reasons why a redrive leaves a message. An obstacle is one that
+// reasonsToStay are the reasons why a redrive leaves a message. An obstacle is one that
 // the caller has not asked for.
-var stays = []struct {
+var reasonsToStay = []struct {
 	field, text string
 	isObstacle  bool
 }{
@@ -217,7 +202,7 @@ func redriveQueue(c *call) error {
 		c.printJSON(r.body)
 	}
 	var stuck int64
-	for _, stay := range stays {
+	for _, stay := range reasonsToStay {
 		if n := counts[stay.field]; n > 0 && asText {
 			c.say("Left, %s: %d", stay.text, n)
 		}

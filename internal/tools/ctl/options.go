@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 	"github.com/stowmq/stowmq/internal/version"
 )
 
@@ -166,4 +167,16 @@ func (c *call) printOverview() {
 	}
 	_ = w.Flush() // c.out keeps the error
 	printf(c.out, "\nOptions:\n%s\n'%s help COMMAND' shows a command's arguments and options.\n", c.flags.FlagUsages(), c.tool)
+}
+
+// when returns the time of an option for the API, or nil if it was not given.
+func (c *call) when(flag string) (*string, error) {
+	if !c.flags.Changed(flag) {
+		return nil, nil
+	}
+	t, err := mgmtapi.ParseWhen(c.text(flag), time.Now())
+	if err != nil {
+		return nil, usagef("--%s %s", flag, err.Error())
+	}
+	return new(t.UTC().Format(time.RFC3339Nano)), nil
 }

@@ -51,9 +51,20 @@ func printf(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, for
 // say prints a line of a command's result.
 func (c *call) say(format string, args ...any) { printf(c.out, "%s\n", sprintf(format, args...)) }
 
+// isQuiet tells whether the user has asked for results only.
+func (c *call) isQuiet() bool { return c.quiet || c.silent }
+
+// newMeter returns a meter of progress, which shows nothing to such a user.
+func (c *call) newMeter(label string) *terminal.Meter {
+	if c.isQuiet() {
+		return terminal.NewMeter(io.Discard, label)
+	}
+	return terminal.NewMeter(c.errOut, label)
+}
+
 // banner prints a line that is only for people.
 func (c *call) banner(format string, args ...any) {
-	if !c.quiet && !c.silent && c.formatter != formatJSON && c.formatter != formatCSV {
+	if !c.isQuiet() && c.formatter != formatJSON && c.formatter != formatCSV {
 		c.say(format, args...)
 		_ = c.out.Flush() // so that it shows during a wait; c.out keeps the error
 	}

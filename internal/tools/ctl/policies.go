@@ -70,7 +70,7 @@ var policyCommands = []command{
 func policyFlags(applyTo string) func(*pflag.FlagSet) {
 	return func(f *pflag.FlagSet) {
 		f.Int64("priority", 0, "of the policies that match, the one with the highest `N` applies")
-		f.String("apply-to", applyTo, "`KIND`: all, exchanges, queues, classic_queues or quorum_queues")
+		f.String("apply-to", applyTo, "`KIND`: all, exchanges, queues, classic_queues, quorum_queues or streams")
 	}
 }
 

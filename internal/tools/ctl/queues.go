@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/spf13/pflag"
+
+	"github.com/stowmq/stowmq/internal/mgmtapi"
 )
 
 // The pid of a queue is its name, and that of its owner or consumer is the connection's or the channel's.
@@ -176,6 +178,6 @@ func deleteQueue(c *call) error {
 	if err != nil {
 		return c.explainQueue(err)
 	}
-	c.succeed("Queue was successfully deleted with %s ready messages", r.header.Get("X-Message-Count"))
+	c.succeed("Queue was successfully deleted with %s ready messages", r.header.Get(mgmtapi.MessageCountHeader))
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stowmq/stowmq/internal/mgmtapi"
-	"github.com/stowmq/stowmq/internal/tools/terminal"
 )
 
 var replayCommand = command{
@@ -68,7 +67,7 @@ func replayQueue(c *call) error {
 	c.banner("Replaying queue '%s' in vhost '%s' ...", c.args[0], c.vhost)
 	answer, err := c.open(http.MethodPost, path("queues", c.vhost, c.args[0], "replay"), nil, mustJSON(request))
 	if err != nil {
-		return explainOrder(err)
+		return explainMessageRefusal(err)
 	}
 	defer answer.Body.Close()
 	last, err := c.followReplay(answer.Body)
@@ -95,10 +94,7 @@ func replayQueue(c *call) error {
 
 // followReplay shows the progress, and returns the last that it has heard of, or nil.
 func (c *call) followReplay(lines io.Reader) (last *mgmtapi.Replay, _ error) {
-	meter := terminal.NewMeter(c.errOut, "Looked at")
-	if c.quiet || c.silent {
-		meter = terminal.NewMeter(io.Discard, "")
-	}
+	meter := c.newMeter("Looked at")
 	defer meter.End()
 	_ = c.out.Flush() // the banner comes first, and a failure is reported at the end
 	for decoder := json.NewDecoder(lines); last == nil || !last.Done && last.Error == ""; {
