@@ -30,17 +30,17 @@ type client struct {
 	attempted time.Time
 
 	// Only the client's goroutine changes at and session, so it reads them unlocked.
-	mu       sync.Mutex
-	at       int      // in nodes
-	session  *session // nil between connections
-	deserted bool     // the session was aborted because its node was silent
+	mu      sync.Mutex
+	at      int      // in nodes
+	session *session // nil between connections
+	gaveUp  bool     // the session was aborted because its node was silent
 }
 
 func (c *client) connect(ctx context.Context, at int) error {
 	s, err := c.role.connect(ctx, c.nodes[at].driver)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.at, c.session, c.deserted = at, s, false
+	c.at, c.session, c.gaveUp = at, s, false
 	return err
 }
 
@@ -63,7 +63,7 @@ func (c *client) drop(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n := c.nodes[c.at]
-	if c.deserted {
+	if c.gaveUp {
 		cause = fmt.Errorf("no answer for %v", patience(n.timeout))
 	}
 	c.losses.add(n, cause)
@@ -92,12 +92,12 @@ func (c *client) reconnect(ctx context.Context) error {
 	}
 }
 
-// desert makes the client leave n, if it is there.
-func (c *client) desert(n *node) {
+// leave makes the client leave n, if it is there.
+func (c *client) leave(n *node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.session != nil && c.nodes[c.at] == n {
-		c.deserted = true
+		c.gaveUp = true
 		c.session.abort()
 	}
 }
@@ -117,8 +117,8 @@ func (c *client) close() {
 	}
 }
 
-// crew is the clients that work at one time.
-type crew struct {
+// clientGroup is the clients that work at one time.
+type clientGroup struct {
 	nodes   nodes
 	losses  *losses // as in client
 	clients []*client
@@ -126,14 +126,14 @@ type crew struct {
 }
 
 // add connects a role. Roles take the nodes in turn.
-func (c *crew) add(ctx context.Context, r role) error {
+func (c *clientGroup) add(ctx context.Context, r role) error {
 	added := &client{role: r, nodes: c.nodes, losses: c.losses}
 	c.clients = append(c.clients, added)
 	return added.connect(ctx, (len(c.clients)-1)%len(c.nodes))
 }
 
 // start sets the clients to work, and calls fail for each that fails.
-func (c *crew) start(ctx context.Context, fail func(error)) {
+func (c *clientGroup) start(ctx context.Context, fail func(error)) {
 	for _, member := range c.clients {
 		c.workers.Go(func() {
 			if err := member.run(ctx); err != nil {
@@ -148,7 +148,7 @@ func (c *crew) start(ctx context.Context, fail func(error)) {
 		c.workers.Go(func() {
 			n.watch(ctx, func() {
 				for _, member := range c.clients {
-					member.desert(n)
+					member.leave(n)
 				}
 			})
 		})
@@ -157,7 +157,7 @@ func (c *crew) start(ctx context.Context, fail func(error)) {
 
 // disconnect follows the end of start's context. It closes nothing until all have
 // stopped, or one consumer would count what another gave back.
-func (c *crew) disconnect() {
+func (c *clientGroup) disconnect() {
 	for _, member := range c.clients {
 		member.interrupt()
 	}

@@ -42,7 +42,8 @@ func Compare(ctx context.Context, options Options, base Workload, starting func(
 	lean := options
 	lean.Driver, lean.MetricsURLs = DriverLean, nil
 	_, unsuited := parseNodes(lean)
-	return compare(base, options.Driver != DriverLean && options.Driver != DriverAMQP10 && unsuited == nil, func(v variant, withLean bool) (*Result, error) {
+	canTryLean := options.Driver == DriverAMQP091 && unsuited == nil
+	return compare(base, canTryLean, func(v variant, withLean bool) (*Result, error) {
 		if withLean {
 			starting(v.name + ", with the lean driver")
 			return Run(ctx, lean, v.workload)

@@ -16,14 +16,14 @@ const answered time.Duration = -1
 // counts as latency.
 const sendTick = time.Millisecond
 
-// longestNap is how soon a publisher at a low rate sees that the window has closed early.
-const longestNap = 100 * time.Millisecond
+// maxPause is how soon a publisher at a low rate sees that the window has closed early.
+const maxPause = 100 * time.Millisecond
 
 // noLimit is a number of messages that no publisher reaches.
 const noLimit uint64 = 1 << seqBits
 
-// stint is a stretch of publishing. A run has one, or two if it fills a backlog first.
-type stint struct {
+// stage is a stretch of publishing. A run has one, or two if it fills a backlog first.
+type stage struct {
 	began      time.Duration
 	rate       int    // over all publishers, or 0 for unthrottled
 	first, end uint64 // sequence numbers
@@ -37,7 +37,7 @@ type publisher struct {
 	id   int
 	keys []string
 
-	stint stint
+	stage stage
 
 	// The present connection has sent resent, and then the numbers from resumedAt
 	// on. Its confirm tags count those from 1.
@@ -65,9 +65,9 @@ func newPublisher(plan *plan, id int) *publisher {
 	return p
 }
 
-// begin starts a stint of at most count messages.
+// begin starts a stage of at most count messages.
 func (p *publisher) begin(now time.Duration, rate int, count uint64) {
-	p.stint = stint{now.Truncate(sendTick), rate, p.next, p.next + count}
+	p.stage = stage{now.Truncate(sendTick), rate, p.next, p.next + count}
 	p.gap.last = now
 }
 
@@ -106,14 +106,14 @@ func (p *publisher) resume(conn sender) error {
 	return nil
 }
 
-// run publishes until the end of the stint or of the timed window, then awaits
+// run publishes until the end of the stage or of the timed window, then awaits
 // the last confirms.
 func (p *publisher) run(conn sender) error {
 	batchLimit := uint64(conn.batchLimit())
 	// The first batch goes out however late this goroutine starts.
-	for now := min(p.now(), p.windowEnd()-1); now < p.windowEnd() && p.next < p.stint.end; now = p.now() {
+	for now := min(p.now(), p.windowEnd()-1); now < p.windowEnd() && p.next < p.stage.end; now = p.now() {
 		allowed, due := p.allowed(), p.due(now)
-		if from, to := p.next, min(allowed, due, p.next+batchLimit, p.stint.end); to > from {
+		if from, to := p.next, min(allowed, due, p.next+batchLimit, p.stage.end); to > from {
 			// A batch whose write fails counts as sent, since a part of it may arrive.
 			p.batchTime, p.next = now, to
 			p.sent.Store(to)
@@ -125,7 +125,7 @@ func (p *publisher) run(conn sender) error {
 		if p.next >= allowed {
 			wait = forever
 		} else if p.next >= due {
-			wait = max(0, min(p.intended(p.next).Truncate(sendTick)+sendTick, p.windowEnd(), now+longestNap)-p.now())
+			wait = max(0, min(p.intended(p.next).Truncate(sendTick)+sendTick, p.windowEnd(), now+maxPause)-p.now())
 		}
 		if err := conn.receive(wait); err != nil {
 			return err
@@ -136,7 +136,7 @@ func (p *publisher) run(conn sender) error {
 			return err
 		}
 	}
-	if p.sentAt != nil && p.next < p.stint.end {
+	if p.sentAt != nil && p.next < p.stage.end {
 		p.gap.mark(p.windowEnd()) // in case nacks were all that came until then
 	}
 	p.publishing.Add(-1)
@@ -157,25 +157,25 @@ func (p *publisher) allowed() uint64 {
 
 // due returns the first sequence number whose time has not come.
 func (p *publisher) due(now time.Duration) uint64 {
-	if p.stint.rate == 0 {
+	if p.stage.rate == 0 {
 		return math.MaxUint64
 	}
 	// Publishers take turns on one schedule.
-	slots := uint64((now-p.stint.began).Truncate(sendTick).Seconds()*float64(p.stint.rate)) + 1
-	return p.stint.first + (slots+uint64(p.Publishers-1-p.id))/uint64(p.Publishers)
+	slots := uint64((now-p.stage.began).Truncate(sendTick).Seconds()*float64(p.stage.rate)) + 1
+	return p.stage.first + (slots+uint64(p.Publishers-1-p.id))/uint64(p.Publishers)
 }
 
 // intended returns when the schedule of a fixed rate has seq sent.
 func (p *publisher) intended(seq uint64) time.Duration {
-	slot := (seq-p.stint.first)*uint64(p.Publishers) + uint64(p.id)
-	return p.stint.began + time.Duration(float64(slot)/float64(p.stint.rate)*float64(time.Second))
+	slot := (seq-p.stage.first)*uint64(p.Publishers) + uint64(p.id)
+	return p.stage.began + time.Duration(float64(slot)/float64(p.stage.rate)*float64(time.Second))
 }
 
 // stamp marks a copy of seq's template as sent. At a fixed rate the time is the
 // intended one, so a stall counts against every message that it held up.
 func (p *publisher) stamp(body []byte, seq uint64) {
 	at := p.batchTime
-	if p.stint.rate > 0 {
+	if p.stage.rate > 0 {
 		at = min(p.intended(seq), at)
 	}
 	if p.sentAt != nil {

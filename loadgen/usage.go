@@ -110,7 +110,7 @@ func (m *meter) result() NodeUsage {
 // holds up neither the run nor the others.
 type meters struct {
 	all     []*meter
-	reading sync.WaitGroup
+	readers sync.WaitGroup
 }
 
 func newMeters(options Options) (*meters, error) {
@@ -139,7 +139,7 @@ func (ms *meters) check(ctx context.Context) error {
 func (ms *meters) start(ctx context.Context) (stop func()) {
 	open, stop := context.WithCancel(ctx)
 	for _, m := range ms.all {
-		ms.reading.Go(func() {
+		ms.readers.Go(func() {
 			m.read(ctx)
 			for last := false; !last; m.read(ctx) {
 				last = sleep(open, readEvery) != nil
@@ -154,7 +154,7 @@ func (ms *meters) result() *Usage {
 	if len(ms.all) == 0 {
 		return nil
 	}
-	ms.reading.Wait()
+	ms.readers.Wait()
 	var usage Usage
 	for _, m := range ms.all {
 		usage.Nodes = append(usage.Nodes, m.result())

@@ -69,7 +69,7 @@ func (im *rabbitImport) adaptQueue(it *item) (isNew bool, err error) {
 	old, subject := im.queues[q.object()], fmt.Sprintf("queue '%s' in vhost '%s'", q.Name, q.VHost)
 	switch {
 	case old != nil:
-		return false, detail(cmp.Or(
+		return false, withoutCode(cmp.Or(
 			policy.Inequivalent(subject, "durable", q.Durable, old.Durable),
 			policy.Inequivalent(subject, "auto_delete", q.AutoDelete, old.AutoDelete),
 			policy.Inequivalent(subject, "x-queue-type", q.Type, old.Type),
@@ -93,7 +93,7 @@ func (im *rabbitImport) checkExchange(it, old *item) error {
 		return err
 	}
 	subject := fmt.Sprintf("exchange '%s' in vhost '%s'", x.Name, x.VHost)
-	return detail(cmp.Or(
+	return withoutCode(cmp.Or(
 		policy.Inequivalent(subject, "type", x.Type, present.Type),
 		policy.Inequivalent(subject, "durable", bool(x.Durable), bool(present.Durable)),
 		policy.Inequivalent(subject, "auto_delete", bool(x.AutoDelete), bool(present.AutoDelete)),
@@ -102,8 +102,8 @@ func (im *rabbitImport) checkExchange(it, old *item) error {
 	))
 }
 
-// detail drops the name of an error's AMQP code, as an import's report does.
-func detail(err error) error {
+// withoutCode drops the name of an error's AMQP code, as an import's report does.
+func withoutCode(err error) error {
 	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
 		return errors.New(refusal.Detail)
 	}

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
 	"github.com/stowmq/stowmq/router"
@@ -43,14 +41,14 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 		}
 	}
 	if m.Follow {
-		items = lasting(items)
+		items = withoutAutoDelete(items)
 		doc, m.copied = doc.with(items), newLedger(items)
 	}
 	report, endangered, err := m.prepareImport(ctx, doc)
 	if err != nil {
 		return err
 	}
-	if err := m.spare(ctx, endangered); err != nil {
+	if err := m.stopIfEndangered(ctx, endangered); err != nil {
 		return err
 	}
 	if !m.DryRun {
@@ -67,8 +65,7 @@ func (m *migration) copyDefinitions(ctx context.Context) error {
 		for _, change := range report.Changes {
 			m.say("Would %s %s", change.Action, change.Object)
 		}
-	}
-	if !m.DryRun {
+	} else {
 		m.tellRiskyChanges(report.Changes, items)
 	}
 	m.say("Definitions: %d change(s) %s, and %d object(s) refused", len(report.Changes), outcome, len(m.refused))
@@ -139,7 +136,7 @@ func (m *migration) tellImport(report *importReport) {
 // prepareImport makes doc what is to be imported. It returns what importing that would
 // do, and the target's queues whose messages would then be worse off.
 func (m *migration) prepareImport(ctx context.Context, doc document) (report importReport, endangered []definitions.Problem, err error) {
-	if err := m.spareLogins(ctx, doc); err != nil {
+	if err := m.dropExistingLogins(ctx, doc); err != nil {
 		return report, nil, err
 	}
 	if err := m.pinTypes(ctx, doc); err != nil {
@@ -231,8 +228,8 @@ func (m *migration) pinTypes(ctx context.Context, doc document) error {
 	return err
 }
 
-// spare ends the run if the import would be worse for messages that the target has.
-func (m *migration) spare(ctx context.Context, endangered []definitions.Problem) error {
+// stopIfEndangered ends the run if the import would be worse for messages that the target has.
+func (m *migration) stopIfEndangered(ctx context.Context, endangered []definitions.Problem) error {
 	stops := len(endangered) > 0 && !m.Force
 	if stops && m.DryRun {
 		if err := m.tellDifferences(ctx); err != nil {
@@ -250,39 +247,9 @@ func (m *migration) spare(ctx context.Context, endangered []definitions.Problem)
 	return ErrIncomplete
 }
 
-// narrow leaves the vhosts and queues that are to be migrated, and the users who may enter
-// those vhosts. What runs have made for themselves is no part of the definitions.
-func (m *migration) narrow(doc document) error {
-	everything, users := len(m.VHosts) == 0, make(map[string]bool)
-	isOwn := func(name string) bool { return strings.HasPrefix(name, ownPrefix) }
-	inScope := func(e entry) bool { return m.covers(e.VHost) && !isOwn(e.User) && !isOwn(e.Source) }
-	return errors.Join(
-		doc.keep("vhosts", func(e entry) bool { return m.covers(e.Name) }),
-		doc.keep("permissions", func(e entry) bool {
-			users[e.User] = users[e.User] || inScope(e)
-			return inScope(e)
-		}),
-		doc.keep("topic_permissions", func(e entry) bool {
-			users[e.User] = users[e.User] || inScope(e)
-			return inScope(e)
-		}),
-		doc.keep("users", func(e entry) bool { return everything && !isOwn(e.Name) || users[e.Name] }),
-		doc.keep("global_parameters", func(e entry) bool { return everything && e.Name != "internal_cluster_id" }),
-		doc.keep("parameters", inScope),
-		doc.keep("policies", inScope),
-		doc.keep("queues", func(e entry) bool { return inScope(e) && m.selection.has(e.Name) }),
-		doc.keep("bindings", func(e entry) bool {
-			return inScope(e) && (e.DestinationType == "exchange" || m.selection.has(e.Destination))
-		}),
-		doc.keep("exchanges", func(e entry) bool {
-			return inScope(e) && !isOwn(e.Name)
-		}),
-	)
-}
-
-// spareLogins drops the users and permissions that the target has already, so
+// dropExistingLogins drops the users and permissions that the target has already, so
 // that nobody who can log in there is locked out.
-func (m *migration) spareLogins(ctx context.Context, doc document) error {
+func (m *migration) dropExistingLogins(ctx context.Context, doc document) error {
 	for _, section := range []string{"users", "permissions"} {
 		var listed []entry
 		if err := m.target.get(ctx, path(section), &listed); err != nil {

@@ -94,7 +94,7 @@ func (m *migration) follow(ctx context.Context) {
 		hangUp(f.claim)
 	}
 	for _, each := range f.followers {
-		m.resultOf(each.verdict.Load().queue).obstacle = each.look().obstacle
+		m.resultOf(each.verdict.Load().queue).obstacle = each.currentStanding().obstacle
 	}
 }
 
@@ -152,7 +152,7 @@ func (f *following) judgeQueues(ctx context.Context) (unseen int, err error) {
 				followers[name] = &follower{following: f, standing: standing{began: began, busyAt: began, wasEmpty: q.State != stateDown && q.Messages == 0}}
 			}
 			unseen += q.waiting()
-			if f.source.isCurrent(q) && followers[name].look().busyAt.Before(began) { // so they are not its own
+			if f.source.isCurrent(q) && followers[name].currentStanding().busyAt.Before(began) { // so they are not its own
 				unseen += q.Unacked
 			}
 		}
@@ -180,7 +180,7 @@ func (f *following) judgeQueue(ctx context.Context, c *comparison, name definiti
 	}
 	d, err := f.surveyedDestination(c, name)
 	if err == nil {
-		v.cleared, err = f.clear(ctx, c, d, !all[name].look().wasEmpty)
+		v.cleared, err = f.clearQueue(ctx, c, d, !all[name].currentStanding().wasEmpty)
 	}
 	if err == nil {
 		err = f.leases.take(ctx, d)

@@ -84,7 +84,7 @@ type goal struct {
 	at   time.Time
 }
 
-func (f *follower) look() standing {
+func (f *follower) currentStanding() standing {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.standing

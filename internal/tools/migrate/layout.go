@@ -46,8 +46,8 @@ type wiring struct {
 	Bindings   []definitions.Binding   `json:"bindings"`
 }
 
-// look returns the present layout of some of a broker's vhosts.
-func (p *peer) look(ctx context.Context, vhosts []string) (*layout, error) {
+// readLayout returns the present layout of some of a broker's vhosts.
+func (p *peer) readLayout(ctx context.Context, vhosts []string) (*layout, error) {
 	queues, err := p.listQueues(ctx, vhosts)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func newLayout(rabbit *rabbitMQ, w *wiring, vhosts []string) *layout {
 	}
 	for _, p := range w.Policies {
 		record, err := p.Record(false)
-		l.policies[p.VHost] = append(l.policies[p.VHost], store(p.Name, record, err))
+		l.policies[p.VHost] = append(l.policies[p.VHost], newStoredPolicy(p.Name, record, err))
 	}
 	for _, p := range w.Parameters {
 		if p.Component != definitions.ComponentOperatorPolicy {
@@ -82,14 +82,14 @@ func newLayout(rabbit *rabbitMQ, w *wiring, vhosts []string) *layout {
 		if err == nil {
 			record, _ = records[0].(*topology.Policy)
 		}
-		l.operators[p.VHost] = append(l.operators[p.VHost], store(p.Name, record, err))
+		l.operators[p.VHost] = append(l.operators[p.VHost], newStoredPolicy(p.Name, record, err))
 	}
 	l.wire(w, vhosts)
 	return l
 }
 
-// store takes a policy that could not be read for one that may apply to anything.
-func store(name string, record *topology.Policy, unreadable error) storedPolicy {
+// newStoredPolicy takes a policy that could not be read for one that may apply to anything.
+func newStoredPolicy(name string, record *topology.Policy, unreadable error) storedPolicy {
 	if unreadable != nil {
 		return storedPolicy{Policy: &topology.Policy{Name: name, ApplyTo: "all"}, fault: unreadable}
 	}

@@ -10,6 +10,11 @@
 // broker's settings in force are gathered in a layout, by that broker's own rules, and a
 // comparison of two layouts finds the differences. What cannot be told counts as worse.
 //
+// The code has a few words of its own. A peer is one of the two brokers, and a survey is a
+// recent comparison of their layouts. A queue whose messages may move has a clearance. An
+// obstacle is why they may not for now, and a failure ends the work on that queue. A transfer
+// takes them from a feed, which reads the source's queue, and gives them to a publisher.
+//
 // A run does one thing at a time, on its caller's goroutine, and its leases have another.
 // One that follows adds a goroutine for each queue: see following.
 package migrate
@@ -21,13 +26,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/model/definitions"
-	"github.com/stowmq/stowmq/internal/tools/terminal"
 	"github.com/stowmq/stowmq/internal/version"
 )
 
@@ -158,8 +161,8 @@ func (m *migration) move(ctx context.Context) (err error) {
 	m.leases = newLeases(m.target)
 	defer func() {
 		for name, err := range m.leases.end() {
-			if t := m.queues[name]; t != nil {
-				t.failure = cmp.Or(t.failure, err)
+			if result := m.queues[name]; result != nil {
+				result.failure = cmp.Or(result.failure, err)
 			}
 		}
 	}()
@@ -177,63 +180,3 @@ func (m *migration) move(ctx context.Context) (err error) {
 }
 
 func (m *migration) moved() int { return int(m.total.Load()) }
-
-func (m *migration) conclude() error {
-	var left []string
-	reported := make(map[definitions.Object]bool)
-	for _, p := range m.refused {
-		if t := m.queues[p.Object]; t == nil || t.left == 0 {
-			left = append(left, fmt.Sprintf("%s: %s", p.Object, p.Reason))
-			reported[p.Object] = true
-		}
-	}
-	for name, count := range m.delayed {
-		left = append(left, fmt.Sprintf("%d message(s) in %s: they wait for their delay: run this again when they are due, or use --follow until then", count, name))
-	}
-	for name, t := range m.queues {
-		switch {
-		case !t.listed:
-		case t.left > 0:
-			left = append(left, fmt.Sprintf("%d message(s) in %s: %v", t.left, name, t.why()))
-		case t.failure != nil && !reported[name]:
-			left = append(left, fmt.Sprintf("%s: %v", name, t.failure))
-		}
-	}
-	if transient := m.transient.Load(); transient > 0 {
-		m.warn("%d of the messages are transient, so a restart of the target loses them, as one of the source would have; --persistent prevents that", transient)
-	}
-	slices.Sort(left)
-	for _, line := range left {
-		m.say("Left: %s", line)
-	}
-	if m.DryRun {
-		m.say("Dry run: %d message(s) would be moved, and %d object(s) left. Nothing was changed.", m.moved(), len(left))
-	} else {
-		m.say("Moved %d message(s) in %v, and left %d object(s).", m.moved(), time.Since(m.started).Round(100*time.Millisecond), len(left))
-	}
-	if len(left) > 0 {
-		return ErrIncomplete
-	}
-	return nil
-}
-
-func (m *migration) say(format string, args ...any) { m.printLine(m.Out, format, args...) }
-
-func (m *migration) progress(format string, args ...any) { m.printLine(m.Progress, format, args...) }
-
-func (m *migration) warn(format string, args ...any) { m.say("Warning: "+format, args...) }
-
-// warnOnce belongs to the run's own goroutine.
-func (m *migration) warnOnce(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !m.warned[text] {
-		m.warned[text] = true
-		m.warn("%s", text)
-	}
-}
-
-// printLine drops errors, since a closed terminal is no reason to stop halfway.
-func (m *migration) printLine(w io.Writer, format string, args ...any) {
-	m.output.Lock()
-	defer m.output.Unlock()
-	_, _ = fmt.Fprintln(w, terminal.Printable(fmt.Sprintf(format, args...)))
-}

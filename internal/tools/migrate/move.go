@@ -22,7 +22,7 @@ const (
 var (
 	errNoQueue    = errors.New("the target has no such queue")
 	errExpiration = errors.New("one has an expiration, which the source ignores and the target would not: use --force")
-	errBrittle    = errors.New("with a delivery limit of 0 and no dead-letter exchange, a killed run would lose the message on its way: use --force")
+	errZeroLimit  = errors.New("with a delivery limit of 0 and no dead-letter exchange, a killed run would lose the message on its way: use --force")
 )
 
 // destination is a queue of the target. It does not change.
@@ -71,15 +71,15 @@ func (m *migration) findDestination(ctx context.Context, c *comparison, name def
 	return newDestination(describeOwn(q)), nil
 }
 
-// clear returns an error that says why a queue's messages should stay. hasBacklog is
+// clearQueue returns an error that says why a queue's messages should stay. hasBacklog is
 // false if they are known to be younger than the run.
-func (m *migration) clear(ctx context.Context, c *comparison, d *destination, hasBacklog bool) (*clearance, error) {
+func (m *migration) clearQueue(ctx context.Context, c *comparison, d *destination, hasBacklog bool) (*clearance, error) {
 	if err := m.judge(ctx, c, d, hasBacklog); err != nil {
 		return nil, err
 	}
 	limit := findLimit(c.was, d.object())
 	if limit.dropsAtOnce() && !m.Force {
-		return nil, errBrittle
+		return nil, errZeroLimit
 	}
 	return &clearance{d, limit, c.was.queues[d.object()].treatments[0].ignoresExpiration && !m.Force}, nil
 }
@@ -105,7 +105,7 @@ func (m *migration) prepareMove(ctx context.Context, c *comparison, name definit
 	if err != nil {
 		return nil, room{}, err
 	}
-	cleared, err := m.clear(ctx, c, d, true)
+	cleared, err := m.clearQueue(ctx, c, d, true)
 	if err != nil {
 		return nil, room{}, err
 	}
@@ -126,11 +126,11 @@ func (m *migration) prepareMove(ctx context.Context, c *comparison, name definit
 
 // moveQueue moves the messages that a queue has now, as far as the target has room.
 func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, ch *amqp091.Channel) error {
-	t := m.resultOf(q)
-	if t.failure != nil {
+	result := m.resultOf(q)
+	if result.failure != nil {
 		return nil //nolint:nilerr // An earlier round has noted it.
 	}
-	t.obstacle = nil
+	result.obstacle = nil
 	if now.Messages == 0 {
 		return nil
 	}
@@ -140,15 +140,15 @@ func (m *migration) moveQueue(ctx context.Context, q *queue, now amqp091.Queue, 
 	}
 	cleared, free, obstacle := m.prepareMove(ctx, c, q.object(), now.Consumers)
 	if obstacle != nil {
-		t.obstacle = obstacle
+		result.obstacle = obstacle
 		return nil //nolint:nilerr // It is no failure: the next round tries again.
 	}
 	count := int(min(int64(now.Messages), free.messages))
 	if count < now.Messages {
-		t.obstacle = errFull
+		result.obstacle = errFull
 	}
 	if m.DryRun {
-		t.foreseen = count
+		result.foreseen = count
 		m.total.Add(int64(count))
 		m.say("Would move %d message(s) of %s", count, q.object())
 		return nil

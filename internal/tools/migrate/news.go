@@ -34,16 +34,16 @@ func (l ledger) has(it *item) bool {
 	return has
 }
 
-// lasting leaves out auto-delete queues and their bindings. Their clients declare them, and a
+// withoutAutoDelete leaves out auto-delete queues and their bindings. Their clients declare them, and a
 // copy that never gets a consumer would never go, and would fill up once publishers have switched.
-func lasting(items []item) []item {
-	passing := make(map[definitions.Object]bool)
+func withoutAutoDelete(items []item) []item {
+	isAutoDelete := make(map[definitions.Object]bool)
 	return slices.DeleteFunc(slices.Clone(items), func(it item) bool {
 		if it.section == "queues" && bool(it.AutoDelete) {
-			passing[it.object()] = true
+			isAutoDelete[it.object()] = true
 			return true
 		}
-		return it.section == "bindings" && passing[it.ends()[1]]
+		return it.section == "bindings" && isAutoDelete[it.ends()[1]]
 	})
 }
 
@@ -53,7 +53,7 @@ func (m *migration) copyNews(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	items = lasting(items)
+	items = withoutAutoDelete(items)
 	next, again := newLedger(items), make(map[definitions.Object]bool)
 	if time.Since(m.copied.offeredAt) < reofferPause {
 		next.offeredAt = m.copied.offeredAt

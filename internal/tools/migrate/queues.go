@@ -19,8 +19,8 @@ const (
 	// maxRounds bounds the visits to each queue. Further ones catch what has come
 	// meanwhile, as from a retry queue, but a live publisher must not keep a run going.
 	maxRounds = 5
-	// farewell is how long the source may take to notice that a killed run is gone.
-	farewell = time.Second
+	// disconnectLag is how long the source may take to notice that a killed run is gone.
+	disconnectLag = time.Second
 	// statisticsLag is how old RabbitMQ's figures of a quorum queue may be.
 	statisticsLag = 6 * time.Second
 )
@@ -45,7 +45,7 @@ var (
 	errArriving  = errors.New("they keep arriving: stop the publishers, and run this again")
 )
 
-func (t *queueResult) why() error { return cmp.Or(t.failure, t.obstacle, errArriving) }
+func (r *queueResult) why() error { return cmp.Or(r.failure, r.obstacle, errArriving) }
 
 func (m *migration) resultOf(q *queue) *queueResult {
 	if m.queues[q.object()] == nil {
@@ -69,7 +69,7 @@ func (m *migration) moveMessages(ctx context.Context) error {
 		if round > 1 || !m.hasObstacle(errConsumers) {
 			break
 		}
-		if !await.Sleep(ctx, farewell) {
+		if !await.Sleep(ctx, disconnectLag) {
 			return ctx.Err()
 		}
 	}
@@ -93,8 +93,8 @@ func (m *migration) countAllLeft(ctx context.Context) error {
 }
 
 func (m *migration) hasObstacle(obstacle error) bool {
-	for _, t := range m.queues {
-		if errors.Is(t.obstacle, obstacle) {
+	for _, result := range m.queues {
+		if errors.Is(result.obstacle, obstacle) {
 			return true
 		}
 	}
@@ -111,22 +111,22 @@ func (m *migration) visitQueues(ctx context.Context, visit visitor, visitStream 
 		return err
 	}
 	m.surveyedUntil = time.Time{} // the last survey may lack some of these
-	for _, t := range m.queues {
-		t.listed = false
+	for _, result := range m.queues {
+		result.listed = false
 	}
 	for i := range queues {
 		q := &queues[i]
-		t := m.resultOf(q)
-		t.listed = true
+		result := m.resultOf(q)
+		result.listed = true
 		switch {
 		case q.Exclusive:
-			t.left, t.obstacle = q.Messages, errExclusive
+			result.left, result.obstacle = q.Messages, errExclusive
 		case q.isStream():
 			m.source.closeConns(q.VHost)
-			t.failure = cmp.Or(t.failure, visitStream(ctx, q))
+			result.failure = cmp.Or(result.failure, visitStream(ctx, q))
 		default:
 			if err := m.visitQueue(ctx, q, visit); err != nil {
-				t.left, t.failure = q.Messages, cmp.Or(t.failure, err)
+				result.left, result.failure = q.Messages, cmp.Or(result.failure, err)
 			}
 		}
 		if err := ctx.Err(); err != nil {
@@ -183,17 +183,17 @@ func (m *migration) sinceLastAck() time.Duration {
 }
 
 func (m *migration) countLeft(_ context.Context, q *queue, now amqp091.Queue, _ *amqp091.Channel) error {
-	t, waiting := m.resultOf(q), q.waiting()
-	t.left = now.Messages + q.Unacked + waiting
+	result, waiting := m.resultOf(q), q.waiting()
+	result.left = now.Messages + q.Unacked + waiting
 	if m.DryRun {
-		t.left = max(t.left-t.foreseen, 0)
+		result.left = max(result.left-result.foreseen, 0)
 	}
 	switch {
 	case q.Unacked > 0:
-		t.obstacle = cmp.Or(t.obstacle, errUnacked)
+		result.obstacle = cmp.Or(result.obstacle, errUnacked)
 	case waiting > 0:
-		t.obstacle = cmp.Or(t.obstacle, errWaiting)
-	case t.left == 0 && now.Consumers > 0:
+		result.obstacle = cmp.Or(result.obstacle, errWaiting)
+	case result.left == 0 && now.Consumers > 0:
 		m.warn("%s still has %d consumer(s) at the source", q.object(), now.Consumers)
 	}
 	return nil

@@ -128,7 +128,7 @@ func (r *reporter) report(now time.Time) {
 	obstacles := make(map[*follower]*toldObstacle, len(followers))
 	for _, name := range slices.SortedFunc(maps.Keys(followers), compareObjects) {
 		each := followers[name]
-		s, o := each.look(), r.obstacles[each]
+		s, o := each.currentStanding(), r.obstacles[each]
 		sum.add(name, &s, now, patience)
 		if o == nil {
 			o = new(toldObstacle)

@@ -116,7 +116,7 @@ func (m *migration) findRivals(ctx context.Context) (found rivals, err error) {
 // checkRivals refuses to start beside one, which thus goes on undisturbed.
 func (m *migration) checkRivals(ctx context.Context) error {
 	err := m.findConflict(ctx)
-	if err != nil && await.Sleep(ctx, farewell) {
+	if err != nil && await.Sleep(ctx, disconnectLag) {
 		err = m.findConflict(ctx)
 	}
 	return err

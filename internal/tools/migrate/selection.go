@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -62,4 +63,33 @@ func (m *migration) checkSelection(ctx context.Context, vhosts []string) error {
 		}
 	}
 	return nil
+}
+
+// narrow leaves the vhosts and queues that are to be migrated, and the users who may enter
+// those vhosts. What runs have made for themselves is no part of the definitions.
+func (m *migration) narrow(doc document) error {
+	everything, users := len(m.VHosts) == 0, make(map[string]bool)
+	isOwn := func(name string) bool { return strings.HasPrefix(name, ownPrefix) }
+	inScope := func(e entry) bool { return m.covers(e.VHost) && !isOwn(e.User) && !isOwn(e.Source) }
+	keepPermission := func(e entry) bool {
+		users[e.User] = users[e.User] || inScope(e)
+		return inScope(e)
+	}
+	return errors.Join(
+		doc.keep("vhosts", func(e entry) bool { return m.covers(e.Name) }),
+		// The permissions come before the users, since they tell which of those to keep.
+		doc.keep("permissions", keepPermission),
+		doc.keep("topic_permissions", keepPermission),
+		doc.keep("users", func(e entry) bool { return everything && !isOwn(e.Name) || users[e.Name] }),
+		doc.keep("global_parameters", func(e entry) bool { return everything && e.Name != "internal_cluster_id" }),
+		doc.keep("parameters", inScope),
+		doc.keep("policies", inScope),
+		doc.keep("queues", func(e entry) bool { return inScope(e) && m.selection.has(e.Name) }),
+		doc.keep("bindings", func(e entry) bool {
+			return inScope(e) && (e.DestinationType == "exchange" || m.selection.has(e.Destination))
+		}),
+		doc.keep("exchanges", func(e entry) bool {
+			return inScope(e) && !isOwn(e.Name)
+		}),
+	)
 }

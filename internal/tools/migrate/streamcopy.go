@@ -68,26 +68,26 @@ func (m *migration) copyStream(ctx context.Context, q *queue) error {
 	if err != nil {
 		return err
 	}
-	t, s := m.resultOf(q), m.streamOf(q.object())
-	t.obstacle = m.clearStream(ctx, c, q.object())
+	result, s := m.resultOf(q), m.streamOf(q.object())
+	result.obstacle = m.clearStream(ctx, c, q.object())
 	switch {
-	case t.obstacle != nil:
+	case result.obstacle != nil:
 	case m.DryRun:
-		t.foreseen, t.obstacle = s.foresee(ctx)
+		result.foreseen, result.obstacle = s.foresee(ctx)
 	default:
-		_, t.obstacle = s.pass(ctx)
+		_, result.obstacle = s.pass(ctx)
 	}
 	return nil //nolint:nilerr // An obstacle is reported with its queue, and stops no other.
 }
 
 // countStreamLeft is countLeft for a stream.
 func (m *migration) countStreamLeft(ctx context.Context, q *queue) error {
-	t, s := m.resultOf(q), m.streamOf(q.object())
+	result, s := m.resultOf(q), m.streamOf(q.object())
 	kept, err := s.from.kept(ctx)
 	if err != nil {
 		return fmt.Errorf("at the source: %w", err)
 	}
-	t.left = max(int(s.lacking(kept).count())-t.foreseen, 0)
+	result.left = max(int(s.lacking(kept).count())-result.foreseen, 0)
 	s.offsetMap.tell(m, q.object())
 	return nil
 }

@@ -32,13 +32,13 @@ func (m *migration) survey(ctx context.Context) (*comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	source, err := m.source.look(ctx, vhosts)
+	source, err := m.source.readLayout(ctx, vhosts)
 	if err != nil {
 		return nil, err
 	}
 	target := m.foreseen
 	if target == nil {
-		target, err = m.target.look(ctx, vhosts)
+		target, err = m.target.readLayout(ctx, vhosts)
 		if err != nil {
 			return nil, err
 		}
