@@ -1,4 +1,4 @@
-// The frame around every page: navigation, preferences, alarms and the state of the link to the broker.
+// The frame around every page: navigation, preferences, alarms and whether the broker answers.
 
 /** @import { Choice } from "./components/form.js" */
 /** @import { Section } from "./routes.js" */

@@ -75,10 +75,14 @@ function brokerFields(hint, required) {
 function shovelEnd(title, prefix, keyHint) {
   const broker = brokerFields("Leave it empty for this virtual host.", false);
   const kind = selectField("Kind", [["queue", "Queue"], ["exchange", "Exchange"], ["address", "AMQP 1.0 address"]]);
-  const name = nameField("Queue or exchange", { required: true });
+  const nameLabel = () => (kind.value() === "address" ? "Address" : "Queue or exchange");
+  const name = nameField(nameLabel(), { required: true });
   const key = nameField("Routing key", {}, { kind: "text", hint: keyHint });
   key.element.hidden = true;
-  kind.control.addEventListener("change", () => (key.element.hidden = kind.value() !== "exchange"));
+  kind.control.addEventListener("change", () => {
+    name.element.querySelector("label")?.replaceChildren(nameLabel());
+    key.element.hidden = kind.value() !== "exchange";
+  });
   const fields = [fieldRow(kind, name), key, ...broker.fields];
 
   /** @param {string} vhost */
