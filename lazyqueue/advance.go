@@ -7,10 +7,11 @@ import (
 	"github.com/stowmq/stowmq/internal/codec"
 )
 
-// maxDeathsPerTurn bounds the time for which a mass expiry holds the lock, and
+// maxDeathsPerPass bounds the time for which a mass expiry holds the lock, and
 // with it an event loop.
-const maxDeathsPerTurn = 2048
+const maxDeathsPerPass = 2048
 
+// never is the deadline of what has none.
 const never = math.MaxInt64
 
 // headPass is the state of one pass over the queue's head.
@@ -87,7 +88,7 @@ func (q *Queue) finishPass(t *headPass) {
 // mustPause tells whether the head has to stay as it is for now, and sees to
 // it that the queue is woken when that is over.
 func (q *Queue) mustPause(t *headPass) bool {
-	if t.deaths >= maxDeathsPerTurn {
+	if t.deaths >= maxDeathsPerPass {
 		t.due = t.now()
 		return true
 	}

@@ -136,6 +136,16 @@ func (c *Consumer) Start() {
 	q.advance()
 }
 
+// creditLeft returns how many more deliveries its prefetch and its shared limit allow.
+// It needs the locks of the queue and of the outlet.
+func (c *Consumer) creditLeft() int {
+	left := c.prefetch - c.held
+	if s := c.shared; s != nil && s.limit > 0 {
+		left = min(left, s.limit-s.held)
+	}
+	return left
+}
+
 // dispatch hands ready messages to the consumers in line.
 func (q *Queue) dispatch(t *headPass) {
 	r := &q.consumers
@@ -215,4 +225,23 @@ func (q *Queue) Get(d *Delivery, w store.Waiter) (int64, error) {
 		}
 		return 0, ErrBusy
 	}
+}
+
+// offer is Feed.Offer for any consumer whose deliveries were read elsewhere: on another node, or by a stream's reader.
+func (c *Consumer) offer(deliveries []Delivery) (taken int, wake bool) {
+	o := c.outlet
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	spokenFor := o.awaitsRefill()
+	for ; taken < len(deliveries); taken++ {
+		if spokenFor || !o.hasRoom(c) {
+			o.starve(c)
+			break
+		}
+		d := o.slot(c)
+		*d = deliveries[taken]
+		d.consumer = c
+		wake = o.fillSlot(d) || wake
+	}
+	return taken, wake
 }

@@ -2,7 +2,6 @@ package lazyqueue
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/store"
@@ -14,10 +13,6 @@ const (
 	// out already can then add to them.
 	maxDying           = 8192
 	maxHeldDeadLetters = 250_000
-
-	// These bound one call of DrainDying.
-	dyingPerDrain      = 512
-	dyingBytesPerDrain = 1 << 20
 )
 
 // A held dead letter is stored as a message that waits for a retry in the year
@@ -130,11 +125,7 @@ func (q *Queue) HoldDeadLetters(b *store.Batch, letters []DeadLetter) {
 		q.dead.held.add(1, int64(d.Ref.size))
 		q.dead.lastHeld++
 		mark := store.Attempts{Count: 1, BodySize: d.Ref.size, NotBefore: heldMark + q.dead.lastHeld<<reasonBits + int64(d.Reason)}
-		if l.attempts == nil {
-			l.attempts = make(map[uint64]store.Attempts)
-		}
-		l.attempts[d.Ref.seq] = mark
-		b.SetAttempts(l.stream, d.Ref.seq, mark)
+		l.setAttempts(b, d.Ref.seq, mark)
 	}
 	q.advance()
 	q.retryGets()
@@ -191,51 +182,4 @@ func (q *Queue) endDeadLetter(b *store.Batch, d DeadLetter, isPassedOn bool) {
 		// Not at once: a queue that sheds its backlog would then stop again after each one.
 		b.Then((*readWaiter)(q))
 	}
-}
-
-// DrainDying passes some dying messages to forward, oldest first, and tells
-// whether more are left. After each call of forward it adds the message's
-// settlement to b, so that a caller who stages the new copy in b moves the
-// message atomically. If forward returns false, that message stays and the
-// drain ends. The message is valid during the call.
-//
-// DrainDying waits for the disk only before the first call of forward, which may
-// therefore take locks and keep them. One goroutine at a time may call it, and a
-// queue's owner uses either this or TakeDeadLetters.
-func (q *Queue) DrainDying(b *store.Batch, forward func(Reason, *store.Message) bool) bool {
-	q.lock()
-	// Others only append, so this part of the list is stable.
-	untaken := q.needDeadLetters().untaken
-	letters := untaken[:min(len(untaken), dyingPerDrain)]
-	q.mu.Unlock()
-
-	reader := store.NewReader()
-	done, bytes, refused := 0, 0, false
-	for read := reader.Read; done < len(letters) && bytes < dyingBytesPerDrain; done++ {
-		d := letters[done]
-		entry, err := read(q.StreamOf(d.Ref), d.Ref.seq)
-		if errors.Is(err, store.ErrCold) {
-			break
-		}
-		if err != nil {
-			d.Reason = Unreadable
-		} else {
-			refused = !forward(d.Reason, (*store.Message)(&entry.Message))
-			read, bytes = reader.TryRead, bytes+len(entry.Props)+len(entry.Body)
-		}
-		if refused {
-			break
-		}
-		q.EndDeadLetter(b, d)
-	}
-	reader.Close()
-
-	q.lock()
-	q.dead.take(done)
-	q.dead.refused = refused && done == 0
-	left := len(q.dead.untaken) > 0
-	q.freeIfDone()
-	q.unlock()
-	q.resume()
-	return left
 }

@@ -27,24 +27,6 @@ func (f *Feed) Offer(deliveries []Delivery) (taken int, wake bool) {
 	return f.consumer.offer(deliveries)
 }
 
-func (c *Consumer) offer(deliveries []Delivery) (taken int, wake bool) {
-	o := c.outlet
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	spokenFor := o.awaitsRefill()
-	for ; taken < len(deliveries); taken++ {
-		if spokenFor || !o.hasRoom(c) {
-			o.starve(c)
-			break
-		}
-		d := o.slot(c)
-		*d = deliveries[taken]
-		d.consumer = c
-		wake = o.fillSlot(d) || wake
-	}
-	return taken, wake
-}
-
 // Wake wakes the outlet's goroutine.
 func (f *Feed) Wake() { f.consumer.outlet.waiter.Wake() }
 

@@ -28,7 +28,7 @@ func (r *rig) fillKeyed(q *Queue, count int, keyOf func(id int) amqp.Value) {
 
 func TestBacklogOfOneKeyTakesNoMemoryAndStopsNoOther(t *testing.T) {
 	withCache(t, 1<<20, func(r *rig) {
-		const backlog = maxRuns + 1000
+		const backlog = maxSpans + 1000
 		q := r.newQueue(0, grouped())
 		r.fillKeyed(q, backlog+1, func(id int) amqp.Value { return amqp.Bool(id < backlog) })
 		r.consume(q, ConsumerOptions{})
@@ -44,7 +44,7 @@ func TestBacklogOfOneKeyTakesNoMemoryAndStopsNoOther(t *testing.T) {
 
 func TestSearchForAFreeKeyIsBounded(t *testing.T) {
 	withCache(t, 64<<20, func(r *rig) {
-		const backlog = 2 + maxRuns
+		const backlog = 2 + maxSpans
 		q := r.newQueue(0, grouped())
 		r.fillKeyed(q, backlog+1, func(id int) amqp.Value { return amqp.Int64(int64(id%2 + id/backlog*2)) })
 		r.consume(q, ConsumerOptions{})

@@ -32,16 +32,16 @@ func (q *Queue) freeKey(b *store.Batch, ref Ref) {
 }
 
 // Wake implements store.Waiter.
-func (h *keyRelease) Wake() {
-	q := h.queue
+func (k *keyRelease) Wake() {
+	q := k.queue
 	q.lock()
 	defer q.unlock()
 	if q.groups != nil {
-		for _, ref := range h.refs {
+		for _, ref := range k.refs {
 			q.groups.settle(ref.Place())
 		}
 		q.advance()
 	}
-	*h = keyRelease{refs: h.refs[:0]}
-	keyReleases.Put(h)
+	*k = keyRelease{refs: k.refs[:0]}
+	keyReleases.Put(k)
 }

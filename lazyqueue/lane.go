@@ -22,11 +22,13 @@ type lane struct {
 	hadTurn uint64
 	// Messages from fresh on arrived during the current advance.
 	fresh uint64
-	// attempts counts returns, on queues with a delivery limit or a backoff.
+	// attempts counts returns, on queues that retain or have a delivery limit or a backoff.
+	// It also has the marks of held dead letters.
 	attempts map[uint64]store.Attempts
 	index    uint16
 }
 
+// reader is the part of a lane that only its readers need.
 type reader struct {
 	cursor cursor
 	head   head
@@ -95,6 +97,15 @@ func (l *lane) purge(b *store.Batch) {
 		l.overtaken.Clear()
 	}
 	l.readyBytes = 0
+}
+
+// setAttempts changes a message's attempts here and, through b, in the store.
+func (l *lane) setAttempts(b *store.Batch, seq uint64, attempts store.Attempts) {
+	if l.attempts == nil {
+		l.attempts = make(map[uint64]store.Attempts)
+	}
+	l.attempts[seq] = attempts
+	b.SetAttempts(l.stream, seq, attempts)
 }
 
 func (l *lane) forgetAttempts(seq uint64) {

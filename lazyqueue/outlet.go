@@ -40,23 +40,24 @@ func (d *Delivery) weight() int { return len(d.Route) + len(d.Props) + len(d.Bod
 type Outlet struct {
 	waiter store.Waiter
 
-	mu              sync.Mutex
-	pendingDelivery *pendingDelivery // nil while empty
-	shut            bool
-	starved         []*Consumer // turned away for want of room or credit, in order
-	spare           []*Consumer
+	mu      sync.Mutex
+	pending *deliveryList // nil while empty
+	shut    bool
+	starved []*Consumer // turned away for want of room or credit, in order
+	spare   []*Consumer
 	// forgotten counts those in starved that are starved no more. They are swept
 	// out together, since removing each would make many cancels quadratic.
 	forgotten int
 }
 
-type pendingDelivery struct {
+// deliveryList is deliveries in order, with the blocks that it retains for their bytes.
+type deliveryList struct {
 	deliveries []Delivery
 	blocks     []*store.Block
 	bytes      int
 }
 
-var pendingDeliveries = sync.Pool{New: func() any { return new(pendingDelivery) }}
+var deliveryLists = sync.Pool{New: func() any { return new(deliveryList) }}
 
 // NewOutlet returns an outlet that wakes w when it stops being empty.
 func NewOutlet(w store.Waiter) *Outlet { return &Outlet{waiter: w} }
@@ -94,8 +95,8 @@ func (o *Outlet) SetLimit(c *Credit, limit int) {
 // Drain passes the waiting deliveries to their receivers. Refill must follow.
 func (o *Outlet) Drain() {
 	o.mu.Lock()
-	p := o.pendingDelivery
-	o.pendingDelivery = nil
+	p := o.pending
+	o.pending = nil
 	o.mu.Unlock()
 	if p == nil {
 		return
@@ -109,20 +110,20 @@ func (o *Outlet) Drain() {
 		rest = rest[count:]
 	}
 	p.reset()
-	pendingDeliveries.Put(p)
+	deliveryLists.Put(p)
 }
 
-func (p *pendingDelivery) reset() {
+func (p *deliveryList) reset() {
 	for _, block := range p.blocks {
 		block.Release()
 	}
 	clear(p.deliveries)
 	clear(p.blocks)
-	*p = pendingDelivery{deliveries: p.deliveries[:0], blocks: p.blocks[:0]}
+	*p = deliveryList{deliveries: p.deliveries[:0], blocks: p.blocks[:0]}
 }
 
 // retain keeps the block of the latest delivery until reset.
-func (p *pendingDelivery) retain(block *store.Block) {
+func (p *deliveryList) retain(block *store.Block) {
 	if n := len(p.blocks); n == 0 || p.blocks[n-1] != block {
 		block.Retain()
 		p.blocks = append(p.blocks, block)
@@ -187,7 +188,7 @@ func (o *Outlet) hasRoom(c *Consumer) bool {
 	if s := c.shared; o.shut || s != nil && s.limit > 0 && s.held >= s.limit {
 		return false
 	}
-	return o.pendingDelivery == nil || o.pendingDelivery.bytes < outletWindow && len(o.pendingDelivery.blocks) < maxOutletBlocks
+	return o.pending == nil || o.pending.bytes < outletWindow && len(o.pending.blocks) < maxOutletBlocks
 }
 
 // awaitsRefill tells whether a consumer that was turned away could now be served.
@@ -206,14 +207,14 @@ func (o *Outlet) starve(c *Consumer) {
 // slot returns the place for the next delivery, so that it is built where it
 // will lie. Either fillSlot or abandonSlot must follow.
 func (o *Outlet) slot(c *Consumer) *Delivery {
-	if o.pendingDelivery == nil {
-		o.pendingDelivery = pendingDeliveries.Get().(*pendingDelivery)
+	if o.pending == nil {
+		o.pending = deliveryLists.Get().(*deliveryList)
 	}
-	return o.pendingDelivery.add(c)
+	return o.pending.add(c)
 }
 
 // add returns a delivery that is otherwise zero.
-func (p *pendingDelivery) add(c *Consumer) *Delivery {
+func (p *deliveryList) add(c *Consumer) *Delivery {
 	n := len(p.deliveries)
 	p.deliveries = slices.Grow(p.deliveries, 1)[:n+1]
 	d := &p.deliveries[n]
@@ -222,19 +223,19 @@ func (p *pendingDelivery) add(c *Consumer) *Delivery {
 }
 
 func (o *Outlet) abandonSlot() {
-	p := o.pendingDelivery
+	p := o.pending
 	last := len(p.deliveries) - 1
 	p.deliveries[last] = Delivery{}
 	p.deliveries = p.deliveries[:last]
 	if last == 0 {
-		o.pendingDelivery = nil
-		pendingDeliveries.Put(p)
+		o.pending = nil
+		deliveryLists.Put(p)
 	}
 }
 
 // fillSlot accounts for a delivery and tells whether the connection needs a wake.
 func (o *Outlet) fillSlot(d *Delivery) bool {
-	p := o.pendingDelivery
+	p := o.pending
 	p.retain(d.Block)
 	p.bytes += d.weight()
 	if shared := d.consumer.shared; shared != nil {

@@ -30,19 +30,15 @@ func (q *Queue) dispatchRun(c *Consumer, first Ref) {
 	if !isPlain || l.delivered != next || l.hadTurn != next {
 		return
 	}
-	room := c.prefetch - c.held
-	if s := c.shared; s != nil && s.limit > 0 {
-		room = min(room, s.limit-s.held)
-	}
 	end := next
-	for r := range l.ready.Within(0, next+uint64(room)) {
+	for r := range l.ready.Within(0, next+uint64(c.creditLeft())) {
 		if r.First == next {
 			end = r.End
 		}
 		break
 	}
 
-	p, seq, bytes := c.outlet.pendingDelivery, next, int64(0)
+	p, seq, bytes := c.outlet.pending, next, int64(0)
 	block := p.blocks[len(p.blocks)-1]
 	for ; seq < end && p.bytes < outletWindow; seq++ {
 		route, props, body := l.cursor.Next()

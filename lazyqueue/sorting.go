@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// With maxRuns runs in its lines, a queue looks no further for a free key.
+	// With maxSpans spans in its lines, a queue looks no further for a free key.
 	// This also bounds the holes that such deliveries leave in its streams.
-	maxRuns = 500_000
-	// maxSortedPerTurn bounds the time for which a search holds the lock.
-	maxSortedPerTurn = 2048
+	maxSpans = 500_000
+	// maxSortedPerPass bounds the time for which a search holds the lock.
+	maxSortedPerPass = 2048
 )
 
 // nextOfFreeKey returns the oldest message of the highest priority that no
@@ -20,12 +20,12 @@ const (
 // or one that is not ready and so blocks a key.
 func (q *Queue) nextOfFreeKey(t *headPass) (*lane, uint64, outcome) {
 	g := q.groups
-	for ; t.sorted < maxSortedPerTurn; t.sorted++ {
+	for ; t.sorted < maxSortedPerPass; t.sorted++ {
 		best, ok := g.lines.free.Min()
 		unsorted, top := g.unsorted()
 		mayMatter := !ok || top > best.priority() || unsorted+g.lines.messages > q.ready.Count
 		switch {
-		case unsorted > 0 && mayMatter && g.lines.byPlace.Len() < maxRuns:
+		case unsorted > 0 && mayMatter && g.lines.byPlace.Len() < maxSpans:
 			if q.sortOldest() == later {
 				return nil, 0, later
 			}

@@ -114,10 +114,8 @@ func (q *Queue) showUpTo(end uint64) {
 // keptFrom returns the first unbroken range of a stream queue's messages from first up to end.
 // Only damage and its repair leave gaps.
 func (q *Queue) keptFrom(first, end uint64) (r rangeset.Range, ok bool) {
-	for r := range q.lanes[0].ready.Within(first, end) {
-		return r, true
-	}
-	return r, false
+	r = firstWithin(&q.lanes[0].ready, rangeset.Range{First: first, End: end})
+	return r, r.End > 0
 }
 
 // offsetOf returns the offset at which a consumer starts. It waits for the disk.

@@ -121,8 +121,8 @@ func (q *Queue) answerStream(c *Consumer, answer Answer, count int) {
 }
 
 func (q *Queue) serveReaders() {
-	found := pendingDeliveries.Get().(*pendingDelivery)
-	defer pendingDeliveries.Put(found)
+	found := deliveryLists.Get().(*deliveryList)
+	defer deliveryLists.Put(found)
 	all := &q.stream.readers
 	q.lock()
 	defer q.unlock()
@@ -166,20 +166,16 @@ func (q *Queue) planTurn(r *streamReader) (span rangeset.Range, room int) {
 	o := c.outlet
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if p := o.pendingDelivery; !o.hasRoom(c) || p != nil && p.bytes >= streamStep {
+	if p := o.pending; !o.hasRoom(c) || p != nil && p.bytes >= streamStep {
 		o.starve(c)
 		return span, 0
 	}
-	room = c.prefetch - c.held
-	if shared := c.shared; shared != nil && shared.limit > 0 {
-		room = min(room, shared.limit-shared.held)
-	}
-	return span, room
+	return span, c.creditLeft()
 }
 
 // read looks at one step's worth of span, and adds up to room wanted messages to found.
 // It returns the offset that it has reached, which is the one that an error is about.
-func (r *streamReader) read(span rangeset.Range, room int, found *pendingDelivery) (reached uint64, err error) {
+func (r *streamReader) read(span rangeset.Range, room int, found *deliveryList) (reached uint64, err error) {
 	defer r.cursor.Release()
 	stream, offset := r.consumer.queue.lanes[0].stream, span.First
 	for seen := 0; offset < span.End && seen < streamStep && len(found.deliveries) < room; offset++ {

@@ -14,8 +14,8 @@ const (
 	// With maxWaiting messages waiting, a queue makes no first deliveries. Only
 	// those that are held or due already can then add to them.
 	maxWaiting = 250_000
-	// maxDuePerTurn bounds the time for which ending waits holds the lock.
-	maxDuePerTurn = 4096
+	// maxDuePerPass bounds the time for which ending waits holds the lock.
+	maxDuePerPass = 4096
 )
 
 // retry is a message that waits.
@@ -121,11 +121,7 @@ func (q *Queue) requeue(ref Ref, answer Answer) {
 	} else {
 		q.restore(ref)
 	}
-	if l.attempts == nil {
-		l.attempts = make(map[uint64]store.Attempts)
-	}
-	l.attempts[ref.seq] = attempts
-	q.batch().SetAttempts(l.stream, ref.seq, attempts)
+	l.setAttempts(q.batch(), ref.seq, attempts)
 }
 
 func (q *Queue) retryAt(p Place) (retry, bool) {
@@ -160,7 +156,7 @@ func (q *Queue) resumeWaits(l *lane) {
 // endWaits makes the messages ready that are due.
 func (q *Queue) endWaits(t *headPass) {
 	for ended := 0; q.waiting.Count > 0; ended++ {
-		if due := q.waiting.first().due; due > t.now() || ended == maxDuePerTurn {
+		if due := q.waiting.first().due; due > t.now() || ended == maxDuePerPass {
 			t.due = min(t.due, due)
 			return
 		}
