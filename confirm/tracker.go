@@ -17,8 +17,8 @@ type Confirm struct {
 	Ack      bool
 }
 
-// publishGroup is consecutive publishes that share a fate.
-type publishGroup struct {
+// run is consecutive publishes that share a fate.
+type run struct {
 	ticket uint64
 	count  int
 	ack    bool
@@ -27,7 +27,7 @@ type publishGroup struct {
 // Tracker holds the publishes that have no answer yet. Its memory follows the
 // number of tickets in flight, not of messages. The zero value is ready.
 type Tracker struct {
-	runs     []publishGroup // runs[head:] are pending, oldest first
+	runs     []run // runs[head:] are pending, oldest first
 	head     int
 	pending  int
 	answered uint64 // the last tag answered
@@ -53,7 +53,7 @@ func (t *Tracker) Publish(n int, ticket uint64, ok bool) {
 		t.runs = t.runs[:copy(t.runs, t.runs[t.head:])]
 		t.head = 0
 	}
-	t.runs = append(t.runs, publishGroup{ticket: ticket, count: n, ack: ok})
+	t.runs = append(t.runs, run{ticket: ticket, count: n, ack: ok})
 }
 
 // Next removes and returns the longest answer that is due when every ticket up
