@@ -105,7 +105,7 @@ func (a *applier) alterQueue(old, def *topology.Queue) {
 		}
 	}
 	if def.Durable {
-		a.batch.Changes().Put(streamsPrefix+def.Key(), encodeStreamIDs(persistent))
+		GiveStreams(a.batch.Changes(), def, persistent)
 	} else {
 		a.batch.Changes().Delete(streamsPrefix + def.Key())
 	}

@@ -86,7 +86,7 @@ func (b *Broker) apply(plan *topology.Plan, batch *queue.Batch, recovered *recov
 func (a *applier) record(c topology.Change) {
 	switch {
 	case c.New != nil && a.stores(c.New):
-		a.batch.Changes().Put(recordPrefix+c.New.Key(), topology.Encode(c.New))
+		StoreDefinition(a.batch.Changes(), c.New)
 	case c.Old != nil && a.stores(c.Old):
 		a.batch.Changes().Delete(recordPrefix + c.Old.Key())
 	}

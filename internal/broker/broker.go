@@ -202,3 +202,19 @@ func (b *Broker) Exchange(vhost, name string) *routing.Exchange {
 	}
 	return nil
 }
+
+// Watch is State, with a channel that is closed once that may be out of date.
+func (b *Broker) Watch() (*topology.State, <-chan struct{}) {
+	changed := b.changes.Next()
+	return b.State(), changed
+}
+
+// Movers returns the pool that a link's relay belongs to.
+func (b *Broker) Movers() *mover.Pool { return b.movers }
+
+// QueueByID returns a live queue, or nil.
+func (b *Broker) QueueByID(id uint64) *queue.Queue {
+	b.live.RLock()
+	defer b.live.RUnlock()
+	return b.queuesByID[id]
+}

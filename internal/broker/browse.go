@@ -58,7 +58,7 @@ func rest(ctx context.Context, d time.Duration) error {
 
 // needSearch refuses what a node of the first release could not serve.
 func (b *Broker) needSearch() error {
-	if b.cluster != nil && b.cluster.FeatureLevel() < topology.LevelSearch {
+	if !b.hasLevel(topology.LevelSearch) {
 		return amqp.Errorf(amqp.PreconditionFailed, "this needs feature level %d, which the cluster reaches once all its nodes are upgraded", topology.LevelSearch)
 	}
 	return nil

@@ -69,9 +69,7 @@ func (b *Broker) As(user *auth.Principal, vhost string) (*Client, error) {
 
 // AsOperator is As for someone who needs no permission.
 func (b *Broker) AsOperator(by event.Actor, vhost string) (*Client, error) {
-	b.live.RLock()
-	v := b.vhosts[vhost]
-	b.live.RUnlock()
+	v := b.liveVHost(vhost)
 	if v == nil {
 		return nil, amqp.Errorf(amqp.NotAllowed, "vhost %s not found", vhost)
 	}

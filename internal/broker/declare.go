@@ -257,3 +257,9 @@ func (c *Client) changeBinding(b topology.Binding, edit func(*topology.Plan, *to
 		return edit(plan, &planned)
 	})
 }
+
+// DeclareTemporaryQueue creates an exclusive queue, and returns the name that it has made from prefix.
+func (c *Client) DeclareTemporaryQueue(prefix string) (string, error) {
+	status, err := c.declareQueue(topology.Queue{}, true, prefix)
+	return status.Name, err
+}

@@ -38,9 +38,7 @@ func (b *Broker) countExcess(ctx context.Context, s *queue.Server, question *exc
 	count, err := s.Excess(ctx, question.Settings, nil)
 	found := excess{Count: count, IsPartial: err != nil}
 	def := s.Queue().Definition()
-	b.live.RLock()
-	v := b.vhosts[def.VHost]
-	b.live.RUnlock()
+	v := b.liveVHost(def.VHost)
 	if question.Death == nil || count == 0 || v == nil {
 		return found
 	}

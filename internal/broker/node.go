@@ -7,7 +7,11 @@ import (
 	"slices"
 
 	"github.com/stowmq/stowmq/internal/broker/queue"
+	"github.com/stowmq/stowmq/internal/broker/routing"
+	"github.com/stowmq/stowmq/internal/cluster/remote"
+	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/event"
+	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 	"github.com/stowmq/stowmq/internal/store"
 )
@@ -85,11 +89,9 @@ func (b *Broker) AwaitBackfills(ctx context.Context) {
 // HasQuorum tells whether the broker reaches a majority of its cluster, as a lone one does.
 func (b *Broker) HasQuorum() bool { return b.host.HasQuorum() }
 
-// QueueByID returns a live queue, or nil.
-func (b *Broker) QueueByID(id uint64) *queue.Queue {
-	b.live.RLock()
-	defer b.live.RUnlock()
-	return b.queuesByID[id]
+// hasLevel tells whether every node knows what a feature level adds, as a lone broker does.
+func (b *Broker) hasLevel(level topology.FeatureLevel) bool {
+	return b.cluster == nil || b.cluster.FeatureLevel() >= level
 }
 
 // RefreshStats is queue.Host.RefreshStats.
@@ -104,4 +106,31 @@ func (b *Broker) DetachStreams(q *queue.Queue, batch *store.Batch) (streams []*s
 		batch.Delete(streamsPrefix + q.Definition().Key())
 	}
 	return streams, ok
+}
+
+// Receive implements part of remote.Host.
+func (b *Broker) Receive(to remote.Address, messages []codec.Message, done remote.Completion) {
+	v := b.liveVHost(to.VHost)
+	if v == nil {
+		done(nil, errors.New("no such vhost"))
+		return
+	}
+	var route routing.Route
+	x := b.Exchange(to.VHost, to.Name)
+	b.host.Receive(messages, done, func(batch *queue.Batch, m *message.Message) {
+		switch {
+		case to.Kind == remote.Reply:
+			b.replies.send(v, m)
+		case to.Name == "": // a relayed publish, whose first node has checked permissions
+			v.table.Find(batch, m, &route)
+			if route.Found {
+				batch.BeginRelayed(&route.Exchange.Traffic)
+			}
+			v.table.Enqueue(batch, m, &route)
+			return
+		case x != nil && x.History != nil && x.History.IsHere(b.host): // a dead letter that has passed through x
+			x.History.Remember(batch, m)
+		}
+		batch.Take()
+	})
 }

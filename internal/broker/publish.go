@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -9,8 +8,6 @@ import (
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/broker/routing"
-	"github.com/stowmq/stowmq/internal/cluster/remote"
-	"github.com/stowmq/stowmq/internal/codec"
 	"github.com/stowmq/stowmq/internal/model/message"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -96,7 +93,7 @@ func (p *Publisher) Route(m *message.Message) error {
 // checkSections refuses a message of AMQP 1.0 while a node of the first release may be a
 // member. That node would take its properties for those of 0-9-1, and hand them to its consumers.
 func (b *Broker) checkSections() error {
-	if c := b.host.Cluster; c != nil && c.FeatureLevel() < topology.LevelSections {
+	if !b.hasLevel(topology.LevelSections) {
 		return amqp.Errorf(amqp.PreconditionFailed, "messages of AMQP 1.0 need feature level %d, which the cluster "+
 			"reaches once all its nodes are up and run this release", topology.LevelSections)
 	}
@@ -217,36 +214,4 @@ func (c *Client) Publish(route amqp.Route, props, body []byte) (queue.Result, er
 		result = receipt.Result(0)
 	}
 	return result, err
-}
-
-// HasExchange implements part of queue.VHost.
-func (v *vhost) HasExchange(name string) bool { return v.broker.Exchange(v.name, name) != nil }
-
-// Receive implements part of remote.Host.
-func (b *Broker) Receive(to remote.Address, messages []codec.Message, done remote.Completion) {
-	b.live.RLock()
-	v := b.vhosts[to.VHost]
-	b.live.RUnlock()
-	if v == nil {
-		done(nil, errors.New("no such vhost"))
-		return
-	}
-	var route routing.Route
-	x := b.Exchange(to.VHost, to.Name)
-	b.host.Receive(messages, done, func(batch *queue.Batch, m *message.Message) {
-		switch {
-		case to.Kind == remote.Reply:
-			b.replies.send(v, m)
-		case to.Name == "": // a relayed publish, whose first node has checked permissions
-			v.table.Find(batch, m, &route)
-			if route.Found {
-				batch.BeginRelayed(&route.Exchange.Traffic)
-			}
-			v.table.Enqueue(batch, m, &route)
-			return
-		case x != nil && x.History != nil && x.History.IsHere(b.host): // a dead letter that has passed through x
-			x.History.Remember(batch, m)
-		}
-		batch.Take()
-	})
 }

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"encoding/binary"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -114,7 +113,7 @@ func (a *applier) durableStreams(owner topology.Record, n int) []*store.Stream {
 			a.batch.Changes().Create(streams[i])
 		}
 	}
-	a.batch.Changes().Put(streamsPrefix+owner.Key(), encodeStreamIDs(streams))
+	GiveStreams(a.batch.Changes(), owner, streams)
 	return streams
 }
 
@@ -154,22 +153,4 @@ func decodeStreamIDs(data []byte) []uint64 {
 		ids = append(ids, binary.BigEndian.Uint64(data))
 	}
 	return ids
-}
-
-// StreamOwners names, by stream id, the queues and exchanges that a store's
-// catalog lists. It is for reports on a data directory that is not open.
-func StreamOwners(catalog map[string][]byte) map[uint64]string {
-	owners := make(map[uint64]string)
-	for key, value := range catalog {
-		recordKey, ok := strings.CutPrefix(key, streamsPrefix)
-		if !ok {
-			continue
-		}
-		if record, err := topology.Decode(catalog[recordPrefix+recordKey]); err == nil {
-			for _, id := range decodeStreamIDs(value) {
-				owners[id] = fmt.Sprint(record)
-			}
-		}
-	}
-	return owners
 }

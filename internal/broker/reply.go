@@ -92,9 +92,7 @@ func (b *Broker) HasReplier(vhost, name string) bool {
 	if node, ok := b.replyNode(name); ok {
 		return b.cluster.HasReplier(node, vhost, name)
 	}
-	b.live.RLock()
-	v := b.vhosts[vhost]
-	b.live.RUnlock()
+	v := b.liveVHost(vhost)
 	return b.replies.find(v, name) != nil
 }
 

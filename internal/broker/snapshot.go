@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/stowmq/stowmq/internal/broker/history"
 	"github.com/stowmq/stowmq/internal/broker/mover"
@@ -179,29 +178,6 @@ func (snap *Snapshot) capture(st *store.Store) (err error) {
 		if owned.core != nil { // its mark only rises, so it covers the instant too
 			state.Delivered = min(state.Delivered, owned.core.Delivered(owned.priority))
 		}
-	}
-	return nil
-}
-
-// StoreDefinition adds a definition to a batch for a store that no broker has opened yet.
-func StoreDefinition(b *store.Batch, r topology.Record) {
-	b.Put(recordPrefix+r.Key(), topology.Encode(r))
-}
-
-// StoreStreams likewise creates streams, and gives them to their owner.
-func StoreStreams(b *store.Batch, owner topology.Record, role Role, streams []*store.Stream) error {
-	for _, stream := range streams {
-		b.Create(stream)
-	}
-	switch q, isQueue := owner.(*topology.Queue); {
-	case role == RoleMessages && OwnsStreams(owner):
-		GiveStreams(b, owner, streams)
-	case role == RoleIDs && isQueue && len(streams) == 1:
-		dedup.SetStream(b, q.ID, streams[0])
-	case role == RoleLeftovers && isQueue && len(streams) == 1:
-		mover.SetLeftovers(b, q.ID, streams[0])
-	default:
-		return fmt.Errorf("%q cannot have %d stream(s) of %q", owner.Key(), len(streams), role)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/model/topology"
@@ -10,7 +11,8 @@ import (
 	"github.com/stowmq/stowmq/internal/store/dedup"
 )
 
-// This file reads and edits a store that no broker has opened.
+// This file reads and edits what a store holds of the topology. It needs no open
+// broker, so backups and repairs use it too.
 
 // StoredState returns the readable definitions in a store.
 func StoredState(st *store.Store) *topology.State {
@@ -124,4 +126,45 @@ func unownedStreams(st *store.Store, state *topology.State) []*store.Stream {
 		}
 	}
 	return slices.DeleteFunc(st.Streams(), func(stream *store.Stream) bool { return owned[stream] })
+}
+
+// StoreDefinition adds a definition to a batch. It makes nothing live.
+func StoreDefinition(b *store.Batch, r topology.Record) {
+	b.Put(recordPrefix+r.Key(), topology.Encode(r))
+}
+
+// StoreStreams adds to a batch the creation of streams, and gives them to their owner.
+func StoreStreams(b *store.Batch, owner topology.Record, role Role, streams []*store.Stream) error {
+	for _, stream := range streams {
+		b.Create(stream)
+	}
+	switch q, isQueue := owner.(*topology.Queue); {
+	case role == RoleMessages && OwnsStreams(owner):
+		GiveStreams(b, owner, streams)
+	case role == RoleIDs && isQueue && len(streams) == 1:
+		dedup.SetStream(b, q.ID, streams[0])
+	case role == RoleLeftovers && isQueue && len(streams) == 1:
+		mover.SetLeftovers(b, q.ID, streams[0])
+	default:
+		return fmt.Errorf("%q cannot have %d stream(s) of %q", owner.Key(), len(streams), role)
+	}
+	return nil
+}
+
+// StreamOwners names, by stream id, the queues and exchanges that a store's
+// catalog lists. It is for reports on a data directory that is not open.
+func StreamOwners(catalog map[string][]byte) map[uint64]string {
+	owners := make(map[uint64]string)
+	for key, value := range catalog {
+		recordKey, ok := strings.CutPrefix(key, streamsPrefix)
+		if !ok {
+			continue
+		}
+		if record, err := topology.Decode(catalog[recordPrefix+recordKey]); err == nil {
+			for _, id := range decodeStreamIDs(value) {
+				owners[id] = fmt.Sprint(record)
+			}
+		}
+	}
+	return owners
 }

@@ -1,9 +1,6 @@
 package broker
 
-import (
-	"github.com/stowmq/stowmq/internal/auth"
-	"github.com/stowmq/stowmq/internal/model/topology"
-)
+import "github.com/stowmq/stowmq/internal/auth"
 
 // CheckTarget tells ahead of any message whether the client may publish to an exchange,
 // or through the default exchange to a queue if one is named.
@@ -34,10 +31,4 @@ func (c *Client) FindQueue(name string) error {
 	}
 	_, err := c.findQueue(name)
 	return err
-}
-
-// DeclareTemporaryQueue creates an exclusive queue, and returns the name that it has made from prefix.
-func (c *Client) DeclareTemporaryQueue(prefix string) (string, error) {
-	status, err := c.declareQueue(topology.Queue{}, true, prefix)
-	return status.Name, err
 }

@@ -25,12 +25,6 @@ func (b *Broker) IsTraced(vhost string) bool {
 	return v != nil && v.isTraced.Load()
 }
 
-func (b *Broker) liveVHost(name string) *vhost {
-	b.live.RLock()
-	defer b.live.RUnlock()
-	return b.vhosts[name]
-}
-
 // TraceDeliveries copies deliveries to the trace exchange, if the vhost is traced. It does not wait.
 func (c *Client) TraceDeliveries(channel uint16, from *queue.Queue, run []lazyqueue.Delivery) {
 	if c.vhost.isTraced.Load() && from != nil {

@@ -64,6 +64,8 @@ func (v *vhost) configureExchange(x *routing.Exchange, def *topology.Exchange) {
 
 func (v *vhost) Queue(name string) *queue.Queue { return v.broker.Queue(v.name, name) }
 
+func (v *vhost) HasExchange(name string) bool { return v.broker.Exchange(v.name, name) != nil }
+
 func (v *vhost) NewMover(s *queue.Server) queue.Mover { return v.broker.movers.New(s, v.table) }
 
 func (v *vhost) DeadLetterRefused(b *queue.Batch, q *queue.Queue, m *message.Message) {
@@ -98,4 +100,11 @@ func (b *Broker) Delayed(vhost, exchange string) (count uint64, isServedHere boo
 		}
 	}
 	return 0, false
+}
+
+// liveVHost returns a vhost, or nil.
+func (b *Broker) liveVHost(name string) *vhost {
+	b.live.RLock()
+	defer b.live.RUnlock()
+	return b.vhosts[name]
 }
