@@ -38,17 +38,18 @@ func (c *Client) Browse(ctx context.Context, name string, w queue.Window, stopAt
 			return all, nil
 		}
 		w.Cursor = *r.Rest
-		// Resting for as long as it has worked leaves the disk and the core to clients half of the time.
-		if err := rest(ctx, min(time.Since(began), maxSearchRest)); err != nil {
+		// Pausing for as long as it has worked leaves the disk and the core to clients half of the time.
+		if err := sleep(ctx, min(time.Since(began), maxSearchPause)); err != nil {
 			return queue.Page{}, err
 		}
 	}
 }
 
-// maxSearchRest is for a step that was slow for another reason, such as an election.
-const maxSearchRest = 100 * time.Millisecond
+// maxSearchPause is for a step that was slow for another reason, such as an election.
+const maxSearchPause = 100 * time.Millisecond
 
-func rest(ctx context.Context, d time.Duration) error {
+// sleep ends early if ctx does, and returns its error.
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():

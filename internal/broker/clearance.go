@@ -16,14 +16,14 @@ import (
 // name any queue, and only the default exchange leads to them all.
 func (c *Client) mayPutInQueues() error { return c.mayUseExchange(auth.Write, "") }
 
-// clearance decides, for one step of those, whether a message may be put in a queue.
+// clearance decides, for one step of a redrive, a replay or a move, whether a message may be put in a queue.
 type clearance struct {
 	client *Client
 	rooms  map[*queue.Queue]*queue.Room
 	// verdicts keep a back end from being asked about each message that it refuses.
 	verdicts map[auth.Request]error
-	// silence is set if it has failed to answer, which must end the step.
-	silence error
+	// backendErr is set if a back end has failed to answer, which must end the step.
+	backendErr error
 }
 
 // clearanceFor is called on the node that serves the source.
@@ -59,7 +59,7 @@ func (cl *clearance) may(request auth.Request) bool {
 		cl.verdicts[request] = why
 	}
 	if errors.Is(why, errNoAnswer) {
-		cl.silence = cl.client.refused(request, why)
+		cl.backendErr = cl.client.refused(request, why)
 	}
 	return why == nil
 }

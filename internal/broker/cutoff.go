@@ -140,7 +140,7 @@ func (c *counter) countDeserted(ctx context.Context, cost *preview.Cost, gone ma
 			i, cost.Queues = len(cost.Queues), append(cost.Queues, preview.QueueCost{Queue: def, Effect: preview.Disconnected})
 		}
 		if gone[def.Owner] || def.AutoDelete && cut[def.ID] >= int64(q.Stats().Consumers) {
-			cost.Queues[i] = c.count(ctx, target{queue: q, effect: preview.Deleted})
+			cost.Queues[i] = c.count(ctx, affectedQueue{queue: q, effect: preview.Deleted})
 		}
 		cost.Queues[i].ConsumersCutOff = cut[def.ID]
 	}

@@ -210,7 +210,7 @@ func (c *Client) status(name string) (QueueStatus, error) {
 	if !errors.Is(err, lazyqueue.ErrDeleted) {
 		return QueueStatus{Name: name, Messages: stats.Ready.Count, Consumers: stats.Consumers}, q.Explain(err)
 	}
-	_, err = c.broker.deleteQueue(finisher, q, queue.Conditions{IfUnused: true, IfEmpty: true})
+	_, err = c.broker.deleteQueue(deletionFinisher, q, queue.Conditions{IfUnused: true, IfEmpty: true})
 	return QueueStatus{Name: name}, cmp.Or(err, lazyqueue.ErrDeleted)
 }
 

@@ -105,8 +105,8 @@ func (b *Broker) deleteDefinitions(by event.Actor, queues ...*queue.Queue) (dele
 	return deleted, err
 }
 
-// finisher completes the deletions that others have begun.
-var finisher = event.Itself("the queue's deletion had been begun, or its connection has gone")
+// deletionFinisher is the actor that completes the deletions that others have begun.
+var deletionFinisher = event.Itself("the queue's deletion had been begun, or its connection has gone")
 
 // DeleteAbandoned deletes the queues that should have gone while the cluster could
 // agree on nothing, or whose deleter was lost halfway. One that was closed within the grace
@@ -123,7 +123,7 @@ func (b *Broker) DeleteAbandoned(grace time.Duration) error {
 	b.live.RUnlock()
 	// Below topology.LevelCloseQueue, a closed leader that has been replaced would
 	// delete what its successor has confirmed.
-	return b.deleteAll(finisher, slices.DeleteFunc(due, func(q *queue.Queue) bool {
+	return b.deleteAll(deletionFinisher, slices.DeleteFunc(due, func(q *queue.Queue) bool {
 		s := q.Server()
 		return s == nil || s.AwaitFlush() != nil || q.Server() != s
 	}))

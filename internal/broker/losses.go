@@ -16,8 +16,8 @@ import (
 // countingLimit is how long a change may wait for its losses to be counted.
 const countingLimit = 2 * time.Second
 
-// target is a live queue that an action does something to.
-type target struct {
+// affectedQueue is a live queue that an action does something to.
+type affectedQueue struct {
 	queue  *queue.Queue
 	effect preview.Effect
 	// next is what the options of an altered queue would be.
@@ -28,14 +28,14 @@ type target struct {
 // deleting queues, and by giving them stricter options. It changes nothing,
 // and may wait for other nodes and for the disk.
 func (b *Broker) Losses(ctx context.Context, plan *topology.Plan) []event.Loss {
-	targets := b.targets(plan, removesAtOnce)
-	if len(targets) == 0 {
+	affected := b.affectedQueues(plan, removesAtOnce)
+	if len(affected) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, countingLimit)
 	defer cancel()
 	var losses []event.Loss
-	for _, c := range (&counter{Broker: b}).countAll(ctx, targets) {
+	for _, c := range (&counter{Broker: b}).countAll(ctx, affected) {
 		l := event.Loss{Queue: c.Queue, Messages: c.Lost, MayBeMore: c.MayBeMore}
 		if c.New != nil {
 			l.Policies = []string{c.New.Policy, c.New.Operator, c.Old.Policy, c.Old.Operator}
@@ -54,24 +54,24 @@ type counter struct {
 	forecast *forecast
 }
 
-func (c *counter) countAll(ctx context.Context, targets []target) []preview.QueueCost {
-	queues := make([]*queue.Queue, len(targets))
-	for i, t := range targets {
-		queues[i] = t.queue
+func (c *counter) countAll(ctx context.Context, affected []affectedQueue) []preview.QueueCost {
+	queues := make([]*queue.Queue, len(affected))
+	for i, a := range affected {
+		queues[i] = a.queue
 	}
 	c.RefreshStats(ctx, queues)
-	costs := make([]preview.QueueCost, len(targets))
-	for i, t := range targets {
-		costs[i] = c.count(ctx, t)
+	costs := make([]preview.QueueCost, len(affected))
+	for i, a := range affected {
+		costs[i] = c.count(ctx, a)
 	}
 	return costs
 }
 
-func (c *counter) count(ctx context.Context, t target) preview.QueueCost {
-	q, stats := t.queue, t.queue.Stats()
-	cost := preview.QueueCost{Queue: q.Definition(), Effect: t.effect}
+func (c *counter) count(ctx context.Context, a affectedQueue) preview.QueueCost {
+	q, stats := a.queue, a.queue.Stats()
+	cost := preview.QueueCost{Queue: q.Definition(), Effect: a.effect}
 	cost.MayBeMore = !q.Available()
-	switch t.effect {
+	switch a.effect {
 	case preview.Deleted:
 		loseAll(&cost, &stats)
 		cost.ConsumersCutOff = int64(stats.Consumers)
@@ -80,7 +80,7 @@ func (c *counter) count(ctx context.Context, t target) preview.QueueCost {
 		cost.Retains = q.Options().Retention.IsSet()
 		c.countDisplaced(ctx, q, &stats, &cost)
 	default:
-		cost.Old, cost.New, cost.Retains = q.Options(), t.next, t.next.Retention.IsSet()
+		cost.Old, cost.New, cost.Retains = q.Options(), a.next, a.next.Retention.IsSet()
 		cost.MayBeMore = cost.MayBeMore && mayRemove(cost.New, cost.Old)
 		if dropsHeldDeadLetters(cost.New, cost.Old) {
 			cost.Lost, cost.HeldDeadLetters = stats.DeadLetters.Count, stats.DeadLetters.Count
@@ -133,8 +133,8 @@ func changesRules(c topology.Change) bool {
 	return false
 }
 
-// targets returns the queues that a plan deletes, and those that it alters in a way that matters.
-func (b *Broker) targets(plan *topology.Plan, matters func(next *topology.Queue, options *policy.QueueOptions, q *queue.Queue) bool) (targets []target) {
+// affectedQueues returns the queues that a plan deletes, and those that it alters in a way that matters.
+func (b *Broker) affectedQueues(plan *topology.Plan, matters func(next *topology.Queue, options *policy.QueueOptions, q *queue.Queue) bool) (affected []affectedQueue) {
 	var ruled []string // the vhosts whose policies change
 	var altered []*topology.Queue
 	for _, c := range plan.Changes {
@@ -147,7 +147,7 @@ func (b *Broker) targets(plan *topology.Plan, matters func(next *topology.Queue,
 			switch old, existed := c.Old.(*topology.Queue); {
 			case c.New == nil:
 				if q := b.QueueByID(r.ID); q != nil {
-					targets = append(targets, target{queue: q, effect: preview.Deleted})
+					affected = append(affected, affectedQueue{queue: q, effect: preview.Deleted})
 				}
 			case changesRules(c), existed && old.Durable != r.Durable && !r.IsHolding():
 				altered = append(altered, r)
@@ -159,7 +159,7 @@ func (b *Broker) targets(plan *topology.Plan, matters func(next *topology.Queue,
 		for _, def := range defs {
 			if q := b.QueueByID(def.ID); q != nil {
 				if next := optionsUnder(policies, def); matters(def, next, q) {
-					targets = append(targets, target{q, preview.Altered, next})
+					affected = append(affected, affectedQueue{q, preview.Altered, next})
 				}
 			}
 		}
@@ -172,7 +172,7 @@ func (b *Broker) targets(plan *topology.Plan, matters func(next *topology.Queue,
 	for _, vhost := range ruled {
 		consider(vhost, slices.Collect(plan.Queues(vhost))...)
 	}
-	return targets
+	return affected
 }
 
 func policiesAfter(plan *topology.Plan, vhost string) *topology.PolicySet {

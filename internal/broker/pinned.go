@@ -19,7 +19,7 @@ func (p *Publisher) routePinned() error {
 		return amqp.Errorf(amqp.AccessRefused, "user '%s' must be an administrator to publish straight to a queue", c.user)
 	}
 	c.vhost.table.Router.Route(&router.Message{Key: c.pinned}, &p.route)
-	p.moved = p.moved || !p.route.Same
+	p.hasNewRoute = p.hasNewRoute || !p.route.Same
 	if len(p.route.Queues) == 0 {
 		return topology.Missing(c.queueRef(string(c.pinned)))
 	}

@@ -27,8 +27,8 @@ type Publisher struct {
 	// interceptors is nil if there are none.
 	interceptors *message.Interceptors
 	route        routing.Route
-	// moved is set when the route has changed since the last Publish.
-	moved       bool
+	// hasNewRoute is set when the route has changed since the last Publish.
+	hasNewRoute bool
 	permissions publishPermissions
 	// topics are the exchanges that it has found to be of that type. See noteTopic.
 	topics map[string]bool
@@ -116,7 +116,7 @@ func (p *Publisher) Queues() []*queue.Queue { return p.route.Queues }
 
 func (p *Publisher) findRoute(m *message.Message) {
 	p.client.vhost.table.Peek(m, &p.route)
-	p.moved = p.moved || !p.route.Same
+	p.hasNewRoute = p.hasNewRoute || !p.route.Same
 }
 
 func (p *Publisher) checkRoute(m *message.Message) error {
@@ -156,7 +156,7 @@ func (p *Publisher) Publish(b *queue.Batch, m *message.Message, mandatory bool) 
 	if p.repeat(b, m) {
 		return queue.Stored
 	}
-	p.moved = false
+	p.hasNewRoute = false
 	b.Begin(&p.Sender, &route.Exchange.Traffic)
 	if len(route.Histories) > 0 {
 		if route.Histories[0].History.Relay(b, m) { // those of a vhost share their home
@@ -181,7 +181,7 @@ func (p *Publisher) PublishAgain(b *queue.Batch, m *message.Message) bool {
 }
 
 func (p *Publisher) repeat(b *queue.Batch, m *message.Message) bool {
-	return !p.moved && len(p.route.Histories) == 0 && b.Repeat(&p.Sender, m)
+	return !p.hasNewRoute && len(p.route.Histories) == 0 && b.Repeat(&p.Sender, m)
 }
 
 // endRelayed completes a publish that a history's home will route. That node counts it

@@ -42,8 +42,8 @@ const (
 	RedriveResults
 )
 
-func (f RedriveResult) String() string {
-	return [RedriveResults]string{"moved", "not_matching", "no_death", "queue_gone", "queue_full", "queue_unreachable", "not_permitted", "damaged"}[f]
+func (r RedriveResult) String() string {
+	return [RedriveResults]string{"moved", "not_matching", "no_death", "queue_gone", "queue_full", "queue_unreachable", "not_permitted", "damaged"}[r]
 }
 
 var redriveResults = map[queue.Result]RedriveResult{
@@ -54,13 +54,13 @@ var redriveResults = map[queue.Result]RedriveResult{
 type RedriveCounts [RedriveResults]int64
 
 // redriveProgress is all that one step passes on to the next, which may run on
-// another node.
+// another node. The tags are the names that nodes of the first release use.
 type redriveProgress struct {
 	Counts   RedriveCounts `json:"Tally"`
 	Bookmark lazyqueue.Bookmark
-	// Closed holds the ids of queues that have failed to take a message. They are
+	// Failed holds the ids of queues that have failed to take a message. They are
 	// offered no more, which would overtake that one.
-	Closed map[uint64]RedriveResult
+	Failed map[uint64]RedriveResult `json:"Closed"`
 	Done   bool
 }
 
@@ -108,8 +108,8 @@ type redriver struct {
 
 func (b *Broker) redrive(ctx context.Context, s *queue.Server, step *redriveStep) (_ redriveProgress, err error) {
 	r := &redriver{Redrive: step.Redrive, redriveProgress: step.Progress}
-	r.Closed = make(map[uint64]RedriveResult)
-	maps.Copy(r.Closed, step.Progress.Closed)
+	r.Failed = make(map[uint64]RedriveResult)
+	maps.Copy(r.Failed, step.Progress.Failed)
 	r.clearance, err = b.clearanceFor(step.Caller, s)
 	if err == nil {
 		err = r.choose(ctx, s)
@@ -134,7 +134,7 @@ func (r *redriver) choose(ctx context.Context, source *queue.Server) error {
 	filter := queue.Filter{Live: lazyqueue.Ready, Only: r.Only}
 	walk := source.Walk(filter, queue.Position{Bookmark: r.Bookmark})
 	var f queue.Found
-	for r.silence == nil && r.Counts[Moved]+int64(len(r.moves)) < r.Limit && walk.Next(&f) {
+	for r.backendErr == nil && r.Counts[Moved]+int64(len(r.moves)) < r.Limit && walk.Next(&f) {
 		death, target, result := r.findTarget(&f.Message)
 		if result == Moved {
 			result = r.takeRoom(ctx, target, amountOf(&f))
@@ -148,10 +148,10 @@ func (r *redriver) choose(ctx context.Context, source *queue.Server) error {
 	at := walk.Close()
 	r.Bookmark, r.Done = at.Bookmark, at.Done
 	r.Counts[Damaged] += at.Damaged
-	return cmp.Or(r.silence, walk.Err())
+	return cmp.Or(r.backendErr, walk.Err())
 }
 
-// findTarget tells whither a message is to be moved, or why not.
+// findTarget tells where a message is to go, or why it stays.
 func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Queue, RedriveResult) {
 	death, ok := m.LastDeath()
 	if r.FirstDeath {
@@ -169,7 +169,7 @@ func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Que
 	if target == nil {
 		return death, nil, QueueGone
 	}
-	if result, closed := r.Closed[target.Definition().ID]; closed {
+	if result, failed := r.Failed[target.Definition().ID]; failed {
 		return death, nil, result
 	}
 	return death, target, Moved
@@ -179,6 +179,6 @@ func (r *redriver) findTarget(m *message.Message) (message.PastDeath, *queue.Que
 func (r *redriver) count(target *queue.Queue, result RedriveResult) {
 	r.Counts[result]++
 	if target != nil && result != Moved {
-		r.Closed[target.Definition().ID] = result
+		r.Failed[target.Definition().ID] = result
 	}
 }

@@ -93,7 +93,7 @@ func (b *Broker) remove(ctx context.Context, s *queue.Server, r *removalRequest)
 		default:
 			result.Target = cl.takeRoom(ctx, order.Target, amountOf(f))
 		}
-		return cl.silence
+		return cl.backendErr
 	})
 	if err != nil || !result.IsFree || result.Target != Moved || r.DryRun {
 		return result, err

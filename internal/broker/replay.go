@@ -126,7 +126,7 @@ func (c *Client) replayInSteps(ctx context.Context, q *queue.Queue, r *Replay, r
 			return hasBegun, c.explainTarget(r.To, result.Target)
 		}
 		if !r.At.Done {
-			_ = rest(ctx, pause-time.Since(began)) // the next turn looks at ctx
+			_ = sleep(ctx, pause-time.Since(began)) // the next turn looks at ctx
 		}
 	}
 	return hasBegun, nil
@@ -251,7 +251,7 @@ func (r *replayer) choose(ctx context.Context, limit int64) (queue.Position, err
 	}
 	walk := r.source.Walk(p.Filter, p.At)
 	var f queue.Found
-	for r.Target == Moved && r.silence == nil && (limit == 0 || int64(len(r.orders)) < limit) && walk.Next(&f) {
+	for r.Target == Moved && r.backendErr == nil && (limit == 0 || int64(len(r.orders)) < limit) && walk.Next(&f) {
 		m := chosenMessage{f.Ref.Place(), int64(len(f.Body)), f.Ending.Outcome, walk.Scanned() - 1, r.mayPublish(string(f.Exchange), string(f.Key))}
 		r.chosen = append(r.chosen, m)
 		if !m.isPermitted {
@@ -266,7 +266,7 @@ func (r *replayer) choose(ctx context.Context, limit int64) (queue.Position, err
 			r.orders = append(r.orders, mover.Order{Ref: f.Ref, Target: r.target, Message: f.Replayed(name, now)})
 		}
 	}
-	return walk.Close(), cmp.Or(r.silence, walk.Err())
+	return walk.Close(), cmp.Or(r.backendErr, walk.Err())
 }
 
 func (r *replayer) count(m chosenMessage) {

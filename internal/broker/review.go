@@ -71,7 +71,7 @@ func (b *Broker) reviewPlan(r *Review, build func(*topology.Plan) error) (*topol
 	if err := build(plan); err != nil {
 		return nil, err
 	}
-	return plan, b.submit(r, before, plan, b.targets(plan, isAffected), nil)
+	return plan, b.submit(r, before, plan, b.affectedQueues(plan, isAffected), nil)
 }
 
 func isAffected(next *topology.Queue, options *policy.QueueOptions, q *queue.Queue) bool {
@@ -81,11 +81,11 @@ func isAffected(next *topology.Queue, options *policy.QueueOptions, q *queue.Que
 }
 
 // submit counts the cost of an action, which closes the clients with some ids beside what its plan does.
-func (b *Broker) submit(r *Review, before *topology.State, plan *topology.Plan, targets []target, closed []uint64) error {
+func (b *Broker) submit(r *Review, before *topology.State, plan *topology.Plan, affected []affectedQueue, closed []uint64) error {
 	ctx, cancel := context.WithTimeout(context.Background(), reviewLimit)
 	defer cancel()
 	c := counter{b, &forecast{b, plan, make(map[uint64]lazyqueue.Amount)}}
-	cost := &preview.Cost{Before: before, Plan: plan, Queues: c.countAll(ctx, targets), LacksMajority: !b.HasQuorum()}
+	cost := &preview.Cost{Before: before, Plan: plan, Queues: c.countAll(ctx, affected), LacksMajority: !b.HasQuorum()}
 	c.countClients(ctx, r, cost, closed)
 	return r.Approve(cost)
 }
@@ -104,7 +104,7 @@ func (c *Client) reviewPurge(q *queue.Queue) error {
 		return nil
 	}
 	before, plan := c.broker.draft()
-	return c.broker.submit(c.review, before, plan, []target{{queue: q, effect: preview.Purged}}, nil)
+	return c.broker.submit(c.review, before, plan, []affectedQueue{{queue: q, effect: preview.Purged}}, nil)
 }
 
 // reviewDeletion fails as the deletion would, if a condition does not hold.

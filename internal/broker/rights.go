@@ -13,8 +13,8 @@ import (
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
-// allowanceLife is how long a client remembers what a back end has allowed.
-const allowanceLife = time.Minute
+// verdictLife is how long a client remembers what a back end has allowed.
+const verdictLife = time.Minute
 
 // rights are what a client may do. They are replaced whole and never changed, so
 // that a publisher notices any change by their address.
@@ -129,13 +129,13 @@ func (r *rights) check(b *Broker, request auth.Request) error {
 func (r *backendRights) remembers(request auth.Request) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.allowed[request] && time.Since(r.since) < allowanceLife
+	return r.allowed[request] && time.Since(r.since) < verdictLife
 }
 
 func (r *backendRights) remember(request auth.Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.allowed) >= maxVerdicts || time.Since(r.since) >= allowanceLife {
+	if len(r.allowed) >= maxVerdicts || time.Since(r.since) >= verdictLife {
 		r.allowed, r.since = make(map[auth.Request]bool), time.Now()
 	}
 	r.allowed[request] = true
