@@ -127,7 +127,7 @@ func (s *Server) show(f *Found, truncate int64) Browsed {
 		Route: bytes.Clone(message.PublicRoute(f.Route)), Props: bytes.Clone(f.Props), Body: bytes.Clone(f.Body[:min(int64(len(f.Body)), truncate)]),
 		Size: len(f.Body), Redelivered: f.Redelivered, Attempts: f.Attempts, Arrived: f.Arrived, Ending: f.Ending,
 	}
-	if f.Ending.Outcome == 0 {
+	if !f.IsRetained() {
 		b.RetryAt = s.core.StandingOf(f.Ref.Place()).Due
 	}
 	return b

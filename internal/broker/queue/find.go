@@ -107,7 +107,7 @@ func (s *Server) describe(place lazyqueue.Place, match *idindex.Match) (Copy, er
 	ids := new(message.IDReader).Read(&e.Message, "")
 	d := lazyqueue.Delivery{Ref: place.Ref(len(e.Body)), Route: e.Route, Props: e.Props, Body: e.Body}
 	c := Copy{
-		ID: Identify(&d, e.Time), Matched: match.Kind, Arrived: e.Time, Deaths: m.Deaths(maxDeaths),
+		ID: identify(&d, e.Time), Matched: match.Kind, Arrived: e.Time, Deaths: m.Deaths(maxDeaths),
 		Exchange: string(m.Exchange), Key: string(m.Key), Size: len(m.Body),
 		MessageID: string(ids[message.MessageID]), CorrelationID: string(ids[message.CorrelationID]),
 	}

@@ -17,8 +17,8 @@ type MessageID struct {
 	checksum uint32
 }
 
-// Identify returns the id of a message that a scan has found.
-func Identify(d *lazyqueue.Delivery, arrived int64) MessageID {
+// identify returns the id of a message that a scan has found.
+func identify(d *lazyqueue.Delivery, arrived int64) MessageID {
 	id := MessageID{place: d.Ref.Place()}
 	for _, part := range [...][]byte{binary.AppendVarint(nil, arrived), d.Route, d.Props, d.Body} {
 		id.checksum = crc32.Update(id.checksum, crc32.IEEETable, part)

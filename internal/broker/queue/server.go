@@ -128,9 +128,6 @@ func (s *Server) Start() {
 // Queue returns the queue that is served.
 func (s *Server) Queue() *Queue { return s.queue }
 
-// Host returns that of the queue.
-func (s *Server) Host() *Host { return s.queue.host }
-
 // Core returns the queue's messages and consumers. Pass the batches that it fills to Commit.
 func (s *Server) Core() *lazyqueue.Queue { return s.core }
 

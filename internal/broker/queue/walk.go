@@ -83,7 +83,7 @@ type Found struct {
 
 // ID returns the message's id.
 func (f *Found) ID() MessageID {
-	return Identify(&lazyqueue.Delivery{Ref: f.Ref, Route: f.Route, Props: f.Props, Body: f.Body}, f.Arrived)
+	return identify(&lazyqueue.Delivery{Ref: f.Ref, Route: f.Route, Props: f.Props, Body: f.Body}, f.Arrived)
 }
 
 // IsRetained tells whether the queue has finished with the message.

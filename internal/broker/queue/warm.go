@@ -29,7 +29,7 @@ func warmQueues(queues []*Queue, i int) {
 	}
 }
 
-// warmTargets prepares for Commit to reach the ith target.
+// warmTargets prepares for Commit to reach the ith target. It reads only to fill the caches, and drops the results.
 func warmTargets(targets []target, i int) {
 	if i%warmGroup != 0 || len(targets)-i < warmGroup {
 		return
