@@ -12,22 +12,22 @@ import (
 	"github.com/stowmq/stowmq/lazyqueue"
 )
 
-// deadLetters is the Job of passing a queue's dead letters to its dead-letter exchange.
+// deadLetters is the job of passing a queue's dead letters to its dead-letter exchange.
 type deadLetters struct {
 	pool   *Pool
 	source *queue.Server
 	table  *routing.Table
 }
 
-func (j *deadLetters) Next() []Item { return j.source.Core().TakeDeadLetters() }
+func (j *deadLetters) Next() []original { return j.source.Core().TakeDeadLetters() }
 
-func (j *deadLetters) Copy(item Item, stored *codec.Message) Copy {
+func (j *deadLetters) Copy(item original, stored *codec.Message) messageCopy {
 	var m message.Message
 	m.Load(stored)
 	return deadLetterOf(j.source.Queue(), item, &m)
 }
 
-func deadLetterOf(q *queue.Queue, item Item, m *message.Message) Copy {
+func deadLetterOf(q *queue.Queue, item original, m *message.Message) messageCopy {
 	options := q.Options()
 	dead, visited := m.DeadLetter(message.Death{
 		Queue:    q.Definition().Name,
@@ -38,17 +38,17 @@ func deadLetterOf(q *queue.Queue, item Item, m *message.Message) Copy {
 		Key:      options.DeadLetterKey,
 		HasKey:   options.HasDeadLetterKey,
 	})
-	return Copy{Item: item, Message: dead, visited: visited, noRoute: queue.DeadLetterUnroutable}
+	return messageCopy{original: item, Message: dead, visited: visited, noRoute: queue.DeadLetterUnroutable}
 }
 
-func (j *deadLetters) Route(b *queue.Batch, c *Copy, r *routing.Route) ([]*queue.Queue, *routing.Table) {
+func (j *deadLetters) Route(b *queue.Batch, c *messageCopy, r *routing.Route) ([]*queue.Queue, *routing.Table) {
 	if !j.source.Queue().Options().DeadLetter { // its policy has changed since
 		return nil, nil
 	}
 	return routeDeadLetter(b, j.table, c, r), j.table
 }
 
-func routeDeadLetter(b *queue.Batch, table *routing.Table, c *Copy, r *routing.Route) []*queue.Queue {
+func routeDeadLetter(b *queue.Batch, table *routing.Table, c *messageCopy, r *routing.Route) []*queue.Queue {
 	table.Find(b, c.Message, r)
 	targets := slices.DeleteFunc(slices.Clone(r.Queues), func(q *queue.Queue) bool {
 		return slices.Contains(c.visited, q.Definition().Name)
@@ -73,14 +73,14 @@ func (j *deadLetters) Limit() queue.Limit {
 	return queue.Refuse
 }
 
-func (j *deadLetters) Decide(result queue.Result) Action {
+func (j *deadLetters) Decide(result queue.Result) decision {
 	if result == queue.Unknown || result != queue.Stored && j.isAtLeastOnce() {
-		return Retry
+		return retryLater
 	}
-	return Settle
+	return settleOriginal
 }
 
-func (j *deadLetters) Hold(b *store.Batch, items []Item, target *queue.Queue) {
+func (j *deadLetters) Hold(b *store.Batch, items []original, target *queue.Queue) {
 	j.source.Core().HoldDeadLetters(b, items)
 	j.pool.warnHeld.Do(func() {
 		q := j.source.Queue()
@@ -93,20 +93,20 @@ func (j *deadLetters) Hold(b *store.Batch, items []Item, target *queue.Queue) {
 	})
 }
 
-func (j *deadLetters) End(b *store.Batch, c *Copy, result queue.Result) {
+func (j *deadLetters) End(b *store.Batch, c *messageCopy, result queue.Result) {
 	j.pool.countDeadLetter(j.source.Queue(), c, result)
 	if result == queue.Stored {
-		j.source.Core().EndDeadLetter(b, c.Item)
+		j.source.Core().EndDeadLetter(b, c.original)
 	} else {
-		j.source.Core().DropDeadLetter(b, c.Item)
+		j.source.Core().DropDeadLetter(b, c.original)
 	}
 }
 
-func (j *deadLetters) Skip(b *store.Batch, item Item, _ error) {
-	j.source.Core().EndDeadLetter(b, Item{Ref: item.Ref, Reason: lazyqueue.Unreadable})
+func (j *deadLetters) Skip(b *store.Batch, item original, _ error) {
+	j.source.Core().EndDeadLetter(b, original{Ref: item.Ref, Reason: lazyqueue.Unreadable})
 }
 
-func (p *Pool) countDeadLetter(q *queue.Queue, c *Copy, result queue.Result) {
+func (p *Pool) countDeadLetter(q *queue.Queue, c *messageCopy, result queue.Result) {
 	q.CountDeaths(c.Reason, 1)
 	switch counters, options := p.Host.Counters, q.Options(); {
 	case result == queue.Stored:
@@ -130,7 +130,7 @@ func (p *Pool) countDeadLetter(q *queue.Queue, c *Copy, result queue.Result) {
 // That has no original in q, so nothing can hold it.
 func (p *Pool) DeadLetterRefused(b *queue.Batch, table *routing.Table, q *queue.Queue, m *message.Message) {
 	var route routing.Route
-	c := deadLetterOf(q, Item{Reason: lazyqueue.Overflowed}, m)
+	c := deadLetterOf(q, original{Reason: lazyqueue.Overflowed}, m)
 	targets, result := routeDeadLetter(b, table, &c, &route), queue.Unroutable
 	if full := b.Enqueue(c.Message, targets, queue.Refuse); len(full) > 0 {
 		result = queue.Refused

@@ -17,7 +17,7 @@ import (
 // Each takes memory, and leaves a hole in the holding queue.
 const maxDelayedInLines = 500_000
 
-// delayed is the Job of routing a holding queue's messages as they fall due. Its
+// delayed is the job of routing a holding queue's messages as they fall due. Its
 // schedule says when that is, so it is also the schedule.Holder and the queue.Mover.
 type delayed struct {
 	mover    *mover
@@ -58,9 +58,9 @@ func (j *delayed) Release(due []schedule.Message) int {
 	if isCrowded || !receive(m.ctx, m.pool.started) || !m.pool.Host.HasQuorum() || m.pool.Host.Store.Err() != nil {
 		return 0
 	}
-	copies := make([]Copy, 0, len(due))
+	copies := make([]messageCopy, 0, len(due))
 	for i := range due {
-		item := Item{Ref: lazyqueue.Place{Seq: due[i].Seq}.Ref(len(due[i].Body))}
+		item := original{Ref: lazyqueue.Place{Seq: due[i].Seq}.Ref(len(due[i].Body))}
 		if _, err := j.core.Withdraw(item.Ref); err != nil {
 			return 0
 		}
@@ -70,8 +70,8 @@ func (j *delayed) Release(due []schedule.Message) int {
 	return len(due)
 }
 
-func released(item Item, stored *codec.Message) Copy {
-	c := Copy{Item: item, Message: new(message.Message)}
+func released(item original, stored *codec.Message) messageCopy {
+	c := messageCopy{original: item, Message: new(message.Message)}
 	c.Message.LoadReleased(stored)
 	return c
 }
@@ -91,13 +91,13 @@ func (j *delayed) Replace(sorted []codec.Message, originals []schedule.Span) boo
 func (j *delayed) Unreadable(seq uint64, err error) bool { return j.core.SkipUnreadable(seq, err) }
 
 // Next has nothing, since the schedule brings the originals.
-func (*delayed) Next() []Item { return nil }
+func (*delayed) Next() []original { return nil }
 
-func (*delayed) Copy(item Item, stored *codec.Message) Copy {
+func (*delayed) Copy(item original, stored *codec.Message) messageCopy {
 	return released(item, new(stored.Clone()))
 }
 
-func (j *delayed) Route(b *queue.Batch, c *Copy, r *routing.Route) ([]*queue.Queue, *routing.Table) {
+func (j *delayed) Route(b *queue.Batch, c *messageCopy, r *routing.Route) ([]*queue.Queue, *routing.Table) {
 	j.table.FindFrom(b, j.def.HoldsFor, c.Message, r)
 	// The server stops before its exchange is deleted, so that is what the route began at.
 	// Otherwise another exchange may have its name by now.
@@ -110,15 +110,15 @@ func (j *delayed) Route(b *queue.Batch, c *Copy, r *routing.Route) ([]*queue.Que
 // Limit lets them past a length limit all the same: see queue.Gate.Admit.
 func (*delayed) Limit() queue.Limit { return queue.Refuse }
 
-func (j *delayed) Decide(result queue.Result) Action {
+func (j *delayed) Decide(result queue.Result) decision {
 	// Those of a deleted exchange are counted with its holding queue.
 	if result == queue.Unknown || result == queue.Unroutable && j.mover.ctx.Err() != nil {
-		return Retry
+		return retryLater
 	}
-	return Settle
+	return settleOriginal
 }
 
-func (j *delayed) Hold(_ *store.Batch, _ []Item, target *queue.Queue) {
+func (j *delayed) Hold(_ *store.Batch, _ []original, target *queue.Queue) {
 	p := j.mover.pool
 	if target != nil {
 		p.warnDelayed.Do(func() {
@@ -128,7 +128,7 @@ func (j *delayed) Hold(_ *store.Batch, _ []Item, target *queue.Queue) {
 	}
 }
 
-func (j *delayed) End(b *store.Batch, c *Copy, result queue.Result) {
+func (j *delayed) End(b *store.Batch, c *messageCopy, result queue.Result) {
 	p := j.mover.pool
 	if result == queue.Unroutable {
 		p.Host.Counters.Drop(queue.DelayedUnroutable, 1)
@@ -143,7 +143,7 @@ func (j *delayed) End(b *store.Batch, c *Copy, result queue.Result) {
 	j.core.Answer(b, nil, lazyqueue.Remove, []lazyqueue.Ref{c.Ref})
 }
 
-func (j *delayed) Skip(b *store.Batch, item Item, err error) {
+func (j *delayed) Skip(b *store.Batch, item original, err error) {
 	j.core.Answer(b, nil, lazyqueue.Restore, []lazyqueue.Ref{item.Ref})
 	j.core.SkipUnreadable(item.Ref.Place().Seq, err)
 }

@@ -27,7 +27,7 @@ const leftoversPrefix = "leftovers/"
 // full or out of reach. They lie on this node, in a queue that has no definition, whose
 // length limit of 0 makes each of them die at once. So its mover passes them on.
 //
-// It is that queue's Job and VHost, and goes when it is empty.
+// It is that queue's job and VHost, and goes when it is empty.
 type leftovers struct {
 	pool   *Pool
 	target uint64
@@ -155,15 +155,15 @@ func (k *leftovers) Wake() {
 
 func (k *leftovers) core() *lazyqueue.Queue { return k.queue.Server().Core() }
 
-func (k *leftovers) Next() []Item { return k.core().TakeDeadLetters() }
+func (k *leftovers) Next() []original { return k.core().TakeDeadLetters() }
 
-func (*leftovers) Copy(item Item, stored *codec.Message) Copy {
-	c := Copy{Item: item, Message: new(message.Message)}
+func (*leftovers) Copy(item original, stored *codec.Message) messageCopy {
+	c := messageCopy{original: item, Message: new(message.Message)}
 	c.Message.Load(new(stored.Clone()))
 	return c
 }
 
-func (k *leftovers) Route(*queue.Batch, *Copy, *routing.Route) ([]*queue.Queue, *routing.Table) {
+func (k *leftovers) Route(*queue.Batch, *messageCopy, *routing.Route) ([]*queue.Queue, *routing.Table) {
 	if target := k.pool.QueueByID(k.target); target != nil {
 		return []*queue.Queue{target}, nil
 	}
@@ -172,25 +172,25 @@ func (k *leftovers) Route(*queue.Batch, *Copy, *routing.Route) ([]*queue.Queue, 
 
 func (*leftovers) Limit() queue.Limit { return queue.Postpone }
 
-func (*leftovers) Decide(result queue.Result) Action {
+func (*leftovers) Decide(result queue.Result) decision {
 	if result.Confirms() {
-		return Settle
+		return settleOriginal
 	}
-	return Retry
+	return retryLater
 }
 
-func (*leftovers) Hold(*store.Batch, []Item, *queue.Queue) {}
+func (*leftovers) Hold(*store.Batch, []original, *queue.Queue) {}
 
-func (k *leftovers) End(b *store.Batch, c *Copy, result queue.Result) {
+func (k *leftovers) End(b *store.Batch, c *messageCopy, result queue.Result) {
 	if result == queue.Unroutable {
 		k.pool.Host.Counters.Drop(queue.DeadLetterUnroutable, 1)
 	}
-	k.core().EndDeadLetter(b, c.Item)
+	k.core().EndDeadLetter(b, c.original)
 	b.Then(k)
 }
 
-func (k *leftovers) Skip(b *store.Batch, item Item, _ error) {
-	k.core().EndDeadLetter(b, Item{Ref: item.Ref, Reason: lazyqueue.Unreadable})
+func (k *leftovers) Skip(b *store.Batch, item original, _ error) {
+	k.core().EndDeadLetter(b, original{Ref: item.Ref, Reason: lazyqueue.Unreadable})
 }
 
 // NewMover is the one part of queue.VHost that such a queue has any use for.

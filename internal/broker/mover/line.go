@@ -78,10 +78,10 @@ func (m *mover) markStuck(b *store.Batch, l *line) {
 	if !l.isStuck || l.marked == len(l.moves) {
 		return
 	}
-	var items []Item
+	var items []original
 	for _, mv := range l.moves[l.marked:] {
 		if mv.parts > 0 { // or else the round that is under way has just ended it
-			items, mv.Message = append(items, mv.Item), nil
+			items, mv.Message = append(items, mv.original), nil
 		}
 	}
 	l.marked = len(l.moves)
@@ -191,8 +191,8 @@ func (m *mover) sendLine(ctx context.Context, l *line, moves []*move, to *queue.
 	m.settle(func(b *store.Batch) {
 		for i, s := range r.waiting {
 			result := receipt.Result(s.publish)
-			switch action := m.job.Decide(result); {
-			case action == Leave:
+			switch decided := m.job.Decide(result); {
+			case decided == leaveInSource:
 				for _, later := range r.waiting[i:] {
 					m.conclude(b, later.move, receipt.Result(later.publish))
 				}
@@ -201,7 +201,7 @@ func (m *mover) sendLine(ctx context.Context, l *line, moves []*move, to *queue.
 				}
 				m.removeFront(l, len(l.moves), nil)
 				return
-			case action == Retry && result != queue.Unroutable:
+			case decided == retryLater && result != queue.Unroutable:
 				again = append(again, s)
 			default:
 				m.conclude(b, s.move, result)
@@ -239,7 +239,7 @@ func (m *mover) copiesOf(moves []*move) (copies []*message.Message, release func
 	}
 	count, release := m.read(len(moves), func(i int) lazyqueue.Ref { return moves[i].Ref }, func(i int, stored *codec.Message, err error) {
 		if err == nil {
-			copies[i] = m.job.Copy(moves[i].Item, stored).Message
+			copies[i] = m.job.Copy(moves[i].original, stored).Message
 			return
 		}
 		m.mu.Lock()

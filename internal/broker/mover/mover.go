@@ -32,12 +32,12 @@ type mover struct {
 	// ctx ends with the source's server, or when the store has failed.
 	ctx  context.Context
 	stop context.CancelFunc
-	job  Job
+	job  job
 
 	// wakeMu is never held across a call, since the source calls Wake whenever it is called.
 	wakeMu           sync.Mutex
 	isRunning, woken bool
-	wake             store.Signal // of a goroutine that is resting; nil while none runs
+	wake             store.Signal // of a goroutine that awaits work; nil while none runs
 
 	// routing is held while originals are routed. It comes before the locks of a batch.
 	routing            sync.Mutex
@@ -49,8 +49,8 @@ type mover struct {
 	// inLines counts the places that originals have in lines.
 	inLines int
 	// unrouted are held for want of a route, in order, and oldest is the first without its body.
-	unrouted []Item
-	oldest   Copy
+	unrouted []original
+	oldest   messageCopy
 	// routedAt is the pool's topology when they were routed. mustReroute is set if that does not matter.
 	routedAt    uint64
 	mustReroute bool
@@ -61,14 +61,14 @@ type mover struct {
 
 // move is an original whose copies have yet to be answered.
 type move struct {
-	Copy
+	messageCopy
 	// parts counts the answers to come: one from each line, and one for the queues that had it at once.
 	parts  int
 	result queue.Result
 	err    error // of reading the original again
 }
 
-func newMover(p *Pool, source *queue.Server, job Job) *mover {
+func newMover(p *Pool, source *queue.Server, job job) *mover {
 	m := &mover{pool: p, source: source, job: job}
 	m.ctx, m.stop = context.WithCancel(source.Context())
 	return m
@@ -111,14 +111,14 @@ func (m *mover) run() {
 			notBefore = time.Now().Add(max(retryInterval, time.Since(began)))
 		}
 		m.sendItems(m.job.Next())
-		if !m.rest(asked) {
+		if !m.awaitWork(asked) {
 			return
 		}
 	}
 }
 
-// rest follows the sending of all that Next had. It returns false if the goroutine is to end.
-func (m *mover) rest(asked uint64) bool {
+// awaitWork follows the sending of all that Next had. It returns false if the goroutine is to end.
+func (m *mover) awaitWork(asked uint64) bool {
 	m.mu.Lock()
 	m.caughtUp = asked
 	holdsAny := len(m.unrouted) > 0
@@ -142,16 +142,16 @@ func (m *mover) rest(asked uint64) bool {
 func (m *mover) reroute() {
 	m.mu.Lock()
 	items := m.unrouted
-	m.unrouted, m.oldest, m.mustReroute = nil, Copy{}, false
+	m.unrouted, m.oldest, m.mustReroute = nil, messageCopy{}, false
 	m.mu.Unlock()
 	m.sendItems(items)
 }
 
 // sendItems reads originals and sends their copies, round by round.
-func (m *mover) sendItems(items []Item) {
+func (m *mover) sendItems(items []original) {
 	for len(items) > 0 && m.ctx.Err() == nil {
 		var skipped store.Batch
-		var copies []Copy
+		var copies []messageCopy
 		count, release := m.read(len(items), func(i int) lazyqueue.Ref { return items[i].Ref }, func(i int, stored *codec.Message, err error) {
 			if err != nil {
 				m.job.Skip(&skipped, items[i], err)
@@ -201,19 +201,19 @@ func (m *mover) read(count int, ref func(int) lazyqueue.Ref, visit func(int, *co
 
 // send passes copies on, and calls written once they are out of its hands or in lines.
 // It returns when each has arrived or has to wait, so that no more are made than can go.
-func (m *mover) send(copies []Copy, written func()) {
+func (m *mover) send(copies []messageCopy, written func()) {
 	m.routing.Lock()
 	defer m.routing.Unlock()
 	defer written()
 	for len(copies) > 0 && m.ctx.Err() == nil {
 		r := m.beginRound()
-		var held []Item
+		var held []original
 		var joined []*line
 		for places := 0; len(copies) > 0 && !r.batch.Full() && places < maxRoundPlaces; copies = copies[1:] {
 			later, isHeld := m.place(r, &copies[0])
 			joined, places = m.joinLines(joined, r.last, later), places+len(later)
 			if isHeld {
-				held = append(held, copies[0].Item)
+				held = append(held, copies[0].original)
 			}
 		}
 		receipt := r.batch.Commit()
@@ -234,10 +234,10 @@ const maxRoundPlaces = 64 << 10
 
 // place routes a copy and gives it to the queues that can have it now. It returns the
 // others, or that the original is held for want of a route.
-func (m *mover) place(r *round, c *Copy) (later []*queue.Queue, isHeld bool) {
+func (m *mover) place(r *round, c *messageCopy) (later []*queue.Queue, isHeld bool) {
 	b, routedAt := r.batch, m.pool.topology.Load()
 	targets, table := m.job.Route(b, c, &m.route)
-	if len(targets) == 0 && m.job.Decide(b.Host().Unrouted()) == Retry || m.oldestHasRoute(b) {
+	if len(targets) == 0 && m.job.Decide(b.Host().Unrouted()) == retryLater || m.oldestHasRoute(b) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.keepUnrouted(c, routedAt, len(targets) > 0 || b.Host().Unrouted() == queue.Unknown)
@@ -262,7 +262,7 @@ func (m *mover) place(r *round, c *Copy) (later []*queue.Queue, isHeld bool) {
 	if table != nil {
 		table.Passed(b, c.Message, &m.route)
 	}
-	r.end(&move{Copy: *c, parts: 1 + len(later)})
+	r.end(&move{messageCopy: *c, parts: 1 + len(later)})
 	return later, false
 }
 
@@ -280,7 +280,7 @@ func (m *mover) oldestHasRoute(b *queue.Batch) bool {
 }
 
 // keepUnrouted needs mu.
-func (m *mover) keepUnrouted(c *Copy, routedAt uint64, mustReroute bool) {
+func (m *mover) keepUnrouted(c *messageCopy, routedAt uint64, mustReroute bool) {
 	if len(m.unrouted) == 0 {
 		m.routedAt = routedAt
 		if c.Message != nil {
@@ -290,11 +290,11 @@ func (m *mover) keepUnrouted(c *Copy, routedAt uint64, mustReroute bool) {
 			m.oldest.Message.Load(new(bare.Clone()))
 		}
 	}
-	m.unrouted, m.mustReroute = append(m.unrouted, c.Item), m.mustReroute || mustReroute
+	m.unrouted, m.mustReroute = append(m.unrouted, c.original), m.mustReroute || mustReroute
 }
 
 // hold tells the job of originals that have no route, and sees that they are looked at again.
-func (m *mover) hold(items []Item) {
+func (m *mover) hold(items []original) {
 	if len(items) > 0 {
 		var marks store.Batch
 		m.job.Hold(&marks, items, nil)
@@ -315,13 +315,13 @@ func (m *mover) conclude(b *store.Batch, mv *move, result queue.Result) {
 	}
 	switch {
 	case mv.err != nil:
-		m.job.Skip(b, mv.Item, mv.err)
-	case m.job.Decide(mv.result) == Retry: // its queues were deleted under it, say
-		m.job.Hold(b, []Item{mv.Item}, nil)
-		m.keepUnrouted(&mv.Copy, 0, true)
+		m.job.Skip(b, mv.original, mv.err)
+	case m.job.Decide(mv.result) == retryLater: // its queues were deleted under it, say
+		m.job.Hold(b, []original{mv.original}, nil)
+		m.keepUnrouted(&mv.messageCopy, 0, true)
 		m.Wake()
 	default:
-		m.job.End(b, &mv.Copy, mv.result)
+		m.job.End(b, &mv.messageCopy, mv.result)
 	}
 }
 

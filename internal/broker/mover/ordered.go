@@ -17,7 +17,7 @@ type Order struct {
 	Message *message.Message
 }
 
-// ordered is the Job of one step of a redrive or a replay, or of one moved message. It tries each once.
+// ordered is the job of one step of a redrive or a replay, or of one moved message. It tries each once.
 type ordered struct {
 	// core has the originals. It is nil if they are retained, and so need no end.
 	core    *lazyqueue.Queue
@@ -49,9 +49,9 @@ func (p *Pool) Replay(source *queue.Server, orders []Order, report func(*Order, 
 
 func (p *Pool) carryOut(source *queue.Server, j *ordered, orders []Order, report func(*Order, queue.Result)) error {
 	j.orders, j.results = make(map[lazyqueue.Ref]*Order), make(map[lazyqueue.Ref]queue.Result)
-	var copies []Copy
+	var copies []messageCopy
 	for i, o := range orders {
-		j.orders[o.Ref], copies = &orders[i], append(copies, Copy{Item: Item{Ref: o.Ref}, Message: o.Message})
+		j.orders[o.Ref], copies = &orders[i], append(copies, messageCopy{original: original{Ref: o.Ref}, Message: o.Message})
 	}
 	m := newMover(p, source, j)
 	defer m.stop()
@@ -69,14 +69,14 @@ func (p *Pool) carryOut(source *queue.Server, j *ordered, orders []Order, report
 	return nil
 }
 
-func (*ordered) Next() []Item { return nil }
+func (*ordered) Next() []original { return nil }
 
 // Copy reuses the step's own, which it keeps in any case.
-func (j *ordered) Copy(item Item, _ *codec.Message) Copy {
-	return Copy{Item: item, Message: j.orders[item.Ref].Message}
+func (j *ordered) Copy(item original, _ *codec.Message) messageCopy {
+	return messageCopy{original: item, Message: j.orders[item.Ref].Message}
 }
 
-func (j *ordered) Route(_ *queue.Batch, c *Copy, _ *routing.Route) ([]*queue.Queue, *routing.Table) {
+func (j *ordered) Route(_ *queue.Batch, c *messageCopy, _ *routing.Route) ([]*queue.Queue, *routing.Table) {
 	return []*queue.Queue{j.orders[c.Ref].Target}, nil
 }
 
@@ -84,16 +84,16 @@ func (j *ordered) Route(_ *queue.Batch, c *Copy, _ *routing.Route) ([]*queue.Que
 // because a refusal could dead-letter the copy.
 func (*ordered) Limit() queue.Limit { return queue.IgnoreLimit }
 
-func (*ordered) Decide(result queue.Result) Action {
+func (*ordered) Decide(result queue.Result) decision {
 	if result == queue.Stored {
-		return Settle
+		return settleOriginal
 	}
-	return Leave
+	return leaveInSource
 }
 
-func (*ordered) Hold(*store.Batch, []Item, *queue.Queue) {}
+func (*ordered) Hold(*store.Batch, []original, *queue.Queue) {}
 
-func (j *ordered) End(b *store.Batch, c *Copy, result queue.Result) {
+func (j *ordered) End(b *store.Batch, c *messageCopy, result queue.Result) {
 	j.results[c.Ref] = result
 	if j.core == nil {
 		return
@@ -105,6 +105,6 @@ func (j *ordered) End(b *store.Batch, c *Copy, result queue.Result) {
 	j.core.Answer(b, nil, answer, []lazyqueue.Ref{c.Ref})
 }
 
-func (j *ordered) Skip(b *store.Batch, item Item, _ error) {
-	j.End(b, &Copy{Item: item}, queue.Unknown)
+func (j *ordered) Skip(b *store.Batch, item original, _ error) {
+	j.End(b, &messageCopy{original: item}, queue.Unknown)
 }

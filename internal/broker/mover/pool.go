@@ -1,6 +1,6 @@
 // Package mover passes on the messages that the broker itself moves between queues:
 // dead letters, delayed messages that fall due, redrives, replays and single moves. Each kind
-// is a Job, and all share one way of moving. A link's messages come from a consumer, and may go to
+// is a job, and all share one way of moving. A link's messages come from a consumer, and may go to
 // another broker: a Relay moves those, by the same rules.
 //
 // The invariants are:
