@@ -24,8 +24,8 @@ func (d *describer) permit(c topology.Change, permit *topology.Parameter) {
 	}
 }
 
-// ParameterDetails has a parameter's component, and for a link whence and whither it moves
-// messages. One that is not valid does not run.
+// ParameterDetails has a parameter's component, and for a link its source and
+// destination. A link that is not valid does not run, and has neither.
 func ParameterDetails(p *topology.Parameter) amqp.Table {
 	details := amqp.Table{Text("component", p.Component)}
 	switch p.Component {
@@ -43,6 +43,9 @@ func ParameterDetails(p *topology.Parameter) amqp.Table {
 
 func shovelEnd(end *links.ShovelEnd) amqp.Table {
 	t := linkEnd(end.URIs, end.Queue, "")
+	if end.Address != "" {
+		t = append(t, Text("address", end.Address))
+	}
 	if end.Exchange != nil {
 		t = append(t, Text("exchange", *end.Exchange))
 	}

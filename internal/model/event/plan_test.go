@@ -81,6 +81,14 @@ func TestNoEventHoldsASecret(t *testing.T) {
 	assert.Contains(t, all, `"destination":{"queue":"q","uris":["amqps://near"]}`)
 }
 
+func TestAShovelOverAMQP10IsShownWithItsAddresses(t *testing.T) {
+	value := `{"src-protocol":"amqp10","src-uri":"amqp://far","src-address":"/queues/a",` +
+		`"dest-protocol":"amqp10","dest-uri":"amqp://near","dest-address":"/queues/b"}`
+	details := ParameterDetails(&topology.Parameter{VHost: "v", Component: "shovel", Name: "s", Value: json.RawMessage(value)}).String()
+	assert.Contains(t, details, `"source":{"address":"/queues/a","uris":["amqp://far"]}`)
+	assert.Contains(t, details, `"destination":{"address":"/queues/b","uris":["amqp://near"]}`)
+}
+
 func TestWhatGoesWithItsOwnerHasNoLineOfItsOwn(t *testing.T) {
 	a, b := &topology.Queue{VHost: "v", Name: "a", Durable: true}, &topology.Queue{VHost: "v", Name: "b", Durable: true}
 	base := planOf(t, withVHost(t), a, b,
