@@ -13,7 +13,7 @@ import (
 	"github.com/stowmq/stowmq/internal/model/links"
 )
 
-// addressEnd is an End over AMQP 1.0: a connection with one link to or from an address.
+// addressEnd is a linkEnd over AMQP 1.0: a connection with one link to or from an address.
 type addressEnd struct {
 	uri          links.URI
 	socketConfig clientsock.Config
@@ -40,7 +40,7 @@ type addressSide interface {
 }
 
 // connectAddress attaches a link with the given role, address and name.
-func (l *Link) connectAddress(ctx context.Context, uri links.URI, cfg amqp10client.Config) (*addressEnd, error) {
+func (l *runningLink) connectAddress(ctx context.Context, uri links.URI, cfg amqp10client.Config) (*addressEnd, error) {
 	socket, err := l.socketTo(uri)
 	if err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (e *addressEnd) sayGoodbye() error {
 func (e *addressEnd) URI() links.URI { return e.uri }
 func (e *addressEnd) Close() error   { return e.close() }
 
-func (e *addressEnd) newSource(r *Route) source {
+func (e *addressEnd) newSource(r *relayRoute) source {
 	return &addressSource{end: e, route: r, arrivals: arrivals{window: remoteWindow{all: r.windows}}}
 }
 

@@ -128,7 +128,7 @@ func (d *addressDestination) Outcomes(into []mover.Outcome, _ []mover.Delivery) 
 	if d.err == nil {
 		d.err = lost
 	}
-	return into, atSide(DestinationSide, d.err)
+	return into, atSide(destinationSide, d.err)
 }
 
 // Outcome implements part of amqp10client.Handler.

@@ -13,7 +13,7 @@ import (
 // addressSource is a mover.Source over AMQP 1.0. Its credit plays the part of a prefetch.
 type addressSource struct {
 	end   *addressEnd
-	route *Route
+	route *relayRoute
 	wake  store.Waiter
 
 	// The rest belongs to the end's lock. read and splitter are those of the read under way.
@@ -61,7 +61,7 @@ func (s *addressSource) grant() {
 func (s *addressSource) Take(into []mover.Delivery, held int) ([]mover.Delivery, error) {
 	s.end.mu.Lock()
 	defer s.end.mu.Unlock()
-	return s.arrivals.take(into, held, false), atSide(SourceSide, s.end.socket.Err())
+	return s.arrivals.take(into, held, false), atSide(sourceSide, s.end.socket.Err())
 }
 
 func (s *addressSource) Settle(originals []mover.Delivery, _ bool) {

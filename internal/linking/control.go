@@ -187,6 +187,6 @@ func (m *Manager) restartOwn(id links.ID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if l := m.running[id]; l != nil {
-		l.stop(ErrRestarted)
+		l.stop(errRestarted)
 	}
 }

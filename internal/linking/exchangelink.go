@@ -27,14 +27,14 @@ type exchangeLink struct {
 	claimed *outpost
 }
 
-func defineExchangeLink(f federationLink) Definition {
+func defineExchangeLink(f federationLink) linkDefinition {
 	link := &exchangeLink{federationLink: f, source: cmp.Or(f.Exchange, f.name)}
 	d := f.define(links.KindExchangeFederation, link.source)
 	d.Source.Exchange, d.Destination.Exchange, d.Run, d.Leave = &link.source, &link.name, link.run, link.leave
 	return d
 }
 
-func (f *exchangeLink) run(ctx context.Context, l *Link) error {
+func (f *exchangeLink) run(ctx context.Context, l *runningLink) error {
 	r, upstream, err := f.connect(ctx, l)
 	if err != nil {
 		return err
@@ -46,15 +46,15 @@ func (f *exchangeLink) run(ctx context.Context, l *Link) error {
 	calls, endCalls := withGrace(ctx)
 	defer endCalls()
 	if err := o.declareQueue(calls); err != nil {
-		return atSide(SourceSide, err)
+		return atSide(sourceSide, err)
 	}
 	f.claim(o)
 	if err := o.build(calls); err != nil {
-		return atSide(SourceSide, err)
+		return atSide(sourceSide, err)
 	}
 	// A message that no binding wants any more must not hold up those behind it.
 	r.From, r.Queue, r.DropsUnroutable, r.Rewrite = o.end, o.queue, true, f.newRewriter(o)
-	return l.NewRelay(r).runBeside(ctx, func(ctx context.Context) error { return atSide(SourceSide, o.maintain(ctx, calls)) })
+	return l.NewRelay(r).runBeside(ctx, func(ctx context.Context) error { return atSide(sourceSide, o.maintain(ctx, calls)) })
 }
 
 // claim notes an outpost as the link's, and warns of what its name could come to mean.
@@ -101,7 +101,7 @@ func (f *exchangeLink) newRewriter(o *outpost) func(*mover.Delivery) bool {
 
 // leave deletes the outpost only if the link is gone for good. RabbitMQ does so at every
 // restart and shutdown too, and loses what waits there and what is published meanwhile.
-func (f *exchangeLink) leave(ctx context.Context, l *Link, next *Definition) {
+func (f *exchangeLink) leave(ctx context.Context, l *runningLink, next *linkDefinition) {
 	switch o := f.claimed; {
 	case next == nil && f.KeepsResources:
 	case next == nil && o == nil:
@@ -119,7 +119,7 @@ func (f *exchangeLink) leave(ctx context.Context, l *Link, next *Definition) {
 	}
 }
 
-func warnLeft(l *Link, queue string, uri links.URI, reason string) {
+func warnLeft(l *runningLink, queue string, uri links.URI, reason string) {
 	l.Log.Warn("Link may have left its queue at the upstream, where it would go on filling", "queue", queue, "uri", uri.String(), "reason", reason)
 }
 
@@ -128,7 +128,7 @@ func warnLeft(l *Link, queue string, uri links.URI, reason string) {
 // The queue's name does not have the upstream's in it. So a link of the same exchange to
 // another upstream may reach the same broker, and need that queue. One that runs does not,
 // if the queue then has no consumer.
-func (f *exchangeLink) demolish(ctx context.Context, l *Link, o *outpost) error {
+func (f *exchangeLink) demolish(ctx context.Context, l *runningLink, o *outpost) error {
 	if f.hasDisabledPolicy(l.Broker().State()) {
 		return errors.New("a policy that may apply is disabled")
 	}
@@ -138,7 +138,7 @@ func (f *exchangeLink) demolish(ctx context.Context, l *Link, o *outpost) error 
 			return fmt.Errorf("the link to upstream '%s' may need it", s.Federation.Upstream)
 		}
 	}
-	end, err := l.Connect(ctx, SourceSide, []links.URI{o.end.URI()}, f.connectionName())
+	end, err := l.Connect(ctx, sourceSide, []links.URI{o.end.URI()}, f.connectionName())
 	if err != nil {
 		return err
 	}

@@ -19,9 +19,8 @@ import (
 // purposeArgument marks what an exchange link declares upstream. Such a queue is never federated.
 const purposeArgument = "x-internal-purpose"
 
-// Federation is the Kind of federation links. A queue or an exchange has one for each
-// upstream that its policy names.
-func Federation(state *topology.State) (definitions []Definition) {
+// listFederationLinks gives a queue or an exchange one for each upstream that its policy names.
+func listFederationLinks(state *topology.State) (definitions []linkDefinition) {
 	for v := range state.VHosts() {
 		upstreams := slices.Collect(state.Parameters(v.Name, links.ComponentUpstream))
 		if len(upstreams) == 0 {
@@ -181,13 +180,13 @@ type federationLink struct {
 
 func (f federationLink) vhost() string { return f.parameter.VHost }
 
-// define returns all of a Definition that the kinds share. source is the name upstream.
-func (f federationLink) define(kind links.Kind, source string) Definition {
+// define returns all of a linkDefinition that the kinds share. source is the name upstream.
+func (f federationLink) define(kind links.Kind, source string) linkDefinition {
 	name := unambiguous(f.name) + " <- " + unambiguous(f.parameter.Name)
 	if source != f.name {
 		name += " (" + unambiguous(source) + ")"
 	}
-	d := Definition{
+	d := linkDefinition{
 		ID: links.ID{Kind: kind, VHost: f.vhost(), Name: name}, Parameter: f.parameter, Version: f.overrides + f.policy, Fault: f.fault,
 		ReconnectDelay: f.ReconnectDelay,
 		Federation:     links.FederationStatus{Upstream: f.parameter.Name, Policy: f.policy, ConsumerTag: f.ConsumerTag},
@@ -216,11 +215,11 @@ func (f federationLink) connectionName() string {
 }
 
 // connect returns a route with both its ends, and the upstream's again.
-func (f federationLink) connect(ctx context.Context, l *Link) (r Route, upstream VHostEnd, err error) {
-	r = Route{Consumer: Consumer{Tag: f.ConsumerTag}, RelayOptions: mover.RelayOptions{AckMode: f.AckMode, Prefetch: f.Prefetch}}
-	r.To, err = l.Connect(ctx, DestinationSide, []links.URI{links.LocalURI(f.vhost())}, "")
+func (f federationLink) connect(ctx context.Context, l *runningLink) (r relayRoute, upstream vhostEnd, err error) {
+	r = relayRoute{Consumer: consumerOptions{Tag: f.ConsumerTag}, RelayOptions: mover.RelayOptions{AckMode: f.AckMode, Prefetch: f.Prefetch}}
+	r.To, err = l.Connect(ctx, destinationSide, []links.URI{links.LocalURI(f.vhost())}, "")
 	if err == nil {
-		upstream, err = l.Connect(ctx, SourceSide, f.URIs, f.connectionName())
+		upstream, err = l.Connect(ctx, sourceSide, f.URIs, f.connectionName())
 	}
 	r.From = upstream
 	return r, upstream, err

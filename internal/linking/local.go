@@ -14,7 +14,7 @@ import (
 	"github.com/stowmq/stowmq/internal/store"
 )
 
-// localEnd is a VHostEnd on this broker. It has a client, and no socket.
+// localEnd is a vhostEnd on this broker. It has a client, and no socket.
 type localEnd struct {
 	manager *Manager
 	uri     links.URI
@@ -23,7 +23,7 @@ type localEnd struct {
 	close   func() error
 }
 
-func (l *Link) connectLocal(ctx context.Context, uri links.URI, _ string) (VHostEnd, error) {
+func (l *runningLink) connectLocal(ctx context.Context, uri links.URI) (vhostEnd, error) {
 	b, fail := l.Broker(), l.fail
 	principal, err := b.LinkUser(ctx, uri, l.definition.permit.Setter)
 	if err != nil {
@@ -53,7 +53,7 @@ func (e *localEnd) Do(_ context.Context, m amqp.Method) (amqp.QueueDeclareOk, er
 	return queueStatusIn(methods.Do(e.client, m))
 }
 
-func (e *localEnd) newSource(r *Route) source {
+func (e *localEnd) newSource(r *relayRoute) source {
 	e.source = &localSource{end: e, route: r}
 	return e.source
 }

@@ -27,7 +27,7 @@ var errAcksLost = errors.New("the source's queue has lost its node before it had
 // localSource is a mover.LocalSource.
 type localSource struct {
 	end   *localEnd
-	route *Route
+	route *relayRoute
 	wake  store.Waiter
 
 	outlet       *lazyqueue.Outlet

@@ -1,7 +1,7 @@
 // Package linking runs links: shovels, and the federation links of queues and exchanges.
 //
 // A Manager turns the definitions into the links that should run, runs those that fall to
-// its node, starts them again when they fail, and knows their status. A link has two Ends,
+// its node, starts them again when they fail, and knows their status. A link has two ends,
 // each this broker or another, and package mover's Relay between them.
 //
 // The invariants are:
@@ -11,8 +11,8 @@
 //   - No error, log line or status holds a password: a links.URI prints without it.
 //
 // A kind of link has a parser in package links, which gives its parameters validation, permits
-// and imports, and a Kind in Options.Kinds. The manager sees to placement, backoff, status and
-// logs. A Run connects its ends with Link.Connect, declares with End.Do, and then runs a Relay.
+// and imports, and a function that listLinks calls. The manager sees to placement, backoff, status
+// and logs. A link's Run connects its ends, declares what it needs through them, and then runs a relay.
 package linking
 
 import (
@@ -36,20 +36,22 @@ const listingPause = 10 * time.Millisecond
 
 // Why a link is stopped. Each may be the context.Cause that its Run sees.
 var (
-	ErrRemoved    = errors.New("it is no longer defined, or no longer permitted")
-	ErrChanged    = errors.New("its definition has changed")
-	ErrRestarted  = errors.New("it is being restarted")
-	ErrMoved      = errors.New("it is moving to another node")
-	ErrNoMajority = errors.New("this node has lost touch with the majority")
-	ErrShutdown   = errors.New("the node is shutting down")
+	errRemoved    = errors.New("it is no longer defined, or no longer permitted")
+	errChanged    = errors.New("its definition has changed")
+	errRestarted  = errors.New("it is being restarted")
+	errMoved      = errors.New("it is moving to another node")
+	errNoMajority = errors.New("this node has lost touch with the majority")
+	errShutdown   = errors.New("the node is shutting down")
 )
 
-// Kind lists the links of one kind that a state defines. It is called after changes of the
-// definitions, on one goroutine, and must give the same list on every node.
-type Kind func(*topology.State) []Definition
+// listLinks returns the links that a state defines. It is called after changes of the
+// definitions, on one goroutine at a time, and must give the same list on every node.
+func listLinks(state *topology.State) []linkDefinition {
+	return append(listShovels(state), listFederationLinks(state)...)
+}
 
-// Definition is a link that should exist.
-type Definition struct {
+// linkDefinition is a link that should exist.
+type linkDefinition struct {
 	links.ID
 	// Parameter is the one whose permit it runs by.
 	Parameter *topology.Parameter
@@ -67,10 +69,10 @@ type Definition struct {
 	Federation          links.FederationStatus
 	// Run is one attempt, from connecting until a failure or the end of ctx. Otherwise it
 	// returns nil only if it has removed its own definition.
-	Run func(ctx context.Context, l *Link) error
+	Run func(ctx context.Context, l *runningLink) error
 	// Leave, if not nil, follows the last Run on a node, and may Connect as that does. next is
 	// what the link has become, or nil if it is no longer defined.
-	Leave func(ctx context.Context, l *Link, next *Definition)
+	Leave func(ctx context.Context, l *runningLink, next *linkDefinition)
 }
 
 // Options are what links need of their node.
@@ -84,7 +86,6 @@ type Options struct {
 	ClusterName func() string
 	// MaxMessageSize bounds the bodies that links take from other brokers.
 	MaxMessageSize int
-	Kinds          []Kind
 }
 
 // Manager runs a node's links. Any goroutine may call it.
@@ -103,21 +104,21 @@ type Manager struct {
 	defined map[links.ID]*definedLink
 
 	mu      sync.Mutex
-	running map[links.ID]*Link
+	running map[links.ID]*runningLink
 	// blocked wait for the end of an alarm.
 	blocked map[store.Waiter]bool
 }
 
-// definedLink is a Definition with its permit.
+// definedLink is a linkDefinition with its permit.
 type definedLink struct {
-	Definition
+	linkDefinition
 	permit topology.Permit
 	mayRun bool
 }
 
 // Start returns a manager that is at work until Close.
 func Start(options Options) *Manager {
-	m := &Manager{Options: options, wake: store.NewSignal(), running: make(map[links.ID]*Link), blocked: make(map[store.Waiter]bool)}
+	m := &Manager{Options: options, wake: store.NewSignal(), running: make(map[links.ID]*runningLink), blocked: make(map[store.Waiter]bool)}
 	m.windows.alarms = m.Alarms
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	m.Alarms.OnChange(m.wakeBlocked)
@@ -131,7 +132,7 @@ func Start(options Options) *Manager {
 
 // Close stops the links, and gives those that move messages a moment to settle what is in flight.
 func (m *Manager) Close() {
-	m.stop(ErrShutdown)
+	m.stop(errShutdown)
 	m.tasks.Wait()
 }
 
@@ -170,14 +171,12 @@ func (m *Manager) definitions() map[links.ID]*definedLink {
 	}
 	before := m.defined
 	m.listed, m.defined = state, make(map[links.ID]*definedLink)
-	for _, kind := range m.Kinds {
-		for _, d := range kind(state) {
-			permit, isPermitted := state.PermitOf(d.Parameter)
-			link := &definedLink{Definition: d, permit: permit, mayRun: isPermitted && d.Fault == nil}
-			m.defined[d.ID] = link
-			if old := before[d.ID]; !link.mayRun && (old == nil || old.mayRun) {
-				m.Logger.Warn("Link is stopped", "kind", d.Kind, "vhost", d.VHost, "name", d.Name, "reason", m.idleStatus(link).Reason)
-			}
+	for _, d := range listLinks(state) {
+		permit, isPermitted := state.PermitOf(d.Parameter)
+		link := &definedLink{linkDefinition: d, permit: permit, mayRun: isPermitted && d.Fault == nil}
+		m.defined[d.ID] = link
+		if old := before[d.ID]; !link.mayRun && (old == nil || old.mayRun) {
+			m.Logger.Warn("Link is stopped", "kind", d.Kind, "vhost", d.VHost, "name", d.Name, "reason", m.idleStatus(link).Reason)
 		}
 	}
 	return m.defined
@@ -194,13 +193,13 @@ func (m *Manager) reconcile(defined map[links.ID]*definedLink) {
 	for id, l := range m.running {
 		switch d := defined[id]; {
 		case d == nil || !d.mayRun:
-			l.stop(ErrRemoved)
+			l.stop(errRemoved)
 		case d.Version != l.definition.Version || d.permit.Serial != l.definition.permit.Serial:
-			l.stop(ErrChanged)
+			l.stop(errChanged)
 		case verdictOn(id) == belongsElsewhere:
-			l.stop(ErrMoved)
+			l.stop(errMoved)
 		case verdictOn(id) == lacksMajority:
-			l.stop(ErrNoMajority)
+			l.stop(errNoMajority)
 		}
 	}
 	for id, d := range defined {

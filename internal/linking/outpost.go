@@ -38,8 +38,8 @@ var checkInterval = 30 * time.Second
 // only then deletes the first, with whatever stale bindings that has. No message is missed meanwhile.
 type outpost struct {
 	*exchangeLink
-	link       *Link
-	end        VHostEnd
+	link       *runningLink
+	end        vhostEnd
 	downstream federation.Downstream
 	queue      string
 
@@ -66,7 +66,7 @@ func (f *exchangeLink) outpostName(cluster string, upstream links.URI) string {
 	return name
 }
 
-func (f *exchangeLink) newOutpost(l *Link, end VHostEnd) (*outpost, error) {
+func (f *exchangeLink) newOutpost(l *runningLink, end vhostEnd) (*outpost, error) {
 	o := &outpost{exchangeLink: f, link: l, end: end, downstream: federation.Downstream{Cluster: l.ClusterName(), VHost: f.vhost(), MaxHops: f.MaxHops}}
 	o.queue = f.outpostName(o.downstream.Cluster, end.URI())
 	if len(o.queue+suffixA) > amqp.MaxShortString {
@@ -129,7 +129,7 @@ func (o *outpost) ensureSource(ctx context.Context) error {
 	case exists || err != nil:
 		return err
 	case x == nil:
-		return ErrRemoved
+		return errRemoved
 	}
 	return o.do(ctx, &amqp.ExchangeDeclare{Exchange: o.source, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Arguments: x.Arguments.Table()})
 }
@@ -150,7 +150,7 @@ func (o *outpost) declareExchange(ctx context.Context, name string) error {
 	// A broker without federation has no such type. RabbitMQ 3 closes the connection to say so.
 	switch err := o.do(ctx, x); {
 	case isRefusal(err, amqp.CommandInvalid):
-		end, err := o.link.Connect(ctx, SourceSide, []links.URI{o.end.URI()}, o.connectionName())
+		end, err := o.link.Connect(ctx, sourceSide, []links.URI{o.end.URI()}, o.connectionName())
 		if err != nil {
 			return err
 		}

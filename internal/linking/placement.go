@@ -90,7 +90,7 @@ type placement struct {
 func newPlacement(m *Manager) *placement { return &placement{manager: m, self: m.NodeName} }
 
 // review brings this node's votes and claims up to date, and returns its verdicts.
-func (p *placement) review(defined map[links.ID]*definedLink, running map[links.ID]*Link) func(links.ID) verdict {
+func (p *placement) review(defined map[links.ID]*definedLink, running map[links.ID]*runningLink) func(links.ID) verdict {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now, state := time.Now(), p.manager.Broker.State()

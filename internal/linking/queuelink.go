@@ -33,7 +33,7 @@ type queueLink struct {
 	source string
 }
 
-func defineQueueLink(f federationLink, q *topology.Queue) Definition {
+func defineQueueLink(f federationLink, q *topology.Queue) linkDefinition {
 	link := queueLink{f, cmp.Or(f.Queue, f.name)}
 	d := f.define(links.KindQueueFederation, link.source)
 	d.Source.Queue, d.Destination.Queue, d.Run = link.source, q.Name, link.run
@@ -43,7 +43,7 @@ func defineQueueLink(f federationLink, q *topology.Queue) Definition {
 	return d
 }
 
-func (f queueLink) run(ctx context.Context, l *Link) error {
+func (f queueLink) run(ctx context.Context, l *runningLink) error {
 	q := l.Broker().State().Queue(f.vhost(), f.name)
 	if q == nil {
 		return topology.Missing(&topology.Queue{VHost: f.vhost(), Name: f.name})
@@ -54,7 +54,7 @@ func (f queueLink) run(ctx context.Context, l *Link) error {
 	}
 	_, err = ensureQueue(ctx, upstream, &amqp.QueueDeclare{Queue: f.source, Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments.Table()})
 	if err != nil {
-		return atSide(SourceSide, err)
+		return atSide(sourceSide, err)
 	}
 	demand := &demand{link: l, queue: q, prefetch: int64(f.Prefetch), hasArrivals: store.NewSignal()}
 	route, uri := amqp.AppendRoute(nil, "", f.name), r.From.URI().String()
@@ -107,9 +107,9 @@ func (f queueLink) noteVisit(p *amqp.Properties, d *mover.Delivery, uri string) 
 // demand has a relay consume only while a queue is empty and has a consumer with room. It
 // asks the queue, which may be on another node, so that the message path need tell nobody.
 type demand struct {
-	link     *Link
+	link     *runningLink
 	queue    *topology.Queue
-	relay    *Relay
+	relay    *linkRelay
 	prefetch int64
 
 	// allowance is how many more may arrive before the queue has been looked at again. It

@@ -3,6 +3,8 @@ package linking
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"fmt"
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -10,12 +12,13 @@ import (
 	"github.com/stowmq/stowmq/internal/broker/mover"
 	"github.com/stowmq/stowmq/internal/clientsock"
 	"github.com/stowmq/stowmq/internal/model/links"
+	"github.com/stowmq/stowmq/internal/tlsclient"
 )
 
 // defaultLogin is the user and the password of a URI that has none, as in RabbitMQ.
 const defaultLogin = "guest"
 
-// remoteEnd is a VHostEnd over AMQP 0-9-1.
+// remoteEnd is a vhostEnd over AMQP 0-9-1.
 type remoteEnd struct {
 	uri    links.URI
 	conn   *amqpclient.Conn
@@ -28,7 +31,7 @@ type remoteEnd struct {
 }
 
 // socketTo says how the link reaches another broker.
-func (l *Link) socketTo(uri links.URI) (cfg clientsock.Config, err error) {
+func (l *runningLink) socketTo(uri links.URI) (cfg clientsock.Config, err error) {
 	// A URI with no user may log in as the default one by any mechanism.
 	user := cmp.Or(uri.User, defaultLogin)
 	cfg = clientsock.Config{Addr: uri.Addr, Timeout: uri.Timeout, AvoidsLoopback: l.Broker().KeepsOffLoopback(l.definition.permit.Setter, user)}
@@ -38,7 +41,7 @@ func (l *Link) socketTo(uri links.URI) (cfg clientsock.Config, err error) {
 	return cfg, err
 }
 
-func (l *Link) connectRemote(ctx context.Context, uri links.URI, name string) (VHostEnd, error) {
+func (l *runningLink) connectRemote(ctx context.Context, uri links.URI, name string) (vhostEnd, error) {
 	socket, err := l.socketTo(uri)
 	if err != nil {
 		return nil, err
@@ -84,9 +87,23 @@ func (e *remoteEnd) Do(ctx context.Context, m amqp.Method) (status amqp.QueueDec
 	return queueStatusIn(e.control.Call(ctx, m))
 }
 
-func (e *remoteEnd) newSource(r *Route) source {
+func (e *remoteEnd) newSource(r *relayRoute) source {
 	e.source = newRemoteSource(e, r)
 	return e.source
 }
 
 func (e *remoteEnd) newDestination() mover.Destination { return &remoteDestination{conn: e.conn} }
+
+func errTooLarge(size uint64) error {
+	return fmt.Errorf("a message of %d bytes is larger than this node's max_message_size", size)
+}
+
+func errUnexpected(what string) error { return fmt.Errorf("the server has sent %s unasked", what) }
+
+// clientTLS reads the files at each connect, so a renewed certificate needs no restart.
+func clientTLS(t *links.TLS) (*tls.Config, error) {
+	return tlsclient.Options{
+		CAFile: t.CAFile, CertFile: t.CertFile, KeyFile: t.KeyFile, KeyPassword: t.KeyPassword,
+		ServerName: t.ServerName, AnyName: t.ServerName == "", SkipsVerification: t.SkipsVerification,
+	}.Config()
+}

@@ -52,7 +52,7 @@ func (d *remoteDestination) open(ctx context.Context) (err error) {
 	if err == nil && d.demands.Confirms {
 		_, err = d.channel.Call(ctx, &amqp.ConfirmSelect{})
 	}
-	return atSide(DestinationSide, err)
+	return atSide(destinationSide, err)
 }
 
 func (d *remoteDestination) Blocked() string { return d.conn.Blocked() }
@@ -116,7 +116,7 @@ func (d *remoteDestination) Outcomes(into []mover.Outcome, unanswered []mover.De
 	into, count := appendOutcomes(into, d.sent, d.demands.Confirms, d.conn.Written())
 	d.sent, d.first = slices.Delete(d.sent, 0, count), d.first+uint64(count)
 	if d.err == nil {
-		d.err = atSide(DestinationSide, cmp.Or(lost, closed))
+		d.err = atSide(destinationSide, cmp.Or(lost, closed))
 	}
 	return into, d.err
 }

@@ -3,7 +3,6 @@ package linking
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -17,7 +16,7 @@ import (
 // remoteSource is a mover.Source, and the amqpclient.Handler of its channel.
 type remoteSource struct {
 	end     *remoteEnd
-	route   *Route
+	route   *relayRoute
 	wake    store.Waiter
 	channel *amqpclient.Channel // nil before Open
 	// isStowMQ is set if the broker syncs acks before it answers their commit, and lets a
@@ -36,7 +35,7 @@ type remoteSource struct {
 	committing, uncommitted int
 }
 
-func newRemoteSource(e *remoteEnd, r *Route) *remoteSource {
+func newRemoteSource(e *remoteEnd, r *relayRoute) *remoteSource {
 	isStowMQ := e.property("product") == version.Product
 	return &remoteSource{
 		end: e, route: r, arrivals: arrivals{window: remoteWindow{all: r.windows}},
@@ -52,7 +51,7 @@ func (s *remoteSource) Open(ctx context.Context, w store.Waiter) (err error) {
 	if err == nil && s.commits {
 		_, err = s.channel.Call(ctx, &amqp.TxSelect{})
 	}
-	return atSide(SourceSide, err)
+	return atSide(sourceSide, err)
 }
 
 // Start sets the prefetch each time, since the answer shows that the broker has finished with
@@ -71,7 +70,7 @@ func (s *remoteSource) Start(ctx context.Context) error {
 	if err == nil {
 		_, err = s.channel.Call(ctx, &amqp.BasicConsume{Queue: s.route.Queue, ConsumerTag: s.tag(), Arguments: args})
 	}
-	return atSide(SourceSide, err)
+	return atSide(sourceSide, err)
 }
 
 func (s *remoteSource) Stop() { s.channel.Send(&amqp.BasicCancel{ConsumerTag: s.tag(), NoWait: true}) }
@@ -82,7 +81,7 @@ func (s *remoteSource) Take(into []mover.Delivery, held int) ([]mover.Delivery, 
 	if s.isCancelled {
 		return into, errCancelled
 	}
-	return s.arrivals.take(into, held, s.mustRead()), atSide(SourceSide, s.channel.Err())
+	return s.arrivals.take(into, held, s.mustRead()), atSide(sourceSide, s.channel.Err())
 }
 
 // mustRead needs mu. A relay sends nothing while a whole prefetch is unsaved, so the answer
@@ -204,17 +203,3 @@ func (s *remoteSource) EndRead() <-chan struct{} {
 
 // Wake implements part of amqpclient.Handler.
 func (s *remoteSource) Wake() { s.wake.Wake() }
-
-func errTooLarge(size uint64) error {
-	return fmt.Errorf("a message of %d bytes is larger than this node's max_message_size", size)
-}
-
-func errUnexpected(what string) error { return fmt.Errorf("the server has sent %s unasked", what) }
-
-// atSide says where an error has come from, unless it is nil.
-func atSide(side Side, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", side, err)
-}

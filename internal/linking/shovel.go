@@ -13,13 +13,12 @@ import (
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
-// Shovels is the Kind of shovels.
-func Shovels(state *topology.State) (definitions []Definition) {
+func listShovels(state *topology.State) (definitions []linkDefinition) {
 	for p := range state.Parameters() {
 		if p.Component != links.ComponentShovel {
 			continue
 		}
-		d := Definition{ID: links.ID{Kind: links.KindShovel, VHost: p.VHost, Name: p.Name}, Parameter: p}
+		d := linkDefinition{ID: links.ID{Kind: links.KindShovel, VHost: p.VHost, Name: p.Name}, Parameter: p}
 		s, err := links.ParseShovel(p.Name, p.Value)
 		if err != nil {
 			d.Fault = err
@@ -50,7 +49,7 @@ type shovel struct {
 	id links.ID
 }
 
-func (s shovel) run(ctx context.Context, l *Link) error {
+func (s shovel) run(ctx context.Context, l *runningLink) error {
 	// What is left to move outlasts a run, so that a failure does not start the count anew.
 	if l.Status().Remaining != 0 {
 		if err := s.move(ctx, l); err != nil {
@@ -70,8 +69,8 @@ func (s shovel) run(ctx context.Context, l *Link) error {
 }
 
 // move returns nil once it has moved as many messages as it was to.
-func (s shovel) move(ctx context.Context, l *Link) (err error) {
-	r := Route{Consumer: Consumer{Arguments: s.ConsumerArguments}, RelayOptions: mover.RelayOptions{AckMode: s.AckMode, Prefetch: s.Prefetch, Aim: s.aim()}}
+func (s shovel) move(ctx context.Context, l *runningLink) (err error) {
+	r := relayRoute{Consumer: consumerOptions{Arguments: s.ConsumerArguments}, RelayOptions: mover.RelayOptions{AckMode: s.AckMode, Prefetch: s.Prefetch, Aim: s.aim()}}
 	r.To, err = s.connectDestination(ctx, l)
 	if err != nil {
 		return err
@@ -103,38 +102,38 @@ func (s shovel) move(ctx context.Context, l *Link) (err error) {
 
 func (s shovel) connectionName() string { return "Shovel " + s.id.Name }
 
-func (s shovel) connectDestination(ctx context.Context, l *Link) (End, error) {
+func (s shovel) connectDestination(ctx context.Context, l *runningLink) (linkEnd, error) {
 	if s.Destination.Protocol == links.ProtocolAMQP10 {
-		return s.connectAddress(ctx, l, DestinationSide, &s.Destination)
+		return s.connectAddress(ctx, l, destinationSide, &s.Destination)
 	}
-	end, err := l.Connect(ctx, DestinationSide, s.Destination.URIs, s.connectionName())
+	end, err := l.Connect(ctx, destinationSide, s.Destination.URIs, s.connectionName())
 	if err == nil && s.Destination.Queue != "" {
 		_, err = declareQueue(ctx, end, &s.Destination)
-		err = atSide(DestinationSide, err)
+		err = atSide(destinationSide, err)
 	}
 	return end, err
 }
 
 // connectSource also returns the queue to consume, unless the source is an address.
-func (s shovel) connectSource(ctx context.Context, l *Link) (End, amqp.QueueDeclareOk, error) {
+func (s shovel) connectSource(ctx context.Context, l *runningLink) (linkEnd, amqp.QueueDeclareOk, error) {
 	if s.Source.Protocol == links.ProtocolAMQP10 {
-		end, err := s.connectAddress(ctx, l, SourceSide, &s.Source)
+		end, err := s.connectAddress(ctx, l, sourceSide, &s.Source)
 		return end, amqp.QueueDeclareOk{}, err
 	}
-	end, err := l.Connect(ctx, SourceSide, s.Source.URIs, s.connectionName())
+	end, err := l.Connect(ctx, sourceSide, s.Source.URIs, s.connectionName())
 	if err != nil {
 		return nil, amqp.QueueDeclareOk{}, err
 	}
 	queue, err := s.declareSource(ctx, end)
-	return end, queue, atSide(SourceSide, err)
+	return end, queue, atSide(sourceSide, err)
 }
 
-func (s shovel) connectAddress(ctx context.Context, l *Link, side Side, e *links.ShovelEnd) (End, error) {
+func (s shovel) connectAddress(ctx context.Context, l *runningLink, side linkSide, e *links.ShovelEnd) (linkEnd, error) {
 	cfg := amqp10client.Config{Name: s.connectionName(), Address: e.Address, Role: amqp10.Receiver}
-	if side == DestinationSide {
+	if side == destinationSide {
 		cfg.Role, cfg.IsSettled = amqp10.Sender, s.AckMode != links.OnConfirm
 	}
-	return connectFirst(l, side, e.URIs, func(uri links.URI) (End, error) { return l.connectAddress(ctx, uri, cfg) })
+	return connectFirst(l, side, e.URIs, func(uri links.URI) (linkEnd, error) { return l.connectAddress(ctx, uri, cfg) })
 }
 
 func (s shovel) aim() mover.Aim {
@@ -147,7 +146,7 @@ func (s shovel) aim() mover.Aim {
 	return mover.AsMove
 }
 
-func declareQueue(ctx context.Context, end VHostEnd, e *links.ShovelEnd) (amqp.QueueDeclareOk, error) {
+func declareQueue(ctx context.Context, end vhostEnd, e *links.ShovelEnd) (amqp.QueueDeclareOk, error) {
 	if e.IsPredeclared {
 		return end.Do(ctx, &amqp.QueueDeclare{Queue: e.Queue, Passive: true})
 	}
@@ -155,7 +154,7 @@ func declareQueue(ctx context.Context, end VHostEnd, e *links.ShovelEnd) (amqp.Q
 }
 
 // declareSource gives an exchange a queue that lasts as long as the connection.
-func (s shovel) declareSource(ctx context.Context, end VHostEnd) (amqp.QueueDeclareOk, error) {
+func (s shovel) declareSource(ctx context.Context, end vhostEnd) (amqp.QueueDeclareOk, error) {
 	if s.Source.Exchange == nil {
 		return declareQueue(ctx, end, &s.Source)
 	}

@@ -1,10 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/front/amqp091"
+	"github.com/stowmq/stowmq/internal/front/amqp10"
+	"github.com/stowmq/stowmq/internal/front/amqpport"
+	"github.com/stowmq/stowmq/netio"
 )
 
 var errDrained = amqp.Errorf(amqp.ConnectionForced, "Node was put into maintenance mode")
@@ -50,4 +55,41 @@ func (in *instance) adjustPorts() error {
 	err := in.sockets.Resume()
 	in.ports.open.Store(err == nil)
 	return err
+}
+
+// listen opens the AMQP ports, and the HTTP ports unless they are open already.
+func (in *instance) listen(memoryLimit int64) error {
+	cfg, loops := in.config, cores
+	room, err := netio.ConnectionRoom(reservedDescriptors+4*loops, len(cfg.AMQPSAddrs) > 0)
+	if err != nil {
+		return err
+	}
+	maxConnections := max(room-refusalRoom, 1)
+	if cfg.MaxConnections > 0 {
+		maxConnections = min(maxConnections, cfg.MaxConnections)
+	}
+	in.sessions = amqpport.NewServer(amqpport.Options{
+		Broker: in.broker, Alarms: in.alarms, Logger: in.log, ClusterName: in.clusterName, NodeName: cfg.NodeName, Loops: loops,
+		AuthMechanisms: cfg.AuthMechanisms, CertLoginFrom: cfg.CertLoginFrom, CertLoginName: cfg.CertLoginName, Anonymous: cfg.Anonymous,
+		Heartbeat: cfg.Heartbeat, HandshakeTimeout: cfg.HandshakeTimeout, ConsumerTimeout: cfg.ConsumerTimeout,
+		FrameMax: cfg.FrameMax, ChannelMax: cfg.ChannelMax, MaxConnections: maxConnections,
+		MaxChannels: cfg.MaxChannels, MaxConsumers: cfg.MaxConsumers,
+		MaxMessageSize: cfg.MaxMessageSize, MaxTransactionSize: cfg.MaxTransactionSize,
+		// Each of these bytes is copied once more, into the log.
+		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
+	}, amqp091.Protocol(), amqp10.Protocol())
+	in.sockets, err = netio.New(netio.Options{
+		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cmp.Or(cfg.TLSHandshakeTimeout, cfg.HandshakeTimeout),
+		MaxConns: min(room, maxConnections+refusalRoom), ProxyProtocol: cfg.ProxyProtocol,
+		// A publish's three frames are left unread until all have arrived.
+		MaxCarry: 3 * cfg.FrameMax,
+	})
+	if err != nil {
+		return err
+	}
+	in.followCluster()
+	if err := in.process.web.open(); err != nil {
+		return err
+	}
+	return bindAll("AMQP", cfg.AMQPAddrs, cfg.AMQPSAddrs, &cfg.TLS, in.log, in.sockets.Listen)
 }

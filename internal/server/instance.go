@@ -16,8 +16,6 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/cluster"
 	"github.com/stowmq/stowmq/internal/config"
-	"github.com/stowmq/stowmq/internal/front/amqp091"
-	"github.com/stowmq/stowmq/internal/front/amqp10"
 	"github.com/stowmq/stowmq/internal/front/amqpport"
 	"github.com/stowmq/stowmq/internal/front/mgmt"
 	"github.com/stowmq/stowmq/internal/front/telemetry"
@@ -124,11 +122,16 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 	in.links = linking.Start(linking.Options{
 		Broker: in.broker, Cluster: in.cluster, Alarms: in.alarms, Logger: in.log,
 		NodeName: cfg.NodeName, ClusterName: in.clusterName, MaxMessageSize: int(cfg.MaxMessageSize),
-		Kinds: []linking.Kind{linking.Shovels, linking.Federation},
 	})
 	in.serveHTTP(ctx)
 	in.servePeerOperators()
-	attrs := []any{"version", version.Version, "node", cfg.NodeName, "data_dir", cfg.DataDir, "took", time.Since(began).Round(time.Millisecond)}
+	in.logStartup(time.Since(began))
+	return in, nil
+}
+
+func (in *instance) logStartup(took time.Duration) {
+	cfg := in.config
+	attrs := []any{"version", version.Version, "node", cfg.NodeName, "data_dir", cfg.DataDir, "took", took.Round(time.Millisecond)}
 	for _, l := range []struct {
 		name  string
 		addrs []string
@@ -140,8 +143,7 @@ func (s *Server) start(running context.Context, p *process, isBoot bool) (*insta
 			attrs = append(attrs, l.name, strings.Join(l.addrs, ","))
 		}
 	}
-	s.Logger.Info("Server startup complete", attrs...)
-	return in, nil
+	in.log.Info("Server startup complete", attrs...)
 }
 
 // seed declares the vhost and the user of a new data directory, unless it is to
@@ -173,42 +175,6 @@ func (in *instance) clusterName() string {
 		first = nodes[0].Name // the same on every node
 	}
 	return cmp.Or(name, in.config.ClusterName, first)
-}
-
-func (in *instance) listen(memoryLimit int64) error {
-	cfg, loops := in.config, cores
-	room, err := netio.ConnectionRoom(reservedDescriptors+4*loops, len(cfg.AMQPSAddrs) > 0)
-	if err != nil {
-		return err
-	}
-	maxConnections := max(room-refusalRoom, 1)
-	if cfg.MaxConnections > 0 {
-		maxConnections = min(maxConnections, cfg.MaxConnections)
-	}
-	in.sessions = amqpport.NewServer(amqpport.Options{
-		Broker: in.broker, Alarms: in.alarms, Logger: in.log, ClusterName: in.clusterName, NodeName: cfg.NodeName, Loops: loops,
-		AuthMechanisms: cfg.AuthMechanisms, CertLoginFrom: cfg.CertLoginFrom, CertLoginName: cfg.CertLoginName, Anonymous: cfg.Anonymous,
-		Heartbeat: cfg.Heartbeat, HandshakeTimeout: cfg.HandshakeTimeout, ConsumerTimeout: cfg.ConsumerTimeout,
-		FrameMax: cfg.FrameMax, ChannelMax: cfg.ChannelMax, MaxConnections: maxConnections,
-		MaxChannels: cfg.MaxChannels, MaxConsumers: cfg.MaxConsumers,
-		MaxMessageSize: cfg.MaxMessageSize, MaxTransactionSize: cfg.MaxTransactionSize,
-		// Each of these bytes is copied once more, into the log.
-		MaxUnfinishedBytes: cmp.Or(cfg.MaxUnfinishedBytes, memoryLimit/4),
-	}, amqp091.Protocol(), amqp10.Protocol())
-	in.sockets, err = netio.New(netio.Options{
-		Accept: in.sessions.Accept, Loops: loops, Logger: in.log, HandshakeTimeout: cmp.Or(cfg.TLSHandshakeTimeout, cfg.HandshakeTimeout),
-		MaxConns: min(room, maxConnections+refusalRoom), ProxyProtocol: cfg.ProxyProtocol,
-		// A publish's three frames are left unread until all have arrived.
-		MaxCarry: 3 * cfg.FrameMax,
-	})
-	if err != nil {
-		return err
-	}
-	in.followCluster()
-	if err := in.process.web.open(); err != nil {
-		return err
-	}
-	return bindAll("AMQP", cfg.AMQPAddrs, cfg.AMQPSAddrs, &cfg.TLS, in.log, in.sockets.Listen)
 }
 
 // close stops serving, tells clients why, and closes the data directory.
