@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -100,22 +99,7 @@ func (l *loader) readCertificateLogin() {
 	set(l, &c.CertLoginName.Index, integer(0, math.MaxInt32), "ssl_cert_login_san_index")
 }
 
-// memberName returns the NAME of prefix.NAME, in which a dot may be escaped.
-func memberName(key, prefix string) string {
-	return strings.ReplaceAll(strings.TrimPrefix(key, prefix), `\.`, ".")
-}
-
 // chosen returns the names that are switched on, sorted.
 func chosen(switches map[string]bool) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(switches)), func(key string) bool { return !switches[key] })
-}
-
-// encryptedPrefix marks a value that only RabbitMQ can read.
-const encryptedPrefix = "encrypted:"
-
-func password(value string) (string, error) {
-	if strings.HasPrefix(value, encryptedPrefix) {
-		return "", errors.New("encrypted values cannot be read; use $(</path/to/file) or RABBITMQ_DEFAULT_PASS")
-	}
-	return text(value)
 }

@@ -63,9 +63,13 @@ type appSettings struct {
 	settings []Setting
 }
 
+func settingsOfFile(name string, rep *report) appSettings {
+	return appSettings{report: rep, origin: func(line int) string { return fmt.Sprintf("%s:%d", name, line) }}
+}
+
 // parseAdvanced returns the settings in a file of the form [{APP, [{NAME, VALUE}]}].
 func parseAdvanced(name string, data []byte, rep *report) []Setting {
-	a := appSettings{report: rep, origin: func(line int) string { return fmt.Sprintf("%s:%d", name, line) }}
+	a := settingsOfFile(name, rep)
 	apps, err := parseTerm(decode(data))
 	if a.check(Setting{Origin: a.origin(apps.line)}, err) {
 		a.eachPair(apps, func(app string, entries term) {

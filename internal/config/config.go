@@ -178,7 +178,7 @@ func Default() Config {
 		TLS:                defaultTLS,
 		ManagementTLS:      defaultTLS,
 		Web:                Web{PreflightMaxAge: 30 * time.Minute},
-		Metrics:            Metrics{TLS: defaultTLS, Path: DefaultMetricsPath},
+		Metrics:            Metrics{TLS: defaultTLS, Path: defaultMetricsPath},
 		Logins:             Logins{Steps: []auth.Step{{Authn: auth.Internal, Authz: auth.Internal}}},
 		AuthMechanisms:     []string{"PLAIN", "AMQPLAIN", "ANONYMOUS"},
 		CertLoginFrom:      LoginFromDistinguishedName,

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -139,4 +141,42 @@ func (t Threshold) String() string {
 		return strconv.FormatFloat(t.Fraction, 'f', -1, 64) + " of total memory"
 	}
 	return fmt.Sprintf("%d (%s)", t.Bytes, humanize.IBytes(uint64(t.Bytes)))
+}
+
+// describe is its part of Config.Describe.
+func (c *Logins) describe(line func(label, format string, args ...any)) {
+	names := func(steps []auth.Step) (names []string) {
+		for _, step := range steps {
+			names = append(names, strings.Join(slices.Compact([]string{step.Authn, step.Authz}), " with rights from "))
+		}
+		return names
+	}
+	line("login back ends", "%q", names(c.Steps))
+	if len(c.WebSteps) > 0 {
+		line("back ends over HTTP", "%q", names(c.WebSteps))
+	}
+	for _, s := range c.OAuth2 {
+		p := s.Provider
+		line("  oauth2", "audience %q, scope prefix %q, keys %q, key set %q, discovery %q",
+			s.ID, s.ScopePrefix, slices.Sorted(maps.Keys(p.Keys)), withoutSecrets(p.Endpoints.Keys), withoutSecrets(p.DiscoveryURL))
+	}
+	if o := c.HTTP; o != nil {
+		line("  http", "users at %q, timeout %v", withoutSecrets(o.UserURL), o.Timeout)
+	}
+	if o := c.LDAP; o != nil {
+		line("  ldap", "%q, port %d, TLS %t, timeout %v", o.Servers, o.Port, o.UseTLS || o.StartTLS, o.Timeout)
+	}
+	if len(c.Cached) > 0 {
+		line("  cache", "of %q for %v, refusals %t", c.Cached, c.Cache.TTL, c.Cache.Refusals)
+	}
+	if c.SignIn != nil {
+		line("  web UI", "client %q, scopes %q", c.SignIn.ID, c.SignIn.Scopes)
+	}
+}
+
+// withoutSecrets leaves out the parts of a valid URL that may hold one.
+func withoutSecrets(address string) string {
+	u, _ := url.Parse(address)
+	u.User, u.RawQuery = nil, ""
+	return u.String()
 }

@@ -37,7 +37,7 @@ func (f *fileReader) readInstallation(dir string) (in installation) {
 		return found
 	}
 	for _, path := range locate("RABBITMQ_CONF_ENV_FILE", "rabbitmq-env.conf") {
-		vars.parseAssignments(path, f.unread(path, fromInstallation), f.report)
+		vars.parseAssignments(path, f.contentsUnlessSkipped(path, fromInstallation), f.report)
 	}
 	for _, name := range []string{"RABBITMQ_SERVER_ERL_ARGS", "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "RABBITMQ_SERVER_START_ARGS"} {
 		in.arguments = append(in.arguments, parseErlangArguments(vars.get(name), f.report)...)
@@ -48,13 +48,13 @@ func (f *fileReader) readInstallation(dir string) (in installation) {
 		locate("RABBITMQ_ADVANCED_CONFIG_FILE", "advanced", ".config"),
 	) {
 		if filepath.Ext(path) == ".config" {
-			in.advanced = append(in.advanced, parseAdvanced(path, f.unread(path, fromInstallation), f.report)...)
+			in.advanced = append(in.advanced, parseAdvanced(path, f.contentsUnlessSkipped(path, fromInstallation), f.report)...)
 		} else {
 			in.conf = append(in.conf, f.include(path, fromInstallation)...)
 		}
 	}
 	for _, path := range locate("RABBITMQ_ENABLED_PLUGINS_FILE", "enabled_plugins") {
-		in.advanced = append(in.advanced, parsePlugins(path, f.unread(path, fromInstallation), f.report)...)
+		in.advanced = append(in.advanced, parsePlugins(path, f.contentsUnlessSkipped(path, fromInstallation), f.report)...)
 	}
 	in.environment = vars.settings(f.report)
 	if s := vars.get("RABBITMQ_ENABLED_PLUGINS"); s.Value != "" {

@@ -70,13 +70,3 @@ func attribute(value string) (string, error) {
 	}
 	return value, nil
 }
-
-// orNone reads none as the zero value.
-func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
-	return func(value string) (none T, err error) {
-		if value == "none" {
-			return none, nil
-		}
-		return parse(value)
-	}
-}

@@ -29,14 +29,14 @@ func ignored(keys, reason string, met ...string) leftoverRule {
 }
 
 func refused(keys, reason string, met ...string) leftoverRule {
-	v := ignored(keys, reason, met...)
-	v.security = true
-	return v
+	rule := ignored(keys, reason, met...)
+	rule.security = true
+	return rule
 }
 
-// verdicts are tried in order. Whole families are refused near the end, so that
+// leftoverRules are tried in order. Whole families are refused near the end, so that
 // a misspelt or newer security key fails safely.
-var verdicts = []leftoverRule{
+var leftoverRules = []leftoverRule{
 	ignored(`log\.console(\.enabled)?`, "the log always goes to standard error", "true"),
 	ignored(`log\.(file|syslog|journald|exchange)`, "there is one log, on standard error", "false"),
 	ignored(`log\..*`, "there is one log, on standard error"),
@@ -98,13 +98,13 @@ func (l *loader) reportLeftovers() {
 			l.fail(Setting{Origin: s.Origin}, "expected key=value")
 			continue
 		}
-		v := verdicts[slices.IndexFunc(verdicts, func(v leftoverRule) bool { return v.keys.MatchString(s.Key) })]
+		rule := leftoverRules[slices.IndexFunc(leftoverRules, func(rule leftoverRule) bool { return rule.keys.MatchString(s.Key) })]
 		switch {
-		case slices.Contains(v.met, strings.ToLower(s.Value)):
-		case v.security:
-			l.refuse(s, v.reason)
+		case slices.Contains(rule.met, strings.ToLower(s.Value)):
+		case rule.security:
+			l.refuse(s, rule.reason)
 		default:
-			l.warn(s, "has no effect: "+v.reason)
+			l.warn(s, "has no effect: "+rule.reason)
 		}
 	}
 }

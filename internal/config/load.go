@@ -1,12 +1,9 @@
 package config
 
 import (
-	"cmp"
 	"errors"
-	"maps"
 	"os"
 	"slices"
-	"strings"
 )
 
 // Setting is one key of rabbitmq.conf with its value.
@@ -126,11 +123,6 @@ func (l *loader) take(matches func(key string) bool) []Setting {
 	return taken
 }
 
-// takeFamily takes the key family itself and every family.NAME.
-func (l *loader) takeFamily(family string) []Setting {
-	return l.take(func(key string) bool { return key == family || strings.HasPrefix(key, family+".") })
-}
-
 // set stores the strongest value of a key in *field and returns its setting,
 // which is zero if there is none. Weaker values must be valid too.
 func set[T any](l *loader, field *T, parse func(string) (T, error), keys ...string) Setting {
@@ -145,57 +137,3 @@ func set[T any](l *loader, field *T, parse func(string) (T, error), keys ...stri
 
 // given says whether s is a real setting and not the zero value.
 func (s Setting) given() bool { return s.layer != 0 }
-
-// list takes a list: either family.NAME keys with one item each, or the key
-// family with items between commas, or none. The strongest layer that mentions
-// the list supplies all of it. Each item is returned as a setting of its own,
-// and source is zero if the list is not mentioned.
-func (l *loader) list(family string) (items []Setting, source Setting) {
-	members := strongest(l.takeFamily(family))
-	if len(members) == 0 {
-		return nil, Setting{}
-	}
-	source = members[0]
-	if source.Key != family {
-		return members, source
-	}
-	for _, s := range members[1:] {
-		l.warn(s, "has no effect, because "+family+" is set")
-	}
-	if source.Value == "none" {
-		return nil, source
-	}
-	for value := range strings.SplitSeq(source.Value, ",") {
-		item := source
-		item.Value = strings.TrimSpace(value)
-		items = append(items, item)
-	}
-	return items, source
-}
-
-// strongest keeps the last value of each key in the strongest layer. Shorter
-// keys come first, so that a family precedes its members and 2 precedes 10.
-func strongest(settings []Setting) []Setting {
-	byKey := map[string]Setting{}
-	for _, s := range settings {
-		if s.layer == settings[len(settings)-1].layer {
-			byKey[s.Key] = s
-		}
-	}
-	return slices.SortedFunc(maps.Values(byKey), func(a, b Setting) int {
-		return cmp.Or(cmp.Compare(len(a.Key), len(b.Key)), cmp.Compare(a.Key, b.Key))
-	})
-}
-
-// parseEach returns the distinct values of items.
-func parseEach[T comparable](l *loader, items []Setting, parse func(string) (T, error)) []T {
-	var values []T
-	seen := map[T]bool{}
-	for _, s := range items {
-		if value, err := parse(s.Value); l.check(s, err) && !seen[value] {
-			seen[value] = true
-			values = append(values, value)
-		}
-	}
-	return values
-}

@@ -15,7 +15,6 @@ import (
 	"github.com/stowmq/stowmq/internal/auth/httpauth"
 	"github.com/stowmq/stowmq/internal/auth/ldap"
 	"github.com/stowmq/stowmq/internal/auth/oauth2"
-	"github.com/stowmq/stowmq/internal/tlsclient"
 )
 
 // Logins say who checks them.
@@ -57,27 +56,27 @@ func backendName(value string) (string, error) {
 
 func (l *loader) readLogins() {
 	c := &l.cfg.Logins
-	// users has, for each back end, a setting that names it.
-	users := map[string]Setting{}
-	if steps := l.readSteps("auth_backends", users); steps != nil {
+	// namedBy has, for each back end, a setting that names it.
+	namedBy := map[string]Setting{}
+	if steps := l.readSteps("auth_backends", namedBy); steps != nil {
 		c.Steps = steps
 	}
-	c.WebSteps = l.readSteps("http_dispatch.auth_backends", users)
-	if users[cacheBackend].given() {
-		l.readCache(users)
+	c.WebSteps = l.readSteps("http_dispatch.auth_backends", namedBy)
+	if namedBy[cacheBackend].given() {
+		l.readCache(namedBy)
 	}
-	if source := users[auth.OAuth2]; source.given() {
+	if source := namedBy[auth.OAuth2]; source.given() {
 		l.readOAuth2(source)
 	}
-	if source := users[auth.HTTP]; source.given() {
+	if source := namedBy[auth.HTTP]; source.given() {
 		l.readHTTPBackend(source)
 	}
-	if source := users[auth.LDAP]; source.given() {
+	if source := namedBy[auth.LDAP]; source.given() {
 		l.readLDAP(source)
 	}
 	l.readSignIn()
 	for _, backend := range []string{auth.OAuth2, auth.HTTP, auth.LDAP, cacheBackend} {
-		if !users[backend].given() {
+		if !namedBy[backend].given() {
 			for _, s := range l.takeFamily("auth_" + backend) {
 				l.warn(s, "has no effect: "+backend+" is not among auth_backends")
 			}
@@ -86,7 +85,7 @@ func (l *loader) readLogins() {
 }
 
 // readSteps reads FAMILY.N, or else FAMILY.N.authn and FAMILY.N.authz, in the order of N.
-func (l *loader) readSteps(family string, users map[string]Setting) (steps []auth.Step) {
+func (l *loader) readSteps(family string, namedBy map[string]Setting) (steps []auth.Step) {
 	byNumber := map[string][]Setting{}
 	for _, s := range strongest(l.takeFamily(family)) {
 		if m := stepKeyPattern.FindStringSubmatch(strings.TrimPrefix(s.Key, family+".")); m == nil || s.Key == family {
@@ -95,22 +94,21 @@ func (l *loader) readSteps(family string, users map[string]Setting) (steps []aut
 			byNumber[m[1]] = append(byNumber[m[1]], s)
 		}
 	}
-	inOrder := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-	for _, number := range slices.SortedFunc(maps.Keys(byNumber), inOrder) {
-		steps = append(steps, l.readStep(byNumber[number], users))
+	for _, number := range slices.SortedFunc(maps.Keys(byNumber), shorterFirst) {
+		steps = append(steps, l.readStep(byNumber[number], namedBy))
 	}
 	return steps
 }
 
 // readStep takes a key, and the same with .authn and .authz, shortest first. Whichever is alone does both jobs.
-func (l *loader) readStep(settings []Setting, users map[string]Setting) (step auth.Step) {
+func (l *loader) readStep(settings []Setting, namedBy map[string]Setting) (step auth.Step) {
 	for _, s := range settings {
 		backend, err := backendName(s.Value)
 		if err != nil {
 			l.refuse(s, err.Error())
 			continue
 		}
-		users[backend] = s
+		namedBy[backend] = s
 		if !strings.HasSuffix(s.Key, ".authz") {
 			step.Authn = backend
 		}
@@ -122,14 +120,14 @@ func (l *loader) readStep(settings []Setting, users map[string]Setting) (step au
 }
 
 // readCache replaces the cache in each step by what it stands for.
-func (l *loader) readCache(users map[string]Setting) {
+func (l *loader) readCache(namedBy map[string]Setting) {
 	const key = "auth_cache.cached_backend"
 	c := &l.cfg.Logins
 	c.Cache.TTL = 15 * time.Second
 	set(l, &c.Cache.TTL, duration(time.Millisecond, 0, maxTimeout), "auth_cache.cache_ttl")
 	set(l, &c.Cache.Refusals, boolean, "auth_cache.cache_refusals")
 	settings := strongest(l.take(func(k string) bool { return k == key || k == key+".authn" || k == key+".authz" }))
-	behind := cmp.Or(l.readStep(settings, users), auth.Step{Authn: auth.Internal, Authz: auth.Internal})
+	behind := cmp.Or(l.readStep(settings, namedBy), auth.Step{Authn: auth.Internal, Authz: auth.Internal})
 	if behind.Authn == cacheBackend || behind.Authz == cacheBackend {
 		l.fail(settings[0], "a cache cannot stand behind itself")
 	}
@@ -184,66 +182,4 @@ func orLongest(parse func(string) (time.Duration, error)) func(string) (time.Dur
 		}
 		return parse(value)
 	}
-}
-
-// readClientTLS is readTLS for a connection that we make.
-func (l *loader) readClientTLS(o *tlsclient.Options, prefix string) {
-	set(l, &o.CAFile, text, prefix+".cacertfile")
-	set(l, &o.CertFile, text, prefix+".certfile")
-	set(l, &o.KeyFile, text, prefix+".keyfile")
-	set(l, &o.KeyPassword, password, prefix+".password")
-	verify := set(l, &o.SkipsVerification, choice(map[string]bool{"verify_peer": false, "verify_none": true}), prefix+".verify", prefix+".peer_verification")
-	if o.SkipsVerification {
-		l.warn(verify, "whoever can pose as that server can let anybody in")
-	}
-	set(l, &o.ServerName, text, prefix+".sni", prefix+".server_name_indication")
-	if o.ServerName == "none" || o.ServerName == "disable" {
-		o.ServerName, o.AnyName = "", true
-	}
-	var intermediates int
-	if set(l, &intermediates, integer(0, 255), prefix+".depth").given() {
-		o.MaxIntermediates = &intermediates
-	}
-	versions := Default().TLS
-	l.readVersions(&versions, prefix)
-	l.readCipherSuites(&versions, prefix)
-	o.MinVersion, o.MaxVersion, o.CipherSuites = versions.MinVersion, versions.MaxVersion, versions.CipherSuites
-}
-
-// describe is its part of Config.Describe.
-func (c *Logins) describe(line func(label, format string, args ...any)) {
-	names := func(steps []auth.Step) (names []string) {
-		for _, step := range steps {
-			names = append(names, strings.Join(slices.Compact([]string{step.Authn, step.Authz}), " with rights from "))
-		}
-		return names
-	}
-	line("login back ends", "%q", names(c.Steps))
-	if len(c.WebSteps) > 0 {
-		line("back ends over HTTP", "%q", names(c.WebSteps))
-	}
-	for _, s := range c.OAuth2 {
-		p := s.Provider
-		line("  oauth2", "audience %q, scope prefix %q, keys %q, key set %q, discovery %q",
-			s.ID, s.ScopePrefix, slices.Sorted(maps.Keys(p.Keys)), withoutSecrets(p.Endpoints.Keys), withoutSecrets(p.DiscoveryURL))
-	}
-	if o := c.HTTP; o != nil {
-		line("  http", "users at %q, timeout %v", withoutSecrets(o.UserURL), o.Timeout)
-	}
-	if o := c.LDAP; o != nil {
-		line("  ldap", "%q, port %d, TLS %t, timeout %v", o.Servers, o.Port, o.UseTLS || o.StartTLS, o.Timeout)
-	}
-	if len(c.Cached) > 0 {
-		line("  cache", "of %q for %v, refusals %t", c.Cached, c.Cache.TTL, c.Cache.Refusals)
-	}
-	if c.SignIn != nil {
-		line("  web UI", "client %q, scopes %q", c.SignIn.ID, c.SignIn.Scopes)
-	}
-}
-
-// withoutSecrets leaves out the parts of a valid URL that may hold one.
-func withoutSecrets(address string) string {
-	u, _ := url.Parse(address)
-	u.User, u.RawQuery = nil, ""
-	return u.String()
 }

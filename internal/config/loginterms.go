@@ -104,24 +104,3 @@ func (a *appSettings) eachMember(key string, list term, use func(i int, name, va
 		}
 	}
 }
-
-var termEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `'`, `\'`, "\r", `\r`, "\n", `\n`)
-
-// String spells a term so that parseTerm reads the same.
-func (t term) String() string {
-	items := make([]string, len(t.items))
-	for i, item := range t.items {
-		items[i] = item.String()
-	}
-	switch t.kind {
-	case atomTerm:
-		return "'" + termEscaper.Replace(t.text) + "'"
-	case textTerm:
-		return `"` + termEscaper.Replace(t.text) + `"`
-	case listTerm:
-		return "[" + strings.Join(items, ",") + "]"
-	case tupleTerm:
-		return "{" + strings.Join(items, ",") + "}"
-	}
-	return "fun m:f/0"
-}

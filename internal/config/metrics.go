@@ -3,8 +3,8 @@ package config
 const (
 	metricsPort    = "15692"
 	metricsTLSPort = "15691"
-	// DefaultMetricsPath is where the HTTP listeners have the metrics, whatever Metrics.Path is.
-	DefaultMetricsPath = "/metrics"
+	// defaultMetricsPath is where the HTTP listeners have the metrics, whatever Metrics.Path is.
+	defaultMetricsPath = "/metrics"
 )
 
 // Metrics are the settings of RabbitMQ's Prometheus plugin.

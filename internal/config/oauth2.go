@@ -159,25 +159,4 @@ func (l *loader) readSignIn() {
 	set(l, &c.HidesPasswordForm, boolean, prefix+"disable_basic_auth")
 }
 
-// members takes each PREFIXNAME = VALUE whose NAME is of one part. It is nil if there is none.
-func (l *loader) members(prefix string) map[string]string {
-	values := map[string]string{}
-	for _, s := range l.take(func(key string) bool {
-		rest, ok := strings.CutPrefix(key, prefix)
-		return ok && !firstPartPattern.MatchString(rest)
-	}) {
-		values[memberName(s.Key, prefix)] = s.Value
-	}
-	if len(values) == 0 {
-		return nil
-	}
-	return values
-}
-
 func providerURL(value string) (string, error) { return value, oauth2.CheckURL(value) }
-
-// spaced accepts words with spaces between.
-func spaced(value string) ([]string, error) {
-	_, err := text(strings.TrimSpace(value))
-	return strings.Fields(value), err
-}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -23,7 +22,7 @@ var pluginAdvice = map[string]string{
 
 // parsePlugins returns the settings that a file of the form [NAME, NAME]. stands for.
 func parsePlugins(name string, data []byte, rep *report) []Setting {
-	a := appSettings{report: rep, origin: func(line int) string { return fmt.Sprintf("%s:%d", name, line) }}
+	a := settingsOfFile(name, rep)
 	list, err := parseTerm(decode(data))
 	if err != nil || list.kind != listTerm {
 		a.fail(Setting{Origin: a.origin(list.line)}, "expected a list such as [rabbitmq_management,rabbitmq_prometheus].")

@@ -34,7 +34,7 @@ func (f *fileReader) read(path string, from Setting) []Setting {
 		return f.readMatches(path, "*.conf", from)
 	}
 	var settings []Setting
-	for _, s := range parse(path, f.unread(path, from), f.report) {
+	for _, s := range parse(path, f.contentsUnlessSkipped(path, from), f.report) {
 		if s.Key == includeKey {
 			settings = append(settings, f.include(beside(path, s.Value), s)...)
 		} else {
@@ -45,8 +45,8 @@ func (f *fileReader) read(path string, from Setting) []Setting {
 	return settings
 }
 
-// unread returns the contents of a file that is not to be skipped. A failure is blamed on from.
-func (f *fileReader) unread(path string, from Setting) []byte {
+// contentsUnlessSkipped returns the contents of a file that is not to be skipped. A failure is blamed on from.
+func (f *fileReader) contentsUnlessSkipped(path string, from Setting) []byte {
 	if info, err := os.Stat(path); err == nil {
 		if slices.ContainsFunc(f.skip, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
 			return nil

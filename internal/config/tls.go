@@ -2,8 +2,11 @@ package config
 
 import (
 	"crypto/tls"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/stowmq/stowmq/internal/tlsclient"
 )
 
 var tlsVersion = choice(map[string]uint16{
@@ -128,4 +131,36 @@ func cipherSuite(suiteName string) (id uint16, known bool) {
 	}
 	id, known = openSSLSuites[suiteName]
 	return id, known
+}
+
+// CipherSuiteNames returns OpenSSL's names for the suites that a listener can be given.
+func CipherSuiteNames() (names []string) {
+	for _, id := range tls13Suites {
+		names = append(names, tls.CipherSuiteName(id))
+	}
+	return append(names, slices.Sorted(maps.Keys(openSSLSuites))...)
+}
+
+// readClientTLS is readTLS for a connection that we make.
+func (l *loader) readClientTLS(o *tlsclient.Options, prefix string) {
+	set(l, &o.CAFile, text, prefix+".cacertfile")
+	set(l, &o.CertFile, text, prefix+".certfile")
+	set(l, &o.KeyFile, text, prefix+".keyfile")
+	set(l, &o.KeyPassword, password, prefix+".password")
+	verify := set(l, &o.SkipsVerification, choice(map[string]bool{"verify_peer": false, "verify_none": true}), prefix+".verify", prefix+".peer_verification")
+	if o.SkipsVerification {
+		l.warn(verify, "whoever can pose as that server can let anybody in")
+	}
+	set(l, &o.ServerName, text, prefix+".sni", prefix+".server_name_indication")
+	if o.ServerName == "none" || o.ServerName == "disable" {
+		o.ServerName, o.AnyName = "", true
+	}
+	var intermediates int
+	if set(l, &intermediates, integer(0, 255), prefix+".depth").given() {
+		o.MaxIntermediates = &intermediates
+	}
+	versions := Default().TLS
+	l.readVersions(&versions, prefix)
+	l.readCipherSuites(&versions, prefix)
+	o.MinVersion, o.MaxVersion, o.CipherSuites = versions.MinVersion, versions.MaxVersion, versions.CipherSuites
 }

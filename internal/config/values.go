@@ -161,3 +161,29 @@ func fraction(least, most float64) func(string) (float64, error) {
 		return f, nil
 	}
 }
+
+// orNone reads none as the zero value.
+func orNone[T any](parse func(string) (T, error)) func(string) (T, error) {
+	return func(value string) (none T, err error) {
+		if value == "none" {
+			return none, nil
+		}
+		return parse(value)
+	}
+}
+
+// spaced accepts words with spaces between.
+func spaced(value string) ([]string, error) {
+	_, err := text(strings.TrimSpace(value))
+	return strings.Fields(value), err
+}
+
+// encryptedPrefix marks a value that only RabbitMQ can read.
+const encryptedPrefix = "encrypted:"
+
+func password(value string) (string, error) {
+	if strings.HasPrefix(value, encryptedPrefix) {
+		return "", errors.New("encrypted values cannot be read; use $(</path/to/file) or RABBITMQ_DEFAULT_PASS")
+	}
+	return text(value)
+}

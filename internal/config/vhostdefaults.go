@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -86,29 +85,6 @@ func (l *loader) readDefaultPolicy(g group) {
 	p.Definition = topology.Arguments(definition)
 	d := &l.cfg.HouseRules.NewVHosts
 	d.OperatorPolicies = append(d.OperatorPolicies, p)
-}
-
-// A group is the keys family.NAME.*, which describe one thing together.
-type group struct {
-	name, prefix string
-	first        Setting
-}
-
-// groups returns the groups under family, which ends in a dot, by name.
-func (l *loader) groups(family string) []group {
-	byName := map[string]group{}
-	for _, s := range slices.Backward(l.pending) {
-		rest, inFamily := strings.CutPrefix(s.Key, family)
-		if m := firstPartPattern.FindString(rest); inFamily && m != "" {
-			byName[m] = group{name: memberName(strings.TrimSuffix(m, "."), ""), prefix: family + m, first: s}
-		}
-	}
-	groups := slices.SortedFunc(maps.Values(byName), func(a, b group) int { return cmp.Compare(a.name, b.name) })
-	for _, g := range groups {
-		_, err := name(g.name)
-		l.check(g.first, err)
-	}
-	return groups
 }
 
 func positiveNumber(value string) (amqp.Value, error) {
