@@ -1,7 +1,12 @@
+// Package auth decides who may do what. A Chain of Backends turns Credentials into a
+// Principal. The back ends that ask other servers are in the packages below, and this one has what
+// the broker's own users need: RabbitMQ's salted hashes, and Grants. It stores nothing.
+// Any goroutine may call it, but no event loop.
 package auth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -156,4 +161,10 @@ type Request struct {
 	Name   string
 	// Key is set for a topic, whose exchange is Name.
 	Key string
+}
+
+// IsDenial tells a back end's no from its failure to answer.
+func IsDenial(err error) bool {
+	_, ok := errors.AsType[DenialError](err)
+	return ok
 }

@@ -119,9 +119,3 @@ func (ch *Chain) RestrictsKeys(p *Principal, vhost string) bool {
 	backend := ch.Backends[p.Authz]
 	return backend == nil || backend.RestrictsKeys(p, vhost)
 }
-
-// IsDenial tells a back end's no from its failure to answer.
-func IsDenial(err error) bool {
-	_, ok := errors.AsType[DenialError](err)
-	return ok
-}

@@ -1,7 +1,3 @@
-// Package auth decides who may do what. A Chain of Backends turns Credentials into a
-// Principal. The back ends that ask other servers are in the packages below, and this one has what
-// the broker's own users need: RabbitMQ's salted hashes, and Grants. It stores nothing.
-// Any goroutine may call it, but no event loop.
 package auth
 
 import (

@@ -16,8 +16,8 @@ const maxAddress = 103
 // socket is one of a data directory's sockets.
 type socket struct {
 	name string
-	// nursery is a private directory in which the socket gets its mode.
-	nursery string
+	// stagingDir is a private directory in which the socket gets its mode.
+	stagingDir string
 }
 
 var (
@@ -54,7 +54,7 @@ func (s socket) dial(ctx context.Context, dataDir string) (net.Conn, error) {
 }
 
 func (s socket) listen(dataDir string) (net.Listener, error) {
-	private := filepath.Join(dataDir, s.nursery)
+	private := filepath.Join(dataDir, s.stagingDir)
 	if err := os.RemoveAll(private); err != nil {
 		return nil, err
 	}
@@ -63,17 +63,17 @@ func (s socket) listen(dataDir string) (net.Listener, error) {
 	}
 	defer os.RemoveAll(private) //nolint:errcheck // The next start removes it too.
 
-	born := filepath.Join(private, s.name)
-	l, err := withAddress(born, func(address string) (*net.UnixListener, error) {
+	staged := filepath.Join(private, s.name)
+	l, err := withAddress(staged, func(address string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: address, Net: "unix"})
 	})
 	if err != nil {
 		return nil, err
 	}
 	l.SetUnlinkOnClose(false)
-	err = os.Chmod(born, 0o600)
+	err = os.Chmod(staged, 0o600)
 	if err == nil {
-		err = os.Rename(born, s.path(dataDir))
+		err = os.Rename(staged, s.path(dataDir))
 	}
 	if err != nil {
 		_ = l.Close() // the first error is the one that explains

@@ -55,8 +55,8 @@ type Bind struct {
 	DN, Password string
 }
 
-// IsUser tells whether it stands for the user who logs in.
-func (b Bind) IsUser() bool { return b == Bind{} }
+// isUser tells whether it stands for the user who logs in.
+func (b Bind) isUser() bool { return b == Bind{} }
 
 // Tag is given to the users for whom its query holds.
 type Tag struct {
@@ -87,7 +87,7 @@ func (b *Backend) Login(ctx context.Context, c auth.Credentials) (auth.Principal
 	switch {
 	case c.Name == "" || c.Name != strings.Join(strings.Fields(c.Name), " "): // a directory would pass over those spaces
 		return auth.Principal{}, auth.DenialError("the name is empty or has spare spaces")
-	case isProven && b.options.OtherBind.IsUser():
+	case isProven && b.options.OtherBind.isUser():
 		return auth.Principal{}, errNoPassword
 	case isProven:
 		c.Password = ""
@@ -98,7 +98,7 @@ func (b *Backend) Login(ctx context.Context, c auth.Credentials) (auth.Principal
 	if err := b.withSession(ctx, b.logins, &p, (*session).logIn); err != nil {
 		return auth.Principal{}, err
 	}
-	if !b.options.OtherBind.IsUser() {
+	if !b.options.OtherBind.isUser() {
 		p.Password = ""
 	}
 	return p, nil

@@ -53,7 +53,7 @@ func (s *session) bind(who Bind) error {
 		return nil
 	}
 	request := &goldap.SimpleBindRequest{Username: who.DN, Password: who.Password, AllowEmptyPassword: who.IsAnonymous}
-	if who.IsUser() {
+	if who.isUser() {
 		name, err := s.bindName()
 		if err != nil {
 			return err
@@ -71,7 +71,7 @@ func (s *session) bind(who Bind) error {
 	case err == nil:
 		s.boundAs = &who
 		return nil
-	case isWrongLogin(err) && who.IsUser():
+	case isWrongLogin(err) && who.isUser():
 		return auth.DenialError("unknown user or wrong password")
 	case isWrongLogin(err):
 		return fmt.Errorf("the directory refuses the broker's own bind as %q", who.DN)
@@ -84,7 +84,7 @@ func (s *session) bindName() (string, error) {
 	switch o := &s.backend.options; {
 	case s.user.Password == "":
 		return "", errNoPassword
-	case o.LookupAttribute != "" && !o.LookupBind.IsUser():
+	case o.LookupAttribute != "" && !o.LookupBind.isUser():
 		return s.user.DN, nil
 	default:
 		return cmp.Or(o.UserBind, o.UserDN).asDN(s.variables)

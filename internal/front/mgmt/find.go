@@ -13,6 +13,7 @@ import (
 	"github.com/stowmq/stowmq/internal/broker"
 	"github.com/stowmq/stowmq/internal/broker/queue"
 	"github.com/stowmq/stowmq/internal/mgmtapi"
+	"github.com/stowmq/stowmq/internal/model/preview"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
 
@@ -160,19 +161,12 @@ func (s *search) gaps(c *call) (gaps []string) {
 		gaps = append(gaps, fmt.Sprintf("There are more copies than the %d that an answer holds.", maxCopies))
 	case s.unread.messages > 0:
 		gaps = append(gaps, fmt.Sprintf("The search ended after %v with %s unread in %s. A stream, or a queue with retention or x-id-header, is indexed, and is searched whole once that has caught up.",
-			searchTime, countMessages(s.unread.messages), nameQueues(s.unread.queues)))
+			searchTime, preview.Counted(s.unread.messages, "message"), nameQueues(s.unread.queues)))
 	}
 	if s.damaged.messages > 0 {
-		gaps = append(gaps, fmt.Sprintf("Damage hides %s in %s.", countMessages(s.damaged.messages), nameQueues(s.damaged.queues)))
+		gaps = append(gaps, fmt.Sprintf("Damage hides %s in %s.", preview.Counted(s.damaged.messages, "message"), nameQueues(s.damaged.queues)))
 	}
 	return gaps
-}
-
-func countMessages(n uint64) string {
-	if n == 1 {
-		return "1 message"
-	}
-	return fmt.Sprintf("%d messages", n)
 }
 
 func nameQueues(queues []*topology.Queue) string {

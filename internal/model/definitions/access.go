@@ -69,8 +69,8 @@ func (l Limits) ForUser(user string) (records []topology.Record) {
 	return records
 }
 
-// ForVHost returns the limits as a vhost's records.
-func (l Limits) ForVHost(vhost string) (records []topology.Record) {
+// forVHost returns the limits as a vhost's records.
+func (l Limits) forVHost(vhost string) (records []topology.Record) {
 	for _, name := range l.names() {
 		records = append(records, &topology.VHostLimit{VHost: vhost, Name: name, Value: int64(l[name])})
 	}

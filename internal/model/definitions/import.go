@@ -217,7 +217,7 @@ func (im *importer) putRules(doc *Document) {
 			im.put(im.narrow(doc, r)...)
 		}
 	}
-	im.put(doc.Limits.ForVHost(im.vhost(doc, ""))...)
+	im.put(doc.Limits.forVHost(im.vhost(doc, ""))...)
 	for _, p := range doc.Parameters {
 		p.VHost = im.vhost(doc, p.VHost)
 		if new(topology.Parameter(p)).IsPermit() && strings.Contains(p.Name, "/") {

@@ -84,7 +84,7 @@ func (p Parameter) Records() ([]topology.Record, error) {
 		if err := unmarshal(p.Value, &limits); err != nil {
 			return nil, err
 		}
-		return limits.ForVHost(p.VHost), nil
+		return limits.forVHost(p.VHost), nil
 	case ComponentPolicy, ComponentOperatorPolicy:
 		var body Policy
 		if err := unmarshal(p.Value, &body); err != nil {

@@ -205,3 +205,14 @@ func unmarshal[T any](data []byte, into *T) error {
 	}
 	return fmt.Errorf("%s must be %s", field, wanted)
 }
+
+// VHostNames returns the vhosts that a document declares. It leaves any fault for Import to report.
+func VHostNames(data []byte) (names []string) {
+	var p parser
+	if p.parse(data) == nil {
+		for _, v := range p.VHosts {
+			names = append(names, v.Name)
+		}
+	}
+	return names
+}

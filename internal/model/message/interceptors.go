@@ -23,9 +23,9 @@ const (
 	WriteAlways
 )
 
-func (s Write) String() string { return [...]string{"never", "if missing", "always"}[s] }
+func (w Write) String() string { return [...]string{"never", "if missing", "always"}[w] }
 
-func (s Write) isDue(present bool) bool { return s == WriteAlways || s == WriteIfMissing && !present }
+func (w Write) isDue(present bool) bool { return w == WriteAlways || w == WriteIfMissing && !present }
 
 // Interceptors are what the broker writes into the messages that pass it.
 type Interceptors struct {
@@ -39,23 +39,23 @@ type Interceptors struct {
 }
 
 // OnPublish tells whether Apply has anything to do.
-func (s *Interceptors) OnPublish() bool { return s.Arrival|s.Node != 0 }
+func (i *Interceptors) OnPublish() bool { return i.Arrival|i.Node != 0 }
 
 // Apply writes into a message that a client has published.
-func (s *Interceptors) Apply(m *Message, now time.Time) {
+func (i *Interceptors) Apply(m *Message, now time.Time) {
 	p := &m.Properties
 	has := func(header string) bool {
 		_, found := p.Header(header)
 		return found
 	}
 	headers := make(amqp.Table, 0, 2)
-	if s.Arrival.isDue(has(arrivalHeader)) {
+	if i.Arrival.isDue(has(arrivalHeader)) {
 		headers = append(headers, amqp.Field{Name: arrivalHeader, Value: amqp.Int64(now.UnixMilli())})
 	}
-	if s.Node.isDue(has(nodeHeader)) {
-		headers = append(headers, amqp.Field{Name: nodeHeader, Value: amqp.String(s.NodeName)})
+	if i.Node.isDue(has(nodeHeader)) {
+		headers = append(headers, amqp.Field{Name: nodeHeader, Value: amqp.String(i.NodeName)})
 	}
-	if s.Arrival.isDue(p.Has(amqp.PropTimestamp)) {
+	if i.Arrival.isDue(p.Has(amqp.PropTimestamp)) {
 		p.SetTimestamp(uint64(now.Unix()))
 	}
 	m.Props = withHeaders(p, len(m.Props), headers)

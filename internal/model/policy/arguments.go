@@ -23,7 +23,7 @@ func CheckQueueArguments(subject string, args amqp.Table) error {
 	}
 	_, hasExchange := args.Get("x-dead-letter-exchange")
 	if _, hasKey := args.Get("x-dead-letter-routing-key"); hasKey && !hasExchange {
-		return invalid("x-dead-letter-routing-key", subject, errors.New("there is no x-dead-letter-exchange"))
+		return InvalidArgument("x-dead-letter-routing-key", subject, errors.New("there is no x-dead-letter-exchange"))
 	}
 	return nil
 }
@@ -63,12 +63,13 @@ func checkArgument(subject string, args amqp.Table, name string, check func(amqp
 	case errors.Is(err, errNotText):
 		return amqp.Errorf(amqp.PreconditionFailed, "invalid type '%s' for arg '%s' in %s", v.TypeName(), name, subject)
 	case err != nil:
-		return invalid(name, subject, err)
+		return InvalidArgument(name, subject, err)
 	}
 	return nil
 }
 
-func invalid(name, subject string, reason error) error {
+// InvalidArgument returns the error for an argument of a declare or a consume that has a wrong value.
+func InvalidArgument(name, subject string, reason error) error {
 	return amqp.Errorf(amqp.PreconditionFailed, "invalid arg '%s' for %s: %v", name, subject, reason)
 }
 

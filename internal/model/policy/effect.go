@@ -9,8 +9,8 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 )
 
-// maxSlips is how many letters of a key may be wrong for Meant to recognise it.
-const maxSlips = 2
+// maxTypos is how many letters of a key may be wrong for Meant to recognise it.
+const maxTypos = 2
 
 // Meant returns the policy key that an unknown one resembles, or "".
 func Meant(name string) (meant string) {
@@ -19,10 +19,10 @@ func Meant(name string) (meant string) {
 		return ""
 	}
 	name = strings.ReplaceAll(strings.TrimPrefix(strings.ToLower(name), "x-"), "_", "-")
-	fewest := maxSlips + 1
+	fewest := maxTypos + 1
 	for _, k := range slices.Concat(keys, streamOnlyKeys) {
-		if slips := levenshtein.ComputeDistance(name, k.name); k.use&inPolicy != 0 && slips < fewest {
-			meant, fewest = k.name, slips
+		if typos := levenshtein.ComputeDistance(name, k.name); k.use&inPolicy != 0 && typos < fewest {
+			meant, fewest = k.name, typos
 		}
 	}
 	return meant
@@ -44,6 +44,16 @@ func OutOfReach(applyTo string, definition amqp.Table) (names []string) {
 		}
 		if !slices.ContainsFunc(kinds, reaches) {
 			names = append(names, f.Name)
+		}
+	}
+	return names
+}
+
+// NamedExchanges returns the exchanges to which a policy's definition sends messages.
+func NamedExchanges(definition amqp.Table) (names []string) {
+	for _, key := range []string{"dead-letter-exchange", alternateExchange} {
+		if name, ok := text(definition, key); ok {
+			names = append(names, name)
 		}
 	}
 	return names

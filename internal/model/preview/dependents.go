@@ -59,7 +59,7 @@ func dependentsOf(plan *topology.Plan, e edits) (found []dependent) {
 		}
 	}
 	for _, vhost := range slices.Sorted(maps.Keys(byVHost)) {
-		found = append(found, byVHost[vhost].reliers(plan, vhost)...)
+		found = append(found, byVHost[vhost].dependentsIn(plan, vhost)...)
 	}
 	for _, c := range e.entailed {
 		d := dependent{Dependent: Dependent{Identify(c.Old), goesToo}}
@@ -110,8 +110,8 @@ func (r *removals) note(gone topology.Record) {
 	}
 }
 
-// reliers returns what stays in a vhost, and refers to something that goes.
-func (r *removals) reliers(plan *topology.Plan, vhost string) (found []dependent) {
+// dependentsIn returns what stays in a vhost, and refers to something that goes.
+func (r *removals) dependentsIn(plan *topology.Plan, vhost string) (found []dependent) {
 	if len(r.keys)+len(r.exchanges)+len(r.upstreams) == 0 {
 		return nil
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/stowmq/stowmq/internal/amqp"
 )
 
-// MaxListed bounds each list of queues, consumers or dependents. The totals count them all.
-const MaxListed = 1000
+// maxListed bounds each list of queues, consumers or dependents. The totals count them all.
+const maxListed = 1000
 
 // Preview is the answer to a dry run.
 type Preview struct {
@@ -161,7 +161,7 @@ func Nothing() *Preview {
 
 // trim bounds the lists, and keeps an empty one from being encoded as null.
 func (p *Preview) trim() {
-	p.Dependents, p.Queues, p.Consumers = head(p.Dependents, MaxListed), head(p.Queues, MaxListed), head(p.Consumers, MaxListed)
+	p.Dependents, p.Queues, p.Consumers = head(p.Dependents, maxListed), head(p.Queues, maxListed), head(p.Consumers, maxListed)
 	p.Consequences, p.Changes = head(p.Consequences, len(p.Consequences)), head(p.Changes, len(p.Changes))
 }
 

@@ -16,8 +16,8 @@ import (
 // maxNamed is how many objects a sentence names.
 const maxNamed = 3
 
-// counted returns a number with its noun, such as "1 message".
-func counted[N int | int64](n N, noun string) string {
+// Counted returns a number with its noun, such as "1 message".
+func Counted[N int64 | uint64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
@@ -68,7 +68,7 @@ func ofMessages(p *Preview, affected []QueueCost) (said []string) {
 	tell := func(part func(*Losses) int64, format string) {
 		if total := part(&p.Losses); total > 0 {
 			from := p.queuesWhere(func(q *Queue) bool { return part(&q.Losses) > 0 })
-			said = append(said, fmt.Sprintf(format, counted(total, "message"), named(from)))
+			said = append(said, fmt.Sprintf(format, Counted(total, "message"), named(from)))
 		}
 	}
 	var retaining []Object
@@ -122,7 +122,7 @@ func ofHiddenParts(affected []QueueCost) []string {
 		parts = append(parts, fmt.Sprintf("%d delivered but not acked", unacked))
 	}
 	if held > 0 {
-		parts = append(parts, counted(held, "held dead letter"))
+		parts = append(parts, Counted(held, "held dead letter"))
 	}
 	if parts == nil {
 		return nil
@@ -133,10 +133,10 @@ func ofHiddenParts(affected []QueueCost) []string {
 func ofClients(p *Preview) (said []string) {
 	if p.ConsumersCutOff > 0 {
 		from := p.queuesWhere(func(q *Queue) bool { return q.ConsumersCutOff > 0 })
-		said = append(said, fmt.Sprintf("%s of %s will be cut off.", counted(p.ConsumersCutOff, "consumer"), named(from)))
+		said = append(said, fmt.Sprintf("%s of %s will be cut off.", Counted(p.ConsumersCutOff, "consumer"), named(from)))
 	}
 	if p.ConnectionsClosed > 0 {
-		said = append(said, counted(p.ConnectionsClosed, "connection")+" will be closed.")
+		said = append(said, Counted(p.ConnectionsClosed, "connection")+" will be closed.")
 	}
 	return said
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
+	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/model/retention"
 )
 
@@ -67,13 +68,10 @@ func parseStart(text string, now time.Time) (Start, error) {
 
 // ParseArguments reads the arguments of basic.consume. The subject names the queue as errors do.
 func ParseArguments(subject string, args amqp.Table, now time.Time) (o Options, err error) {
-	invalid := func(name string, reason error) error {
-		return amqp.Errorf(amqp.PreconditionFailed, "invalid arg '%s' for %s: %v", name, subject, reason)
-	}
 	if v, ok := args.Get(OffsetHeader); ok {
 		o.Start, err = startOf(v, now)
 		if err != nil {
-			return o, invalid(OffsetHeader, fmt.Errorf("invalid_stream_offset_arg: %w", err))
+			return o, policy.InvalidArgument(OffsetHeader, subject, fmt.Errorf("invalid_stream_offset_arg: %w", err))
 		}
 	}
 	o.Filter = filterOf(args)

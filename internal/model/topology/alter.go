@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -45,7 +46,7 @@ func (p *Plan) AlterQueue(vhost, name string, change Alteration) (*Queue, error)
 	}
 	q := *old
 	q.Durable, q.Arguments = change.applyTo(old.Durable, old.Arguments)
-	if err := first(policy.CheckQueueArguments(q.String(), q.Arguments.Table()), checkStreamArguments(&q)); err != nil {
+	if err := cmp.Or(policy.CheckQueueArguments(q.String(), q.Arguments.Table()), checkStreamArguments(&q)); err != nil {
 		return nil, err
 	}
 	if why := whyNotInPlace(old, &q); why != "" {
@@ -94,7 +95,7 @@ func (p *Plan) AlterExchange(vhost, name string, change Alteration) (*Exchange, 
 	x := *old
 	x.Durable, x.Arguments = change.applyTo(old.Durable, old.Arguments)
 	args := x.Arguments.Table()
-	if err := first(router.ValidateExchange(router.Type(x.Type), args), policy.CheckExchangeArguments(x.String(), args)); err != nil {
+	if err := cmp.Or(router.ValidateExchange(router.Type(x.Type), args), policy.CheckExchangeArguments(x.String(), args)); err != nil {
 		return nil, err
 	}
 	if !old.canBecome(&x) {

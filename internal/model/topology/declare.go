@@ -77,11 +77,11 @@ func (p *Plan) putExchange(x *Exchange) error {
 	}
 	x.takeMarkedType() // a node of the first release exports it so
 	subject, args := x.String(), x.Arguments.Table()
-	if err := first(p.needVHost(x.VHost), checkName("exchange", x.Name), router.ValidateExchange(router.Type(x.Type), args)); err != nil {
+	if err := cmp.Or(p.needVHost(x.VHost), checkName("exchange", x.Name), router.ValidateExchange(router.Type(x.Type), args)); err != nil {
 		return err
 	}
 	if old := p.Exchange(x.VHost, x.Name); old != nil {
-		return first(
+		return cmp.Or(
 			policy.Inequivalent(subject, "type", x.Type, old.Type),
 			policy.Inequivalent(subject, "durable", x.Durable, old.Durable),
 			policy.Inequivalent(subject, "auto_delete", x.AutoDelete, old.AutoDelete),
@@ -92,7 +92,7 @@ func (p *Plan) putExchange(x *Exchange) error {
 	if x.BuiltIn() {
 		return reserved("exchange", x.Name)
 	}
-	if err := first(policy.CheckExchangeArguments(subject, args), p.checkRoomForExchange(x)); err != nil {
+	if err := cmp.Or(policy.CheckExchangeArguments(subject, args), p.checkRoomForExchange(x)); err != nil {
 		return err
 	}
 	p.ensureHoldingQueue(x)
@@ -110,7 +110,7 @@ func (p *Plan) putQueue(q *Queue) error {
 		q.Name = GenerateName(GeneratedPrefix)
 	}
 	subject, args := q.String(), q.Arguments.Table()
-	if err := first(p.needVHost(q.VHost), checkName("queue", q.Name)); err != nil {
+	if err := cmp.Or(p.needVHost(q.VHost), checkName("queue", q.Name)); err != nil {
 		return err
 	}
 	if err := policy.CheckQueueArguments(subject, args); err != nil {
@@ -125,7 +125,7 @@ func (p *Plan) putQueue(q *Queue) error {
 		if p.passesFor(old, q) {
 			return compareAcrossTypes(q, old)
 		}
-		return first(
+		return cmp.Or(
 			policy.Inequivalent(subject, "durable", q.Durable, old.Durable),
 			policy.Inequivalent(subject, "auto_delete", q.AutoDelete, old.AutoDelete),
 			policy.Inequivalent(subject, "x-queue-type", q.Type, old.Type),
@@ -139,7 +139,7 @@ func (p *Plan) putQueue(q *Queue) error {
 	if err := unfitForReplicatedType(q, serverNamed); err != nil && q.HasReplicatedType() {
 		return err
 	}
-	if err := first(checkStreamArguments(q), p.checkTypeAllowed(q.Type), p.checkRoomForQueue(q)); err != nil {
+	if err := cmp.Or(checkStreamArguments(q), p.checkTypeAllowed(q.Type), p.checkRoomForQueue(q)); err != nil {
 		return err
 	}
 	q.ID = NewID()

@@ -1,19 +1,22 @@
 package topology
 
 import (
+	"cmp"
+
 	"github.com/stowmq/stowmq/internal/auth"
 	"github.com/stowmq/stowmq/internal/model/policy"
 )
 
-// These checks refuse a slow pattern, or invalid keys that the first release did not know, only if that is new. A definitions file is
-// imported at every start, and would otherwise stop a broker that ran with it before.
+// These checks refuse a slow pattern, or an invalid value under a key that the first release did
+// not know, only in a record that is new. A definitions file is imported at every start, and would
+// otherwise stop a broker that ran with it before.
 // Other nodes and recovery use Restore, and so never judge a pattern by its time.
 
 func (p *Plan) checkPolicy(r *Policy) error {
 	compiled, err := r.Compile()
 	if err == nil && !p.has(r) {
 		definition := r.Definition.Table()
-		err = first(policy.CheckFederation(definition, r.Operator), policy.CheckLateKeys(definition, r.Operator))
+		err = cmp.Or(policy.CheckFederation(definition, r.Operator), policy.CheckLateKeys(definition, r.Operator))
 	}
 	if old, _ := p.Find(r).(*Policy); err != nil || old != nil && old.Pattern == r.Pattern {
 		return err

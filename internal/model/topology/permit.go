@@ -2,6 +2,7 @@ package topology
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -96,7 +97,7 @@ func (s *State) permits(vhost string) []*Parameter {
 
 // putParameter leaves a link running only if it does not change it.
 func (p *Plan) putParameter(r *Parameter) error {
-	err := first(p.needVHost(r.VHost), checkName("component", r.Component), checkName("parameter", r.Name), checkValue(r.Value))
+	err := cmp.Or(p.needVHost(r.VHost), checkName("component", r.Component), checkName("parameter", r.Name), checkValue(r.Value))
 	if err == nil && !p.has(r) {
 		p.remove(r.permitRecord())
 		p.Restore(r)

@@ -54,6 +54,11 @@ func (s *PolicySet) reportDisabled(p *policy.Policy, why error) {
 }
 
 // Surprises is policy.Surprises for a record.
-func (p *Policy) Surprises() []string {
-	return policy.Surprises(cmp.Or(p.ApplyTo, "all"), p.Definition.Table())
+func (r *Policy) Surprises() []string {
+	return policy.Surprises(cmp.Or(r.ApplyTo, "all"), r.Definition.Table())
+}
+
+// Compile validates the policy and prepares it for matching.
+func (r *Policy) Compile() (*policy.Policy, error) {
+	return policy.New(r.Name, r.Pattern, r.ApplyTo, r.Priority, r.Definition.Table(), r.Operator)
 }

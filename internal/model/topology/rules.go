@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"unicode/utf8"
@@ -32,24 +33,24 @@ func (p *Plan) Put(r Record) error {
 		err = checkUser(r)
 	case *Permission:
 		err = p.checkPermission(r)
-		err = first(p.needVHost(r.VHost), p.needUser(r.User), refuse(err))
+		err = cmp.Or(p.needVHost(r.VHost), p.needUser(r.User), refuse(err))
 	case *TopicPermission:
 		err = p.checkTopicPermission(r)
-		err = first(p.needVHost(r.VHost), p.needUser(r.User), checkText("exchange name", r.Exchange), refuse(err))
+		err = cmp.Or(p.needVHost(r.VHost), p.needUser(r.User), checkText("exchange name", r.Exchange), refuse(err))
 	case *VHostLimit:
-		err = first(p.needVHost(r.VHost), checkLimit(r.Name, MaxQueues))
+		err = cmp.Or(p.needVHost(r.VHost), checkLimit(r.Name, MaxQueues))
 	case *UserLimit:
-		err = first(p.needUser(r.User), checkLimit(r.Name, MaxChannels))
+		err = cmp.Or(p.needUser(r.User), checkLimit(r.Name, MaxChannels))
 	case *Policy:
 		if r.ApplyTo == "" {
 			r.ApplyTo = "all"
 		}
 		err = p.checkPolicy(r)
-		err = first(p.needVHost(r.VHost), checkName("policy", r.Name), refuse(err))
+		err = cmp.Or(p.needVHost(r.VHost), checkName("policy", r.Name), refuse(err))
 	case *Parameter:
 		return p.putParameter(r)
 	case *GlobalParameter:
-		err = first(checkName("parameter", r.Name), checkValue(r.Value))
+		err = cmp.Or(checkName("parameter", r.Name), checkValue(r.Value))
 	}
 	if err == nil {
 		p.set(r)
@@ -72,7 +73,7 @@ func (p *Plan) putVHost(v *VHost) error {
 		return nil
 	}
 	defaults, err := p.defaultsFor(v.Name)
-	if err := first(p.checkRoomForVHost(v), err); err != nil {
+	if err := cmp.Or(p.checkRoomForVHost(v), err); err != nil {
 		return err
 	}
 	p.addVHost(v)
@@ -101,7 +102,7 @@ func (p *Plan) EnsureVHost(name string) {
 func checkUser(u *User) error {
 	algorithm, err := auth.ResolveAlgorithm(u.HashingAlgorithm, u.PasswordHash)
 	u.HashingAlgorithm = algorithm
-	return first(checkName("user", u.Name), refuse(err))
+	return cmp.Or(checkName("user", u.Name), refuse(err))
 }
 
 func checkLimit(name, other string) error {
@@ -151,13 +152,4 @@ func refuse(err error) error {
 		return nil
 	}
 	return amqp.Errorf(amqp.PreconditionFailed, "%v", err)
-}
-
-func first(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

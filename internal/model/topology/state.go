@@ -7,7 +7,6 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/stowmq/stowmq/internal/auth"
-	"github.com/stowmq/stowmq/internal/model/policy"
 	"github.com/stowmq/stowmq/internal/packedmap"
 )
 
@@ -196,11 +195,6 @@ func (s *State) Grants(vhost, user string) (*auth.Grants, error) {
 		}
 	}
 	return grants, nil
-}
-
-// Compile validates the policy and prepares it for matching.
-func (r *Policy) Compile() (*policy.Policy, error) {
-	return policy.New(r.Name, r.Pattern, r.ApplyTo, r.Priority, r.Definition.Table(), r.Operator)
 }
 
 // Count returns the length of a listing.

@@ -17,17 +17,17 @@ func NotOfStreams(operation string, q *Queue) error {
 	return amqp.Errorf(amqp.NotImplemented, "%s not supported by stream queues %s", operation, q)
 }
 
-// AllowsStreams tells whether stream queues may be declared. A node of the first release would
+// allowsStreams tells whether stream queues may be declared. A node of the first release would
 // serve one as a classic queue, and the first consumer would then empty it.
-func (s *State) AllowsStreams() bool { return s.Cluster() == nil || s.FeatureLevel() >= LevelStreams }
+func (s *State) allowsStreams() bool { return s.Cluster() == nil || s.FeatureLevel() >= LevelStreams }
 
-// ErrStreamsNotAllowed refuses a stream queue, or that default type, unless AllowsStreams.
-var ErrStreamsNotAllowed = amqp.Errorf(amqp.PreconditionFailed,
+// errStreamsNotAllowed refuses a stream queue, or that default type, unless allowsStreams.
+var errStreamsNotAllowed = amqp.Errorf(amqp.PreconditionFailed,
 	"streams need the cluster's feature level %d, which it reaches once all its nodes are up and run a release that has it", LevelStreams)
 
 func (s *State) checkTypeAllowed(queueType string) error {
-	if queueType == policy.Stream && !s.AllowsStreams() {
-		return ErrStreamsNotAllowed
+	if queueType == policy.Stream && !s.allowsStreams() {
+		return errStreamsNotAllowed
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/auth"
@@ -43,7 +44,7 @@ type DefaultUser struct {
 func (p *Plan) defaultsFor(vhost string) (records []Record, err error) {
 	matches := func(expr string) bool {
 		matched, matchErr := matchOnce(expr, vhost)
-		err = first(err, matchErr)
+		err = cmp.Or(err, matchErr)
 		return matched
 	}
 	defaults := &p.House.NewVHosts
