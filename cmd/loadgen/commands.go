@@ -27,8 +27,9 @@ func newRootCommand(status *statusLine) *cobra.Command {
 	s := &settings{status: status}
 	root := &cobra.Command{
 		Use:   "loadgen",
-		Short: "Put load on an AMQP 0-9-1 broker, measure it, and check that nothing confirmed is lost",
-		Long: `loadgen puts load on any AMQP 0-9-1 broker and measures throughput and latency.
+		Short: "Put load on an AMQP broker, measure it, and check that nothing confirmed is lost",
+		Long: `loadgen puts load on any AMQP 0-9-1 broker, and measures throughput and latency.
+With --driver amqp10 the messages travel over AMQP 1.0.
 It declares its own queues and removes them afterwards. It exits with status 1
 if a confirmed message is lost, or any message is damaged or out of order.`,
 		SilenceUsage:      true,

@@ -40,8 +40,8 @@ func main() {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "stowmq",
-		Short: "A durable AMQP 0-9-1 message broker",
-		Long: version.Product + ` is an AMQP 0-9-1 message broker that works with RabbitMQ's clients.
+		Short: "A durable AMQP message broker",
+		Long: version.Product + ` is a message broker for AMQP 0-9-1 and 1.0 that works with RabbitMQ's clients.
 A publisher confirm means that the message is synced to disk.`,
 		Version:       version.Version,
 		SilenceErrors: true,
