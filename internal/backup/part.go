@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,23 +58,14 @@ func localPart(snap *broker.Snapshot) *part {
 			}
 			return v.Message(&m)
 		})
-		for i := 0; i < len(p.Streams) && err == nil; i++ {
-			if endings := snap.Endings[i]; endings != nil {
-				err = visitEndings(i, endings, v)
-			}
+		if err != nil {
+			return err
 		}
-		return err
+		return snap.ScanEndings(func(stream int, e store.Ended) error {
+			return v.Ended(archive.Ended{Stream: stream, First: e.First, Count: e.Count, BodyBytes: e.Bytes, Ending: e.Ending})
+		})
 	}
 	return p
-}
-
-func visitEndings(stream int, endings *store.Endings, v archive.Visitor) error {
-	var refused error
-	err := endings.Each(func(e store.Ended) bool {
-		refused = v.Ended(archive.Ended{Stream: stream, First: e.First, Count: e.Count, BodyBytes: e.Bytes, Ending: e.Ending})
-		return refused == nil
-	})
-	return cmp.Or(refused, err)
 }
 
 // maxNamed is how many queues an error lists.

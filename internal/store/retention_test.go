@@ -13,6 +13,7 @@ import (
 	"github.com/stowmq/stowmq/internal/model/retention"
 	"github.com/stowmq/stowmq/internal/rangeset"
 	"github.com/stowmq/stowmq/internal/vfs/memfs"
+	"github.com/stowmq/stowmq/wal"
 )
 
 var (
@@ -284,4 +285,40 @@ func TestFailingDiskDoesNotPassForAnEmptyHistory(t *testing.T) {
 	})
 	defer disk.SetHook(nil)
 	require.ErrorIs(t, snap.Scan(func(*Entry, []Place) error { return nil }), errReadFailed)
+}
+
+func TestUnreadablePageOfEndingsFailsASnapshot(t *testing.T) {
+	t.Parallel()
+	disk := memfs.New(1)
+	opts := tinyOptions(disk)
+	opts.journalPage = 1
+	s := openWith(t, opts)
+	st := createRetaining(t, s, oneHour)
+	publish(t, s, 4, 100, st)
+	for seq := range uint64(4) {
+		commit(t, s, func(b *Batch) { b.End(st, seq, 1, 100, ackedAgo(time.Duration(50-seq)*time.Minute)) })
+	}
+	// It restarts first, so that the pages are not in the cache.
+	countEndings := func(readErr error) (count uint64, err error) {
+		require.NoError(t, s.Close())
+		s = openWith(t, opts)
+		snap, err := s.TakeSnapshot(func(l Lookup) []*Stream { return []*Stream{l.Stream(st.ID())} })
+		require.NoError(t, err)
+		defer snap.Close()
+		require.NoError(t, snap.Scan(func(*Entry, []Place) error { return nil }))
+		disk.SetHook(func(op memfs.Op) error {
+			if op.Kind == memfs.OpRead {
+				return readErr
+			}
+			return nil
+		})
+		defer disk.SetHook(nil)
+		err = snap.ScanEndings(func(_ int, e Ended) error { count += e.Count; return nil })
+		return count, err
+	}
+	_, err := countEndings(syscall.EIO)
+	require.ErrorIs(t, err, wal.ErrDamaged)
+	count, err := countEndings(nil)
+	require.NoError(t, err)
+	require.EqualValues(t, 4, count)
 }

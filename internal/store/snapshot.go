@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -142,6 +143,27 @@ func (snap *Snapshot) Scan(visit func(*Entry, []Place) error) error {
 			return err
 		}
 		snap.unpinFirst()
+	}
+	return nil
+}
+
+// ScanEndings passes the endings of the retained messages to visit, stream by stream, and stops at
+// its first error. It waits for the disk. A page that cannot be read fails it, as an index fails
+// Scan: the messages that the page names may be whole, but a copy could not retain them.
+func (snap *Snapshot) ScanEndings(visit func(stream int, e Ended) error) error {
+	for _, stream := range slices.Sorted(maps.Keys(snap.Endings)) {
+		var refused error
+		endings := snap.Endings[stream]
+		err := endings.Each(func(e Ended) bool {
+			refused = visit(stream, e)
+			return refused == nil
+		})
+		if err := cmp.Or(refused, err); err != nil {
+			return err
+		}
+		if endings.Damaged > 0 {
+			return fmt.Errorf("the journal of retained messages is %w: %d page(s) cannot be read", wal.ErrDamaged, endings.Damaged)
+		}
 	}
 	return nil
 }
