@@ -2,10 +2,7 @@ package wal
 
 import "github.com/stowmq/stowmq/internal/vfs"
 
-// AppendPlain is Append for a block that is not to be compressed.
-func (w *Writer) AppendPlain(payload []byte, index uint32) Location {
-	return w.append(payload, index, 0, false)
-}
+// This file reads a part of a block that is not compressed, without the rest.
 
 // PayloadOffset returns where a byte of a plain block's payload lies in the file.
 func (l Location) PayloadOffset(at uint32) int64 { return l.Offset + blockHeaderSize + int64(at) }

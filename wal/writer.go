@@ -92,6 +92,11 @@ func (w *Writer) Append(payload []byte, index uint32) Location {
 	return w.append(payload, index, 0, true)
 }
 
+// AppendPlain is Append for a block that is not to be compressed.
+func (w *Writer) AppendPlain(payload []byte, index uint32) Location {
+	return w.append(payload, index, 0, false)
+}
+
 // Seal ends the segment, committing any blocks that were appended.
 func (w *Writer) Seal() { w.append(nil, 0, flagCommitEnd|flagSeal, false) }
 

@@ -1,6 +1,6 @@
 // Package alarm watches memory and free disk, and says when publishers must be
 // blocked. Each alarm clears at a safer level than it trips at, so that it does
-// not flap. It also hands back the garbage that a burst of work leaves.
+// not flap. It also keeps garbage from counting as memory in use for long: see sweeper.
 //
 // A Monitor has one goroutine. Any goroutine may call it, and reading it costs
 // one atomic load.

@@ -38,7 +38,7 @@ func (c *Cluster) runChores() {
 				absent = append(absent, n.Number)
 			}
 		}
-		amending := slices.DeleteFunc(c.replicas.all(), func(m *member) bool { return !m.needsRecordUpdate() })
+		outdated := slices.DeleteFunc(c.replicas.all(), func(m *member) bool { return !m.needsRecordUpdate() })
 		mirroring := c.mirrorsDue.Swap(false)
 		chores := func(plan *topology.Plan) error {
 			for _, node := range absent {
@@ -46,7 +46,7 @@ func (c *Cluster) runChores() {
 					deleteTransientQueues(plan, node)
 				}
 			}
-			for _, m := range amending {
+			for _, m := range outdated {
 				m.updateRecord(plan, c.network.Up)
 			}
 			if mirroring {

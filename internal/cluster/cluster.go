@@ -1,5 +1,5 @@
-// Package cluster makes a broker one node of several. It owns the node's
-// node record, its replica of the definitions, its replicas of queues, and the
+// Package cluster makes a broker one node of several. It owns the node
+// record, the node's replica of the definitions, its replicas of queues, and the
 // operations that change the cluster itself.
 //
 // The invariants are:

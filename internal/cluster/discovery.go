@@ -294,7 +294,7 @@ func (s *seeker) giveWay() {
 	}
 }
 
-// founder returns this node's node record as one of a new cluster's.
+// founder returns the record that this node has as a member of a new cluster.
 func (s *seeker) founder(cluster string, nodes []*topology.Node, founders []topology.Replica) nodeRecord {
 	id := nodeRecord{Cluster: cluster, Name: s.name, Generation: 1, Nodes: nodes, Founders: founders, Replaces: s.replaces}
 	for _, node := range nodes {

@@ -84,14 +84,14 @@ func (c *Cluster) Rebalance(ctx context.Context, queues []*topology.Queue) (move
 	transfers := make(map[uint32][]leaderTransfer)
 	for _, id := range ids {
 		l := leaders[id]
-		heirs := slices.DeleteFunc(l.Members, func(m consensus.Member) bool {
+		candidates := slices.DeleteFunc(l.Members, func(m consensus.Member) bool {
 			_, inService := load[m.Replica.Node()]
 			return !inService || !m.Voter
 		})
-		if len(heirs) == 0 {
+		if len(candidates) == 0 {
 			continue
 		}
-		successor := slices.MinFunc(heirs, func(a, b consensus.Member) int { return cmp.Compare(load[a.Replica.Node()], load[b.Replica.Node()]) }).Replica
+		successor := slices.MinFunc(candidates, func(a, b consensus.Member) int { return cmp.Compare(load[a.Replica.Node()], load[b.Replica.Node()]) }).Replica
 		if load[l.Leader] > load[successor.Node()]+1 {
 			load[l.Leader]--
 			load[successor.Node()]++
@@ -128,15 +128,15 @@ func (c *Cluster) awaitLeaders(ctx context.Context, groups []uint64) map[uint64]
 
 // transferLeaders returns how many of the transfers have come about in time.
 func (c *Cluster) transferLeaders(ctx context.Context, transfers []leaderTransfer) (done int, err error) {
-	for _, mv := range transfers {
-		if m := c.replicas.get(mv.Queue); m != nil && m.replica != nil {
-			m.replica.HandOver(mv.To)
+	for _, transfer := range transfers {
+		if m := c.replicas.get(transfer.Queue); m != nil && m.replica != nil {
+			m.replica.HandOver(transfer.To)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for _, mv := range transfers {
-		if poll(ctx, func() bool { return c.replicas.leaderOf(mv.Queue) == mv.To.Node() }) == nil {
+	for _, transfer := range transfers {
+		if poll(ctx, func() bool { return c.replicas.leaderOf(transfer.Queue) == transfer.To.Node() }) == nil {
 			done++
 		}
 	}
@@ -147,15 +147,15 @@ func (c *Cluster) transferLeaders(ctx context.Context, transfers []leaderTransfe
 // differs from group to group.
 func (c *Cluster) successor(status consensus.Status, group uint64) (consensus.ReplicaID, bool) {
 	nodes := c.nodes()
-	heirs := slices.DeleteFunc(status.Members, func(m consensus.Member) bool {
+	candidates := slices.DeleteFunc(status.Members, func(m consensus.Member) bool {
 		node := m.Replica.Node()
 		return !m.Voter || node == c.id.Number || !c.network.Up(node) ||
 			slices.ContainsFunc(nodes, func(n *topology.Node) bool { return n.Number == node && n.Drained })
 	})
-	if len(heirs) == 0 {
+	if len(candidates) == 0 {
 		return 0, false
 	}
-	return heirs[group%uint64(len(heirs))].Replica, true
+	return candidates[group%uint64(len(candidates))].Replica, true
 }
 
 // shedLeaderships starts to hand over all that this node leads.

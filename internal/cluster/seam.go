@@ -47,6 +47,14 @@ func (s *seam) Locate(q *topology.Queue) remote.Location {
 	return remote.Location{Nodes: nodes, Replicated: q.Replicated()}
 }
 
+func (s *seam) Place(q *topology.Queue) (leader string, members []string) {
+	status := (*Cluster)(s).QueueStatuses(context.Background(), []*topology.Queue{q})[0]
+	for _, m := range status.Members {
+		members = append(members, m.Node)
+	}
+	return status.Leader, members
+}
+
 func (s *seam) Resolve(queue uint64) (remote.Served, error) {
 	if q := s.broker.QueueByID(queue); q != nil {
 		if server := q.Server(); server != nil {

@@ -121,14 +121,6 @@ func (c *Cluster) QueueStatuses(ctx context.Context, queues []*topology.Queue) [
 	return statuses
 }
 
-func (s *seam) Place(q *topology.Queue) (leader string, members []string) {
-	status := (*Cluster)(s).QueueStatuses(context.Background(), []*topology.Queue{q})[0]
-	for _, m := range status.Members {
-		members = append(members, m.Node)
-	}
-	return status.Leader, members
-}
-
 func (c *Cluster) describe(nodes []*topology.Node, p *topology.Placement, l leaderView) GroupStatus {
 	status := GroupStatus{Replicated: p.Replicated(), Term: l.Term, Commit: l.Commit}
 	if !p.Replicated() && c.network.Up(p.Home) {
@@ -186,3 +178,18 @@ func (c *Cluster) Status(ctx context.Context) Status {
 	status.Metadata = c.describe(nodes, &metadata, leaders[uint64(metadataGroup)])
 	return status
 }
+
+// OwnReplica describes this node's replica of a queue, if it has one. It asks no other node.
+func (c *Cluster) OwnReplica(queueID uint64) (consensus.Status, bool) {
+	m := c.replicas.get(queueID)
+	if m == nil {
+		return consensus.Status{}, false
+	}
+	return m.status(), true
+}
+
+// OwnDefinitions is OwnReplica for the group that replicates the definitions.
+func (c *Cluster) OwnDefinitions() consensus.Status { return c.meta.group.Status() }
+
+// ID returns what tells the cluster from any other, for as long as it exists.
+func (c *Cluster) ID() string { return c.id.Cluster }

@@ -76,7 +76,7 @@ type standing struct {
 func (l *turnLine) standing() standing {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s := standing{wait: l.dropLapsed()}
+	s := standing{wait: l.dropExpired()}
 	if i := l.index(l.self); i >= 0 {
 		s.hasPlace, s.hasClaimed = true, l.places[i].claimed
 	}
@@ -90,7 +90,7 @@ func (l *turnLine) noteStale(node uint32, base uint64) {
 		case base == basePass:
 			l.remove(node)
 		case base != baseClaim && i >= 0:
-			// If it had claimed, some node has let that lapse, and only a new claim will stop that one.
+			// If it had claimed, some node has let that expire, and only a new claim will stop that one.
 			l.places[i].claimed = false
 		default:
 			l.add(place{node, base == baseClaim})
@@ -114,7 +114,7 @@ func (l *turnLine) leave(node uint32) { l.edit(func() { l.remove(node) }) }
 func (l *turnLine) edit(change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.dropLapsed()
+	l.dropExpired()
 	change()
 	l.moved.Wake()
 }
@@ -124,7 +124,7 @@ func (l *turnLine) index(node uint32) int {
 }
 
 // add puts a claim at the end, even if the node was offered a place. Nodes differ on which offers have
-// lapsed, so two that claimed could otherwise each find the other ahead, and wait for it.
+// expired, so two that claimed could otherwise each find the other ahead, and wait for it.
 func (l *turnLine) add(p place) {
 	if i := l.index(p.node); i >= 0 && (l.places[i].claimed || !p.claimed) {
 		return
@@ -146,8 +146,8 @@ func (l *turnLine) remove(node uint32) {
 	}
 }
 
-// dropLapsed passes over nodes that are down or have let their turn go by, and returns what is left of the present turn.
-func (l *turnLine) dropLapsed() time.Duration {
+// dropExpired passes over nodes that are down or have let their turn go by, and returns what is left of the present turn.
+func (l *turnLine) dropExpired() time.Duration {
 	for len(l.places) > 0 && l.places[0].node != l.self {
 		first := l.places[0]
 		if left := first.turn() - time.Since(l.since); left > 0 && l.up(first.node) {

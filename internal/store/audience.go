@@ -26,11 +26,11 @@ type turn struct {
 // audiences has those of one segment's cohorts, by label.
 type audiences map[uint64]*audience
 
-// add takes in the live seqs in a stream's portions.
-func (all audiences) add(who member, portions []portion, live *rangeset.Set) {
+// add takes in the kept seqs in a stream's portions.
+func (all audiences) add(who member, portions []portion, kept *rangeset.Set) {
 	for _, p := range portions {
 		who.shift = p.shift()
-		for seqs := range live.Within(p.first, p.end()) {
+		for seqs := range kept.Within(p.first, p.end()) {
 			a := all[p.cohort.label]
 			if a == nil {
 				a = &audience{cohort: p.cohort}
@@ -62,7 +62,7 @@ func (all audiences) sort() {
 // addBlocks adds the blocks that hold a needed message. The segment must have an index.
 func (all audiences) addBlocks(blocks blockSet) {
 	for _, a := range all {
-		blocks.addLive(a.cohort.extents, &a.needed)
+		blocks.addKept(a.cohort.extents, &a.needed)
 	}
 }
 

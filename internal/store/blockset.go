@@ -11,10 +11,10 @@ import (
 // blockSet is some blocks of one indexed segment, by offset.
 type blockSet map[int64]wal.Location
 
-// addLive adds the blocks of those extents that hold a live message.
-func (set blockSet) addLive(extents []extent, live *rangeset.Set) {
+// addKept adds the blocks of those extents that hold a kept message.
+func (set blockSet) addKept(extents []extent, kept *rangeset.Set) {
 	for _, e := range extents {
-		if live.Count(e.first, e.end()) > 0 {
+		if kept.Count(e.first, e.end()) > 0 {
 			set[e.offset] = e.location()
 		}
 	}

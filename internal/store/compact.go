@@ -27,9 +27,9 @@ const (
 // candidate is a group of adjacent segments that one file could replace.
 type candidate struct {
 	inputs    []*segment
-	liveBytes int64
+	keptBytes int64
 	weight    int
-	sparse    int  // inputs that are under half live
+	sparse    int  // inputs that are under half kept
 	ripe      bool // one has been so for sparseGrace
 }
 
@@ -72,11 +72,11 @@ func (s *Store) planCompactions(eager bool) (groups [][]*segment) {
 			candidates = append(candidates, candidate{})
 			continue
 		case len(last.inputs) == maxInputs || last.weight+next.weight > maxExtents ||
-			last.liveBytes+next.liveBytes > s.opts.SegmentSize/2:
+			last.keptBytes+next.keptBytes > s.opts.SegmentSize/2:
 			candidates = append(candidates, next)
 		default:
 			last.inputs = append(last.inputs, seg)
-			last.liveBytes += next.liveBytes
+			last.keptBytes += next.keptBytes
 			last.weight += next.weight
 			last.sparse += next.sparse
 			last.ripe = last.ripe || next.ripe
@@ -93,23 +93,23 @@ func (s *Store) planCompactions(eager bool) (groups [][]*segment) {
 
 // assess describes a segment as a group of one. It needs the log lock.
 func (s *Store) assess(seg *segment) (c candidate, eligible bool) {
-	c = candidate{inputs: []*segment{seg}, liveBytes: seg.liveBytes(), weight: seg.weight()}
+	c = candidate{inputs: []*segment{seg}, keptBytes: seg.keptBytes(), weight: seg.weight()}
 	size := seg.size.Load() - segmentOverhead
-	if size > 2*c.liveBytes {
+	if size > 2*c.keptBytes {
 		if seg.sparseSince.IsZero() {
 			seg.sparseSince = time.Now()
 		}
 		c.sparse, c.ripe = 1, time.Since(seg.sparseSince) >= sparseGrace
 	}
-	small := max(size, c.liveBytes) < s.opts.SegmentSize/smallDivisor
+	small := max(size, c.keptBytes) < s.opts.SegmentSize/smallDivisor
 	return c, !seg.damaged && !seg.pinned() && (c.sparse > 0 || small)
 }
 
-// compactionInput is a segment, and the seqs in it that were live when the compaction began.
+// compactionInput is a segment, and the seqs in it that were kept when the compaction began.
 type compactionInput struct {
 	seg  *segment
 	runs []*run
-	live map[uint64]*rangeset.Set // by label
+	kept map[uint64]*rangeset.Set // by label
 }
 
 // compactGroup replaces adjacent segments with one file under the first one's name.
@@ -152,7 +152,7 @@ func (s *Store) unclaim(inputs []compactionInput, out *segment) {
 	s.keeper.wake()
 }
 
-// claimInputs shields the segments from reclaim and notes what is live in them.
+// claimInputs shields the segments from reclaim and notes what is kept in them.
 func (s *Store) claimInputs(segments []*segment) (inputs []compactionInput) {
 	s.log.Lock()
 	defer s.log.Unlock()
@@ -161,16 +161,16 @@ func (s *Store) claimInputs(segments []*segment) (inputs []compactionInput) {
 			continue
 		}
 		seg.compacting = true
-		in := compactionInput{seg: seg, runs: slices.Clone(seg.runs), live: map[uint64]*rangeset.Set{}}
+		in := compactionInput{seg: seg, runs: slices.Clone(seg.runs), kept: map[uint64]*rangeset.Set{}}
 		for _, r := range in.runs {
-			in.live[r.label] = clip(&r.stream.kept, r.first, r.end)
+			in.kept[r.label] = clip(&r.stream.kept, r.first, r.end)
 		}
 		inputs = append(inputs, in)
 	}
 	return inputs
 }
 
-// rewrite copies the live records to a new, synced file, and writes and returns its index.
+// rewrite copies the kept records to a new, synced file, and writes and returns its index.
 func (s *Store) rewrite(inputs []compactionInput, out *segment, name string) (runs []runIndex, err error) {
 	// Only a message whose settle is durable may be left out.
 	if err := s.Wait(s.Flush()); err != nil {
@@ -183,7 +183,7 @@ func (s *Store) rewrite(inputs []compactionInput, out *segment, name string) (ru
 	defer func() { err = errors.Join(err, p.close()) }()
 	var reader wal.Reader
 	for _, in := range inputs {
-		if err := s.copyLive(&reader, in, p); err != nil {
+		if err := s.copyKept(&reader, in, p); err != nil {
 			return nil, err
 		}
 	}
@@ -196,33 +196,33 @@ func (s *Store) rewrite(inputs []compactionInput, out *segment, name string) (ru
 	return runs, err
 }
 
-func (s *Store) copyLive(reader *wal.Reader, in compactionInput, p *packer) (err error) {
+func (s *Store) copyKept(reader *wal.Reader, in compactionInput, p *packer) (err error) {
 	blocks := make(blockSet)
-	n := needs{live: func(label uint64) *rangeset.Set { return in.live[label] }, audiences: audiences{}}
+	n := needs{kept: func(label uint64) *rangeset.Set { return in.kept[label] }, audiences: audiences{}}
 	var wanted uint64
 	for _, r := range in.runs {
 		l, err := s.fetchLayout(r)
 		if err != nil {
 			return err
 		}
-		live := in.live[r.label]
-		wanted += live.Len()
-		blocks.addLive(l.extents, live)
-		n.audiences.add(member{label: r.label, durable: r.stream.Durable()}, l.portions, live)
+		kept := in.kept[r.label]
+		wanted += kept.Len()
+		blocks.addKept(l.extents, kept)
+		n.audiences.add(member{label: r.label, durable: r.stream.Durable()}, l.portions, kept)
 	}
 	n.audiences.sort()
 	n.audiences.addBlocks(blocks)
 
-	before := p.kept
+	before := p.copied
 	s.readBlocks(reader, in.seg, blocks.sorted(), func(_ int, b *Block, readErr error) bool {
 		err = readErr
 		if err == nil {
-			err = p.addLive(b.Data, n)
+			err = p.addKept(b.Data, n)
 			b.Release()
 		}
 		return err == nil
 	})
-	if copied := p.kept - before; err == nil && copied != wanted {
+	if copied := p.copied - before; err == nil && copied != wanted {
 		err = fmt.Errorf("%w: found %d of %d live messages", wal.ErrDamaged, copied, wanted)
 		return errors.Join(err, s.reportDamage(in.seg, 0, err))
 	}
@@ -230,7 +230,7 @@ func (s *Store) copyLive(reader *wal.Reader, in compactionInput, p *packer) (err
 }
 
 // swap puts the new file in place and moves the streams' runs over to it. The
-// other inputs are left with nothing live, for reclaim to find.
+// other inputs are left with nothing kept, for reclaim to find.
 func (s *Store) swap(inputs []compactionInput, out *segment, name string, runs []runIndex) error {
 	s.swapMu.Lock()
 	defer s.swapMu.Unlock()

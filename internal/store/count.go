@@ -18,7 +18,7 @@ type liveCounts struct {
 }
 
 func (a *audit) countsOf(st *Stream) *liveCounts {
-	if a.tallies[st.id] == nil {
+	if a.counts[st.id] == nil {
 		t := &liveCounts{missing: st.kept.Clone()}
 		if retained := st.retained(); retained.Len() > 0 {
 			t.retained = &liveCounts{missing: retained.Clone()}
@@ -26,9 +26,9 @@ func (a *audit) countsOf(st *Stream) *liveCounts {
 				t.missing.Remove(seqs.First, seqs.End)
 			}
 		}
-		a.tallies[st.id] = t
+		a.counts[st.id] = t
 	}
-	return a.tallies[st.id]
+	return a.counts[st.id]
 }
 
 // readableMessages is some of the messages of a record or a cohort, which numbers them.

@@ -29,7 +29,7 @@ type Cursor struct {
 	ahead               foresight
 }
 
-// Read returns the message seq of st, which may be any that is live. The entry
+// Read returns the message seq of st, which may be any that is kept. The entry
 // lasts until the next Read or Release. Reading the same seq again, or a later
 // one in the same block, takes no lock.
 //

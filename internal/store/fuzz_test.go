@@ -68,7 +68,7 @@ func FuzzRecords(f *testing.F) {
 		live.Add(1, 100)
 		p, err := newPacker(newDirectory(memfs.New(1), "/"), "out", wal.NewSegment(1), 0)
 		require.NoError(t, err)
-		n := needs{live: func(uint64) *rangeset.Set { return live }, audiences: audiences{}}
+		n := needs{kept: func(uint64) *rangeset.Set { return live }, audiences: audiences{}}
 		builder := newIndexBuilder()
 		_ = builder.addBlock(data, 0, wal.Location{})
 		runs, _ := builder.finish()
@@ -76,10 +76,10 @@ func FuzzRecords(f *testing.F) {
 			n.audiences.add(member{label: x.label}, x.portions, live)
 		}
 		n.audiences.sort()
-		_ = p.addLive(data, n)
+		_ = p.addKept(data, n)
 		_ = p.addWithAudiences(data, n.audiences)
 		_ = p.addBlock(data)
-		count := segmentCount{audit: &audit{state: s, tallies: map[uint64]*liveCounts{}}, cohorts: map[uint64]*readableMessages{}}
+		count := segmentCount{audit: &audit{state: s, counts: map[uint64]*liveCounts{}}, cohorts: map[uint64]*readableMessages{}}
 		_ = eachRun(data, count.addRun)
 		c := Cursor{stream: &Stream{id: 1}, entry: Entry{Block: &Block{Data: data}}}
 		_ = c.enterRecord(0, nil) && c.advance(c.seq+5)

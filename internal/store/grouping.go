@@ -81,7 +81,7 @@ func (g *grouping) divide(s *Store, targets []*Stream) (named int) {
 	smallest := s.opts.wideAt / smallestCohortDivisor
 	largest := g.regroup(targets[named:], smallest)
 	if len(g.loose) > 0 && (largest == nil || len(g.loose) >= smallest) {
-		largest = g.found(s.newID())
+		largest = g.newCohort(s.newID())
 	}
 	for _, st := range g.loose {
 		largest.admit(st)
@@ -139,7 +139,7 @@ func (g *grouping) dismissUnreached(c *openCohort) {
 	}
 }
 
-func (g *grouping) found(label uint64) *openCohort {
+func (g *grouping) newCohort(label uint64) *openCohort {
 	c := &openCohort{growingCohort: growingCohort{cohort: &cohort{label: label}}}
 	if g.all == nil {
 		g.all = map[*openCohort]struct{}{}

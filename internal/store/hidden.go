@@ -9,8 +9,8 @@ import (
 
 // A replica must sync a message before it knows whether its group will keep it. So
 // that the body need not be written again once it knows, a stream can hide what
-// is appended until that is revealed or withdrawn. A hidden message is live to
-// the index, to compaction and to reclaim, and absent to everybody else.
+// is appended until that is revealed or withdrawn. A hidden message is kept by
+// the index, by compaction and by reclaim, and absent to everybody else.
 //
 // Withdrawing gives the seqs back, while their records stay in the log. To keep the
 // two uses of a seq apart, records and indexes name a stream by its label. That is

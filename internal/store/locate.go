@@ -119,7 +119,7 @@ func (st *Stream) locate(seq uint64, w Waiter, sight *foresight) (found, error) 
 }
 
 // gapError explains a seq that lies before t.extents[i] and in none: compaction
-// dropped it, or, if it is live, an index was rebuilt around a damaged block.
+// dropped it, or, if it is kept, an index was rebuilt around a damaged block.
 func (st *Stream) gapError(t *trail, i int, seq uint64) error {
 	if !st.kept.Contains(seq) {
 		return ErrGone

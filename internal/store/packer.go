@@ -15,7 +15,7 @@ type packer struct {
 	index  *indexBuilder
 	block  []byte
 	blocks uint32
-	kept   uint64 // messages that addLive copied, counted once for each target
+	copied uint64 // messages that addKept copied, counted once for each target
 
 	targets                         []target
 	cuts                            []uint32
@@ -70,12 +70,12 @@ func (p *packer) finish() (runs []runIndex, size int64, err error) {
 
 // needs says which of a segment's messages are to be copied, and for whom.
 type needs struct {
-	live      func(label uint64) *rangeset.Set // of a target; nil if nothing is
+	kept      func(label uint64) *rangeset.Set // of a target; nil if nothing is
 	audiences audiences
 }
 
-// addLive copies those of a block's messages that some stream needs.
-func (p *packer) addLive(data []byte, n needs) error {
+// addKept copies those of a block's messages that some stream needs.
+func (p *packer) addKept(data []byte, n needs) error {
 	return eachRun(data, func(run *runRecord, _ int) error { return p.addRun(run, n) })
 }
 
@@ -88,13 +88,13 @@ func (p *packer) addRun(run *runRecord, n needs) (err error) {
 	if err != nil {
 		return err
 	}
-	p.targets = slices.DeleteFunc(p.targets, func(t target) bool { return n.live(t.label) == nil })
+	p.targets = slices.DeleteFunc(p.targets, func(t target) bool { return n.kept(t.label) == nil })
 	p.mentions = slices.DeleteFunc(p.mentions, func(m mention) bool { return n.audiences[m.label] == nil })
 
 	// Between two cuts, the same streams need every message.
 	p.cuts = p.cuts[:0]
 	for _, t := range p.targets {
-		for seqs := range n.live(t.label).Within(t.first, t.first+uint64(run.count)) {
+		for seqs := range n.kept(t.label).Within(t.first, t.first+uint64(run.count)) {
 			p.cuts = append(p.cuts, uint32(seqs.First-t.first), uint32(seqs.End-t.first))
 		}
 	}
@@ -135,9 +135,9 @@ func (p *packer) addPart(part *runRecord, skipped uint64, n needs) error {
 	part.targets, part.mentions = p.encodedTargets[:0], p.encodedMentions[:0]
 	for _, t := range p.targets {
 		t.first += skipped
-		if n.live(t.label).Contains(t.first) {
+		if n.kept(t.label).Contains(t.first) {
 			part.targets = t.append(part.targets)
-			p.kept += uint64(part.count)
+			p.copied += uint64(part.count)
 		}
 	}
 	for _, m := range p.mentions {
@@ -145,7 +145,7 @@ func (p *packer) addPart(part *runRecord, skipped uint64, n needs) error {
 		a.moveTo(m.position + skipped)
 		if len(a.members) > 0 {
 			part.mentions = a.appendMention(part.mentions, m.label, m.position+skipped)
-			p.kept += uint64(part.count) * uint64(len(a.members))
+			p.copied += uint64(part.count) * uint64(len(a.members))
 		}
 	}
 	p.encodedTargets, p.encodedMentions = part.targets, part.mentions
@@ -174,7 +174,7 @@ func (p *packer) makeRoom(size int) error {
 func (p *packer) addWithAudiences(data []byte, all audiences) error {
 	var everything rangeset.Set
 	everything.Add(0, math.MaxUint64)
-	n := needs{live: func(uint64) *rangeset.Set { return &everything }, audiences: all}
+	n := needs{kept: func(uint64) *rangeset.Set { return &everything }, audiences: all}
 	return eachRecord(data, func(r record, at int) error {
 		if r.kind == kindCohortRun {
 			var run runRecord

@@ -18,7 +18,7 @@ const (
 	minFreeStep     = 4 * wal.PageSize
 )
 
-// reclaim disposes of the segments before the checkpoint that have nothing live.
+// reclaim disposes of the segments before the checkpoint that have nothing kept.
 func (s *Store) reclaim() error {
 	var dead []*segment
 	s.log.Lock()

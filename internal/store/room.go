@@ -65,15 +65,15 @@ func (s *Store) bodyBytesFor(diskBytes int64) int64 {
 		if len(seg.runs) == 0 && !seg.damaged && !seg.pinned() {
 			diskBytes -= seg.size.Load()
 		} else {
-			size, raw = size+seg.size.Load(), raw+seg.liveBytes()
+			size, raw = size+seg.size.Load(), raw+seg.keptBytes()
 		}
 	}
 	compression := max(float64(raw)/float64(max(size, 1)), 1)
 	return int64(min(float64(diskBytes)*compression, 1<<62))
 }
 
-// retain is the trimmer's round.
-func (s *Store) retain() error {
+// trimAndFree is the trimmer's round.
+func (s *Store) trimAndFree() error {
 	err := s.trim()
 	if s.makingRoom.Load() {
 		defer s.makingRoom.Store(false)

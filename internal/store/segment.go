@@ -59,10 +59,10 @@ func (seg *segment) removeRun(r *run) {
 	seg.extents -= r.extentCount
 }
 
-// liveBytes estimates the size, before compression, of the records that are
+// keptBytes estimates the size, before compression, of the records that are
 // still needed. A record for several streams is needed while any one needs it,
 // so the sum of their shares and the largest stream's whole are both lower bounds.
-func (seg *segment) liveBytes() int64 {
+func (seg *segment) keptBytes() int64 {
 	var largest, shares float64
 	for _, r := range seg.runs {
 		fraction := r.keptFraction()

@@ -250,7 +250,7 @@ func (sim *simulation) checkSnapshot() error {
 		for _, p := range places {
 			st := want.streams[streams[p.Stream].ID()]
 			m := st.live[p.Seq]
-			if snap.IsRetained(p) {
+			if snap.isRetained(p) {
 				m = st.retained[p.Seq].modelMessage
 			}
 			if m == nil || !bytes.Equal(m.Route, e.Route) {

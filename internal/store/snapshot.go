@@ -168,8 +168,8 @@ func (snap *Snapshot) ScanEndings(visit func(stream int, e Ended) error) error {
 	return nil
 }
 
-// IsRetained tells whether a message that Scan has found had ended.
-func (snap *Snapshot) IsRetained(p Place) bool {
+// isRetained tells whether a message that Scan has found had ended.
+func (snap *Snapshot) isRetained(p Place) bool {
 	endings := snap.Endings[p.Stream]
 	return endings != nil && endings.Seqs.Contains(p.Seq)
 }
@@ -249,7 +249,7 @@ func (c *snapshotScan) prepare(p *pinnedSegment) ([]wal.Location, error) {
 	c.audiences = audiences{}
 	for _, label := range slices.Sorted(maps.Keys(p.runs)) {
 		r := p.runs[label]
-		l, live := layout{portions: r.portions}, r.kept(c.Snapshot)
+		l, kept := layout{portions: r.portions}, r.kept(c.Snapshot)
 		if all == nil || r.isIndexed {
 			var err error
 			l, err = c.store.fetchLayout(r.run)
@@ -257,8 +257,8 @@ func (c *snapshotScan) prepare(p *pinnedSegment) ([]wal.Location, error) {
 				return nil, err
 			}
 		}
-		blocks.addLive(l.extents, live)
-		c.audiences.add(member{label: uint64(r.stream)}, l.portions, live)
+		blocks.addKept(l.extents, kept)
+		c.audiences.add(member{label: uint64(r.stream)}, l.portions, kept)
 	}
 	c.audiences.sort()
 	if all != nil {
@@ -301,7 +301,7 @@ func (c *snapshotScan) record(p *pinnedSegment, run *runRecord) (err error) {
 		}
 		c.found += uint64(len(c.places))
 		for _, place := range c.places {
-			if !c.IsRetained(place) {
+			if !c.isRetained(place) {
 				c.foundLive++
 			}
 		}

@@ -233,7 +233,7 @@ func (s *state) release(st *Stream) {
 // rolledSegment is a segment that takes no more records and has no index file yet.
 type rolledSegment struct {
 	seg *segment
-	// runs were live at the roll. The index must list even those that have died
+	// runs had something kept at the roll. The index must list even those that have died
 	// since, because a crash can undo the settles.
 	runs       []*run
 	next       *segment

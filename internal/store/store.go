@@ -12,7 +12,7 @@
 //   - Bytes leave the disk only when they lie before the durable checkpoint and
 //     the settles that made them dead are durable.
 //   - A message is kept while it is live, hidden or retained. To the index, to
-//     compaction and to reclaim all three are alike, and they call them live.
+//     compaction and to reclaim all three are alike.
 //   - Index files are derived, and are rebuilt when they are missing or bad.
 //
 // Any goroutine may use a Store or a Stream; a Batch, a Cursor, a Reader or a
@@ -177,7 +177,7 @@ func Open(opts Options) (*Store, error) {
 	s.cache.init(opts.CacheSize, opts.MaxPinned, &s.pool)
 	s.keeper.init("checkpoint or reclaim", s.keep)
 	s.compactor.init("compaction", func() error { return s.compact(s.lowDisk.Load()) })
-	s.trimmer.init("retention", s.retain)
+	s.trimmer.init("retention", s.trimAndFree)
 	if err := s.start(); err != nil {
 		return nil, errors.Join(err, s.dirLock.Close())
 	}
@@ -300,6 +300,9 @@ func (s *Store) Congested(w Waiter) bool { return s.log.Congested(w) }
 // Err returns the failure that stopped the store, ErrClosed, or nil.
 func (s *Store) Err() error { return s.log.Err() }
 
+// SegmentSize returns about how large the files of the log get.
+func (s *Store) SegmentSize() int64 { return s.opts.SegmentSize }
+
 // Stats returns the current figures.
 func (s *Store) Stats() Stats {
 	stats := Stats{
@@ -317,7 +320,7 @@ func (s *Store) Stats() Stats {
 	stats.DiskBytes += int64(len(checkpointNames)) * s.upkeep.checkpointSize
 	for _, seg := range s.segments {
 		stats.DiskBytes += seg.size.Load() + seg.indexSize
-		stats.LiveBytes += seg.liveBytes()
+		stats.LiveBytes += seg.keptBytes()
 	}
 	return stats
 }

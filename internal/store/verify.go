@@ -62,7 +62,7 @@ func Verify(fsys vfs.FS, dir string) (Report, error) {
 
 // audited locks a directory, audits it and passes the outcome to act.
 func audited(fsys vfs.FS, dir string, act func(*audit) error) (Report, error) {
-	a := &audit{dir: newDirectory(fsys, dir), tallies: map[uint64]*liveCounts{}}
+	a := &audit{dir: newDirectory(fsys, dir), counts: map[uint64]*liveCounts{}}
 	lock, err := a.dir.lock()
 	if err != nil {
 		return Report{}, err
@@ -85,7 +85,7 @@ type audit struct {
 	report Report
 
 	checked []checkedSegment
-	tallies map[uint64]*liveCounts
+	counts  map[uint64]*liveCounts
 }
 
 type checkedSegment struct {

@@ -26,6 +26,11 @@ func catchFault(f func()) (err error) {
 	return nil
 }
 
+// haltsReplica tells whether a result of Machine.Apply is a fault, and not an answer for the proposer.
+func haltsReplica(verdict error) bool {
+	return errors.Is(verdict, ErrCannotApply) || errors.Is(verdict, ErrDamaged)
+}
+
 // guard runs f, and halts the replica if f meets a fault.
 func (g *Group) guard(f func()) {
 	if err := catchFault(f); err != nil {

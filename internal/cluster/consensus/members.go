@@ -122,7 +122,7 @@ type memberGroups struct {
 	strayLearner, readyLearner ReplicaID
 	learning                   bool        // a desired learner has yet to catch up
 	leavers                    []ReplicaID // voters that are not desired
-	heir                       ReplicaID   // a desired voter that could lead
+	successor                  ReplicaID   // a desired voter that could lead
 	voters, responsive         int
 }
 
@@ -141,7 +141,7 @@ func (g *Group) groupMembers() (s memberGroups) {
 		case !g.wants(id):
 			s.leavers = append(s.leavers, id)
 		case ready:
-			s.heir = id
+			s.successor = id
 		}
 		if !p.IsLearner {
 			s.voters++
@@ -180,8 +180,8 @@ func (g *Group) reconcile() (busy bool) {
 		g.changeMember(pb.ConfChangeRemoveNode, s.strayLearner)
 	case leaver >= 0:
 		g.changeMember(pb.ConfChangeRemoveNode, s.leavers[leaver])
-	case s.heir != 0 && slices.Contains(s.leavers, g.self):
-		g.node.TransferLeader(uint64(s.heir))
+	case s.successor != 0 && slices.Contains(s.leavers, g.self):
+		g.node.TransferLeader(uint64(s.successor))
 	case missing >= 0:
 		g.changeMember(pb.ConfChangeAddLearnerNode, g.desired[missing])
 	case s.readyLearner != 0:

@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/stowmq/stowmq/internal/store"
@@ -27,7 +26,7 @@ func ApplyRest(st *store.Store, id GroupID, carrier Carrier, apply func(b *store
 			data, _, _ := cutTag(l.between(index-1, index)[0])
 			l.setApplied(&b, index)
 			if len(data) > 0 {
-				if err := apply(&b, data); errors.Is(err, ErrCannotApply) || errors.Is(err, ErrDamaged) {
+				if err := apply(&b, data); haltsReplica(err) {
 					panic(fault{fmt.Errorf("entry %d: %w", index, err)})
 				}
 			}

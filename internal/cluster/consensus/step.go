@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -295,7 +294,7 @@ func (g *Group) applyEntry(b *store.Batch, e *pb.Entry) {
 		panic(fault{fmt.Errorf("entry %d: %w: %d bytes of type %v", e.GetIndex(), ErrCannotApply, len(e.GetData()), e.GetType())})
 	case len(data) > 0:
 		verdict = g.machine.Apply(b, data)
-		if errors.Is(verdict, ErrCannotApply) || errors.Is(verdict, ErrDamaged) {
+		if haltsReplica(verdict) {
 			panic(fault{fmt.Errorf("entry %d: %w", e.GetIndex(), verdict)})
 		}
 	}

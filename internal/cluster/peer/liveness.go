@@ -129,7 +129,7 @@ func (n *Node) monitor(ctx context.Context, node uint32, m *member) {
 			n.mu.Unlock()
 			n.disconnect(func(c *conn) bool { return c.peer.Number == node && c.opened.Before(began) })
 			if misconfigured(err) && !errors.Is(err, ErrNoService) { // which is only a node that has yet to join
-				complaints.Do(func() { n.cfg.Logger.Error("cannot link to a cluster node", "number", node, "error", err) })
+				complaints.Do(func() { n.cfg.Logger.Error("cannot connect to a cluster node", "number", node, "error", err) })
 			}
 		}
 		select {

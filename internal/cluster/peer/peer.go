@@ -32,7 +32,7 @@ var (
 	ErrWrongNode    = errors.New("unexpected node")
 	ErrNotMember    = errors.New("not a member of the cluster")
 	ErrNoService    = errors.New("no such service")
-	ErrClosed       = errors.New("the cluster link is closed")
+	ErrClosed       = errors.New("the connections to other nodes are closed")
 )
 
 // Config describes this node. One that has yet to join leaves Cluster and

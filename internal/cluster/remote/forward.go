@@ -27,7 +27,7 @@ type forwarder struct {
 	proxy *Proxy
 
 	mu       sync.Mutex
-	line     *clientConn // where batches go; nil while that is being found out
+	conn     *clientConn // where batches go; nil while that is being found out
 	waiting  []*batch    // not sent, or to be sent again
 	inFlight int
 	// After a miss nothing is sent until all that was in flight has ended, so
@@ -146,13 +146,13 @@ func (f *forwarder) advance() {
 			f.failWaiting(len(f.waiting), err)
 			return
 		}
-		if f.line == nil {
+		if f.conn == nil {
 			node, err := p.finder.pick()
 			if err != nil {
 				f.miss, f.missedOn = err, 0
 				continue
 			}
-			f.line = p.client.connTo(node, publishService)
+			f.conn = p.client.connTo(node, publishService)
 		}
 		f.sendWaiting()
 	}
@@ -161,7 +161,7 @@ func (f *forwarder) advance() {
 func (f *forwarder) sendWaiting() {
 	sent := 0
 	for _, b := range f.waiting {
-		if !f.line.call(b.id, b, b.encode) {
+		if !f.conn.call(b.id, b, b.encode) {
 			f.noteMiss(ErrLost)
 			break
 		}
@@ -185,8 +185,8 @@ func (b *batch) encode(o *output) {
 
 func (f *forwarder) noteMiss(err error) {
 	if f.miss == nil {
-		f.line.send(kindResume, f.proxy.queue)
-		f.miss, f.missedOn, f.line = err, f.line.node, nil
+		f.conn.send(kindResume, f.proxy.queue)
+		f.miss, f.missedOn, f.conn = err, f.conn.node, nil
 	}
 }
 

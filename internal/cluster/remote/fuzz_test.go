@@ -82,7 +82,7 @@ func FuzzClient(f *testing.F) {
 		l := &clientConn{frameConn: newFrameConn(&client.blocks), calls: map[uint64]call{}, consumers: map[uint64]*Consumer{}}
 
 		completions := 0
-		p.forwarder.line, p.forwarder.inFlight = l, 1
+		p.forwarder.conn, p.forwarder.inFlight = l, 1
 		l.calls[1] = &batch{forwarder: &p.forwarder, body: client.blocks.Get(1), count: 3, done: func(refused []int, _ error) {
 			completions++
 			require.Subset(t, upTo(3), append(refused, 0))

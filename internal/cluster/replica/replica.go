@@ -2,12 +2,12 @@
 // consensus group drives.
 //
 // Every replica keeps one durable stream for each priority. Its group's log appends
-// messages to them, hidden, and what they show changes only by applying committed entries,
-// so a message has the same seq on all replicas. The journal of a queue that deduplicates changes in the same way, and so
-// does the record of how far each forwarding node has come. A follower has
-// nothing else. The leader runs an ordinary lazyqueue.Queue over
-// its streams, which therefore sees only committed messages, and whose settles
-// and retry times go round through the log.
+// messages to them, hidden, and what they show changes only by applying committed
+// entries, so a message has the same seq on all replicas. The journal of a queue that
+// deduplicates changes in the same way, and so does the record of how far each
+// forwarding node has come. A follower has nothing else. The leader runs an ordinary
+// lazyqueue.Queue over its streams, which therefore sees only committed messages, and
+// whose settles and retry times go round through the log.
 //
 // A replica that cannot read its own data halts and says so. It never skips
 // the data or sends a snapshot without it.

@@ -7,14 +7,14 @@ const minRing = 16
 
 // window is ids in order of arrival. The zero value is empty, and holds no memory.
 type window struct {
-	// ring has a length that is a power of two. Sightings are numbered as they
+	// ring has a length that is a power of two. Entries are numbered as they
 	// come, and those from first up to end are in it. The numbers may wrap.
 	ring       []seenID
 	first, end uint32
-	// latest finds an id's newest sighting. It has several if a durable message
+	// latest finds an id's newest entry. It has several if a durable message
 	// followed a transient one.
 	latest  map[ID]uint32
-	durable int // sightings
+	durable int // how many entries are
 }
 
 type seenID struct {
