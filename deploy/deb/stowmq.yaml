@@ -7,7 +7,7 @@ section: net
 priority: optional
 maintainer: The StowMQ project
 description: |
-  Durable AMQP 0-9-1 message broker
+  Durable AMQP message broker
   StowMQ works with RabbitMQ's clients, definitions and configuration.
   A publisher confirm means that the message is synced to disk.
 depends: [passwd]

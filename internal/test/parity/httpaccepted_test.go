@@ -2,7 +2,7 @@
 
 package parity
 
-// acceptedOverHTTP is what "Differences from RabbitMQ" in docs/http-api.md says, as the suite sees it.
+// acceptedOverHTTP is what "HTTP API" in docs/compatibility.md says, as the suite sees it.
 var acceptedOverHTTP = []accepted{
 	{"It describes Erlang, or the internals of RabbitMQ's stores", []string{
 		"GET {connections,channels,queues}*.{garbage_collection,reductions,reductions_details} is missing",
