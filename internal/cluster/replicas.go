@@ -180,6 +180,10 @@ func (r *replicas) reconcile(queueID uint64) {
 	q, m := c.broker.QueueByID(queueID), r.get(queueID)
 	wanted := r.assigned(q)
 	if m != nil && m.id != wanted {
+		if q == nil && m.replica != nil {
+			// A successor would serve the deleted queue for a moment, and count its messages as lost again.
+			m.replica.Group().Disband()
+		}
 		r.destroy(queueID, m)
 		m = nil
 	}

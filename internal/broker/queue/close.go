@@ -136,7 +136,8 @@ func (q *Queue) Drop(b *store.Batch) (release func()) {
 
 // countLeft counts the messages that go with the queue, once. A server that found the
 // queue closed does not: its node may be elected between the old leader's dropping the
-// queue and its own, and would count them again.
+// queue and its own, and would count them again. For a queue that goes unclosed, with its
+// vhost or its exchange, there is no such election unless two nodes are seconds behind.
 func (s *Server) countLeft() lazyqueue.Stats {
 	left := s.core.Stats()
 	if !s.isCounted.Swap(true) {

@@ -61,7 +61,9 @@ func (g *Group) halt(cause error) {
 	g.setLeader(0, cause)
 	g.failRequests(cause)
 	g.log.evict(g.log.last())
-	g.broadcast(kindNotLeading)
+	if !g.isDisbanded {
+		g.broadcast(kindNotLeading)
+	}
 	g.setResting(true)
 }
 

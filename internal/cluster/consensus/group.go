@@ -55,6 +55,8 @@ type Group struct {
 	now     uint64 // in ticks, which stop during a rest
 	changed bool   // OnChange is due
 	fault   error
+	// isDisbanded is set once every replica is to stop.
+	isDisbanded bool
 
 	usualTraffic traffic
 	onBulk       map[ReplicaID]bool // followers whose appends take trafficBulk
@@ -134,6 +136,10 @@ func (g *Group) Stop() {
 	})
 	<-stopped
 }
+
+// Disband comes before Stop if the whole group ends. The replica then goes without a word,
+// so that those who have yet to hear of the end do not hurry to elect a successor.
+func (g *Group) Disband() { g.Do(func() { g.isDisbanded = true }) }
 
 // Fail halts a replica whose machine has found its state to be damaged.
 func (g *Group) Fail(cause error) {

@@ -145,6 +145,19 @@ func TestRestingLeaderStepsDownWithoutItsMajority(t *testing.T) {
 	})
 }
 
+func TestOnlyALeaderThatStopsAloneIsReplacedAtOnce(t *testing.T) {
+	for _, isDisbanded := range []bool{false, true} {
+		inGroup(t, func(t *testing.T, _ *simnet.Cluster, members []*history) {
+			if isDisbanded {
+				members[0].Disband()
+			}
+			members[0].Stop()
+			time.Sleep(2 * consensus.TickInterval)
+			require.Equal(t, !isDisbanded, members[1].Status().Leading || members[2].Status().Leading)
+		})
+	}
+}
+
 func TestProposerHearsTheMachine(t *testing.T) {
 	inGroup(t, func(t *testing.T, _ *simnet.Cluster, members []*history) {
 		require.ErrorIs(t, wait(func(done func(error)) { members[1].Propose([]byte{7, 7}, done) }), errConflict)
