@@ -99,11 +99,11 @@ func (c *Cluster) route(from, to *Node) string {
 	key := [2]*Node{from, to}
 	if c.proxies[key] == nil {
 		c.proxies[key] = newProxy(c.t, func() string {
-			if port := to.port.Load(); port != nil && !from.isolated.Load() && !to.isolated.Load() {
+			if port := to.port.Load(); port != nil {
 				return *port
 			}
 			return ""
-		})
+		}, func() bool { return from.isolated.Load() || to.isolated.Load() })
 	}
 	return c.proxies[key].listener.Addr().String()
 }
