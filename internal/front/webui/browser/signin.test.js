@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { patienceMs, press, see, startBroker, startBrowser } from "./harness.js";
 import { startProvider } from "./provider.js";
 
@@ -63,6 +64,13 @@ test("sign-in at a provider", async (t) => {
   });
 
   await t.test("signing out ends the provider's session, and the next user needs a tag", async () => {
+    // The provider is slow, so the page that is being left refreshes once more, without credentials.
+    const refused = page.waitForResponse((response) => response.url().endsWith("api/whoami") && response.status() === 401);
+    await page.route(`${provider.issuer}/session/end?*`, async (route) => {
+      await refused;
+      await sleep(200);
+      await route.continue();
+    });
     await press(page, "Sign out");
     await press(page, "Leave");
     await signInAs("mallory");

@@ -14,6 +14,9 @@ let user = { name: "", tags: [] };
 /** @type {string | undefined} Credentials that the broker has yet to accept. They are not stored, so a reload forgets them. */
 let offered;
 
+/** Set once the user has signed out, and the browser is on its way to the provider. The page runs on until that answers. */
+let isLeaving = false;
+
 /** Returns the Authorization header to send, or null if nobody has signed in. */
 export function authorization() {
   return offered ?? sessionStorage.getItem(storageKey);
@@ -57,6 +60,7 @@ export async function tryCredentials(name, password, enter) {
  * @param {ProviderSession} session
  */
 export function setProviderSession(token, session) {
+  if (isLeaving) return; // a renewal that was under way
   sessionStorage.setItem(storageKey, `Bearer ${token}`);
   sessionStorage.setItem(providerKey, JSON.stringify(session));
 }
@@ -76,6 +80,8 @@ export function forgetCredentials() {
  * @param {string} [reason] What that page says, unless the user has asked to leave.
  */
 export function dropSession(reason) {
+  // A reload would stop the browser on its way, and the session with the provider would live on.
+  if (isLeaving) return;
   // Requests that are still under way are refused too, only because the credentials are gone by then.
   if (reason && authorization()) sessionStorage.setItem(reasonKey, reason);
   forgetCredentials();
@@ -102,7 +108,9 @@ export function refusalOf(reason) {
 export function signOut() {
   const address = providerSession()?.signOutUrl;
   if (!address) return dropSession();
+  isLeaving = true;
   forgetCredentials();
+  addEventListener("pageshow", () => location.reload()); // if Back brings this page out of the browser's cache
   const url = new URL(address);
   url.searchParams.set("post_logout_redirect_uri", new URL(".", location.href).href);
   location.assign(url);
