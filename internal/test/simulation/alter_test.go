@@ -1,6 +1,11 @@
 package simulation
 
 import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/model/topology"
 )
@@ -41,4 +46,27 @@ func (l *life) alterExchange() error {
 	l.model.exchanges[name] = x
 	l.record()
 	return l.promised(l.client.AlterExchange(name, change))
+}
+
+func TestQueueThatAFailedStoreCouldNotMakeDurablePromisesNothing(t *testing.T) {
+	sim := newSimulation(1, unwrapped, new(tally))
+	b, client, err := sim.open(sim.disk)
+	require.NoError(t, err)
+	defer b.Close()
+	_, err = client.DeclareQueue(topology.Queue{Name: "q"}, false)
+	require.NoError(t, err)
+	sim.disk.CutPower()
+	_, err = client.DeclareQueue(topology.Queue{Name: "other", Durable: true}, false)
+	require.Error(t, err)
+	require.Error(t, client.AlterQueue("q", topology.Alteration{Durable: new(true)}))
+
+	var props amqp.Properties
+	props.SetDeliveryMode(amqp.Persistent)
+	batch, publisher := b.NewBatch(), client.NewPublisher()
+	require.NoError(t, batch.Message.Parse(amqp.AppendRoute(nil, "", "q"), props.Append(nil), []byte("order")))
+	require.NoError(t, publisher.Route(&batch.Message))
+	publisher.Publish(batch, &batch.Message, false)
+	assert.Greater(t, confirmTicket(batch.Commit()), b.Store().Durable(), "a confirm")
+	_, err = client.Purge("q")
+	assert.Error(t, err, "a purge")
 }
