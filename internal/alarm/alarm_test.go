@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 )
@@ -96,6 +97,23 @@ func TestGarbageGetsLessRoomWhileItGathersSlowly(t *testing.T) {
 	require.Equal(t, usualGCPercent/3, percentAfter(2*trickleBytes), "one compaction")
 	require.Equal(t, usualGCPercent, percentAfter(4*trickleBytes), "a flood")
 	runtime.KeepAlive(live)
+}
+
+func TestGarbageAmongVeryManyObjectsGetsLessRoomEvenInAFlood(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(usualGCPercent))
+	type object struct{ pointers [8]*object }
+	var live *object
+	for range 2 * leastCrowdedHeap / unsafe.Sizeof(object{}) {
+		live = &object{pointers: [8]*object{live}}
+	}
+	s := sweeper{atLook: readRuntime("/gc/heap/allocs:bytes"), pace: 10 * trickleBytes}
+	s.look(time.Now())
+	require.EqualValues(t, usualGCPercent/3, readRuntime("/gc/gogc:percent"))
+	runtime.KeepAlive(live)
+
+	runtime.GC()
+	s.look(time.Now().Add(quietFor))
+	require.EqualValues(t, usualGCPercent, readRuntime("/gc/gogc:percent"))
 }
 
 func TestReadingsComeFasterNearALimit(t *testing.T) {

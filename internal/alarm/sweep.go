@@ -16,6 +16,8 @@ const (
 	trickleBytes = 24 << 20
 	// leastTightHeap is the least live heap whose garbage is worth extra collections.
 	leastTightHeap = 24 << 20
+	// leastCrowdedHeap is how much of a heap must hold pointers for it to count as very many small objects.
+	leastCrowdedHeap = 96 << 20
 )
 
 // usualGCPercent is what GOGC has asked for, and negative if that is off.
@@ -27,6 +29,8 @@ var usualGCPercent = int(readRuntime("/gc/gogc:percent"))
 //
 // The runtime also lets garbage grow to the size of the live heap, to keep collections
 // rare. Garbage that gathers slowly keeps them rare anyway, so it gets a third of that room.
+// So does garbage among very many small objects, as definitions are. It leaves holes between
+// them that no sweep can give back, in proportion to its room.
 type sweeper struct {
 	looked time.Time
 	// All that the process had allocated at the last look and the last sweep.
@@ -49,7 +53,8 @@ func (s *sweeper) look(now time.Time) {
 		s.atSweep = allocated
 	}
 	s.pace += (allocated - s.atLook - s.pace) / 4
-	s.tighten(s.pace < trickleBytes && readRuntime("/gc/heap/live:bytes") >= leastTightHeap)
+	isTrickle := s.pace < trickleBytes && readRuntime("/gc/heap/live:bytes") >= leastTightHeap
+	s.tighten(isTrickle || readRuntime("/gc/scan/heap:bytes") >= leastCrowdedHeap)
 	s.looked, s.atLook = now, allocated
 }
 
