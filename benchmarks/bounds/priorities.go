@@ -62,6 +62,10 @@ func (t *trial) drainPriorities(queue string, count, size int) (time.Duration, e
 	if err := t.sleep(settle); err != nil {
 		return 0, err
 	}
+	// The start has read the newest segment, which holds all of a short backlog and little of a long one.
+	if err := t.dropPageCache(); err != nil {
+		return 0, err
+	}
 	used, err := t.cpuDuring(func() error {
 		c, err := t.subscribe(queue, prefetch, true)
 		if err != nil {
