@@ -237,6 +237,8 @@ func (s *Store) onCommit(c *wal.Commit) {
 		s.log.Unlock()
 		s.writing, s.rolled = s.rolled.next, rolledSegment{}
 		s.keeper.wake()
+		// A history at its limit then frees a segment for each that it fills, and not many at once.
+		s.trimmer.wake()
 	}
 	if s.opts.OnCommit != nil && c.RawBytes > 0 {
 		s.opts.OnCommit(CommitStats{
