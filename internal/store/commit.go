@@ -26,8 +26,8 @@ type staging struct {
 //
 // An append to a durable stream, a catalog change, a Create, a Drop and a
 // SetDurable start a commit at once; the rest rides along in a later one. Once
-// the store has stopped, Commit applies nothing and returns a ticket that is
-// never durable.
+// the store has stopped, Commit returns a ticket that is never durable, and
+// applies nothing but what Stream.Durable tells.
 func (s *Store) Commit(b *Batch) Ticket {
 	ticket := s.stage(b)
 	if len(b.then) > 0 {
@@ -46,6 +46,7 @@ func (s *Store) stage(b *Batch) Ticket {
 	s.log.Lock()
 	defer s.log.Unlock()
 	if never, stopped := s.log.Stopped(); stopped {
+		s.promoteUnlogged(b)
 		return never
 	}
 

@@ -52,6 +52,17 @@ func (s *Store) stageDurability(st *Stream, c *change) wal.Need {
 	return wal.NeedSyncNow
 }
 
+// promoteUnlogged has the streams that a batch promotes count as durable, though the log has stopped.
+// Their queues' definitions say so from now on, so whoever writes to them must wait for a sync, which fails.
+func (s *Store) promoteUnlogged(b *Batch) {
+	for i := range b.ops {
+		if op := &b.ops[i]; op.kind == kindPromote {
+			op.target.durable.Store(true)
+			s.promotions.Add(1)
+		}
+	}
+}
+
 func (s *state) setDurable(st *Stream, durable bool) {
 	st.durable.Store(durable)
 	st.created = durable

@@ -272,8 +272,7 @@ func (b *Batch) CommitThen(step func()) Receipt {
 	r := Receipt{host: b.host, ticket: b.ticket}
 	// A queue may have been made durable after a publish found it transient, and before
 	// the write. The alter has then promised that message too, so its confirm must wait.
-	// A store that has failed promotes nothing, whatever the queue's definition has come to say.
-	if st := b.host.Store; b.needsSync || st.Promotions() != b.promotions || st.Err() != nil {
+	if b.needsSync || b.host.Store.Promotions() != b.promotions {
 		r.confirmAt = b.ticket
 	}
 	if len(b.exceptions) > 0 || b.details != nil {

@@ -179,8 +179,8 @@ func (s *Server) AwaitFlush() error { return await(s.log.Flush) }
 func (s *Server) Purge(done func(error)) int64 {
 	count, _ := s.core.Purge()
 	s.queue.host.Counters.Drop(Purged, count)
-	// The stream becomes durable before the definition says so, unless the store has failed.
-	if s.core.Stream(0, true).Durable() || s.queue.host.Store.Err() != nil {
+	// The stream becomes durable before the definition says so.
+	if s.core.Stream(0, true).Durable() {
 		s.log.Flush(done)
 	} else {
 		done(nil)
