@@ -96,31 +96,31 @@ func (t *trial) purge(c *rawclient.Conn) error {
 func (t *trial) probeDuringSearch() error {
 	var cursor string
 	return t.probeDuring("during a search of the backlog", func() error {
-		header, err := t.get("/api/queues/%2F/" + backlogQueue + "/messages?search=no-such-order&max_ms=500&cursor=" + url.QueryEscape(cursor))
+		header, _, err := t.get("/api/queues/%2F/" + backlogQueue + "/messages?search=no-such-order&max_ms=500&cursor=" + url.QueryEscape(cursor))
 		cursor = header.Get(mgmtapi.CursorHeader)
 		return err
 	})
 }
 
 func (t *trial) pollAPI() error {
-	if _, err := t.get("/api/queues"); err != nil {
+	if _, _, err := t.get("/api/queues"); err != nil {
 		return err
 	}
 	return t.sleep(20 * time.Millisecond)
 }
 
-// get asks the API, and drops the body of its answer.
-func (t *trial) get(path string) (http.Header, error) {
+// get asks the API, and returns the header and the body of its answer.
+func (t *trial) get(path string) (http.Header, []byte, error) {
 	response, err := http.Get("http://guest:guest@" + t.httpAddr + path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("the API answered %s", response.Status)
+		return nil, nil, fmt.Errorf("the API answered %s", response.Status)
 	}
-	_, err = io.Copy(io.Discard, response.Body)
-	return response.Header, err
+	body, err := io.ReadAll(response.Body)
+	return response.Header, body, err
 }
 
 func (t *trial) transientBacklog() error {

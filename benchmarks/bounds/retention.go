@@ -5,7 +5,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"strconv"
 	"time"
 
@@ -100,16 +99,15 @@ func (t *trial) searchCold(count int, when string) error {
 }
 
 func (t *trial) findAcked(id string) error {
-	response, err := http.Get("http://guest:guest@" + t.httpAddr + "/api/messages/%2F?id=" + id)
+	header, body, err := t.get("/api/messages/%2F?id=" + id)
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
 	var copies []mgmtapi.FoundMessage
-	if err := json.NewDecoder(response.Body).Decode(&copies); err != nil {
-		return fmt.Errorf("the API answered %s: %w", response.Status, err)
+	if err := json.Unmarshal(body, &copies); err != nil {
+		return err
 	}
-	if gaps := response.Header.Get(mgmtapi.IncompleteHeader); gaps != "" || len(copies) != 1 || copies[0].State != "acked" {
+	if gaps := header.Get(mgmtapi.IncompleteHeader); gaps != "" || len(copies) != 1 || copies[0].State != "acked" {
 		return fmt.Errorf("a search for %s found %+v. %s", id, copies, gaps)
 	}
 	return nil
