@@ -23,9 +23,7 @@ func (t Type) Routing(args amqp.Table) Type {
 	if t != Delayed {
 		return t
 	}
-	value, _ := args.Get(delayedTypeArgument)
-	name, _ := value.Text()
-	return Type(name)
+	return Type(args.Text(delayedTypeArgument))
 }
 
 // Delay returns the milliseconds that a message's headers ask for. A value that

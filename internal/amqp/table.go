@@ -59,6 +59,13 @@ func (t Table) Get(name string) (Value, bool) {
 	return Value{}, false
 }
 
+// Text returns the named value, or "" if that is missing or no text.
+func (t Table) Text(name string) string {
+	value, _ := t.Get(name)
+	text, _ := value.Text()
+	return text
+}
+
 // Set replaces the named value in place, or adds it at the end.
 func (t *Table) Set(name string, value Value) {
 	if i := t.index(name); i >= 0 {

@@ -32,11 +32,6 @@ func (d Downstream) Arguments() amqp.Table {
 
 // ParseDownstream is the reverse of Arguments.
 func ParseDownstream(args amqp.Table) (Downstream, error) {
-	text := func(name string) string {
-		value, _ := args.Get(name)
-		s, _ := value.Text()
-		return s
-	}
 	value, isGiven := args.Get(maxHopsArgument)
 	maxHops, isInteger := value.Int()
 	switch {
@@ -45,7 +40,7 @@ func ParseDownstream(args amqp.Table) (Downstream, error) {
 	case !isInteger:
 		return Downstream{}, amqp.Errorf(amqp.PreconditionFailed, "Argument %s must be of type long", maxHopsArgument)
 	}
-	return Downstream{Cluster: text(downstreamNameArgument), VHost: text(downstreamVHostArgument), MaxHops: maxHops}, nil
+	return Downstream{Cluster: args.Text(downstreamNameArgument), VHost: args.Text(downstreamVHostArgument), MaxHops: maxHops}, nil
 }
 
 // Takes tells whether a message has a hop left, and has not been at d before.

@@ -246,7 +246,7 @@ func (o *outpost) passUp(args amqp.Table) (_ amqp.Table, goesUp bool) {
 	earlier, _ := boundFrom.Array()
 	for i, item := range earlier {
 		step, _ := item.Table()
-		if textOf(step, "cluster-name") == o.end.ClusterName() && textOf(step, "vhost") == o.end.URI().VHost {
+		if step.Text("cluster-name") == o.end.ClusterName() && step.Text("vhost") == o.end.URI().VHost {
 			return nil, false
 		}
 		if i == 0 {

@@ -86,7 +86,7 @@ func (f queueLink) noteVisit(p *amqp.Properties, d *mover.Delivery, uri string) 
 	var visits int64
 	others := slices.DeleteFunc(itemsOf(header), func(item amqp.Value) bool {
 		visit, _ := item.Table()
-		if textOf(visit, "uri") != uri || textOf(visit, "queue") != f.source {
+		if visit.Text("uri") != uri || visit.Text("queue") != f.source {
 			return false
 		}
 		count, _ := visit.Get("visit-count")

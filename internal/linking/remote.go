@@ -73,7 +73,7 @@ func (e *remoteEnd) URI() links.URI      { return e.uri }
 func (e *remoteEnd) ClusterName() string { return e.property("cluster_name") }
 func (e *remoteEnd) Close() error        { return e.close() }
 
-func (e *remoteEnd) property(name string) string { return textOf(e.conn.ServerProperties, name) }
+func (e *remoteEnd) property(name string) string { return e.conn.ServerProperties.Text(name) }
 
 func (e *remoteEnd) Do(ctx context.Context, m amqp.Method) (status amqp.QueueDeclareOk, err error) {
 	e.mu.Lock()

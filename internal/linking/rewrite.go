@@ -155,10 +155,3 @@ func itemsOf(array amqp.RawValue) (items []amqp.Value) {
 	}
 	return items
 }
-
-// textOf returns a field of a table, or "" if that is no text.
-func textOf(t amqp.Table, name string) string {
-	value, _ := t.Get(name)
-	text, _ := value.Text()
-	return text
-}

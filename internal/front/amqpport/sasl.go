@@ -72,9 +72,7 @@ func (c *Conn) Enter(vhost string, done func(error)) {
 	c.Endpoint.Login(c.principal, vhost, func(err error) {
 		c.principal = nil
 		if err == nil {
-			given, _ := c.Properties.Get("connection_name")
-			label, _ := given.Text()
-			c.Endpoint.Client().Introduce(c.name(), label)
+			c.Endpoint.Client().Introduce(c.name(), c.Properties.Text("connection_name"))
 			c.announce()
 			c.startHeartbeats()
 		}
@@ -102,9 +100,8 @@ func (s *Server) credentials(mechanism, response string) (name, password string)
 		}
 	case "AMQPLAIN":
 		table, _ := amqp.DecodeTable(amqp.RawTable(response))
-		login, _ := table.Get("LOGIN")
 		secret, _ := table.Get("PASSWORD")
-		name, _ = login.Text()
+		name = table.Text("LOGIN")
 		if password, ok := secret.Text(); ok {
 			return name, password
 		}

@@ -80,8 +80,7 @@ func (a *API) viewConnection(info *amqpport.ConnectionInfo) connectionView {
 		Sent: traffic.counts[1], SentDetails: details{traffic.rates[1]},
 	}
 	view.Host, view.Port = splitAddr(info.Local)
-	given, _ := info.ClientProperties.Get("connection_name")
-	view.UserProvidedName, _ = given.Text()
+	view.UserProvidedName = info.ClientProperties.Text("connection_name")
 	if info.TLS == nil {
 		return view
 	}

@@ -40,7 +40,7 @@ func (m *Message) DeadLetter(d Death) (dead *Message, visited []string) {
 	}
 	for _, entry := range deaths[:hops] {
 		fields, _ := entry.Table()
-		visited = append(visited, textOf(fields, "queue"))
+		visited = append(visited, fields.Text("queue"))
 	}
 
 	exchange, queue, reason := amqp.String(string(m.Exchange)), amqp.String(d.Queue), amqp.String(d.Reason)
@@ -83,7 +83,7 @@ func (m *Message) recordDeath(d Death) []amqp.Value {
 		fields, ok := value.Table()
 		switch {
 		case !ok:
-		case entry == nil && textOf(fields, "queue") == d.Queue && textOf(fields, "reason") == d.Reason:
+		case entry == nil && fields.Text("queue") == d.Queue && fields.Text("reason") == d.Reason:
 			entry = fields
 		default:
 			others = append(others, value)
@@ -124,10 +124,4 @@ func (m *Message) firstDeath(d Death) amqp.Table {
 		amqp.Field{Name: "exchange", Value: amqp.String(string(m.Exchange))},
 		amqp.Field{Name: "routing-keys", Value: stringArray(slices.Insert(shown, 0, m.Key))},
 	)
-}
-
-func textOf(t amqp.Table, name string) string {
-	v, _ := t.Get(name)
-	s, _ := v.Text()
-	return s
 }

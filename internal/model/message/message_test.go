@@ -44,7 +44,7 @@ func deathsOf(m *Message) (summaries []string, entries []amqp.Table) {
 	for item := range deaths.Items() {
 		entry, _ := item.Decode().Table()
 		count, _ := entry.Get("count")
-		summaries = append(summaries, fmt.Sprint(textOf(entry, "queue"), " ", textOf(entry, "reason"), " ", count))
+		summaries = append(summaries, fmt.Sprint(entry.Text("queue"), " ", entry.Text("reason"), " ", count))
 		entries = append(entries, entry)
 	}
 	return summaries, entries
@@ -62,7 +62,7 @@ func TestDeathsAreCountedNewestFirst(t *testing.T) {
 	require.Equal(t, []string{"wait"}, visited, "a loop with a client in it is no cycle")
 	summaries, entries := deathsOf(m)
 	require.Equal(t, []string{"wait expired 2", "work rejected 2"}, summaries)
-	require.Equal(t, "500", textOf(entries[1], "original-expiration"))
+	require.Equal(t, "500", entries[1].Text("original-expiration"))
 	require.False(t, m.Properties.Has(amqp.PropExpiration))
 	require.Equal(t, "work", header(m, "x-first-death-queue"))
 	require.Equal(t, "retry", header(m, "x-last-death-exchange"))

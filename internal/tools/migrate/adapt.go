@@ -47,9 +47,7 @@ func (im *rabbitImport) adapt(it, old *item) (isChange bool, err error) {
 func decodeQueue(it *item) (*queue, error) {
 	q := new(queue)
 	err := json.Unmarshal(it.raw, q)
-	kind, _ := q.Arguments.Get("x-queue-type")
-	named, _ := kind.Text()
-	q.Type = cmp.Or(named, q.Type, policy.Classic)
+	q.Type = cmp.Or(q.Arguments.Text("x-queue-type"), q.Type, policy.Classic)
 	return q, err
 }
 

@@ -87,8 +87,7 @@ func (m *migration) findRivals(ctx context.Context) (found rivals, err error) {
 			return nil, fmt.Errorf("%s: list connections: %w", p.flag, err)
 		}
 		for _, conn := range connections {
-			value, _ := conn.Properties.Get(claimProperty)
-			text, _ := value.Text()
+			text := conn.Properties.Text(claimProperty)
 			var theirs claim
 			if conn.Label == p.label || json.Unmarshal([]byte(text), &theirs) != nil {
 				continue
