@@ -10,6 +10,11 @@ SOAK_SEEDS ?= 10000
 RELEASED = fbd6861efdf17e9861e2f42d70d3e2df35f01841
 RELEASED_DIR = bin/released-$(RELEASED)
 
+# $(call need,PROGRAM) is a command that installs the Debian package of that name if the program is missing, which takes root.
+need = PATH="$$PATH:/usr/sbin" command -v $(1) >/dev/null || { \
+	[ "$$(id -u)" = 0 ] || { echo "Install $(1)." >&2; exit 1; }; \
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(1); }
+
 .DEFAULT_GOAL := build
 .PHONY: build run test race lint fuzz soak test-clients clean help
 

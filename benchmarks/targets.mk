@@ -28,6 +28,11 @@ BOUNDS_BASELINE = $(or $(BASELINE_BINARY),$(RELEASED_DIR)/stowmq)
 bench-bounds: build $(BOUNDS_BASELINE) ## Measure memory, disk and restart time (Linux); takes SCALE, SCENARIOS and BASELINE
 	$(GO) run ./benchmarks/bounds --stowmq bin/stowmq --baseline '$(BOUNDS_BASELINE)' $(if $(SCALE),--scale $(SCALE)) $(SCENARIOS)
 
+.PHONY: bench-shovel
+
+bench-shovel: build rabbitmq ## Compare a shovel between two StowMQs with one between two RabbitMQs
+	STOWMQ_PARITY_RABBITMQ='$(RABBITMQ_DIR)' $(GO) run ./benchmarks/shovel $(BENCHFLAGS)
+
 .PHONY: test-slowdisk
 
 test-slowdisk: ## Check that the slow-disk benchmarks' syncs are delayed

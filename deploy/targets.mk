@@ -12,8 +12,5 @@ test-image: ## Build the container image with buildah and run it with crun (as r
 	deploy/docker/test-image
 
 test-haproxy: ## Run three nodes behind HAProxy
-	@if ! PATH="$$PATH:/usr/sbin" command -v haproxy >/dev/null; then \
-		[ "$$(id -u)" = 0 ] || { echo "Install HAProxy." >&2; exit 1; }; \
-		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends haproxy; \
-	fi
+	@$(call need,haproxy)
 	PATH="$$PATH:/usr/sbin" $(GO) test -count 1 -tags haproxy -run HAProxy ./internal/test/e2e/clustered
