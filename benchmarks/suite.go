@@ -34,21 +34,6 @@ type suite struct {
 	stdout, progress               io.Writer
 }
 
-// measurement is one run of one row on one broker.
-type measurement struct {
-	Row string `json:"row"`
-	// Contestant is 0 for StowMQ, then the baseline if there is one, and then each peer in order.
-	Contestant int `json:"contestant"`
-	*loadgen.Result
-	Samples []sample `json:"samples"`
-}
-
-// sample is a moment of the timed window.
-type sample struct {
-	loadgen.Sample
-	usage
-}
-
 func (s *suite) run(ctx context.Context) error {
 	rows, err := s.rows()
 	if err != nil {
@@ -227,49 +212,4 @@ func (s *suite) contestantName(contestant int) string {
 		contestant--
 	}
 	return fmt.Sprintf("peer %d", contestant)
-}
-
-func measure(ctx context.Context, r row, b *broker) (m measurement, err error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	m.Row = r.name
-	if r.stragglers {
-		stop, startErr := startStragglers(b.url)
-		if startErr != nil {
-			return m, fmt.Errorf("stragglers: %w", startErr)
-		}
-		defer func() { err = errors.Join(err, stop()) }()
-	}
-	m.Result, err = loadgen.Run(ctx, loadgen.Options{
-		URL: b.url, Driver: r.driver, Timeout: brokerTimeout,
-		Progress: func(now loadgen.Sample) {
-			used, err := b.usage()
-			if err != nil {
-				fail(err)
-			}
-			m.Samples = append(m.Samples, sample{now, used})
-		},
-	}, r.workload)
-	if err != nil {
-		return m, err
-	}
-	return m, m.Err()
-}
-
-// cpuPerMessage returns the broker's microseconds of CPU for each completed
-// message, or 0 if that is unknown.
-func (m measurement) cpuPerMessage() float64 {
-	first, last := m.Samples[0], m.Samples[len(m.Samples)-1]
-	if last.Completed == first.Completed {
-		return 0
-	}
-	return float64((last.CPU - first.CPU).Microseconds()) / float64(last.Completed-first.Completed)
-}
-
-// peak returns the highest memory and disk use among samples.
-func peak(samples []sample) (u usage) {
-	for _, s := range samples {
-		u.Memory, u.Disk = max(u.Memory, s.Memory), max(u.Disk, s.Disk)
-	}
-	return u
 }

@@ -3,11 +3,7 @@
 package main
 
 import (
-	"fmt"
-	"io"
-	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -109,20 +105,6 @@ func (t *trial) pollAPI() error {
 	return t.sleep(20 * time.Millisecond)
 }
 
-// get asks the API, and returns the header and the body of its answer.
-func (t *trial) get(path string) (http.Header, []byte, error) {
-	response, err := http.Get("http://guest:guest@" + t.httpAddr + path)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, nil, fmt.Errorf("the API answered %s", response.Status)
-	}
-	body, err := io.ReadAll(response.Body)
-	return response.Header, body, err
-}
-
 func (t *trial) transientBacklog() error {
 	l := backlogOf(t.scaled(20_000_000), smallBody)
 	l.Transient = true
@@ -138,47 +120,4 @@ func (t *trial) transientBacklog() error {
 		return err
 	}
 	return t.drainBacklog(c, 0, l.Count, filled)
-}
-
-// largeBodies sets the watermark that a container of the given size would get,
-// and passes a backlog of ten times that through a crash.
-func largeBodies(name string, size, publishers int, container int64) scenario {
-	watermark := container * 6 / 10
-	const consumers = 4
-	run := func(t *trial) error {
-		count := max(t.scaled(int(10*watermark)/size)/consumers, 1) * consumers
-		err := t.share(publishers, count, func(c *rawclient.Conn, i int) error {
-			if err := c.Do(durable(backlogQueue)); err != nil {
-				return err
-			}
-			return confirmed(c, rawclient.Load{Keys: []string{backlogQueue}, First: i, Count: 1, Size: size, Window: 1})
-		})
-		if err != nil {
-			return err
-		}
-		t.bytesAtMost(fmt.Sprintf("Peak memory filling with %d bodies of %s, watermark %s", count, formatBytes(int64(size)), formatBytes(watermark)),
-			t.takePeak(), container)
-		if _, err := t.restartCold(); err != nil {
-			return err
-		}
-		if err := t.drainTogether(consumers, count); err != nil {
-			return err
-		}
-		t.bytesAtMost("Peak memory recovering from SIGKILL and draining to 4 consumers", t.takePeak(), container)
-		return nil
-	}
-	return scenario{name: name, flags: []string{"--memory-watermark", strconv.FormatInt(watermark, 10)}, run: run}
-}
-
-// drainTogether has each consumer take an equal share of the backlog and leave.
-func (t *trial) drainTogether(consumers, count int) error {
-	return t.share(consumers, consumers, func(c *rawclient.Conn, _ int) error {
-		if err := c.Subscribe(backlogQueue, 2, true); err != nil {
-			return err
-		}
-		if err := c.Consume(count/consumers, nil); err != nil {
-			return err
-		}
-		return c.Goodbye()
-	})
 }

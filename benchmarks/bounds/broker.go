@@ -124,6 +124,11 @@ func (b *broker) cpuTime() (time.Duration, error) {
 	return time.Duration(used.Nano()), err
 }
 
+// ctl returns a command of stowmq ctl for this broker.
+func (b *broker) ctl(args ...string) *exec.Cmd {
+	return exec.CommandContext(b.ctx, b.binary, append([]string{"ctl", "--data-dir", b.dataDir}, args...)...)
+}
+
 func (b *broker) kill() {
 	if b.cmd != nil {
 		_ = b.cmd.Process.Kill() // fails only if it has already exited

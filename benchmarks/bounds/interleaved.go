@@ -2,16 +2,12 @@
 
 package main
 
-import (
-	"slices"
-
-	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
-)
+import "github.com/stowmq/stowmq/internal/test/faults/rawclient"
 
 const (
 	// interleavedDepth is the same at every scale, since a shorter drain would time little but the subscription.
 	interleavedDepth = 1000
-	// leastInterleavedGain is over the baseline's rate.
+	// leastInterleavedGain is the target, as a multiple of the baseline's rate.
 	leastInterleavedGain = 5
 	coldDrains           = 9
 )
@@ -61,6 +57,5 @@ func (t *trial) drainInterleaved() (float64, error) {
 			return 0, err
 		}
 	}
-	slices.Sort(rates)
-	return rates[coldDrains/2], nil
+	return median(rates), nil
 }

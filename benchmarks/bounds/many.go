@@ -3,24 +3,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 )
-
-// settle is how long a broker is left alone before it counts as idle.
-const settle = 3 * time.Second
-
-func (t *trial) idleMemory(what string, most int64) error {
-	if err := t.sleep(settle); err != nil {
-		return err
-	}
-	t.bytesAtMost(what, t.memory.Load(), most)
-	return nil
-}
 
 func (t *trial) manyQueues() error {
 	queues := t.scaled(10_000)
@@ -59,8 +47,7 @@ const mostIdleCores = 0.05
 func (t *trial) idleQuorumQueues() error {
 	queues := t.scaled(1000)
 	err := t.share(workers, queues, func(c *rawclient.Conn, i int) error {
-		declare := durable(queueName(i))
-		declare.Arguments = amqp.Table{{Name: "x-queue-type", Value: amqp.String("quorum")}}
+		declare := durableWith(queueName(i), "x-queue-type", amqp.String("quorum"))
 		return c.Do(declare, &amqp.QueueBind{Queue: declare.Queue, Exchange: "amq.fanout"})
 	})
 	if err != nil {
@@ -75,7 +62,7 @@ func (t *trial) idleQuorumQueues() error {
 		return err
 	}
 	t.hangUp()
-	if err := t.sleep(settle); err != nil {
+	if err := t.sleep(idleAfter); err != nil {
 		return err
 	}
 	cores, err := t.coresDuring(t.lasting(10 * time.Second))
@@ -86,36 +73,6 @@ func (t *trial) idleQuorumQueues() error {
 	}
 	return err
 }
-
-// cpuDuring returns the CPU time that each node used while work ran.
-func (t *trial) cpuDuring(work func() error) ([]time.Duration, error) {
-	used := make([]time.Duration, len(t.nodes))
-	add := func(sign int64) error {
-		for i, b := range t.nodes {
-			total, err := b.cpuTime()
-			if err != nil {
-				return err
-			}
-			used[i] += time.Duration(sign * int64(total))
-		}
-		return nil
-	}
-	if err := errors.Join(add(-1), work(), add(1)); err != nil {
-		return nil, err
-	}
-	return used, nil
-}
-
-// coresDuring waits, and returns how many cores each node used meanwhile.
-func (t *trial) coresDuring(d time.Duration) (cores []float64, err error) {
-	times, err := t.cpuDuring(func() error { return t.sleep(d) })
-	for _, used := range times {
-		cores = append(cores, used.Seconds()/d.Seconds())
-	}
-	return cores, err
-}
-
-func formatCores(cores float64) string { return fmt.Sprintf("%.1f%% of a core", 100*cores) }
 
 func (t *trial) manyConnections() error {
 	connections := t.scaled(10_000)
@@ -132,6 +89,3 @@ func (t *trial) manyConnections() error {
 	}
 	return t.probeDuring("beside them", t.rest)
 }
-
-// rest is a step that does nothing.
-func (t *trial) rest() error { return t.sleep(50 * time.Millisecond) }

@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/amqp"
@@ -30,8 +29,7 @@ func priorities(name string, count, size int) scenario {
 				return err
 			}
 		}
-		slices.Sort(shorts)
-		small := shorts[1]
+		small := median(shorts)
 		large, err := t.drainPriorities("large", most, size)
 		if err != nil {
 			return err
@@ -47,8 +45,7 @@ func priorities(name string, count, size int) scenario {
 
 // drainPriorities returns the broker's CPU time for a cold drain of messages whose priorities take turns.
 func (t *trial) drainPriorities(queue string, count, size int) (time.Duration, error) {
-	declare := durable(queue)
-	declare.Arguments = amqp.Table{{Name: "x-max-priority", Value: amqp.Int32(priorityCount)}}
+	declare := durableWith(queue, "x-max-priority", amqp.Int32(priorityCount))
 	c, err := t.dial(declare)
 	if err != nil {
 		return 0, err
@@ -59,7 +56,7 @@ func (t *trial) drainPriorities(queue string, count, size int) (time.Duration, e
 	if _, err := t.restartCold(); err != nil {
 		return 0, err
 	}
-	if err := t.sleep(settle); err != nil {
+	if err := t.sleep(idleAfter); err != nil {
 		return 0, err
 	}
 	// The start has read the newest segment, which holds all of a short backlog and little of a long one.

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
@@ -19,8 +18,8 @@ const (
 	changePause = 500 * time.Millisecond
 )
 
-// crowd is a cluster with many quorum queues, all bound to amq.fanout.
-type crowd struct {
+// quorumRun is a cluster with many quorum queues, all bound to amq.fanout.
+type quorumRun struct {
 	*trial
 	queues []string
 	// policies counts those that have been set, so that each differs from the last.
@@ -28,33 +27,34 @@ type crowd struct {
 }
 
 func (t *trial) manyQuorumQueues() error {
-	c := &crowd{trial: t}
-	var d document
+	c := &quorumRun{trial: t}
+	var definitions document
 	for i := range t.scaled(10_000) {
 		c.queues = append(c.queues, queueName(i))
-		d.Queues = append(d.Queues, importedQueue{Name: queueName(i), Durable: true, Arguments: map[string]string{"x-queue-type": "quorum"}})
-		d.Bindings = append(d.Bindings, importedBinding{Source: "amq.fanout", Destination: queueName(i), Kind: "queue"})
+		definitions.Queues = append(definitions.Queues, importedQueue{Name: queueName(i), Durable: true, Arguments: map[string]string{"x-queue-type": "quorum"}})
+		definitions.Bindings = append(definitions.Bindings, importedBinding{Source: "amq.fanout", Destination: queueName(i), Kind: "queue"})
 	}
 	toAll := rawclient.Load{Exchange: "amq.fanout", Keys: []string{""}, Count: 1}
 	toEach := rawclient.Load{Keys: c.queues, Count: len(c.queues)}
 	nothing := func() error { return nil }
-	for _, e := range []event{
-		{what: "An import of " + formatCount(len(c.queues)) + " quorum queues", cause: func() error { return t.upload(d) }, load: toAll},
+	disturbances := []disturbance{
+		{what: "An import of " + formatCount(len(c.queues)) + " quorum queues", cause: func() error { return t.upload(definitions) }, load: toAll},
 		{what: "Waking all through a fanout", cause: nothing, load: toAll},
 		{what: "Waking all with a publish to each", cause: nothing, load: toEach},
 		{what: "A restart of all nodes from SIGKILL", prepare: c.restartAll, cause: nothing, load: toEach},
 		{what: "The death of a node", cause: c.killLast, load: toEach, deaths: 1},
 		{what: "Its return", cause: t.nodes[len(t.nodes)-1].start, load: toEach},
-	} {
-		if err := c.undergo(e); err != nil {
-			return fmt.Errorf("%s: %w", e.what, err)
+	}
+	for _, d := range disturbances {
+		if err := c.measure(d); err != nil {
+			return fmt.Errorf("%s: %w", d.what, err)
 		}
 	}
-	return c.checkDepths(6)
+	return c.checkDepths(len(disturbances))
 }
 
-// event is something that makes all queues busy at once.
-type event struct {
+// disturbance is something that makes all queues busy at once.
+type disturbance struct {
 	what string
 	// prepare, if not nil, is the part during which the cluster takes no requests.
 	prepare, cause func() error
@@ -64,14 +64,14 @@ type event struct {
 	deaths int
 }
 
-// undergo measures an event until its load is confirmed, and counts its effects until the cluster rests again.
-func (c *crowd) undergo(e event) error {
+// measure times a disturbance until its load is confirmed, and counts its effects until the cluster rests again.
+func (c *quorumRun) measure(d disturbance) error {
 	began, downBefore := time.Now(), c.countDown()
-	if e.prepare != nil {
-		if err := e.prepare(); err != nil {
+	if d.prepare != nil {
+		if err := d.prepare(); err != nil {
 			return err
 		}
-		c.noteTime(e.what+", until all serve", time.Since(began))
+		c.noteTime(d.what+", until all serve", time.Since(began))
 		downBefore = nil
 	}
 	var slowest time.Duration
@@ -84,11 +84,11 @@ func (c *crowd) undergo(e event) error {
 		}
 		return c.sleep(changePause)
 	}, func() (err error) {
-		if err := e.cause(); err != nil {
+		if err := d.cause(); err != nil {
 			return err
 		}
-		nacks, err = c.publish(e.load)
-		c.noteTime(e.what+", until each queue has confirmed a message", time.Since(began))
+		nacks, err = c.publish(d.load)
+		c.noteTime(d.what+", until each queue has confirmed a message", time.Since(began))
 		return err
 	})
 	if err == nil {
@@ -100,7 +100,7 @@ func (c *crowd) undergo(e event) error {
 	mistaken := 0
 	for b, count := range c.countDown() {
 		if b.pause() {
-			mistaken += max(count-downBefore[b]-e.deaths, 0)
+			mistaken += max(count-downBefore[b]-d.deaths, 0)
 		}
 	}
 	c.add("Nacks", fmt.Sprint(nacks), "0", nacks == 0)
@@ -109,7 +109,7 @@ func (c *crowd) undergo(e event) error {
 	return nil
 }
 
-func (c *crowd) publish(l rawclient.Load) (nacks int64, err error) {
+func (c *quorumRun) publish(l rawclient.Load) (nacks int64, err error) {
 	defer c.hangUp()
 	conn, err := c.dial()
 	if err != nil {
@@ -121,12 +121,11 @@ func (c *crowd) publish(l rawclient.Load) (nacks int64, err error) {
 }
 
 // setPolicy changes a setting of every queue, through another node than the publisher's.
-func (c *crowd) setPolicy() (time.Duration, error) {
+func (c *quorumRun) setPolicy() (time.Duration, error) {
 	c.policies++
 	definition := fmt.Sprintf(`{"max-length":%d}`, 1_000_000+c.policies)
 	began := time.Now()
-	said, err := exec.CommandContext(c.ctx, c.binary, "ctl", "--data-dir", c.nodes[1].dataDir,
-		"set_policy", "--apply-to", "queues", "limit", "^queue-", definition).CombinedOutput()
+	said, err := c.nodes[1].ctl("set_policy", "--apply-to", "queues", "limit", "^queue-", definition).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("set_policy: %w: %s", err, bytes.TrimSpace(said))
 	}
@@ -134,7 +133,7 @@ func (c *crowd) setPolicy() (time.Duration, error) {
 }
 
 // countDown returns how often each node's present process has called a peer down.
-func (c *crowd) countDown() map[*broker]int {
+func (c *quorumRun) countDown() map[*broker]int {
 	counts := make(map[*broker]int)
 	for _, b := range c.nodes {
 		log, _ := os.ReadFile(b.logPath) // it was read when the node started
@@ -144,7 +143,7 @@ func (c *crowd) countDown() map[*broker]int {
 }
 
 // awaitRest waits until the first node has been all but idle for a second.
-func (c *crowd) awaitRest() error {
+func (c *quorumRun) awaitRest() error {
 	const mostCores, patience = 0.1, 60
 	for range patience {
 		before, err := c.cpuTime()
@@ -162,7 +161,7 @@ func (c *crowd) awaitRest() error {
 	return fmt.Errorf("the cluster is still busy after %d s", patience)
 }
 
-func (c *crowd) restartAll() error {
+func (c *quorumRun) restartAll() error {
 	for _, b := range c.nodes {
 		_ = b.cmd.Process.Kill() // all at once, so that none takes over from another
 	}
@@ -182,14 +181,14 @@ func (c *crowd) restartAll() error {
 	return nil
 }
 
-func (c *crowd) killLast() error {
+func (c *quorumRun) killLast() error {
 	c.nodes[len(c.nodes)-1].kill()
 	return nil
 }
 
 // checkDepths proves that each queue has every message once.
-func (c *crowd) checkDepths(want int) error {
-	listed, err := exec.CommandContext(c.ctx, c.binary, "ctl", "--data-dir", c.dataDir, "list_queues", "--silent", "name", "messages").Output()
+func (c *quorumRun) checkDepths(want int) error {
+	listed, err := c.ctl("list_queues", "--silent", "name", "messages").Output()
 	if err != nil {
 		return fmt.Errorf("list_queues: %w", err)
 	}

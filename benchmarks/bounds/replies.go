@@ -47,13 +47,6 @@ func (t *trial) replyQueues() error {
 	return nil
 }
 
-func sum(times []time.Duration) (total time.Duration) {
-	for _, d := range times {
-		total += d
-	}
-	return total
-}
-
 // churnReplyQueues has clients, which the nodes take in turn, use one queue after another.
 func (t *trial) churnReplyQueues(declare *amqp.QueueDeclare, clients int) (count int, perSecond float64, err error) {
 	var conns []*rawclient.Conn

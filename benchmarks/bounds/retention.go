@@ -24,8 +24,7 @@ const (
 // retained has one fill serve two bounds: the search at half of it, and memory and restart at the whole.
 func (t *trial) retained() error {
 	half := t.scaled(50_000_000)
-	queue := durable(retainingQueue)
-	queue.Arguments = amqp.Table{{Name: "x-retention-age", Value: amqp.String("7D")}}
+	queue := durableWith(retainingQueue, "x-retention-age", amqp.String("7D"))
 	publisher, err := t.dial(queue)
 	if err != nil {
 		return err

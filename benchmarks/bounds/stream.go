@@ -5,28 +5,27 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
-	"github.com/stowmq/stowmq/loadgen"
 )
 
 const (
 	deepReaders = 10
-	// mostSlowdown is over the p99 that another queue has while nobody reads the stream.
+	// mostSlowdown is the factor by which the readers may raise another queue's p99.
 	mostSlowdown = 2
 	probeRounds  = 3
+	// streamPrefetch is loadgen's usual one.
+	streamPrefetch = 1000
 )
 
 // deepStream has readers go through a cold stream, each in a part of its own and as fast as it can.
 func (t *trial) deepStream() error {
 	depth := t.scaled(4_000_000)
-	declare := durable(backlogQueue)
-	declare.Arguments = amqp.Table{{Name: "x-queue-type", Value: amqp.String("stream")}}
+	declare := durableWith(backlogQueue, "x-queue-type", amqp.String("stream"))
 	c, err := t.dial(declare)
 	if err != nil {
 		return err
@@ -49,14 +48,10 @@ func (t *trial) deepStream() error {
 			return err
 		}
 	}
-	slices.Sort(usual)
-	slices.Sort(beside)
-	slices.Sort(rates)
-	const median = probeRounds / 2
-	t.noteTime("Another queue's usual p99", usual[median])
+	t.noteTime("Another queue's usual p99", median(usual))
 	t.timeAtMost(fmt.Sprintf("Its p99 while %d readers are deep in a stream of %s messages of 1 KiB", deepReaders, formatCount(depth)),
-		beside[median], mostSlowdown*usual[median])
-	t.note("Read by them together", loadgen.FormatRate(rates[median])+" msg/s")
+		median(beside), mostSlowdown*median(usual))
+	t.note("Read by them together", formatRate(median(rates)))
 	t.note("Peak memory", formatBytes(t.takePeak()))
 	return nil
 }
@@ -104,6 +99,3 @@ func (t *trial) readStream(ctx context.Context, first, end int, count *int) erro
 	}
 	return err
 }
-
-// streamPrefetch is loadgen's usual one.
-const streamPrefetch = 1000

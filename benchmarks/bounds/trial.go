@@ -3,13 +3,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stowmq/stowmq/benchmarks/internal/nodes"
 	"github.com/stowmq/stowmq/internal/amqp"
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 	"github.com/stowmq/stowmq/loadgen"
@@ -105,7 +109,18 @@ func (t *trial) share(clients, count int, job func(c *rawclient.Conn, i int) err
 	return group.Wait()
 }
 
+// get asks the API, and returns the header and the body of its answer.
+func (t *trial) get(path string) (http.Header, []byte, error) {
+	return nodes.CallAPI(t.ctx, http.MethodGet, "http://"+t.httpAddr+path, nil)
+}
+
 func durable(queue string) *amqp.QueueDeclare { return &amqp.QueueDeclare{Queue: queue, Durable: true} }
+
+func durableWith(queue, argument string, value amqp.Value) *amqp.QueueDeclare {
+	declare := durable(queue)
+	declare.Arguments = amqp.Table{{Name: argument, Value: value}}
+	return declare
+}
 
 // confirmed publishes a load, all of which must be acked.
 func confirmed(c *rawclient.Conn, l rawclient.Load) error {
@@ -132,6 +147,11 @@ func rate(count int, work func() error) (float64, error) {
 	began := time.Now()
 	err := work()
 	return float64(count) / time.Since(began).Seconds(), err
+}
+
+// median returns the middle one of an odd number of figures.
+func median[T cmp.Ordered](figures []T) T {
+	return slices.Sorted(slices.Values(figures))[len(figures)/2]
 }
 
 // restartCold kills the broker, empties the page cache and starts it again.

@@ -52,7 +52,8 @@ func startPair(ctx context.Context, start starter) (pair [2]broker, stop func(),
 }
 
 func (b broker) callShovel(ctx context.Context, method, name, body string) error {
-	return nodes.CallAPI(ctx, method, b.httpURL+"/api/parameters/shovel/%2F/"+name, []byte(body))
+	_, _, err := nodes.CallAPI(ctx, method, b.httpURL+"/api/parameters/shovel/%2F/"+name, []byte(body))
+	return err
 }
 
 func startRabbitMQ(ctx context.Context, dir string) (broker, func(), error) {
@@ -81,7 +82,7 @@ func startStowMQ(ctx context.Context, dir string) (broker, func(), error) {
 	}
 	var text []byte
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(pollEvery) {
-		text, _ = os.ReadFile(log.Name()) // nothing is as good as no news
+		text, _ = os.ReadFile(log.Name()) // a failed read is tried again
 		if addr, httpAddr, isReady := nodes.Listening(text); isReady {
 			return broker{"amqp://guest:guest@" + addr + "/", "http://" + httpAddr}, stop, nil
 		}

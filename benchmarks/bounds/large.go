@@ -3,11 +3,56 @@
 package main
 
 import (
+	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/stowmq/stowmq/internal/test/faults/rawclient"
 	"github.com/stowmq/stowmq/loadgen"
 )
+
+// largeBodies sets the watermark that a container of the given size would get,
+// and passes a backlog of ten times that through a crash.
+func largeBodies(name string, size, publishers int, container int64) scenario {
+	watermark := container * 6 / 10
+	const consumers = 4
+	run := func(t *trial) error {
+		count := max(t.scaled(int(10*watermark)/size)/consumers, 1) * consumers
+		err := t.share(publishers, count, func(c *rawclient.Conn, i int) error {
+			if err := c.Do(durable(backlogQueue)); err != nil {
+				return err
+			}
+			return confirmed(c, rawclient.Load{Keys: []string{backlogQueue}, First: i, Count: 1, Size: size, Window: 1})
+		})
+		if err != nil {
+			return err
+		}
+		t.bytesAtMost(fmt.Sprintf("Peak memory filling with %d bodies of %s, watermark %s", count, formatBytes(int64(size)), formatBytes(watermark)),
+			t.takePeak(), container)
+		if _, err := t.restartCold(); err != nil {
+			return err
+		}
+		if err := t.drainTogether(consumers, count); err != nil {
+			return err
+		}
+		t.bytesAtMost("Peak memory recovering from SIGKILL and draining to 4 consumers", t.takePeak(), container)
+		return nil
+	}
+	return scenario{name: name, flags: []string{"--memory-watermark", strconv.FormatInt(watermark, 10)}, run: run}
+}
+
+// drainTogether has each consumer take an equal share of the backlog and leave.
+func (t *trial) drainTogether(consumers, count int) error {
+	return t.share(consumers, consumers, func(c *rawclient.Conn, _ int) error {
+		if err := c.Subscribe(backlogQueue, 2, true); err != nil {
+			return err
+		}
+		if err := c.Consume(count/consumers, nil); err != nil {
+			return err
+		}
+		return c.Goodbye()
+	})
+}
 
 // mostHeldUp is less than it takes to copy 128 MiB into new memory.
 const mostHeldUp = 50 * time.Millisecond
