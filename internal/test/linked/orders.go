@@ -1,14 +1,8 @@
-// Package linked tests links between real processes, which it kills. The tests that need a
-// RabbitMQ have the build tag links, and `make test-links` runs them.
-//
-// Its exported part is the traffic that such tests share.
 package linked
 
 import (
 	"context"
-	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -120,18 +114,4 @@ func (o *Orders) Verify(url, queue string) (duplicates int) {
 	}
 	o.t.Logf("%d orders were confirmed, and %d came twice", len(o.confirmed), duplicates)
 	return duplicates
-}
-
-// Call makes a request of a broker's HTTP API as guest, such as "PUT vhosts/shop". It must succeed.
-func Call(t *testing.T, httpURL, request, body string) {
-	t.Helper()
-	method, path, _ := strings.Cut(request, " ")
-	r, err := http.NewRequestWithContext(t.Context(), method, httpURL+"/api/"+path, strings.NewReader(body))
-	require.NoError(t, err)
-	r.SetBasicAuth("guest", "guest")
-	r.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(r)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	require.Less(t, response.StatusCode, http.StatusMultipleChoices, request)
 }

@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// InstallationVariable names an installation, with rabbitmq-server in its bin.
-	InstallationVariable = "STOWMQ_PARITY_RABBITMQ"
-	// PortVariable has the first of the ports that nodes take, four each.
-	PortVariable = "STOWMQ_LINKS_PORT"
+	// installationVariable names an installation, with rabbitmq-server in its bin.
+	installationVariable = "STOWMQ_PARITY_RABBITMQ"
+	// portVariable has the first of the ports that nodes take, four each.
+	portVariable = "STOWMQ_LINKS_PORT"
 
 	defaultPort  = 25780
 	portsPerNode = 4
@@ -48,11 +48,11 @@ type Node struct {
 
 // New prepares a node in an empty directory. Close must follow.
 func New(dir string) (*Node, error) {
-	installation := os.Getenv(InstallationVariable)
+	installation := os.Getenv(installationVariable)
 	if installation == "" {
-		return nil, fmt.Errorf("%s is not set: use the make target", InstallationVariable)
+		return nil, fmt.Errorf("%s is not set: use the make target", installationVariable)
 	}
-	port, err := strconv.Atoi(os.Getenv(PortVariable))
+	port, err := strconv.Atoi(os.Getenv(portVariable))
 	if err != nil {
 		port = defaultPort
 	}
@@ -78,7 +78,7 @@ func New(dir string) (*Node, error) {
 func (n *Node) path(name string) string { return filepath.Join(n.dir, name) }
 
 func (n *Node) command(program string) *exec.Cmd {
-	cmd := exec.CommandContext(context.Background(), filepath.Join(n.bin, program)) //nolint:gosec // The tester names the installation.
+	cmd := exec.CommandContext(context.Background(), filepath.Join(n.bin, program))
 	cmd.Env, cmd.Dir = n.env, n.dir
 	return cmd
 }
@@ -105,7 +105,7 @@ func (n *Node) Start(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startupWait)
 	defer cancel()
 	for {
-		text, _ := os.ReadFile(n.path("output")) // nothing is as good as no news
+		text, _ := os.ReadFile(n.path("output")) // a failed read is tried again
 		if strings.Contains(string(text), "completed with") {
 			return nil
 		}
@@ -125,7 +125,7 @@ func (n *Node) Start(ctx context.Context) error {
 func (n *Node) HasRegistered(text string) bool {
 	paths, _ := filepath.Glob(n.path("data/*/quorum/*/names.dets")) // the pattern is valid
 	return slices.ContainsFunc(paths, func(path string) bool {
-		register, _ := os.ReadFile(path) // nothing is as good as no entry
+		register, _ := os.ReadFile(path) // one that cannot be read names no queue
 		return strings.Contains(string(register), text)
 	})
 }

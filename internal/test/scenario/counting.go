@@ -57,7 +57,7 @@ var Counting = map[string]Scenario{
 		c := s.Dial(1)
 		c.SendMessages("later", "", amqptest.Delayed("a", 1e9), amqptest.Delayed("b", 1e9))
 		c.Must(c.ExchangeDelete("later", false, false))
-		s.AwaitDropped(Drops{"queue_deleted": 2})
+		s.awaitDropped(Drops{"queue_deleted": 2})
 	},
 }
 
@@ -92,6 +92,6 @@ func (s *Site) fillEveryState(queue string) *amqptest.Client {
 // awaitDroppedAtHome relies on a new queue being served where it was declared.
 func (s *Site) awaitDroppedAtHome(want Drops) {
 	s.t.Helper()
-	s.AwaitDropped(want)
+	s.awaitDropped(want)
 	require.Equal(s.t, want, s.droppedOnFirst(1), "the node that served the queue must count them")
 }

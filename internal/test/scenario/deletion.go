@@ -115,7 +115,7 @@ func (s *Site) awaitBalance(published totals, inDeleteOk int, reason string) {
 	if count := s.Dropped()[reason]; count > 0 {
 		want[reason] = count
 	}
-	s.AwaitDropped(want)
+	s.awaitDropped(want)
 }
 
 func deleteRacesPublishes(ifUnused bool) Scenario {
@@ -186,7 +186,7 @@ func deleteRacesHeldDeadLetters(_ *testing.T, s *Site) {
 	s.Await(func() error {
 		return published.explainedBy(Drops{"in delete-ok": deleted, "in the last queue": s.home.Depth("q")})
 	})
-	s.AwaitDropped(Drops{"queue_deleted": deleted})
+	s.awaitDropped(Drops{"queue_deleted": deleted})
 }
 
 func deleteRacesDelayedMessages(_ *testing.T, s *Site) {
@@ -205,7 +205,7 @@ func deleteRacesAFanout(t *testing.T, s *Site) {
 	deleted := s.deleteRepeatedly(false, func() { s.home.Bind(s.Declare("q"), "", "amq.fanout") })
 	published := stop()
 	require.Equal(t, totals{Confirmed: s.home.Depth("steady")}, published)
-	s.AwaitDropped(Drops{"queue_deleted": deleted})
+	s.awaitDropped(Drops{"queue_deleted": deleted})
 }
 
 // A consumer's cancel shows that the old queue has ended. A declare that follows

@@ -28,8 +28,8 @@ const (
 	Nacked Outcome = "nacked"
 )
 
-// MaxBatch is the most messages that one call of Publish takes.
-const MaxBatch = 64
+// maxBatch is the most messages that one call of Publish takes.
+const maxBatch = 64
 
 // Publisher is a channel in confirm mode. Its methods return errors, so any one
 // goroutine may use it.
@@ -43,10 +43,10 @@ func (s *Site) NewPublisher(node int) *Publisher {
 	s.t.Helper()
 	c := s.Dial(node)
 	c.Must(c.Confirm(false))
-	return &Publisher{c.Channel, c.NotifyReturn(make(chan amqp.Return, MaxBatch))}
+	return &Publisher{c.Channel, c.NotifyReturn(make(chan amqp.Return, maxBatch))}
 }
 
-// Publish sends messages whose bodies differ, and waits for their outcomes.
+// Publish sends up to 64 messages whose bodies differ, and waits for their outcomes.
 func (p *Publisher) Publish(exchange, key string, mandatory bool, messages ...amqp.Publishing) ([]Outcome, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), amqptest.Patience)
 	defer cancel()
@@ -112,7 +112,7 @@ func (t totals) explainedBy(gone Drops) error {
 func (s *Site) flood(exchange, key string, headers amqp.Table) (stop func() totals) {
 	s.t.Helper()
 	const fastBatches = 100
-	messages := make([]amqp.Publishing, MaxBatch)
+	messages := make([]amqp.Publishing, maxBatch)
 	for i := range messages {
 		messages[i] = amqptest.Persistent(strconv.Itoa(i))
 		messages[i].Headers = headers

@@ -9,13 +9,10 @@ package scenario
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -68,7 +65,7 @@ func Play(t *testing.T, scenarios map[string]Scenario, queueType string, nodes .
 func (s *Site) deleteAll(path string) {
 	s.t.Helper()
 	var listed []struct{ Name string }
-	_, text := s.request(s.Nodes[0], http.MethodGet, path, "")
+	_, text := amqptest.Request(s.t, http.MethodGet, s.Nodes[0].HTTPURL+path, "")
 	require.NoError(s.t, json.Unmarshal(text, &listed))
 	for _, object := range listed {
 		if object.Name != "" && !strings.HasPrefix(object.Name, "amq.") {
@@ -96,23 +93,7 @@ func (s *Site) Declare(name string, args ...amqp.Table) string {
 // Request calls the home's HTTP API, which must succeed.
 func (s *Site) Request(method, path, body string) {
 	s.t.Helper()
-	status, text := s.request(s.Nodes[0], method, path, body)
-	require.Less(s.t, status, http.StatusMultipleChoices, "%s %s: %s", method, path, text)
-}
-
-func (s *Site) request(node *servertest.Broker, method, path, body string) (status int, text []byte) {
-	s.t.Helper()
-	request, err := http.NewRequestWithContext(s.t.Context(), method, node.HTTPURL+path, strings.NewReader(body))
-	require.NoError(s.t, err)
-	request.SetBasicAuth("guest", "guest")
-	request.Header.Set("Content-Type", "application/json")
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	require.NoError(s.t, err)
-	defer response.Body.Close()
-	text, err = io.ReadAll(response.Body)
-	require.NoError(s.t, err)
-	return response.StatusCode, text
+	amqptest.MustRequest(s.t, method, s.Nodes[0].HTTPURL+path, body)
 }
 
 // Counts is what the HTTP API says that a queue holds.
@@ -127,7 +108,7 @@ type Counts struct {
 // Counts looks at a queue without using it, so its x-expires runs on.
 func (s *Site) Counts(queue string) (counts Counts, exists bool) {
 	s.t.Helper()
-	status, text := s.request(s.Nodes[0], http.MethodGet, "/api/queues/%2F/"+queue, "")
+	status, text := amqptest.Request(s.t, http.MethodGet, s.Nodes[0].HTTPURL+"/api/queues/%2F/"+queue, "")
 	if status == http.StatusNotFound {
 		return Counts{}, false
 	}
@@ -168,52 +149,4 @@ func (s *Site) Await(check func() error) {
 	}) {
 		s.t.Fatal(complaint)
 	}
-}
-
-// Drops are the values of stowmq_messages_dropped_total, by reason.
-type Drops map[string]int
-
-var dropLine = regexp.MustCompile(`(?m)^stowmq_messages_dropped_total\{reason="(\w+)"\} (\S+)$`)
-
-// Dropped adds up what all nodes have counted since the site was made.
-func (s *Site) Dropped() Drops {
-	s.t.Helper()
-	return s.droppedOnFirst(len(s.Nodes))
-}
-
-func (s *Site) droppedOnFirst(nodes int) Drops {
-	s.t.Helper()
-	drops := Drops{}
-	for i, node := range s.Nodes[:nodes] {
-		for reason, count := range s.readDrops(node) {
-			if count != s.before[i][reason] {
-				drops[reason] += count - s.before[i][reason]
-			}
-		}
-	}
-	return drops
-}
-
-func (s *Site) readDrops(node *servertest.Broker) Drops {
-	s.t.Helper()
-	_, text := s.request(node, http.MethodGet, "/metrics", "")
-	drops := Drops{}
-	for _, line := range dropLine.FindAllStringSubmatch(string(text), -1) {
-		count, err := strconv.ParseFloat(line[2], 64)
-		require.NoError(s.t, err)
-		drops[line[1]] = int(count)
-	}
-	require.NotEmpty(s.t, drops, "/metrics has no counters of dropped messages")
-	return drops
-}
-
-// AwaitDropped waits until exactly that has been dropped, and nothing else.
-func (s *Site) AwaitDropped(want Drops) {
-	s.t.Helper()
-	s.Await(func() error {
-		if got := s.Dropped(); !maps.Equal(got, want) {
-			return fmt.Errorf("the dropped messages are counted as %v, want %v", got, want)
-		}
-		return nil
-	})
 }

@@ -37,7 +37,7 @@ var Transactions = map[string]Scenario{
 	"it is counted if it is not mandatory": func(t *testing.T, s *Site) {
 		c, returns := s.publishAndLoseTheQueue("", false)
 		c.Must(c.TxCommit())
-		s.AwaitDropped(Drops{"unroutable": 1})
+		s.awaitDropped(Drops{"unroutable": 1})
 		require.Empty(t, returns)
 	},
 }

@@ -36,9 +36,9 @@ func Durable10(body string) *amqp10.Message {
 	return &amqp10.Message{Header: &amqp10.MessageHeader{Durable: true}, Data: [][]byte{[]byte(body)}}
 }
 
-// Bare returns the encoded parts of a message that no broker may change. Its maps must have one entry at most,
+// bareMessage returns the encoded parts of a message that no broker may change. Its maps must have one entry at most,
 // since the library writes them in any order.
-func Bare(t testing.TB, m *amqp10.Message) string {
+func bareMessage(t testing.TB, m *amqp10.Message) string {
 	t.Helper()
 	encoded, err := (&amqp10.Message{
 		Properties: m.Properties, ApplicationProperties: m.ApplicationProperties, Data: m.Data, Value: m.Value, Sequence: m.Sequence, Footer: m.Footer,
@@ -92,7 +92,7 @@ func (c *Client10) Receive(from *amqp10.Receiver, want ...*amqp10.Message) (got 
 	for i, sent := range want {
 		m, err := from.Receive(ctx, nil)
 		require.NoError(c.t, err, "message %d", i)
-		require.Equal(c.t, Bare(c.t, sent), Bare(c.t, m), "message %d", i)
+		require.Equal(c.t, bareMessage(c.t, sent), bareMessage(c.t, m), "message %d", i)
 		got = append(got, m)
 	}
 	return got

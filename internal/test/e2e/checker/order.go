@@ -45,12 +45,12 @@ func (c *checker) checkFirstDeliveryOrder() {
 // redriven one has a new place.
 func (c *checker) checkExclusiveOrder() {
 	type sequence struct{ queue, publisher, key string }
-	type receipt struct {
+	type delivery struct {
 		subscription string
 		message      *message
 	}
 	unanswered := make(map[sequence][]*message)
-	received := make(map[receipt]bool)
+	received := make(map[delivery]bool)
 	for e, m := range c.known {
 		q := c.queues[m.Queue]
 		if e.Death != "" || !q.SingleActive && (!q.OrdersByKey || m.Key == "") {
@@ -65,9 +65,9 @@ func (c *checker) checkExclusiveOrder() {
 		case Acked, Rejected:
 			unanswered[s] = slices.DeleteFunc(unanswered[s], func(other *message) bool { return other == m })
 		case Delivered:
-			received[receipt{e.Client, m}] = true
+			received[delivery{e.Client, m}] = true
 			passed := slices.IndexFunc(unanswered[s], func(earlier *message) bool {
-				return earlier.isAheadOf(m) && (q.OrdersByKey || earlier.Priority >= m.Priority && !received[receipt{e.Client, earlier}])
+				return earlier.isAheadOf(m) && (q.OrdersByKey || earlier.Priority >= m.Priority && !received[delivery{e.Client, earlier}])
 			})
 			if passed >= 0 {
 				c.report(Reordered, e, "reached %s while %.40q was unanswered", e.Client, unanswered[s][passed].Body)

@@ -2,7 +2,6 @@ package linked
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,6 +10,13 @@ import (
 
 	"github.com/stowmq/stowmq/internal/test/e2e/amqptest"
 )
+
+// Call makes a request of a broker's HTTP API as guest, such as "PUT vhosts/shop". It must succeed.
+func Call(t *testing.T, httpURL, request, body string) {
+	t.Helper()
+	method, path, _ := strings.Cut(request, " ")
+	amqptest.MustRequest(t, method, httpURL+"/api/"+path, body)
+}
 
 // Federate gives a broker an upstream, and a policy for the queue or exchange of the same name.
 // applyTo is "queues" or "exchanges", and settings is the upstream's JSON without its braces.
@@ -26,14 +32,7 @@ func AwaitBindings(t *testing.T, httpURL, exchange string, count int) {
 	t.Helper()
 	var list []byte
 	isMet := amqptest.Eventually(func() bool {
-		r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, httpURL+"/api/exchanges/%2F/"+exchange+"/bindings/source", nil)
-		require.NoError(t, err)
-		r.SetBasicAuth("guest", "guest")
-		response, err := http.DefaultClient.Do(r)
-		require.NoError(t, err)
-		defer response.Body.Close()
-		list, err = io.ReadAll(response.Body)
-		require.NoError(t, err)
+		_, list = amqptest.Request(t, http.MethodGet, httpURL+"/api/exchanges/%2F/"+exchange+"/bindings/source", "")
 		return strings.Count(string(list), `"x-bound-from":`) == count
 	})
 	require.True(t, isMet, "the bindings are %s", list)
