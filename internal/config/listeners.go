@@ -96,6 +96,10 @@ func (l *loader) readSingleAddress(field *[]string, family, prefix, defaultPort 
 		}
 	}
 	if s := l.readAddresses(field, family); s.layer >= source.layer {
+		// A stronger layer is meant to override. Within one, a host that was given for safety would be lost unseen.
+		if source.given() && s.layer == source.layer {
+			l.warn(source, "has no effect, since "+family+" replaces "+prefix+".ip and .port; give it a host")
+		}
 		return s
 	}
 	*field = []string{net.JoinHostPort(ip, chosenPort)}

@@ -388,3 +388,10 @@ func TestAnOriginThatNoBrowserSendsDrawsAWarning(t *testing.T) {
 		assert.Equal(t, warned, strings.Contains(warnings, "has no effect"), origin)
 	}
 }
+
+func TestListenerThatReplacesAHostIsWarnedOf(t *testing.T) {
+	cfg, warnings, err := loadFile(t, "rabbitmq.conf", "management.tcp.ip = 127.0.0.1\nlisteners.http.a = 1234\n")
+	require.NoError(t, err)
+	assert.Equal(t, []string{":1234"}, cfg.HTTPAddrs)
+	assert.Contains(t, strings.Join(warnings, "\n"), "management.tcp.ip: has no effect")
+}
