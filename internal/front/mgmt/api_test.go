@@ -130,6 +130,7 @@ func TestPagingSortingAndColumns(t *testing.T) {
 	}
 	r.Equal([]string{"mail", "order.a", "Order.b", "amq-c"}, r.names("queues?sort=messages&sort_reverse=true"))
 	r.Equal([]string{"mail", "order.a", "Order.b", "amq-c"}, r.names("queues?sort=vhost,arguments.x-max-length"))
+	r.Equal([]string{"mail", "order.a", "Order.b", "amq-c"}, r.names("queues?sort=vhost,vhost,vhost,arguments.x-max-length,name"))
 	r.Equal([]string{"Order.b", "order.a"}, r.names("queues?name=ORDER"))
 	r.Equal([]string{"amq-c", "mail"}, r.names("queues?use_regex=true&name="+url.QueryEscape(`^(?!order\.)`)))
 	r.wantJSON("queues/%2F?page=2&page_size=2&name=a&sort=messages_ready&columns=name,message_stats.publish,arguments.x-max-length,nothing.here",

@@ -147,7 +147,8 @@ func (l *listing) sort(c *call) {
 	if by := c.query.Get("sort"); by == "name" && l.name != nil {
 		slices.SortStableFunc(l.items, func(a, b int) int { return strings.Compare(l.name(a), l.name(b)) })
 	} else if by != "" {
-		paths, wanted := strings.SplitN(by, ",", maxSortKeys), columns{}
+		paths, wanted := strings.SplitN(by, ",", maxSortKeys+1), columns{}
+		paths = paths[:min(len(paths), maxSortKeys)]
 		for _, path := range paths {
 			wanted.add(path)
 		}
