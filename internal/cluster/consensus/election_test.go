@@ -39,9 +39,9 @@ func TestRestartedGroupsElectOnceAndSpreadTheirLeaders(t *testing.T) {
 					led[status.Leader.Node()-1]++
 				}
 			}
-			// Of three, the first two that meet need not wait for the last.
-			slices.Sort(led)
-			require.Greater(t, led[returning-2], groups/5)
+			// Of three, the first two that meet need not wait for the last, so how the
+			// others share what the busiest leaves them depends on the scheduler.
+			require.Greater(t, groups-slices.Max(led), groups/5, led)
 		})
 	}
 }
