@@ -9,7 +9,8 @@ const (
 	interleavedDepth = 1000
 	// leastInterleavedGain is the target, as a multiple of the baseline's rate.
 	leastInterleavedGain = 5
-	coldDrains           = 9
+	// A drain takes some 13 ms, so a hiccup of the disk can span several. The median needs many.
+	coldDrains = 21
 )
 
 func (t *trial) interleaved() error {
@@ -25,7 +26,7 @@ func (t *trial) interleaved() error {
 // interleavedQueues is never so few that one has two messages in a block.
 func (t *trial) interleavedQueues() int { return max(t.scaled(1000), 50) }
 
-// drainInterleaved returns the median rate of a few queues, each read after a cold start of its own.
+// drainInterleaved returns the median rate of some queues, each read after a cold start of its own.
 func (t *trial) drainInterleaved() (float64, error) {
 	queues := t.interleavedQueues()
 	l := rawclient.Load{Count: queues * interleavedDepth, Size: kiB}
